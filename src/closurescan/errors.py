@@ -1,0 +1,29 @@
+"""The errors that closurescan expects. Anything else that escapes is a bug."""
+
+
+class ClosurescanError(Exception):
+    """The run could not finish. The message is written for the user."""
+
+    exit_status = 3
+
+
+class UsageError(ClosurescanError):
+    """The command line, or a file that it names, is wrong."""
+
+    exit_status = 2
+
+
+class UnreadableError(ClosurescanError):
+    """Something that a verdict depends on could not be evaluated, fetched or read."""
+
+
+class FormatError(UnreadableError):
+    """Bytes do not follow their format, or go beyond one of the stated limits."""
+
+
+class TimeLimitError(ClosurescanError):
+    """A subprocess ran out of time, and was ended."""
+
+
+class MemoryLimitError(ClosurescanError):
+    """A subprocess outgrew its memory allowance, and was ended."""

@@ -1,0 +1,31 @@
+"""Limits on what is read, each far above real use. docs/limits.md lists them for users."""
+
+MIB = 1 << 20
+
+# ELF files
+ELF_TABLE_BYTES = 512 * MIB
+ELF_TABLE_ENTRIES = 16_384  # dynamic entries, and versions needed or defined
+ELF_STRING_BYTES = MIB
+ELF_SEARCHED_BYTES = 16 * MIB  # of read-only data, in search of module names
+
+# Trees, archives and binary caches
+TREE_DEPTH = 128
+TREE_ENTRIES = 2_000_000
+NAME_BYTES = 4096
+SYMLINK_HOPS = 40  # as Linux
+NARINFO_BYTES = 8 * MIB
+LISTING_BYTES = 64 * MIB
+WHEEL_BYTES = 64 << 30
+
+# Scripts and Python
+TEXT_BYTES = 16 * MIB
+SCRIPT_BYTES = MIB  # of a shell wrapper
+SOURCE_BYTES = 64 * MIB
+WRAPPER_DEPTH = 32
+SHELL_NESTING = 32
+VALUE_CHARACTERS = MIB  # of a shell variable or a Python constant
+CALLS_PER_FUNCTION = 64
+STATEMENTS_PER_IMPORT = 2_000_000
+
+# Subprocesses
+OUTPUT_BYTES = 512 * MIB

@@ -1,0 +1,1 @@
+"""Frozen types with no I/O."""

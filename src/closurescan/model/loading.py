@@ -1,0 +1,86 @@
+"""A process as the loader sees it: what it is asked to load, and what comes of that."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Kind(StrEnum):
+    MISSING_VERSION = "missing-version"
+    MISSING_LIBRARY = "missing-library"
+    MISSING_SYMBOL = "missing-symbol"
+    BAD_FILE = "bad-file"
+    EXECUTABLE_STACK = "executable-stack"
+    STATIC_TLS = "static-tls"
+    RELOCATION_OVERFLOW = "relocation-overflow"
+    MISSING_GPU_CODE = "missing-gpu-code"
+
+
+class Via(StrEnum):
+    """How a name led to a file."""
+
+    PROGRAM = "program"
+    INTERPRETER = "interpreter"
+    DIRECT = "direct"
+    PRELOAD = "LD_PRELOAD"
+    PRELOAD_FILE = "preload-file"
+    RPATH = "RPATH"
+    LIBRARY_PATH = "LD_LIBRARY_PATH"
+    RUNPATH = "RUNPATH"
+    CACHE = "cache"
+    DEFAULT = "default"
+
+
+class Dlopen(NamedTuple):
+    """One call of dlopen. The defaults are CPython's."""
+
+    file: str
+    lazy: bool = False
+    is_global: bool = False
+    optional: bool = False
+    caller: str | None = None  # the file that makes the call, if not the program
+
+
+@dataclass(frozen=True)
+class Scenario:
+    program: str
+    env: dict[str, str] = field(default_factory=dict)
+    dlopens: tuple[Dlopen, ...] = ()
+    cwd: str | None = None
+
+
+class Load(NamedTuple):
+    """A request that no loaded name could answer, and the file that did."""
+
+    name: str
+    path: str
+    requested_by: str | None
+    via: Via
+    entry: str | None = None  # the element of a variable or search path, or the preload file
+    because_of: "Load | None" = None  # what the environment brought, and in turn needed this
+
+    @property
+    def injection(self) -> "Load | None":
+        """The load by which the environment brought it, or something above it."""
+        outside = self.via in (Via.LIBRARY_PATH, Via.PRELOAD, Via.PRELOAD_FILE)
+        return self if outside else self.because_of
+
+
+class Failure(NamedTuple):
+    kind: Kind
+    required_by: str
+    soname: str | None = None
+    version: str | None = None
+    symbol: str | None = None
+    provider: Load | None = None
+    detail: str | None = None
+    injection: Load | None = None  # how the environment brought the victim, if it did
+    libraries: tuple[str, ...] = ()  # those that the victim loads, where a symbol is missing
+
+
+@dataclass(frozen=True)
+class LoadTrace:
+    loaded: tuple[Load, ...]
+    failures: tuple[Failure, ...]  # of the step that ended the process, in the loader's order
+    tolerated: tuple[Failure, ...]  # of optional dlopens
+    deferred: tuple[Failure, ...]  # functions that are missing, but bound only when called

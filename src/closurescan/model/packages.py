@@ -1,0 +1,52 @@
+"""What is scanned, and how."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Maintainer:
+    github: str | None = None
+    matrix: str | None = None
+    name: str | None = None
+
+    @property
+    def handle(self) -> str:
+        return self.github or self.matrix or self.name or "unnamed"
+
+
+@dataclass(frozen=True)
+class Package:
+    """A thing to scan, as its evaluation, its derivation or its bare path describes it."""
+
+    target: str
+    name: str
+    outputs: tuple[str, ...]
+    drv_path: str | None = None
+    system: str | None = None
+    dev_output: str | None = None  # read for its list of dependencies, if it can be had
+    interpreter: str | None = None  # the Python that it was built for
+    dependencies: tuple[str, ...] = ()  # what its modules may import
+    test_inputs: tuple[str, ...] = ()
+    import_checks: tuple[str, ...] = ()
+    maintainers: tuple[Maintainer, ...] = ()
+    position: str | None = None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The store paths that importing it needs, beside its own."""
+        return tuple(dict.fromkeys(filter(None, (*self.dependencies, self.interpreter))))
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    """What to ask of each package."""
+
+    imports: tuple[str, ...] = ()  # judge exactly this sequence of imports
+    env: dict[str, str] = field(default_factory=dict)
+    plugins: tuple[str, ...] = ()  # folders of libraries to load into every process
+    preload_file: str | None = None  # in place of the loader's own
+    python: str | None = None  # the interpreter for a wheel or a plain folder
+    symbols: bool = False
+    build: bool = False
+    verify: bool = False
+    verify_timeout: int = 60

@@ -1,0 +1,82 @@
+"""Store paths, in any store folder."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+NIX32_DIGITS = "0123456789abcdfghijklmnpqrsvwxyz"
+_BASE_NAME = rf"([{NIX32_DIGITS}]{{32}})-([A-Za-z0-9+._?=-]+)"
+_FIRST_STORE_PATH = re.compile(rf"/{_BASE_NAME}(?=/|\Z)")
+_HASHED_PREFIX = re.compile(rf"(?<![\w/])(?:/[\w.+@-]+)+?/[{NIX32_DIGITS}]{{32}}-")
+_PYTHON_PREFIX = re.compile(r"^(?:python|pypy)\d+(?:\.\d+)?-(?=[A-Za-z_])")
+_SITE_PACKAGES = re.compile(r".*(?:/site-packages|/dist-packages|\.whl)/")
+_TOP_LEVEL_PACKAGE = re.compile(_SITE_PACKAGES.pattern + "[^/]+")
+
+
+class StorePath(NamedTuple):
+    store_dir: str
+    digest: str
+    name: str
+
+    @classmethod
+    def containing(cls, path: str) -> "StorePath | None":
+        """The store path that `path` is, or lies in."""
+        found = _FIRST_STORE_PATH.search(path)
+        if found is None or not path.startswith("/"):
+            return None
+        return cls(path[: found.start()], found[1], found[2])
+
+    def __str__(self) -> str:
+        return f"{self.store_dir}/{self.digest}-{self.name}"
+
+
+class NarSource(NamedTuple):
+    cache: str
+    url: str
+    compression: str
+
+
+@dataclass(frozen=True)
+class PathInfo:
+    """What Nix or a binary cache knows about a store path."""
+
+    path: str
+    nar_hash: str  # SHA-256, in hexadecimal
+    nar_size: int
+    references: tuple[str, ...] = ()
+    deriver: str | None = None
+    source: NarSource | None = None  # None for a path in the local store
+
+
+def owner_of(path: str) -> str:
+    """The store path that holds a file; else its Python package; else the file itself."""
+    package = _TOP_LEVEL_PACKAGE.match(path)
+    return str(StorePath.containing(path) or (package[0] if package else path))
+
+
+def name_of(path: str) -> str:
+    """`python3.9-scipy-1.9.3` for anything in that store path; otherwise the file's name."""
+    store_path = StorePath.containing(path)
+    return store_path.name if store_path else path.rpartition("/")[2]
+
+
+def package_name_of(path: str) -> str:
+    """The name less its version and Python prefix, which survives rebuilds and updates."""
+    store_path = StorePath.containing(path)
+    if store_path is None:
+        return name_of(path).partition(".")[0]
+    return re.split(r"-(?=[^A-Za-z])", _PYTHON_PREFIX.sub("", store_path.name), maxsplit=1)[0]
+
+
+def short(path: str) -> str:
+    """A path as a person would say it: no store hash, no site-packages, no ABI tag."""
+    inside = _SITE_PACKAGES.sub("", path)
+    if inside != path:
+        return re.sub(r"\.(?:cpython|pypy)[\w-]*(?=\.so$)", "", inside)
+    store_path = StorePath.containing(path)
+    return store_path.name + path[len(str(store_path)) :] if store_path else path
+
+
+def without_hashes(text: str) -> str:
+    """Prose with each store path shortened to its name."""
+    return _HASHED_PREFIX.sub("", text)

@@ -1,0 +1,155 @@
+"""What a scan finds. These types are the JSON output, field for field."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from closurescan.model.loading import Kind, Via
+from closurescan.model.packages import Maintainer, Package
+
+SCHEMA_VERSION = 1
+
+
+class Verdict(StrEnum):
+    BROKEN = "broken"
+    AT_RISK = "at-risk"
+    UNKNOWN = "unknown"
+    OK = "ok"
+    SKIPPED = "skipped"
+
+    @property
+    def failing(self) -> bool:
+        return self in (Verdict.BROKEN, Verdict.AT_RISK)
+
+
+class CauseKind(StrEnum):
+    PACKAGE = "package"
+    FILE = "file"
+    WRAPPER = "wrapper"
+    VARIABLE = "variable"
+    PRELOAD_FILE = "preload-file"
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    reason: str
+    until: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    soname: str | None = None
+    version: str | None = None
+    symbol: str | None = None
+    provider: str | None = None
+    required_by: str | None = None
+    loaded_by: str | None = None
+    imports: tuple[str, ...] | None = None
+    confirmed: bool | None = None
+    severity: Verdict = Verdict.BROKEN
+    victim: str | None = None
+    cause: str | None = None
+    cause_kind: CauseKind | None = None
+    via: Via | None = None
+    brought_by: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()
+    also_affects: tuple[str, ...] = ()
+    needs_release: str | None = None
+    gets_release: str | None = None
+    program: str | None = None
+    plugin: str | None = None
+    detail: str | None = None
+    uncertain: str | None = None
+    reproducer: str | None = None
+    workaround: tuple[str, ...] | None = None
+    fix: str | None = None
+    fingerprint: str | None = None
+    accepted: Acceptance | None = None
+
+    @property
+    def stands(self) -> bool:
+        """False once a real run has contradicted it."""
+        return self.confirmed is not False
+
+
+class NoteKind(StrEnum):
+    STALE_RUNTIME = "stale-runtime"
+    SEVERAL_RUNTIMES = "several-runtimes"
+    OPTIONAL_LIBRARY = "optional-library"
+    DRIVER_LIBRARY = "driver-library"
+    UNRESOLVED_SYMBOL = "unresolved-symbol"
+    UNLOADABLE_FILE = "unloadable-file"
+    MISSING_MODULE = "missing-module"
+    UNCERTAIN_ORDER = "uncertain-order"
+    UNPARSED_SOURCE = "unparsed-source"
+    OPAQUE_WRAPPER = "opaque-wrapper"
+    MIXED_GLIBC = "mixed-glibc"
+    STATIC_RUNTIME = "static-runtime"
+    NOT_BUILT = "not-built"
+    COMPILERS = "compilers"
+    VERIFICATION = "verification"
+    HOST_LIBRARY = "host-library"
+    OWN_LOADER = "own-loader"
+    INCOMPLETE = "incomplete"
+
+
+@dataclass(frozen=True)
+class Note:
+    """Worth knowing, but no failure."""
+
+    kind: NoteKind
+    message: str
+    soname: str | None = None
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class PackageResult:
+    target: str
+    verdict: Verdict
+    maintainers: tuple[Maintainer, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[Note, ...] = ()
+    reason: str | None = None  # why it is unknown or skipped, or what could not be read
+    name: str | None = None
+    system: str | None = None
+    outputs: tuple[str, ...] = ()
+    position: str | None = None
+    alias_of: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        package: Package,
+        findings: Iterable[Finding] = (),
+        notes: Iterable[Note] = (),
+        reason: str | None = None,
+    ) -> "PackageResult":
+        findings = tuple(findings)
+        return cls(
+            target=package.target,
+            verdict=verdict_of(findings, complete=reason is None),
+            maintainers=package.maintainers,
+            findings=findings,
+            notes=tuple(notes),
+            reason=reason,
+            name=package.name,
+            system=package.system,
+            outputs=package.outputs,
+            position=package.position,
+        )
+
+    @property
+    def open_findings(self) -> tuple[Finding, ...]:
+        """Those that nobody has accepted and no run has contradicted."""
+        return tuple(f for f in self.findings if f.stands and f.accepted is None)
+
+
+def verdict_of(findings: Iterable[Finding], *, complete: bool = True) -> Verdict:
+    severities = {finding.severity for finding in findings if finding.stands}
+    if Verdict.BROKEN in severities:
+        return Verdict.BROKEN
+    if severities:
+        return Verdict.AT_RISK
+    return Verdict.OK if complete else Verdict.UNKNOWN

@@ -1,0 +1,35 @@
+"""What a sweep remembers of a package, so as to compare it with its siblings."""
+
+from dataclasses import dataclass, field
+
+from closurescan.model.results import PackageResult
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """One copy of a versioned library."""
+
+    soname: str
+    path: str
+    versions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Need:
+    owner: str  # the store path whose files have it
+    soname: str
+    versions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Usage:
+    linked: tuple[Runtime, ...] = ()  # what its own files were linked against
+    held: tuple[Runtime, ...] = ()  # what a process holds after importing it
+    needs: tuple[Need, ...] = ()  # of all that such a process holds
+    interpreter: str | None = None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    result: PackageResult
+    usage: Usage = field(default_factory=Usage)

@@ -1,0 +1,161 @@
+"""The one place that starts subprocesses."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, NamedTuple
+
+from closurescan import limits
+from closurescan.errors import ClosurescanError, MemoryLimitError, TimeLimitError
+
+_POLL_SECONDS = 0.1
+_KEPT_STDERR_LINES = 2000
+
+
+class Completed(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+
+def clean_environment() -> dict[str, str]:
+    """Our environment less the loader's variables, which can break Nix itself."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+    stdin: IO[bytes] | None = None,
+    stdout: IO[bytes] | None = None,
+    consume: Callable[[str], bool] | None = None,
+    max_memory: int | None = None,
+    cancelled: Callable[[], bool] | None = None,
+) -> Completed:
+    """Run a command in a process group of its own, which ends however this call does.
+
+    `consume` sees each line of stderr. A line for which it returns true is a sign of progress:
+    it restarts the time limit, and is left out of the result.
+    """
+    name = os.path.basename(argv[0])
+    with _process_group(argv, env, cwd, stdin, stdout) as child:
+        output = _Output(child, consume)
+        started = time.monotonic()
+        while not output.read_until_exit():
+            if time.monotonic() - max(started, output.last_progress) > timeout:
+                raise TimeLimitError(f"{name} did not finish within {timeout:g} s")
+            if max_memory and _resident_bytes(child.pid) > max_memory:
+                raise MemoryLimitError(f"{name} used more than {max_memory // limits.MIB} MiB")
+            if len(output.stdout) > limits.OUTPUT_BYTES:
+                raise ClosurescanError(f"{name} printed more than can be read")
+            if cancelled and cancelled():
+                raise ClosurescanError(f"{name} was cancelled")
+        return Completed(child.returncode, _text(output.stdout), "\n".join(output.stderr))
+
+
+@contextmanager
+def _process_group(
+    argv: Sequence[str],
+    env: Mapping[str, str] | None,
+    cwd: str | None,
+    stdin: IO[bytes] | None,
+    stdout: IO[bytes] | None,
+) -> Iterator["subprocess.Popen[bytes]"]:
+    try:
+        child = subprocess.Popen(
+            argv,
+            env=clean_environment() if env is None else env,
+            cwd=cwd,
+            stdin=stdin or subprocess.DEVNULL,
+            stdout=stdout or subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise ClosurescanError(f"cannot run {argv[0]}: {error.strerror}") from error
+    with child:
+        try:
+            yield child
+        finally:
+            _end_group(child)
+
+
+def _end_group(child: "subprocess.Popen[bytes]") -> None:
+    try:
+        if child.poll() is None:
+            # Nix starts builders in sessions of their own, and ends them only if asked nicely.
+            with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+                os.killpg(child.pid, signal.SIGTERM)
+                child.wait(timeout=1)
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+
+
+class _Output:
+    """Collects what a child prints, without ever blocking for long."""
+
+    def __init__(
+        self, child: "subprocess.Popen[bytes]", consume: Callable[[str], bool] | None
+    ) -> None:
+        self.stdout = bytearray()
+        self.stderr: deque[str] = deque(maxlen=_KEPT_STDERR_LINES)
+        self.last_progress = 0.0
+        self._child = child
+        self._consume = consume
+        self._partial_line = b""
+        self._pipes = selectors.PollSelector()
+        for pipe in filter(None, (child.stdout, child.stderr)):
+            self._pipes.register(pipe, selectors.EVENT_READ)
+
+    def read_until_exit(self) -> bool:
+        """Read for a moment. True once the child has exited and its output is in."""
+        if not self._pipes.get_map():
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(timeout=_POLL_SECONDS)
+            return self._child.returncode is not None
+        ready = self._pipes.select(_POLL_SECONDS)
+        for key, _ in ready:
+            data = os.read(key.fd, 1 << 16)
+            if not data:
+                self._pipes.unregister(key.fileobj)
+            if key.fileobj is self._child.stdout:
+                self.stdout += data
+            else:
+                self._take_stderr(data)
+        if ready or self._child.poll() is None:
+            return False
+        # The child is gone, but something that it left behind holds the pipes open.
+        self._take_stderr(b"")
+        return not self._pipes.select(0)
+
+    def _take_stderr(self, data: bytes) -> None:
+        *lines, self._partial_line = (self._partial_line + data).split(b"\n")
+        if self._partial_line and (not data or len(self._partial_line) > 4 * limits.MIB):
+            lines.append(self._partial_line)
+            self._partial_line = b""
+        for line in map(_text, lines):
+            if self._consume and self._consume(line):
+                self.last_progress = time.monotonic()
+            else:
+                self.stderr.append(line[: 1 << 16])
+
+
+def _text(data: bytes | bytearray) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def _resident_bytes(pid: int) -> int:
+    try:
+        with open(f"/proc/{pid}/statm") as statm:
+            return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except (OSError, IndexError):
+        return 0
