@@ -1,0 +1,283 @@
+"""Dynamic symbols, looked up through the file's own hash table as the loader does."""
+
+import json
+import os
+import re
+import struct
+import sys
+from array import array
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from closurescan import limits
+from closurescan.elf import image as elf
+from closurescan.elf.image import Abi, Image, Tag
+from closurescan.errors import FormatError
+
+_STB_LOCAL, _STB_WEAK, _STT_TLS, _SHN_ABS = 0, 2, 6, 0xFFF1
+_HIDDEN = 0x8000
+_COPY_RELOCATIONS = {elf.EM_386: 5, elf.EM_X86_64: 5, elf.EM_AARCH64: 1024}
+_STATIC_TLS_RELOCATIONS = {elf.EM_386: 14, elf.EM_X86_64: 18, elf.EM_AARCH64: 1030}
+
+
+class Reference(NamedTuple):
+    """A symbol that another file has to supply."""
+
+    name: str
+    version: str | None
+    library: str | None  # the one that the version is needed from
+    lazy: bool  # a function, which may be bound at its first call
+    copied: bool  # a program's copy of a library's data
+
+
+class _Entry(NamedTuple):
+    name: int
+    binding: int
+    defined: bool
+
+
+class _Header(NamedTuple):
+    abi: Abi
+    gnu_hash: bool
+    versions: dict[int, tuple[str, str | None]]  # number -> version, and library if needed
+    eager: list[int]  # each relocation's r_info, without repeats
+    lazy: list[int]
+
+
+class SymbolTable:
+    """Holds copies of the tables, so that it can outlive the file and be cached."""
+
+    def __init__(
+        self, header: _Header, hashes: bytes, symbols: bytes, names: bytes, numbers: bytes
+    ) -> None:
+        self._header = header
+        self._tables = (hashes, symbols, names, numbers)
+        self._symbols, self._names = symbols, names
+        abi = header.abi
+        self._layout = struct.Struct(abi.order + ("IBxHQ8x" if abi.bits == 64 else "II4xBxH"))
+        self._hashes = _integers(hashes, "I", abi)
+        self._version_numbers = _integers(numbers, "H", abi)
+        self._answers: dict[tuple[str, str | None], bool] = {}
+
+    @classmethod
+    def read(cls, image: Image) -> "SymbolTable":
+        versions: dict[int, tuple[str, str | None]] = {
+            number: (name, None)
+            for number, name in image.version_definitions().items()
+            if number > 1
+        }
+        versions |= {need.number: (need.version, need.library) for need in image.version_needs()}
+        header = _Header(image.abi, Tag.GNU_HASH in image.tags, versions, *_relocations(image))
+        if Tag.SYMTAB not in image.tags:
+            return cls(header._replace(eager=[], lazy=[]), b"", b"", b"", b"")
+        hashes, count = _gnu_hash(image) if header.gnu_hash else _sysv_hash(image)
+        # DT_GNU_HASH covers only definitions, so the relocations may reach beyond it.
+        highest = max(header.eager + header.lazy, default=0) >> _type_bits(image.abi)
+        count = max(count, highest + 1)
+
+        def table(tag: Tag, size: int) -> bytes:
+            return image.source.read(image.offset_of(tag), size) if tag in image.tags else b""
+
+        return cls(
+            header,
+            hashes,
+            table(Tag.SYMTAB, count * (24 if image.abi.bits == 64 else 16)),
+            table(Tag.STRTAB, image.tags.get(Tag.STRSZ, 0)),
+            table(Tag.VERSYM, count * 2),
+        )
+
+    def to_bytes(self) -> bytes:
+        described = json.dumps([*self._header, [len(table) for table in self._tables]])
+        return b"".join((described.encode(), b"\n", *self._tables))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "SymbolTable":
+        at = data.index(b"\n") + 1
+        abi, gnu_hash, versions, eager, lazy, sizes = json.loads(data[:at])
+        tables = []
+        for size in sizes:
+            tables.append(data[at : at + size])
+            at += size
+        numbered = {int(number): (pair[0], pair[1]) for number, pair in versions.items()}
+        return cls(_Header(Abi(*abi), gnu_hash, numbered, eager, lazy), *tables)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._tables))
+
+    @property
+    def has_version_numbers(self) -> bool:
+        return bool(self._version_numbers)
+
+    @cached_property
+    def references(self) -> list[Reference]:
+        """What the file cannot do without, in the order in which the loader binds it."""
+        found: dict[int, Reference] = {}
+        copy = _COPY_RELOCATIONS.get(self._header.abi.machine)
+        budget = limits.ELF_TABLE_BYTES // 8
+        for lazy, relocations in ((False, self._header.eager), (True, self._header.lazy)):
+            for index, relocation_type in self._split(relocations):
+                entry, copied = self._entry(index), relocation_type == copy
+                needless = entry.binding in (_STB_LOCAL, _STB_WEAK) or (
+                    entry.defined and not copied
+                )
+                if needless or index in found:
+                    continue
+                name = self._name(entry.name)
+                if (budget := budget - len(name)) < 0:
+                    raise FormatError("its symbol names are too long")
+                number = self._version_number(index) & ~_HIDDEN
+                version, library = self._header.versions.get(number, (None, None))
+                found[index] = Reference(name, version, library, lazy, copied)
+        return list(found.values())
+
+    @property
+    def uses_own_static_tls(self) -> bool:
+        wanted = _STATIC_TLS_RELOCATIONS.get(self._header.abi.machine)
+        return any(
+            relocation_type == wanted and (index == 0 or self._entry(index).defined)
+            for index, relocation_type in self._split(self._header.eager)
+        )
+
+    def defines(self, name: str, version: str | None = None) -> bool:
+        answer = self._answers.get((name, version))
+        if answer is None:
+            answer = self._answers[name, version] = any(
+                self._satisfies(index, version) for index in self._definitions(name)
+            )
+        return answer
+
+    def defined_names(self, prefix: str) -> list[str]:
+        """Searches the string table, so a name stored as the tail of another is missed."""
+        found = re.findall(b"\0(" + re.escape(os.fsencode(prefix)) + b"[^\0]*)", self._names)
+        return list(filter(self.defines, map(os.fsdecode, found)))
+
+    def _satisfies(self, index: int, wanted: str | None) -> bool:
+        number = self._version_number(index)
+        hidden, number = number & _HIDDEN, number & ~_HIDDEN
+        if wanted is None:
+            return not hidden or number <= 2
+        if number in self._header.versions:
+            return self._header.versions[number][0] == wanted
+        return not hidden
+
+    def _definitions(self, name: str) -> Iterator[int]:
+        if not self._hashes or not self._hashes[0]:
+            return
+        encoded = os.fsencode(name)
+        chain = self._gnu_chain if self._header.gnu_hash else self._sysv_chain
+        try:
+            for index in chain(encoded):
+                entry = self._entry(index)
+                exported = entry.defined and entry.binding != _STB_LOCAL
+                if exported and self._names.startswith(encoded + b"\0", entry.name):
+                    yield index
+        except IndexError:
+            raise FormatError("its symbol hash table is damaged") from None
+
+    def _gnu_chain(self, name: bytes) -> Iterator[int]:
+        words, wanted = self._hashes, _gnu_hash_of(name)
+        buckets = 4 + words[2] * self._header.abi.bits // 32
+        index, chains = words[buckets + wanted % words[0]], buckets + words[0] - words[1]
+        while index:
+            word = words[chains + index]
+            if word | 1 == wanted | 1:
+                yield index
+            index = 0 if word & 1 else index + 1
+
+    def _sysv_chain(self, name: bytes) -> Iterator[int]:
+        words, wanted = self._hashes, 0
+        for byte in name:
+            wanted = ((wanted << 4) + byte) & 0xFFFFFFFF
+            wanted = (wanted ^ (wanted & 0xF0000000) >> 24) & 0x0FFFFFFF
+        index = words[2 + wanted % words[0]]
+        for _ in range(words[1]):  # A damaged chain can be a circle.
+            if not index:
+                return
+            yield index
+            index = words[2 + words[0] + index]
+
+    def _entry(self, index: int) -> _Entry:
+        try:
+            fields = self._layout.unpack_from(self._symbols, index * self._layout.size)
+        except struct.error:
+            raise FormatError("its symbol table is damaged") from None
+        if self._header.abi.bits == 64:
+            name, info, section, value = fields
+        else:
+            name, value, info, section = fields
+        has_place = value or section == _SHN_ABS or info & 0xF == _STT_TLS
+        return _Entry(name, info >> 4, bool(section and has_place))
+
+    def _name(self, offset: int) -> str:
+        return os.fsdecode(self._names[offset : self._names.find(b"\0", offset)])
+
+    def _version_number(self, index: int) -> int:
+        return self._version_numbers[index] if index < len(self._version_numbers) else 1
+
+    def _split(self, relocations: list[int]) -> Iterator[tuple[int, int]]:
+        unit = 1 << _type_bits(self._header.abi)
+        return (divmod(info, unit) for info in relocations)
+
+
+@lru_cache(maxsize=1 << 14)
+def _gnu_hash_of(name: bytes) -> int:
+    value = 5381
+    for byte in name:
+        value = (value * 33 + byte) & 0xFFFFFFFF
+    return value
+
+
+def _type_bits(abi: Abi) -> int:
+    return 32 if abi.bits == 64 else 8
+
+
+def _integers(data: bytes, code: str, abi: Abi) -> "array[int]":
+    values = array(code)
+    values.frombytes(data[: len(data) - len(data) % values.itemsize])
+    if abi.little_endian != (sys.byteorder == "little"):
+        values.byteswap()
+    return values
+
+
+def _relocations(image: Image) -> tuple[list[int], list[int]]:
+    word = image.abi.bits // 8
+
+    def infos(table: Tag, size: Tag, words: int, relative: int = 0) -> list[int]:
+        # Relative relocations come first, name no symbol, and are most of a large library's.
+        skipped = relative * words * word
+        length = image.tags.get(size, 0) - skipped
+        if table not in image.tags or length <= 0:
+            return []
+        data = image.source.read(image.offset_of(table) + skipped, length)
+        return list(dict.fromkeys(_integers(data, "Q" if word == 8 else "I", image.abi)[1::words]))
+
+    eager = infos(Tag.RELA, Tag.RELASZ, 3, image.tags.get(Tag.RELACOUNT, 0))
+    eager += infos(Tag.REL, Tag.RELSZ, 2, image.tags.get(Tag.RELCOUNT, 0))
+    lazy = infos(Tag.JMPREL, Tag.PLTRELSZ, 3 if image.tags.get(Tag.PLTREL) == Tag.RELA else 2)
+    also_listed = set(lazy)  # Some linkers count the PLT's relocations in both tables.
+    return [info for info in eager if info not in also_listed], lazy
+
+
+def _gnu_hash(image: Image) -> tuple[bytes, int]:
+    """The table, and the number of symbols, which only the end of its last chain tells."""
+    start = image.offset_of(Tag.GNU_HASH)
+    bucket_count, first_symbol, bloom_words = image.unpack("III", start)
+    buckets = start + 16 + bloom_words * image.abi.bits // 8
+    chains = buckets + 4 * bucket_count
+    last = max(_integers(image.source.read(buckets, 4 * bucket_count), "I", image.abi), default=0)
+    count = first_symbol
+    if last and last >= first_symbol:
+        rest = image.source.read_up_to(chains + 4 * (last - first_symbol), 1 << 16)
+        ends = (n for n, word in enumerate(_integers(rest, "I", image.abi)) if word & 1)
+        count = last + next(ends, 0) + 1
+    return image.source.read(start, chains + 4 * (count - first_symbol) - start), count
+
+
+def _sysv_hash(image: Image) -> tuple[bytes, int]:
+    if Tag.HASH not in image.tags:
+        return b"", 0
+    start = image.offset_of(Tag.HASH)
+    bucket_count, count = image.unpack("II", start)
+    return image.source.read(start, 4 * (2 + bucket_count + count)), count

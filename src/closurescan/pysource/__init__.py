@@ -1,0 +1,1 @@
+"""Python source to facts, whichever Python it was written for."""

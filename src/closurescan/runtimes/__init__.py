@@ -1,0 +1,1 @@
+"""What is known about particular runtime libraries. It words messages; files decide."""

@@ -1,0 +1,96 @@
+"""Symbol versions as the releases that brought them."""
+
+import re
+from collections.abc import Iterable
+
+from closurescan.model.paths import name_of
+
+CXX_RUNTIME = "libstdc++.so.6"
+
+# The first GCC release with each version, from libstdc++'s ABI manual.
+_GLIBCXX = {
+    9: "4.2", 10: "4.3", 11: "4.4", 12: "4.4.1", 13: "4.4.2", 14: "4.5", 15: "4.6", 16: "4.6.1",
+    17: "4.7", 18: "4.8", 19: "4.8.3", 20: "4.9", 21: "5", 22: "6", 23: "7", 24: "7.2", 25: "8",
+    26: "9", 27: "9.2", 28: "9.3", 29: "11", 30: "12", 31: "13", 32: "13.2", 33: "14", 34: "15",
+    35: "16", 36: "16",
+}  # fmt: skip
+_CXXABI = {
+    2: "4.3", 3: "4.4", 4: "4.5", 5: "4.6", 6: "4.7", 7: "4.8", 8: "4.9", 9: "5", 10: "6", 11: "7",
+    12: "9", 13: "11", 14: "13", 15: "14", 16: "15", 17: "16",
+}  # fmt: skip
+_GOMP = {
+    "2.0": "4.4", "3.0": "4.7", "4.0": "4.9", "4.0.1": "5", "4.5": "6", "5.0": "9", "5.0.1": "11",
+    "5.1": "12", "5.1.1": "13",
+}  # fmt: skip
+_RELEASES = {
+    **{f"GLIBCXX_3.4.{minor}": f"GCC {gcc}" for minor, gcc in _GLIBCXX.items()},
+    **{f"CXXABI_1.3.{minor}": f"GCC {gcc}" for minor, gcc in _CXXABI.items()},
+    **{f"GOMP_{number}": f"GCC {gcc}" for number, gcc in _GOMP.items()},
+    "GLIBC_ABI_DT_RELR": "glibc 2.36",
+}
+_NUMBERED = re.compile(r"(?P<family>.*?)_(?P<number>\d{1,9}(?:\.\d{1,9})*)")
+_SONAMES = {
+    "GLIBCXX": CXX_RUNTIME,
+    "CXXABI": CXX_RUNTIME,
+    "GCC": "libgcc_s.so.1",
+    "GLIBC": "libc.so.6",
+    "GOMP": "libgomp.so.1",
+    "OMP": "libgomp.so.1",
+}
+
+
+def split_version(version: str) -> tuple[str, tuple[int, ...]]:
+    """`GLIBCXX_3.4.30` as its family and its number, which is empty for a plain name."""
+    found = _NUMBERED.fullmatch(version)
+    if found is None:
+        return version, ()
+    return found["family"], tuple(map(int, found["number"].split(".")))
+
+
+def release_of(version: str | None) -> str | None:
+    """`GCC 12` for `GLIBCXX_3.4.30`."""
+    if version is None or version in _RELEASES:
+        return _RELEASES.get(version or "")
+    family, number = split_version(version)
+    if family == "GLIBC" and number:
+        return "glibc " + ".".join(map(str, number))
+    if family in ("GCC", "GFORTRAN") and number >= (3,):
+        return "GCC " + ".".join(map(str, number[: 2 if number < (5,) else 1]))
+    return None
+
+
+def newest(versions: Iterable[str], family: str | None = None) -> str | None:
+    """The highest version of a family; by default, of the family that has the most."""
+    families: dict[str, list[tuple[tuple[int, ...], str]]] = {}
+    for version in sorted(versions, reverse=True):
+        name, number = split_version(version)
+        if number:
+            families.setdefault(name, []).append((number, version))
+    if family is None and families:
+        family = (
+            "GLIBCXX" if "GLIBCXX" in families else max(families, key=lambda f: len(families[f]))
+        )
+    return max(families[family])[1] if family in families else None
+
+
+def release_of_copy(path: str, versions: Iterable[str]) -> str | None:
+    """Content dates libstdc++ and glibc. Most other runtimes gain versions too seldom for that."""
+    version = newest(versions)
+    by_name = release_in_name(name_of(path))
+    if version is None or split_version(version)[0] not in ("GLIBCXX", "GLIBC"):
+        return by_name
+    is_shared_with_gcc_10 = version == "GLIBCXX_3.4.28" and by_name == "GCC 10"
+    return by_name if is_shared_with_gcc_10 else release_of(version)
+
+
+def release_in_name(store_name: str) -> str | None:
+    """`GCC 11` for `gcc-11.3.0-lib`: all there is to go by where the file cannot be read."""
+    if found := re.match(r"(?:x?gcc|gfortran)-(\d+)\.", store_name):
+        return f"GCC {found[1]}"
+    if found := re.match(r"glibc-(\d+\.\d+)", store_name):
+        return f"glibc {found[1]}"
+    return None
+
+
+def soname_of(version: str) -> str | None:
+    return _SONAMES.get(version.partition("_")[0])
