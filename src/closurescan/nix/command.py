@@ -1,0 +1,101 @@
+"""Finds the Nix programs and builds their command lines."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from closurescan import process
+from closurescan.errors import ClosurescanError, UsageError
+from closurescan.model.text import clipped, without_colour
+from closurescan.nix.options import NixOptions, flags
+
+QUERY_TIMEOUT = 300
+NO_BUILDS = ("--option", "max-jobs", "0", "--option", "builders", "")
+_ERROR_LINE = re.compile(r"^\s*error(?: \(ignored\))?:", re.MULTILINE)
+_POSITION_LINE = re.compile(r"\n\s*(?:at [/«<]|\(use '--show-trace'|\d+\|)")
+
+
+class NixMissingError(ClosurescanError):
+    pass
+
+
+class NixError(ClosurescanError):
+    """Nix ran and failed. The message is Nix's own."""
+
+
+class Nix:
+    def __init__(self, options: NixOptions, *, may_build: bool = False) -> None:
+        self.options = options
+        self.may_build = may_build
+
+    @cached_property
+    def _program(self) -> str | None:
+        chosen = self.options.nix
+        if chosen is None:
+            return shutil.which("nix")
+        for candidate in (chosen, f"{chosen}/nix", f"{chosen}/bin/nix"):
+            if found := shutil.which(candidate):
+                return os.path.abspath(found)
+        raise UsageError(f"--nix {chosen}: there is no nix program there")
+
+    @property
+    def available(self) -> bool:
+        return self._program is not None
+
+    def argv(self, tool: str, *arguments: str) -> list[str]:
+        """A command line for `nix` or `nix-store`, with the user's settings."""
+        if self._program is None:
+            raise NixMissingError("nix is not on PATH: install Nix, or name it with --nix PATH")
+        program = self._program if tool == "nix" else _beside(self._program, tool)
+        settings = ["--extra-experimental-features", "nix-command flakes"]
+        if self.options.store:
+            settings += ["--store", self.options.store]
+        settings += flags("--option", self.options.option)
+        # Later settings win, so --option cannot turn building on behind --build's back.
+        return [program, *settings, *(() if self.may_build else NO_BUILDS), *arguments]
+
+    def run(self, tool: str, *arguments: str, timeout: float = QUERY_TIMEOUT) -> str:
+        done = process.run(self.argv(tool, *arguments), timeout=timeout)
+        if done.status:
+            raise NixError(error_message(done.stderr, done.status))
+        return done.stdout
+
+    def json(self, *arguments: str, timeout: float = QUERY_TIMEOUT) -> Any:
+        try:
+            return json.loads(self.run("nix", *arguments, timeout=timeout))
+        except ValueError:
+            raise NixError(f"nix {arguments[0]} did not print JSON") from None
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Nix's configuration, with every file and variable that it reads applied."""
+        return {name: entry["value"] for name, entry in self.json("show-config", "--json").items()}
+
+
+def _beside(program: str, tool: str) -> str:
+    for neighbour in (program, os.path.realpath(program)):
+        if found := shutil.which(os.path.join(os.path.dirname(neighbour), tool)):
+            return found
+    return shutil.which(tool) or tool
+
+
+def error_message(stderr: str, status: int = 1) -> str:
+    """The last error that Nix printed, on one line and without its trace."""
+    text = without_colour(stderr)
+    if starts := list(_ERROR_LINE.finditer(text)):
+        text = _POSITION_LINE.split(text[starts[-1].end() :], maxsplit=1)[0]
+    elif status < 0:
+        return f"nix was killed by signal {-status}"
+    else:
+        text = text.strip().rpartition("\n")[2]
+    text = re.sub(r"(?<=://)[^/@\s]+@", "", " ".join(text.split()))  # credentials in a URL
+    return clipped(text, 600) or f"nix ended with status {status}"
+
+
+def batches(items: Sequence[str], size: int = 2000) -> list[Sequence[str]]:
+    """Few enough words at a time for one command line."""
+    return [items[start : start + size] for start in range(0, len(items), size)]

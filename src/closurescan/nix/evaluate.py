@@ -1,0 +1,126 @@
+"""Evaluates one attribute into a Package."""
+
+import difflib
+import os
+import re
+from typing import Any
+
+from closurescan.errors import UsageError
+from closurescan.model.packages import Maintainer, Package
+from closurescan.nix.command import Nix, NixError
+from closurescan.nix.installable import Installable, nix_source
+
+# These hold nothing that a process loads.
+_INERT_OUTPUTS = frozenset({"debug", "dev", "devdoc", "devman", "dist", "doc", "info", "man"})
+_NO_SUCH_ATTRIBUTE = re.compile(
+    r"in selection path '.*' not found|does not provide attribute|selected by the selection path"
+    r"|is not an attribute set"
+)
+_NO_SUCH_FLAKE = re.compile(
+    r"cannot find flake '|is not part of a flake|does not contain a 'flake\.nix'"
+    r"|could not find a flake\.nix|flake\.nix' does not exist|is not a valid URL"
+)
+_TYPE_NAMES = {"lambda": "a function", "null": "null", "int": "a number", "bool": "a Boolean"}
+
+
+class NotAPackageError(UsageError):
+    pass
+
+
+def evaluate(nix: Nix, installable: Installable, function: str) -> tuple[Installable, Any]:
+    """Apply a Nix function to the attribute. Also says where the attribute was found."""
+    file = installable.file
+    if file and not re.match(r"<|\w+:", file) and not os.path.exists(file):
+        raise UsageError(f"{file}: no such file")
+    try:
+        return installable, _apply(nix, installable, function)
+    except NixError as error:
+        message = str(error)
+        if file and f"file '{file.strip('<>')}' was not found in the Nix search path" in message:
+            if installable.implied:
+                return evaluate(nix, installable.in_nixpkgs_flake(), function)
+            raise UsageError(message) from None
+        if _NO_SUCH_ATTRIBUTE.search(message):
+            raise UsageError(_no_such_attribute(nix, installable)) from None
+        if installable.flake is None or not _NO_SUCH_FLAKE.search(message):
+            raise
+        if installable.implied:
+            message = "<nixpkgs> is not on NIX_PATH and there is no nixpkgs flake: use -f or -I"
+        raise UsageError(message) from None
+
+
+def evaluate_package(nix: Nix, installable: Installable) -> tuple[Installable, Package]:
+    found, described = evaluate(nix, installable, nix_source("describe.nix"))
+    if described["type"] != "derivation":
+        advice = f"; try: closurescan sweep {installable}" if described["type"] == "set" else ""
+        raise NotAPackageError(f"{installable} is {kind_of(described)}, not a package{advice}")
+    return found, package_from(str(installable), described)
+
+
+def offers(nix: Nix, source: Installable, attribute: str) -> bool:
+    """Whether the package set has a working attribute of this name."""
+    try:
+        return bool(_apply(nix, source.at(*attribute.split(".")), "value: value != null"))
+    except NixError:
+        return False
+
+
+def kind_of(described: dict[str, Any]) -> str:
+    return _TYPE_NAMES.get(described["type"], f"a {described['type']}")
+
+
+def package_from(target: str, described: dict[str, Any]) -> Package:
+    outputs = described["outputs"]
+    chosen = described["chosen"]
+    return Package(
+        target=target,
+        name=described["name"] or target,
+        outputs=(outputs[chosen],) if chosen in outputs else loadable_outputs(outputs),
+        drv_path=described["drvPath"],
+        system=described["system"],
+        dev_output=outputs.get("dev"),
+        interpreter=described["interpreter"],
+        dependencies=tuple(dict.fromkeys(filter(None, described["dependencies"]))),
+        test_inputs=tuple(dict.fromkeys(filter(None, described["testInputs"]))),
+        import_checks=tuple(" ".join(filter(None, described["importChecks"])).split()),
+        maintainers=tuple(Maintainer(**person) for person in described["maintainers"]),
+        position=described["position"],
+    )
+
+
+def loadable_outputs(outputs: dict[str, str]) -> tuple[str, ...]:
+    names = sorted(outputs.keys() - _INERT_OUTPUTS, key=lambda name: (name != "out", name))
+    return tuple(outputs[name] for name in names or outputs)
+
+
+def _apply(nix: Nix, installable: Installable, function: str) -> Any:
+    arguments = installable.arguments(nix.options)
+    timeout = nix.options.build_timeout if nix.may_build else nix.options.eval_timeout
+    return nix.json("eval", "--json", "--apply", function, *arguments, timeout=timeout)
+
+
+def _no_such_attribute(nix: Nix, installable: Installable) -> str:
+    message = f"there is no attribute {installable}"
+    path = installable.attribute
+    for depth in reversed(range(len(path))):
+        names = _names_below(nix, installable.at(*path[:depth]))
+        if path[depth] in names:
+            break
+        if close := difflib.get_close_matches(path[depth], names, n=1):
+            meant = installable.at(*path[:depth], close[0], *path[depth + 1 :])
+            return f"{message}; did you mean {meant}?"
+    return message
+
+
+def _names_below(nix: Nix, parent: Installable) -> list[str]:
+    parents = [parent]
+    if parent.flake is not None and not parent.attribute:
+        system = nix.options.system or nix.settings["system"]
+        parents = [parent.at(kind, system) for kind in ("packages", "legacyPackages")]
+    names: list[str] = []
+    for installable in parents:
+        try:
+            names += _apply(nix, installable, "builtins.attrNames")
+        except NixError:
+            continue
+    return names

@@ -1,0 +1,62 @@
+# All that a scan needs to know about a value, as plain data. Uses builtins only.
+value:
+let
+  inherit (builtins) any concatMap deepSeq elem filter genericClosure isAttrs isList isString
+    listToAttrs match tryEval typeOf unsafeDiscardStringContext;
+
+  isDerivation = x: isAttrs x && (x.type or null) == "derivation";
+  flatten = x: if isList x then concatMap flatten x else [ x ];
+  text = x: if isString x then unsafeDiscardStringContext x else null;
+  pathOf = drv: text drv.outPath;
+  orElse = default: x:
+    let attempt = tryEval (deepSeq x x); in if attempt.success then attempt.value else default;
+
+  inputs = names: drv: filter isDerivation (flatten (map (name: drv.${name} or [ ]) names));
+  propagated = inputs [ "requiredPythonModules" "propagatedBuildInputs" "pythonPath" ];
+  withPropagated = drvs:
+    let keyed = map (drv: { key = pathOf drv; inherit drv; });
+    in map (item: item.drv) (genericClosure {
+      startSet = keyed drvs;
+      operator = item: keyed (propagated item.drv);
+    });
+
+  # mkDerivation swaps each input for its dev output, which holds no modules.
+  runtimePaths = drv:
+    if (drv.outputName or null) != "dev" then [ (pathOf drv) ]
+    else map (name: pathOf drv.${name})
+      (filter (name: elem name [ "out" "py" "python" ]) (drv.outputs or [ ]));
+
+  isModule = drv: isDerivation (drv.pythonModule or null);
+  isPython = drv: drv ? pythonModule || match "(python|pypy)[0-9]*[-.].*" (drv.name or "") != null;
+  dependencies = withPropagated (propagated value);
+  importChecks = value.pythonImportsCheck or [ ];
+  usesPython = importChecks != [ ] || any isPython ([ value ] ++ dependencies);
+
+  # Only inputs that went into the derivation: those of a disabled test need not evaluate.
+  given = value.drvAttrs or value;
+  testInputs =
+    inputs [ "nativeInstallCheckInputs" "installCheckInputs" "nativeCheckInputs" "checkInputs" ] given
+    ++ filter isModule (inputs [ "nativeBuildInputs" "buildInputs" ] given);
+
+  maintainer = person:
+    if isAttrs person then {
+      github = text (person.github or null);
+      matrix = text (person.matrix or null);
+      name = text (person.name or null);
+    } else { name = text person; };
+in
+if !isDerivation value then { type = typeOf value; } else {
+  type = "derivation";
+  name = text (value.name or "");
+  drvPath = text value.drvPath;
+  system = text (value.system or null);
+  chosen = if value.outputSpecified or false then value.outputName else null;
+  outputs = listToAttrs (map (name: { inherit name; value = pathOf (value.${name} or value); })
+    (value.outputs or [ "out" ]));
+  interpreter = if isModule value then pathOf value.pythonModule else null;
+  dependencies = if usesPython then concatMap runtimePaths dependencies else [ ];
+  testInputs = orElse [ ] (concatMap runtimePaths (withPropagated testInputs));
+  importChecks = map text (flatten importChecks);
+  maintainers = orElse [ ] (map maintainer (flatten (value.meta.maintainers or [ ])));
+  position = orElse null (text (value.meta.position or null));
+}

@@ -1,0 +1,34 @@
+"""Which Nix to run, and the flags to pass on to it."""
+
+from dataclasses import dataclass
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class NixOptions:
+    file: str | None = None  # -f
+    include: tuple[str, ...] = ()  # -I
+    arg: Pairs = ()
+    argstr: Pairs = ()
+    option: Pairs = ()
+    override_input: Pairs = ()
+    system: str | None = None
+    store: str | None = None
+    impure: bool = False
+    nix: str | None = None  # the program, its folder, or the prefix above that
+    from_cache: tuple[str, ...] = ()
+    eval_timeout: int = 600
+    build_timeout: int = 24 * 3600
+
+    @property
+    def string_arguments(self) -> Pairs:
+        """--argstr, and `system` too: a package set may take it as an argument alone."""
+        given = {name for name, _ in self.arg + self.argstr}
+        if self.system and "system" not in given:
+            return (*self.argstr, ("system", self.system))
+        return self.argstr
+
+
+def flags(name: str, pairs: Pairs) -> list[str]:
+    return [word for pair in pairs for word in (name, *pair)]

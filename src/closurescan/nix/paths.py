@@ -1,0 +1,94 @@
+"""Asks Nix about store paths, and has it fetch or build them."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import IO, Any
+from urllib.parse import parse_qs
+
+from closurescan import process
+from closurescan.model.hashes import sha256_hex
+from closurescan.model.paths import PathInfo
+from closurescan.model.text import without_colour
+from closurescan.nix.command import QUERY_TIMEOUT, Nix, NixError, batches, error_message
+
+
+def local_closure(nix: Nix, roots: Sequence[str]) -> dict[str, PathInfo]:
+    """The closure of those roots that are in the store. No substituter is asked."""
+    infos: dict[str, PathInfo] = {}
+    for batch in batches(roots):
+        try:
+            infos |= _path_infos(nix, batch)
+        except NixError:  # One invalid path fails the query; usually there is none.
+            invalid = nix.run("nix-store", "--check-validity", "--print-invalid", *batch).split()
+            infos |= _path_infos(nix, sorted(set(batch).difference(invalid)))
+    return infos
+
+
+def _path_infos(nix: Nix, paths: Sequence[str]) -> dict[str, PathInfo]:
+    if not paths:
+        return {}
+    offline = ("--offline", "--option", "substituters", "")
+    shown = nix.json("path-info", "--json", "--recursive", *offline, *paths)
+    return parse_path_infos(shown, os.path.dirname(paths[0]))
+
+
+def parse_path_infos(shown: Any, store_dir: str) -> dict[str, PathInfo]:
+    if isinstance(shown, list):
+        entries = {entry["path"]: entry for entry in shown if entry.get("valid", True)}
+    else:
+        entries = shown.get("info", shown)
+    infos = (
+        PathInfo(
+            path=os.path.join(store_dir, name),
+            nar_hash=sha256_hex(entry["narHash"]),
+            nar_size=entry["narSize"],
+            references=tuple(sorted(os.path.join(store_dir, r) for r in entry["references"])),
+            deriver=entry.get("deriver") and os.path.join(store_dir, entry["deriver"]),
+        )
+        for name, entry in entries.items()
+        if entry
+    )
+    return {info.path: info for info in infos}
+
+
+def referrers(nix: Nix, paths: Sequence[str]) -> list[str]:
+    """The outputs in the store that refer to any of these."""
+    found = nix.run("nix-store", "--query", "--referrers", *paths).split() if paths else []
+    return [path for path in found if not path.endswith(".drv")]
+
+
+def realise(nix: Nix, paths: Sequence[str], report: Callable[[str], None]) -> str | None:
+    """Fetch store paths, or build derivations. Returns Nix's complaint if any failed."""
+
+    def relay(line: str) -> bool:
+        if line.startswith(("copying path", "building '")):
+            report(without_colour(line).partition(" from '")[0])
+        return False
+
+    complaint = None
+    for batch in batches(paths):
+        argv = nix.argv("nix-store", "--realise", "--keep-going", *batch)
+        done = process.run(argv, timeout=nix.options.build_timeout, consume=relay)
+        if done.status:
+            complaint = error_message(done.stderr, done.status)
+    return complaint
+
+
+def copy_build_log(nix: Nix, drv_path: str, destination: IO[bytes]) -> bool:
+    """From this machine, or else from a substituter. False if there is none."""
+    commands = (("nix-store", "--read-log", drv_path), ("nix", "log", drv_path))
+    return any(
+        process.run(nix.argv(*command), timeout=QUERY_TIMEOUT, stdout=destination).status == 0
+        for command in commands
+    )
+
+
+def real_store_dir(store_uri: str | None, store_dir: str) -> str:
+    """Where the files of a store are on this machine: a store may be rooted elsewhere."""
+    location, _, query = (store_uri or os.environ.get("NIX_REMOTE", "")).partition("?")
+    parameters = {name: values[-1] for name, values in parse_qs(query).items()}
+    location = location.removeprefix("local://")
+    root = parameters.get("root") or (location if location.startswith(("/", ".")) else None)
+    if "real" in parameters or root is None:
+        return parameters.get("real", store_dir)
+    return os.path.abspath(root) + "/nix/store"

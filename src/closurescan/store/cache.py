@@ -1,0 +1,130 @@
+"""The facts cache. Losing it costs time and nothing else, so no fault of it ends a scan."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import zstandard
+
+# Raise this when a change to any stored fact makes the old ones wrong.
+FORMAT = 1
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS facts (
+    key TEXT NOT NULL, kind TEXT NOT NULL, name BLOB NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (key, kind, name)
+)"""
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+Row = tuple[str, str, bytes, bytes]
+
+
+def default_location() -> str:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(home, "closurescan", f"facts-{FORMAT}.sqlite")
+
+
+class FactsCache:
+    """Facts by key (a NAR hash, mostly), kind and file name. For use by one thread."""
+
+    def __init__(self, path: str, warn: Callable[[str], None]) -> None:
+        self._path = path
+        self._warn = warn
+        self._pending: dict[tuple[str, str, bytes], bytes] = {}
+        self._connection: sqlite3.Connection | None = None
+        self._replaced = False
+        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self._decompressor = zstandard.ZstdDecompressor()
+
+    def get(self, key: str, kind: str, name: str = "") -> bytes | None:
+        address = (key, kind, os.fsencode(name))
+        if address in self._pending:
+            return self._pending[address]
+        try:
+            query = "SELECT data FROM facts WHERE key = ? AND kind = ? AND name = ?"
+            row = self._database().execute(query, address).fetchone()
+            return self._decompressor.decompress(row[0]) if row else None
+        except sqlite3.Error as error:
+            self._recover(error)
+        except (zstandard.ZstdError, TypeError, MemoryError):
+            pass  # A damaged row is worked out and written again.
+        return None
+
+    def has(self, key: str, kind: str) -> bool:
+        try:
+            query = "SELECT 1 FROM facts WHERE key = ? AND kind = ? AND name = ?"
+            return self._database().execute(query, (key, kind, b"")).fetchone() is not None
+        except sqlite3.Error as error:
+            self._recover(error)
+            return False
+
+    def put(self, key: str, kind: str, name: str, data: bytes) -> None:
+        """Kept in memory until `flush`."""
+        self._pending[key, kind, os.fsencode(name)] = data
+
+    def row(self, key: str, kind: str, name: str, data: bytes) -> Row:
+        return key, kind, os.fsencode(name), self._compressor.compress(data)
+
+    def flush(self) -> None:
+        pending, self._pending = self._pending, {}
+        if rows := [(*at, self._compressor.compress(data)) for at, data in pending.items()]:
+            self.write(lambda: rows)
+
+    def write(self, rows: Callable[[], Iterable[Row]]) -> None:
+        """All of the rows or none. They are asked for again after a fault."""
+        for _ in range(3):
+            try:
+                with self._database() as database:
+                    database.executemany("REPLACE INTO facts VALUES (?, ?, ?, ?)", rows())
+                return
+            except sqlite3.Error as error:
+                self._recover(error)
+
+    def close(self) -> None:
+        """It opens again when next used. No connection may be carried across a fork."""
+        self.flush()
+        if self._connection is not None and self._path:
+            self._connection.close()
+            self._connection = None
+
+    def _database(self) -> sqlite3.Connection:
+        while self._connection is None:
+            try:
+                self._connection = _connect(self._path)
+            except (sqlite3.Error, OSError) as error:
+                if not self._path:
+                    raise
+                self._recover(error)
+        return self._connection
+
+    def _recover(self, error: Exception) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+        if not self._path:
+            return
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED and not self._replaced:
+            self._warn(f"the facts cache {self._path} was damaged, and is being made anew")
+            self._replaced = True
+            for suffix in ("", "-wal", "-shm"):
+                with suppress(OSError):
+                    os.unlink(self._path + suffix)
+        else:
+            reason = getattr(error, "strerror", None) or error
+            self._warn(f"cannot use the facts cache {self._path} ({reason}); going on without it")
+            self._path = ""  # to SQLite, a private temporary database
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    if path:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    connection = sqlite3.connect(path, timeout=120, isolation_level="IMMEDIATE")
+    try:
+        connection.execute("PRAGMA synchronous = OFF")
+        with suppress(sqlite3.OperationalError):  # Another process is making the same switch.
+            connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(_SCHEMA)
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection

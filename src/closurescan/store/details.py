@@ -1,0 +1,71 @@
+"""Facts about one file that are too costly to gather for every file of a local store."""
+
+import os
+from enum import StrEnum
+
+from closurescan import limits
+from closurescan.elf import strings
+from closurescan.elf.facts import Binary, ElfFacts
+from closurescan.elf.image import Image
+from closurescan.elf.source import FileSource, Source
+from closurescan.elf.symbols import SymbolTable
+from closurescan.errors import FormatError, UnreadableError
+from closurescan.pysource.outline import outline
+
+_LARGEST_BINARY_WRAPPER = limits.MIB
+
+
+class Detail(StrEnum):
+    TEXT = "text"
+    OUTLINE = "outline"
+    SYMBOLS = "symbols"
+    MODULE_NAMES = "module-names"
+    LOADER_SETTINGS = "loader-settings"
+    WRAPPER_COMMAND = "wrapper-command"
+
+    @property
+    def of_elf(self) -> bool:
+        return self not in (Detail.TEXT, Detail.OUTLINE)
+
+
+def extract(detail: Detail, source: Source, relative: str) -> bytes:
+    match detail:
+        case Detail.TEXT:
+            return source.read_up_to(0, limits.TEXT_BYTES)
+        case Detail.OUTLINE:
+            if source.size > limits.SOURCE_BYTES:
+                raise FormatError(f"it is larger than {limits.SOURCE_BYTES // limits.MIB} MiB")
+            is_package = relative.endswith("__init__.py")
+            return outline(source.read(0, source.size), is_package=is_package).to_bytes()
+        case Detail.SYMBOLS:
+            return SymbolTable.read(Image(source)).to_bytes()
+        case Detail.MODULE_NAMES:
+            return strings.module_names(Image(source))
+        case Detail.LOADER_SETTINGS:
+            return strings.loader_settings(Image(source))
+        case Detail.WRAPPER_COMMAND:
+            small = source.size <= _LARGEST_BINARY_WRAPPER
+            return strings.wrapper_command(Image(source)) if small else b""
+
+
+def extract_from_file(detail: Detail, path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return extract(detail, FileSource(file.fileno(), os.fstat(file.fileno()).st_size), path)
+    except OSError as error:
+        raise UnreadableError(f"cannot read {path}: {error.strerror}") from None
+
+
+def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Detail]:
+    """What a scan may ask of a file, for archives, which are costly to open again."""
+    if isinstance(binary, ElfFacts):
+        wanted = [Detail.SYMBOLS] if binary.is_dynamic else []
+        if not binary.is_library:
+            return [*wanted, Detail.WRAPPER_COMMAND]
+        if not binary.needed:
+            wanted.append(Detail.LOADER_SETTINGS)
+        return [*wanted, Detail.MODULE_NAMES] if relative.endswith(".so") else wanted
+    is_script = head.startswith(b"#!")
+    is_text = is_script or relative.startswith("nix-support/") or relative.endswith(".pth")
+    is_python = relative.endswith(".py") or (is_script and b"python" in head.partition(b"\n")[0])
+    return [Detail.TEXT] * is_text + [Detail.OUTLINE] * is_python

@@ -1,0 +1,63 @@
+"""Mounts store paths, wherever they are, and puts views together from them."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+from closurescan.model.paths import PathInfo
+from closurescan.store.cache import FactsCache, default_location
+from closurescan.store.host import Host
+from closurescan.store.memo import Memo, Recent
+from closurescan.store.mounts import INDEX, FolderMount, Mount
+from closurescan.store.view import View
+
+
+@dataclass(frozen=True)
+class StoreConfig:
+    """All that another process needs in order to see the same files."""
+
+    relocated: tuple[tuple[str, str], ...] = ()  # a store folder, and where its files are
+    cache_file: str = field(default_factory=default_location)
+
+    def locate(self, path: str) -> str:
+        for store_dir, real in self.relocated:
+            if path == store_dir or path.startswith(f"{store_dir}/"):
+                return real + path.removeprefix(store_dir)
+        return path
+
+
+class Store:
+    def __init__(self, config: StoreConfig, warn: Callable[[str], None]) -> None:
+        self.config = config
+        self.cache = FactsCache(config.cache_file, warn)
+        self._memo = Memo()
+        self._mounts = Recent[Mount](60_000, lambda mount: 10 + len(mount.index.binaries))
+
+    def is_indexed(self, info: PathInfo) -> bool:
+        return self.cache.has(info.nar_hash, INDEX)
+
+    def mount(self, info: PathInfo) -> Mount:
+        return self._mounts.get((info.path, info.nar_hash), lambda: self._mount(info))
+
+    def _mount(self, info: PathInfo) -> Mount:
+        return FolderMount(self.config.locate(info.path), self.cache, info.nar_hash)
+
+    def view(self, closure: Iterable[PathInfo], loose: Iterable[str] = ()) -> View:
+        """`loose` are files, folders and wheels of which Nix knows nothing."""
+        mounts: dict[str, Callable[[], Mount]] = {
+            info.path: partial(self.mount, info) for info in closure
+        }
+        mounts |= {path: cache(partial(self._mount_loose, path)) for path in loose}
+        return View(mounts, Host(self.config.locate), self._memo)
+
+    def _mount_loose(self, path: str) -> Mount:
+        if is_wheel(path):
+            from closurescan.store.wheels import mount_wheel
+
+            return mount_wheel(path, self.cache)
+        return FolderMount(self.config.locate(path), self.cache)
+
+
+def is_wheel(path: str) -> bool:
+    return path.endswith(".whl") and os.path.isfile(path)
