@@ -1,0 +1,26 @@
+"""A process's variables, and who put each folder on its search paths."""
+
+import re
+from dataclasses import dataclass, field
+
+LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "LD_BIND_NOW", "GLIBC_TUNABLES")
+PYTHON_VARIABLES = ("PYTHONPATH", "NIX_PYTHONPATH", "PYTHONHOME")
+DECISIVE_VARIABLES = LOADER_VARIABLES + PYTHON_VARIABLES
+
+
+@dataclass(frozen=True)
+class Environment:
+    values: dict[str, str] = field(default_factory=dict)
+    added_by: dict[tuple[str, str], str] = field(default_factory=dict)  # variable, element: wrapper
+
+    def after(self, wrapper: str, values: dict[str, str]) -> "Environment":
+        added = {
+            (name, element): wrapper
+            for name in ("LD_LIBRARY_PATH", "LD_PRELOAD")
+            for element in _elements(values.get(name, "")) - _elements(self.values.get(name, ""))
+        }
+        return Environment(values, self.added_by | added)
+
+
+def _elements(value: str) -> set[str]:
+    return {*value.split(":"), *re.split(r"[:;\s]", value)} if value else set()

@@ -1,0 +1,139 @@
+"""From a file in bin/, through its wrappers and interpreter, to the processes that it becomes."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from closurescan import limits
+from closurescan.elf.facts import NOT_ELF, ElfFacts
+from closurescan.launch.environment import DECISIVE_VARIABLES, Environment
+from closurescan.launch.shell import read_shell_wrapper
+from closurescan.launch.wrappers import Unwrapped, read_binary_wrapper
+from closurescan.model.paths import StorePath
+from closurescan.store.details import Detail
+from closurescan.store.view import View
+
+# A whole system keeps its programs under sw/.
+_PROGRAM_FOLDERS = ("bin", "sbin", "sw/bin", "sw/sbin")
+_SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Where starting a program leads."""
+
+    started: str  # what the user runs
+    env: Environment
+    program: str | None = None  # the ELF file that it ends in, if that is known
+    argv0: str = ""
+    arguments: tuple[str, ...] = ()
+    on_the_way: tuple[tuple[str, Environment], ...] = ()  # shells and binary wrappers
+    doubts: tuple[tuple[str, str], ...] = ()  # a wrapper, and what in it was not understood
+
+
+def programs_in(view: View, root: str) -> Iterator[str]:
+    if view.is_file(root):
+        facts = view.facts(root)
+        if not (facts and facts.is_library):
+            yield root
+        return
+    seen = set()
+    folders = [f"{root}/{folder}" for folder in _PROGRAM_FOLDERS]
+    is_prefix = str(StorePath.containing(root)) == root
+    for folder in folders if is_prefix else [*folders, root]:
+        for name in view.listdir(folder):
+            path = f"{folder}/{name}"
+            entry = view.find(path)
+            hidden = name.startswith(".")  # what a wrapper wraps, and not meant to start alone
+            if entry and entry.is_executable and not hidden and entry.path not in seen:
+                seen.add(entry.path)
+                facts = view.facts(path)
+                if not (facts and facts.is_library):
+                    yield path
+
+
+def follow(view: View, path: str, env: Environment) -> Launch:
+    launch = Launch(path, env, program=path, argv0=path)
+    for _ in range(limits.WRAPPER_DEPTH):
+        following = _next_step(view, launch)
+        if following is None:
+            return launch
+        launch = following
+    return _given_up(launch, path, "its wrappers never end")
+
+
+def _next_step(view: View, launch: Launch) -> Launch | None:
+    path = launch.program
+    if path is None:
+        return None
+    binary = view.binary(path)
+    if isinstance(binary, ElfFacts):
+        command = os.fsdecode(view.detail(path, Detail.WRAPPER_COMMAND))
+        if not command:
+            return None
+        unwrapped = read_binary_wrapper(command, launch.env.values, launch.argv0, launch.arguments)
+        return _through(view, launch, path, path, unwrapped)
+    if binary is not NOT_ELF:
+        return None  # absent or damaged, which starting it will show
+    script = view.text(path)
+    interpreter, *options = _shebang(view, script, launch.env) or [""]
+    if os.path.basename(interpreter) not in _SHELLS:
+        if not view.is_file(interpreter):
+            return replace(launch, program=None)
+        arguments = (*options, path, *launch.arguments)
+        return replace(launch, program=interpreter, argv0=interpreter, arguments=arguments)
+    unwrapped = read_shell_wrapper(script, launch.env.values, path, launch.arguments)
+    if unwrapped.target is None:
+        wraps = view.is_file(_wrapped_file(view, path)) or re.search(r"\bexec\s+[^\d<>]", script)
+        matters = wraps or any(name in script for name in DECISIVE_VARIABLES)
+        doubt = unwrapped.doubt or "what it starts cannot be told without running it"
+        unwrapped = unwrapped._replace(doubt=doubt if matters else None)
+    return _through(view, launch, path, interpreter, unwrapped)
+
+
+def _through(view: View, launch: Launch, wrapper: str, runs: str, unwrapped: Unwrapped) -> Launch:
+    wrapper = view.real_path(wrapper)
+    env = launch.env.after(wrapper, unwrapped.env)
+    target = unwrapped.target and _on_path(view, unwrapped.target, env)
+    doubt = unwrapped.doubt
+    if target and not view.is_file(target) and not StorePath.containing(target):
+        target = None
+    if unwrapped.target and not target:
+        doubt = f"it starts {unwrapped.target}, which is not in its closure"
+    if not target and view.is_file(_wrapped_file(view, wrapper)):
+        target = _wrapped_file(view, wrapper)
+    passed = ((runs, launch.env),) if view.facts(runs) else ()
+    return replace(
+        launch,
+        env=env,
+        program=target,
+        argv0=unwrapped.argv0 or target or "",
+        arguments=unwrapped.arguments,
+        on_the_way=launch.on_the_way + passed,
+        doubts=launch.doubts + (((wrapper, doubt),) if doubt else ()),
+    )
+
+
+def _given_up(launch: Launch, wrapper: str, doubt: str) -> Launch:
+    return replace(launch, program=None, doubts=(*launch.doubts, (wrapper, doubt)))
+
+
+def _wrapped_file(view: View, wrapper: str) -> str:
+    folder, name = os.path.split(view.real_path(wrapper))
+    return f"{folder}/.{name}-wrapped"
+
+
+def _shebang(view: View, script: str, env: Environment) -> list[str]:
+    words = script[2:512].partition("\n")[0].split() if script.startswith("#!") else []
+    if words and os.path.basename(words[0]) == "env":
+        words = [word for word in words[1:] if word != "-S"]
+        words[:1] = [_on_path(view, word, env) or word for word in words[:1]]
+    return words
+
+
+def _on_path(view: View, name: str, env: Environment) -> str | None:
+    if "/" in name:
+        return name if name.startswith("/") else None
+    folders = (f for f in env.values.get("PATH", "").split(":") if f.startswith("/"))
+    return next((f"{f}/{name}" for f in folders if view.is_file(f"{f}/{name}")), None)

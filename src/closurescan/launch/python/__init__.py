@@ -1,0 +1,1 @@
+"""Which shared objects a Python import opens, and in what order."""

@@ -1,0 +1,112 @@
+"""Finds modules along sys.path, by the rules of Python's own path finder."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from closurescan.store.view import View
+
+
+class Form(Enum):
+    SOURCE = auto()
+    EXTENSION = auto()
+    NAMESPACE = auto()
+    OPAQUE = auto()  # built in, bytecode only, or supplied by an import hook
+
+
+class Spec(NamedTuple):
+    form: Form
+    file: str | None = None
+    locations: tuple[str, ...] | None = None  # its __path__, if it is a package
+
+
+class Finder:
+    def __init__(self, view: View, version: tuple[int, ...]) -> None:
+        self._view = view
+        tag = "".join(map(str, version)) or r"\d+"
+        self._extension = re.compile(
+            rf"(\w+)(?:(\.cpython-{tag}[a-z]*(?:-[\w-]+)?|\.pypy[\w-]+)|(\.abi3t?)|)\.so"
+        )
+        self._folders: dict[str, dict[str, Spec]] = {}
+        self._specs: dict[tuple[str, tuple[str, ...]], Spec | None] = {}
+
+    def find(self, name: str, locations: tuple[str, ...]) -> Spec | None:
+        key = (name, locations)
+        if key not in self._specs:
+            self._specs[key] = self._search(name, locations)
+        return self._specs[key]
+
+    def _search(self, name: str, locations: Sequence[str]) -> Spec | None:
+        portions = []
+        for location in locations:
+            folder = f"{location}/{name}"
+            is_folder = name in self._view.names_in(location) and self._view.is_folder(folder)
+            if is_folder and (init := self._module_file("__init__", folder)):
+                return init._replace(locations=(folder,))
+            if module := self._module_file(name, location):
+                return module
+            if is_folder:
+                portions.append(folder)
+        return Spec(Form.NAMESPACE, locations=tuple(portions)) if portions else None
+
+    def _module_file(self, name: str, folder: str) -> Spec | None:
+        if extension := self._extensions_in(folder).get(name):
+            return extension
+        names = self._view.names_in(folder)
+        for suffix, form in ((".py", Form.SOURCE), (".pyc", Form.OPAQUE)):
+            if name + suffix in names and self._view.is_file(f"{folder}/{name}{suffix}"):
+                return Spec(form, f"{folder}/{name}{suffix}")
+        return None
+
+    def _extensions_in(self, folder: str) -> dict[str, Spec]:
+        if folder not in self._folders:
+            names = (name for name in self._view.names_in(folder) if name.endswith(".so"))
+            matches = list(filter(None, map(self._extension.fullmatch, names)))
+            matches.sort(key=lambda found: (bool(found[2]), bool(found[3])))  # the best last
+            self._folders[folder] = {
+                found[1]: Spec(Form.EXTENSION, f"{folder}/{found[0]}")
+                for found in matches
+                if self._view.is_file(f"{folder}/{found[0]}")
+            }
+        return self._folders[folder]
+
+    def module_of(self, file: str, site: str) -> str | None:
+        """The name under which a shared object in `site` can be imported, if it can."""
+        *packages, name = file.removeprefix(f"{site}/").split("/")
+        found = self._extension.fullmatch(name)
+        if not found or not all(package.isidentifier() for package in packages):
+            return None
+        parts = packages if found[1] == "__init__" else [*packages, found[1]]
+        is_tagged = found[2] or found[3]
+        return ".".join(parts) if parts and (is_tagged or self._has_init(file, parts[-1])) else None
+
+    def _has_init(self, file: str, name: str) -> bool:
+        if self._view.facts(file) is None:
+            return not name.startswith("lib")  # damaged: its name is all there is to go by
+        symbols = self._view.symbols(file)
+        return any(
+            symbols.defines(f"{start}{name}") for start in ("PyInit_", "PyModExport_", "init")
+        )
+
+    def top_level_modules(self, site: str) -> list[str]:
+        """What a folder offers for import, less what is private if anything is public."""
+        names = list(self._modules_in(site, "", depth=3))
+        return [name for name in names if not name.startswith("_")] or names
+
+    def _modules_in(self, folder: str, prefix: str, depth: int) -> Iterator[str]:
+        stems = dict.fromkeys(name.partition(".")[0] for name in self._view.listdir(folder))
+        for stem in stems:
+            importable = stem.isidentifier() and not stem.startswith("__")
+            spec = self.find(stem, (folder,)) if importable else None
+            if spec is None:
+                continue
+            if spec.form is Form.NAMESPACE:
+                if depth:
+                    yield from self._modules_in(f"{folder}/{stem}", f"{prefix}{stem}.", depth - 1)
+            elif (
+                spec.locations
+                or spec.form is not Form.EXTENSION
+                or self.module_of(spec.file or "", folder)
+            ):
+                yield prefix + stem

@@ -1,0 +1,124 @@
+"""An interpreter's version and its sys.path, as its own start-up would work them out."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from closurescan.launch.programs import Launch
+from closurescan.store.view import View
+
+_PROGRAM_NAME = re.compile(r"\.?(?:python|pypy)(\d)?(?:\.(\d+))?[dmt]*(?:-wrapped_*)?")
+_LIBRARY_FOLDER = re.compile(r"(?:python|pypy)(\d)\.(\d+)t?")
+_PTH_IMPORT = ("import ", "import\t")
+
+
+@dataclass(frozen=True)
+class Installation:
+    version: tuple[int, ...]  # empty if nothing tells it
+    path: tuple[str, ...]
+    stdlib: tuple[str, ...]
+    sites: tuple[str, ...]
+    startup: tuple[str, ...]  # the lines of .pth files that Python executes
+
+
+def is_python(program: str | None) -> bool:
+    return program is not None and _PROGRAM_NAME.fullmatch(os.path.basename(program)) is not None
+
+
+def interpreter_in(view: View, root: str) -> str | None:
+    names = sorted(
+        filter(is_python, view.listdir(f"{root}/bin")), key=lambda n: (n != "python3", n)
+    )
+    paths = (f"{root}/bin/{name}" for name in names if not name.startswith("."))
+    return next(filter(view.is_file, paths), None)
+
+
+def site_folders(view: View, prefix: str, version: Sequence[int] = ()) -> list[str]:
+    return [
+        f"{folder}/site-packages"
+        for folder, its_version in _library_folders(view, prefix)
+        if view.is_folder(f"{folder}/site-packages") and (not version or version == its_version)
+    ]
+
+
+def version_in(path: str) -> tuple[int, ...]:
+    """The Python version that a path names last, if any."""
+    found = _LIBRARY_FOLDER.findall(path)
+    return tuple(map(int, found[-1])) if found else ()
+
+
+def installation_of(
+    view: View, launch: Launch, sites: Sequence[str] = (), *, isolated: bool = False
+) -> Installation:
+    """`sites` are added as a Nix environment would add them. `isolated` drops Python's own."""
+    env = launch.env.values
+    program = view.real_path(launch.program or "")
+    wanted = version_in(os.path.basename(program))
+    homes = [env.get("PYTHONHOME", "").partition(":")[0], *_prefixes(view, launch.argv0, program)]
+    prefix, stdlib, version = next(_standard_libraries(view, homes, wanted), ("", "", wanted))
+    version = version or next(filter(None, map(version_in, sites)), ())
+
+    own_sites = [] if isolated else _own_sites(view, launch.argv0, prefix, version)
+    sites = list(dict.fromkeys([*sites, *own_sites, *_folders(env.get("NIX_PYTHONPATH", ""))]))
+    standard = (stdlib, f"{stdlib}/lib-dynload") if stdlib else ()
+    path = [*_folders(env.get("PYTHONPATH", "")), *standard]
+    startup: list[str] = []
+    for site in sites:
+        folders, lines = read_site(view, site)
+        path += folders
+        startup += lines
+    return Installation(version, tuple(dict.fromkeys(path)), standard, tuple(sites), tuple(startup))
+
+
+def read_site(view: View, site: str) -> tuple[list[str], list[str]]:
+    """What site.addsitedir adds to sys.path, and the lines that it executes."""
+    folders, startup = [site], []
+    for name in view.listdir(site):
+        if name.endswith(".pth") and not name.startswith("."):
+            for line in view.text(f"{site}/{name}").removeprefix("\ufeff").splitlines():
+                if line.startswith(_PTH_IMPORT):
+                    startup.append(line)
+                elif line.strip() and not line.startswith("#"):
+                    folders.append(os.path.normpath(os.path.join(site, line.rstrip())))
+    return list(filter(view.is_folder, folders)), startup
+
+
+def _folders(variable: str) -> list[str]:
+    return [folder.rstrip("/") for folder in variable.split(":") if folder.startswith("/")]
+
+
+def _library_folders(view: View, prefix: str) -> Iterator[tuple[str, tuple[int, ...]]]:
+    for name in view.listdir(f"{prefix}/lib"):
+        if _LIBRARY_FOLDER.fullmatch(name):
+            yield f"{prefix}/lib/{name}", version_in(name)
+
+
+def _prefixes(view: View, argv0: str, program: str) -> list[str]:
+    """Python looks upwards from argv[0], which a wrapper may have left as its own path."""
+    files = [view.real_path(argv0), program] if argv0.startswith("/") else [program]
+    facts = view.facts(program)
+    shared = facts and any(name.startswith("libpython") for name in facts.needed)
+    folders = (facts.runpath or facts.rpath or "").split(":") if facts and shared else []
+    return [os.path.dirname(folder) for folder in [*map(os.path.dirname, files), *folders]]
+
+
+def _standard_libraries(
+    view: View, prefixes: Sequence[str], wanted: tuple[int, ...]
+) -> Iterator[tuple[str, str, tuple[int, ...]]]:
+    for prefix in prefixes:
+        for folder, version in _library_folders(view, prefix) if prefix.startswith("/") else ():
+            if wanted in ((), version) and view.is_file(f"{folder}/os.py"):
+                yield prefix, folder, version
+
+
+def _own_sites(view: View, argv0: str, prefix: str, version: tuple[int, ...]) -> list[str]:
+    above = os.path.dirname(os.path.dirname(argv0))
+    # Outside a virtual environment, `above` is the prefix itself or a tree of links over it.
+    sites = site_folders(view, above, version) if above.startswith("/") else []
+    settings = view.text(f"{above}/pyvenv.cfg")
+    if settings and not re.search(r"(?im)^include-system-site-packages\s*=\s*true", settings):
+        return sites
+    dotted = ".".join(map(str, version))
+    debian = [f"{prefix}/{n}/dist-packages" for n in (f"local/lib/python{dotted}", "lib/python3")]
+    return sites + site_folders(view, prefix, version) + list(filter(view.is_folder, debian))

@@ -1,0 +1,1 @@
+"""glibc's dynamic loader, as a pure function of a view of files."""

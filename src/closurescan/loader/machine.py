@@ -1,0 +1,85 @@
+"""Starts processes on a view, each under the loader that its program names."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from closurescan.elf.facts import ElfFacts, Unloadable
+from closurescan.loader.process import Policy, Process
+from closurescan.loader.search import Search
+from closurescan.loader.system import System, loader_for_library, system_of
+from closurescan.model.loading import Dlopen, Failure, Kind, Load, LoadTrace, Scenario, Via
+from closurescan.store.view import View
+
+
+class Started(NamedTuple):
+    process: Process | None  # None if the kernel itself would refuse the program
+    failures: tuple[Failure, ...]
+
+
+class Machine:
+    def __init__(self, view: View, cwd: str | None = None, preload_file: str | None = None) -> None:
+        self.view = view
+        self.preload_file = preload_file
+        self._cwd = cwd
+        self._searches: dict[System, Search] = {}
+        self._systems: dict[str, System | None] = {}
+        self._library_systems: dict[object, System] = {}
+
+    def start(self, program: str, env: Mapping[str, str], policy: Policy) -> Started:
+        facts = self.view.binary(program) or Unloadable("there is no such file")
+        if isinstance(facts, Unloadable):
+            itself = Load(program, program, None, Via.PROGRAM)
+            refusal = Failure(Kind.BAD_FILE, program, provider=itself, detail=facts.reason)
+            return Started(None, (refusal,))
+        if facts.interpreter is None:
+            return Started(None, ())  # Statically linked: no loader has a say.
+        system = self._system(facts.interpreter)
+        if system is None or system.abi != facts.abi:
+            detail = "this is the program's loader"
+            absent = Failure(Kind.MISSING_LIBRARY, program, facts.interpreter, detail=detail)
+            return Started(None, (absent,))
+        process = Process(self._search(system), env, policy)
+        return Started(process, process.start(program, self.preload_file))
+
+    def start_empty(self, library: ElfFacts, env: Mapping[str, str], policy: Policy) -> Started:
+        """A process with nothing in it, for a library that has no program to load it."""
+        process = Process(self.search_for(library), env, policy)
+        return Started(process, process.start(None, self.preload_file))
+
+    def search_for(self, facts: ElfFacts) -> Search:
+        key = (facts.abi, facts.is_library or facts.interpreter, facts.runpath, facts.rpath)
+        if key not in self._library_systems:
+            loader = loader_for_library(self.view, facts)
+            system = self._system(loader) if loader else None
+            self._library_systems[key] = system or System(facts.abi)
+        return self._search(self._library_systems[key])
+
+    def trace(self, scenario: Scenario) -> LoadTrace:
+        requests, facts = scenario.dlopens, self.view.facts(scenario.program)
+        if facts and facts.is_library and not facts.interpreter:
+            process, failures = self.start_empty(facts, scenario.env, Policy())
+            requests = (Dlopen(scenario.program, lazy=True), *requests)
+        else:
+            process, failures = self.start(scenario.program, scenario.env, Policy())
+        if process is None:
+            return LoadTrace((), failures, (), ())
+        tolerated: list[Failure] = []
+        undone: list[Load] = []
+        for request in () if failures else requests:
+            refused = process.dlopen(request)[:1]
+            if refused and not request.optional:
+                failures, undone = refused, process.undone
+                break
+            tolerated += refused
+        loaded = (*process.loads, *undone)
+        return LoadTrace(loaded, failures, tuple(tolerated), tuple(process.deferred))
+
+    def _system(self, interpreter: str) -> System | None:
+        if interpreter not in self._systems:
+            self._systems[interpreter] = system_of(self.view, interpreter)
+        return self._systems[interpreter]
+
+    def _search(self, system: System) -> Search:
+        if system not in self._searches:
+            self._searches[system] = Search(self.view, system, self._cwd)
+        return self._searches[system]

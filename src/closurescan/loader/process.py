@@ -1,0 +1,242 @@
+"""A process, as far as loading goes: start a program, then dlopen files into it."""
+
+import copy
+import os
+import re
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+
+from closurescan.elf.facts import ElfFacts, Unloadable
+from closurescan.loader.binding import Binder, missing_versions
+from closurescan.loader.objects import Mapped, breadth_first, dependencies_first
+from closurescan.loader.search import Match, Search, SearchPath, own_search_path
+from closurescan.model.loading import Dlopen, Failure, Kind, Load, Via
+
+# glibc sets 1,664 bytes aside, and alignment can leave up to 64 more.
+_STATIC_TLS_SURPLUS = 1664 + 64
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Where a caller wants less than the loader's full rigour."""
+
+    binds_fully: Callable[[str], bool] = lambda real_path: True
+    waives: Callable[[str], bool] = lambda soname: False
+
+
+class _LoadError(Exception):
+    def __init__(self, *failures: Failure) -> None:
+        self.failures = failures
+
+
+class Process:
+    def __init__(self, search: Search, env: Mapping[str, str], policy: Policy) -> None:
+        self.search = search
+        self.policy = policy
+        self.objects: list[Mapped] = []
+        self.by_name: dict[str, Mapped] = {}
+        self.loads: list[Load] = []
+        self.undone: list[Load] = []  # what the last failed dlopen had brought
+        self.deferred: list[Failure] = []  # missing functions that nothing has called yet
+        self._env = env
+        self._by_identity: dict[Hashable, Mapped] = {}
+        self._global_scope: list[Mapped] = []
+        self._program: Mapped | None = None
+        self._stack_is_executable = "glibc.rtld.execstack=2" in env.get("GLIBC_TUNABLES", "")
+        self._static_tls_used = 0
+
+    def fork(self, policy: Policy | None = None) -> "Process":
+        twin = copy.copy(self)
+        twin.policy = policy or self.policy
+        for name, value in vars(self).items():
+            if isinstance(value, list | dict):
+                setattr(twin, name, value.copy())
+        return twin
+
+    def start(self, program: str | None, preload_file: str | None = None) -> tuple[Failure, ...]:
+        """Without a program, the process holds only the loader and the preloads."""
+        try:
+            roots = []
+            if program is not None:
+                self._program = self._map_given(program, Via.PROGRAM)
+                roots.append(self._program)
+            if self.search.system.path:
+                self._map_given(self.search.system.path, Via.INTERPRETER)
+            roots += self._preload(self._env.get("LD_PRELOAD", ""))
+            if file := preload_file or self.search.system.preload_file:
+                listed = re.sub(r"#.*", "", self.search.view.text(file))
+                roots += self._preload(listed, file)
+            self._map_needs(roots)
+            self._global_scope = breadth_first(roots)
+            self._stack_is_executable |= any(m.facts.executable_stack for m in self._global_scope)
+            self._link(self._global_scope, self._global_scope, lazy=True)
+        except _LoadError as error:
+            return error.failures
+        return ()
+
+    def dlopen(self, request: Dlopen) -> tuple[Failure, ...]:
+        """A failed dlopen unloads all that it brought."""
+        before = vars(self.fork())
+        try:
+            self._open(request)
+        except _LoadError as error:
+            vars(self).update(before, undone=self.loads[len(before["loads"]) :])
+            return error.failures
+        return ()
+
+    def _open(self, request: Dlopen) -> None:
+        known = len(self.objects)
+        caller = self.by_name.get(request.caller or "") or self._program
+        root = self._request(request.file, caller, None)
+        if root is None:
+            raise _LoadError(self._absent(request.file, caller))
+        self._map_needs(self.objects[known:])
+        new = self.objects[known:]
+        for mapped in new:
+            self._admit_late(mapped)
+        graph = breadth_first([root])
+        scope = list(dict.fromkeys(self._global_scope + graph))
+        self._link(new, scope, lazy=request.lazy)
+        for mapped in dependencies_first(new):
+            self._reserve_static_tls(mapped)
+        if request.is_global:
+            self._global_scope = scope
+
+    def _map_given(self, path: str, via: Via) -> Mapped:
+        match = self.search.open(path, "")
+        if match is None:
+            raise _LoadError(self._absent(path, self._program))
+        return self._map(path, match._replace(via=via), self._program, None)
+
+    def _preload(self, names: str, file: str | None = None) -> list[Mapped]:
+        preloaded = []
+        for name in filter(None, re.split(r"[\s:]", names)):
+            match = self._find(name, self._program)
+            if match and isinstance(match.binary, ElfFacts) and not match.binary.is_program:
+                match = match._replace(
+                    via=Via.PRELOAD_FILE if file else Via.PRELOAD, element=file or name
+                )
+                preloaded.append(self._map(name, match, self._program, self._program))
+        return preloaded
+
+    def _map_needs(self, roots: list[Mapped]) -> None:
+        queue, queued = list(roots), set(roots)
+        known = set(self.objects).difference(roots)
+        for mapped in queue:
+            facts = mapped.facts
+            for name in (*facts.needed, *facts.filters, *facts.auxiliaries):
+                need = self._request(name, mapped, mapped)
+                if need is not None:
+                    mapped.needs[name] = need
+                    if need not in known and need not in queued:
+                        queued.add(need)
+                        queue.append(need)
+                elif self.policy.waives(name):
+                    mapped.waived.append(name)
+                elif name not in facts.auxiliaries:
+                    raise _LoadError(self._absent(name, mapped))
+
+    def _request(self, name: str, requester: Mapped | None, parent: Mapped | None) -> Mapped | None:
+        if name in self.by_name and "$" not in name:
+            return self.by_name[name]
+        match = self._find(name, requester)
+        return match and self._map(name, match, requester, parent)
+
+    def _find(self, name: str, requester: Mapped | None) -> Match | None:
+        if "/" in name:
+            return self.search.open(name, requester.origin if requester else "")
+        paths = []
+        own = own_search_path(requester.facts, requester.origin) if requester else None
+        if own is None or own.via is Via.RPATH:
+            chain = [*(requester.lineage() if requester else ()), *filter(None, [self._program])]
+            inherited = (own_search_path(m.facts, m.origin) for m in chain)
+            paths += [path for path in inherited if path and path.via is Via.RPATH]
+        if library_path := self._env.get("LD_LIBRARY_PATH"):
+            origin = self._program.origin if self._program else ""
+            paths.append(SearchPath(Via.LIBRARY_PATH, library_path, origin))
+        if own is not None and own.via is Via.RUNPATH:
+            paths.append(own)
+        defaults = not (requester and requester.facts.no_default_folders)
+        return self.search.find(name, paths, defaults=defaults)
+
+    def _map(
+        self, name: str, match: Match, requester: Mapped | None, parent: Mapped | None
+    ) -> Mapped:
+        asker = requester.path if requester else None
+        because_of = parent.load.injection if parent else None
+        load = Load(name, match.path, asker, match.via, match.element, because_of)
+        mapped = self._by_identity.get(match.entry.identity)
+        if mapped is None:
+            mapped = Mapped(load, match.entry, _accepted(load, match), parent)
+            self.objects.append(mapped)
+            if match.via is not Via.PROGRAM:  # The loader never learns the program's inode.
+                self._by_identity[match.entry.identity] = mapped
+        self.loads.append(load)
+        names = (name, match.path) if match.via is not Via.PROGRAM else ()
+        for alias in filter(None, (*names, mapped.facts.soname)):
+            self.by_name.setdefault(alias, mapped)
+        return mapped
+
+    def _absent(self, name: str, requester: Mapped | None) -> Failure:
+        if requester is None:
+            return Failure(Kind.MISSING_LIBRARY, name, name)
+        return Failure(
+            Kind.MISSING_LIBRARY, requester.path, name, injection=requester.load.injection
+        )
+
+    def _admit_late(self, mapped: Mapped) -> None:
+        """What is allowed at start-up, but not in a dlopen."""
+        if mapped.facts.no_dlopen:
+            raise _LoadError(_refusal(mapped.load, "it is marked as not to be opened by dlopen"))
+        if mapped.facts.executable_stack and not self._stack_is_executable:
+            if (self.search.system.glibc or ()) >= (2, 41):
+                detail = "it needs an executable stack, which dlopen refuses since glibc 2.41"
+                raise _LoadError(_own_fault(Kind.EXECUTABLE_STACK, mapped, detail))
+            self._stack_is_executable = True
+
+    def _reserve_static_tls(self, mapped: Mapped) -> None:
+        size = mapped.facts.static_tls_bytes
+        # Without a program we cannot tell what would have been there from the start.
+        if not size or not self._program:
+            return
+        if self.search.view.symbols(mapped.path).uses_own_static_tls:
+            self._static_tls_used += size
+            tuned = re.search(
+                r"optional_static_tls=(\d{1,12})", self._env.get("GLIBC_TUNABLES", "")
+            )
+            room = _STATIC_TLS_SURPLUS + (int(tuned[1]) - 512 if tuned else 0)
+            if self._static_tls_used > room:
+                detail = f"it needs {size:,} bytes of static TLS, more than dlopen has left"
+                raise _LoadError(_own_fault(Kind.STATIC_TLS, mapped, detail))
+
+    def _link(self, new: list[Mapped], scope: list[Mapped], *, lazy: bool) -> None:
+        if failures := [f for mapped in new for f in missing_versions(mapped, self.by_name)]:
+            raise _LoadError(*failures)
+        lazy = lazy and not self._env.get("LD_BIND_NOW")
+        complete = not any(mapped.waived for mapped in scope)
+        binder = Binder(self.search, scope)
+        for mapped in dependencies_first(new):
+            fully = complete and self.policy.binds_fully(mapped.entry.path)
+            for reference, failure in binder.unbound(mapped, fully=fully):
+                if not (lazy and reference.lazy and not mapped.facts.bind_now):
+                    raise _LoadError(failure)
+                self.deferred.append(failure)
+
+
+def _accepted(load: Load, match: Match) -> ElfFacts:
+    binary = match.binary
+    if isinstance(binary, Unloadable):
+        raise _LoadError(_refusal(load, binary.reason))
+    if load.via is not Via.PROGRAM and (binary.is_program or not binary.is_dynamic):
+        raise _LoadError(_refusal(load, "a program, not a library"))
+    return binary
+
+
+def _refusal(load: Load, reason: str) -> Failure:
+    requester = load.requested_by or load.path
+    return Failure(Kind.BAD_FILE, requester, load.name, provider=load, detail=reason)
+
+
+def _own_fault(kind: Kind, mapped: Mapped, detail: str) -> Failure:
+    soname = mapped.facts.soname or os.path.basename(mapped.path)
+    return Failure(kind, mapped.path, soname, detail=detail, injection=mapped.load.injection)

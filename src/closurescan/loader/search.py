@@ -1,0 +1,140 @@
+"""From a library's name to a file."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from closurescan.elf.facts import Binary, ElfFacts
+from closurescan.loader import cpu
+from closurescan.loader.ldcache import parse_ld_cache
+from closurescan.loader.system import System
+from closurescan.model.loading import Via
+from closurescan.store.details import Detail
+from closurescan.store.view import Absent, Entry, View
+
+_TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
+
+
+class SearchPath(NamedTuple):
+    via: Via
+    text: str
+    origin: str  # the value of $ORIGIN in it
+
+
+class Match(NamedTuple):
+    """The file at which a search ends. The loader may still refuse it."""
+
+    path: str
+    entry: Entry
+    binary: Binary
+    via: Via
+    element: str | None = None
+
+
+def own_search_path(facts: ElfFacts, origin: str) -> SearchPath | None:
+    if facts.runpath is not None:
+        return SearchPath(Via.RUNPATH, facts.runpath, origin)
+    return None if facts.rpath is None else SearchPath(Via.RPATH, facts.rpath, origin)
+
+
+class Search:
+    """Remembers its answers, so that one serves all the processes that share a loader."""
+
+    def __init__(self, view: View, system: System, cwd: str | None = None) -> None:
+        self.view = view
+        self.system = system
+        self._cwd = cwd  # None where it is unknown, and then no relative path leads anywhere
+        self._matches: dict[tuple[str, SearchPath], Match | None] = {}
+        self._folders: dict[str, list[str]] = {}
+        legacy = system.glibc is not None and system.glibc < (2, 37)
+        self._subfolders = cpu.subfolders(system.abi, legacy=legacy)
+        self._first_parts = {name.partition("/")[0] for name in self._subfolders}
+
+    def find(self, name: str, paths: Sequence[SearchPath], *, defaults: bool) -> Match | None:
+        for path in paths:
+            if match := self._along(name, path):
+                return match
+        folders = self.system.default_folders
+        for file in self._cache.get(name, ()):
+            visible = defaults or not file.startswith(tuple(f"{folder}/" for folder in folders))
+            if visible and (match := self._usable(file, Via.CACHE)):
+                return match
+        if not defaults:
+            return None
+        return self._along(name, SearchPath(Via.DEFAULT, ":".join(folders), ""))
+
+    def open(self, name: str, origin: str) -> Match | None:
+        """A name with a slash in it is not searched for."""
+        path = self._absolute(self._expand(name, origin))
+        return None if path is None else self._usable(path, Via.DIRECT)
+
+    def intended(self, name: str, facts: ElfFacts, origin: str) -> Match | None:
+        """The copy that a file was linked against: the one that it finds when left alone."""
+        if "/" in name:
+            return self.open(name, origin)
+        own = own_search_path(facts, origin)
+        return self.find(name, [own] if own else [], defaults=not facts.no_default_folders)
+
+    @cached_property
+    def _cache(self) -> dict[str, list[str]]:
+        file = self.system.cache_file
+        return parse_ld_cache(self.view.detail(file, Detail.TEXT)) if file else {}
+
+    def _along(self, name: str, path: SearchPath) -> Match | None:
+        key = (name, path if "$" in path.text else SearchPath(path.via, path.text, ""))
+        if key not in self._matches:
+            self._matches[key] = self._first_along(name, path)
+        return self._matches[key]
+
+    def _first_along(self, name: str, path: SearchPath) -> Match | None:
+        for element, folders in self._elements(path):
+            for folder in folders:
+                if match := self._usable(f"{folder}/{name}", path.via, element):
+                    return match
+            if folders and self.view.lookup(f"{folders[-1]}/{name}") is Absent.LOOP:
+                break
+        return None
+
+    def _elements(self, path: SearchPath) -> Iterator[tuple[str, list[str]]]:
+        text = path.text.replace(";", ":") if path.via is Via.LIBRARY_PATH else path.text
+        for element in text.split(":") if text else ():
+            folder = self._absolute(self._expand(element, path.origin) or ".")
+            if folder is not None:
+                yield element, self._with_subfolders(folder.rstrip("/"))
+
+    def _with_subfolders(self, folder: str) -> list[str]:
+        if folder not in self._folders:
+            candidates = [folder]
+            if any(self.view.is_folder(f"{folder}/{part}") for part in self._first_parts):
+                candidates[:0] = [f"{folder}/{name}" for name in self._subfolders]
+            self._folders[folder] = list(filter(self.view.is_folder, candidates))
+        return self._folders[folder]
+
+    def _usable(self, path: str, via: Via, element: str | None = None) -> Match | None:
+        entry = self.view.find(path)
+        if entry is None:
+            return None
+        binary = self.view.binary_of(entry)
+        if binary.abi not in (None, self.system.abi):
+            return None
+        if "/." in path or "//" in path:
+            folder, name = os.path.split(path)
+            path = f"{self.view.real_path(folder)}/{name}"
+        return Match(path, entry, binary, via, element)
+
+    def _expand(self, text: str, origin: str) -> str:
+        if "$" not in text:
+            return text
+        values = {
+            "ORIGIN": origin,
+            "LIB": self.system.lib,
+            "PLATFORM": cpu.platform(self.system.abi),
+        }
+        return _TOKEN.sub(lambda found: values[found[1] or found[2]], text)
+
+    def _absolute(self, path: str) -> str | None:
+        if path.startswith("/"):
+            return path
+        return None if self._cwd is None else f"{self._cwd}/{path}"
