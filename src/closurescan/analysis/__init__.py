@@ -1,0 +1,1 @@
+"""From load traces to findings."""

@@ -1,0 +1,51 @@
+"""Adds to an error from a log what the files themselves can tell."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from closurescan.analysis.findings import completed, symbols_behind
+from closurescan.analysis.linkage import Linkage
+from closurescan.model.loading import Kind
+from closurescan.model.paths import StorePath, name_of, owner_of
+from closurescan.model.results import CauseKind, Finding
+from closurescan.runtimes.demangle import demangle
+from closurescan.runtimes.releases import release_in_name, release_of, release_of_copy
+from closurescan.store.view import View
+
+
+def from_text_alone(finding: Finding) -> Finding:
+    """Touches no file, so it is safe for text that strangers send."""
+    symbols = demangle([finding.symbol] if finding.symbol else [])
+    return completed(
+        replace(
+            finding,
+            symbol=next(iter(symbols), None),
+            symbols=symbols,
+            victim=finding.required_by and owner_of(finding.required_by),
+            needs_release=release_of(finding.version),
+            gets_release=release_in_name(name_of(finding.provider or "")),
+        )
+    )
+
+
+def with_files(finding: Finding, view: View, linkage: Linkage, suspects: Sequence[str]) -> Finding:
+    """`suspects` are the store paths that the log mentions, the likeliest first."""
+    provided = view.facts(finding.provider or "")
+    if provided:
+        finding = replace(
+            finding, gets_release=release_of_copy(finding.provider or "", provided.versions)
+        )
+    if finding.kind is Kind.MISSING_VERSION and finding.required_by and not finding.symbol:
+        symbols = symbols_behind(view, finding.required_by, finding.version, None)
+        finding = replace(finding, symbol=next(iter(symbols), None), symbols=symbols)
+    copy = linkage.copy_at(finding.soname or "", finding.provider or "") if provided else None
+    files: dict[str, str] = {}
+    for user in copy.users if copy else ():
+        files.setdefault(owner_of(user), user)
+    files.pop(owner_of(copy.real_path) if copy else "", None)
+    ranked = [owner for owner in (finding.victim, *suspects) if owner in files]
+    cause = next(iter(ranked or (files if len(files) == 1 else ())), None)
+    if cause:
+        kind = CauseKind.PACKAGE if StorePath.containing(cause) else CauseKind.FILE
+        finding = replace(finding, cause=cause, cause_kind=kind, loaded_by=files[cause])
+    return completed(replace(finding, brought_by=tuple(sorted(files, key=name_of))))

@@ -1,0 +1,114 @@
+"""Does importing the package work, and do its Python scripts start?"""
+
+import re
+from collections.abc import Callable, Sequence
+
+from closurescan.analysis.evidence import Evidence, Steps
+from closurescan.analysis.inquiry import Host, Inquiry
+from closurescan.analysis.python_setup import PythonSetup
+from closurescan.analysis.session import Session
+from closurescan.launch.programs import Launch
+from closurescan.launch.python.importer import Importer
+from closurescan.launch.python.installation import installation_of
+from closurescan.loader.process import Process
+from closurescan.model.loading import Failure, Kind
+from closurescan.model.paths import short
+from closurescan.model.results import NoteKind, Verdict
+from closurescan.model.text import listed
+
+# The line that nixpkgs puts at the top of each Python script.
+_SITE_LIST = re.compile(r"site\.addsitedir\(p, k\), \[([^\]]*)\]")
+_UNDECIDED = "a condition that only running it decides"
+
+Action = Callable[[Session], Failure | None]
+
+
+def own_imports(inquiry: Inquiry, python: PythonSetup) -> list[tuple[str, ...]]:
+    """A sequence for each process. Top-level modules have no order, so each gets its own."""
+    if given := inquiry.options.imports or inquiry.subject.package.import_checks:
+        return [given]
+    modules = (m for site in python.own_sites for m in python.finder.top_level_modules(site))
+    return [(module,) for module in dict.fromkeys(modules)]
+
+
+def check_imports(
+    inquiry: Inquiry, python: PythonSetup, process: Process, modules: tuple[str, ...]
+) -> None:
+    steps = Steps(python.launch, modules, sites=python.installation.sites)
+    _check(inquiry, python, process, steps, lambda session: session.import_all(modules))
+
+
+def check_script(inquiry: Inquiry, launch: Launch, process: Process) -> None:
+    """A Python that a wrapper or a #! line has given something to run."""
+    view = inquiry.view
+    words = [word for word in launch.arguments if word in ("-m", "-c") or word[:1] != "-"]
+
+    def run(session: Session) -> Failure | None:
+        importer = session.importer
+        match words:
+            case ["-m", module, *_]:
+                return session.import_all([module, f"{module}.__main__"])
+            case ["-c", code, *_] if importer:
+                return importer.run_command(code)
+            case [script, *_] if importer and view.is_file(script):
+                return importer.run_script(script)
+        return None
+
+    found = _SITE_LIST.search(view.text(words[0])) if words and words[0][:1] == "/" else None
+    sites = re.findall(r"'([^']+)'", found[1]) if found else []
+    python = PythonSetup(view, launch, installation_of(view, launch, sites))
+    _check(inquiry, python, process, Steps(launch), run)
+
+
+def _check(
+    inquiry: Inquiry, python: PythonSetup, process: Process, steps: Steps, action: Action
+) -> None:
+    session = python.session(process)
+    failure = action(session)
+    uncertain = session.guess_behind(failure) if failure else None
+    severity = Verdict.BROKEN
+    if failure or inquiry.options.imports:
+        # It is certain only if it also happens when every guess goes the other way.
+        contrary = python.session(process, contrary=True)
+        other = action(contrary)
+        if other and not failure and other.kind is Kind.MISSING_VERSION:
+            guess = contrary.guess_behind(other) or _UNDECIDED
+            message = f"{short(other.required_by)} could lack {other.version}, depending on {guess}"
+            inquiry.note(NoteKind.UNCERTAIN_ORDER, message, other.soname, other.required_by)
+        elif failure and not other:
+            uncertain = uncertain or _UNDECIDED
+            session = contrary
+            severity = Verdict.BROKEN if inquiry.options.imports else Verdict.AT_RISK
+            if failure.kind is not Kind.MISSING_VERSION:
+                inquiry.tolerate(failure)
+                failure = None
+    if failure and failure.kind is Kind.MISSING_LIBRARY and python.launch.doubts:
+        inquiry.tolerate(failure)  # What the wrapper hides may be just the path to it.
+    elif failure:
+        why = uncertain and f"the order depends on {uncertain}"
+        inquiry.evidence.append(Evidence(failure, severity, steps, why, is_own_import=True))
+    if failure is None or severity is Verdict.AT_RISK:
+        inquiry.hosts.append(Host(session, steps))
+    if session.importer:
+        _note_blind_spots(inquiry, session.importer, asked=steps.imports or ())
+
+
+def _note_blind_spots(inquiry: Inquiry, importer: Importer, asked: Sequence[str]) -> None:
+    for file in importer.unparsed:
+        if inquiry.is_own(file):
+            message = f"parts of {short(file)} do not parse, so imports in them may be missed"
+            inquiry.note(NoteKind.UNPARSED_SOURCE, message, path=file)
+    absent = [
+        name for name in importer.missing if any(f"{m}.".startswith(f"{name}.") for m in asked)
+    ]
+    if absent:
+        inquiry.gaps.append(f"there is no module {listed(absent)} to import")
+    others = [name for name in importer.missing if name not in absent and name[-8:] != "__main__"]
+    whole_packages = [name for name in others if "." not in name]
+    if whole_packages and asked and inquiry.subject.is_bare_store_path:
+        inquiry.gaps.append(
+            f"it imports {listed(whole_packages)}, which its closure lacks; they may be behind a"
+            " dev output, so scan the attribute or the .drv"
+        )
+    elif others:
+        inquiry.note(NoteKind.MISSING_MODULE, f"imports of {listed(others)} could not be followed")

@@ -1,0 +1,126 @@
+"""What the checks of one package share, and what they have found so far."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from closurescan.analysis.evidence import Evidence, Steps, harmless_failure
+from closurescan.analysis.linkage import Linkage
+from closurescan.analysis.python_setup import PythonSetup, python_for
+from closurescan.analysis.session import Session
+from closurescan.analysis.subject import Subject
+from closurescan.launch.environment import Environment
+from closurescan.launch.programs import Launch
+from closurescan.loader.machine import Machine
+from closurescan.loader.process import Policy, Process
+from closurescan.model.loading import Failure, Kind
+from closurescan.model.packages import ScanOptions
+from closurescan.model.paths import short
+from closurescan.model.results import Note, NoteKind, Verdict
+from closurescan.runtimes.drivers import is_driver_library
+
+# For asking about versions alone: whatever else is absent, carry on without it.
+VERSIONS_ONLY = Policy(binds_fully=lambda path: False, waives=lambda soname: True)
+
+
+class Host(NamedTuple):
+    """A process that has come up, and the steps that lead to it."""
+
+    session: Session
+    steps: Steps
+
+    def fork(self) -> "Host":
+        return Host(self.session.fork(), self.steps)
+
+
+def distinct(hosts: Iterable[Host]) -> list[Host]:
+    """One of each set of processes that hold the same libraries."""
+    by_content: dict[frozenset[str], Host] = {}
+    for host in hosts:
+        libraries = host.session.process.objects[1:]
+        by_content.setdefault(frozenset(mapped.entry.path for mapped in libraries), host)
+    return list(by_content.values())
+
+
+class Inquiry:
+    def __init__(self, subject: Subject, options: ScanOptions) -> None:
+        self.subject = subject
+        self.view = subject.view
+        self.options = options
+        self.env = Environment(options.env)
+        self.machine = Machine(subject.view, preload_file=options.preload_file)
+        self.evidence: list[Evidence] = []
+        self.notes: dict[Note, None] = {}
+        self.gaps: list[str] = []  # what could not be read: with any, the verdict is never ok
+        self.hosts: list[Host] = []
+
+    @cached_property
+    def python(self) -> PythonSetup | None:
+        return python_for(self.subject, self.options, self.env)
+
+    @cached_property
+    def interpreter(self) -> Process | None:
+        """That Python's process as the loader leaves it, if it starts."""
+        if self.python is None:
+            return None
+        known = len(self.evidence)
+        process = self.start(self.python.launch)
+        if process is None and len(self.evidence) == known:
+            self.gaps.append(f"what {short(self.python.launch.started)} starts cannot be followed")
+        return process
+
+    @cached_property
+    def bare_python(self) -> Host | None:
+        """That Python with nothing imported. To be forked, never changed."""
+        if self.python is None or self.interpreter is None:
+            return None
+        steps = Steps(self.python.launch, (), sites=self.python.installation.sites)
+        return Host(self.python.session(self.interpreter), steps)
+
+    @cached_property
+    def linkage(self) -> Linkage:
+        return Linkage(self.machine, self.python.folders if self.python else ())
+
+    @cached_property
+    def policy(self) -> Policy:
+        # Under another version of Python, missing symbols would be our own doing.
+        can_bind = not (self.python and self.python.is_stand_in)
+        return Policy(
+            binds_fully=lambda path: can_bind and (self.options.symbols or self.subject.owns(path)),
+            waives=is_driver_library,
+        )
+
+    def note(
+        self, kind: NoteKind, message: str, soname: str | None = None, path: str | None = None
+    ) -> None:
+        self.notes[Note(kind, message, soname, path)] = None
+
+    def start(self, launch: Launch, severity: Verdict = Verdict.BROKEN) -> Process | None:
+        """Start each process on the way to a program. None if one fails or is not known."""
+        for wrapper, doubt in launch.doubts:
+            message = f"{short(wrapper)} was not fully understood: {doubt}"
+            self.note(NoteKind.OPAQUE_WRAPPER, message, path=wrapper)
+        last = [(launch.program, launch.env)] if launch.program else []
+        process = None
+        for program, env in (*launch.on_the_way, *last):
+            process, failures = self.machine.start(program, env.values, self.policy)
+            for failure in failures:
+                self._start_failed(failure, replace(launch, env=env), severity)
+            if failures:
+                return None
+        return process if last else None
+
+    def _start_failed(self, failure: Failure, launch: Launch, severity: Verdict) -> None:
+        unread = f"{short(launch.doubts[0][0])} was not fully understood" if launch.doubts else None
+        is_clash = failure.kind is Kind.MISSING_VERSION
+        if is_clash or (severity is Verdict.BROKEN and not unread):
+            self.evidence.append(Evidence(failure, severity, Steps(launch), unread))
+        else:
+            self.tolerate(failure)
+
+    def tolerate(self, failure: Failure) -> None:
+        self.notes[harmless_failure(failure)] = None
+
+    def is_own(self, path: str) -> bool:
+        return self.subject.owns(self.view.real_path(path))

@@ -1,0 +1,81 @@
+"""Which copy of each library the files of a closure were linked against."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from closurescan.elf.facts import ElfFacts
+from closurescan.loader.machine import Machine
+from closurescan.model.usage import Runtime
+
+
+@dataclass(eq=False)
+class Copy:
+    soname: str
+    path: str  # as its users name it
+    real_path: str
+    facts: ElfFacts
+    users: dict[str, ElfFacts] = field(default_factory=dict)  # by real path
+
+    @property
+    def runtime(self) -> Runtime:
+        return Runtime(self.soname, self.path, tuple(sorted(self.facts.versions)))
+
+    def is_older_than(self, other: "Copy") -> bool:
+        mine, theirs = self.facts.versions, other.facts.versions
+        return self.facts.abi == other.facts.abi and bool(mine) and mine < theirs
+
+
+class Linkage:
+    def __init__(self, machine: Machine, folders: Iterable[str] = ()) -> None:
+        """Surveys every mounted tree, and any `folders` outside them."""
+        self._machine = machine
+        self._view = view = machine.view
+        self._copies: dict[str, dict[str, Copy]] = defaultdict(dict)
+        files = {
+            f"{root}/{name}" if name else root: binary
+            for root in view.roots
+            for name, binary in view.index(root).binaries.items()
+        }
+        for folder in folders:
+            if (entry := view.find(folder)) and not entry.mount:
+                files |= {view.real_path(p): binary for p, binary in view.binaries_under(folder)}
+        self._files = {p: facts for p, facts in files.items() if isinstance(facts, ElfFacts)}
+        self._users: dict[str, list[str]] = defaultdict(list)
+        self._offered: dict[str, list[str]] = defaultdict(list)
+        for path, facts in self._files.items():
+            for soname in facts.needed:
+                self._users[soname].append(path)
+            if facts.soname and facts.is_library:
+                self._offered[facts.soname].append(path)
+
+    def copies(self, soname: str) -> list[Copy]:
+        """Those that files link against, and those that merely lie in the closure."""
+        if soname not in self._copies:
+            copies = self._copies[soname]
+            for user in self._users.get(soname, ()):
+                facts = self._files[user]
+                search = self._machine.search_for(facts)
+                match = search.intended(soname, facts, os.path.dirname(user))
+                if match and isinstance(match.binary, ElfFacts):
+                    real = match.entry.path
+                    if real not in copies:
+                        copies[real] = Copy(soname, match.path, real, match.binary)
+                    copies[real].users[user] = facts
+            for path in self._offered.get(soname, ()):
+                copies.setdefault(path, Copy(soname, path, path, self._files[path]))
+        return list(self._copies[soname].values())
+
+    def duplicated(self) -> dict[str, list[Copy]]:
+        """Each soname that more than one file could answer to."""
+        # With a single copy in the closure, a second one can only be this machine's.
+        sees_host = any(not self._machine.search_for(f).system.is_nix for f in self._files.values())
+        suspects = (s for s in self._users if sees_host or len(self._offered.get(s, ())) != 1)
+        return {
+            soname: found for soname in sorted(suspects) if len(found := self.copies(soname)) > 1
+        }
+
+    def copy_at(self, soname: str, path: str) -> Copy | None:
+        real = self._view.real_path(path)
+        return next((copy for copy in self.copies(soname) if copy.real_path == real), None)

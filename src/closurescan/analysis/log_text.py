@@ -1,0 +1,181 @@
+"""Undoes what terminals, CI systems and chat do to a log, in bounded memory."""
+
+import codecs
+import html
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain
+
+from closurescan.model.paths import NIX32_DIGITS
+from closurescan.model.text import without_colour
+
+_REACH = 4096  # bytes on either side of a keyword in which the rest of its message must lie
+_NEARBY_LINES = 16
+_NARROWEST_WRAP = 30
+_REMEMBERED = 100_000
+_ESCAPES = re.compile(r"\\(?:u00(?:1[bB]|27|60)|x1[bB]|033|[nrt/'\"`])|\^\[(?=\[)")
+_UNESCAPED = {"n": "\n", "r": "", "t": " ", "u0027": "'", "u0060": "`"}
+_PREFIX = re.compile(
+    r"""(?: \s+ | [>|│┃] | E\s{2,}
+          | [A-Za-z][\w.+-]*>\s                            # nix build -L
+          | \[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?\s          # CI systems
+          | \[[\d:. ]+\]\s | \#\d+\s[\d.]+\s               # timers, BuildKit
+          | \w{3}\s+\d+\s[\d:]{8}\s\S+\s[^\s:]+:\s         # journalctl
+        )*+""",
+    re.VERBOSE,
+)
+_STORE_PATH_START = re.compile(rf"/nix/store/[{NIX32_DIGITS}]{{32}}-")
+_PATH_START = re.compile(r"""(?:^|(?<=[\s"'`(\[=]))(?:\.{0,2}|~)/""")
+
+
+class Passage:
+    """The lines around a keyword, joined again in case they were wrapped."""
+
+    def __init__(self, before: str, line: str, after: str) -> None:
+        earlier, middle, later = _lines(before)[-_NEARBY_LINES:], _lines(line), _lines(after)
+        self.context = before + line
+        shown = earlier + middle + later[:_NEARBY_LINES]
+        self._widths = list(map(len, shown))
+        self._lines = list(map(_without_prefix, shown))
+        self._starts = [0, *accumulate(map(len, self._lines))]
+        self.text = "".join(self._lines)
+        first, last = max(len(earlier) - 2, 0), min(len(earlier + middle) + 2, len(shown))
+        self._focus = (self._starts[first], self._starts[last])
+
+    def matches(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
+        """Those near the keyword: one further off has a passage of its own, and is whole there."""
+        start, end = self._focus
+        return (m for m in pattern.finditer(self.text) if m.end() > start and m.start() < end)
+
+    def path_before(self, end: int) -> str | None:
+        """The file that a message is about, which stands between two colons."""
+        head = self.text[:end].rstrip()
+        head = head.removesuffix(":")
+        number = self._line_at(len(head) - 1)
+        while number and self._continues_path(number, head):
+            number -= 1
+        text = re.split(r":\s|: ?(?=/)", head[self._starts[number] :])[-1].strip()
+        if starts := [*_STORE_PATH_START.finditer(text)][-1:]:
+            opening = [*_PATH_START.finditer(text[: starts[0].start() + 1])][-1:] or starts
+            return text[opening[0].start() :]
+        if start := _PATH_START.search(text):
+            return text[start.start() :]
+        return re.split(r"[\s\"'`(]", text)[-1] or None
+
+    def is_one_path(self, start: int, end: int) -> bool:
+        """False for a path that was cut short, and runs on into another line."""
+        crossed = [at for at in self._starts if start < at < end]
+        return not crossed or not re.search(r": |\s.*\s", self.text[crossed[0] : end])
+
+    def rest_of_line(self, start: int) -> str:
+        number = self._line_at(start)
+        while number + 1 < len(self._lines):
+            line, following = self._lines[number], self._lines[number + 1]
+            unfinished = re.search(r",(?: v\w*)? ?$", line) or following.startswith(
+                (",", "version")
+            )
+            is_tail = self._is_full(number) and re.match(r"[\w.$]+(?:,|$)", following)
+            if not unfinished and not is_tail:
+                break
+            number += 1
+        return self.text[start : self._starts[number + 1]]
+
+    def _line_at(self, offset: int) -> int:
+        return max(n for n, start in enumerate(self._starts[:-1] or [0]) if start <= max(offset, 0))
+
+    def _is_full(self, number: int) -> bool:
+        """As long as the next line, give or take a trimmed space, as a wrapped line is."""
+        return self._widths[number] + 1 >= max(_NARROWEST_WRAP, self._widths[number + 1])
+
+    def _continues_path(self, number: int, head: str) -> bool:
+        piece = head[self._starts[number] :]
+        if ": " in piece or _STORE_PATH_START.match(piece):
+            return False
+        last_word = re.split(r"\s", self._lines[number - 1])[-1]
+        if not self._is_full(number - 1):
+            return False
+        if "/" in last_word or last_word == self._lines[number - 1]:
+            return not re.search(r"\.so[.\d]*$", last_word) or not piece.startswith(("/", "lib"))
+        return not piece.startswith(("/", "./", "lib"))
+
+
+def _lines(text: str) -> list[str]:
+    text = _ESCAPES.sub(_unescape, text)
+    text = without_colour(html.unescape(text) if "&" in text else text).replace("\xa0", " ")
+    lines = (line.rstrip("\0│┃") for line in re.split(r"\r*\n|\r", text))
+    return [line for line in lines if line]
+
+
+def _without_prefix(line: str) -> str:
+    return line[found.end() :] if (found := _PREFIX.match(line)) else line
+
+
+def _unescape(found: re.Match[str]) -> str:
+    code = found[0][1:]
+    return _UNESCAPED.get(code, "\x1b" if len(code) > 1 or code == "[" else code)
+
+
+def passages(chunks: Iterable[bytes], keywords: Sequence[bytes]) -> Iterator[Passage]:
+    seen: set[int] = set()
+    buffer, done = b"", 0
+    for chunk in chain(_as_utf8(chunks), [None]):
+        buffer += chunk or b""
+        limit = len(buffer) if chunk is None else max(len(buffer) - _REACH, done)
+        for start, end in _lines_with(keywords, buffer, done, limit):
+            line = buffer[start:end]
+            # A line that holds a whole message means the same wherever it stands.
+            is_whole = line.rstrip().endswith(b")") and b": version" in line and b": /" in line
+            before, after = buffer[max(start - _REACH, 0) : start], buffer[end : end + _REACH]
+            key = hash(
+                line[line.find(b": /") :] if is_whole else (before[-200:], line, after[:200])
+            )
+            if key not in seen:
+                seen = {key} if len(seen) > _REMEMBERED else seen
+                seen.add(key)
+                yield Passage(_decoded(before), _decoded(line), _decoded(after))
+        kept = max(limit - _REACH, 0)
+        buffer, done = buffer[kept:], limit - kept
+
+
+def _lines_with(
+    keywords: Sequence[bytes], buffer: bytes, start: int, limit: int
+) -> list[tuple[int, int]]:
+    spans = set()
+    for keyword in keywords:
+        at = start
+        while 0 <= (at := buffer.find(keyword, at, limit + len(keyword) - 1)) < limit:
+            lowest, highest = max(at - _REACH // 2, 0), at + _REACH // 2
+            line_end = buffer.find(b"\n", at, highest)
+            line_start = buffer.rfind(b"\n", lowest, at) + 1 or lowest
+            spans.add((line_start, line_end if line_end >= 0 else highest))
+            at = line_end if line_end >= 0 else at + _REACH // 4
+    return sorted(spans)
+
+
+def _decoded(data: bytes) -> str:
+    text = data.decode("utf-8", "surrogateescape")
+    # Bytes that are not UTF-8 are most likely from Windows.
+    return re.sub(
+        r"[\udc80-\udcff]", lambda m: bytes([ord(m[0]) & 0xFF]).decode("cp1252", "replace"), text
+    )
+
+
+def _as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    remaining = iter(chunks)
+    first = next(remaining, b"")
+    encoding = _wide_encoding(first[:4096])
+    if encoding is None:
+        return chain([first.removeprefix(codecs.BOM_UTF8)], remaining)
+    texts = codecs.iterdecode(chain([first], remaining), encoding, "replace")
+    return (text.lstrip("\ufeff").encode(errors="replace") for text in texts)
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    """UTF-16 and UTF-32, marked or not, show in where the zero bytes are."""
+    zeros = [head[place::4].count(0) > len(head) / 8 for place in range(4)]
+    return {
+        (False, True, False, True): "utf-16-le",
+        (True, False, True, False): "utf-16-be",
+        (False, True, True, True): "utf-32-le",
+        (True, True, True, False): "utf-32-be",
+    }.get((zeros[0], zeros[1], zeros[2], zeros[3]))

@@ -1,0 +1,79 @@
+"""What is worth knowing about a package's runtimes, though nothing fails."""
+
+import os
+
+from closurescan.analysis.inquiry import Inquiry
+from closurescan.analysis.linkage import Copy
+from closurescan.loader.process import Process
+from closurescan.model.paths import name_of, owner_of, short
+from closurescan.model.results import Note, NoteKind
+from closurescan.model.text import listed
+from closurescan.model.usage import Runtime
+from closurescan.runtimes.releases import CXX_RUNTIME, release_of_copy
+
+# Any file that holds libstdc++'s iostreams defines this.
+_IOSTREAM_INIT = "_ZNSt8ios_base4InitC1Ev"
+
+
+def stale_runtime_note(linked: Runtime, newer: Runtime, where: str) -> Note:
+    old, new = (release_of_copy(runtime.path, runtime.versions) for runtime in (linked, newer))
+    releases = f" ({old}, against {new})" if old and new and old != new else ""
+    origin = name_of(linked.path)
+    message = f"it links {linked.soname} from {origin}, older than others {where}{releases}"
+    return Note(NoteKind.STALE_RUNTIME, message, linked.soname, linked.path)
+
+
+def note_runtimes(inquiry: Inquiry) -> None:
+    # One compiler's libraries come and go together, so the C++ runtime speaks for the rest.
+    duplicated = inquiry.linkage.duplicated()
+    told: set[frozenset[str]] = set()
+    for soname in sorted(duplicated, key=lambda soname: soname != CXX_RUNTIME):
+        copies = duplicated[soname]
+        holders = frozenset(owner_of(copy.real_path) for copy in copies)
+        differ = any(old.is_older_than(new) for old in copies for new in copies)
+        if differ and holders not in told:
+            _note_copies(inquiry, soname, copies)
+            told.add(holders)
+    for host in inquiry.hosts:
+        _note_process(inquiry, host.session.process)
+
+
+def _note_copies(inquiry: Inquiry, soname: str, copies: list[Copy]) -> None:
+    is_told = any(item.failure.soname == soname for item in inquiry.evidence)
+    for copy in copies:
+        newer = [other for other in copies if other.users and copy.is_older_than(other)]
+        if newer and any(map(inquiry.subject.owns, copy.users)):
+            newest = max(newer, key=lambda other: len(other.facts.versions))
+            inquiry.notes[stale_runtime_note(copy.runtime, newest.runtime, "in its closure")] = None
+            is_told = True
+    if not is_told:
+        places = listed(sorted({name_of(copy.real_path) for copy in copies}))
+        message = f"its closure has {len(copies)} copies of {soname} ({places}), and no clash"
+        inquiry.note(NoteKind.SEVERAL_RUNTIMES, message, soname)
+
+
+def _note_process(inquiry: Inquiry, process: Process) -> None:
+    for failure in {failure.required_by: failure for failure in process.deferred}.values():
+        if inquiry.is_own(failure.required_by):
+            inquiry.tolerate(failure)
+    for mapped in process.objects:
+        for soname, versions in mapped.facts.version_needs.items():
+            other = mapped.needs.get(soname) if "GLIBC_PRIVATE" in versions else None
+            if other and os.path.dirname(other.entry.path) != os.path.dirname(mapped.entry.path):
+                message = (
+                    f"{short(mapped.entry.path)} runs on {short(other.entry.path)}: parts of glibc"
+                    " share private interfaces, and should come from one build"
+                )
+                inquiry.note(NoteKind.MIXED_GLIBC, message, soname, mapped.path)
+        if not inquiry.subject.owns(mapped.entry.path):
+            continue
+        for soname in mapped.waived:
+            message = f"{soname} is left for the machine's driver to supply"
+            inquiry.note(NoteKind.DRIVER_LIBRARY, message, soname)
+        shared = process.by_name.get(CXX_RUNTIME, mapped)
+        if shared is not mapped and inquiry.view.symbols(mapped.path).defines(_IOSTREAM_INIT):
+            message = (
+                f"{short(mapped.path)} exports a static copy of libstdc++, and shares a process"
+                f" with {short(shared.path)}; hide it with -Wl,--exclude-libs,ALL"
+            )
+            inquiry.note(NoteKind.STATIC_RUNTIME, message, CXX_RUNTIME, mapped.path)

@@ -1,0 +1,86 @@
+"""All the checks of one package, in order, and their verdict."""
+
+from dataclasses import replace
+
+from closurescan.analysis.clashes import ClashFinder
+from closurescan.analysis.findings import findings_of
+from closurescan.analysis.imports import check_imports, own_imports
+from closurescan.analysis.inquiry import Inquiry
+from closurescan.analysis.notes import note_runtimes
+from closurescan.analysis.own_files import check_own_files
+from closurescan.analysis.plugins import check_plugins
+from closurescan.analysis.programs import check_programs
+from closurescan.analysis.subject import Subject
+from closurescan.analysis.usage import usage_of
+from closurescan.elf.facts import Unloadable
+from closurescan.errors import UnreadableError
+from closurescan.launch.programs import programs_in
+from closurescan.model.loading import Kind
+from closurescan.model.packages import ScanOptions
+from closurescan.model.paths import StorePath
+from closurescan.model.results import PackageResult
+from closurescan.model.usage import Analysis
+
+
+def analyse(subject: Subject, options: ScanOptions) -> Analysis:
+    """Raises UnreadableError if the files that it needs cannot be had."""
+    require_elf(subject)
+    inquiry = Inquiry(subject, options)
+    python = inquiry.python
+    if python and inquiry.interpreter and subject.built:
+        for modules in own_imports(inquiry, python):
+            check_imports(inquiry, python, inquiry.interpreter, modules)
+    if python is None:
+        _require_something_to_load(inquiry)
+    if not options.imports:
+        check_programs(inquiry)
+        check_own_files(inquiry)
+    check_plugins(inquiry)
+    if python and inquiry.bare_python:
+        _check_orders(inquiry, ClashFinder(inquiry, python, inquiry.bare_python))
+    note_runtimes(inquiry)
+    if options.verify and inquiry.evidence:
+        from closurescan.analysis.verify import verify
+
+        verify(inquiry)
+    reason = "; ".join(list(dict.fromkeys(inquiry.gaps))[:3]) or None
+    result = PackageResult.of(subject.package, findings_of(inquiry), inquiry.notes, reason)
+    return Analysis(result, usage_of(inquiry))
+
+
+def require_elf(subject: Subject) -> None:
+    binaries = subject.binaries.values()
+    has_mach_o = any(isinstance(binary, Unloadable) and binary.mach_o for binary in binaries)
+    # Packages for Linux now and then carry a file for macOS too.
+    if has_mach_o and not subject.elf_files and not _closure_has_elf(subject):
+        raise UnreadableError("it is built for macOS, and only ELF files for Linux can be scanned")
+
+
+def _closure_has_elf(subject: Subject) -> bool:
+    indexes = map(subject.view.index, subject.view.roots)
+    return any(not isinstance(b, Unloadable) for index in indexes for b in index.binaries.values())
+
+
+def _require_something_to_load(inquiry: Inquiry) -> None:
+    subject = inquiry.subject
+    if inquiry.options.imports or (subject.package.import_checks and subject.built):
+        raise UnreadableError("its closure has no Python to import it with: name one with --python")
+    for root in subject.roots:
+        if subject.view.find(root) is None:
+            raise UnreadableError(f"{root} leads nowhere: it is absent, or a symlink loop")
+        # A store path may be only data; a plain folder with nothing in it is likelier a slip.
+        is_whole_store_path = str(StorePath.containing(root)) == root
+        if not is_whole_store_path and not subject.binaries:
+            is_script = (subject.view.text(p)[:2] == "#!" for p in programs_in(subject.view, root))
+            if not any(is_script):
+                raise UnreadableError("it holds no program, shared object or Python package")
+
+
+def _check_orders(inquiry: Inquiry, finder: ClashFinder) -> None:
+    for place, item in enumerate(inquiry.evidence):
+        is_clash = item.failure.kind is Kind.MISSING_VERSION or item.failure.provider
+        if item.is_own_import and item.steps.imports and is_clash:
+            workaround = finder.workaround(item.failure, item.steps.imports)
+            inquiry.evidence[place] = replace(item, workaround=workaround)
+    if not inquiry.options.imports:
+        finder.find()

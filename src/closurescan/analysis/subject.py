@@ -1,0 +1,58 @@
+"""A package together with the files that it can see."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from closurescan.elf.facts import Binary, ElfFacts
+from closurescan.model.packages import Package
+from closurescan.model.paths import StorePath, name_of
+from closurescan.store.view import View
+
+
+@dataclass(frozen=True)
+class Subject:
+    package: Package
+    view: View
+    built: bool = True  # if not, only its inputs are there
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        return self.package.outputs if self.built else ()
+
+    @property
+    def is_single_file(self) -> bool:
+        return any(map(self.view.is_file, self.roots))
+
+    @property
+    def is_bare_store_path(self) -> bool:
+        """Named by its path, so that nothing tells what it would be installed with."""
+        return self.package.drv_path is None and any(map(StorePath.containing, self.roots))
+
+    @cached_property
+    def binaries(self) -> dict[str, Binary]:
+        """Its ELF files, with those that it only links to."""
+        found: dict[str, tuple[str, Binary]] = {}
+        for root in self.roots:
+            for path, binary in self.view.binaries_under(root):
+                found.setdefault(self.view.real_path(path), (path, binary))
+        return dict(found.values())
+
+    @cached_property
+    def elf_files(self) -> dict[str, ElfFacts]:
+        return {path: facts for path, facts in self.binaries.items() if isinstance(facts, ElfFacts)}
+
+    @cached_property
+    def libraries(self) -> dict[str, ElfFacts]:
+        return {path: facts for path, facts in self.elf_files.items() if facts.is_library}
+
+    def owns(self, real_path: str) -> bool:
+        """Whether a file is the package's own, and not another's that it links to."""
+        if any(real_path == root or real_path.startswith(f"{root}/") for root in self._real_roots):
+            return True
+        # A bare path does not name its sibling outputs, such as NAME-lib.
+        in_store = self.is_bare_store_path and StorePath.containing(real_path)
+        return bool(in_store) and name_of(real_path).rpartition("-")[0] == self.package.name
+
+    @cached_property
+    def _real_roots(self) -> list[str]:
+        return [self.view.real_path(root) for root in self.roots]

@@ -1,0 +1,35 @@
+"""Sums up a package's dealings with versioned libraries, for comparing it with others."""
+
+from collections import defaultdict
+
+from closurescan.analysis.inquiry import Inquiry
+from closurescan.model.paths import owner_of
+from closurescan.model.usage import Need, Runtime, Usage
+
+
+def usage_of(inquiry: Inquiry) -> Usage:
+    linked: dict[str, Runtime] = {}
+    own = [(p, facts) for p, facts in inquiry.subject.elf_files.items() if inquiry.is_own(p)]
+    for soname in sorted({soname for _, facts in own for soname in facts.needed}):
+        for copy in inquiry.linkage.copies(soname):
+            if copy.facts.versions and any(map(inquiry.subject.owns, copy.users)):
+                linked[copy.real_path] = copy.runtime
+
+    held: dict[str, Runtime] = {}
+    needs: dict[tuple[str, str], set[str]] = defaultdict(set)
+    at_start = inquiry.interpreter.by_name if inquiry.interpreter else {}
+    for session, steps in inquiry.hosts:
+        for mapped in session.process.objects if steps.imports else ():
+            soname, facts = mapped.facts.soname or "", mapped.facts
+            if facts.versions and soname not in at_start:
+                versions = tuple(sorted(facts.versions))
+                held.setdefault(mapped.entry.path, Runtime(soname, mapped.path, versions))
+            for library, needed in facts.version_needs.items():
+                if library not in at_start:
+                    needs[owner_of(mapped.entry.path), library].update(needed)
+    return Usage(
+        linked=tuple(linked.values()),
+        held=tuple(held.values()),
+        needs=tuple(Need(*key, tuple(sorted(versions))) for key, versions in needs.items()),
+        interpreter=inquiry.python.launch.program if inquiry.python else None,
+    )

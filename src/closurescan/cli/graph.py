@@ -1,0 +1,45 @@
+from enum import StrEnum
+from typing import Annotated
+
+from closurescan.cli import output
+from closurescan.cli.options import Json, Target, nix_options, option, with_groups
+from closurescan.model.packages import ScanOptions
+from closurescan.nix.options import NixOptions
+from closurescan.report import graphs
+from closurescan.runtimes.releases import CXX_RUNTIME
+from closurescan.scanner.scanner import Scanner
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    TREE = "tree"
+    DOT = "dot"
+    MERMAID = "mermaid"
+
+
+_DRAWINGS = {
+    Format.TABLE: graphs.table_lines,
+    Format.TREE: graphs.tree_lines,
+    Format.DOT: graphs.dot_lines,
+    Format.MERMAID: graphs.mermaid_lines,
+}
+
+
+@with_groups(nix=nix_options)
+def command(
+    nix: NixOptions,
+    target: Target,
+    drawing: Annotated[Format, option("--format", help="How to show it.")] = Format.TABLE,
+    soname: Annotated[str, option("--soname", metavar="NAME", help="The library.")] = CXX_RUNTIME,
+    as_json: Json = False,
+) -> None:
+    """Show which libstdc++ each store path links, and why each copy is in the closure."""
+    from closurescan.analysis.graph import runtime_graph
+
+    with output.progress() as progress, Scanner(nix, ScanOptions(), progress) as scanner:
+        subject, closure = scanner.open(target)
+        graph = runtime_graph(subject, {info.path: info.references for info in closure}, soname)
+    if as_json:
+        output.show_json(**vars(graph))
+    else:
+        output.show(_DRAWINGS[drawing](graph))

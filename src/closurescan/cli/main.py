@@ -1,0 +1,106 @@
+"""The entry point: picks the command, and turns each way of ending into an exit status."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+from closurescan import __version__
+from closurescan.errors import ClosurescanError
+
+if TYPE_CHECKING:
+    import typer
+
+COMMANDS = ("scan", "graph", "trace", "explain")
+_HELP = """Find the shared-library clashes that ldd cannot see.
+
+Without a command it scans: closurescan python3Packages.torchvision
+
+Exit status: 0 nothing found, 1 something broken or at risk, 2 bad usage, 3 something unknown.
+"""
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that child processes are ended too
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        _run(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except ClosurescanError as error:
+        _fail(str(error), error.exit_status)
+    except (OSError, MemoryError) as error:
+        _fail(str(error) or "out of memory", 3)
+    except Exception:
+        # Python's own status for this is 1, which scripts would read as a finding.
+        import traceback
+
+        traceback.print_exc()
+        _fail("that is a bug in closurescan; please report it", 3)
+    sys.exit(0)
+
+
+def _run(argv: list[str]) -> None:
+    from closurescan.cli.argv import lift_pairs, with_command
+
+    words = with_command(lift_pairs(argv), COMMANDS, default="scan")
+    completing = "_CLOSURESCAN_COMPLETE" in os.environ
+    # Loading only the command that is asked for keeps start-up short.
+    wanted = words[:1] if words and words[0] in COMMANDS and not completing else list(COMMANDS)
+    if completing:
+        _complete_as_scan()
+    _application(wanted)(words, prog_name="closurescan")
+
+
+def _application(names: list[str]) -> "typer.Typer":
+    import typer
+
+    application = typer.Typer(
+        no_args_is_help=True,
+        add_completion=len(names) > 1,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+    def show_version(asked: bool) -> None:
+        if asked:
+            print(f"closurescan {__version__}")
+            raise typer.Exit
+
+    version = typer.Option(
+        "--version", callback=show_version, is_eager=True, help="Show the version."
+    )
+
+    @application.callback(help=_HELP)
+    def program(_: Annotated[bool, version] = False) -> None:
+        pass
+
+    for name in names:
+        command = import_module(f"closurescan.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            application.add_typer(command, name=name)
+        else:
+            application.command(name)(command)
+    return application
+
+
+def _complete_as_scan() -> None:
+    """The shell passes its words in variables, where `scan` may have been left out as well."""
+    for variable in ("COMP_WORDS", "_TYPER_COMPLETE_ARGS"):
+        text = os.environ.get(variable, "")
+        words = text.split()
+        is_past_command = len(words) > 2 or (len(words) == 2 and words[1].startswith("-"))
+        if is_past_command and words[1] not in COMMANDS:
+            os.environ[variable] = text.replace(words[0], f"{words[0]} scan", 1)
+            if variable == "COMP_WORDS":
+                os.environ["COMP_CWORD"] = str(int(os.environ.get("COMP_CWORD", "0")) + 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from closurescan.cli.output import say
+
+    say(f"error: {message}")
+    sys.exit(status)

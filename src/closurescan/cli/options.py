@@ -1,0 +1,186 @@
+"""The options that several commands share."""
+
+import functools
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from closurescan.cli.argv import pairs
+from closurescan.errors import UsageError
+from closurescan.launch.environment import DECISIVE_VARIABLES
+from closurescan.model.packages import ScanOptions
+from closurescan.model.results import NoteKind, PackageResult, Verdict, verdict_of
+from closurescan.nix.options import NixOptions
+
+Command = Callable[..., None]
+
+
+def option(*names: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, **settings)
+
+
+class FailOn(StrEnum):
+    BROKEN = "broken"
+    AT_RISK = "at-risk"
+    STALE_RUNTIME = "stale-runtime"
+
+
+Many = list[str] | None
+Json = Annotated[bool, option("--json", help="Print JSON.")]
+Target = Annotated[
+    str, typer.Argument(help="An attribute, flake#attribute, store path, folder, wheel or file.")
+]
+Env = Annotated[Many, option("--env", metavar="NAME=VALUE", help="Set a variable in the process.")]
+InheritEnv = Annotated[
+    bool, option("--inherit-env", help="Take LD_* and PYTHONPATH from this shell.")
+]
+PreloadFile = Annotated[
+    str | None, option("--preload-file", metavar="FILE", help="In place of /etc/ld-nix.so.preload.")
+]
+FailOnOption = Annotated[FailOn, option("--fail-on", help="The least that gives exit status 1.")]
+SuppressionsFile = Annotated[
+    str | None, option("--suppressions", metavar="FILE", help="A TOML file of accepted findings.")
+]
+
+
+def with_groups(**groups: Callable[..., object]) -> Callable[[Command], Command]:
+    """Each named parameter stands for all the options of its group, and gets what that returns."""
+
+    def decorate(command: Command) -> Command:
+        members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
+        everything = [*own, *(p for parameters in members.values() for p in parameters.values())]
+
+        @functools.wraps(command)
+        def expanded(**given: Any) -> None:
+            made = {
+                n: groups[n](**{p: given.pop(p) for p in names}) for n, names in members.items()
+            }
+            command(**given, **made)
+
+        keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in everything]
+        expanded.__annotations__ = {p.name: p.annotation for p in everything}
+        vars(expanded)["__signature__"] = inspect.Signature(keywords)
+        return expanded
+
+    return decorate
+
+
+def nix_options(
+    file: Annotated[
+        str | None, option("-f", "--file", metavar="FILE", help="Look attributes up in this file.")
+    ] = None,
+    include: Annotated[
+        Many, option("-I", "--include", metavar="PATH", help="Add to Nix's search path.")
+    ] = None,
+    arg: Annotated[Many, option("--arg", metavar="NAME EXPR", help="Pass an argument.")] = None,
+    argstr: Annotated[Many, option("--argstr", metavar="NAME TEXT", help="Pass a string.")] = None,
+    setting: Annotated[
+        Many, option("--option", metavar="NAME VALUE", help="Set one of Nix's settings.")
+    ] = None,
+    override_input: Annotated[
+        Many, option("--override-input", metavar="NAME REF", help="Override a flake input.")
+    ] = None,
+    system: Annotated[
+        Many, option("--system", metavar="SYSTEM", help="Evaluate for this system.")
+    ] = None,
+    store: Annotated[str | None, option("--store", metavar="URI", help="The Nix store.")] = None,
+    impure: Annotated[bool, option("--impure", help="Allow impure evaluation of flakes.")] = False,
+    nix_program: Annotated[
+        str | None, option("--nix", metavar="PATH", help="The Nix or Lix to run.")
+    ] = None,
+    from_cache: Annotated[
+        Many,
+        option("--from-cache", metavar="URL", help="Read from this cache, not the substituters."),
+    ] = None,
+    eval_timeout: Annotated[
+        int, option("--eval-timeout", metavar="SECONDS", min=1, help="For each attribute.")
+    ] = NixOptions.eval_timeout,
+) -> NixOptions:
+    return NixOptions(
+        file=file,
+        include=tuple(include or ()),
+        arg=pairs(arg),
+        argstr=pairs(argstr),
+        option=pairs(setting),
+        override_input=pairs(override_input),
+        system=",".join(system or ()) or None,
+        store=store,
+        impure=impure,
+        nix=nix_program,
+        from_cache=tuple(from_cache or ()),
+        eval_timeout=eval_timeout,
+    )
+
+
+def scan_options(
+    imports: Annotated[
+        Many, option("--import", metavar="MOD,MOD", help="Judge exactly these imports, in order.")
+    ] = None,
+    env: Env = None,
+    inherit_env: InheritEnv = False,
+    preload_file: PreloadFile = None,
+    plugins: Annotated[
+        Many, option("--plugins", metavar="DIR", help="Load each library there into each process.")
+    ] = None,
+    python: Annotated[
+        str | None, option("--python", metavar="PATH", help="The Python for a wheel or a folder.")
+    ] = None,
+    symbols: Annotated[bool, option("--symbols", help="Bind the symbols of every file.")] = False,
+    build: Annotated[bool, option("--build", help="Build what no cache has.")] = False,
+    verify: Annotated[bool, option("--verify", help="Run each finding's reproducer.")] = False,
+    verify_timeout: Annotated[
+        int, option("--verify-timeout", metavar="SECONDS", min=1, help="For each reproducer.")
+    ] = ScanOptions.verify_timeout,
+) -> ScanOptions:
+    modules = tuple(name.strip() for names in imports or () for name in names.split(","))
+    for module in modules:
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise UsageError(f"--import: '{module}' is not a module name")
+    return ScanOptions(
+        imports=modules,
+        env=environment(env, inherit=inherit_env),
+        plugins=tuple(existing("--plugins", folder) for folder in plugins or ()),
+        preload_file=preload_file and existing("--preload-file", preload_file),
+        python=python and existing("--python", python),
+        symbols=symbols,
+        build=build,
+        verify=verify,
+        verify_timeout=verify_timeout,
+    )
+
+
+def environment(settings: Many, *, inherit: bool) -> dict[str, str]:
+    inherited = (*DECISIVE_VARIABLES, "PATH") if inherit else ()
+    values = {name: os.environ[name] for name in inherited if name in os.environ}
+    for setting in settings or ():
+        if not re.match(r"[A-Za-z_]\w*=", setting):
+            raise UsageError(f"--env takes NAME=VALUE, not '{setting}'")
+        name, _, value = setting.partition("=")
+        values[name] = value
+    return values
+
+
+def existing(flag: str, path: str) -> str:
+    if not os.path.exists(path):
+        raise UsageError(f"{flag} {path}: no such file or folder")
+    return os.path.abspath(path)
+
+
+def exit_status(results: Iterable[PackageResult], fail_on: FailOn = FailOn.AT_RISK) -> int:
+    status = 0
+    for result in results:
+        verdict = verdict_of(result.open_findings)
+        is_stale = any(note.kind is NoteKind.STALE_RUNTIME for note in result.notes)
+        if verdict is Verdict.BROKEN or (verdict.failing and fail_on is not FailOn.BROKEN):
+            return 1
+        if is_stale and fail_on is FailOn.STALE_RUNTIME:
+            return 1
+        if result.reason and result.verdict is not Verdict.SKIPPED:
+            status = 3
+    return status

@@ -1,0 +1,97 @@
+"""Results go to stdout; progress and messages to stderr. All scanned text is made printable here."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TextIO
+
+from closurescan.model.codec import encode
+from closurescan.model.progress import Progress
+from closurescan.model.results import SCHEMA_VERSION
+from closurescan.model.text import printable
+from closurescan.report.lines import Line
+
+_QUIET_SECONDS = 0.5
+_LOGGED_EVERY_SECONDS = 30
+
+
+def show(lines: Iterable[Line]) -> None:
+    safe = [[(printable(text), style) for text, style in line] for line in lines]
+    forced = os.environ.get("FORCE_COLOR") or os.environ.get("CLICOLOR_FORCE")
+    if os.environ.get("NO_COLOR") or not (forced or _is_terminal(sys.stdout)):
+        write("".join("".join(text for text, _ in line) + "\n" for line in safe))
+        return
+    from rich.style import Style
+
+    def styled(line: Line) -> str:
+        return "".join(Style.parse(style or "none").render(text) for text, style in line)
+
+    write("".join(styled(line) + "\n" for line in safe))
+
+
+def show_json(**fields: object) -> None:
+    write(json.dumps({"schema": SCHEMA_VERSION, **encode(fields)}, indent=1) + "\n")
+
+
+def write(text: str) -> None:
+    try:
+        sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "replace"))
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Or Python would try once more, and complain, as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # as after `| head`, which has all it wants
+            raise
+
+
+def say(message: str) -> None:
+    with suppress(OSError):
+        print(f"closurescan: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    if not _is_terminal(sys.stderr):
+        yield _Logged()
+        return
+    from closurescan.cli.progress_bar import ProgressBar
+
+    with ProgressBar(_QUIET_SECONDS) as bar:
+        yield bar
+
+
+class _Logged(Progress):
+    """For a log: silent about quick work, and a line now and then about slow work."""
+
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+        self._began = self._stage_began = self._last_line = time.monotonic()
+        self._description, self._total, self._done = "", 0, 0
+
+    def stage(self, description: str, total: int | None = None) -> None:
+        self._description, self._total, self._done = description, total or 0, 0
+        self._stage_began = time.monotonic()
+        is_slow = description.startswith(("copying", "building"))
+        if total != 0 and (is_slow or self._stage_began - self._began > 10):
+            self._last_line = self._stage_began
+            say(description + (f" ({total:,})" if total else ""))
+
+    def advance(self, steps: int = 1) -> None:
+        self._done += steps
+        now = time.monotonic()
+        if now - self._last_line > _LOGGED_EVERY_SECONDS and 0 < self._done < self._total:
+            self._last_line = now
+            left = (now - self._stage_began) * (self._total - self._done) / self._done
+            say(f"{self._description}: {self._done:,} of {self._total:,}, about {left:,.0f} s left")
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            say(f"warning: {message}")

@@ -1,0 +1,69 @@
+import os
+import re
+import shutil
+from typing import Annotated
+
+import typer
+
+from closurescan.analysis.trace import trace_program
+from closurescan.cli import output
+from closurescan.cli.options import (
+    Env,
+    InheritEnv,
+    Json,
+    Many,
+    PreloadFile,
+    environment,
+    existing,
+    option,
+)
+from closurescan.errors import UsageError
+from closurescan.model.loading import Dlopen, Scenario
+from closurescan.model.results import verdict_of
+from closurescan.report.terminal import finding_lines, load_lines, note_lines, verdict_line
+
+_FLAGS = ("now", "lazy", "local", "global", "optional")
+
+
+def command(
+    program: Annotated[str, typer.Argument(help="A program, a wrapper of one, or a library.")],
+    dlopens: Annotated[
+        Many,
+        option("--dlopen", metavar="FILE[:lazy,global,optional]", help="Then open this file."),
+    ] = None,
+    env: Env = None,
+    inherit_env: InheritEnv = False,
+    preload_file: PreloadFile = None,
+    as_json: Json = False,
+) -> None:
+    """Play the loader for one process. Needs no Nix, and runs nothing."""
+    on_path = None if os.path.lexists(program) else shutil.which(program)
+    if not os.path.isfile(on_path or program):
+        raise UsageError(f"{program}: no such file")
+    scenario = Scenario(
+        program=os.path.abspath(on_path or program),
+        env=environment(env, inherit=inherit_env),
+        dlopens=tuple(map(parse_dlopen, dlopens or ())),
+        cwd=os.getcwd(),
+    )
+    preload = preload_file and existing("--preload-file", preload_file)
+    trace, findings, notes = trace_program(scenario, preload)
+    verdict = verdict_of(findings)
+    if as_json:
+        fields = ("name", "path", "requested_by", "via")
+        loaded = [{field: getattr(load, field) for field in fields} for load in trace.loaded]
+        output.show_json(verdict=verdict, findings=findings, loaded=loaded, notes=notes)
+    else:
+        summary = [verdict_line(program, verdict), *finding_lines(findings), *note_lines(notes)]
+        output.show([*load_lines(trace), *summary])
+    raise typer.Exit(int(verdict.failing))
+
+
+def parse_dlopen(text: str) -> Dlopen:
+    found = re.fullmatch(r"(.+):([a-z,]+)", text, re.DOTALL)
+    if found is None or os.path.exists(text):
+        return Dlopen(text)
+    flags = found[2].split(",")
+    for flag in set(flags).difference(_FLAGS):
+        raise UsageError(f"--dlopen: unknown flag '{flag}'; it takes {', '.join(_FLAGS)}")
+    return Dlopen(found[1], "lazy" in flags, "global" in flags, "optional" in flags)

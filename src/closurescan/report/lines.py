@@ -1,0 +1,32 @@
+"""Styled text that is not yet tied to a terminal."""
+
+from closurescan.model.results import Verdict
+
+Span = tuple[str, str]  # text, and a rich style
+Line = list[Span]
+
+VERDICT_STYLES = {
+    Verdict.BROKEN: "bold red",
+    Verdict.AT_RISK: "bold yellow",
+    Verdict.UNKNOWN: "bold magenta",
+    Verdict.OK: "bold green",
+    Verdict.SKIPPED: "dim",
+}
+
+
+def plain(text: str = "", style: str = "") -> Line:
+    return [(text, style)]
+
+
+def labelled(label: str, text: str, indent: int = 4, style: str = "") -> Line:
+    return [(f"{' ' * indent}{label:<7} ", "cyan"), (text, style)]
+
+
+def table(heading: list[str], rows: list[list[str]], styles: list[str] | None = None) -> list[Line]:
+    """`styles` has one for each row."""
+    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+
+    def line(cells: list[str], style: str) -> Line:
+        return plain("  ".join(map(str.ljust, cells, widths)).rstrip(), style)
+
+    return [line(heading, "bold"), *map(line, rows, styles or [""] * len(rows))]

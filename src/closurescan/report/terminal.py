@@ -1,0 +1,72 @@
+"""Results as a compiler would print them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from closurescan.model.loading import LoadTrace
+from closurescan.model.paths import short, without_hashes
+from closurescan.model.results import Finding, Note, PackageResult, Verdict
+from closurescan.report import wording
+from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, table
+
+_NOTES_OF_A_KIND = 3
+
+
+def result_lines(result: PackageResult) -> Iterator[Line]:
+    accepted = " (accepted)" if result.verdict.failing and not result.open_findings else ""
+    yield [*verdict_line(result.target, result.verdict), (accepted, "dim")]
+    if result.reason:
+        yield plain(f"  {without_hashes(result.reason)}")
+    yield from finding_lines(result.findings)
+    yield from note_lines(result.notes)
+
+
+def verdict_line(subject: str, verdict: Verdict) -> Line:
+    return [(short(subject), "bold"), (": ", ""), (verdict, VERDICT_STYLES[verdict])]
+
+
+def finding_lines(findings: Iterable[Finding], indent: int = 2) -> Iterator[Line]:
+    for first, *alike in wording.by_provider(findings):
+        counts = first.stands and first.accepted is None
+        yield plain(" " * indent + wording.headline(first), "bold" if counts else "dim")
+        for label, text in wording.rows(first, alike):
+            yield labelled(label, text, indent + 2, style="green" if label == "fix" else "")
+        if first.reproducer and counts:
+            fingerprints = dict.fromkeys(f.fingerprint or "" for f in (first, *alike))
+            yield labelled("id", " ".join(fingerprints), indent + 2, style="dim")
+
+
+def note_lines(notes: Sequence[Note]) -> Iterator[Line]:
+    totals = Counter(note.kind for note in notes)
+    shown: Counter[str] = Counter()
+    for note in notes:
+        shown[note.kind] += 1
+        if shown[note.kind] <= _NOTES_OF_A_KIND:
+            yield [(f"  note[{note.kind}] ", "blue"), (note.message, "")]
+        elif shown[note.kind] == totals[note.kind]:
+            more = totals[note.kind] - _NOTES_OF_A_KIND
+            yield [(f"  note[{note.kind}] ", "blue"), (f"and {more} more, in --json", "dim")]
+
+
+def tally_line(results: Iterable[PackageResult]) -> Line:
+    counts = Counter(result.verdict for result in results)
+    line: Line = []
+    for verdict in filter(counts.__contains__, Verdict):
+        line += [
+            (", " if line else "", ""),
+            (f"{counts[verdict]:,} {verdict}", VERDICT_STYLES[verdict]),
+        ]
+    return line
+
+
+def load_lines(trace: LoadTrace) -> list[Line]:
+    rows = [
+        [
+            wording.name_of_file(load.name),
+            short(load.path),
+            load.via,
+            wording.name_of_file(load.requested_by or ""),
+        ]
+        for load in trace.loaded
+    ]
+    return table(["name", "file", "via", "asked for by"], rows) if rows else []

@@ -1,0 +1,177 @@
+"""A finding in words, the same for the terminal, the site and Matrix."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from closurescan.model.loading import Kind, Via
+from closurescan.model.paths import StorePath, name_of, package_name_of, short
+from closurescan.model.results import CauseKind, Finding, Verdict
+from closurescan.model.text import clipped, counted, listed
+
+
+def package_words(path: str | None) -> str:
+    """`scipy 1.9.3` for anything in python3.9-scipy-1.9.3."""
+    if not path:
+        return "something"
+    if not StorePath.containing(path):
+        return name_of(path)
+    name = package_name_of(path)
+    return f"{name} {name_of(path).partition(f'{name}-')[2]}".strip()
+
+
+def library_words(finding: Finding) -> str:
+    """`GCC 11's libstdc++`."""
+    library = (finding.soname or "library").partition(".so")[0]
+    if finding.gets_release and finding.gets_release != finding.needs_release:
+        return f"{finding.gets_release}'s {library}"
+    if finding.provider is None:
+        return f"an older {library}"
+    in_store = StorePath.containing(finding.provider)
+    return f"the {library} of {name_of(finding.provider)}" if in_store else finding.provider
+
+
+def problem(finding: Finding) -> str:
+    victim = package_words(finding.victim or finding.required_by)
+    release = f" ({finding.needs_release})" if finding.needs_release else ""
+    match finding.kind:
+        case Kind.MISSING_VERSION:
+            return f"{victim} needs {finding.version}{release} and gets {library_words(finding)}"
+        case Kind.MISSING_SYMBOL:
+            symbol = symbol_words(finding.symbol or "a symbol")
+            version = f" ({finding.version})" if finding.version else ""
+            lacker = f"{library_words(finding)} lacks" if finding.provider else "nothing defines"
+            return f"{victim} needs {symbol}{version}, which {lacker}"
+        case Kind.MISSING_LIBRARY:
+            return f"{victim} needs {finding.soname}, which is nowhere on its search path"
+        case Kind.BAD_FILE:
+            return f"{short(finding.provider or finding.required_by or 'a file')} cannot be loaded"
+        case Kind.EXECUTABLE_STACK:
+            return f"{finding.soname or victim} needs an executable stack"
+        case Kind.STATIC_TLS:
+            return f"{finding.soname or victim} needs more static TLS than dlopen has left"
+        case Kind.RELOCATION_OVERFLOW:
+            return "a library's code and data span more than the 2 GiB that relocations can reach"
+        case Kind.MISSING_GPU_CODE:
+            return (
+                f"{short(finding.required_by or victim)} has no code that {finding.version} can run"
+            )
+
+
+def headline(finding: Finding) -> str:
+    fails = "may fail" if finding.uncertain and not finding.confirmed else "fails"
+    if not finding.stands:
+        fails = "was predicted to fail"
+    if finding.plugin:
+        action = f"loading {name_of_file(finding.plugin)}"
+    elif finding.program and finding.severity is Verdict.BROKEN:
+        action = f"starting {name_of_file(finding.program)}"
+    elif finding.imports and "ctypes.CDLL" not in (finding.reproducer or ""):
+        action = f"import {', '.join(finding.imports)}"
+    elif finding.reproducer and finding.required_by:
+        action = f"loading {name_of_file(finding.required_by)}"
+    else:
+        return problem(finding)
+    return f"{action} {fails}: {problem(finding)}"
+
+
+def name_of_file(path: str) -> str:
+    return short(path).rpartition("/")[2]
+
+
+def symbol_words(symbol: str) -> str:
+    """Without its parameters, which can run to a page."""
+    return clipped(re.sub(r"(?<=[\w>\]])(?<!operator)\(.*", "", symbol), 100)
+
+
+def cause_words(finding: Finding) -> str | None:
+    if finding.cause is None:
+        return None
+    match finding.cause_kind:
+        case CauseKind.WRAPPER:
+            return f"the wrapper {short(finding.cause)}"
+        case CauseKind.VARIABLE:
+            return f"{finding.cause} in the environment"
+        case CauseKind.PRELOAD_FILE:
+            return f"the preload file {finding.cause}"
+    return short(finding.cause)
+
+
+def rows(finding: Finding, alike: Sequence[Finding] = ()) -> list[tuple[str, str]]:
+    """Label and text. `alike` are other findings of the same cause, which get a mention."""
+    symbol = symbol_words(finding.symbol) if finding.symbol else finding.version or finding.soname
+    more = f" and {len(finding.symbols) - 1} more" if len(finding.symbols) > 1 else ""
+    needs = finding.kind in (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL, Kind.MISSING_LIBRARY)
+    victim = short(finding.required_by or "")
+    first = _first(finding)
+    candidates = [
+        ("first", first),
+        (
+            "then" if first else "file",
+            victim and (f"{victim} needs {symbol}{more}" if needs else victim),
+        ),
+        ("why", finding.detail),
+        ("also", _also(finding, alike)),
+        ("cause", _cause(finding)),
+        ("fix", finding.fix),
+        ("for now", _workaround(finding)),
+        ("try", finding.reproducer),
+        ("unsure", finding.uncertain if finding.confirmed is None else None),
+        ("run", {True: "confirmed", False: "not reproduced", None: None}[finding.confirmed]),
+        ("accepted", _acceptance(finding)),
+    ]
+    return [(label, text) for label, text in candidates if text]
+
+
+def by_provider(findings: Iterable[Finding]) -> list[list[Finding]]:
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        source = finding.provider or finding.soname or finding.required_by
+        key = (finding.kind, source, finding.stands, finding.accepted)
+        groups.setdefault(key, []).append(finding)
+    return list(groups.values())
+
+
+def _first(finding: Finding) -> str | None:
+    if finding.provider is None or finding.kind is Kind.BAD_FILE:
+        return None
+    provider = short(finding.provider)
+    if finding.via in (Via.LIBRARY_PATH, Via.PRELOAD, Via.PRELOAD_FILE):
+        variable = f" ({finding.via})" if finding.cause_kind is CauseKind.WRAPPER else ""
+        return f"{cause_words(finding)} brings in {provider}{variable}"
+    if finding.loaded_by is None:
+        return f"the process gets {provider}"
+    via = f" ({finding.via})" if finding.via else ""
+    return f"{short(finding.loaded_by)} loads {provider}{via}"
+
+
+def _also(finding: Finding, alike: Sequence[Finding]) -> str | None:
+    parts = []
+    if finding.also_affects:
+        files = counted(len(finding.also_affects), "more file")
+        parts.append(f"{files} of {package_words(finding.victim)}")
+    parts += dict.fromkeys(package_words(f.victim) for f in alike if f.victim != finding.victim)
+    return listed(parts, 6) or None
+
+
+def _cause(finding: Finding) -> str | None:
+    others = [name_of(path) for path in finding.brought_by if path != finding.cause]
+    if finding.cause is None:
+        return f"one of those that link it: {listed(others, 6)}" if others else None
+    is_package = finding.cause_kind is CauseKind.PACKAGE
+    # That everything else links the process's glibc too is no news.
+    if others and is_package and not (finding.version or "").startswith("GLIBC_"):
+        return f"{cause_words(finding)} (it is also linked by {listed(others, 3)})"
+    return cause_words(finding)
+
+
+def _workaround(finding: Finding) -> str | None:
+    if not finding.workaround or len(finding.workaround) < 2:
+        return None
+    return f"import {finding.workaround[0]} before {', '.join(finding.workaround[1:])}"
+
+
+def _acceptance(finding: Finding) -> str | None:
+    accepted = finding.accepted
+    if accepted is None:
+        return None
+    return accepted.reason + (f" (until {accepted.until})" if accepted.until else "")

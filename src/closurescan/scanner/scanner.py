@@ -1,0 +1,275 @@
+"""Scans packages: gets their closures, reads each store path once, and analyses each package."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
+from types import TracebackType
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from closurescan.errors import TimeLimitError, UnreadableError, UsageError
+from closurescan.model.packages import Package, ScanOptions
+from closurescan.model.paths import PathInfo, StorePath, name_of
+from closurescan.model.progress import Progress
+from closurescan.model.results import Note, NoteKind, PackageResult, Verdict
+from closurescan.model.text import listed
+from closurescan.model.usage import Analysis
+from closurescan.nix.command import Nix, NixError
+from closurescan.nix.installable import Installable
+from closurescan.nix.options import NixOptions
+from closurescan.scanner import jobs
+from closurescan.scanner.advice import Advisor
+from closurescan.scanner.closures import Closures
+from closurescan.scanner.jobs import Outcome, ScanJob
+from closurescan.scanner.targets import Resolved, resolve
+from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
+from closurescan.store.store import Store, StoreConfig
+
+if TYPE_CHECKING:
+    from closurescan.analysis.subject import Subject
+
+T = TypeVar("T")
+_BYTES_WORTH_A_WORKER = 64 << 20
+_UNLISTED = Note(
+    NoteKind.INCOMPLETE,
+    "Nix could not list its closure, so its dependencies were followed through their files",
+)
+
+
+class Scanner:
+    def __init__(
+        self,
+        nix: NixOptions,
+        options: ScanOptions,
+        progress: Progress | None = None,
+        workers: Workers | None = None,
+    ) -> None:
+        self.nix = Nix(nix, may_build=options.build)
+        self.options = options
+        self.progress = progress or Progress()
+        self.closures = Closures(self.nix, self.progress)
+        self._workers = workers or ProcessWorkers(core_count())
+        self._advisor = Advisor(self.nix, self.closures.infos)
+        self._faults: dict[str, str] = {}  # store paths that could not be read
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        self._workers.close()
+
+    def scan(self, targets: Sequence[str]) -> list[PackageResult]:
+        results: dict[str, PackageResult] = {}
+        resolved = []
+        for target in dict.fromkeys(targets):
+            self.progress.stage(f"evaluating {target}")
+            try:
+                package, source = resolve(self.nix, target)
+                resolved.append(Resolved(replace(package, target=target or package.target), source))
+            except (NixError, TimeLimitError, UnreadableError) as error:
+                reason = f"it could not be evaluated: {error}"
+                results[target] = PackageResult(target, Verdict.UNKNOWN, reason=reason)
+        names = [*results, *(package.target for package, _ in resolved)]
+        results |= {a.result.target: a.result for a in self.analyse(resolved, thorough=True)}
+        place = {target: number for number, target in enumerate(targets)}
+        return [results[name] for name in sorted(names, key=lambda name: place.get(name, 0))]
+
+    def analyse(
+        self, resolved: Sequence[Resolved], *, thorough: bool = False
+    ) -> Iterator[Analysis]:
+        """In any order. `thorough` looks for a build log even where no build can have started."""
+        packages = [package for package, _ in resolved]
+        sources = {package.target: source for package, source in resolved}
+        self._gather(packages)
+        to_analyse: list[Package] = []
+        needed: dict[str, PathInfo] = {}
+        for package in packages:
+            job = self._job_for(package)
+            if isinstance(job, PackageResult):
+                yield self._finished(package, Analysis(job), sources, read_log=thorough)
+            elif analysis := jobs.remembered(self.store, job):
+                yield self._finished(package, analysis, sources, read_log=True)
+            else:
+                to_analyse.append(package)
+                needed |= {info.path: info for info in job.closure}
+        self._index(needed.values())
+        self.progress.stage("analysing", len(to_analyse))
+        for package, analysis in self._run(to_analyse):
+            self.progress.advance()
+            yield self._finished(package, analysis, sources, read_log=True)
+        self._pass_on(Outcome(None, jobs.take_warnings()))
+
+    def open(self, target: str) -> "tuple[Subject, list[PathInfo]]":
+        """A target's files, for questions other than a verdict."""
+        from closurescan.analysis.package import require_elf
+        from closurescan.analysis.subject import Subject
+
+        self.progress.stage(f"evaluating {target}")
+        package = resolve(self.nix, target).package
+        self._gather([package])
+        job = self._job_for(package)
+        if isinstance(job, ScanJob):
+            self._index(job.closure)
+            job = self._job_for(package)
+        if isinstance(job, PackageResult) or not job.built:
+            reason = job.reason if isinstance(job, PackageResult) else _not_built([])
+            raise UnreadableError(f"{target}: {reason}")
+        subject = Subject(package, self.store.view(job.closure, job.loose))
+        require_elf(subject)
+        return subject, list(job.closure)
+
+    @property
+    def store(self) -> Store:
+        return jobs.store_for(self._config)
+
+    @cached_property
+    def _config(self) -> StoreConfig:
+        return self.closures.store_config()
+
+    def _gather(self, packages: Sequence[Package]) -> None:
+        packages = [package for package in packages if not _is_for_darwin(package)]
+        self.progress.stage("listing closures")
+        self.closures.gather(chain.from_iterable(map(_roots, packages)))
+        known = self.closures.infos
+        unbuilt = [p for p in packages if p.drv_path and not all(o in known for o in p.outputs)]
+        if self.options.build and unbuilt:
+            derivations = sorted({package.drv_path or "" for package in unbuilt})
+            self.closures.build(derivations, chain.from_iterable(map(_roots, unbuilt)))
+        testable = (p for p in unbuilt if all(path in known for path in p.inputs))
+        self.closures.gather(path for package in testable for path in package.test_inputs)
+        vars(self).pop("_config", None)
+
+    def _job_for(self, package: Package) -> ScanJob | PackageResult:
+        """Or the result, if that is settled already."""
+        if _is_for_darwin(package):
+            reason = (
+                f"it is built for {package.system}, and only ELF files for Linux can be scanned"
+            )
+            return PackageResult.of(package, reason=reason)
+        if package.drv_path and not all(map(StorePath.containing, package.outputs)):
+            return PackageResult.of(
+                package, reason="its output paths are known only once it is built"
+            )
+        own = self.closures.closure(package.outputs)
+        on_disk = all(os.path.lexists(self._config.locate(path)) for path in package.outputs)
+        if package.drv_path is None and not own.infos and on_disk:
+            return ScanJob(package, self.options, (), loose=package.outputs)
+        built = not set(own.absent) & set(package.outputs) or package.drv_path is None
+        optional = filter(None, [package.dev_output] if built else package.test_inputs)
+        required = (*package.outputs, *package.inputs) if built else package.inputs
+        closure = self.closures.closure([*required, *filter(self.closures.has, optional)])
+        faults = closure.faults | {
+            i.path: self._faults[i.path] for i in closure.infos if i.path in self._faults
+        }
+        if faults := own.faults | faults:
+            return PackageResult.of(package, reason=next(iter(faults.values())))
+        if closure.absent and built:
+            return self._lacking(package, closure.absent)
+        if not built and (closure.absent or not closure.infos):
+            return PackageResult.of(package, reason=_not_built(closure.absent))
+        return ScanJob(package, self.options, tuple(closure.infos), built=built)
+
+    def _lacking(self, package: Package, absent: list[str]) -> PackageResult:
+        if package.drv_path is None and not self.nix.available and not self.nix.options.from_cache:
+            raise UsageError(f"{package.target}: no such file, and no binary cache has it")
+        names = listed([name_of(path) for path in absent])
+        return PackageResult.of(package, reason=f"neither the store nor a binary cache has {names}")
+
+    def _index(self, infos: Iterable[PathInfo]) -> None:
+        if not self._workers.shares_our_cache:
+            return
+        unread = [info for info in infos if not self.store.is_indexed(info)]
+        self.progress.stage("reading store paths", len(unread))
+        batches = _batches(unread)
+        work = partial(jobs.index_paths, self._config)
+        for batch, outcome in self._workers_for(len(batches)).map(work, batches):
+            killed = {
+                info.path: f"reading {name_of(info.path)} killed its worker" for info in batch
+            }
+            self._faults |= self._pass_on(outcome) if outcome else killed
+            self.progress.advance(len(batch))
+
+    def _run(self, packages: list[Package]) -> Iterator[tuple[Package, Analysis]]:
+        settled: list[tuple[Package, Analysis]] = []
+
+        def runnable() -> Iterator[ScanJob]:  # one at a time, since each holds a whole closure
+            for package in packages:
+                job = self._job_for(package)
+                if isinstance(job, ScanJob):
+                    yield job
+                else:
+                    settled.append((package, Analysis(job)))
+
+        # Reproducers are children of ours, so that Ctrl-C ends them.
+        workers = Workers() if self.options.verify else self._workers_for(len(packages))
+        for job, outcome in workers.map(partial(jobs.scan_package, self._config), runnable()):
+            killed = Analysis(PackageResult.of(job.package, reason="scanning it killed its worker"))
+            analysis = self._pass_on(outcome) if outcome else killed
+            if any(map(StorePath.containing, job.loose)):
+                notes = (*analysis.result.notes, _UNLISTED)
+                analysis = replace(analysis, result=replace(analysis.result, notes=notes))
+            yield job.package, analysis
+        yield from settled
+
+    def _workers_for(self, job_count: int) -> Workers:
+        if job_count <= 1 and self._workers.shares_our_cache:
+            return Workers()
+        self.store.cache.close()
+        return self._workers
+
+    def _pass_on(self, outcome: Outcome[T]) -> T:
+        for warning in outcome.warnings:
+            self.progress.warn(warning)
+        return outcome.value
+
+    def _finished(
+        self,
+        package: Package,
+        analysis: Analysis,
+        sources: dict[str, Installable | None],
+        *,
+        read_log: bool,
+    ) -> Analysis:
+        """With what only Nix can add."""
+        result = analysis.result
+        own = self.closures.closure(package.outputs) if package.drv_path else None
+        if own and set(own.absent) & set(package.outputs) and not _is_for_darwin(package):
+            result = replace(result, reason=result.reason or _not_built([]))
+            result = self._advisor.explain_unbuilt(package, result, self.store, read_log=read_log)
+            analysis = Analysis(result)
+        result = self._advisor.sharpen_fixes(result, sources[package.target], self.store.cache)
+        return replace(analysis, result=result)
+
+
+def _roots(package: Package) -> Iterator[str]:
+    return filter(None, (*package.outputs, *package.inputs, package.dev_output))
+
+
+def _is_for_darwin(package: Package) -> bool:
+    return (package.system or "").endswith("-darwin")
+
+
+def _not_built(absent_inputs: list[str]) -> str:
+    also = (
+        f", and neither is {listed([name_of(p) for p in absent_inputs], 2)}"
+        if absent_inputs
+        else ""
+    )
+    return f"it is not built or in a binary cache{also}; --build builds it"
+
+
+def _batches(infos: list[PathInfo]) -> list[list[PathInfo]]:
+    """The largest first, so that none is left to run alone at the end; small local ones together."""
+    batches: list[list[PathInfo]] = []
+    room = 0
+    for info in sorted(infos, key=lambda info: -info.nar_size):
+        size = _BYTES_WORTH_A_WORKER if info.source else max(info.nar_size, 1 << 20)
+        if room < size:
+            batches.append([])
+            room = _BYTES_WORTH_A_WORKER
+        batches[-1].append(info)
+        room -= size
+    return batches

@@ -1,0 +1,61 @@
+"""What a TARGET on the command line names."""
+
+import os
+from typing import NamedTuple
+
+from closurescan.errors import UsageError
+from closurescan.model.packages import Package
+from closurescan.model.paths import StorePath, name_of
+from closurescan.nix.command import Nix, NixMissingError
+from closurescan.nix.derivations import read_derivation
+from closurescan.nix.evaluate import evaluate_package
+from closurescan.nix.installable import Installable
+
+
+class Resolved(NamedTuple):
+    package: Package
+    source: Installable | None = None  # where it was evaluated
+
+
+def resolve(nix: Nix, target: str) -> Resolved:
+    exists = os.path.lexists(target)
+    if not _is_path(target, exists=exists, has_file=nix.options.file is not None):
+        try:
+            source, package = evaluate_package(nix, Installable.parse(target, nix.options))
+            return Resolved(package, source)
+        except (UsageError, NixMissingError):
+            if not exists:
+                raise
+    path = _absolute(target)
+    in_store = StorePath.containing(path)
+    if not in_store and not os.path.exists(path):
+        problem = "a symlink that leads nowhere" if exists else "no such file or folder"
+        raise UsageError(f"{target}: {problem}")
+    if in_store and path.endswith(".drv"):
+        return Resolved(read_derivation(nix, path).as_package(target))
+    return Resolved(Package(target, name_of(path), (path,)))
+
+
+def _is_path(target: str, *, exists: bool, has_file: bool) -> bool:
+    """A bare word may be an attribute or a file. A source folder often has its package's name."""
+    if target.endswith(".nix") and exists:
+        return False
+    if exists and ("/" in target or target in (".", "..")):
+        return True
+    if "#" in target or ":" in target.partition("/")[0]:
+        return False
+    is_plain_folder = os.path.isdir(target) and not os.path.islink(target)
+    is_evident = not is_plain_folder or os.path.exists(f"{target}/pyvenv.cfg")
+    return "/" in target or target.endswith(".whl") or (exists and is_evident and not has_file)
+
+
+def _absolute(target: str) -> str:
+    path = os.path.abspath(target)
+    if StorePath.containing(path):
+        return path
+    real = os.path.realpath(path)
+    if os.path.isdir(real) or StorePath.containing(real) or path.endswith(".whl"):
+        return real
+    # A program may depend on the name by which it is started, as a virtual environment's Python does.
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name) if os.path.exists(real) else path

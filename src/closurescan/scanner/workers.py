@@ -1,0 +1,107 @@
+"""Where jobs run: in this process, or in a pool of them on this machine."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ProcessPoolExecutor
+    from multiprocessing.connection import Connection
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class Workers:
+    """Runs each job here and now."""
+
+    shares_our_cache = True
+
+    def map(
+        self, function: Callable[[Job], Result], jobs: Iterable[Job]
+    ) -> Iterator[tuple[Job, Result | None]]:
+        """In any order. The result is None for a job that kills whatever runs it."""
+        return ((job, function(job)) for job in jobs)
+
+    def close(self) -> None:
+        pass
+
+
+class ProcessWorkers(Workers):
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._pool: ProcessPoolExecutor | None = None
+        self._lifeline: list[Connection] = []
+
+    def map(
+        self, function: Callable[[Job], Result], jobs: Iterable[Job]
+    ) -> Iterator[tuple[Job, Result | None]]:
+        waiting = iter(jobs)
+        while suspects := (yield from self._until_a_death(function, waiting, 3 * self._count)):
+            # Any of the jobs in flight may have been the killer, so each is tried alone.
+            for job in suspects:
+                if (yield from self._until_a_death(function, iter([job]), 1)):
+                    yield job, None
+
+    def _until_a_death(
+        self, function: Callable[[Job], Result], jobs: Iterator[Job], width: int
+    ) -> Generator[tuple[Job, Result], None, list[Job]]:
+        """Returns the jobs that were lost with a worker."""
+        from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+
+        running: dict[Future[Result], Job] = {}
+        submitting: list[Job] = []
+        try:
+            while True:
+                submitting = list(islice(jobs, width - len(running)))
+                while submitting:
+                    running[self._started().submit(function, submitting[0])] = submitting[0]
+                    del submitting[0]
+                if not running:
+                    return []
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    result = future.result()
+                    yield running.pop(future), result
+        except BrokenExecutor:
+            self.close()
+            return [*running.values(), *submitting]
+
+    def _started(self) -> "ProcessPoolExecutor":
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
+        if self._pool is None:
+            # A fork starts in a millisecond, and does not import the caller's __main__ again.
+            context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+            self._lifeline = list(context.Pipe(duplex=False))
+            self._pool = ProcessPoolExecutor(self._count, context, _serve, tuple(self._lifeline))
+        return self._pool
+
+    def close(self) -> None:
+        if self._pool is not None:
+            for end in self._lifeline:
+                end.close()
+            self._pool.shutdown(cancel_futures=True)
+            self._pool = None
+
+
+def _serve(*lifeline: "Connection") -> None:
+    """A worker ends when its parent lets go of the pipe, be that by kill -9."""
+    ours, parents = lifeline
+    parents.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def watch() -> None:
+        ours.poll(None)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
