@@ -1,0 +1,46 @@
+# Everything that these targets set up goes under .work, but for system packages.
+PYTHON ?= python3
+WORK := $(CURDIR)/.work
+BIN := $(WORK)/venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+export PYTHON
+
+.PHONY: demo test test-replay lint clean tools-demo tools-test tools-bench
+
+demo: $(WORK)/installed
+	@$(BIN)/python -m examples.demo $(WORK)/demo
+
+test: lint $(WORK)/nix-versions/done
+	$(BIN)/pytest -n auto --ignore tests/replay
+
+test-replay: $(WORK)/replay/observed.json
+	$(BIN)/pytest -n auto tests/replay
+
+lint: $(WORK)/installed-for-tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	-chmod -R u+w $(WORK)
+	rm -rf $(WORK)
+
+tools-demo tools-test tools-bench:
+	@scripts/install-tools $(@:tools-%=%)
+
+$(WORK)/installed: pyproject.toml constraints.txt | tools-demo
+	$(PYTHON) -m venv $(WORK)/venv
+	$(PIP) --editable .
+	touch $@
+
+$(WORK)/installed-for-tests: $(WORK)/installed | tools-test
+	$(PIP) --editable '.[test]'
+	touch $@
+
+$(WORK)/nix-versions/done: | tools-test
+	scripts/get-nix $(@D)
+	touch $@
+
+$(WORK)/replay/observed.json: tests/replay/march-2023.toml | $(WORK)/installed-for-tests
+	$(BIN)/python -m tests.replay.prepare $(@D)

@@ -1,0 +1,34 @@
+"""Builds the example set in a private store, shows the real failure, and scans for it."""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from examples.private_store import CUDA, PrivateStore
+
+
+def main() -> int:
+    store = PrivateStore(Path(sys.argv[1]).resolve())
+    store.install_example_set()
+    print(f"Building the example set in {store.root} ...", flush=True)
+    python, *packages = store.build("python3", "python3Packages", arguments=CUDA)
+
+    sites = [str(site) for package in packages for site in package.glob("lib/*/site-packages")]
+    print("\n$ python -c 'import autodiff'", flush=True)
+    real = store.run(
+        *("env", f"PYTHONPATH={':'.join(sites)}", python / "bin/python3", "-Bc", "import autodiff"),
+        check=False,
+    )
+    print(real.stderr.splitlines()[-1].replace(f"{store.root}/store/", ""))
+
+    arguments = [f"python3Packages.{name}" for name in ("autodiff", "vision", "tensors")] + [*CUDA]
+    print(f"\n$ closurescan {shlex.join(arguments)}", flush=True)
+    scan = subprocess.run(
+        [sys.executable, "-m", "closurescan", *arguments], env=store.env, check=False
+    )
+    return 0 if real.returncode and scan.returncode == 1 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,89 @@
+# Makes small packages with nixpkgs' layout out of real ELF files.
+{ system, importChecks ? false }:
+let
+  inherit (builtins) concatMap concatStringsSep fromJSON mapAttrs readFile toJSON;
+  # Written by private_store.py: where this machine's compiler and Python are.
+  host = fromJSON (readFile ./host.json);
+  prefixed = prefix: files: builtins.listToAttrs
+    (map (name: { name = "${prefix}/${name}"; value = files.${name}; }) (builtins.attrNames files));
+  asRecipe = _: file: if builtins.isString file then { text = file; } else file;
+in
+rec {
+  sitePackages = "lib/python${host.version}/site-packages";
+  inSite = prefixed sitePackages;
+
+  package = name: { files ? { }, otherOutputs ? { }, fromHost ? null, check ? null, attrs ? { }, meta ? { } }:
+    derivation ({
+      inherit name system;
+      builder = host.python;
+      args = [ "-I" ./build.py ];
+      outputs = [ "out" ] ++ builtins.attrNames otherOutputs;
+      plan = toJSON {
+        inherit fromHost check;
+        inherit (host) path;
+        glibc = if fromHost == "glibc" then null else glibc;
+        files = mapAttrs (_: mapAttrs asRecipe) (otherOutputs // { out = files; });
+      };
+    } // attrs) // { meta = { position = "${toString ./default.nix}:1"; } // meta; };
+
+  glibc = package "glibc-${host.glibc}" { fromHost = "glibc"; };
+  bash = package "bash-5" { fromHost = "bash"; };
+  python3 = package "python3-${host.version}" { fromHost = "python"; };
+
+  # Stand-ins for libstdc++, with its soname and its version names. GCC 12 added GLIBCXX_3.4.30
+  # for a new std::condition_variable::wait.
+  oldSymbol = "_ZSt28__throw_bad_array_new_lengthv";
+  newSymbol = "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE";
+  runtime = name: isNew: package name {
+    files."lib/libstdc++.so.6" = library "libstdc++.so.6" {
+      defines = [ oldSymbol ] ++ (if isNew then [ newSymbol ] else [ ]);
+      versions = "GLIBCXX_3.4 { }; GLIBCXX_3.4.29 { ${oldSymbol}; } GLIBCXX_3.4;"
+        + (if isNew then "GLIBCXX_3.4.30 { ${newSymbol}; } GLIBCXX_3.4.29;" else "");
+    };
+  };
+  gcc11-lib = runtime "gcc-11.3.0-lib" false;
+  gcc12-lib = runtime "gcc-12.2.0-lib" true;
+  builtWithGcc11 = { links = [ "${gcc11-lib}/lib/libstdc++.so.6" ]; uses = [ oldSymbol ]; };
+  builtWithGcc12 = { links = [ "${gcc12-lib}/lib/libstdc++.so.6" ]; uses = [ newSymbol ]; };
+
+  # `links` are found through RUNPATH; `needs` are linked against, and then not on it.
+  elf = flags: main: { defines ? [ ], uses ? [ ], links ? [ ], needs ? [ ], versions ? null, code ? "", extraFlags ? [ ] }: {
+    inherit versions;
+    flags = flags ++ extraFlags ++ needs ++ concatMap (file: [ file "-Wl,-rpath,${dirOf file}" ]) links;
+    source = concatStringsSep "\n" (
+      map (name: "int ${name}(void) { return 0; }") defines
+      ++ map (name: "int ${name}(void); int use_${name}(void) { return ${name}(); }") uses
+      ++ [ code main ]);
+  };
+  library = soname: elf [ "-shared" "-Wl,-soname,${soname}" ] "";
+  program = elf [ ] "int main(void) { return 0; }";
+  # PyModuleDef spelled out, so that no Python headers are needed.
+  extension = name: elf [ "-shared" ] ''
+    void *PyModule_Create2(void *, int);
+    static struct { long base[5]; char *name, *doc; long size; void *rest[5]; }
+      definition = { { 1 }, "${name}", 0, -1 };
+    void *PyInit_${name}(void) { return PyModule_Create2(&definition, 3); }
+  '';
+
+  pythonPath = packages: concatStringsSep ":" (map (p: "${p}/${sitePackages}") (withDependencies packages));
+  withDependencies = concatMap (p: [ p ] ++ withDependencies (p.dependencies or [ ]));
+
+  pythonPackage = name: { modules, dependencies ? [ ], imports ? [ ], files ? { }, otherOutputs ? { }, attrs ? { }, meta ? { } }:
+    let
+      propagatedBuildInputs = map (p: p.dev or p) dependencies ++ [ python3 ];
+      listing."nix-support/propagated-build-inputs" = toString propagatedBuildInputs;
+      hasDev = otherOutputs ? dev;
+    in
+    package "python${host.version}-${name}" {
+      inherit meta;
+      files = inSite modules // files // (if hasDev then { } else listing);
+      otherOutputs = otherOutputs // (if hasDev then {
+        dev."nix-support/propagated-build-inputs" = toString ([ (placeholder "out") ] ++ propagatedBuildInputs);
+      } else { });
+      attrs = { inherit propagatedBuildInputs; pythonImportsCheck = imports; } // attrs;
+      check = if !importChecks || imports == [ ] then null else {
+        command = [ "${python3}/bin/python3" "-B" "-c" "import ${concatStringsSep ", " imports}" ];
+        env.PYTHONPATH = "${placeholder "out"}/${sitePackages}:${pythonPath dependencies}";
+      };
+    } // { inherit dependencies; pythonModule = python3; };
+}

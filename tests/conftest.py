@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.world import NIX_VERSIONS, World
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_homes(tmp_path_factory, monkeypatch):
+    """No test touches the user's cache, history or Nix settings."""
+    homes = tmp_path_factory.mktemp("homes")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(homes / "cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(homes / "data"))
+    monkeypatch.setenv("NIX_CONFIG", "substituters =\nflake-registry =")
+    for name in [name for name in os.environ if name.startswith(("LD_", "FORCE_COLOR"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def worlds(tmp_path_factory):
+    made = {}
+
+    def get(version):
+        if version not in made:
+            made[version] = World.with_test_set(tmp_path_factory.mktemp("nix"), version)
+        return made[version]
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def world(worlds):
+    """The test set in a private store, under this machine's Nix."""
+    return worlds("system")
+
+
+@pytest.fixture(scope="session", params=NIX_VERSIONS)
+def each_world(request, worlds):
+    """The same, under each version of Nix."""
+    return worlds(request.param)

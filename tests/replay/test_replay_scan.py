@@ -1,0 +1,42 @@
+"""The March 2023 breakage, with real scipy, torch and jax."""
+
+import json
+
+import pytest
+
+from examples.private_store import CUDA
+from tests.support.world import loader_message
+
+ROWS = 48
+
+
+def targets(*names):
+    return [f"python3Packages.{name}" for name in names]
+
+
+def test_the_verdicts_with_cuda(replay):
+    expected = {"jax": "broken", "torch": "ok", "scipy": "ok"}
+    expected |= dict.fromkeys(("torchvision", "skorch", "jaxlib"), "at-risk")
+    ran = replay.cli(*targets(*expected), *CUDA, "--json")
+    assert ran.verdicts == expected
+    finding = ran.json["packages"][0]["findings"][0]
+    assert "-jaxlib-" in finding["loaded_by"]
+    assert finding["symbol"].startswith("std::condition_variable::wait(")
+    assert finding["uncertain"] is None
+
+
+def test_every_package_is_ok_without_it(replay):
+    described = json.loads((replay.pkgs / "packages.json").read_text())["packages"]
+    names = [name for name, package in described.items() if package["isPython"]]
+    assert replay.cli(*targets(*names), "--json").verdicts == dict.fromkeys(names, "ok")
+
+
+@pytest.mark.parametrize("number", range(ROWS))
+def test_each_observed_import_is_predicted(replay, observed, number):
+    assert len(observed) == ROWS
+    row = observed[number]
+    world = CUDA if row["world"] == "cudaSupport" else ()
+    ran = replay.cli(row["attr"], "--import", ",".join(row["imports"]), *world, "--json")
+    assert ran.verdict == ("ok" if row["ok"] else "broken")
+    if not row["ok"]:
+        assert loader_message(ran.finding) in row["error"]

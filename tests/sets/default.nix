@@ -1,0 +1,26 @@
+# The example set, and a package for each way in which a scan can go right or wrong.
+{ config ? { }, system ? builtins.currentSystem, importChecks ? false, flavour ? "plain" }:
+let
+  toolkit = import ./toolkit.nix { inherit system importChecks; };
+  example = import ./example.nix { inherit config system importChecks; };
+in
+example // import ./programs.nix toolkit // {
+  python3Packages = example.python3Packages // {
+    recurseForDerivations = true;
+    old-tensors = example.python3Packages.tensors;
+    buildPythonPackage = args: args;
+    sitePackages = toolkit.sitePackages;
+    enum34 = null;
+    removed = throw "'removed' has been removed";
+    aborts = abort "this attribute aborts evaluation";
+    missingInput = example.noSuchPackage;
+  };
+  cases = import ./python.nix toolkit example.python3Packages;
+  named = toolkit.package "named-${flavour}" { files."bin/run" = toolkit.program { }; };
+  cudaPackages.backendStdenv = { };
+  stdenvAdapters.useLibsFrom = _: _: { };
+  gcc11Stdenv = { };
+  unfree = toolkit.package "unfree-1" { } // {
+    drvPath = throw "Package ‘unfree-1’ has an unfree license (‘unfree’), refusing to evaluate.";
+  };
+}

@@ -1,0 +1,76 @@
+"""Runs the real command in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import jsonschema
+
+import closurescan
+
+REPOSITORY = Path(__file__).parents[2]
+SCHEMA = json.loads(Path(closurescan.__file__).with_name("schema.json").read_text())
+COMMAND = (sys.executable, "-m", "closurescan")
+
+
+@dataclass
+class Ran:
+    status: int
+    stdout: str
+    stderr: str
+
+    @cached_property
+    def json(self):
+        assert self.stdout, self.stderr
+        document = json.loads(self.stdout)
+        if "packages" in document:
+            jsonschema.validate(document, SCHEMA)
+        return document
+
+    @property
+    def package(self):
+        (package,) = self.json["packages"]
+        return package
+
+    @property
+    def verdict(self):
+        return self.package["verdict"]
+
+    @property
+    def finding(self):
+        return (self.package if "packages" in self.json else self.json)["findings"][0]
+
+    @property
+    def verdicts(self):
+        return {p["target"].rpartition(".")[2]: p["verdict"] for p in self.json["packages"]}
+
+    def notes(self, kind):
+        return [note for note in self.package["notes"] if note["kind"] == kind]
+
+    def assert_refused(self, *words, status=2):
+        assert (self.status, self.stdout) == (status, ""), self.stderr
+        assert len(self.stderr.splitlines()) == 1, self.stderr
+        for word in words:
+            assert word in self.stderr
+
+
+def closurescan_cli(*arguments, env=None, prefix=(), **options):
+    done = subprocess.run(
+        [*map(str, prefix), *COMMAND, *map(str, arguments)],
+        env=os.environ if env is None else env,
+        capture_output=True,
+        check=False,
+        timeout=600,
+        **options,
+    )
+    ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
+    assert "Traceback" not in ran.stderr, ran.stderr
+    return ran
+
+
+def without_nix():
+    return {**os.environ, "PATH": "/nonexistent"}

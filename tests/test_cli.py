@@ -1,0 +1,77 @@
+import os
+import pty
+import subprocess
+import sys
+from dataclasses import fields
+
+import pytest
+
+from closurescan.cli.argv import lift_pairs, pairs, with_command
+from closurescan.model.results import Finding, PackageResult
+from tests.support.cli import COMMAND, REPOSITORY, SCHEMA, closurescan_cli
+
+
+def test_two_value_options_are_lifted_whatever_their_values():
+    lifted = lift_pairs(["a", "--arg", "x", "--json", "--option", "y", "", "--", "--arg"])
+    assert (lifted[0], lifted[3:]) == ("a", ["--", "--arg"])
+    assert pairs([word.partition("=")[2] for word in lifted[1:3]]) == (("x", "--json"), ("y", ""))
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("hello", "scan hello"),
+        ("graph hello", "graph hello"),
+        ("-f graph hello", "scan -f graph hello"),
+        ("--json --nix /x graph hello", "graph --json --nix /x hello"),
+        ("hello graph", "scan hello graph"),
+        ("--help", "--help"),
+    ],
+)
+def test_scan_is_the_default_command(given, meant):
+    assert with_command(given.split(), ["scan", "graph"], "scan") == meant.split()
+
+
+@pytest.mark.parametrize(("name", "shape"), [("finding", Finding), ("package", PackageResult)])
+def test_the_schema_has_every_field(name, shape):
+    assert list(SCHEMA["$defs"][name]["properties"]) == [field.name for field in fields(shape)]
+
+
+@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_colour_on_a_terminal(variables, coloured):
+    ours, theirs = pty.openpty()
+    env = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
+    subprocess.run([*COMMAND, "/bin/true"], stdout=theirs, stderr=theirs, env=env, check=True)
+    assert (b"\x1b[1;32mok" in os.read(ours, 1 << 16)) == coloured
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("gra", "graph"), ("hello --fail", "--fail-on")])
+def test_shell_completion(typed, offered):
+    request = {"COMP_WORDS": f"closurescan {typed}", "COMP_CWORD": str(len(typed.split()))}
+    ran = closurescan_cli(env={**os.environ, "_CLOSURESCAN_COMPLETE": "complete_bash", **request})
+    assert ran.stdout.split() == [offered]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_runs_when_installed_elsewhere(world, tmp_path, source):
+    def run(*command, cwd=tmp_path):
+        return subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True).stdout
+
+    run("cp", "-r", *(REPOSITORY / name for name in ("src", "pyproject.toml", "README.md")), ".")
+    run("sh", "-c", "rm -r src/*.egg-info; git init -q && git add -A")
+    run("git", "-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-qm", "all")
+    what = f"git+file://{tmp_path}"
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--no-isolation")
+        (what,) = (tmp_path / "dist").glob("*.whl")
+    offline = ("--no-deps", "--no-index", "--no-build-isolation")
+    run(sys.executable, "-m", "pip", "install", *offline, "--target", "installed", what)
+
+    def files(root):
+        found = (file for file in root.rglob("*") if "__pycache__" not in file.parts)
+        return sorted(file.relative_to(root) for file in found)
+
+    assert files(tmp_path / "installed/closurescan") == files(REPOSITORY / "src/closurescan")
+    world.build("named")
+    ran = world.cli("named", env={"PYTHONPATH": str(tmp_path / "installed")}, cwd="/")
+    assert ran.stdout == "named: ok\n"

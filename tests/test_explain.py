@@ -1,0 +1,124 @@
+import bz2
+import html
+import json
+import textwrap
+import tracemalloc
+from itertools import chain, repeat
+from pathlib import Path
+
+import pytest
+
+from closurescan.analysis.logs import read_errors
+from examples.private_store import CUDA
+from tests.support.cli import closurescan_cli, without_nix
+
+LOGS = Path(__file__).parent / "data/logs"
+EXPECTED = json.loads((LOGS / "expected.json").read_text())
+PLAIN = sorted(set(EXPECTED) - {"terminal-wrapped.log", "nix-log-colour-crlf.log", "link-time.log"})
+
+
+def assert_matches(findings, name):
+    assert len(findings) == len(EXPECTED[name]), findings
+    for finding, expected in zip(findings, EXPECTED[name], strict=True):
+        assert {field: finding[field] for field in expected} == expected
+
+
+def read(data):
+    return [vars(finding) for finding in read_errors([data]).findings]
+
+
+def each_line(change):
+    return lambda text: "".join(f"{change(line)}\n" for line in text.splitlines()).encode()
+
+
+def hard_wrapped(text, width, prefix=""):
+    pieces = (
+        line[at : at + width] for line in text.splitlines() for at in range(0, len(line), width)
+    )
+    return "".join(f"{prefix}{piece}\n" for piece in pieces).encode()
+
+
+PASTINGS = {
+    "ci": each_line(lambda line: f"2023-03-09T12:00:01.123Z python3.10-jax> {line}"),
+    "journal": each_line(lambda line: f"Mar  9 12:00:01 host app[12]: {line}"),
+    "quoted": each_line(lambda line: f"> > {line}\r"),
+    "coloured": each_line(lambda line: "\x1b[31m" + line.replace("so", "s\x1b[0mo", 1)),
+    "typographic": each_line(lambda line: line.replace("`", "\u2018").replace("'", "\u2019")),
+    "html": each_line(html.escape),
+    "json": lambda text: json.dumps({"msg": text}, ensure_ascii=False).encode(),
+    "word-wrapped": each_line(
+        lambda line: textwrap.fill(line, 72, break_long_words=False, break_on_hyphens=False)
+    ),
+    "wrapped and prefixed": lambda text: hard_wrapped(text, 77, "demo> "),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 unmarked": lambda text: text.encode("utf-16-be"),
+    "windows": lambda text: text.encode("cp1252"),
+    "among noise": lambda text: (
+        f"building /nix/store/x/y.so\n{text}make: *** [all] Error 1 (ignored)\n".encode()
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_each_sample(name):
+    ran = closurescan_cli("explain", LOGS / name, "--json", env=without_nix())
+    assert_matches(ran.json["findings"], name)
+    assert ran.status == bool(EXPECTED[name])
+
+
+@pytest.mark.parametrize("pasting", PASTINGS)
+def test_each_way_of_pasting(pasting):
+    for name in PLAIN:
+        assert_matches(read(PASTINGS[pasting]((LOGS / name).read_text())), name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["plain-quotes.log", "two-glibcs.log", "symbol-lookup.log", "no-library.log", "link-time.log"],
+)
+def test_every_terminal_width(name):
+    for width in range(40, 200):
+        assert_matches(read(hard_wrapped((LOGS / name).read_text(), width)), name)
+
+
+def test_a_log_cut_short_invents_no_path():
+    data = (LOGS / "plain-quotes.log").read_bytes()
+    (finding,) = read(data[:-30])
+    assert (finding["version"], finding["required_by"]) == ("GLIBCXX_3.4.30", None)
+    assert_matches(read(data[:-30] + b"\nerror: build failed (twice)\n" + data), "plain-quotes.log")
+
+
+def test_a_message_across_any_two_chunks():
+    data = b"x" * 9000 + b"\n" + (LOGS / "plain-quotes.log").read_bytes() + b"y\n" * 9000
+    for at in [*range(9000, 9320, 7), *range(13090, 13420, 7)]:
+        assert len(read_errors([data[:at], data[at:]]).findings) == 1
+
+
+def test_a_long_log_takes_little_memory():
+    noise = b"compiling a file of no interest\n" * 30_000
+    tracemalloc.start()
+    errors = read_errors(chain(repeat(noise, 100), [(LOGS / "two-glibcs.log").read_bytes()]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(errors.findings), peak < 10 * len(noise)) == (2, True)
+
+
+def test_standard_input_and_a_compressed_file_say_which_gcc(tmp_path):
+    data = (LOGS / "plain-quotes.log").read_bytes()
+    (tmp_path / "log.bz2").write_bytes(bz2.compress(data))
+    for ran in (
+        closurescan_cli("explain", "-", input=data),
+        closurescan_cli("explain", tmp_path / "log.bz2"),
+    ):
+        assert "scipy 1.9.3 needs GLIBCXX_3.4.30 (GCC 12) and gets GCC 11's libstdc++" in ran.stdout
+
+
+def test_where_the_paths_are_here_the_cause_is_traced(world):
+    real = world.really_import("python3Packages.autodiff", ["autodiff"], CUDA)
+    finding = world.cli("explain", "-", "--json", input=real.stderr.encode()).finding
+    assert finding["cause"] == str(world.path("python3Packages.tensors", CUDA))
+    assert finding["symbol"].startswith("std::condition_variable::wait")
+
+
+def test_a_missing_file():
+    closurescan_cli("explain", "./nonexistent.log").assert_refused("No such file")

@@ -1,0 +1,170 @@
+"""Folders, files, wheels and virtual environments, with no Nix installed."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import closurescan_cli, without_nix
+from tests.support.compile import cc, defining, extension, library, linking, using
+from tests.support.world import UNPACKED, loader_message
+
+OPENER = """#include <dlfcn.h>
+#include <stdio.h>
+int main(int c, char **v) { return !dlopen(v[1], RTLD_NOW) && fputs(dlerror(), stderr); }"""
+
+
+def scan(*arguments):
+    return closurescan_cli(*arguments, "--json", env=without_nix())
+
+
+def run(*command, env=None):
+    return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture
+def venv(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    return tmp_path / "venv"
+
+
+def site(venv):
+    return Path(sysconfig.get_path("purelib", "venv", {"base": venv}))
+
+
+def really_import(venv, *modules):
+    return run(venv / "bin/python", "-Bc", f"import {', '.join(modules)}")
+
+
+@pytest.mark.parametrize(
+    ("soname", "family"), [("libgomp.so.1", "GOMP"), ("libgfortran.so.5", "GFORTRAN")]
+)
+def test_a_bundled_runtime(venv, soname, family):
+    versions = f"{family}_8 {{ a; }};"
+    old = library(site(venv) / "early.libs" / soname, defining("a"), versions=versions)
+    new = library(
+        site(venv) / "late.libs" / soname,
+        defining("a", "b"),
+        versions=f"{versions} {family}_10 {{ b; }};",
+    )
+    extension(site(venv) / "early/__init__.so", *linking(old), code=using("a"), name="early")
+    extension(site(venv) / "late.so", *linking(new), code=using("b"))
+    ran = scan(venv)
+    assert (ran.verdict, ran.finding["imports"]) == ("at-risk", ["early", "late"])
+    assert loader_message(ran.finding) in really_import(venv, "early", "late").stderr
+    assert "remove the copy of" in ran.finding["fix"]
+    shutil.copy(new, old)
+    assert (really_import(venv, "early", "late").returncode, scan(venv).verdict) == (0, "ok")
+
+
+def test_a_wheel_finds_no_libstdcxx_under_nixs_python(world, tmp_path):
+    extension(tmp_path / "site/fast.so", "-lstdc++")
+    wheel = Path(shutil.make_archive(tmp_path / "w", "zip", tmp_path / "site")).rename(
+        tmp_path / "fast-1.whl"
+    )
+    python = world.path("python3") / "bin/python3"
+    assert scan(wheel).verdict == "ok"
+    ran = scan(wheel, "--python", python)
+    assert (ran.verdict, ran.finding["soname"]) == ("broken", "libstdc++.so.6")
+    assert ran.finding["required_by"] == f"{wheel}/fast.so"
+    assert "autoPatchelfHook, with stdenv.cc.cc.lib" in ran.finding["fix"]
+    binds = ("--ro-bind", tmp_path / "site", "/site")
+    real = world.really(python, "-Bc", "import fast", env={"PYTHONPATH": "/site"}, binds=binds)
+    assert "libstdc++.so.6: cannot open shared object file" in real.stderr
+    run("patchelf", "--set-rpath", world.path("gcc12-lib") / "lib", tmp_path / "site/fast.so")
+    assert scan(tmp_path / "site", "--python", python).verdict == "ok"
+
+
+@pytest.mark.parametrize("abi", [0, 1])
+def test_the_two_string_abis(tmp_path, abi):
+    def build(name, source, setting, *flags):
+        source = f"#include <string>\nnamespace geo {{ int area(std::string) {source} }}"
+        define = f"-D_GLIBCXX_USE_CXX11_ABI={setting}"
+        return library(tmp_path / "lib" / name, source, define, *flags, compiler="g++")
+
+    provider = build("libgeo.so", "{ return 1; }", 1 - abi)
+    user = build("libuser.so", '; int f() { return area(""); }', abi, *linking(provider))
+    assert "undefined symbol" in run(cc(tmp_path / "open", OPENER), user).stderr
+    finding = scan(tmp_path / "lib", "--symbols").finding
+    assert (finding["kind"], finding["symbol"][:14]) == ("missing-symbol", "geo::area(std:")
+    assert f"_GLIBCXX_USE_CXX11_ABI={abi}, and libgeo.so with {1 - abi}" in finding["detail"]
+    assert "-D_GLIBCXX_USE_CXX11_ABI" in finding["fix"]
+    build("libgeo.so", "{ return 1; }", abi)
+    assert scan(tmp_path / "lib", "--symbols").verdict == "ok"
+
+
+def with_glibc_of(suite, out):
+    folder = UNPACKED / f"root-{suite}/usr/lib/x86_64-linux-gnu"
+    return cc(out, OPENER, f"-Wl,--dynamic-linker={folder}/ld-linux-x86-64.so.2,-rpath,{folder}")
+
+
+@pytest.mark.parametrize("stack", ["execstack", "noexecstack"])
+@pytest.mark.parametrize("glibc", ["system", "trixie"])
+def test_an_executable_stack(tmp_path, glibc, stack):
+    out = tmp_path / "open"
+    program = cc(out, OPENER) if glibc == "system" else with_glibc_of(glibc, out)
+    file = library(tmp_path / "libjit.so", "", f"-Wl,-z,{stack}")
+    refused = "cannot enable executable stack" in run(program, file).stderr
+    assert refused or (glibc, stack) != ("trixie", "execstack")
+    findings = closurescan_cli("trace", program, "--dlopen", file, "--json").json["findings"]
+    assert [f["kind"] for f in findings if "-z noexecstack" in f["fix"]] == [
+        "executable-stack"
+    ] * refused
+
+
+def test_parts_of_two_glibcs(tmp_path):
+    program = cc(tmp_path / "bin/app", "int main() {}", "-lm")
+    (tmp_path / "foreign").mkdir()
+    foreign = shutil.copy(
+        UNPACKED / "root-sid/usr/lib/x86_64-linux-gnu/libm.so.6", tmp_path / "foreign"
+    )
+    env = f"LD_LIBRARY_PATH={tmp_path}/foreign"
+    real, ran = run("env", env, program), scan(program, "--env", env)
+    assert (ran.verdict, ran.finding["required_by"]) == ("broken", foreign)
+    assert loader_message(ran.finding) in real.stderr
+    # A copy of our own loads, and is still worth a word.
+    shutil.copy("/usr/lib/x86_64-linux-gnu/libm.so.6", foreign)
+    ran = scan(program, "--env", env)
+    assert (ran.verdict, ran.notes("mixed-glibc")[0]["path"]) == ("ok", foreign)
+
+
+@pytest.mark.parametrize("model", ["initial-exec", "global-dynamic"])
+@pytest.mark.parametrize("size", [1024, 4096])
+def test_static_tls(venv, model, size):
+    code = f"static __thread char pool[{size}]; char *get(void) {{ return pool; }}"
+    extension(site(venv) / "alloc.so", f"-ftls-model={model}", code=code)
+    refused = "static TLS block" in really_import(venv, "alloc").stderr
+    assert refused == ((model, size) == ("initial-exec", 4096))
+    assert [f["kind"] for f in scan(venv).package["findings"]] == ["static-tls"] * refused
+
+
+def test_a_static_libstdcxx_beside_the_shared_one_is_a_note(venv):
+    source = "#include <iostream>\nvoid say() { std::cout << 1; }"
+    static = library(site(venv) / "libs/libstatic.so", source, "-static-libstdc++", compiler="g++")
+    extension(site(venv) / "both.so", *linking(static), "-lstdc++")
+    ran = scan(venv)
+    assert (ran.verdict, ran.notes("static-runtime")[0]["path"]) == ("ok", str(static))
+
+
+def test_one_file(tmp_path):
+    helper = library(tmp_path / "away/libhelper.so")
+    file = library(tmp_path / "libuser.so", "", *linking(helper))
+    assert scan(file).verdict == "ok"
+    helper.unlink()
+    assert (scan(file).verdict, scan(tmp_path).verdict) == ("broken", "ok")
+    assert scan(tmp_path).notes("optional-library")[0]["soname"] == "libhelper.so"
+
+
+def test_a_virtual_environment_without_its_python_is_unknown(venv):
+    for link in (venv / "bin").glob("python*"):
+        link.unlink()
+        link.symlink_to("/nonexistent")
+    assert scan(venv).verdict == "unknown"
+
+
+def test_a_damaged_wheel(tmp_path):
+    (tmp_path / "x.whl").write_bytes(b"PK\x03\x04 and no more")
+    closurescan_cli(tmp_path / "x.whl").assert_refused("damaged wheel")

@@ -1,0 +1,32 @@
+"""Packages that have no output to scan."""
+
+from examples.private_store import CUDA
+
+CHECKED = (*CUDA, "--arg", "importChecks", "true")
+
+
+def test_a_failed_import_check_still_blames_its_cause(each_world):
+    attribute = "python3Packages.autodiff"
+    build = each_world.run("nix-build", each_world.pkgs, "-A", attribute, *CHECKED, check=False)
+    assert "GLIBCXX_3.4.30' not found" in build.stderr
+    cause = str(each_world.path("python3Packages.tensors", CHECKED))
+    ran = each_world.cli(attribute, *CHECKED, "--json")
+    assert (ran.verdict, ran.finding["cause"]) == ("broken", cause)
+    assert ran.notes("not-built")
+    for log in ((attribute, *CHECKED), (each_world.drv(attribute, CHECKED),)):
+        assert each_world.cli("explain", *log, "--json").finding["cause"] == cause
+
+
+def test_a_clash_among_test_inputs_is_found_and_the_compilers_are_named(world):
+    world.build("cases.held", "python3Packages.solvers")
+    ran = world.cli("cases.testsWithHeld", "--json")
+    assert (ran.verdict, ran.finding["cause"]) == ("at-risk", str(world.path("cases.held")))
+    assert "gcc-wrapper-12.2.0" in ran.notes("compilers")[0]["message"]
+    assert "not built" in ran.package["reason"]
+
+
+def test_without_evidence_it_is_unknown(world):
+    world.build("python3Packages.solvers")
+    ran = world.cli("cases.neverBuilt", "--json")
+    assert (ran.status, ran.verdict, ran.package["findings"]) == (3, "unknown", [])
+    world.cli("explain", "cases.neverBuilt").assert_refused("no build log", status=3)
