@@ -3,6 +3,7 @@
 let
   toolkit = import ./toolkit.nix { inherit system importChecks; };
   example = import ./example.nix { inherit config system importChecks; };
+  cases = import ./python.nix toolkit example.python3Packages;
 in
 example // import ./programs.nix toolkit // {
   python3Packages = example.python3Packages // {
@@ -15,8 +16,12 @@ example // import ./programs.nix toolkit // {
     aborts = abort "this attribute aborts evaluation";
     missingInput = example.noSuchPackage;
   };
-  cases = import ./python.nix toolkit example.python3Packages;
+  inherit cases;
   named = toolkit.package "named-${flavour}" { files."bin/run" = toolkit.program { }; };
+  stalls = toolkit.pythonPackage "stalls-1" {
+    dependencies = [ cases.held example.python3Packages.solvers ];
+    modules."stalls.py" = "import time; time.sleep(600); import held, solvers.fft";
+  };
   cudaPackages.backendStdenv = { };
   stdenvAdapters.useLibsFrom = _: _: { };
   gcc11Stdenv = { };

@@ -11,7 +11,7 @@ from closurescan.analysis.own_files import check_own_files
 from closurescan.analysis.plugins import check_plugins
 from closurescan.analysis.programs import check_programs
 from closurescan.analysis.subject import Subject
-from closurescan.analysis.usage import usage_of
+from closurescan.analysis.usage import links_of, usage_of
 from closurescan.elf.facts import Unloadable
 from closurescan.errors import UnreadableError
 from closurescan.launch.programs import programs_in
@@ -45,7 +45,8 @@ def analyse(subject: Subject, options: ScanOptions) -> Analysis:
         verify(inquiry)
     reason = "; ".join(list(dict.fromkeys(inquiry.gaps))[:3]) or None
     result = PackageResult.of(subject.package, findings_of(inquiry), inquiry.notes, reason)
-    return Analysis(result, usage_of(inquiry))
+    usage = usage_of(inquiry)
+    return Analysis(replace(result, links=links_of(inquiry, usage)), usage)
 
 
 def require_elf(subject: Subject) -> None:

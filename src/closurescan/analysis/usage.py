@@ -4,7 +4,22 @@ from collections import defaultdict
 
 from closurescan.analysis.inquiry import Inquiry
 from closurescan.model.paths import owner_of
+from closurescan.model.results import Link
 from closurescan.model.usage import Need, Runtime, Usage
+from closurescan.runtimes.releases import newest, release_of_copy
+
+
+def links_of(inquiry: Inquiry, usage: Usage) -> tuple[Link, ...]:
+    own = [facts for path, facts in inquiry.subject.elf_files.items() if inquiry.is_own(path)]
+    return tuple(
+        Link(
+            runtime.soname,
+            runtime.path,
+            release_of_copy(runtime.path, runtime.versions),
+            newest(v for facts in own for v in facts.version_needs.get(runtime.soname, ())),
+        )
+        for runtime in usage.linked
+    )
 
 
 def usage_of(inquiry: Inquiry) -> Usage:

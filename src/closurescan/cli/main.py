@@ -12,7 +12,7 @@ from closurescan.errors import ClosurescanError
 if TYPE_CHECKING:
     import typer
 
-COMMANDS = ("scan", "graph", "trace", "explain")
+COMMANDS = ("scan", "graph", "trace", "explain", "sweep", "diff", "history", "bisect")
 _HELP = """Find the shared-library clashes that ldd cannot see.
 
 Without a command it scans: closurescan python3Packages.torchvision

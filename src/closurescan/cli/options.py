@@ -42,6 +42,9 @@ InheritEnv = Annotated[
 PreloadFile = Annotated[
     str | None, option("--preload-file", metavar="FILE", help="In place of /etc/ld-nix.so.preload.")
 ]
+Db = Annotated[
+    str | None, option("--db", metavar="FILE", help="The history. [default: under XDG_DATA_HOME]")
+]
 FailOnOption = Annotated[FailOn, option("--fail-on", help="The least that gives exit status 1.")]
 SuppressionsFile = Annotated[
     str | None, option("--suppressions", metavar="FILE", help="A TOML file of accepted findings.")
@@ -99,8 +102,17 @@ def nix_options(
         option("--from-cache", metavar="URL", help="Read from this cache, not the substituters."),
     ] = None,
     eval_timeout: Annotated[
-        int, option("--eval-timeout", metavar="SECONDS", min=1, help="For each attribute.")
-    ] = NixOptions.eval_timeout,
+        int | None,
+        option(
+            "--eval-timeout",
+            metavar="SECONDS",
+            min=1,
+            help="For each attribute. [default: 600; in a sweep 60]",
+        ),
+    ] = None,
+    eval_memory: Annotated[
+        int, option("--eval-memory", metavar="MIB", min=16, help="For each evaluator of a sweep.")
+    ] = NixOptions.eval_memory,
 ) -> NixOptions:
     return NixOptions(
         file=file,
@@ -115,6 +127,7 @@ def nix_options(
         nix=nix_program,
         from_cache=tuple(from_cache or ()),
         eval_timeout=eval_timeout,
+        eval_memory=eval_memory,
     )
 
 

@@ -1,6 +1,5 @@
 """Results go to stdout; progress and messages to stderr. All scanned text is made printable here."""
 
-import json
 import os
 import sys
 import time
@@ -8,9 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
-from closurescan.model.codec import encode
+from closurescan.model.codec import json_text
 from closurescan.model.progress import Progress
-from closurescan.model.results import SCHEMA_VERSION
 from closurescan.model.text import printable
 from closurescan.report.lines import Line
 
@@ -33,7 +31,7 @@ def show(lines: Iterable[Line]) -> None:
 
 
 def show_json(**fields: object) -> None:
-    write(json.dumps({"schema": SCHEMA_VERSION, **encode(fields)}, indent=1) + "\n")
+    write(json_text(**fields))
 
 
 def write(text: str) -> None:

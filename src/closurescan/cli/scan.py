@@ -41,9 +41,7 @@ def command(
     if not targets and not nix.file:
         raise UsageError("name something to scan, such as python3Packages.torchvision")
     with output.progress() as progress, Scanner(nix, options, progress) as scanner:
-        accepted = (
-            Suppressions.load(suppressions, progress.warn) if suppressions else Suppressions()
-        )
+        accepted = Suppressions.load(suppressions, progress.warn)
         results = list(map(accepted.apply, scanner.scan(targets or [""])))
     if as_json:
         output.show_json(packages=results)

@@ -1,6 +1,7 @@
 """Dataclasses to JSON values and back, checking types on the way in."""
 
 import dataclasses
+import json
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
@@ -9,6 +10,12 @@ from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 from closurescan.errors import FormatError
 
 T = TypeVar("T")
+SCHEMA_VERSION = 1
+
+
+def json_text(**fields: object) -> str:
+    """A document as the commands print it."""
+    return json.dumps({"schema": SCHEMA_VERSION, **encode(fields)}, indent=1) + "\n"
 
 
 def encode(value: object) -> Any:

@@ -7,8 +7,6 @@ from enum import StrEnum
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Maintainer, Package
 
-SCHEMA_VERSION = 1
-
 
 class Verdict(StrEnum):
     BROKEN = "broken"
@@ -66,6 +64,7 @@ class Finding:
     fix: str | None = None
     fingerprint: str | None = None
     accepted: Acceptance | None = None
+    between: tuple[str, ...] = ()  # of a conflict: the two packages, in the order that fails
 
     @property
     def stands(self) -> bool:
@@ -105,6 +104,16 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Link:
+    """A versioned library that a package's own files were linked against."""
+
+    soname: str
+    provider: str
+    release: str | None
+    needs: str | None  # the newest version that they need of it
+
+
+@dataclass(frozen=True)
 class PackageResult:
     target: str
     verdict: Verdict
@@ -117,6 +126,7 @@ class PackageResult:
     outputs: tuple[str, ...] = ()
     position: str | None = None
     alias_of: str | None = None
+    links: tuple[Link, ...] = ()
 
     @classmethod
     def of(

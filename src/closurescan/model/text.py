@@ -37,3 +37,11 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     """`a, b and c`, or `a, b and 7 more`."""
     words = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def without_credentials(text: str) -> str:
+    """Drops `user:password@` from each URL, and any query value that looks secret."""
+    text = re.sub(r"(?<=://)[^/\s]+@", "", text)
+    return re.sub(
+        r"(?i)([?&][\w-]*(?:token|secret|password|signature|key)[\w-]*=)[^&\s'\"]+", r"\1…", text
+    )

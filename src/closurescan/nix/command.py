@@ -10,7 +10,7 @@ from typing import Any
 
 from closurescan import process
 from closurescan.errors import ClosurescanError, UsageError
-from closurescan.model.text import clipped, without_colour
+from closurescan.model.text import clipped, without_colour, without_credentials
 from closurescan.nix.options import NixOptions, flags
 
 QUERY_TIMEOUT = 300
@@ -58,6 +58,12 @@ class Nix:
         # Later settings win, so --option cannot turn building on behind --build's back.
         return [program, *settings, *(() if self.may_build else NO_BUILDS), *arguments]
 
+    def evaluation_timeout(self, default: int) -> int:
+        """An evaluation that may build what it imports takes as long as a build."""
+        return self.options.eval_timeout or (
+            self.options.build_timeout if self.may_build else default
+        )
+
     def run(self, tool: str, *arguments: str, timeout: float = QUERY_TIMEOUT) -> str:
         done = process.run(self.argv(tool, *arguments), timeout=timeout)
         if done.status:
@@ -92,7 +98,7 @@ def error_message(stderr: str, status: int = 1) -> str:
         return f"nix was killed by signal {-status}"
     else:
         text = text.strip().rpartition("\n")[2]
-    text = re.sub(r"(?<=://)[^/@\s]+@", "", " ".join(text.split()))  # credentials in a URL
+    text = without_credentials(" ".join(text.split()))
     return clipped(text, 600) or f"nix ended with status {status}"
 
 

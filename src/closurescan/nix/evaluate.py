@@ -10,6 +10,7 @@ from closurescan.model.packages import Maintainer, Package
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.installable import Installable, nix_source
 
+_EVALUATION_TIMEOUT = 600  # It may have to download the package set first.
 # These hold nothing that a process loads.
 _INERT_OUTPUTS = frozenset({"debug", "dev", "devdoc", "devman", "dist", "doc", "info", "man"})
 _NO_SUCH_ATTRIBUTE = re.compile(
@@ -95,7 +96,7 @@ def loadable_outputs(outputs: dict[str, str]) -> tuple[str, ...]:
 
 def _apply(nix: Nix, installable: Installable, function: str) -> Any:
     arguments = installable.arguments(nix.options)
-    timeout = nix.options.build_timeout if nix.may_build else nix.options.eval_timeout
+    timeout = nix.evaluation_timeout(_EVALUATION_TIMEOUT)
     return nix.json("eval", "--json", "--apply", function, *arguments, timeout=timeout)
 
 

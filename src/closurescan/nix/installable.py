@@ -64,7 +64,7 @@ class Installable:
             reference = os.path.abspath(self.flake) if local else self.flake
             root = f"flake = builtins.getFlake {nix_string(reference)};"
         else:
-            root = f"file = {_file_expression(self.file or '')};"
+            root = f"file = {file_expression(self.file or '')};"
         given = [f"{nix_string(name)} = ({text}\n);" for name, text in options.arg]
         given += [f"{nix_string(n)} = {nix_string(text)};" for n, text in options.string_arguments]
         request = f"{root} path = {nix_value(self.attribute)}; args = {{ {' '.join(given)} }};"
@@ -78,7 +78,7 @@ def evaluation_flags(options: NixOptions) -> list[str]:
     return [*words, "--impure"] if options.impure else words
 
 
-def _file_expression(file: str) -> str:
+def file_expression(file: str) -> str:
     if file.startswith("<") and file.endswith(">"):
         return f"builtins.findFile builtins.nixPath {nix_string(file[1:-1])}"
     if "://" in file or file.startswith("channel:"):

@@ -18,7 +18,8 @@ class NixOptions:
     impure: bool = False
     nix: str | None = None  # the program, its folder, or the prefix above that
     from_cache: tuple[str, ...] = ()
-    eval_timeout: int = 600
+    eval_timeout: int | None = None  # seconds for each attribute
+    eval_memory: int = 4096  # MiB for each evaluator of a sweep
     build_timeout: int = 24 * 3600
 
     @property

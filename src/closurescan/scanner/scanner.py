@@ -45,6 +45,8 @@ class Scanner:
         progress: Progress | None = None,
         workers: Workers | None = None,
     ) -> None:
+        if "," in (nix.system or ""):
+            raise UsageError("only sweep takes more than one --system")
         self.nix = Nix(nix, may_build=options.build)
         self.options = options
         self.progress = progress or Progress()
@@ -83,7 +85,7 @@ class Scanner:
         """In any order. `thorough` looks for a build log even where no build can have started."""
         packages = [package for package, _ in resolved]
         sources = {package.target: source for package, source in resolved}
-        self._gather(packages)
+        self.gather(packages)
         to_analyse: list[Package] = []
         needed: dict[str, PathInfo] = {}
         for package in packages:
@@ -109,7 +111,7 @@ class Scanner:
 
         self.progress.stage(f"evaluating {target}")
         package = resolve(self.nix, target).package
-        self._gather([package])
+        self.gather([package])
         job = self._job_for(package)
         if isinstance(job, ScanJob):
             self._index(job.closure)
@@ -129,7 +131,7 @@ class Scanner:
     def _config(self) -> StoreConfig:
         return self.closures.store_config()
 
-    def _gather(self, packages: Sequence[Package]) -> None:
+    def gather(self, packages: Sequence[Package]) -> None:
         packages = [package for package in packages if not _is_for_darwin(package)]
         self.progress.stage("listing closures")
         self.closures.gather(chain.from_iterable(map(_roots, packages)))
@@ -254,7 +256,7 @@ def _is_for_darwin(package: Package) -> bool:
 
 def _not_built(absent_inputs: list[str]) -> str:
     also = (
-        f", and neither is {listed([name_of(p) for p in absent_inputs], 2)}"
+        f", nor can {listed([name_of(p) for p in absent_inputs], 2)} be had"
         if absent_inputs
         else ""
     )

@@ -15,7 +15,9 @@ class Suppressions:
     by_fingerprint: dict[str, Acceptance] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, path: str, warn: Callable[[str], None]) -> "Suppressions":
+    def load(cls, path: str | None, warn: Callable[[str], None]) -> "Suppressions":
+        if path is None:
+            return cls()
         document = read_toml(path)
         reject_unknown_keys(document, ["accept"], path)
         entries = document.get("accept", [])

@@ -171,7 +171,10 @@ class Frame(Evaluator):
         return (yield from self.run(node.finalbody)) or leave
 
     def _handle(self, handler: ast.ExceptHandler, error: RaisedError) -> Task:
-        outer, self._handling = self._handling, error
+        outer = self._handling
+        # Where a fallback is missing too, the first failure is still the reason.
+        failure = error.failure or (outer.failure if outer else None)
+        self._handling = RaisedError(error.caught_by, failure)
         try:
             if handler.name:
                 self._bind(handler.name, UNKNOWN)

@@ -1,0 +1,52 @@
+import os
+from typing import Annotated
+
+import typer
+
+from closurescan.cli import output
+from closurescan.cli.options import Json, nix_options, option, scan_options, with_groups
+from closurescan.model.packages import ScanOptions
+from closurescan.nix.options import NixOptions
+from closurescan.report.lines import plain
+from closurescan.report.terminal import result_lines
+from closurescan.sweep.bisect import bisect
+
+
+@with_groups(options=scan_options, nix=nix_options)
+def command(
+    options: ScanOptions,
+    nix: NixOptions,
+    target: Annotated[str, typer.Argument(help="An attribute, or .#attribute.")],
+    good: Annotated[str, option("--good", metavar="REV", help="Before the verdict turned.")],
+    bad: Annotated[str, option("--bad", metavar="REV", help="After it turned.")],
+    checkout: Annotated[
+        str | None,
+        option("-C", "--checkout", metavar="DIR", help="[default: that of -f, or this folder]"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the commit of a checkout at which a package's verdict turned."""
+    with output.progress() as progress:
+        folder = checkout or _implied_checkout(target, nix)
+        found = bisect(target, folder, (good, bad), nix, options, progress)
+    is_certain = len(found.candidates) == 1
+    if as_json:
+        commit = found.candidates[0].commit if is_certain else None
+        output.show_json(commit=commit, **vars(found))
+    else:
+        where = "at" if is_certain else "at one of these, some of which could not be checked"
+        turned = f"{target} turned from {found.before} to {found.result.verdict} {where}:"
+        commits = (plain(f"  {step.commit} {step.subject}") for step in found.candidates)
+        output.show([plain(turned, "bold"), *commits, plain(), *result_lines(found.result)])
+    raise typer.Exit(0 if is_certain else 3)
+
+
+def _implied_checkout(target: str, nix: NixOptions) -> str:
+    """The first that is named. NIX_PATH counts only if we are not in a package set ourselves."""
+    is_here = any(map(os.path.exists, ("default.nix", "flake.nix")))
+    entries = [*nix.include, *([] if is_here else os.environ.get("NIX_PATH", "").split(":"))]
+    nixpkgs = [entry.removeprefix("nixpkgs=") for entry in entries if entry.startswith("nixpkgs=")]
+    for path in (target.rpartition("#")[0].removeprefix("path:"), nix.file, *nixpkgs):
+        if path and os.path.exists(path):
+            return path if os.path.isdir(path) else os.path.dirname(path) or "."
+    return "."

@@ -1,0 +1,37 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from closurescan.cli import output
+from closurescan.cli.options import Db, Json, option
+from closurescan.report.pull_request import junit, markdown
+from closurescan.report.runs import diff_lines
+from closurescan.sweep.diff import Diff
+from closurescan.sweep.exchange import diff_document
+from closurescan.sweep.history import History
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
+
+
+def command(
+    old: Annotated[str, typer.Argument(help="A run's label or id, or 'previous'.")],
+    new: Annotated[str, typer.Argument(help="A run's label or id, or 'latest'.")],
+    shape: Annotated[Format, option("--format", help="How to print it.")] = Format.TEXT,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Compare two recorded runs. Fails only on what is new or worse."""
+    with History(db) as history:
+        diff = Diff(history.load(history.find(old)), history.load(history.find(new)))
+    if as_json:
+        output.show_json(**diff_document(diff))
+    elif shape is Format.TEXT:
+        output.show(diff_lines(diff))
+    else:
+        output.write(markdown(diff) if shape is Format.MARKDOWN else junit(diff))
+    raise typer.Exit(diff.exit_status)

@@ -1,0 +1,86 @@
+import sys
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from closurescan.cli import output
+from closurescan.cli.options import Db, Json, option
+from closurescan.errors import UsageError
+from closurescan.model.codec import json_text
+from closurescan.model.runs import RunInfo
+from closurescan.model.text import counted
+from closurescan.report.files import write_whole
+from closurescan.report.lines import plain
+from closurescan.report.runs import history_lines
+from closurescan.sweep.exchange import exported, parse_run
+from closurescan.sweep.history import History
+
+command = typer.Typer(help="List, prune, export and import recorded runs.", no_args_is_help=True)
+
+
+@command.command("list")
+def list_runs(db: Db = None, as_json: Json = False) -> None:
+    """List the runs, oldest first."""
+    with History(db) as history:
+        runs = history.runs()
+    if as_json:
+        output.show_json(runs=runs)
+    else:
+        output.show(history_lines(runs))
+
+
+@command.command()
+def prune(
+    keep: Annotated[int, option("--keep", metavar="N", min=1, help="Of each series of runs.")],
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Remove all but the newest finished runs, and the unfinished ones that came before."""
+    with History(db) as history:
+        _tell("removed", history.prune(keep), as_json=as_json)
+
+
+@command.command()
+def export(
+    run: Annotated[str | None, typer.Argument(help="A label or id. [default: latest]")] = None,
+    file: Annotated[
+        str | None, option("-o", "--output", metavar="FILE", help="Not stdout.")
+    ] = None,
+    db: Db = None,
+    _as_json: Annotated[bool, option("--json", help="It is JSON in any case.")] = False,
+) -> None:
+    """Write a run as JSON, for another machine to import."""
+    with History(db) as history:
+        text = json_text(**exported(history.load(history.find(run))))
+    if file:
+        write_whole(file, text)
+    else:
+        output.write(text)
+
+
+@command.command("import")
+def import_run(
+    file: Annotated[str, typer.Argument(help="From export or sweep --json; - for stdin.")],
+    label: Annotated[str | None, option("--label", metavar="NAME", help="Rename the run.")] = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Add an exported run, unless it is here already."""
+    try:
+        with open(sys.stdin.fileno() if file == "-" else file, "rb") as source:
+            run = parse_run(source.read(), file)
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+    with History(db, create=True) as history:
+        added = history.add(replace(run, info=replace(run.info, label=label or run.info.label)))
+    _tell("imported", [added] if added else [], as_json=as_json)
+
+
+def _tell(verb: str, runs: list[RunInfo], *, as_json: bool) -> None:
+    if as_json:
+        output.show_json(**{verb: runs})
+    else:
+        output.show(
+            [plain(f"{verb} {counted(len(runs), 'run')}"), *(history_lines(runs) if runs else [])]
+        )

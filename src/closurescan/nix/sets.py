@@ -1,0 +1,228 @@
+"""Evaluates every attribute of a set, so that no failure costs more than its own attribute."""
+
+import json
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import IO, NamedTuple
+
+from closurescan import limits, process
+from closurescan.errors import MemoryLimitError, TimeLimitError, UsageError
+from closurescan.model.packages import Package
+from closurescan.model.progress import Progress
+from closurescan.model.results import Verdict
+from closurescan.model.text import without_colour
+from closurescan.nix.command import Nix, NixError, batches, error_message
+from closurescan.nix.evaluate import evaluate, kind_of, package_from
+from closurescan.nix.installable import (
+    Installable,
+    evaluation_flags,
+    nix_source,
+    nix_string,
+    nix_value,
+)
+
+ATTRIBUTE_TIMEOUT = 60
+_BATCH = 500  # An evaluator never frees memory, so each is given only so many.
+_MARK = re.compile(r"trace: closurescan-(start|done) (\d+) ?(.*)")
+_NAMES = 'x: if (x.type or null) == "derivation" || !builtins.isAttrs x then null else builtins.attrNames x'
+# Thrown, but not because the package is gone: with other settings it could be scanned.
+_NOT_ALLOWED = re.compile(r"unfree|non-free|was not found in the Nix search path")
+
+
+class Unscannable(NamedTuple):
+    verdict: Verdict
+    reason: str
+
+
+Evaluated = Package | Unscannable
+
+
+def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str]]]:
+    """Each set that a selection reaches, with the names that it selects there."""
+    if selection.flake is not None and selection.attribute in ((), ("*",), ("packages",)):
+        selection = selection.at("packages", nix.options.system or nix.settings["system"])
+    path = selection.attribute
+    depth = next((n for n, name in enumerate(path) if re.search(r"[*?\[]", name)), len(path))
+    found, names = evaluate(nix, selection.at(*path[:depth]), _NAMES)
+    if names is None and depth == len(path) > 0:
+        return [(found.at(*path[:-1]), [path[-1]])]
+    if depth < len(path):
+        names = [name for name in names or () if fnmatchcase(name, path[depth])]
+    if not names:
+        raise UsageError(f"{selection} has no attributes to sweep")
+    if depth >= len(path) - 1:
+        return [(found, names)]
+    sets = []
+    for name in names:
+        try:
+            sets += expand(nix, found.at(*path[:depth], name, *path[depth + 1 :]))
+        except (UsageError, NixError):
+            continue  # A pattern matches aliases and functions too.
+    if not sets:
+        raise UsageError(f"{selection} has no attributes to sweep")
+    return sets
+
+
+class SetEvaluator:
+    def __init__(self, nix: Nix, members: Installable, jobs: int, progress: Progress) -> None:
+        self._nix = nix
+        self._set = members
+        self._jobs = jobs
+        self._progress = progress
+        self._cancelled = threading.Event()
+        self._results: dict[str, Evaluated] = {}
+
+    def evaluate(self, names: Sequence[str]) -> dict[str, Evaluated]:
+        self._progress.stage(f"evaluating {self._set or 'the set'}", len(names))
+        thrown = [name for part in self._in_parallel(self._describe, names) for name in part]
+        self._progress.stage("asking why attributes throw", len(thrown))
+        list(self._in_parallel(self._explain, thrown))
+        lost = Unscannable(Verdict.UNKNOWN, "the evaluator gave no answer for it")
+        return {name: self._results.get(name, lost) for name in names}
+
+    def _in_parallel(
+        self, work: Callable[[Sequence[str]], list[str]], names: Sequence[str]
+    ) -> Iterator[list[str]]:
+        size = min(_BATCH, max(50, -(-len(names) // self._jobs)))
+        with ThreadPoolExecutor(self._jobs) as pool:
+            try:
+                yield from pool.map(work, batches(names, size))
+            except BaseException:
+                self._cancelled.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+
+    def _describe(self, names: Sequence[str]) -> list[str]:
+        """Returns the names that threw."""
+        thrown: list[str] = []
+        while names:
+            marks = _Marks(partial(self._record, names, thrown))
+            request = f"describe = {nix_source('describe.nix')}; names = {nix_value(names)};"
+            complaint, was_killed = self._apply(
+                f"({nix_source('sweep.nix')}) {{ {request} }}", marks
+            )
+            if marks.done == len(names):
+                break
+            if marks.started is None:  # The set itself fails, whichever name is asked for.
+                self._give_up(names, complaint)
+                break
+            # Memory may have been used up by those before it, so it gets an evaluator of its own.
+            gets_another_go = was_killed and marks.done > 0
+            if not gets_another_go:
+                self._give_up(names[marks.done : marks.done + 1], complaint)
+            names = names[marks.done + (not gets_another_go) :]
+        return thrown
+
+    def _record(self, names: Sequence[str], thrown: list[str], number: int, text: str) -> None:
+        name = names[number]
+        self._progress.advance()
+        try:
+            described = json.loads(text)
+        except ValueError:
+            return
+        if described is None:
+            thrown.append(name)
+        elif described["type"] == "derivation":
+            self._results[name] = package_from(str(self._member(name)), described)
+        else:
+            self._results[name] = Unscannable(
+                Verdict.SKIPPED, f"{kind_of(described)}, not a package"
+            )
+
+    def _give_up(self, names: Sequence[str], complaint: str) -> None:
+        reason = f"it could not be evaluated: {complaint}"
+        self._results |= dict.fromkeys(names, Unscannable(Verdict.UNKNOWN, reason))
+        self._progress.advance(len(names))
+
+    def _explain(self, names: Sequence[str]) -> list[str]:
+        """tryEval keeps no message. One repl gives them all, where one process each would take minutes."""
+        messages = {} if self._nix.options.override_input else self._ask_repl(names)
+        for number, name in enumerate(names):
+            function = f"set: ({nix_source('describe.nix')}) set.{nix_string(name)}"
+            message = messages.get(number) or self._apply(function, lambda _: False)[0]
+            verdict = Verdict.UNKNOWN if _NOT_ALLOWED.search(message) else Verdict.SKIPPED
+            self._results[name] = Unscannable(verdict, message)
+            self._progress.advance()
+        return []
+
+    def _ask_repl(self, names: Sequence[str]) -> dict[int, str]:
+        options = self._nix.options
+        expression = re.sub(r"(?m)^\s*#.*$", "", self._set.expression(options)).replace("\n", " ")
+        lines = [f"members = {expression}", 'builtins.trace "closurescan-done 0" (members != null)']
+        for number, name in enumerate(names):
+            lines += [f'builtins.trace "closurescan-start {number}" null']
+            lines += [f"members.{nix_string(name)}.drvPath"]
+        printed: dict[int, list[str]] = {}
+        current: list[str] = []
+
+        def sort(line: str) -> bool:
+            nonlocal current
+            mark = _MARK.search(without_colour(line))
+            if mark and mark[1] == "start":
+                current = printed[int(mark[2])] = []
+            current.append(line)
+            return mark is not None
+
+        with tempfile.TemporaryFile() as script:
+            script.write("\n".join([*lines, ""]).encode(errors="surrogateescape"))
+            script.seek(0)
+            preamble = current
+            argv = self._nix.argv("nix", "repl", *evaluation_flags(options))
+            self._run(argv, sort, stdin=script)
+        if any("error:" in line for line in preamble):
+            return {}
+        texts = {number: "\n".join(lines) for number, lines in printed.items()}
+        return {number: error_message(text) for number, text in texts.items() if "error:" in text}
+
+    def _apply(self, function: str, consume: Callable[[str], bool]) -> tuple[str, bool]:
+        arguments = self._set.arguments(self._nix.options)
+        return self._run(
+            self._nix.argv("nix", "eval", "--json", "--apply", function, *arguments), consume
+        )
+
+    def _run(
+        self, argv: list[str], consume: Callable[[str], bool], stdin: IO[bytes] | None = None
+    ) -> tuple[str, bool]:
+        """Returns Nix's complaint, and whether Nix was killed."""
+        options = self._nix.options
+        try:
+            done = process.run(
+                argv,
+                stdin=stdin,
+                timeout=self._nix.evaluation_timeout(ATTRIBUTE_TIMEOUT),
+                consume=consume,
+                max_memory=options.eval_memory * limits.MIB,
+                cancelled=self._cancelled.is_set,
+            )
+        except (TimeLimitError, MemoryLimitError) as error:
+            return str(error), isinstance(error, MemoryLimitError)
+        was_killed = done.status < 0 or "out of memory" in done.stderr.lower()
+        return error_message(done.stderr, done.status), was_killed
+
+    def _member(self, name: str) -> Installable:
+        return self._set.at(*self._set.attribute, name)
+
+
+class _Marks:
+    """Follows the traces of sweep.nix."""
+
+    def __init__(self, record: Callable[[int, str], None]) -> None:
+        self.started: int | None = None
+        self.done = 0
+        self._record = record
+
+    def __call__(self, line: str) -> bool:
+        mark = _MARK.fullmatch(without_colour(line))
+        if mark is None or int(mark[2]) != self.done:
+            return False
+        if mark[1] == "start":
+            self.started = self.done
+        elif self.started == self.done:
+            self._record(self.done, mark[3])
+            self.done += 1
+        return True

@@ -1,0 +1,91 @@
+"""A diff as a pull-request comment, and as JUnit for a CI system."""
+
+import re
+from collections.abc import Iterator, Sequence
+from xml.etree import ElementTree
+
+from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.text import clipped, printable
+from closurescan.report import wording
+from closurescan.report.runs import diff_tally, reach
+from closurescan.sweep.causes import Cause
+from closurescan.sweep.diff import Change, Diff
+
+_NAMES_SHOWN = 30
+_LONGEST_COMMENT = 60_000  # GitHub refuses more than 65,536 characters.
+
+
+def markdown(diff: Diff) -> str:
+    sections = [f"### closurescan: {diff_tally(diff)}"]
+    new_first = sorted(diff.causes, key=lambda c: not any(map(diff.is_regression, c.packages)))
+    sections += ("\n".join(_cause_section(diff, cause)) for cause in new_first)
+    for change in (Change.NEWLY_FIXED, Change.NO_LONGER_CHECKED, Change.NEW, Change.REMOVED):
+        if diff.packages[change]:
+            sections.append(f"**{change.words.capitalize()}:** {_names(diff.packages[change])}")
+    text = ""
+    for section in sections:
+        if len(text) + len(section) > _LONGEST_COMMENT:
+            return text + "There is more than fits in a comment: see `closurescan diff --json`.\n"
+        text += f"{section}\n\n"
+    return text.removesuffix("\n")
+
+
+def _cause_section(diff: Diff, cause: Cause) -> Iterator[str]:
+    yield f"#### {_code(cause.title)}: {reach(cause)}\n"
+    for change in Change:
+        if packages := [p for p in cause.packages if diff.change_of(p) is change]:
+            yield f"- **{change.words.capitalize()}:** {_names(packages)}"
+    yield from (f"- Changed: {_code(text)}" for text in diff.what_changed(cause)[:_NAMES_SHOWN])
+    culprits = [_code(culprit.target or culprit.name) for culprit in cause.culprits[:_NAMES_SHOWN]]
+    if culprits:
+        yield f"- Brought by: {', '.join(culprits)}"
+    yield "\nFor example:\n"
+    yield from (f"    {line}" for line in _plain(cause.example))
+
+
+def _names(packages: Sequence[PackageResult]) -> str:
+    more = f", and {len(packages) - _NAMES_SHOWN:,} more" if len(packages) > _NAMES_SHOWN else ""
+    return ", ".join(f"{_code(p.target)} ({p.verdict})" for p in packages[:_NAMES_SHOWN]) + more
+
+
+def _code(text: str) -> str:
+    """A code span, in which no markup works and no @name pings."""
+    text = clipped(printable(text), 300)
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return f"{'`' * (longest + 1)} {text} {'`' * (longest + 1)}" if longest else f"`{text}`"
+
+
+def _plain(finding: Finding) -> list[str]:
+    rows = (f"  {label:<7} {text}" for label, text in wording.rows(finding))
+    return [clipped(printable(line), 500) for line in (wording.headline(finding), *rows)]
+
+
+def junit(diff: Diff) -> str:
+    """Only what would stop a pull request fails: an old failure is skipped."""
+    suite = ElementTree.Element("testsuite", name="closurescan")
+    counts = dict.fromkeys(("failure", "error", "skipped"), 0)
+    for package in diff.new.packages:
+        change = diff.change_of(package)
+        names = {"classname": "closurescan", "name": printable(package.target)}
+        case = ElementTree.SubElement(suite, "testcase", names)
+        if diff.is_regression(package):
+            outcome = "failure"
+        elif change is Change.NO_LONGER_CHECKED:
+            outcome = "error"
+        elif package.verdict is not Verdict.OK:
+            outcome = "skipped"
+        else:
+            continue
+        counts[outcome] += 1
+        summary = wording.headline(package.findings[0]) if package.findings else package.reason
+        message = printable(f"{change.words if change else package.verdict}: {summary}")
+        element = ElementTree.SubElement(case, outcome, message=message)
+        element.text = "\n".join(line for finding in package.findings for line in _plain(finding))
+    suite.set("tests", str(len(diff.new.packages)))
+    for outcome, name in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
+        suite.set(name, str(counts[outcome]))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True)
+    return document.decode() + "\n"

@@ -1,0 +1,113 @@
+"""Sweeps and their differences, for the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from closurescan.model.paths import name_of, without_hashes
+from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.runs import Run, RunInfo
+from closurescan.model.text import clipped, counted, listed
+from closurescan.report import wording
+from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, table
+from closurescan.report.terminal import tally_line
+from closurescan.sweep.causes import Cause, Culprit, causes_of
+from closurescan.sweep.diff import Change, Diff
+
+_NAMES_SHOWN = 12
+
+
+def reach(cause: Cause) -> str:
+    parts = [counted(len(cause.packages), "package")] if cause.packages else []
+    parts += [counted(len(cause.conflicts), "sibling conflict")] if cause.conflicts else []
+    return " and ".join(parts)
+
+
+def maintainers_of(culprit: Culprit) -> str:
+    if culprit.target is None:
+        return "not in the sweep"
+    return listed([f"@{m.handle.lstrip('@')}" for m in culprit.maintainers], 5) or "no maintainer"
+
+
+def sweep_lines(run: Run) -> Iterator[Line]:
+    for cause in causes_of(run):
+        yield from _cause_lines(cause, [])
+        for verdict in (Verdict.BROKEN, Verdict.AT_RISK):
+            if names := [p.target for p in cause.packages if p.verdict is verdict]:
+                yield labelled(verdict, listed(names, _NAMES_SHOWN), 2, VERDICT_STYLES[verdict])
+        if orders := [f"import {', '.join(f.imports or ())}" for f in cause.conflicts]:
+            yield labelled("avoid", "; ".join(orders[:4]) + "; …" * (len(orders) > 4), 2)
+        yield plain()
+    unknown = [package for package in run.packages if package.verdict is Verdict.UNKNOWN]
+    yield from _reason_lines("unknown", unknown)
+    yield [*tally_line(run.packages), (f"; recorded as {_names(run.info)}", "")]
+
+
+def diff_lines(diff: Diff) -> Iterator[Line]:
+    for cause in diff.causes:
+        yield from _cause_lines(cause, diff.what_changed(cause))
+        for change in Change:
+            if names := [_with_verdict(p) for p in cause.packages if diff.change_of(p) is change]:
+                style = "" if change is Change.STILL_FAILING else "bold red"
+                yield [(f"  {change.words}: ", style), (listed(names, _NAMES_SHOWN), "")]
+        yield plain()
+    for change in (Change.NEWLY_FIXED, Change.NEW, Change.REMOVED):
+        if names := [p.target for p in diff.packages[change]]:
+            yield [(f"{change.words}: ", "bold"), (listed(names, _NAMES_SHOWN), "")]
+    yield from _reason_lines("no longer checked", diff.packages[Change.NO_LONGER_CHECKED])
+    yield plain(
+        f"{diff.old.info.name if diff.old else ''} → {diff.new.info.name}: {diff_tally(diff)}",
+        "bold",
+    )
+
+
+def diff_tally(diff: Diff) -> str:
+    counts = [f"{len(found):,} {change.words}" for change, found in diff.packages.items() if found]
+    return ", ".join(counts) or "no change"
+
+
+def history_lines(runs: Sequence[RunInfo]) -> list[Line]:
+    def state(info: RunInfo) -> str:
+        if not info.finished:
+            return f"failed: {clipped(info.failure, 60)}" if info.failure else "unfinished"
+        return ", ".join(f"{info.counts[v]:,} {v}" for v in Verdict if v in info.counts)
+
+    rows = [
+        [
+            str(i.id),
+            i.label or "",
+            i.started[:16].replace("T", " "),
+            (i.revision or "")[:12],
+            " ".join(i.sets),
+            state(i),
+        ]
+        for i in runs
+    ]
+    return table(["id", "label", "started (UTC)", "revision", "sets", "result"], rows)
+
+
+def _cause_lines(cause: Cause, changes: list[str]) -> Iterator[Line]:
+    accepted = " (accepted)" if cause.is_accepted else ""
+    yield [(cause.title, "bold"), (f": {reach(cause)}{accepted}", "")]
+    yield labelled("example", wording.headline(cause.example), 2)
+    yield from (labelled("changed", sentence, 2) for sentence in changes[:_NAMES_SHOWN])
+    for culprit in cause.culprits[:_NAMES_SHOWN]:
+        where = f" at {culprit.position}" if culprit.position else ""
+        who = f"{culprit.target or name_of(culprit.path)} ({maintainers_of(culprit)})"
+        yield labelled("cause", who + where, 2)
+    if cause.example.fix:
+        yield labelled("fix", cause.example.fix, 2, "green")
+
+
+def _reason_lines(label: str, packages: Sequence[PackageResult]) -> Iterator[Line]:
+    for package in packages[:_NAMES_SHOWN]:
+        reason = clipped(without_hashes(package.reason or ""), 160)
+        yield [(f"{label}: ", VERDICT_STYLES[Verdict.UNKNOWN]), (f"{package.target}: {reason}", "")]
+    if len(packages) > _NAMES_SHOWN:
+        yield plain(f"and {len(packages) - _NAMES_SHOWN:,} more, in --json", "dim")
+
+
+def _with_verdict(package: PackageResult) -> str:
+    return f"{package.target} ({package.verdict})"
+
+
+def _names(info: RunInfo) -> str:
+    return f"run {info.id}" + (f" ({info.label})" if info.label else "")

@@ -1,0 +1,1 @@
+"""Many packages at once, and over time."""

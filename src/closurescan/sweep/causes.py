@@ -1,0 +1,152 @@
+"""Findings grouped by what has to be fixed."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from closurescan.model.loading import Kind
+from closurescan.model.packages import Maintainer
+from closurescan.model.paths import name_of, owner_of, package_name_of
+from closurescan.model.results import CauseKind, Finding, NoteKind, PackageResult, Verdict
+from closurescan.model.runs import Run
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """Something that brings the cause in. It has a target if it was itself swept."""
+
+    path: str
+    target: str | None = None
+    maintainers: tuple[Maintainer, ...] = ()
+    position: str | None = None
+
+    @property
+    def name(self) -> str:
+        return package_name_of(self.path)
+
+
+@dataclass
+class Cause:
+    id: str  # the same from night to night, and fit for a URL
+    example: Finding  # the gravest
+    packages: list[PackageResult] = field(default_factory=list)
+    conflicts: list[Finding] = field(default_factory=list)
+    culprits: list[Culprit] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        finding = self.example
+        library = (finding.soname or "").rpartition("/")[2]
+        if _is_about_provider(finding):
+            origin = finding.gets_release or name_of(finding.provider or "")
+            return f"{library.partition('.so')[0]} from {origin}"
+        what = str(finding.kind).replace("-", " ")
+        where = package_name_of(finding.cause or finding.victim or "")
+        return " ".join(filter(None, (what, library, where and f"in {where}")))
+
+    @property
+    def maintainers(self) -> list[Maintainer]:
+        return list(dict.fromkeys(m for culprit in self.culprits for m in culprit.maintainers))
+
+    @property
+    def is_accepted(self) -> bool:
+        return all(finding.accepted for finding in self.findings())
+
+    def findings(self) -> Iterator[Finding]:
+        for package in self.packages:
+            yield from self.findings_in(package)
+        yield from self.conflicts
+
+    def findings_in(self, package: PackageResult) -> list[Finding]:
+        return [f for f in package.findings if f.stands and cause_id(f) == self.id]
+
+    def summary(self) -> dict[str, object]:
+        return {
+            "id": self.id,
+            "title": self.title,
+            "soname": self.example.soname,
+            "provider": self.example.provider,
+            "brought_by": self.culprits,
+            "maintainers": self.maintainers,
+            "packages": [package.target for package in self.packages],
+            "conflicts": len(self.conflicts),
+        }
+
+
+def cause_id(finding: Finding) -> str:
+    library = (finding.soname or "").rpartition("/")[2]
+    if _is_about_provider(finding):
+        parts = [library, finding.gets_release or name_of(finding.provider or "")]
+    else:
+        parts = [finding.kind, library, package_name_of(finding.cause or finding.victim or "")]
+    words = re.sub(r"\.so[.\d]*", "", " ".join(parts)).replace("++", "xx")
+    return slug(words, "\0".join(parts))
+
+
+def slug(words: str, identity: str) -> str:
+    """Readable, safe as a file name, and still distinct when the words are not."""
+    digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:6]
+    return "-".join([*re.findall(r"[a-z0-9]+", words.lower()[:60]), digest])
+
+
+def _is_about_provider(finding: Finding) -> bool:
+    return bool(finding.provider) and finding.kind in (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL)
+
+
+def causes_of(run: Run) -> list[Cause]:
+    """Those that break the most come first. An alias does not count twice."""
+    causes: dict[str, Cause] = {}
+    packages = [package for package in run.packages if package.alias_of is None]
+    gravest_first = sorted(packages, key=lambda package: package.verdict is not Verdict.BROKEN)
+    for package in gravest_first:
+        for finding in package.findings:
+            if finding.stands:
+                cause = causes.setdefault(cause_id(finding), Cause(cause_id(finding), finding))
+                if not cause.packages or cause.packages[-1] is not package:
+                    cause.packages.append(package)
+    for finding in run.conflicts:
+        causes.setdefault(cause_id(finding), Cause(cause_id(finding), finding)).conflicts.append(
+            finding
+        )
+
+    by_output = {output: package for package in packages for output in package.outputs}
+    stale: dict[str | None, list[PackageResult]] = {}
+    for package in packages:
+        for note in package.notes:
+            if note.kind is NoteKind.STALE_RUNTIME:
+                stale.setdefault(note.path, []).append(package)
+    for cause in causes.values():
+        linking = (p.outputs[0] for provider in _linked(cause) for p in stale.get(provider, ()))
+        cause.culprits = _culprits([*_blamed(cause.findings()), *linking], by_output)
+    return sorted(causes.values(), key=lambda c: (-len(c.packages), -len(c.conflicts), c.id))
+
+
+def _is_brought_by_linking(finding: Finding) -> bool:
+    # Everything links the process's glibc, and none of it is to blame for that.
+    return finding.cause_kind is CauseKind.PACKAGE and not (finding.version or "").startswith(
+        "GLIBC_"
+    )
+
+
+def _linked(cause: Cause) -> list[str | None]:
+    return list(dict.fromkeys(f.provider for f in cause.findings() if _is_brought_by_linking(f)))
+
+
+def _blamed(findings: Iterable[Finding]) -> Iterator[str]:
+    for finding in findings:
+        if finding.cause:
+            yield owner_of(finding.cause)
+        if _is_brought_by_linking(finding) or finding.cause is None:
+            yield from finding.brought_by
+
+
+def _culprits(paths: list[str], by_output: dict[str, PackageResult]) -> list[Culprit]:
+    culprits: dict[str, Culprit] = {}
+    for path in paths:
+        if package := by_output.get(path):
+            culprit = Culprit(path, package.target, package.maintainers, package.position)
+            culprits.setdefault(package.target, culprit)
+        else:
+            culprits.setdefault(path, Culprit(path))
+    return sorted(culprits.values(), key=lambda culprit: (culprit.name, culprit.path))

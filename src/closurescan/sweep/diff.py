@@ -1,0 +1,128 @@
+"""What changed between two runs, in Hydra's words. A pure function of the two."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from closurescan.model.paths import name_of, package_name_of
+from closurescan.model.results import Link, PackageResult, Verdict
+from closurescan.model.runs import Run, attribute_of
+from closurescan.sweep.causes import Cause, causes_of
+
+_WAS_REMOVED = re.compile(r"\b(?:has been|have been|was|were|is) (?:removed|dropped|renamed)\b")
+
+
+class Change(StrEnum):
+    NEWLY_FAILING = "newly_failing"
+    WORSENED = "worsened"
+    NEWLY_FIXED = "newly_fixed"
+    STILL_FAILING = "still_failing"
+    NEW = "new"
+    REMOVED = "removed"
+    NO_LONGER_CHECKED = "no_longer_checked"
+
+    @property
+    def words(self) -> str:
+        return self.replace("_", " ")
+
+
+@dataclass
+class Diff:
+    old: Run | None
+    new: Run
+    packages: dict[Change, list[PackageResult]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._before, self._after = _by_attribute(self.old), _by_attribute(self.new)
+        self._earlier = {p.target: self._before.get(key) for key, p in self._after.items()}
+        self.packages = {change: [] for change in Change}
+        self._changes: dict[str, Change] = {}
+        for key, package in self._after.items():
+            if change := _change(self._before.get(key), package):
+                self.packages[change].append(package)
+                self._changes[package.target] = change
+        gone = (p for key, p in self._before.items() if key not in self._after)
+        self.packages[Change.REMOVED] += [p for p in gone if p.verdict is not Verdict.SKIPPED]
+
+    def earlier(self, package: PackageResult) -> PackageResult | None:
+        return self._earlier.get(package.target)
+
+    def change_of(self, package: PackageResult) -> Change | None:
+        return self._changes.get(package.target)
+
+    def is_regression(self, package: PackageResult) -> bool:
+        worse = (Change.NEWLY_FAILING, Change.WORSENED, Change.NEW)
+        return self.change_of(package) in worse and bool(package.open_findings)
+
+    @cached_property
+    def regressions(self) -> list[PackageResult]:
+        return list(filter(self.is_regression, self.new.packages))
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        return causes_of(self.new)
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.regressions else 3 if self.packages[Change.NO_LONGER_CHECKED] else 0
+
+    def what_changed(self, cause: Cause) -> list[str]:
+        """In those that bring the cause, and in those that it hurts."""
+        paths = [*(c.path for c in cause.culprits), *(f.victim for f in cause.findings())]
+        packages = (self._by_output.get(path or "") for path in dict.fromkeys(paths))
+        sentences = (s for package in packages if package for s in self._relinked(package, cause))
+        return list(dict.fromkeys(sentences))
+
+    def _relinked(self, package: PackageResult, cause: Cause) -> list[str]:
+        earlier, soname = self.earlier(package), cause.example.soname
+        if earlier is None or earlier.verdict in (Verdict.UNKNOWN, Verdict.SKIPPED):
+            return []
+        name, library = package_name_of(package.outputs[0]), (soname or "").partition(".so")[0]
+        old = {_origin(link): link for link in earlier.links if link.soname == soname}
+        old_needs = [link.needs for link in old.values() if link.needs]
+        lacked = {finding.version for finding in cause.findings()}
+        sentences = []
+        for link in (link for link in package.links if link.soname == soname):
+            if _origin(link) not in old:
+                was = f" (was {', '.join(old)})" if old else ""
+                sentences.append(f"{name} now links {_origin(link)}'s {library}{was}")
+            if link.needs in lacked and link.needs and link.needs not in old_needs:
+                was = f" (was {old_needs[0]})" if old_needs else ""
+                sentences.append(f"{name} now needs {link.needs}{was}")
+        return sentences
+
+    @cached_property
+    def _by_output(self) -> dict[str, PackageResult]:
+        return {path: p for p in self.new.packages if not p.alias_of for path in p.outputs}
+
+
+def _origin(link: Link) -> str:
+    return link.release or name_of(link.provider)
+
+
+def _by_attribute(run: Run | None) -> dict[str, PackageResult]:
+    packages = run.packages if run else ()
+    counts = Counter(attribute_of(package.target) for package in packages)
+    return {
+        attribute_of(p.target) if counts[attribute_of(p.target)] == 1 else p.target: p
+        for p in packages
+    }
+
+
+def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
+    if old is None:
+        return None if new.verdict is Verdict.SKIPPED else Change.NEW
+    if new.verdict.failing:
+        if not old.verdict.failing:
+            return Change.NEWLY_FAILING
+        worse = (old.verdict, new.verdict) == (Verdict.AT_RISK, Verdict.BROKEN)
+        return Change.WORSENED if worse else Change.STILL_FAILING
+    if new.verdict is Verdict.OK:
+        return Change.NEWLY_FIXED if old.verdict.failing else None
+    if old.verdict is Verdict.SKIPPED:
+        return None
+    if new.verdict is Verdict.SKIPPED and _WAS_REMOVED.search(new.reason or ""):
+        return Change.REMOVED
+    return None if old.verdict is Verdict.UNKNOWN else Change.NO_LONGER_CHECKED

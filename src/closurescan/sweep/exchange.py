@@ -1,0 +1,57 @@
+"""A run as one JSON document: what `sweep --json` prints, and what `history import` reads."""
+
+import json
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from closurescan.errors import FormatError, UsageError
+from closurescan.model.codec import SCHEMA_VERSION, decode, encode
+from closurescan.model.results import PackageResult
+from closurescan.model.runs import Run
+from closurescan.sweep.causes import causes_of
+from closurescan.sweep.diff import Diff
+
+
+def document_of(run: Run) -> dict[str, object]:
+    causes = [cause.summary() for cause in causes_of(run)]
+    return {"packages": run.packages, "conflicts": run.conflicts, "causes": causes}
+
+
+def exported(run: Run) -> dict[str, object]:
+    return {"run": run.info, **document_of(run)}
+
+
+def diff_document(diff: Diff) -> dict[str, object]:
+    def described(package: PackageResult) -> object:
+        earlier = diff.earlier(package)
+        return encode(package) | {"previous_verdict": earlier.verdict if earlier else None}
+
+    lists = {str(change): list(map(described, found)) for change, found in diff.packages.items()}
+    causes = [cause.summary() | {"changes": diff.what_changed(cause)} for cause in diff.causes]
+    runs = {"old_run": diff.old.info if diff.old else None, "new_run": diff.new.info}
+    return {**lists, "causes": causes, **runs}
+
+
+def parse_run(data: bytes, name: str) -> Run:
+    try:
+        document = json.loads(data)
+        schema = document["schema"]
+        if schema > SCHEMA_VERSION:
+            raise UsageError(f"{name} is from a newer closurescan (schema {schema}): upgrade")
+        # The output of `sweep --json` says nothing of the run, so that equal sweeps print alike.
+        moment = datetime.now(UTC).isoformat()
+        unnamed = {"uid": str(uuid.uuid5(uuid.NAMESPACE_OID, repr(document["packages"])))}
+        info = document.get("run") or unnamed | {"started": moment, "finished": moment}
+        run = decode(Run, {**document, "info": info})
+        started, finished = (_in_utc(time or "") for time in (run.info.started, run.info.finished))
+        uuid.UUID(run.info.uid)
+    except (ValueError, LookupError, TypeError, RecursionError, FormatError) as error:
+        why = error if isinstance(error, FormatError) else "it is not the JSON of a finished run"
+        raise UsageError(f"cannot import {name}: {why}") from None
+    return replace(run, info=replace(run.info, started=started, finished=finished))
+
+
+def _in_utc(text: str) -> str:
+    moment = datetime.fromisoformat(text).astimezone(UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

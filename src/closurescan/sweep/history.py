@@ -1,0 +1,213 @@
+"""Recorded runs. A run counts only once its last transaction has marked it finished."""
+
+import fcntl
+import json
+import os
+import sqlite3
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Self, TypeVar
+
+from closurescan.errors import ClosurescanError, FormatError, UsageError
+from closurescan.model.codec import decode, encode
+from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.runs import Run, RunInfo
+from closurescan.model.text import listed
+from closurescan.model.usage import Analysis
+from closurescan.sweep.database import Database
+
+T = TypeVar("T")
+LATEST, PREVIOUS = "latest", "previous"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class History:
+    def __init__(self, path: str | None, *, create: bool = False) -> None:
+        self.database = Database(path, create=create)
+        self._lock_file: int | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+        if self._lock_file is not None:
+            os.close(self._lock_file)
+
+    def runs(self) -> list[RunInfo]:
+        """Oldest first, finished or not."""
+        rows = self.database.query("SELECT id, info FROM runs")
+        infos = (replace(self._decoded(RunInfo, info), id=number) for number, info in rows)
+        return sorted(infos, key=lambda info: (info.finished or info.started, info.id))
+
+    def series_of(self, run: RunInfo) -> list[RunInfo]:
+        """The finished runs of the same sets, up to and with this one."""
+        finished = [info for info in self.runs() if info.finished and info.series == run.series]
+        return finished[: [info.id for info in finished].index(run.id) + 1]
+
+    def before(self, run: RunInfo) -> RunInfo | None:
+        return next(reversed(self.series_of(run)[:-1]), None)
+
+    def find(self, reference: str | None) -> RunInfo:
+        """By label (its newest finished run), by id, or `latest` or `previous`."""
+        runs = self.runs()[::-1]
+        finished = [info for info in runs if info.finished]
+        named = [i for i in runs if i.label == reference and reference is not None]
+        named = named or [info for info in runs if str(info.id) == reference]
+        if found := next((info for info in named if info.finished), None):
+            return found
+        if named:
+            raise UsageError(
+                f"the run {reference} did not finish: run the same sweep again to resume it"
+            )
+        if not finished:
+            raise UsageError(f"{self.database.path} has no finished run")
+        if reference in (None, LATEST):
+            return finished[0]
+        if reference == PREVIOUS and (previous := self.before(finished[0])):
+            return previous
+        known = listed(list(dict.fromkeys(info.label or str(info.id) for info in finished)), 6)
+        raise UsageError(f"there is no run '{reference}'; there are {known}")
+
+    def load(self, info: RunInfo, verdicts: Iterable[Verdict] = Verdict) -> Run:
+        packages = self.database.query(
+            "SELECT result FROM results WHERE run = ?"
+            " AND verdict IN (SELECT value FROM json_each(?)) ORDER BY place",
+            *(info.id, json.dumps(list(verdicts))),
+        )
+        conflicts = self.database.query(
+            "SELECT finding FROM conflicts WHERE run = ? ORDER BY place", info.id
+        )
+        return Run(
+            info,
+            tuple(self._decoded(PackageResult, row[0]) for row in packages),
+            tuple(self._decoded(Finding, row[0]) for row in conflicts),
+        )
+
+    def add(self, run: Run) -> RunInfo | None:
+        """A finished run from elsewhere. None if it is here already."""
+        with self.database.transaction() as connection:
+            if connection.execute("SELECT 1 FROM runs WHERE uid = ?", (run.info.uid,)).fetchone():
+                return None
+            return _store(connection, replace(run, info=_insert(connection, run.info)))
+
+    def prune(self, keep: int) -> list[RunInfo]:
+        """Keeps the newest finished runs of each series, and whatever is newer or running."""
+        newer: Counter[tuple[str, ...]] = Counter()
+        removed: list[RunInfo] = []
+        for info in reversed(self.runs()):
+            is_old = newer[info.series] >= (keep if info.finished else 1)
+            if is_old and (info.finished or self._claim(info)):
+                removed.insert(0, info)
+            newer[info.series] += bool(info.finished)
+        with self.database.transaction() as connection:
+            connection.executemany("DELETE FROM runs WHERE id = ?", [(i.id,) for i in removed])
+        if removed:
+            with suppress(
+                ClosurescanError
+            ):  # It needs room for a copy; the pages are reused anyway.
+                self.database.query("VACUUM")
+        return removed
+
+    @contextmanager
+    def recording(
+        self, label: str | None, sets: tuple[str, ...], configuration: Mapping[str, str]
+    ) -> Iterator["Recording"]:
+        """Resumes an unfinished run of the same sweep, if there is one that nobody is running."""
+        wanted = RunInfo(
+            str(uuid.uuid4()), now(), label=label, sets=sets, configuration={**configuration}
+        )
+        with self.database.transaction() as connection:
+            same = (
+                info
+                for info in reversed(self.runs())
+                if (info.finished, info.label, info.sets) == (None, label, sets)
+                and info.configuration == wanted.configuration
+            )
+            info = next(filter(self._claim, same), None)
+            if info is None:
+                info = _insert(connection, wanted)
+                self._claim(info)
+            else:
+                info = replace(info, started=wanted.started, failure=None)
+                _update(connection, info)
+        recording = Recording(self, info)
+        try:
+            yield recording
+        except ClosurescanError as error:
+            with suppress(ClosurescanError), self.database.transaction() as connection:
+                _update(connection, replace(recording.info, failure=str(error)))
+            raise
+
+    def _claim(self, run: RunInfo) -> bool:
+        """One byte of a side file stands for each run. The kernel frees it however we end."""
+        try:
+            if self._lock_file is None:
+                path = f"{os.path.realpath(self.database.path)}.lock"
+                self._lock_file = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            fcntl.lockf(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, run.id)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
+
+    def _decoded(self, shape: type[T], text: str) -> T:
+        try:
+            return decode(shape, json.loads(text))
+        except (FormatError, ValueError) as error:
+            raise UsageError(f"{self.database.path} is damaged: {error}") from None
+
+
+class Recording:
+    """A run that is under way."""
+
+    def __init__(self, history: History, info: RunInfo) -> None:
+        self.info = info
+        self._database = history.database
+
+    def checkpoint(self, key: str) -> Analysis | None:
+        query = "SELECT analysis FROM checkpoints WHERE run = ? AND key = ?"
+        rows = self._database.query(query, self.info.id, key)
+        return decode(Analysis, json.loads(rows[0][0])) if rows else None
+
+    def save(self, analyses: Mapping[str, Analysis]) -> None:
+        rows = [(self.info.id, key, _text(analysis)) for key, analysis in analyses.items()]
+        with self._database.transaction() as connection:
+            connection.executemany("REPLACE INTO checkpoints VALUES (?, ?, ?)", rows)
+
+    def finish(self, packages: Iterable[PackageResult], conflicts: Iterable[Finding]) -> Run:
+        run = Run(replace(self.info, finished=now()), tuple(packages), tuple(conflicts))
+        with self._database.transaction() as connection:
+            connection.execute("DELETE FROM checkpoints WHERE run = ?", (self.info.id,))
+            return replace(run, info=_store(connection, run))
+
+
+def _text(value: object) -> str:
+    return json.dumps(encode(value), separators=(",", ":"))
+
+
+def _insert(connection: sqlite3.Connection, info: RunInfo) -> RunInfo:
+    cursor = connection.execute(
+        "INSERT INTO runs (uid, info) VALUES (?, ?)", (info.uid, _text(info))
+    )
+    return replace(info, id=cursor.lastrowid or 0)
+
+
+def _update(connection: sqlite3.Connection, info: RunInfo) -> None:
+    connection.execute("UPDATE runs SET info = ? WHERE id = ?", (_text(info), info.id))
+
+
+def _store(connection: sqlite3.Connection, run: Run) -> RunInfo:
+    info = replace(run.info, counts=dict(Counter(str(p.verdict) for p in run.packages)))
+    results = ((info.id, n, p.verdict.value, _text(p)) for n, p in enumerate(run.packages))
+    conflicts = ((info.id, n, _text(finding)) for n, finding in enumerate(run.conflicts))
+    connection.executemany("INSERT INTO results VALUES (?, ?, ?, ?)", results)
+    connection.executemany("INSERT INTO conflicts VALUES (?, ?, ?)", conflicts)
+    _update(connection, info)
+    return info

@@ -1,0 +1,170 @@
+"""Scans every attribute of some sets, and records the run."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from closurescan import __version__
+from closurescan.model.packages import Package, ScanOptions
+from closurescan.model.progress import Progress
+from closurescan.model.results import Finding, PackageResult
+from closurescan.model.runs import Run
+from closurescan.model.text import counted, without_credentials
+from closurescan.model.usage import Analysis
+from closurescan.nix.command import Nix
+from closurescan.nix.installable import Installable
+from closurescan.nix.options import NixOptions
+from closurescan.nix.revisions import origin_of
+from closurescan.nix.sets import SetEvaluator, Unscannable, expand
+from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.suppressions import Suppressions
+from closurescan.scanner.targets import Resolved
+from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
+from closurescan.sweep.history import History, Recording
+from closurescan.sweep.siblings import Siblings
+
+_CHECKPOINT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Sweep:
+    sets: tuple[str, ...]
+    nix: NixOptions = field(default_factory=NixOptions)
+    options: ScanOptions = field(default_factory=ScanOptions)
+    label: str | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
+    suppressions: Suppressions = field(default_factory=Suppressions)
+
+    @property
+    def configuration(self) -> dict[str, str]:
+        """What was asked for beyond the defaults, with nothing secret in it."""
+        public = tuple((n, "…" if "token" in n or "secret" in n else v) for n, v in self.nix.option)
+        given = vars(replace(self.nix, option=public)) | vars(self.options)
+        defaults = vars(NixOptions()) | vars(ScanOptions())
+        return {
+            name: without_credentials(_words(value))
+            for name, value in given.items()
+            if value != defaults[name]
+        }
+
+
+def _words(value: object) -> str:
+    if isinstance(value, dict):
+        value = tuple(value.items())
+    return " ".join(map(_words, value)) if isinstance(value, tuple) else str(value)
+
+
+def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
+    systems: Sequence[str | None] = sweep.nix.system.split(",") if sweep.nix.system else [None]
+    packages: list[PackageResult] = []
+    conflicts: list[Finding] = []
+    with history.recording(sweep.label, sweep.sets, sweep.configuration) as recording:
+        for system in dict.fromkeys(systems):
+            nix = replace(sweep.nix, system=system)
+            suffix = f".{system}" if len(set(systems)) > 1 else ""  # as Hydra names its jobs
+            with Scanner(nix, sweep.options, progress, _workers(sweep)) as scanner:
+                evaluated = dict(_evaluate(sweep, scanner.nix, recording, suffix, progress))
+                results, found = _scan(evaluated, scanner, recording)
+            packages += (replace(r, system=r.system or system) for r in results)
+            conflicts += found
+        accepted = sweep.suppressions
+        return recording.finish(map(accepted.apply, packages), map(accepted.mark, conflicts))
+
+
+def _workers(sweep: Sweep) -> Workers:
+    return ProcessWorkers(sweep.jobs or core_count())
+
+
+def _evaluate(
+    sweep: Sweep, nix: Nix, recording: Recording, suffix: str, progress: Progress
+) -> Iterator[tuple[str, Resolved | Unscannable]]:
+    selected: dict[Installable, dict[str, None]] = {}
+    for text in sweep.sets:
+        progress.stage(f"listing {text}")
+        for members, names in expand(nix, _selection(text, nix.options)):
+            selected.setdefault(members, {}).update(dict.fromkeys(names))
+    origin = origin_of(nix, next(iter(selected)))
+    recording.info = replace(recording.info, revision=origin.revision, source_root=origin.root)
+    for members, wanted in selected.items():
+        evaluator = SetEvaluator(nix, members, sweep.jobs or core_count(), progress)
+        for name, outcome in evaluator.evaluate(list(wanted)).items():
+            target = f"{members.at(*members.attribute, name)}{suffix}"
+            if isinstance(outcome, Package):
+                yield target, Resolved(replace(outcome, target=target), members)
+            else:
+                yield target, outcome
+
+
+def _selection(text: str, options: NixOptions) -> Installable:
+    is_folder = text.startswith((".", "/")) and "#" not in text and not text.endswith(".nix")
+    return Installable.parse(f"{text}#" if is_folder else text, options)
+
+
+def _scan(
+    evaluated: dict[str, Resolved | Unscannable], scanner: Scanner, recording: Recording
+) -> tuple[list[PackageResult], list[Finding]]:
+    packages = {t: outcome for t, outcome in evaluated.items() if isinstance(outcome, Resolved)}
+    originals = _originals(list(packages.values()))
+    siblings = Siblings(scanner)
+    results: dict[str, PackageResult] = {}
+    unique = [packages[target] for target in dict.fromkeys(originals.values())]
+    for analysis in _resumable(unique, scanner, recording):
+        results[analysis.result.target] = analysis.result
+        siblings.add(packages[analysis.result.target], analysis)
+
+    def result_of(target: str, outcome: Resolved | Unscannable) -> PackageResult:
+        if isinstance(outcome, Unscannable):
+            return PackageResult(target, outcome.verdict, reason=outcome.reason)
+        result = siblings.with_stale_notes(results[originals[target]])
+        if result.target == target:
+            return result
+        return replace(result, target=target, alias_of=result.target)
+
+    return [result_of(*item) for item in evaluated.items()], siblings.conflicts()
+
+
+def _originals(resolved: list[Resolved]) -> dict[str, str]:
+    """For each target, the one under which its package is scanned: the one that bears its name."""
+
+    def is_named_otherwise(package: Package) -> bool:
+        attribute = package.target.rpartition("#")[2].split(".")
+        return not any(f"-{name}-".lower() in f"-{package.name}-".lower() for name in attribute)
+
+    packages = sorted((package for package, _ in resolved), key=is_named_otherwise)
+    first: dict[object, str] = {}
+    return {
+        package.target: first.setdefault((package.drv_path, package.outputs), package.target)
+        for package in packages
+    }
+
+
+def _resumable(
+    resolved: list[Resolved], scanner: Scanner, recording: Recording
+) -> Iterator[Analysis]:
+    """The source may have moved on since a run was cut short, so packages are matched by content."""
+    keys = {
+        package.target: hashlib.sha256(ascii((__version__, package)).encode()).hexdigest()
+        for package, _ in resolved
+    }
+    remaining = []
+    for item in resolved:
+        if analysis := recording.checkpoint(keys[item.package.target]):
+            yield analysis
+        else:
+            remaining.append(item)
+    if done := len(resolved) - len(remaining):
+        scanner.progress.warn(
+            f"resuming an unfinished run, which has {counted(done, 'package')} done"
+        )
+        scanner.gather([package for package, _ in resolved])
+    unsaved: dict[str, Analysis] = {}
+    saved_at = 0.0
+    for analysis in scanner.analyse(remaining):
+        if analysis.result.reason is None:  # What could not be read gets another try.
+            unsaved[keys[analysis.result.target]] = analysis
+        if unsaved and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+            recording.save(unsaved)
+            unsaved, saved_at = {}, time.monotonic()
+        yield analysis

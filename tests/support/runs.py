@@ -1,0 +1,99 @@
+"""Made-up runs, for what reads the history."""
+
+import hashlib
+import itertools
+import uuid
+from dataclasses import replace
+
+from closurescan.analysis.findings import completed
+from closurescan.model.hashes import nix32
+from closurescan.model.loading import Kind, Via
+from closurescan.model.packages import Maintainer
+from closurescan.model.results import CauseKind, Finding, Link, PackageResult, Verdict
+from closurescan.model.runs import Run, RunInfo
+from closurescan.sweep.history import History
+
+_nights = itertools.count()
+
+
+def store_path(name, salt=""):
+    return f"/nix/store/{nix32(hashlib.sha1(f'{name}{salt}'.encode()).digest())}-{name}"
+
+
+def runtime(gcc, salt=""):
+    return f"{store_path(f'gcc-{gcc}.3.0-lib', salt)}/lib/libstdc++.so.6"
+
+
+def output_of(name, salt=""):
+    return store_path(f"python3.10-{''.join(filter(str.isalnum, name))}-1.0", salt)
+
+
+def clash(name, verdict="broken", *, cause="torch", victim="scipy", gcc=11, salt="", **fields):
+    finding = Finding(
+        Kind.MISSING_VERSION,
+        "libstdc++.so.6",
+        "GLIBCXX_3.4.30",
+        "std::condition_variable::wait(std::unique_lock<std::mutex>&)",
+        runtime(gcc, salt),
+        f"{output_of(victim, salt)}/lib/python3.10/site-packages/{victim}/_fft.so",
+        f"{output_of(cause, salt)}/lib/python3.10/site-packages/{cause}/_C.so",
+        imports=(name,),
+        severity=Verdict(verdict),
+        victim=output_of(victim, salt),
+        cause=output_of(cause, salt),
+        cause_kind=CauseKind.PACKAGE,
+        via=Via.RUNPATH,
+        brought_by=(output_of(cause, salt),),
+        needs_release="GCC 12",
+        gets_release=f"GCC {gcc}",
+        reproducer=f"python -c 'import {name}'",
+    )
+    return replace(completed(finding), **fields)
+
+
+def package(
+    name,
+    verdict="ok",
+    *,
+    by=(),
+    links=None,
+    needs="GLIBCXX_3.4.29",
+    reason=None,
+    salt="",
+    **finding,
+):
+    verdict = Verdict(verdict)
+    return PackageResult(
+        f"python3Packages.{name}",
+        verdict,
+        tuple(m if isinstance(m, Maintainer) else Maintainer(m, f"@{m}:localhost") for m in by),
+        (clash(name, verdict, salt=salt, **finding),) if verdict.failing else (),
+        reason=reason or {"unknown": "no cache has it", "skipped": "marked as broken"}.get(verdict),
+        outputs=(output_of(name, salt),),
+        position=f"/src/pkgs/{''.join(filter(str.isalnum, name))}/default.nix:7",
+        links=(Link("libstdc++.so.6", runtime(links, salt), f"GCC {links}", needs),)
+        if links
+        else (),
+    )
+
+
+def run(*packages, label=None, conflicts=()):
+    night = next(_nights)
+    moment = f"{2023 + night // 300}-{1 + night // 25 % 12:02}-{1 + night % 25:02}T02:00:00.000Z"
+    info = RunInfo(
+        str(uuid.uuid4()),
+        moment,
+        0,
+        label,
+        moment,
+        None,
+        "c0ffee" * 6,
+        "/src",
+        ("python3Packages",),
+    )
+    return Run(info, packages, conflicts)
+
+
+def record(*runs, db=None):
+    with History(db and str(db), create=True) as history:
+        return [history.add(each) for each in runs]

@@ -1,0 +1,114 @@
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from closurescan.nix.options import NixOptions
+from closurescan.sweep.sweeper import Sweep
+from tests.support.cli import closurescan_cli
+from tests.support.runs import clash, package, record, run
+
+DATA = Path(__file__).parent / "data"
+
+
+def labels(*flags):
+    return [
+        each["label"] for each in closurescan_cli("history", "list", "--json", *flags).json["runs"]
+    ]
+
+
+def is_within(old, new):
+    """Later versions may add fields, and must keep every one that was stored."""
+    if isinstance(old, dict):
+        return all(key in new and is_within(value, new[key]) for key, value in old.items())
+    return (
+        len(old) == len(new) and all(map(is_within, old, new))
+        if isinstance(old, list)
+        else old == new
+    )
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_a_history_of_the_first_format_opens_whole(tmp_path, writable):
+    db = shutil.copy(DATA / "history-1.sqlite", tmp_path)
+    prefix = () if writable else ("bwrap", "--dev-bind", "/", "/", "--ro-bind", tmp_path, tmp_path)
+    exported = closurescan_cli("history", "export", "cuda", "--db", db, prefix=prefix).json
+    stored = json.loads((DATA / "history-1.json").read_text())
+    assert is_within({key: stored[key] for key in ("run", "packages", "conflicts")}, exported)
+    diff = closurescan_cli("diff", "default", "cuda", "--db", db, "--json", prefix=prefix)
+    assert len(diff.json["newly_failing"]) == 2
+
+
+def test_an_export_of_the_first_format_imports():
+    assert closurescan_cli("history", "import", DATA / "history-1.json").status == 0
+    assert labels() == ["cuda"]
+
+
+def test_a_run_survives_export_and_import_once(tmp_path):
+    record(run(package("é\udcff", "broken", by=["ann"]), label="night", conflicts=(clash("b"),)))
+    file, other = tmp_path / "baseline.json", ("--db", tmp_path / "other")
+    closurescan_cli("history", "export", "-o", file)
+    for count in ("1 run", "0 runs"):
+        assert f"imported {count}" in closurescan_cli("history", "import", file, *other).stdout
+    assert closurescan_cli("history", "export", *other).stdout == file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[]", "not the JSON"),
+        ('{"schema": 1, "packages": [{"target": 1}]}', "target"),
+        ('{"schema": 2}', "newer closurescan"),
+    ],
+)
+def test_a_bad_import_changes_nothing(text, words):
+    record(run(label="kept"))
+    closurescan_cli("history", "import", "-", input=text.encode()).assert_refused(words)
+    assert labels() == ["kept"]
+
+
+def test_pruning_keeps_the_newest_of_each_series():
+    other = run(label="other")
+    record(
+        replace(other, info=replace(other.info, sets=("rPackages",))),
+        *(run(label=n) for n in "abc"),
+    )
+    assert "removed 1 run" in closurescan_cli("history", "prune", "--keep", "2").stdout
+    assert labels() == ["other", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("PRAGMA user_version = 99", "newer closurescan"),
+        ("PRAGMA application_id = 7", "not a closurescan"),
+    ],
+)
+def test_a_file_that_is_not_ours_to_change_is_refused_untouched(tmp_path, statement, words):
+    db = tmp_path / "history"
+    record(run(), db=db)
+    with closing(sqlite3.connect(db)) as connection:
+        connection.execute(statement)
+    before = db.read_bytes()
+    closurescan_cli("sweep", "x", "--db", db).assert_refused(words)
+    assert db.read_bytes() == before
+
+
+def test_no_history_and_a_file_of_another_kind(tmp_path):
+    closurescan_cli("history", "list").assert_refused("no history")
+    (tmp_path / "notes").write_text("my notes\n" * 100)
+    closurescan_cli("history", "list", "--db", tmp_path / "notes").assert_refused("not a history")
+
+
+def test_the_recorded_configuration_holds_no_secret():
+    nix = NixOptions(
+        option=(("access-tokens", "github.com=s3cret"),), from_cache=("https://u:s3cret@host",)
+    )
+    assert Sweep(("x",), nix).configuration == {
+        "option": "access-tokens …",
+        "from_cache": "https://host",
+    }
