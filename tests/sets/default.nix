@@ -22,6 +22,10 @@ example // import ./programs.nix toolkit // {
     dependencies = [ cases.held example.python3Packages.solvers ];
     modules."stalls.py" = "import time; time.sleep(600); import held, solvers.fft";
   };
+  documented = toolkit.package "documented-1" {
+    files."bin/run" = toolkit.program { };
+    files."share/doc".symlink = toolkit.package "manual-1" { files."html/index.html" = "Read me."; };
+  };
   cudaPackages.backendStdenv = { };
   stdenvAdapters.useLibsFrom = _: _: { };
   gcc11Stdenv = { };

@@ -53,6 +53,29 @@ class World(PrivateStore):
         done = self.run("nix-instantiate", self.pkgs, "-A", attribute, *arguments)
         return done.stdout.strip().partition("!")[0]
 
+    def copy_to_cache(self, folder, paths, compression="zstd", *, signed=True, listing=True):
+        """With real `nix copy`. Returns the flags that make a scan trust it."""
+        secret = self.root / "secret-key"
+        if not secret.exists():
+            self.run(
+                "nix-store", "--generate-binary-cache-key", "test-1", secret, self.root / "key"
+            )
+        settings = f"compression={compression}&write-nar-listing={int(listing)}"
+        self.run(
+            "nix",
+            "copy",
+            "--to",
+            f"file://{folder}?{settings}" + f"&secret-key={secret}" * signed,
+            *paths,
+        )
+        return "--option", "trusted-public-keys", (self.root / "key").read_text()
+
+    @property
+    def with_empty_store(self):
+        """A prefix under which a command sees no store path, nor any record of one."""
+        hidden = (word for name in ("store", "state") for word in ("--tmpfs", self.root / name))
+        return ("bwrap", "--dev-bind", "/", "/", "--die-with-parent", *hidden)
+
     def really(self, *command, env=None, binds=()):
         """Run with only the store mounted, so that no library of this machine can step in."""
         store = self.root / "store"

@@ -11,6 +11,7 @@ from typing import Any
 from closurescan import process
 from closurescan.errors import ClosurescanError, UsageError
 from closurescan.model.text import clipped, without_colour, without_credentials
+from closurescan.nix.configuration import read_settings
 from closurescan.nix.options import NixOptions, flags
 
 QUERY_TIMEOUT = 300
@@ -58,6 +59,12 @@ class Nix:
         # Later settings win, so --option cannot turn building on behind --build's back.
         return [program, *settings, *(() if self.may_build else NO_BUILDS), *arguments]
 
+    @property
+    def system(self) -> str:
+        return self.options.system or self.run(
+            "nix", "eval", "--impure", "--raw", "--expr", "builtins.currentSystem"
+        )
+
     def evaluation_timeout(self, default: int) -> int:
         """An evaluation that may build what it imports takes as long as a build."""
         return self.options.eval_timeout or (
@@ -79,6 +86,8 @@ class Nix:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Nix's configuration, with every file and variable that it reads applied."""
+        if not self.available:
+            return read_settings(self.options.option)
         return {name: entry["value"] for name, entry in self.json("show-config", "--json").items()}
 
 

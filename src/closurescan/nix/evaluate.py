@@ -116,8 +116,7 @@ def _no_such_attribute(nix: Nix, installable: Installable) -> str:
 def _names_below(nix: Nix, parent: Installable) -> list[str]:
     parents = [parent]
     if parent.flake is not None and not parent.attribute:
-        system = nix.options.system or nix.settings["system"]
-        parents = [parent.at(kind, system) for kind in ("packages", "legacyPackages")]
+        parents = [parent.at(kind, nix.system) for kind in ("packages", "legacyPackages")]
     names: list[str] = []
     for installable in parents:
         try:

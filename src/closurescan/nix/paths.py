@@ -66,8 +66,10 @@ def realise(nix: Nix, paths: Sequence[str], report: Callable[[str], None]) -> st
         return False
 
     complaint = None
+    urls = " ".join(nix.options.from_cache)
+    named_caches = ("--option", "substituters", urls) if urls else ()
     for batch in batches(paths):
-        argv = nix.argv("nix-store", "--realise", "--keep-going", *batch)
+        argv = nix.argv("nix-store", "--realise", "--keep-going", *named_caches, *batch)
         done = process.run(argv, timeout=nix.options.build_timeout, consume=relay)
         if done.status:
             complaint = error_message(done.stderr, done.status)

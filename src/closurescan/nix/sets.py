@@ -45,7 +45,7 @@ Evaluated = Package | Unscannable
 def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str]]]:
     """Each set that a selection reaches, with the names that it selects there."""
     if selection.flake is not None and selection.attribute in ((), ("*",), ("packages",)):
-        selection = selection.at("packages", nix.options.system or nix.settings["system"])
+        selection = selection.at("packages", nix.system)
     path = selection.attribute
     depth = next((n for n, name in enumerate(path) if re.search(r"[*?\[]", name)), len(path))
     found, names = evaluate(nix, selection.at(*path[:depth]), _NAMES)

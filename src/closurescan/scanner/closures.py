@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from closurescan.model.paths import PathInfo, StorePath
 from closurescan.model.progress import Progress
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.paths import local_closure, real_store_dir, realise
+from closurescan.store.cache import default_location
+from closurescan.store.remote.settings import CacheSettings, is_readable
 from closurescan.store.store import StoreConfig
 
 
@@ -18,17 +21,25 @@ class Closure(NamedTuple):
 
 
 class Closures:
-    def __init__(self, nix: Nix, progress: Progress) -> None:
+    def __init__(self, nix: Nix, progress: Progress, *, installs: bool = False) -> None:
+        """If it `installs`, what is missing goes into the store, where it can be run."""
         self.infos: dict[str, PathInfo] = {}
         self._nix = nix
         self._progress = progress
+        self._installs = installs
         self._asked: set[str] = set()
         self._faults: dict[str, str] = {}
 
     def gather(self, paths: Iterable[str]) -> None:
         wanted = sorted(set(store_paths(paths)) - self._asked - self.infos.keys())
         self._asked.update(wanted)
-        if missing := self._add_local(wanted):
+        missing = self._add_local(wanted)
+        if missing and self._installs:
+            missing = self._substitute(missing)
+        if missing and self._caches.urls:
+            self._add_remote(missing)
+        missing = [path for path in missing if path not in self.infos]
+        if missing and not self._installs and self._has_substituters_only_nix_can_reach():
             self._substitute(missing)
 
     def build(self, derivations: list[str], outputs: Iterable[str]) -> None:
@@ -57,8 +68,40 @@ class Closures:
         closure = self.closure([path])
         return not closure.absent and not closure.faults
 
-    def store_config(self) -> StoreConfig:
-        return StoreConfig(relocations(self._store_uri(), self._asked))
+    def store_config(self, *, for_other_machines: bool) -> StoreConfig:
+        relocated = relocations(self._store_uri(), self._asked)
+        if for_other_machines:
+            return StoreConfig(relocated, self._caches)
+        # Asking Nix for its settings takes time, which an all-local scan can do without.
+        is_remote = any(info.source for info in self.infos.values())
+        return StoreConfig(
+            relocated, self._caches if is_remote else CacheSettings(), default_location()
+        )
+
+    @cached_property
+    def _caches(self) -> CacheSettings:
+        return CacheSettings.from_nix(self._nix.settings, self._nix.options.from_cache)
+
+    def _has_substituters_only_nix_can_reach(self) -> bool:
+        others = (url for url in self._nix.settings["substituters"] if not is_readable(url))
+        return not self._nix.options.from_cache and any(others)
+
+    def _add_remote(self, paths: list[str]) -> None:
+        from closurescan.store.remote.substituters import Substituters
+
+        self._progress.stage("asking binary caches")
+        found: dict[str, PathInfo] = {}
+        for path, answer in Substituters(self._caches).closure(paths, self.infos):
+            self._progress.advance()
+            if isinstance(answer, PathInfo):
+                found[path] = answer
+            elif answer is not None:
+                self._faults[path] = str(answer)
+        # What those paths refer to may well be here already, and then need not be downloaded.
+        referenced = {r for info in found.values() for r in info.references}
+        self._add_local(sorted(referenced - self.infos.keys() - set(paths)))
+        for path, info in found.items():
+            self.infos.setdefault(path, info)
 
     def _store_uri(self) -> str | None:
         options = self._nix.options
@@ -82,11 +125,12 @@ class Closures:
                     raise
         return [path for path in paths if path not in self.infos]
 
-    def _substitute(self, paths: list[str]) -> None:
-        if self._nix.available:
-            self._progress.stage("fetching")
-            realise(self._nix, paths, self._progress.stage)
-            self._add_local(paths)
+    def _substitute(self, paths: list[str]) -> list[str]:
+        if not self._nix.available:
+            return paths
+        self._progress.stage("fetching")
+        realise(self._nix, paths, self._progress.stage)
+        return self._add_local(paths)
 
 
 def store_paths(paths: Iterable[str]) -> list[str]:

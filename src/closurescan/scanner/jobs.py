@@ -103,6 +103,8 @@ def _analyse(store: Store, job: ScanJob) -> Analysis:
     from closurescan.analysis.package import analyse
     from closurescan.analysis.subject import Subject
 
+    if analysis := remembered(store, job):  # A worker elsewhere has a cache of its own.
+        return analysis
     view = store.view(job.closure, job.loose)
     try:
         analysis = analyse(Subject(job.package, view, job.built), job.options)

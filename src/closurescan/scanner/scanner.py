@@ -50,7 +50,7 @@ class Scanner:
         self.nix = Nix(nix, may_build=options.build)
         self.options = options
         self.progress = progress or Progress()
-        self.closures = Closures(self.nix, self.progress)
+        self.closures = Closures(self.nix, self.progress, installs=options.verify)
         self._workers = workers or ProcessWorkers(core_count())
         self._advisor = Advisor(self.nix, self.closures.infos)
         self._faults: dict[str, str] = {}  # store paths that could not be read
@@ -92,7 +92,7 @@ class Scanner:
             job = self._job_for(package)
             if isinstance(job, PackageResult):
                 yield self._finished(package, Analysis(job), sources, read_log=thorough)
-            elif analysis := jobs.remembered(self.store, job):
+            elif self._workers.shares_our_cache and (analysis := jobs.remembered(self.store, job)):
                 yield self._finished(package, analysis, sources, read_log=True)
             else:
                 to_analyse.append(package)
@@ -129,7 +129,7 @@ class Scanner:
 
     @cached_property
     def _config(self) -> StoreConfig:
-        return self.closures.store_config()
+        return self.closures.store_config(for_other_machines=not self._workers.shares_our_cache)
 
     def gather(self, packages: Sequence[Package]) -> None:
         packages = [package for package in packages if not _is_for_darwin(package)]
@@ -175,8 +175,6 @@ class Scanner:
         return ScanJob(package, self.options, tuple(closure.infos), built=built)
 
     def _lacking(self, package: Package, absent: list[str]) -> PackageResult:
-        if package.drv_path is None and not self.nix.available and not self.nix.options.from_cache:
-            raise UsageError(f"{package.target}: no such file, and no binary cache has it")
         names = listed([name_of(path) for path in absent])
         return PackageResult.of(package, reason=f"neither the store nor a binary cache has {names}")
 

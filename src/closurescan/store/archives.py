@@ -13,9 +13,8 @@ from closurescan.errors import FormatError, UnreadableError
 from closurescan.store.cache import FactsCache, Row
 from closurescan.store.details import Detail, extract, likely_wanted
 from closurescan.store.index import EXECUTABLE, PLAIN, Index, Node, check_size, is_worth_opening
-from closurescan.store.mounts import INDEX, Mount
+from closurescan.store.mounts import INDEX, LISTED_INDEX, Mount
 
-ARCHIVE_READ = "archive-read"
 _HEAD_BYTES = 256
 _LARGEST_IN_MEMORY = 32 * limits.MIB
 _GOOD, _BAD = b"+", b"!"
@@ -37,27 +36,35 @@ class Member(NamedTuple):
 
 # Leaving the context without an error means that the members were whole and genuine.
 Archive = Callable[[], AbstractContextManager[Iterable[Member]]]
-Retrying = Callable[[Callable[[], Index]], Index]
+# Hands the reader an archive, and another if that one fails.
+Supplier = Callable[[Callable[[Archive], Index]], Index]
 
 
 class ArchiveMount(Mount):
     def __init__(
         self,
-        archive: Archive,
+        supplier: Supplier,
         cache: FactsCache,
         key: str,
-        retrying: Retrying = lambda attempt: attempt(),
+        listed: Callable[[], Index | None] = lambda: None,
     ) -> None:
-        self._archive = archive
+        """`listed` may give the index of an archive that is not worth reading."""
+        self._supplier = supplier
         self._cache = cache
-        self._retrying = retrying
         self.key: str = key
-        cached = cache.get(key, INDEX)
-        self.index = Index.from_bytes(cached) if cached else self._read()
+        if cached := cache.get(key, INDEX) or cache.get(key, LISTED_INDEX):
+            self.index = Index.from_bytes(cached)
+        elif index := listed():
+            self.index = index
+            cache.put(key, LISTED_INDEX, "", index.to_bytes())
+        else:
+            self.index = self._read()
 
     def detail(self, detail: Detail, relative: str) -> bytes:
         # Under a kind of its own, because a fault in a file is stored as well as a fact.
         data = self._cache.get(self.key, _kind(detail), relative)
+        if data is None and (known := self._cache.get(self.key, detail, relative)) is not None:
+            return known  # from when the same files were in the local store
         if data is None:
             self._read(also=(detail, relative))
             data = self._cache.get(self.key, _kind(detail), relative)
@@ -69,11 +76,11 @@ class ArchiveMount(Mount):
 
     def _read(self, also: tuple[Detail, str] | None = None) -> Index:
         try:
-            return self._retrying(lambda: self._read_once(also))
+            return self._supplier(lambda archive: self._read_once(archive, also))
         except OSError as error:
             raise UnreadableError(f"cannot unpack an archive: {error.strerror or error}") from None
 
-    def _read_once(self, also: tuple[Detail, str] | None) -> Index:
+    def _read_once(self, archive: Archive, also: tuple[Detail, str] | None) -> Index:
         # Nothing may enter the cache before the archive has proved genuine, and memory is bounded.
         with tempfile.SpooledTemporaryFile(_LARGEST_IN_MEMORY) as held:
 
@@ -86,11 +93,10 @@ class ArchiveMount(Mount):
                     yield pickle.load(held)
 
             reader = _Reader(hold, also)
-            with self._archive() as members:
+            with archive() as members:
                 for member in members:
                     reader.add(member)
             hold(INDEX, "", reader.index.to_bytes())
-            hold(ARCHIVE_READ, "", b"")
             end = held.tell()
             self._cache.write(rows)
         return reader.index.in_order()

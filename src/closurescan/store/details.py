@@ -66,6 +66,7 @@ def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Det
             wanted.append(Detail.LOADER_SETTINGS)
         return [*wanted, Detail.MODULE_NAMES] if relative.endswith(".so") else wanted
     is_script = head.startswith(b"#!")
-    is_text = is_script or relative.startswith("nix-support/") or relative.endswith(".pth")
+    is_listing = relative.startswith("nix-support/") or relative.endswith((".pth", "pyvenv.cfg"))
+    is_text = is_script or is_listing or relative.startswith(("bin/", "sbin/"))
     is_python = relative.endswith(".py") or (is_script and b"python" in head.partition(b"\n")[0])
     return [Detail.TEXT] * is_text + [Detail.OUTLINE] * is_python

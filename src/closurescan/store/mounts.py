@@ -9,6 +9,7 @@ from closurescan.store.details import Detail, extract_from_file
 from closurescan.store.index import Index, index_files
 
 INDEX = "index"
+LISTED_INDEX = "listed-index"  # made from a listing, without the archive
 
 
 class Mount(ABC):

@@ -40,7 +40,7 @@ def mount_wheel(path: str, cache: FactsCache) -> ArchiveMount:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    return ArchiveMount(archive, cache, f"wheel-{digest}")
+    return ArchiveMount(lambda read: read(archive), cache, f"wheel-{digest}")
 
 
 def _members(wheel: zipfile.ZipFile) -> Iterator[Member]:

@@ -1,0 +1,65 @@
+"""The settings that concern binary caches, read from nix.conf where there is no Nix to ask."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from closurescan.errors import UsageError
+from closurescan.nix.options import Pairs
+
+_DEFAULTS: dict[str, Any] = {
+    "substituters": ["https://cache.nixos.org"],
+    "trusted-public-keys": ["cache.nixos.org-1:6NCHdD59X431o0gWypbMrAURkbJ16ZPMQFGspcDShjY="],
+    "substitute": True,
+    "require-sigs": True,
+    "http-connections": 25,
+    "download-attempts": 5,
+    "stalled-download-timeout": 300,
+    "ssl-cert-file": "",
+}
+_OLD_NAMES = {"binary-caches": "substituters", "binary-cache-public-keys": "trusted-public-keys"}
+_DEEPEST_INCLUDE = 16
+
+
+def read_settings(overrides: Pairs) -> dict[str, Any]:
+    system = os.environ.get("NIX_CONF_DIR", "/etc/nix")
+    settings = _DEFAULTS | {"netrc-file": f"{system}/netrc"}
+    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    users = os.environ.get("NIX_USER_CONF_FILES", f"{home}/nix/nix.conf").split(":")
+    files = (
+        pair for file in (f"{system}/nix.conf", *reversed(users)) for pair in _in_file(file, 0)
+    )
+    for spelling, text in (*files, *_in_text(os.environ.get("NIX_CONFIG", ""), ".", 0), *overrides):
+        name = _OLD_NAMES.get(spelling.removeprefix("extra-"), spelling.removeprefix("extra-"))
+        match settings.get(name):
+            case list(known):
+                settings[name] = (known if spelling.startswith("extra-") else []) + text.split()
+            case bool():
+                settings[name] = text in ("true", "yes", "1")
+            case int() if not text.isdecimal():
+                raise UsageError(f"Nix's setting {name} must be a number")
+            case int():
+                settings[name] = int(text)
+            case str():
+                settings[name] = text
+    return settings
+
+
+def _in_file(path: str, depth: int) -> Iterator[tuple[str, str]]:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            text = file.read()
+    except OSError:
+        return iter(())
+    return _in_text(text, os.path.dirname(path), depth)
+
+
+def _in_text(text: str, folder: str, depth: int) -> Iterator[tuple[str, str]]:
+    for line in text.splitlines():
+        code = line.partition("#")[0].strip()
+        if (include := re.fullmatch(r"!?include\s+(\S+)", code)) and depth < _DEEPEST_INCLUDE:
+            yield from _in_file(os.path.join(folder, include[1]), depth + 1)
+        elif "=" in code:
+            name, _, value = code.partition("=")
+            yield name.strip(), value.strip()

@@ -1,0 +1,1 @@
+"""Binary caches, read without Nix and without installing anything."""

@@ -1,0 +1,132 @@
+"""One binary cache: its narinfos, listings and archives, each checked as Nix would."""
+
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from urllib.parse import parse_qs
+
+from closurescan import limits
+from closurescan.errors import FormatError, UnreadableError
+from closurescan.model.paths import NarSource, PathInfo
+from closurescan.model.text import without_credentials
+from closurescan.store.archives import Member
+from closurescan.store.index import Index
+from closurescan.store.remote import nar
+from closurescan.store.remote.listing import index_from_listing
+from closurescan.store.remote.narinfo import fields_of, parse_narinfo
+from closurescan.store.remote.settings import CacheSettings
+from closurescan.store.remote.streams import Chunks, as_file, at_most, decompressed
+from closurescan.store.remote.transport import MissingError, TransientError, fetch, with_retries
+
+_FAILURES_THAT_MEAN_DOWN = 32
+_TOO_LARGE = "the archive is larger than its narinfo says"
+
+
+class BinaryCache:
+    def __init__(self, url: str, settings: CacheSettings) -> None:
+        self.url = url
+        base, _, query = url.partition("?")
+        self.name = without_credentials(base)
+        self._base = base.rstrip("/")
+        self._parameters = {name: values[-1] for name, values in parse_qs(query).items()}
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._description: dict[str, str] | None = None
+        self._down: str | None = None
+        self._failures_in_a_row = 0
+
+    @property
+    def priority(self) -> int:
+        text = self._parameters.get("priority") or self._described().get("Priority", "")
+        return int(text) if text.isdecimal() and len(text) < 10 else 50
+
+    def query(self, path: str) -> PathInfo | None:
+        """None if it is not there. Raises UnreadableError if that, or its trust, is in doubt."""
+        store_dir, _, name = path.rpartition("/")
+        if self._described().get("StoreDir", store_dir) != store_dir:
+            return None
+        data = self._small_file(f"{name[:32]}.narinfo", limits.NARINFO_BYTES)
+        if data is None:
+            return None
+        narinfo = parse_narinfo(data, self.url)
+        if narinfo.info.path != path:
+            raise FormatError("its narinfo is for another store path")
+        settings = self._settings
+        is_trusted = not settings.require_signatures or self._parameters.get("trusted") in (
+            "1",
+            "true",
+        )
+        if not (
+            is_trusted
+            or narinfo.is_named_by_its_content
+            or narinfo.is_signed_by(settings.trusted_keys)
+        ):
+            raise UnreadableError("it is not signed by a key in trusted-public-keys")
+        return narinfo.info
+
+    def listed_index(self, info: PathInfo) -> Index | None:
+        try:
+            data = self._small_file(
+                f"{info.path.rpartition('/')[2][:32]}.ls", limits.LISTING_BYTES, attempts=1
+            )
+        except UnreadableError:
+            return None
+        return index_from_listing(data, info.nar_size) if data else None
+
+    @contextmanager
+    def archive(self, info: PathInfo, source: NarSource) -> Iterator[Iterable[Member]]:
+        """One attempt. The hash is checked as the context is left."""
+        digest = hashlib.sha256()
+        size = 0
+
+        def measured(chunks: Chunks) -> Chunks:
+            nonlocal size
+            for chunk in at_most(chunks, info.nar_size, _TOO_LARGE):
+                digest.update(chunk)
+                size += len(chunk)
+                yield chunk
+
+        with fetch(self._base, source.url, self._settings) as received:
+            bounded = at_most(received, 2 * info.nar_size + limits.MIB, _TOO_LARGE)
+            stream = as_file(measured(decompressed(bounded, source.compression)))
+            yield nar.members(stream, info.nar_size)
+            if stream.read(1) or (size, digest.hexdigest()) != (info.nar_size, info.nar_hash):
+                raise FormatError("the archive does not match the size and hash in its narinfo")
+
+    def _described(self) -> dict[str, str]:
+        with self._lock:
+            if self._description is None:
+                self._description = {}
+                try:
+                    data = self._small_file("nix-cache-info", limits.MIB, required=True)
+                    self._description = dict(fields_of(data or b""))
+                except MissingError as error:
+                    self._down = f"it is not a binary cache, or wants credentials ({error})"
+                except UnreadableError as error:
+                    self._down = str(error)
+            return self._description
+
+    def _small_file(
+        self, name: str, limit: int, *, attempts: int | None = None, required: bool = False
+    ) -> bytes | None:
+        def attempt() -> bytes:
+            with fetch(self._base, name, self._settings) as chunks:
+                return b"".join(at_most(chunks, limit, f"{name} is larger than {limit:,} bytes"))
+
+        if self._down:
+            raise UnreadableError(self._down)
+        try:
+            data = with_retries(attempt, attempts or self._settings.attempts)
+        except MissingError:
+            if required:
+                raise
+            data = None
+        except TransientError as error:
+            # Or a sweep would wait out every retry for each of ten thousand paths.
+            self._failures_in_a_row += attempts is None
+            if self._failures_in_a_row >= _FAILURES_THAT_MEAN_DOWN:
+                self._down = str(error)
+            raise
+        self._failures_in_a_row = 0
+        return data

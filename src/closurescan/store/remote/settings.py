@@ -1,0 +1,49 @@
+"""Which caches to read, and whom to trust."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from closurescan.errors import UsageError
+from closurescan.model.text import without_credentials
+
+_SCHEMES = ("http://", "https://", "file://")
+
+
+@dataclass(frozen=True)
+class CacheSettings:
+    urls: tuple[str, ...] = ()
+    trusted_keys: tuple[str, ...] = ()
+    require_signatures: bool = True
+    netrc_file: str | None = None
+    certificates: str | None = None
+    connections: int = 16
+    attempts: int = 5
+    timeout: int = 30  # seconds of silence
+
+    @classmethod
+    def from_nix(cls, settings: Mapping[str, Any], named: Sequence[str]) -> "CacheSettings":
+        """`settings` are Nix's own. Caches that are `named` take the place of its substituters."""
+        urls = [f"file://{os.path.abspath(url)}" if os.path.isdir(url) else url for url in named]
+        for url in urls:
+            if not is_readable(url):
+                shown = without_credentials(url)
+                raise UsageError(f"--from-cache {shown}: give an http, https or file URL")
+        if not named and settings["substitute"]:
+            urls = list(filter(is_readable, settings["substituters"]))
+        return cls(
+            urls=tuple(dict.fromkeys(urls)),
+            trusted_keys=tuple(settings["trusted-public-keys"]),
+            require_signatures=settings["require-sigs"],
+            netrc_file=settings["netrc-file"],
+            certificates=settings.get("ssl-cert-file") or os.environ.get("NIX_SSL_CERT_FILE"),
+            connections=min(settings["http-connections"] or cls.connections, cls.connections),
+            attempts=max(settings["download-attempts"], 1),
+            timeout=min(settings["stalled-download-timeout"] or cls.timeout, cls.timeout),
+        )
+
+
+def is_readable(url: str) -> bool:
+    """Only Nix itself can reach other kinds of substituter, such as ssh:// and s3://."""
+    return url.startswith(_SCHEMES)

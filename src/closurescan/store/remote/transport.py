@@ -1,0 +1,145 @@
+"""Gets files from a cache over HTTP, or from its folder. No message from here holds a credential."""
+
+import netrc
+import os
+import random
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from closurescan import __version__
+from closurescan.errors import FormatError, UnreadableError
+from closurescan.store.remote.settings import CacheSettings
+from closurescan.store.remote.streams import Chunks, decompressed, pieces
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+_LONGEST_WAIT_SECONDS = 60
+_SLOWEST_BYTES_PER_SECOND = 10_000
+
+
+class MissingError(UnreadableError):
+    """The cache does not have the file, or will not show it."""
+
+
+class TransientError(UnreadableError):
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+def with_retries(attempt: Callable[[], T], attempts: int) -> T:
+    for number in range(attempts - 1):
+        try:
+            return attempt()
+        except TransientError as error:
+            pause = error.wait or 0.25 * 2**number * random.uniform(1, 1.5)
+            time.sleep(min(pause, _LONGEST_WAIT_SECONDS))
+    return attempt()
+
+
+def fetch(base: str, name: str, settings: CacheSettings) -> AbstractContextManager[Chunks]:
+    """One attempt. `name` comes from the cache, so it may not lead out of it."""
+    is_elsewhere = name.startswith(("http://", "https://")) and not base.startswith("file:")
+    parts = unquote(name.partition("?")[0]).split("/")
+    if not is_elsewhere and ({"", ".."} & set(parts) or not name.isprintable()):
+        raise FormatError("its narinfo has a URL outside the cache")
+    if base.startswith("file://"):
+        return _from_folder(os.path.join(unquote(base.removeprefix("file://")), *parts))
+    return _over_http(name if is_elsewhere else f"{base}/{name}", settings)
+
+
+@contextmanager
+def _from_folder(path: str) -> Iterator[Chunks]:
+    if not os.path.isfile(path):
+        raise MissingError("no such file")
+    try:
+        with open(path, "rb") as file:
+            yield pieces(file)
+    except PermissionError as error:
+        raise UnreadableError(str(error.strerror)) from None
+
+
+@contextmanager
+def _over_http(url: str, settings: CacheSettings) -> Iterator[Chunks]:
+    import httpx
+
+    try:
+        client = _client(settings, os.getpid())
+        auth = httpx.USE_CLIENT_DEFAULT if urlsplit(url).username else _login(url, settings)
+        with client.stream("GET", url, auth=auth) as response:
+            body = _steadily(response.iter_raw(), settings.timeout)
+            if response.status_code != 200:
+                if int(response.headers.get("Content-Length", 1 << 20)) < 1 << 16:
+                    all(body)  # Once read to its end, the connection can be used again.
+                raise _refusal(response)
+            yield decompressed(body, response.headers.get("Content-Encoding", "").lower())
+    except (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise UnreadableError("its TLS certificate is not trusted") from None
+        timed_out = isinstance(error, httpx.TimeoutException)
+        raise TransientError("it timed out" if timed_out else "the connection failed") from None
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, ImportError) as error:
+        raise UnreadableError(f"the request failed ({type(error).__name__})") from None
+
+
+def _refusal(response: "httpx.Response") -> UnreadableError:
+    status = response.status_code
+    if status in (401, 403, 404, 410):  # as Nix takes them: S3 answers 403 for what it lacks
+        return MissingError(f"HTTP {status}")
+    if status in (408, 429) or status >= 500:
+        wait = response.headers.get("Retry-After", "")
+        return TransientError(f"HTTP {status}", int(wait) if wait.isdecimal() else None)
+    return UnreadableError(f"HTTP {status}")
+
+
+def _steadily(chunks: Chunks, grace: float) -> Chunks:
+    """A server that sends a byte now and then would never trip the time-out."""
+    allowance = 2 * grace
+    while True:
+        asked = time.monotonic()
+        if (chunk := next(chunks, None)) is None:
+            return
+        allowance += len(chunk) / _SLOWEST_BYTES_PER_SECOND - (time.monotonic() - asked)
+        if allowance < 0:
+            raise TransientError("it is too slow")
+        yield chunk
+
+
+@cache
+def _client(settings: CacheSettings, process_id: int) -> "httpx.Client":
+    """One for each process: a fork must not share its parent's connections."""
+    import httpx
+
+    has_bundle = settings.certificates and os.path.isfile(settings.certificates)
+    return httpx.Client(
+        headers={"User-Agent": f"closurescan/{__version__}", "Accept-Encoding": "identity"},
+        follow_redirects=True,
+        timeout=httpx.Timeout(settings.timeout, pool=None),
+        limits=httpx.Limits(
+            max_connections=settings.connections, max_keepalive_connections=settings.connections
+        ),
+        verify=ssl.create_default_context(cafile=settings.certificates) if has_bundle else True,
+    )
+
+
+def _login(url: str, settings: CacheSettings) -> tuple[str, str] | None:
+    logins = _netrc(settings.netrc_file) if settings.netrc_file else None
+    entry = logins.authenticators(urlsplit(url).hostname or "") if logins else None
+    return (entry[0], entry[2]) if entry else None
+
+
+@cache
+def _netrc(path: str) -> netrc.netrc | None:
+    try:
+        return netrc.netrc(path)
+    except OSError:
+        return None
+    except (netrc.NetrcParseError, ValueError):  # Its message would quote the file.
+        raise UnreadableError(f"{path} is not a valid netrc file") from None

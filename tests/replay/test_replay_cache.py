@@ -1,0 +1,13 @@
+from examples.private_store import CUDA
+from tests.support.server import serving
+
+
+def test_a_signed_cache_gives_the_same_json_as_the_store(replay, tmp_path):
+    sweep = ("sweep", "python3Packages", *CUDA, "--json")
+    expected = replay.cli(*sweep, env={"XDG_CACHE_HOME": str(tmp_path / "local")}).json
+    outputs = [path for package in expected["packages"] for path in package["outputs"]]
+    trust = replay.copy_to_cache(tmp_path / "cache", outputs)
+    with serving(tmp_path / "cache") as server:
+        ran = replay.cli(*sweep, "--from-cache", server.url, *trust, prefix=replay.with_empty_store)
+    assert ran.json == expected
+    assert len(server.archives_fetched) == len(set(server.archives_fetched))

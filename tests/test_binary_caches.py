@@ -1,0 +1,260 @@
+"""Scans of caches that real `nix copy` has written, with nothing in the local store."""
+
+import base64
+import gzip
+import json
+import os
+import re
+import shutil
+import ssl
+import subprocess
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import brotli
+import pytest
+import zstandard
+
+from examples.private_store import CUDA
+from tests.support.server import serving
+
+TARGETS = (
+    "python3Packages.autodiff",
+    "cases.onSplit",
+    "cases.script",
+    "cases.unversioned",
+    "programs.binaryWrapped",
+    "documented",
+)
+QUICK = ("--option", "download-attempts", "2")
+
+
+@dataclass
+class Cache:
+    world: object
+    folder: Path
+    trust: tuple
+    expected: dict
+
+    def scan(self, url, *flags, targets=TARGETS, env=None):
+        flags = ("--from-cache", url, *self.trust, *flags) if url else (*self.trust, *flags)
+        return self.world.cli(
+            *targets, *CUDA, *flags, "--json", prefix=self.world.with_empty_store, env=env
+        )
+
+    def narinfo(self, name):
+        (file,) = (
+            f
+            for f in self.folder.glob("*.narinfo")
+            if f.read_text().partition("\n")[0].endswith(name)
+        )
+        return file
+
+    def archive(self, name):
+        return self.folder / re.search(r"URL: (.*)", self.narinfo(name).read_text())[1]
+
+
+@pytest.fixture(scope="module")
+def original(world, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    paths = world.build(*TARGETS, arguments=CUDA)
+    env = {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("facts"))}
+    expected = world.cli(*TARGETS, *CUDA, "--json", env=env).json
+    return Cache(world, folder, world.copy_to_cache(folder, paths), expected)
+
+
+@pytest.fixture
+def cache(original, tmp_path):
+    return Cache(
+        **vars(original) | {"folder": shutil.copytree(original.folder, tmp_path / "cache")}
+    )
+
+
+def test_the_same_json_each_archive_once_and_then_none(cache):
+    with serving(cache.folder) as server:
+        assert cache.scan(server.url).json == cache.expected
+        assert set(Counter(server.archives_fetched).values()) == {1}
+        assert len(server.connections) < len(server.requests) / 2
+        # Its listing shows that there is nothing in it to load.
+        assert f"nar/{cache.archive('manual-1').name}" not in server.archives_fetched
+        server.requests.clear()
+        assert cache.scan(server.url, "--symbols").verdicts["autodiff"] == "broken"
+        assert server.archives_fetched == []
+
+
+def test_the_configured_substituters_are_read_and_nothing_is_installed(cache):
+    ran = cache.scan(None, "--option", "substituters", f"file://{cache.folder}")
+    assert (ran.json, ran.stderr) == (cache.expected, "")
+
+
+@pytest.mark.parametrize("compression", ["xz", "bzip2", "gzip", "br", "none", "zstd"])
+def test_each_compression_with_no_nix_at_all(world, tmp_path, compression):
+    path = world.path("programs.tree")
+    trust = world.copy_to_cache(tmp_path, [path], compression)
+    for file in tmp_path.glob("nar/*.zst"):  # in many frames, as newer Nix writes it
+        data = zstandard.open(file).read()
+        frames = (zstandard.compress(data[at : at + 5000]) for at in range(0, len(data), 5000))
+        file.write_bytes(b"".join(frames))
+    for file in tmp_path.glob("*.narinfo"):  # as old caches leave it out
+        file.write_text(file.read_text().replace("Compression: bzip2\n", ""))
+    env = {"PATH": "/nonexistent", "NIX_CONFIG": f"extra-trusted-public-keys = {trust[2]}"}
+    prefix = (shutil.which("bwrap"), *world.with_empty_store[1:])
+    ran = world.cli(path, "--from-cache", f"file://{tmp_path}", "--json", env=env, prefix=prefix)
+    assert ran.finding["symbol"].startswith("std::condition_variable::wait")
+
+
+def test_packages_for_another_system(world, tmp_path):
+    foreign = (
+        "--argstr",
+        "system",
+        "aarch64-linux",
+        "--option",
+        "extra-platforms",
+        "aarch64-linux",
+    )
+    path = world.path("programs.tree", foreign)
+    flags = ("--from-cache", f"file://{tmp_path}", *world.copy_to_cache(tmp_path, [path]), "--json")
+    ran = world.cli(
+        "programs.tree", "--system", "aarch64-linux", *flags, prefix=world.with_empty_store
+    )
+    assert (ran.verdict, ran.package["outputs"]) == ("broken", [str(path)])
+
+
+def drop_signature(cache):
+    file = cache.narinfo("gcc-11.3.0-lib")
+    file.write_text(re.sub("Sig: .*\n", "", file.read_text()))
+
+
+def change_references(cache):
+    file = cache.narinfo("gcc-11.3.0-lib")
+    file.write_text(re.sub("References: .*", "References: ", file.read_text()))
+
+
+def cut(cache):
+    file = cache.archive("gcc-11.3.0-lib")
+    os.truncate(file, file.stat().st_size // 2)
+
+
+def tamper(cache):
+    file = cache.archive("gcc-11.3.0-lib")
+    data = zstandard.open(file).read().replace(b"GLIBCXX_3.4.29", b"GLIBCXX_3.4.30")
+    file.write_bytes(zstandard.compress(data))
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (drop_signature, "not signed"),
+        (change_references, "not signed"),
+        (cut, "cut short"),
+        (tamper, "does not match"),
+        (lambda cache: cache.archive("gcc-11.3.0-lib").write_bytes(b"junk"), "damaged"),
+        (lambda cache: cache.archive("gcc-11.3.0-lib").unlink(), "no such file"),
+        (lambda cache: cache.narinfo("gcc-11.3.0-lib").unlink(), "has gcc-11.3.0-lib"),
+    ],
+)
+def test_a_fault_costs_those_that_need_it_and_poisons_nothing(cache, original, damage, words):
+    damage(cache)
+    targets = ("python3Packages.autodiff", "documented")
+    ran = cache.scan(f"file://{cache.folder}", targets=targets)
+    assert (ran.status, ran.verdicts) == (3, {"autodiff": "unknown", "documented": "ok"})
+    assert words in ran.json["packages"][0]["reason"]
+    both = (f"file://{cache.folder}?priority=1", "--from-cache", f"file://{original.folder}")
+    assert cache.scan(*both, targets=targets).json["packages"][0] == cache.expected["packages"][0]
+
+
+def test_a_listing_that_hides_a_library_is_not_believed(cache):
+    listing = cache.narinfo("gcc-11.3.0-lib").with_suffix(".ls")
+    listing.write_text(json.dumps({"version": 1, "root": {"type": "directory", "entries": {}}}))
+    assert cache.scan(f"file://{cache.folder}").json == cache.expected
+
+
+@pytest.mark.parametrize("compress", [zstandard.compress, brotli.compress, gzip.compress])
+def test_a_listing_compressed_without_saying_so(cache, compress):
+    listing = cache.narinfo("manual-1").with_suffix(".ls")
+    listing.write_bytes(compress(listing.read_bytes()))
+    cache.archive("manual-1").unlink()
+    assert cache.scan(f"file://{cache.folder}", targets=["documented"]).verdict == "ok"
+
+
+def test_each_request_may_fail_once_in_any_way(cache):
+    seen = set()
+
+    def interfere(handler, name):
+        if name in seen or name.endswith(".ls"):
+            return False
+        seen.add(name)
+        faults = [(429, b"", [("Retry-After", "1")]), (503,), (200, b"x", (), 100)]
+        if name.startswith("nar/"):
+            data = (cache.folder / name).read_bytes()
+            faults[2] = (200, data[: len(data) // 2], (), len(data))
+        return handler.reply(*faults[len(seen) % 3])
+
+    with serving(cache.folder, interfere) as server:
+        assert cache.scan(server.url, targets=TARGETS[:1]).package == cache.expected["packages"][0]
+
+
+@pytest.mark.parametrize(
+    ("interfere", "words"),
+    [(lambda handler, _: handler.reply(500), "HTTP 500"), (lambda *_: time.sleep(5), "timed out")],
+)
+def test_a_cache_that_is_down(cache, interfere, words):
+    with serving(cache.folder, interfere) as server:
+        ran = cache.scan(
+            server.url, *QUICK, "--option", "stalled-download-timeout", "1", targets=["documented"]
+        )
+    assert (ran.verdict, words in ran.package["reason"]) == ("unknown", True)
+
+
+def test_the_cache_of_higher_priority_is_asked_first(cache, original):
+    (cache.folder / "nix-cache-info").write_text("Priority: 10\n")
+    with serving(original.folder) as second, serving(cache.folder) as first:
+        cache.scan(second.url, "--from-cache", first.url, targets=["documented"])
+    assert (second.requests, bool(first.archives_fetched)) == (["nix-cache-info"], True)
+
+
+def test_credentials_are_used_and_never_printed(cache, tmp_path):
+    wanted = "Basic " + base64.b64encode(b"ann:s3cret").decode()
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login ann password s3cret\n")
+    one = {"targets": ["documented"]}
+    with serving(
+        cache.folder, lambda h, _: h.headers["Authorization"] != wanted and h.reply(401)
+    ) as server:
+        assert (
+            cache.scan(server.url, "--option", "netrc-file", tmp_path / "netrc", **one).verdict
+            == "ok"
+        )
+        assert cache.scan(server.url.replace("//", "//ann:s3cret@"), **one).verdict == "ok"
+        refused = cache.scan(server.url.replace("//", "//ann:wr0ng@"), **one)
+    assert "wants credentials" in refused.package["reason"]
+    assert "wr0ng" not in refused.stdout + refused.stderr
+
+
+def test_a_proxy(cache):
+    with serving(cache.folder) as proxy, serving(cache.folder) as origin:
+        env = {"http_proxy": proxy.url, "HTTP_PROXY": proxy.url, "no_proxy": "", "NO_PROXY": ""}
+        assert cache.scan(origin.url, targets=["documented"], env=env).verdict == "ok"
+    assert (origin.requests, bool(proxy.requests)) == ([], True)
+
+
+def test_https_checks_the_certificate(cache, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request, *files], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with serving(cache.folder, tls=tls) as server:
+        assert "not trusted" in cache.scan(server.url, targets=["documented"]).package["reason"]
+        trusting = {"NIX_SSL_CERT_FILE": str(certificate)}
+        assert cache.scan(server.url, targets=["documented"], env=trusting).verdict == "ok"
+
+
+def test_a_path_that_is_named_by_its_content_needs_no_signature(world, tmp_path):
+    (tmp_path / "data").mkdir()
+    path = world.run("nix-store", "--add", tmp_path / "data").stdout.strip()
+    world.copy_to_cache(tmp_path / "cache", [path], signed=False)
+    flags = ("--from-cache", f"file://{tmp_path}/cache", "--json")
+    assert world.cli(path, *flags, prefix=world.with_empty_store).verdict == "ok"
