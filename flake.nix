@@ -6,12 +6,20 @@
   outputs = { self, nixpkgs }:
     let
       systems = [ "x86_64-linux" "aarch64-linux" "aarch64-darwin" ];
-      forEach = make: nixpkgs.lib.genAttrs systems (system: make system nixpkgs.legacyPackages.${system});
+      forEach = make: nixpkgs.lib.genAttrs systems
+        (system: make (nixpkgs.legacyPackages.${system}.extend self.overlays.default));
     in
     {
-      packages = forEach (_: pkgs: rec {
-        closurescan = pkgs.callPackage ./nix/package.nix { };
-        default = closurescan;
+      overlays.default = import ./nix/overlay.nix;
+      nixosModules.default = ./nix/module.nix;
+
+      packages = forEach (pkgs: { inherit (pkgs) closurescan; default = pkgs.closurescan; });
+      apps = forEach (pkgs: { default = { type = "app"; program = "${pkgs.closurescan}/bin/closurescan"; }; });
+      devShells = forEach (pkgs: { default = pkgs.callPackage ./nix/shell.nix { }; });
+      lib = forEach (pkgs: { check = pkgs.closurescanCheck; });
+
+      checks = forEach (pkgs: { package = pkgs.closurescan; } // nixpkgs.lib.optionalAttrs pkgs.stdenv.hostPlatform.isLinux {
+        scans-itself = pkgs.closurescanCheck pkgs.closurescan;
       });
     };
 }

@@ -13,7 +13,7 @@ CUDA = ("--arg", "config", "{ cudaSupport = true; }")
 
 class PrivateStore:
     def __init__(self, root: Path, nix_folder: Path | None = None) -> None:
-        self.root = root
+        self.root = root = root.resolve()
         self.pkgs = root / "pkgs"
         (root / "conf").mkdir(parents=True, exist_ok=True)
         (root / "conf/registry.json").write_text('{"version": 2, "flakes": []}')

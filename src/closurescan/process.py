@@ -24,8 +24,9 @@ class Completed(NamedTuple):
 
 
 def clean_environment() -> dict[str, str]:
-    """Our environment less the loader's variables, which can break Nix itself."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
+    """Ours, less the loader's variables, which can break Nix itself, and less our own secrets."""
+    hidden = ("LD_", "CLOSURESCAN_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
 
 
 def run(

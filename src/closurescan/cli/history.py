@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from closurescan.cli import output
-from closurescan.cli.options import Db, Json, option
+from closurescan.cli.options import Db, Json, RunArgument, option
 from closurescan.errors import UsageError
 from closurescan.model.codec import json_text
 from closurescan.model.runs import RunInfo
@@ -43,7 +43,7 @@ def prune(
 
 @command.command()
 def export(
-    run: Annotated[str | None, typer.Argument(help="A label or id. [default: latest]")] = None,
+    run: RunArgument = None,
     file: Annotated[
         str | None, option("-o", "--output", metavar="FILE", help="Not stdout.")
     ] = None,

@@ -12,7 +12,21 @@ from closurescan.errors import ClosurescanError
 if TYPE_CHECKING:
     import typer
 
-COMMANDS = ("scan", "graph", "trace", "explain", "sweep", "diff", "history", "bisect")
+COMMANDS = (
+    "scan",
+    "graph",
+    "trace",
+    "explain",
+    "sweep",
+    "diff",
+    "history",
+    "bisect",
+    "report",
+    "check",
+    "nightly",
+    "notify",
+    "bot",
+)
 _HELP = """Find the shared-library clashes that ldd cannot see.
 
 Without a command it scans: closurescan python3Packages.torchvision

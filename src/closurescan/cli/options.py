@@ -45,6 +45,14 @@ PreloadFile = Annotated[
 Db = Annotated[
     str | None, option("--db", metavar="FILE", help="The history. [default: under XDG_DATA_HOME]")
 ]
+RunArgument = Annotated[str | None, typer.Argument(help="A run's label or id. [default: latest]")]
+Against = Annotated[
+    str | None,
+    option("--against", metavar="RUN", help="Compare with it. [default: the one before]"),
+]
+SiteUrl = Annotated[
+    str | None, option("--site-url", metavar="URL", help="Where the report is published.")
+]
 FailOnOption = Annotated[FailOn, option("--fail-on", help="The least that gives exit status 1.")]
 SuppressionsFile = Annotated[
     str | None, option("--suppressions", metavar="FILE", help="A TOML file of accepted findings.")
@@ -183,6 +191,12 @@ def existing(flag: str, path: str) -> str:
     if not os.path.exists(path):
         raise UsageError(f"{flag} {path}: no such file or folder")
     return os.path.abspath(path)
+
+
+def web_address(flag: str, url: str | None) -> str | None:
+    if url is not None and not url.startswith(("http://", "https://")):
+        raise UsageError(f"{flag} must be an http or https URL")
+    return url
 
 
 def exit_status(results: Iterable[PackageResult], fail_on: FailOn = FailOn.AT_RISK) -> int:

@@ -54,7 +54,7 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
             yield [(f"{change.words}: ", "bold"), (listed(names, _NAMES_SHOWN), "")]
     yield from _reason_lines("no longer checked", diff.packages[Change.NO_LONGER_CHECKED])
     yield plain(
-        f"{diff.old.info.name if diff.old else ''} → {diff.new.info.name}: {diff_tally(diff)}",
+        f"{diff.old.info.name if diff.old else 'nothing'} → {diff.new.info.name}: {diff_tally(diff)}",
         "bold",
     )
 

@@ -50,6 +50,12 @@ class Cause:
         return list(dict.fromkeys(m for culprit in self.culprits for m in culprit.maintainers))
 
     @property
+    def targets(self) -> list[str]:
+        """Every package that it hurts, alone or beside another."""
+        siblings = (target for conflict in self.conflicts for target in conflict.between)
+        return list(dict.fromkeys([*(package.target for package in self.packages), *siblings]))
+
+    @property
     def is_accepted(self) -> bool:
         return all(finding.accepted for finding in self.findings())
 

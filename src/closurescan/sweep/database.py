@@ -34,6 +34,23 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (run, key)
         )""",
     ),
+    (
+        "CREATE TABLE claims (cause TEXT PRIMARY KEY, user TEXT NOT NULL)",
+        """CREATE TABLE mutes (
+            cause TEXT PRIMARY KEY, user TEXT NOT NULL, until TEXT NOT NULL, reason TEXT NOT NULL
+        )""",
+        "CREATE TABLE opt_outs (user TEXT PRIMARY KEY)",
+        # Each message for Matrix is written here before it is sent.
+        """CREATE TABLE outbox (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, room TEXT NOT NULL,
+            root TEXT, content TEXT NOT NULL, attempted INTEGER NOT NULL DEFAULT 0, event TEXT
+        )""",
+        """CREATE TABLE threads (
+            room TEXT NOT NULL, cause TEXT NOT NULL, thread TEXT NOT NULL, PRIMARY KEY (room, cause)
+        )""",
+        "CREATE TABLE announced (room TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (room, run))",
+        "CREATE TABLE sync_tokens (account TEXT PRIMARY KEY, token TEXT NOT NULL)",
+    ),
 )
 
 

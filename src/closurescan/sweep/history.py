@@ -55,7 +55,7 @@ class History:
     def before(self, run: RunInfo) -> RunInfo | None:
         return next(reversed(self.series_of(run)[:-1]), None)
 
-    def find(self, reference: str | None) -> RunInfo:
+    def find(self, reference: str | None, *, unfinished: bool = False) -> RunInfo:
         """By label (its newest finished run), by id, or `latest` or `previous`."""
         runs = self.runs()[::-1]
         finished = [info for info in runs if info.finished]
@@ -63,6 +63,8 @@ class History:
         named = named or [info for info in runs if str(info.id) == reference]
         if found := next((info for info in named if info.finished), None):
             return found
+        if named and unfinished:
+            return named[0]
         if named:
             raise UsageError(
                 f"the run {reference} did not finish: run the same sweep again to resume it"
@@ -91,6 +93,29 @@ class History:
             tuple(self._decoded(Finding, row[0]) for row in conflicts),
         )
 
+    def targets(self, info: RunInfo, verdict: Verdict) -> list[str]:
+        query = (
+            # Asked for two fields, SQLite leaves them as JSON, and so leaves odd names whole.
+            "SELECT json_extract(result, '$.target', '$.verdict') FROM results"
+            " WHERE run = ? AND verdict = ?"
+        )
+        return [json.loads(row[0])[0] for row in self.database.query(query, info.id, verdict.value)]
+
+    def failed_since(self, run: RunInfo | None) -> RunInfo | None:
+        """The newest run of the same sets, if it came to an end without finishing."""
+        newest = next(
+            (i for i in reversed(self.runs()) if run is None or i.series == run.series), None
+        )
+        if newest is None or newest.finished:
+            return None
+        return newest if newest.failure or not self._is_running(newest) else None
+
+    def _is_running(self, run: RunInfo) -> bool:
+        try:
+            return not self._claim(run)
+        except OSError:  # The history is read-only here, so nobody here is writing to it.
+            return False
+
     def add(self, run: Run) -> RunInfo | None:
         """A finished run from elsewhere. None if it is here already."""
         with self.database.transaction() as connection:
@@ -98,13 +123,13 @@ class History:
                 return None
             return _store(connection, replace(run, info=_insert(connection, run.info)))
 
-    def prune(self, keep: int) -> list[RunInfo]:
+    def prune(self, keep: int, series: tuple[str, ...] | None = None) -> list[RunInfo]:
         """Keeps the newest finished runs of each series, and whatever is newer or running."""
         newer: Counter[tuple[str, ...]] = Counter()
         removed: list[RunInfo] = []
         for info in reversed(self.runs()):
             is_old = newer[info.series] >= (keep if info.finished else 1)
-            if is_old and (info.finished or self._claim(info)):
+            if is_old and series in (None, info.series) and (info.finished or self._claim(info)):
                 removed.insert(0, info)
             newer[info.series] += bool(info.finished)
         with self.database.transaction() as connection:

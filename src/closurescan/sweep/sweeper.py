@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from closurescan import __version__
+from closurescan.errors import UnreadableError
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, PackageResult
+from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run
 from closurescan.model.text import counted, without_credentials
 from closurescan.model.usage import Analysis
@@ -36,6 +37,7 @@ class Sweep:
     jobs: int | None = None
     scheduler: str | None = None
     suppressions: Suppressions = field(default_factory=Suppressions)
+    must_check_something: bool = False  # if nothing can be, the run fails and does not finish
 
     @property
     def configuration(self) -> dict[str, str]:
@@ -69,6 +71,13 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
                 results, found = _scan(evaluated, scanner, recording)
             packages += (replace(r, system=r.system or system) for r in results)
             conflicts += found
+        unchecked = [p for p in packages if p.verdict is Verdict.UNKNOWN]
+        checked = any(p.verdict is Verdict.OK or p.verdict.failing for p in packages)
+        if sweep.must_check_something and unchecked and not checked:
+            example = max(unchecked, key=lambda package: bool(package.outputs))
+            raise UnreadableError(
+                f"no package could be checked; {example.target}: {example.reason}"
+            )
         accepted = sweep.suppressions
         return recording.finish(map(accepted.apply, packages), map(accepted.mark, conflicts))
 

@@ -7,7 +7,8 @@ let
   isDerivation = x: isAttrs x && (x.type or null) == "derivation";
   flatten = x: if isList x then concatMap flatten x else [ x ];
   text = x: if isString x then unsafeDiscardStringContext x else null;
-  pathOf = drv: text drv.outPath;
+  # With its context, so that a derivation which is given these paths depends on them.
+  pathOf = drv: toString drv.outPath;
   orElse = default: x:
     let attempt = tryEval (deepSeq x x); in if attempt.success then attempt.value else default;
 

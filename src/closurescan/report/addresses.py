@@ -1,0 +1,41 @@
+"""Where things are on the site, and in the package set's source."""
+
+import os
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from closurescan.model.runs import RunInfo, attribute_of
+from closurescan.sweep.causes import slug
+
+_NIXPKGS_ON_GITHUB = "https://github.com/NixOS/nixpkgs/blob/{revision}/{path}#L{line}"
+
+
+def cause_page(cause_id: str) -> str:
+    return f"causes/{cause_id}.html"
+
+
+def package_page(target: str) -> str:
+    attribute = attribute_of(target)
+    return f"packages/{slug(attribute, attribute)}.html"
+
+
+@dataclass(frozen=True)
+class Addresses:
+    site_url: str | None = None  # where the site is published
+    source_url: str | None = None  # with {revision}, {path} and {line}
+
+    def on_site(self, page: str) -> str | None:
+        return f"{self.site_url.rstrip('/')}/{page}" if self.site_url else None
+
+    def in_source(self, run: RunInfo, position: str) -> tuple[str, str]:
+        """A short form of the position, and a link to it."""
+        file, _, line = position.rpartition(":")
+        file, line = (file, line) if line.isdecimal() else (position, "1")
+        path = file.removeprefix(f"{run.source_root}/")
+        is_nixpkgs = run.revision and path.startswith("pkgs/")
+        template = self.source_url or (_NIXPKGS_ON_GITHUB if is_nixpkgs else None)
+        if template is None or path == file:
+            return f"{path}:{line}", f"file://{quote(os.fsencode('/' + file.lstrip('/')))}"
+        for name, value in (("revision", run.revision or "HEAD"), ("path", path), ("line", line)):
+            template = template.replace(f"{{{name}}}", quote(os.fsencode(value)))
+        return f"{path}:{line}", template

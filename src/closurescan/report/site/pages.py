@@ -1,0 +1,153 @@
+"""The site's pages, from a run and what is known of the nights before it."""
+
+import base64
+import hashlib
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.resources import files
+from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from closurescan.model.codec import json_text
+from closurescan.model.paths import name_of, without_hashes
+from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.runs import Run, RunInfo, attribute_of
+from closurescan.model.text import clipped, counted, printable
+from closurescan.report import wording
+from closurescan.report.addresses import Addresses, cause_page, package_page
+from closurescan.report.runs import reach
+from closurescan.report.site import charts
+from closurescan.sweep.causes import cause_id
+from closurescan.sweep.diff import Change, Diff
+from closurescan.sweep.exchange import diff_document, exported
+from closurescan.sweep.history import History
+from closurescan.sweep.timeline import Timeline, timeline_of
+from closurescan.sweep.triage import Mute, Triage
+
+
+@dataclass(frozen=True)
+class Report:
+    diff: Diff | None  # None until some run has finished
+    addresses: Addresses = field(default_factory=Addresses)
+    timeline: Timeline = field(default_factory=Timeline)
+    failed: RunInfo | None = None  # a later run, which did not finish
+    claims: dict[str, str] = field(default_factory=dict)
+    mutes: dict[str, Mute] = field(default_factory=dict)
+
+    @classmethod
+    def from_history(
+        cls, history: History, run: RunInfo | None, against: RunInfo | None, addresses: Addresses
+    ) -> "Report":
+        failed = history.failed_since(run)
+        if run is None:
+            return cls(None, addresses, failed=failed)
+        new, before = history.load(run), against or history.before(run)
+        diff = Diff(history.load(before) if before else None, new)
+        triage = Triage(history.database)
+        return cls(
+            diff, addresses, timeline_of(history, new), failed, triage.claims(), triage.mutes()
+        )
+
+
+class Tab(NamedTuple):
+    id: str
+    title: str
+    packages: list[PackageResult]
+
+
+def pages_of(report: Report) -> Iterator[tuple[str, str]]:
+    render = partial(_render, _environment(report))
+    diff, timeline = report.diff, report.timeline
+    if diff is None:
+        yield "index.html", render("empty.html.jinja", root="")
+        return
+    run = diff.new
+    paged = [
+        p
+        for p in run.packages
+        if p.verdict.failing or attribute_of(p.target) in timeline.once_failing
+    ]
+    linked = {package.target for package in paged}
+    handles = {m.handle for package in run.packages for m in package.maintainers}
+    front = {"tabs": _tabs(diff), "maintainers": sorted(handles, key=str.lower), "linked": linked}
+    yield "index.html", render("index.html.jinja", root="", **front)
+    current = {cause.id: cause for cause in diff.causes}
+    for key, cause in current.items():
+        yield cause_page(key), render("cause.html.jinja", root="../", cause=cause, linked=linked)
+    for key, (night, cause) in timeline.last_seen.items():
+        if key not in current:
+            yield cause_page(key), render("gone.html.jinja", root="../", cause=cause, night=night)
+    for package in paged:
+        page = render("package.html.jinja", root="../", package=package, causes=current)
+        yield package_page(package.target), page
+    yield "feed.xml", render("feed.xml.jinja")
+    yield "run.json", json_text(**exported(run))
+    yield "diff.json", json_text(**diff_document(diff))
+
+
+def _tabs(diff: Diff) -> list[Tab]:
+    packages = diff.new.packages
+    unknown = [package for package in packages if package.verdict is Verdict.UNKNOWN]
+    lost = diff.packages[Change.NO_LONGER_CHECKED]
+    never = [p for p in unknown if p.outputs and diff.change_of(p) is not Change.NO_LONGER_CHECKED]
+    # On a first night everything is new, which is no news.
+    lists = diff.packages | {
+        Change.NEW: diff.packages[Change.NEW] if diff.old else diff.regressions
+    }
+    changes = (change for change in Change if change is not Change.NO_LONGER_CHECKED)
+    return [
+        *(
+            Tab(change.replace("_", "-"), change.words.capitalize(), lists[change])
+            for change in changes
+        ),
+        Tab("not-checked", "Not checked", lost + never),
+        Tab("evaluation-errors", "Evaluation errors", [p for p in unknown if not p.outputs]),
+        Tab("all", "All", list(packages)),
+    ]
+
+
+def _render(environment: jinja2.Environment, template: str, **values: object) -> str:
+    return environment.get_template(template).render(values)
+
+
+def _environment(report: Report) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("closurescan.report.site"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    assets = files("closurescan.report.site") / "templates"
+    script = (assets / "filters.js").read_text(encoding="utf-8")
+    run: Run | None = report.diff.new if report.diff else None
+    environment.globals |= vars(report) | {
+        "run": run,
+        "style": Markup((assets / "style.css").read_text(encoding="utf-8")),
+        "script": Markup(script),
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "charts": charts,
+        "wording": wording,
+        "verdicts": list(Verdict),
+    }
+    helpers = (
+        attribute_of,
+        cause_id,
+        cause_page,
+        clipped,
+        counted,
+        name_of,
+        package_page,
+        reach,
+        without_hashes,
+    )
+    environment.filters |= {helper.__name__: helper for helper in helpers}
+    environment.tests["in_regressions"] = lambda p: report.diff and report.diff.is_regression(p)
+    environment.filters["urn"] = lambda name: uuid.uuid5(uuid.NAMESPACE_URL, ascii(name)).urn
+    return environment

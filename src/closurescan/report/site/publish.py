@@ -1,0 +1,112 @@
+"""Replaces a folder's site in one step, keeping every file that is not the site's."""
+
+import ctypes
+import errno
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from closurescan.errors import ClosurescanError, UsageError
+
+MANIFEST = ".closurescan-site.json"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def publish(folder: str, pages: Iterable[tuple[str, str]]) -> list[str]:
+    """Returns the names of the files written."""
+    live = os.path.realpath(folder)
+    if os.path.exists(live) and not os.path.isdir(live):
+        raise UsageError(f"{folder} is not a folder")
+    try:
+        os.makedirs(live, exist_ok=True)
+        parent, name = os.path.split(live)
+        staged = tempfile.mkdtemp(prefix=f".{name}.", dir=parent)
+        try:
+            written = _write(staged, pages)
+            _link_others(live, staged)
+        except BaseException:
+            shutil.rmtree(staged, ignore_errors=True)
+            raise
+        try:
+            _exchange(staged, live)
+        except OSError:
+            shutil.rmtree(staged, ignore_errors=True)
+            raise
+        _retire(staged, live)
+    except OSError as error:
+        beside = error.errno in (errno.EXDEV, errno.EBUSY, errno.EACCES, errno.EROFS)
+        advice = "; it is built beside that folder, so name one inside a writable folder" * beside
+        raise ClosurescanError(
+            f"cannot write the site to {folder}: {error.strerror}{advice}"
+        ) from None
+    return written
+
+
+def _write(staged: str, pages: Iterable[tuple[str, str]]) -> list[str]:
+    written = []
+    for name, text in pages:
+        os.makedirs(os.path.dirname(f"{staged}/{name}"), exist_ok=True)
+        with open(f"{staged}/{name}", "w", encoding="utf-8") as file:
+            file.write(text)
+        written.append(name)
+    with open(f"{staged}/{MANIFEST}", "w", encoding="utf-8") as file:
+        json.dump(written, file)
+    return written
+
+
+def _others(site: str) -> Iterator[str]:
+    """What somebody else has put there: files, symlinks and empty folders."""
+    ours = {".", MANIFEST}
+    with (
+        suppress(OSError, ValueError, TypeError),
+        open(f"{site}/{MANIFEST}", encoding="utf-8") as file,
+    ):
+        ours.update(json.load(file))
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for folder, folders, files in os.walk(site, onerror=fail):
+        links = [name for name in folders if os.path.islink(f"{folder}/{name}")]
+        paths = [f"{folder}/{name}" for name in files + links] if folders or files else [folder]
+        yield from (name for path in paths if (name := os.path.relpath(path, site)) not in ours)
+
+
+def _link_others(live: str, staged: str) -> None:
+    for name in _others(live):
+        source, copy = f"{live}/{name}", f"{staged}/{name}"
+        if os.path.isdir(source) and not os.path.islink(source):
+            os.makedirs(copy, exist_ok=True)
+        elif os.path.lexists(copy):
+            raise UsageError(
+                f"{source} was not written by closurescan: move it, or name another folder"
+            )
+        else:
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            os.link(source, copy, follow_symlinks=False)
+    for folder, _, _ in os.walk(staged):
+        with suppress(FileNotFoundError):  # so that a private folder stays private
+            shutil.copymode(live + folder.removeprefix(staged), folder)
+
+
+def _exchange(first: str, second: str) -> None:
+    rename = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    paths = (_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second))
+    if rename is None or rename(*paths, _RENAME_EXCHANGE):
+        # Not every system can swap: there the site is absent for an instant, but never mixed.
+        os.rename(second, f"{first}.old")
+        os.rename(first, second)
+        os.rename(f"{first}.old", first)
+
+
+def _retire(old: str, live: str) -> None:
+    """Anything that arrived in the old folder at the last moment is moved over first."""
+    for name in list(_others(old)):
+        source, destination = f"{old}/{name}", f"{live}/{name}"
+        if not os.path.isdir(source) or os.path.islink(source):
+            os.makedirs(os.path.dirname(destination), exist_ok=True)
+            os.replace(source, destination)
+    shutil.rmtree(old, ignore_errors=True)

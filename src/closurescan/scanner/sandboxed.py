@@ -1,0 +1,38 @@
+"""Scanning inside a Nix build, where there is no Nix to call and the closure is handed to us."""
+
+import json
+import os
+from typing import NamedTuple
+
+from closurescan.errors import FormatError, UsageError
+from closurescan.model.packages import ScanOptions
+from closurescan.model.progress import Progress
+from closurescan.model.results import PackageResult
+from closurescan.nix.evaluate import package_from
+from closurescan.nix.options import NixOptions
+from closurescan.nix.paths import parse_path_infos
+from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.targets import Resolved
+
+
+class Checked(NamedTuple):
+    result: PackageResult
+    output: str
+
+
+def check_build(attributes_file: str, options: ScanOptions, progress: Progress) -> Checked:
+    """The file has the structured attributes that nix/check.nix gives its derivation."""
+    try:
+        with open(attributes_file, "rb") as file:
+            attributes = json.load(file)
+        package = package_from(attributes["package"]["name"], attributes["package"])
+        infos = parse_path_infos(attributes["closure"], os.path.dirname(package.outputs[0]))
+        output = attributes["outputs"]["out"]
+    except OSError as error:
+        raise UsageError(f"cannot read {attributes_file}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, FormatError):
+        raise UsageError(f"{attributes_file} is not from a derivation of nix/check.nix") from None
+    with Scanner(NixOptions(option=(("substituters", ""),)), options, progress) as scanner:
+        scanner.closures.infos |= infos
+        (analysis,) = scanner.analyse([Resolved(package)])
+    return Checked(analysis.result, output)

@@ -1,0 +1,54 @@
+"""Who has claimed or muted a cause, and who wants no pings."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from closurescan.sweep.database import Database
+
+
+@dataclass(frozen=True)
+class Mute:
+    user: str
+    until: str  # the last day, as YYYY-MM-DD
+    reason: str
+
+
+class Triage:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def claims(self) -> dict[str, str]:
+        """By cause."""
+        return dict(self._database.query("SELECT cause, user FROM claims"))
+
+    def mutes(self) -> dict[str, Mute]:
+        """By cause, those that have not ended."""
+        query = "SELECT cause, user, until, reason FROM mutes WHERE until >= ?"
+        return {
+            row[0]: Mute(*row[1:]) for row in self._database.query(query, date.today().isoformat())
+        }
+
+    def opted_out(self) -> set[str]:
+        return {row[0] for row in self._database.query("SELECT user FROM opt_outs")}
+
+    def set_claim(self, cause: str, user: str | None) -> None:
+        if user is None:
+            self._database.query("DELETE FROM claims WHERE cause = ?", cause)
+        else:
+            self._database.query("REPLACE INTO claims VALUES (?, ?)", cause, user)
+
+    def set_mute(self, cause: str, mute: Mute | None) -> None:
+        if mute is None:
+            self._database.query("DELETE FROM mutes WHERE cause = ?", cause)
+        else:
+            self._database.query(
+                "REPLACE INTO mutes VALUES (?, ?, ?, ?)", cause, mute.user, mute.until, mute.reason
+            )
+
+    def set_opt_out(self, user: str, *, opted_out: bool) -> None:
+        change = (
+            "REPLACE INTO opt_outs VALUES (?)"
+            if opted_out
+            else "DELETE FROM opt_outs WHERE user = ?"
+        )
+        self._database.query(change, user)
