@@ -1,0 +1,121 @@
+{ config, lib, pkgs, ... }:
+let
+  inherit (lib) mkEnableOption mkIf mkOption optional optionalAttrs optionalString types;
+  cfg = config.services.closurescan;
+  state = "/var/lib/closurescan";
+  hasMatrix = cfg.settings ? matrix;
+
+  settings = { history = "${state}/history.sqlite"; output = "${state}/site"; } // cfg.settings;
+  settingsFile = pkgs.runCommand "closurescan.toml" { nativeBuildInputs = [ pkgs.remarshal ]; } ''
+    json2toml ${pkgs.writeText "closurescan.json" (builtins.toJSON settings)} $out
+    ${program} nightly --check $out
+  '';
+  program = "${cfg.package}/bin/closurescan";
+  tokenFlag = optionalString hasMatrix " --token-file \${CREDENTIALS_DIRECTORY}/matrix-token";
+
+  service = {
+    wants = [ "network-online.target" ];
+    after = [ "network-online.target" ];
+    environment = { HOME = state; XDG_CACHE_HOME = "/var/cache/closurescan"; };
+  };
+  hardened = {
+    # A user of its own and no dynamic one, whose state a web server could not read.
+    User = "closurescan";
+    Group = "closurescan";
+    StateDirectory = "closurescan";
+    CacheDirectory = "closurescan";
+    CapabilityBoundingSet = "";
+    LockPersonality = true;
+    NoNewPrivileges = true;
+    PrivateDevices = true;
+    PrivateTmp = true;
+    ProtectClock = true;
+    ProtectControlGroups = true;
+    ProtectHome = true;
+    ProtectHostname = true;
+    ProtectKernelLogs = true;
+    ProtectKernelModules = true;
+    ProtectKernelTunables = true;
+    ProtectProc = "invisible";
+    ProtectSystem = "strict";
+    RestrictAddressFamilies = [ "AF_UNIX" "AF_INET" "AF_INET6" ];
+    RestrictNamespaces = true;
+    RestrictRealtime = true;
+    RestrictSUIDSGID = true;
+    SystemCallArchitectures = "native";
+    SystemCallFilter = [ "@system-service" ];
+  } // optionalAttrs hasMatrix { LoadCredential = [ "matrix-token:${toString cfg.tokenFile}" ]; };
+in
+{
+  options.services.closurescan = {
+    enable = mkEnableOption "nightly closurescan sweeps";
+    bot.enable = mkEnableOption "closurescan's Matrix bot";
+    package = mkOption {
+      type = types.package;
+      default = pkgs.callPackage ./package.nix { };
+      defaultText = "closurescan, built with the system's nixpkgs";
+      description = "The closurescan to run.";
+    };
+    settings = mkOption {
+      type = types.attrsOf types.unspecified;
+      example = { sets = [ "python3Packages" ]; nixpkgs.source = "channel:nixos-unstable"; };
+      description = "The contents of the nightly job's TOML file. The site goes to ${state}/site by default.";
+    };
+    startAt = mkOption {
+      type = types.str;
+      default = "03:00";
+      description = "When to sweep, as a systemd calendar event.";
+    };
+    tokenFile = mkOption {
+      # Not a path, which would copy the token into the store.
+      type = types.nullOr types.str;
+      default = null;
+      example = "/run/secrets/closurescan-token";
+      description = "A file with the Matrix access token, passed as a systemd credential.";
+    };
+  };
+
+  config = mkIf cfg.enable {
+    assertions = [
+      {
+        assertion = hasMatrix -> cfg.tokenFile != null;
+        message = "services.closurescan.settings.matrix needs services.closurescan.tokenFile.";
+      }
+      {
+        assertion = cfg.bot.enable -> hasMatrix;
+        message = "services.closurescan.bot needs services.closurescan.settings.matrix.";
+      }
+    ];
+
+    users.users.closurescan = { isSystemUser = true; group = "closurescan"; };
+    users.groups.closurescan = { };
+
+    systemd.timers.closurescan = {
+      wantedBy = [ "timers.target" ];
+      timerConfig = { OnCalendar = cfg.startAt; Persistent = true; RandomizedDelaySec = "10min"; };
+    };
+
+    systemd.services.closurescan = service // {
+      description = "closurescan's nightly sweep";
+      path = [ config.nix.package pkgs.gnutar pkgs.xz ];
+      serviceConfig = hardened // {
+        Type = "oneshot";
+        ExecStart = "${program} nightly ${settingsFile}${tokenFlag}";
+        SuccessExitStatus = [ 1 ]; # Finding a regression is its job.
+        Nice = 10;
+        # The new site is built beside the old one.
+        ReadWritePaths = optional (cfg.settings ? output) (dirOf cfg.settings.output);
+      };
+    };
+
+    systemd.services.closurescan-bot = mkIf cfg.bot.enable (service // {
+      description = "closurescan's Matrix bot";
+      wantedBy = [ "multi-user.target" ];
+      serviceConfig = hardened // {
+        ExecStart = "${program} bot --config ${settingsFile}${tokenFlag}";
+        Restart = "always";
+        RestartSec = 30;
+      };
+    });
+  };
+}

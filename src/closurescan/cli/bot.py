@@ -1,0 +1,37 @@
+from dataclasses import replace
+from typing import Annotated
+
+from closurescan.cli import output
+from closurescan.cli.matrix_options import MatrixOptions, matrix_options
+from closurescan.cli.options import Json, option, with_groups
+from closurescan.errors import UsageError
+from closurescan.model.text import counted
+from closurescan.sweep.history import History
+
+
+@with_groups(matrix=matrix_options)
+def command(
+    matrix: MatrixOptions,
+    mute_power_level: Annotated[
+        int | None, option("--mute-power-level", metavar="N", help="Needed to mute. [default: 50]")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Answer questions in Matrix rooms from the history, until stopped."""
+    from closurescan.matrix.bot import Bot
+    from closurescan.matrix.client import Client
+
+    settings = matrix.settings
+    if not settings.rooms:
+        raise UsageError("name a room with --room")
+    if mute_power_level is not None:
+        settings = replace(settings, mute_power_level=mute_power_level)
+    with Client(settings, output.say) as client, History(matrix.db, create=True) as history:
+        bot = Bot(client, history, settings, matrix.addresses, output.say)
+
+        def announce() -> None:
+            if as_json:
+                output.show_json(listening=bot.rooms)
+            output.say(f"listening in {counted(len(bot.rooms), 'room')}")
+
+        bot.run(announce)

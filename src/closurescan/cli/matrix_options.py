@@ -1,0 +1,61 @@
+"""The options of the commands that talk to Matrix."""
+
+from dataclasses import replace
+from typing import Annotated, NamedTuple
+
+from closurescan.cli.options import Db, Many, SiteUrl, option, web_address
+from closurescan.errors import UsageError
+from closurescan.matrix.settings import ROOM, MatrixSettings, Route
+from closurescan.nightly.config import load_config
+from closurescan.report.addresses import Addresses
+
+TokenFile = Annotated[
+    str | None,
+    option("--token-file", metavar="FILE", help="In place of CLOSURESCAN_MATRIX_TOKEN."),
+]
+
+
+class MatrixOptions(NamedTuple):
+    settings: MatrixSettings
+    addresses: Addresses
+    db: str | None
+
+
+def matrix_options(
+    homeserver: Annotated[
+        str | None, option("--homeserver", metavar="URL", help="Its API.")
+    ] = None,
+    rooms: Annotated[
+        Many, option("--room", metavar="ROOM", help="An #alias:server or !id.")
+    ] = None,
+    routes: Annotated[
+        Many, option("--route", metavar="PATTERN=ROOM", help="Send these packages' causes there.")
+    ] = None,
+    token_file: TokenFile = None,
+    site_url: SiteUrl = None,
+    config_file: Annotated[
+        str | None, option("--config", metavar="FILE", help="Take defaults from nightly's file.")
+    ] = None,
+    db: Db = None,
+) -> MatrixOptions:
+    config = load_config(config_file) if config_file else None
+    base = (config.matrix if config else None) or MatrixSettings()
+    settings = replace(
+        base,
+        homeserver=homeserver or base.homeserver,
+        rooms=tuple(rooms or base.rooms),
+        routes=tuple(map(_route, routes or ())) or base.routes,
+        token_file=token_file or base.token_file,
+    )
+    for room in settings.all_rooms:
+        if not ROOM.fullmatch(room):
+            raise UsageError(f"'{room}' is not a room: give its #alias:server or its !id")
+    url = web_address("--site-url", site_url) or (config.addresses.site_url if config else None)
+    return MatrixOptions(settings, Addresses(url), db or (config.history if config else None))
+
+
+def _route(text: str) -> Route:
+    pattern, _, room = text.partition("=")
+    if not pattern or not room:
+        raise UsageError(f"--route takes PATTERN=ROOM, not '{text}'")
+    return Route(pattern, room)

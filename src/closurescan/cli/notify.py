@@ -1,0 +1,61 @@
+from dataclasses import replace
+from typing import Annotated
+
+from closurescan.cli import output
+from closurescan.cli.matrix_options import MatrixOptions, matrix_options
+from closurescan.cli.options import Against, Json, Many, RunArgument, option, with_groups
+from closurescan.errors import UsageError
+from closurescan.matrix.notify import Notifier
+from closurescan.model.runs import RunInfo
+from closurescan.model.text import counted
+from closurescan.report.lines import plain
+from closurescan.sweep.history import History
+
+
+@with_groups(matrix=matrix_options)
+def command(
+    matrix: MatrixOptions,
+    run: RunArgument = None,
+    against: Against = None,
+    dry_run: Annotated[bool, option("--dry-run", help="Print, and send nothing.")] = False,
+    max_pings: Annotated[
+        int | None, option("--max-pings", metavar="N", min=0, help="For a message. [default: 5]")
+    ] = None,
+    opt_out: Annotated[Many, option("--opt-out", metavar="USER", help="Never ping them.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Post what changed to Matrix: a summary, and a thread for each new cause."""
+    settings = matrix.settings
+    if len(settings.rooms) > 1 or not (settings.rooms or dry_run):
+        raise UsageError("name one room with --room; --route sends causes to others")
+    settings = replace(
+        settings,
+        rooms=settings.rooms or ("the room",),
+        max_pings=settings.max_pings if max_pings is None else max_pings,
+        opt_out=(*settings.opt_out, *(opt_out or ())),
+    )
+    with History(matrix.db) as history:
+        notifier = Notifier(history, settings, matrix.addresses)
+        runs, before = _runs(history, run), history.find(against) if against else None
+        messages = (
+            notifier.preview(runs, before) if dry_run else notifier.send(runs, before, output.say)
+        )
+    if as_json:
+        output.show_json(sent=not dry_run, messages=messages)
+        return
+    for message in messages if dry_run else ():
+        heading = plain(f"to {message.room}" + ", in a thread" * bool(message.root), "bold")
+        output.show(
+            [heading, *(plain(f"  {line}") for line in message.content["body"].split("\n"))]
+        )
+    output.say(f"{counted(len(messages), 'message')} {'to send' if dry_run else 'sent'}")
+
+
+def _runs(history: History, reference: str | None) -> list[RunInfo]:
+    """By default the latest finished run, and a later one if that failed."""
+    if reference:
+        return [history.find(reference, unfinished=True)]
+    failed = history.failed_since(None)
+    if failed and not any(info.finished for info in history.runs()):
+        return [failed]
+    return [history.find(None), *filter(None, [failed])]

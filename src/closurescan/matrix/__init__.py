@@ -1,0 +1,1 @@
+"""Matrix: tells maintainers what changed, and answers them. Nothing here scans."""

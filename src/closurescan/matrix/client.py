@@ -1,0 +1,150 @@
+"""The little of Matrix's client API that we use."""
+
+import json
+import time
+from collections.abc import Callable
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from closurescan import __version__
+from closurescan.errors import ClosurescanError, UsageError
+from closurescan.matrix.settings import MatrixSettings
+from closurescan.model.text import clipped, without_credentials
+
+SYNC_SECONDS = 30
+_ATTEMPTS = 5
+_LONGEST_RATE_LIMIT_SECONDS = 3600
+
+
+class UnreachableError(ClosurescanError):
+    pass
+
+
+class RefusedError(ClosurescanError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Client:
+    def __init__(self, settings: MatrixSettings, warn: Callable[[str], None]) -> None:
+        if not (settings.homeserver or "").startswith(("http://", "https://")):
+            raise UsageError("--homeserver must be a URL, such as https://matrix.org")
+        self._homeserver = without_credentials(settings.homeserver or "").rstrip("/")
+        self._token = settings.token()
+        self._warn = warn
+        headers = {
+            "Authorization": f"Bearer {self._token}",
+            "User-Agent": f"closurescan/{__version__}",
+        }
+        self._http = httpx.Client(
+            headers=headers, timeout=httpx.Timeout(2 * SYNC_SECONDS, connect=15)
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def whoami(self) -> str:
+        try:
+            return str(self._request("GET", "account", "whoami")["user_id"])
+        except (RefusedError, KeyError):
+            raise UsageError(f"{self._homeserver} does not answer as a Matrix homeserver") from None
+
+    def join(self, room: str) -> str:
+        """Returns the room's id."""
+        try:
+            room_id = str(self._request("POST", "join", room, body={})["room_id"])
+        except RefusedError as error:
+            raise UsageError(
+                f"cannot join {room} ({error}): check its name, and invite this account"
+            ) from None
+        if self.state(room_id, "m.room.encryption"):
+            raise UsageError(f"{room} is encrypted, and closurescan sends only plain messages")
+        return room_id
+
+    def state(self, room_id: str, kind: str) -> dict[str, Any]:
+        try:
+            return self._request("GET", "rooms", room_id, "state", kind, "")
+        except RefusedError as error:
+            if error.status != 404:
+                raise
+            return {}
+
+    def power_level(self, room_id: str, user: str) -> float:
+        if (
+            ":" not in room_id
+        ):  # Such a room is named after its first event, whose senders outrank all.
+            creation = self._request("GET", "rooms", room_id, "event", f"${room_id[1:]}")
+            if user in (creation["sender"], *creation["content"].get("additional_creators", ())):
+                return float("inf")
+        levels = self.state(room_id, "m.room.power_levels")
+        return float(levels.get("users", {}).get(user, levels.get("users_default", 0)))
+
+    def send(self, room_id: str, transaction: str, content: dict[str, Any]) -> str:
+        path = ("rooms", room_id, "send", "m.room.message", transaction)
+        return str(self._request("PUT", *path, body=content)["event_id"])
+
+    def recent_messages(self, room_id: str, sender: str) -> list[dict[str, Any]]:
+        only_ours = json.dumps({"senders": [sender], "types": ["m.room.message"]})
+        query = {"dir": "b", "limit": "200", "filter": only_ours}
+        return list(self._request("GET", "rooms", room_id, "messages", query=query)["chunk"])
+
+    def sync(self, room_ids: list[str], since: str | None) -> dict[str, Any]:
+        nothing: dict[str, list[str]] = {"types": []}
+        timeline = {"types": ["m.room.message"], "limit": 100 if since else 1}
+        rooms = {"rooms": room_ids, "timeline": timeline, "state": nothing, "ephemeral": nothing}
+        query = {
+            "filter": json.dumps({"room": rooms, "presence": nothing, "account_data": nothing})
+        }
+        if since:
+            query |= {"since": since, "timeout": str(SYNC_SECONDS * 1000)}
+        return self._request("GET", "sync", query=query)
+
+    def _request(
+        self, method: str, *path: str, body: object = None, query: dict[str, str] | None = None
+    ) -> dict[str, Any]:
+        """Every request that we make is safe to repeat."""
+        url = f"{self._homeserver}/_matrix/client/v3/{'/'.join(quote(part, safe='') for part in path)}"
+        failures, waited = 0, 0.0
+        while True:
+            status, answer = self._attempt(method, url, body, query)
+            said = clipped(
+                str(answer.get("error", f"HTTP {status}")).replace(self._token, "…"), 200
+            )
+            if status == 200:
+                return answer
+            if status == 401:
+                raise UsageError(f"{self._homeserver} does not accept the access token ({said})")
+            if status == 429 and waited < _LONGEST_RATE_LIMIT_SECONDS:
+                asked = answer.get("retry_after_ms")
+                pause = min(max(asked / 1000, 0.1), 600) if isinstance(asked, int) else 5
+                if pause > 10:
+                    self._warn(f"the homeserver asks for a pause of {pause:.0f} s")
+                waited += pause
+            elif 0 < status < 500:
+                raise RefusedError(status, said)
+            elif (failures := failures + 1) < _ATTEMPTS:
+                pause = 0.25 * 2**failures
+            else:
+                raise UnreachableError(f"cannot reach {self._homeserver}: {said}")
+            time.sleep(pause)
+
+    def _attempt(
+        self, method: str, url: str, body: object, query: dict[str, str] | None
+    ) -> tuple[int, dict[str, Any]]:
+        try:
+            response = self._http.request(method, url, json=body, params=query)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            return 0, {"error": str(error) or type(error).__name__}
+        try:
+            answer = dict(response.json())
+        except (ValueError, TypeError):
+            answer = {}
+        if (wait := response.headers.get("Retry-After", "")).isdecimal():
+            answer.setdefault("retry_after_ms", 1000 * int(wait))
+        return response.status_code, answer

@@ -1,0 +1,65 @@
+"""Where messages go, and who may be pinged."""
+
+import os
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from closurescan.errors import UsageError
+from closurescan.model.runs import attribute_of
+from closurescan.sweep.causes import Cause
+
+TOKEN_VARIABLE = "CLOSURESCAN_MATRIX_TOKEN"
+ROOM = re.compile(r"![!-~]+|#[^\s:]+:[!-~]+")
+USER = re.compile(r"@[!-9;-~]{1,200}:[\w.:\[\]-]{1,200}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Route:
+    pattern: str
+    room: str
+
+    def matches(self, target: str) -> bool:
+        attribute = attribute_of(target)
+        return any(
+            fnmatchcase(name, self.pattern) for name in (attribute, *attribute.split(".")[1:])
+        )
+
+
+@dataclass(frozen=True)
+class MatrixSettings:
+    homeserver: str | None = None
+    rooms: tuple[str, ...] = ()  # the first gets summaries, and causes that no route takes
+    routes: tuple[Route, ...] = ()
+    token_file: str | None = None
+    max_pings: int = 5
+    opt_out: tuple[str, ...] = ()  # Matrix ids or GitHub handles
+    mute_power_level: int = 50
+    replies_per_minute: int = 10
+
+    @property
+    def all_rooms(self) -> list[str]:
+        return list(dict.fromkeys([*self.rooms, *(route.room for route in self.routes)]))
+
+    def room_for(self, cause: Cause) -> str:
+        """By the packages that have to be fixed, and failing that by those that suffer."""
+        for targets in ([c.target or c.name for c in cause.culprits], cause.targets):
+            for route in self.routes:
+                if any(map(route.matches, targets)):
+                    return route.room
+        return self.rooms[0]
+
+    def token(self) -> str:
+        token = os.environ.get(TOKEN_VARIABLE, "")
+        if self.token_file:
+            try:
+                with open(self.token_file, encoding="utf-8-sig", errors="replace") as file:
+                    token = file.read(4096)
+            except OSError as error:
+                # Not named, in case it is the token that was given for the file.
+                raise UsageError(f"cannot read the token file: {error.strerror}") from None
+        if not re.fullmatch(r"[!-~]+", token.strip()):
+            raise UsageError(
+                f"give an access token, and nothing else, in {TOKEN_VARIABLE} or --token-file"
+            )
+        return token.strip()

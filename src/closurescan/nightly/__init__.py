@@ -1,0 +1,1 @@
+"""One night from one file: sweep, diff, report and notify."""
