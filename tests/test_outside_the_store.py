@@ -131,6 +131,11 @@ def test_parts_of_two_glibcs(tmp_path):
     assert (ran.verdict, ran.notes("mixed-glibc")[0]["path"]) == ("ok", foreign)
 
 
+def test_a_program_of_glibcs_own_is_not_a_second_glibc():
+    ran = scan("/usr/bin/getent")
+    assert (ran.verdict, ran.notes("mixed-glibc")) == ("ok", [])
+
+
 @pytest.mark.parametrize("model", ["initial-exec", "global-dynamic"])
 @pytest.mark.parametrize("size", [1024, 4096])
 def test_static_tls(venv, model, size):

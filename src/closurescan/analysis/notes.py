@@ -59,6 +59,9 @@ def _note_process(inquiry: Inquiry, process: Process) -> None:
     for mapped in process.objects:
         for soname, versions in mapped.facts.version_needs.items():
             other = mapped.needs.get(soname) if "GLIBC_PRIVATE" in versions else None
+            # glibc's own programs and plugins live in other folders than its libraries.
+            if not mapped.facts.is_library or not (mapped.facts.soname or "").startswith("lib"):
+                continue
             if other and os.path.dirname(other.entry.path) != os.path.dirname(mapped.entry.path):
                 message = (
                     f"{short(mapped.entry.path)} runs on {short(other.entry.path)}: parts of glibc"
