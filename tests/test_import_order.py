@@ -53,6 +53,78 @@ CASES = {
     "global flags": "import os, sys\nsys.setdlopenflags(os.RTLD_GLOBAL | os.RTLD_NOW)\nimport a\nimport u",
     "compiled import": "import i, a",
     "sys.path": {"m.py": "import os, sys\nsys.path.insert(0, os.path.join(os.path.dirname(__file__), 'v'))\nimport n", "v/n.py": "import a", "n.py": "import b"},
+    "import_module format": {"m/__init__.py": "import importlib\nfor n in ['n']:\n    importlib.import_module('{}.{}'.format(__name__, n))\nimport b", "m/n.py": "import a"},
+    "import_module percent": {"m/__init__.py": "import importlib\nfor n in ['n']:\n    importlib.import_module('%s.%s' % (__name__, n))\nimport b", "m/n.py": "import a"},
+    "import_module join": {"m/__init__.py": "import importlib\nimportlib.import_module('.'.join([__name__, 'n']))\nimport b", "m/n.py": "import a"},
+    "import_module comprehension": "import importlib\nmods = [importlib.import_module(n) for n in ('b', 'a')]\nimport c",
+    "import_module dict items": "import importlib\nB = {'x': 'b', 'y': 'a'}\nfor k, v in B.items():\n    importlib.import_module(v)\nimport c",
+    "import_module pairs": "import importlib\nfor k, v in [('x','b'), ('y','a')]:\n    importlib.import_module(v)\nimport c",
+    "dunder import level": {"m/__init__.py": "__import__('n', globals(), locals(), [], 1)\nimport b", "m/n.py": "import a"},
+    "dunder import fromlist": {"m/__init__.py": "__import__('m', fromlist=['n'])\nimport b", "m/n.py": "import a"},
+    "lazy getattr unused": {"m/__init__.py": "import importlib\ndef __getattr__(name):\n    return importlib.import_module('.'+name, __name__)\nimport b", "m/n.py": "import a"},
+    "lazy getattr used": {"m.py": "from p import thing\nimport b", "p/__init__.py": "def __getattr__(name):\n    if name == 'thing':\n        import a\n        return a\n    raise AttributeError(name)"},
+    "lazy getattr attr": {"m.py": "import p\np.n.go()\nimport b", "p/__init__.py": "import importlib\ndef __getattr__(name):\n    return importlib.import_module('.'+name, __name__)", "p/n.py": "import a\ndef go(): pass"},
+    "missing submodule in try": {"m/__init__.py": "try:\n    from . import _speedups\nexcept ImportError:\n    import b\nelse:\n    import a"},
+    "static method": "class L:\n    @staticmethod\n    def load():\n        import a\nL.load()\nimport b",
+    "constructor": "class L:\n    def __init__(self):\n        import a\nx = L()\nimport b",
+    "method": "class L:\n    def load(self):\n        import a\nL().load()\nimport b",
+    "while": "while True:\n    import a\n    break\nimport b",
+    "match": "import sys\nmatch sys.platform:\n    case 'win32':\n        import c\n    case 'linux':\n        import a\nimport b",
+    "walrus": "import importlib.util\nif (s := importlib.util.find_spec('nothing')) is not None:\n    import a\nimport b",
+    "find_spec dotted": {"m.py": "import importlib.util\nif importlib.util.find_spec('p.nothing'):\n    import a\nimport b", "p/__init__.py": ""},
+    "helper bool": "def has():\n    try:\n        import nothing\n        return True\n    except ImportError:\n        return False\nif has():\n    import a\nimport b",
+    "int flag": "DEBUG = 0\nif DEBUG:\n    import a\nimport b",
+    "sys.modules": "import sys\nif 'nothing' in sys.modules:\n    import a\nimport b",
+    "getattr frozen": "import sys\nif getattr(sys, 'frozen', False):\n    import a\nimport b",
+    "maxsize": "import sys\nif sys.maxsize < 2**32:\n    import a\nimport b",
+    "environ set": "import os\nos.environ['X'] = '1'\nif os.environ.get('X'):\n    import a\nimport b",
+    "environ setdefault": "import os\nos.environ.setdefault('X', 'a')\nif os.environ['X'] == 'b':\n    import a\nimport b",
+    "environ keyerror": "import os\ntry:\n    os.environ['X']\n    import a\nexcept KeyError:\n    pass\nimport b",
+    "environ int": "import os\nif int(os.getenv('X', '0')):\n    import a\nimport b",
+    "environ default kw": "import os\nif os.getenv('X', default='1') == '1':\n    import a\nimport b",
+    "any": "import sys\nif any(sys.platform.startswith(p) for p in ('win', 'cygwin')):\n    import a\nimport b",
+    "bracket start": "import importlib\ndef f(): pass\n[importlib.import_module(n) for n in ['a']]\nimport b",
+    "margin continuation": "import importlib\nx = importlib.import_module(\n'a'\n)\nnames = dict(\nfoo=1,\n)\nif True:\n    y = [\nx,\n    ]\n    import b",
+    "star all append": {"m/__init__.py": "from .p import *", "m/p/__init__.py": "__all__ = ['q']\n__all__.append('r')", "m/p/q.py": "import a", "m/p/r.py": "import b"},
+    "list append": "import importlib\nN = ['b']\nN.append('a')\nfor n in N:\n    importlib.import_module(n)",
+    "ctypes glob": "import ctypes, glob, os\nfor f in glob.glob(os.path.join(os.path.dirname(__file__), 'libd*.so')):\n    ctypes.CDLL(f)\nimport a",
+    "ctypes path glob": "import ctypes, pathlib\nfor f in sorted(pathlib.Path(__file__).parent.glob('libd*.so')):\n    ctypes.CDLL(str(f))\nimport a",
+    "ctypes listdir": "import ctypes, os\nd = os.path.dirname(__file__)\nfor f in os.listdir(d):\n    if f.startswith('libd'):\n        ctypes.CDLL(os.path.join(d, f))\nimport a",
+    "ctypes pardir": {"m/__init__.py": "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), os.pardir, 'libd.so'))\nimport a"},
+    "ctypes suffix": "import ctypes, os, sys\next = {'linux': 'so', 'darwin': 'dylib'}[sys.platform]\nctypes.CDLL(os.path.dirname(__file__) + '/libd.' + ext)\nimport a",
+    "ctypes resources": {"m/__init__.py": "import ctypes, importlib.resources\nctypes.CDLL(str(importlib.resources.files('m') / '../libd.so'))\nimport a"},
+    "spec from file": "import importlib.util, os\nspec = importlib.util.spec_from_file_location('a', os.path.join(os.path.dirname(__file__), 'a.so'))\nmod = importlib.util.module_from_spec(spec)\nspec.loader.exec_module(mod)\nimport b",
+    "path extend": {"m/__init__.py": "import os\n__path__.append(os.path.join(os.path.dirname(__file__), 'v'))\nfrom . import n\nimport b", "m/v/n.py": "import a"},
+    "sys.path iadd": {"m.py": "import os, sys\nsys.path += [os.path.dirname(__file__) + '/v']\nimport n\nimport b", "v/n.py": "import a"},
+    "iter_modules": {"m/__init__.py": "import pkgutil, importlib\nfor _, name, _ in pkgutil.iter_modules(__path__):\n    importlib.import_module(f'{__name__}.{name}')\nimport c", "m/n.py": "import b", "m/o.py": "import a"},
+    "assert": {"m.py": "try:\n    import n\nexcept AssertionError:\n    import b", "n.py": "import sys\nassert sys.platform == 'win32'\nimport a"},
+    "exception tuple name": "ERRORS = (ImportError, OSError)\ntry:\n    import unloadable\nexcept ERRORS:\n    import b",
+    "custom exception": "class E(ImportError): pass\ndef f():\n    try:\n        import unloadable\n    except ImportError as e:\n        raise E(e)\ntry:\n    f()\nexcept ImportError:\n    import b",
+    "suppress alias": "from contextlib import suppress as quiet\nwith quiet(ImportError):\n    import unloadable\nimport b",
+    "contextmanager": "import contextlib\n@contextlib.contextmanager\ndef optional():\n    try:\n        yield\n    except ImportError:\n        pass\nwith optional():\n    import unloadable\nimport b",
+    "context class": "class Opt:\n    def __enter__(self): pass\n    def __exit__(self, *a): return True\nwith Opt():\n    import unloadable\nimport b",
+    "contextmanager flags": "import contextlib, os, sys\n@contextlib.contextmanager\ndef g():\n    old = sys.getdlopenflags()\n    sys.setdlopenflags(old | os.RTLD_GLOBAL)\n    yield\n    sys.setdlopenflags(old)\nwith g():\n    import a\nimport u",
+    "nested generator": "if True:\n    def g():\n        import a\n        yield\nx = g()\nimport b",
+    "yield in comment": "def g():\n    '''x'''\n    import a  # may yield an error\ng()\nimport b",
+    "kwonly": "def f(*, gpu=False):\n    if gpu:\n        import a\nf()\nimport b",
+    "varargs": "import importlib\ndef f(*names):\n    for n in names:\n        importlib.import_module(n)\nf('a', 'c')\nimport b",
+    "for else first that works": "import importlib\nfor n in ('nothing', 'unloadable', 'a', 'c'):\n    try:\n        m = importlib.import_module(n)\n        break\n    except ImportError:\n        continue\nelse:\n    raise ImportError\nimport b",
+    "stored error": "err = None\ntry:\n    import unloadable\nexcept ImportError as e:\n    err = e\nif err is None:\n    import a\nimport b",
+    "defined, not imported": {"m.py": "try:\n    from p import f, x\n    import a\nexcept ImportError:\n    import b", "p/__init__.py": "def f(): pass\nx = 1 + 1"},
+}  # fmt: skip
+
+# Each catches the failure, or might, and still dies of it.
+FATAL = {
+    "stored error": "err = None\ntry:\n    import unloadable\nexcept ImportError as e:\n    err = e\nif err is not None:\n    raise err",
+    "flag": "try:\n    import unloadable\n    ok = True\nexcept ImportError:\n    ok = False\nif not ok:\n    raise ImportError('no')",
+    "no candidate works": "import importlib\nfor n in ('unloadable',):\n    try:\n        importlib.import_module(n)\n        break\n    except ImportError:\n        pass\nelse:\n    raise ImportError('none')",
+    "absent fallback": "try:\n    import unloadable\nexcept ImportError:\n    import nothing",
+    "absent submodule as fallback": {"m/__init__.py": "try:\n    import unloadable\nexcept ImportError:\n    from . import nothing"},
+    "helper that raises": "def die():\n    raise RuntimeError('x')\ntry:\n    import unloadable\nexcept ImportError:\n    die()",
+    "test of the message": "try:\n    import unloadable\nexcept ImportError as e:\n    if 'nothing' in str(e):\n        pass\n    else:\n        raise",
+    "test of the name": "try:\n    import unloadable\nexcept ImportError as e:\n    if e.name != 'other':\n        raise",
+    "manager that does not swallow": "import warnings\nwith warnings.catch_warnings():\n    import unloadable",
+    "flag of another module": {"m.py": "from n import ok\nif not ok:\n    raise RuntimeError", "n.py": "ok = False\ntry:\n    import unloadable\n    ok = True\nexcept ImportError:\n    pass"},
 }  # fmt: skip
 
 
@@ -82,10 +154,20 @@ def write_site(site, binaries, files):
         (site / name).write_bytes(text.encode() + b"\n")
 
 
-def predicted(site):
+def new_session(site):
     view = Store(StoreConfig(), pytest.fail).view([], [str(site)])
     inquiry = Inquiry(Subject(Package("m", "m", (str(site),)), view), ScanOptions())
-    session = inquiry.bare_python.session.fork()
+    return inquiry.bare_python.session.fork()
+
+
+def really_import(site):
+    code = f"import site; site.addsitedir('{site}'); import m"
+    command = [sys.executable, "-IBc", code]
+    return subprocess.run(command, env={}, capture_output=True, text=True, check=False)
+
+
+def predicted(site):
+    session = new_session(site)
     assert session.import_all(["m"]) is None
     opened = (Path(opening.request.file) for opening in session.openings)
     return [file.stem.removeprefix("lib") for file in opened if file.is_relative_to(site)]
@@ -95,11 +177,28 @@ def predicted(site):
 def test_the_order_is_the_real_one(tmp_path, binaries, name):
     site = tmp_path / "site-packages"
     write_site(site, binaries, CASES[name])
-    code = f"import site; site.addsitedir('{site}'); import m"
-    real = subprocess.run(
-        [sys.executable, "-IBc", code], env={}, capture_output=True, text=True, check=True
-    )
+    real = really_import(site)
+    assert real.returncode == 0, real.stderr
     assert predicted(site) == real.stdout.split() != []
+
+
+@pytest.mark.parametrize("name", FATAL)
+def test_a_failure_that_is_caught_can_still_be_fatal(tmp_path, binaries, name):
+    site = tmp_path / "site-packages"
+    write_site(site, binaries, FATAL[name])
+    assert really_import(site).returncode == 1
+    assert new_session(site).import_all(["m"]).soname == "libgone.so"
+
+
+def test_a_package_that_swaps_itself_for_its_extension(tmp_path, binaries):
+    site = tmp_path / "site-packages"
+    swap = (
+        "import importlib, sys\nsys.path[:0] = __path__\n"
+        "del sys.modules['m']\nimportlib.import_module('m')\nimport b"
+    )
+    write_site(site, binaries, {"m/__init__.py": swap})
+    extension(site / "m/m.so", code=ANNOUNCE.replace("NAME", "m"))
+    assert predicted(site) == really_import(site).stdout.split() == ["m", "b"]
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,21 @@ from abc import ABC, abstractmethod
 
 from closurescan.launch.python import values
 from closurescan.launch.python.tasks import Task
-from closurescan.launch.python.values import UNKNOWN, Facts, Known, Module
+from closurescan.launch.python.values import (
+    UNKNOWN,
+    Facts,
+    Function,
+    Instance,
+    Known,
+    Module,
+    Table,
+)
+from closurescan.pysource.parse import parse
 
 _BUILTINS = frozenset(dir(builtins))
+_CHANGES = frozenset({"append", "add", "extend", "insert", "update", "pop", "remove", "setdefault"})
 _DEEPEST = 40
+LONGEST_LOOP = 64
 
 
 class Evaluator(ABC):
@@ -27,14 +38,30 @@ class Evaluator(ABC):
     ) -> Task: ...
 
     @abstractmethod
-    def _member(self, module: Module, name: str) -> object: ...
+    def _member(self, module: Module, name: str) -> Task: ...
+
+    @abstractmethod
+    def _variable(self, name: str) -> object: ...
+
+    @abstractmethod
+    def _is_imported(self, name: object) -> bool | None: ...
+
+    @abstractmethod
+    def _spend(self, statements: int) -> None: ...
 
     def _bind(self, name: str, value: object) -> None:
         (self._module.names if name in self._globals else self._names)[name] = value
 
+    def _rebind(self, name: str, value: object) -> None:
+        """For a change in place, which needs no `global`."""
+        (self._names if name in self._names else self._module.names)[name] = value
+
     def _assign(self, target: ast.expr, value: object) -> None:
         if isinstance(target, ast.Name):
             self._bind(target.id, value)
+        elif isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
+            if isinstance(self._look_up(target.value.id), Table | tuple):
+                self._rebind(target.value.id, UNKNOWN)
         elif isinstance(target, ast.Tuple | ast.List):
             fits = isinstance(value, tuple) and len(value) == len(target.elts)
             for place, element in enumerate(target.elts):
@@ -75,8 +102,15 @@ class Evaluator(ABC):
             case ast.Attribute():
                 owner = yield from self._evaluate(node.value, depth)
                 if isinstance(owner, Module):
-                    return self._member(owner, node.attr)
+                    return (yield from self._member(owner, node.attr))
+                if isinstance(owner, Function | Instance):
+                    return member_of_class(owner, node.attr)
                 return values.attribute(owner, node.attr, self._facts)
+            case ast.Call(func=ast.Attribute(ast.Name(id=name), method)) if (
+                method in _CHANGES and isinstance(old := self._look_up(name), tuple | Table)
+            ):
+                arguments = yield from self._evaluate_all(node.args, depth)
+                self._rebind(name, _changed(old, method, arguments))
             case ast.Call():
                 function = yield from self._evaluate(node.func, depth)
                 arguments = yield from self._evaluate_all(node.args, depth)
@@ -88,6 +122,17 @@ class Evaluator(ABC):
             case ast.Tuple() | ast.List() | ast.Set():
                 items = yield from self._evaluate_all(node.elts, depth)
                 return values.sequence(items) if items else UNKNOWN  # An empty list will be filled.
+            case ast.Dict():
+                keys = yield from self._evaluate_all([key for key in node.keys if key], depth)
+                items = yield from self._evaluate_all(node.values, depth)
+                if items and len(keys) == len(items) and all(isinstance(k, str) for k in keys):
+                    return Table(dict(zip(keys, items, strict=True)))
+            case ast.ListComp() | ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
+                return (yield from self._evaluate_comprehension(node, depth))
+            case ast.NamedExpr():
+                value = yield from self._evaluate(node.value, depth)
+                self._assign(node.target, value)
+                return value
             case ast.BoolOp():
                 return (yield from self._evaluate_logic(node, depth))
             case ast.UnaryOp(op=ast.Not()):
@@ -104,6 +149,8 @@ class Evaluator(ABC):
                 return (yield from self._evaluate_comparison(node, depth))
             case ast.Subscript():
                 operands = yield from self._evaluate_all([node.value, node.slice], depth)
+                if operands[0] == Known("os.environ") and isinstance(operands[1], str):
+                    return self._variable(operands[1])
                 return values.combine(node, *operands)
             case ast.Slice(step=None):
                 lower = yield from self._evaluate(node.lower, depth)
@@ -117,6 +164,31 @@ class Evaluator(ABC):
                 value = yield from self._evaluate(node.value, depth)
                 return values.call(Known("builtins.str"), [value], self._facts)
         return UNKNOWN
+
+    def _evaluate_comprehension(
+        self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp, depth: int
+    ) -> Task:
+        loop, *inner = node.generators
+        items = values.elements((yield from self._evaluate(loop.iter, depth)))
+        if inner or items is None or len(items) > LONGEST_LOOP:
+            return UNKNOWN
+        self._spend(len(items))
+        element = node.value if isinstance(node, ast.DictComp) else node.elt
+        results, is_whole = [], not isinstance(node, ast.DictComp)
+        outer, self._names = (
+            self._names,
+            {} if self._names is self._module.names else {**self._names},
+        )
+        try:
+            for item in items:
+                self._assign(loop.target, item)
+                tests = list(map(values.truth, (yield from self._evaluate_all(loop.ifs, depth))))
+                is_whole &= None not in tests
+                if all(tests):
+                    results.append((yield from self._evaluate(element, depth)))
+        finally:
+            self._names = outer
+        return values.sequence(results) if is_whole and results else UNKNOWN
 
     def _evaluate_logic(self, node: ast.BoolOp, depth: int) -> Task:
         decisive = isinstance(node.op, ast.Or)
@@ -134,5 +206,39 @@ class Evaluator(ABC):
         operands = yield from self._evaluate_all([node.left, *node.comparators], depth)
         if operands[-1] == Known("os.environ"):
             operands[-1] = tuple(self._facts.env)
+        if operands[-1] == Known("sys.modules"):
+            is_there = self._is_imported(operands[0])
+            return UNKNOWN if is_there is None else is_there == isinstance(node.ops[0], ast.In)
         results = list(map(values.combine, node.ops, operands, operands[1:]))
         return False if False in results else UNKNOWN if UNKNOWN in results else True
+
+
+def member_of_class(owner: Function | Instance, name: str) -> object:
+    """Of its own body: a base class is not looked into."""
+    if isinstance(owner, Instance) and name in owner.names:
+        return owner.names[name]
+    kind = owner.of if isinstance(owner, Instance) else owner
+    is_class = isinstance(kind.definition, str) and kind.definition.startswith("class")
+    node = next(iter(parse(kind.definition).statements), None) if is_class else None
+    for method in node.body if isinstance(node, ast.ClassDef) else ():
+        if isinstance(method, ast.FunctionDef) and method.name == name:
+            match method.decorator_list:
+                case []:
+                    return Function(kind.module, method, owner if owner is not kind else None)
+                case [ast.Name(id="staticmethod")]:
+                    return Function(kind.module, method)
+                case [ast.Name(id="classmethod")]:
+                    return Function(kind.module, method, kind)
+    return UNKNOWN
+
+
+def _changed(old: object, method: str, arguments: list[object]) -> object:
+    if isinstance(old, tuple) and len(old) < LONGEST_LOOP:
+        match method, arguments:
+            case "append" | "add", [item]:
+                return values.sequence([*old, item])
+            case "extend", [tuple(items)]:
+                return (*old, *items)
+            case "insert", [int(place), item]:
+                return values.sequence([*old[:place], item, *old[place:]])
+    return UNKNOWN

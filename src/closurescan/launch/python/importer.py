@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from closurescan import limits
@@ -42,9 +43,14 @@ _EFFECTS = _CTYPES_LOADERS | {
     "builtins.__import__",
     "importlib.import_module",
     "importlib.util.find_spec",
+    "importlib.resources.files",
+    "importlib.util.spec_from_file_location",
+    "os.environ.setdefault",
+    "pkgutil.iter_modules",
     "site.addsitedir",
     "sys.getdlopenflags",
     "sys.path.append",
+    "sys.path.extend",
     "sys.path.insert",
     "sys.setdlopenflags",
 }
@@ -74,7 +80,8 @@ class Importer:
         *,
         contrary: bool = False,
     ) -> None:
-        self.facts = facts
+        self.facts = facts._replace(env=dict(facts.env))
+        self.handled: RaisedError | None = None  # what the code now running is a reaction to
         self.contrary = contrary
         self.modules: dict[str, Module] = {}
         self.missing: dict[str, str] = {}  # unconditional imports that lead nowhere: who asks
@@ -96,6 +103,7 @@ class Importer:
             if isinstance(value, list | dict):
                 setattr(twin, name, value.copy())
         twin._dlopen = dlopen
+        twin.facts = self.facts._replace(env=dict(self.facts.env))
         return twin
 
     def start_up(self) -> None:
@@ -145,8 +153,31 @@ class Importer:
         """`from package import name` imports a submodule, if there is one by that name."""
         if package.spec.locations is None or name in package.names:
             return
-        if f"{package.name}.{name}" not in self.modules and self._find(name, package):
+        if f"{package.name}.{name}" in self.modules:
+            return
+        if self._find(name, package):
             yield from self.require(f"{package.name}.{name}", by)
+        elif package.unseen_names is not None and name not in package.unseen_names:
+            self._fail_import(RaisedError(IMPORT_ERROR))
+
+    def has_submodule(self, package: Module, name: str) -> bool:
+        return self._find(name, package) is not None
+
+    def set_variable(self, name: str, value: str) -> None:
+        """Python code sees it; the loader has read its variables already."""
+        self.facts.env[name] = value
+
+    @contextmanager
+    def handling(self, error: RaisedError | None) -> Iterator[None]:
+        outer, self.handled = self.handled, error or self.handled
+        try:
+            yield
+        finally:
+            self.handled = outer
+
+    @property
+    def is_in_try(self) -> bool:
+        return any(self._handlers)
 
     @contextmanager
     def catching(self, exceptions: set[str]) -> Iterator[None]:
@@ -194,15 +225,39 @@ class Importer:
         first, second, *_ = [*arguments, UNKNOWN, UNKNOWN]
         text = values.path_of(named.get("name", first))
         match function.name:
-            case "importlib.import_module" | "builtins.__import__" if text:
+            case "importlib.import_module" if text:
                 package = named.get("package", second)
                 if name := absolute_name(text, package if isinstance(package, str) else by.package):
                     yield from self.require(name, by)
-                    whole = function.name.startswith("importlib") or len(arguments) > 3 or named
-                    return self.modules.get(name if whole else name.partition(".")[0], UNKNOWN)
-            case "importlib.util.find_spec" if text and "." not in text:
-                spec = self._find(text, None) or self._unseen(text, None, by)
-                return spec and Module(text, spec)
+                    if name == by.name:
+                        yield from self._import_namesake(by)
+                    return self.modules.get(name, UNKNOWN)
+            case "builtins.__import__" if text:
+                given = dict(zip(("fromlist", "level"), arguments[3:], strict=False)) | named
+                return (yield from self._dunder_import(text, given, by))
+            case "importlib.util.find_spec" if text and (name := absolute_name(text, by.package)):
+                above, _, last = name.rpartition(".")
+                if above:
+                    yield from self.require(above, by)
+                if (parent := self.modules.get(above)) or not above:
+                    spec = self._find(last, parent) or self._unseen(last, parent, by)
+                    return spec and Module(name, spec)
+            case "importlib.resources.files" if text and not text.startswith("."):
+                yield from self.require(text, by)
+                if (module := self.modules.get(text)) and module.spec.file:
+                    return PurePosixPath(module.spec.file).parent
+            case "importlib.util.spec_from_file_location" if file := values.path_of(second):
+                if file.endswith(".so") and self.facts.view.is_file(file):
+                    self._open_extension(file)  # Hardly anyone makes a spec and leaves it unused.
+            case "pkgutil.iter_modules" if isinstance(first, tuple) and second is UNKNOWN:
+                folders = [f for f in first if isinstance(f, str) and f.startswith("/")]
+                found = (m for folder in folders for m in self._finder.top_level_modules(folder))
+                if folders and not named:
+                    return tuple((UNKNOWN, name, UNKNOWN) for name in found if "." not in name)
+            case "os.environ.setdefault" if text and isinstance(second, str):
+                return self.facts.env.setdefault(text, second)
+            case "sys.path.extend" if isinstance(first, tuple):
+                self._path += tuple(f for f in first if isinstance(f, str) and f.startswith("/"))
             case "sys.getdlopenflags":
                 return self._flags
             case "sys.setdlopenflags":
@@ -218,10 +273,34 @@ class Importer:
                 self._open_with_ctypes(text, named.get("mode", second if arguments[1:] else 0))
         return UNKNOWN
 
+    def _dunder_import(self, text: str, given: dict[str, object], by: Module) -> Task:
+        level, members = given.get("level"), given.get("fromlist")
+        dots = "." * level if isinstance(level, int) and level < 100 else ""
+        if name := absolute_name(dots + text, by.package):
+            yield from self.require(name, by)
+        module = self.modules.get(name)
+        for member in members if isinstance(members, tuple) else ():
+            if module and isinstance(member, str) and self.has_submodule(module, member):
+                yield from self.require_member(module, member, by)
+        return self.modules.get(name if "fromlist" in given else name.partition(".")[0], UNKNOWN)
+
+    def _import_namesake(self, package: Module) -> Task:
+        """A package that imports its own name means to swap in the extension of that name."""
+        view = self.facts.view
+        for folder in package.spec.locations or ():
+            inner = (f"{folder}/{name}" for name in view.listdir(folder) if not name.isidentifier())
+            spec = self._finder.find(package.name, (folder, *filter(view.is_folder, inner)))
+            if spec and spec.form is Form.EXTENSION and spec.file:
+                self._open_extension(spec.file)
+                yield from self._import_from_compiled_code(package, spec.file)
+
     # Finding and loading
 
     def _find(self, name: str, parent: Module | None) -> Spec | None:
         locations = parent.spec.locations if parent else self._path
+        path = parent.names.get("__path__") if parent and parent.hooks_imports else None
+        if isinstance(path, tuple) and all(isinstance(f, str) and f[:1] == "/" for f in path):
+            locations = path
         found = self._finder.find(name, locations) if locations else None
         if found is None and parent and parent.hooks_imports:
             # An old-style namespace package, which extends its __path__ along sys.path.
@@ -247,34 +326,48 @@ class Importer:
         place = spec.file or ""
         return place.startswith(self._installation.stdlib) and "-packages/" not in place
 
+    def _fail_import(self, error: RaisedError) -> None:
+        """Where a fallback is absent, the failure that it was to make up for is fatal after all."""
+        error.failure = self.handled.failure if self.handled else None
+        if error.failure or self.is_caught(error.caught_by):
+            raise error
+
     def _not_found(self, name: str, by: Module) -> None:
-        if self.is_caught(MODULE_NOT_FOUND):
-            raise RaisedError(MODULE_NOT_FOUND)
+        self._fail_import(RaisedError(MODULE_NOT_FOUND, module=name))
         if not self._guesses and not self._is_standard(by.spec):
             self.missing.setdefault(name, by.name)
 
     def _load(self, name: str, spec: Spec) -> Task:
         module = self.modules[name] = _new_module(name, spec)
+        handled, self.handled = self.handled, None
         try:
             if spec.form is Form.SOURCE:
                 yield from self._run_source(module)
             elif spec.form is Form.EXTENSION and spec.file:
-                lazy, is_global = self._flags & values.RTLD_LAZY, self._flags & values.RTLD_GLOBAL
-                self._open(Dlopen(spec.file, bool(lazy), bool(is_global)), IMPORT_ERROR)
+                self._open_extension(spec.file)
                 if not self._is_standard(spec):
                     yield from self._import_from_compiled_code(module, spec.file)
         except RaisedError:
             del self.modules[name]
             raise
+        finally:
+            self.handled = handled
+
+    def _open_extension(self, file: str) -> None:
+        lazy, is_global = self._flags & values.RTLD_LAZY, self._flags & values.RTLD_GLOBAL
+        self._open(Dlopen(file, bool(lazy), bool(is_global)), IMPORT_ERROR)
 
     def _run_source(self, module: Module) -> Task:
         outline = self.facts.view.outline(module.spec.file or "")
         module.hooks_imports = outline.hooks_imports
+        module.unseen_names = outline.unseen_names
         module.names |= {name: Function(module, text) for name, text in outline.functions.items()}
         yield from self._run_text(module, outline.body)
 
     def _run_text(self, module: Module, text: str) -> Task:
         statements, repaired = parse(text)
+        if repaired:
+            module.unseen_names = None
         if repaired and module.spec.file and not self._is_standard(module.spec):
             self.unparsed.append(module.spec.file)
         yield from Frame(self, module).run(statements)
@@ -331,11 +424,15 @@ class Importer:
     def _open(self, request: Dlopen, caught_by: frozenset[str]) -> None:
         guess = self._guesses[-1]() if self._guesses else None
         if failure := self._dlopen(Opening(request, guess, self._saw_unseen_load)):
-            raise RaisedError(caught_by, failure)
+            raise RaisedError(caught_by, failure, os.path.basename(request.file).partition(".")[0])
 
 
 def _new_module(name: str, spec: Spec) -> Module:
     module = Module(name, spec)
     module.names = {"__name__": name, "__package__": module.package}
-    module.names |= {"__file__": spec.file or UNKNOWN, "__path__": spec.locations or UNKNOWN}
+    module.names |= {
+        "__debug__": True,
+        "__file__": spec.file or UNKNOWN,
+        "__path__": spec.locations or UNKNOWN,
+    }
     return module

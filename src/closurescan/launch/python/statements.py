@@ -1,12 +1,16 @@
 """Steps through a module's outline as Python would, doing only what bears on loading."""
 
 import ast
+import builtins
+import re
+import sys
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from closurescan.launch.python import values
-from closurescan.launch.python.expressions import Evaluator
-from closurescan.launch.python.tasks import IMPORT_ERROR, NAME_ERROR, RaisedError, Task
-from closurescan.launch.python.values import UNKNOWN, Function, Known, Module
+from closurescan.launch.python.expressions import LONGEST_LOOP, Evaluator, member_of_class
+from closurescan.launch.python.tasks import KEY_ERROR, NAME_ERROR, RaisedError, Task
+from closurescan.launch.python.values import UNKNOWN, ErrorClass, Function, Instance, Known, Module
 from closurescan.model.paths import short
 from closurescan.model.text import clipped
 from closurescan.pysource.parse import parse
@@ -17,9 +21,9 @@ if TYPE_CHECKING:
 # Modules whose members `values` and `Importer.call` know by name.
 _MODELLED = frozenset(
     {"contextlib", "ctypes", "importlib", "os", "pathlib", "platform", "site", "sys", "typing"}
-    | {"typing_extensions"}
+    | {"glob", "pkgutil", "typing_extensions", "warnings"}
 )
-_LONGEST_LOOP = 64
+_YIELDS = re.compile(r"(?m)^[^#\n\"']*\byield\b")
 
 
 class Leave(NamedTuple):
@@ -35,7 +39,28 @@ class Frame(Evaluator):
     ) -> None:
         super().__init__(module, importer.facts, local)
         self._importer = importer
-        self._handling: RaisedError | None = None
+        self._is_sure = True  # nothing that it has done rests on what cannot be known
+        self._at_yield: Callable[[], Task] | None = None  # the body of the `with` that it serves
+        self._last_caught: RaisedError | None = None
+
+    def _spend(self, statements: int) -> None:
+        self._importer.spend(statements)
+
+    def _variable(self, name: str) -> object:
+        if name not in self._facts.env and self._importer.is_caught(KEY_ERROR):
+            raise RaisedError(KEY_ERROR)
+        return self._facts.env.get(name, UNKNOWN)
+
+    def _is_imported(self, name: object) -> bool | None:
+        """Only what the code asks for is followed, so the standard library's part is unknown."""
+        if not isinstance(name, str) or name.partition(".")[0] in sys.stdlib_module_names:
+            return None
+        return name in self._importer.modules
+
+    def _doubt(self) -> None:
+        self._is_sure = False
+        if self._names is self._module.names:
+            self._module.unseen_names = None
 
     def run(self, block: list[ast.stmt]) -> Task:
         self._importer.spend(len(block))
@@ -53,15 +78,19 @@ class Frame(Evaluator):
             case ast.Expr(value=ast.Name(id=name)):  # the way to ask whether a name is defined
                 if not self._is_defined(name) and self._importer.is_caught(NAME_ERROR):
                     raise RaisedError(NAME_ERROR)
+            case ast.Expr(value=ast.Yield()) if self._at_yield:
+                yield self._at_yield()
             case ast.Expr():
                 yield from self._evaluate(node.value)
             case ast.Assign() | ast.AnnAssign(value=ast.expr()):
                 value = yield from self._evaluate(node.value)
                 for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                    self._assign(target, value)
+                    yield from self._store(target, value)
             case ast.AugAssign():
                 operands = yield from self._evaluate_all([node.target, node.value], 0)
-                self._assign(node.target, values.combine(node.op, *operands))
+                if operands[0] == Known("sys.path"):
+                    yield from self._call(Known("sys.path.extend"), operands[1:], {})
+                yield from self._store(node.target, values.combine(node.op, *operands))
             case ast.If():
                 return (yield from self._if(node))
             case ast.Try() | ast.TryStar():
@@ -70,11 +99,20 @@ class Frame(Evaluator):
                 return (yield from self._with(node))
             case ast.For():
                 return (yield from self._for(node))
+            case ast.While():
+                return (yield from self._while(node))
+            case ast.Match():
+                return (yield from self._match(node))
             case ast.FunctionDef():
                 self._bind(node.name, Function(self._module, node))
             case ast.ClassDef():
-                self._bind(node.name, UNKNOWN)
+                bases = yield from self._ancestors(ast.Tuple(node.bases, ast.Load()))
+                self._bind(node.name, ErrorClass(bases) if "Exception" in bases else UNKNOWN)
                 yield from Frame(self._importer, self._module, {}).run(node.body)
+            case ast.Assert():
+                if values.truth((yield from self._evaluate(node.test))) is False:
+                    with self._importer.handling(self._failure_tested_by(node.test)):
+                        self._raise(frozenset({"AssertionError"}))
             case ast.Global():
                 self._globals.update(node.names)
             case ast.Return():
@@ -82,9 +120,22 @@ class Frame(Evaluator):
             case ast.Break() | ast.Continue():
                 return Leave(type(node))
             case ast.Raise():
-                self._raise(_last_names(node.exc))
+                yield from self._raise_statement(node.exc)
                 return Leave(ast.Raise) if self._names is not self._module.names else None
         return None
+
+    def _store(self, target: ast.expr, value: object) -> Task:
+        self._assign(target, value)
+        if isinstance(target, ast.Subscript):
+            owner, key = yield from self._evaluate_all([target.value, target.slice], 0)
+            if owner == Known("os.environ") and isinstance(key, str) and isinstance(value, str):
+                self._importer.set_variable(key, value)
+        elif isinstance(target, ast.Attribute):
+            owner = yield from self._evaluate(target.value)
+            if isinstance(owner, Module):
+                owner.unseen_names = None
+            elif isinstance(owner, Instance):
+                owner.names[target.attr] = value
 
     def _import(self, node: ast.Import) -> Task:
         for alias in node.names:
@@ -104,7 +155,9 @@ class Frame(Evaluator):
             for member in wanted:
                 if isinstance(source, Module):
                     yield from self._importer.require_member(source, member, self._module)
-                    value = self._member(source, member)
+                    value = yield from self._member(source, member)
+                    if error := source.after_failure.get(member):
+                        self._module.after_failure[alias.asname or member] = error
                 else:
                     value = values.attribute(source, member, self._facts)
                 self._bind(alias.asname or member, value)
@@ -124,15 +177,26 @@ class Frame(Evaluator):
             return Known(name)
         return self._importer.modules.get(name, UNKNOWN)
 
-    def _member(self, module: Module, name: str) -> object:
+    def _member(self, module: Module, name: str) -> Task:
         if name in module.names:
             return module.names[name]
-        return self._importer.modules.get(f"{module.name}.{name}", UNKNOWN)
+        dotted, lazily = f"{module.name}.{name}", module.names.get("__getattr__")
+        # An outline lacks most names, so only one that is plainly on offer is asked for.
+        if (
+            isinstance(lazily, Function)
+            and dotted not in self._importer.modules
+            and (self._importer.has_submodule(module, name) or _offers(lazily, name))
+        ):
+            with self._importer.guessing(lambda: f"{module.name} importing {name} on first use"):
+                yield self._call_function(lazily, [name], {})
+        return self._importer.modules.get(dotted, UNKNOWN)
 
     def _if(self, node: ast.If) -> Task:
         holds = values.truth((yield from self._evaluate(node.test)))
         if holds is not None:
-            return (yield from self.run(node.body if holds else node.orelse))
+            with self._importer.handling(self._failure_tested_by(node.test)):
+                return (yield from self.run(node.body if holds else node.orelse))
+        self._doubt()
         likely, other = node.body, node.orelse
         if _only_leaves(likely) or (_imports_in(other) and not _imports_in(likely)):
             likely, other = other, likely
@@ -143,6 +207,24 @@ class Frame(Evaluator):
         with self._importer.guessing(lambda: self._describe(node.test)):
             return (yield from self.run(branch))
 
+    def _failure_tested_by(self, test: ast.expr) -> RaisedError | None:
+        recorded = self._module.after_failure
+        names = (n.id for n in ast.walk(test) if isinstance(n, ast.Name)) if recorded else ()
+        return next((recorded[name] for name in names if name in recorded), None)
+
+    def _while(self, node: ast.While) -> Task:
+        """Once round is enough to see what it loads."""
+        self._doubt()
+        leave = yield from self._if(ast.If(node.test, node.body, node.orelse))
+        return None if leave and leave.how in (ast.Break, ast.Continue) else leave
+
+    def _match(self, node: ast.Match) -> Task:
+        chain: list[ast.stmt] = []
+        for case in reversed(node.cases):
+            tests = [_as_test(node.subject, case.pattern), case.guard or ast.Constant(True)]
+            chain = [ast.If(ast.BoolOp(ast.And(), tests), case.body, chain)]
+        return (yield from self.run(chain))
+
     def _describe(self, test: ast.expr) -> str:
         try:
             condition = clipped(ast.unparse(test), 60)
@@ -151,7 +233,11 @@ class Frame(Evaluator):
         return f"`if {condition}` in {short(self._module.spec.file or self._module.name)}"
 
     def _try(self, node: ast.Try | ast.TryStar) -> Task:
-        caught = [_last_names(h.type) if h.type else {"BaseException"} for h in node.handlers]
+        caught = []
+        for clause in node.handlers:
+            caught.append(
+                (yield from self._classes(clause.type)) if clause.type else {"BaseException"}
+            )
         try:
             try:
                 with self._importer.catching(set().union(*caught)):
@@ -162,6 +248,7 @@ class Frame(Evaluator):
                 )
                 if (handler := next(matching, None)) is None:
                     raise
+                self._record(node, error)
                 leave = yield from self._handle(handler, error)
             else:
                 leave = leave or (yield from self.run(node.orelse))
@@ -170,89 +257,225 @@ class Frame(Evaluator):
             raise
         return (yield from self.run(node.finalbody)) or leave
 
+    def _record(self, node: ast.stmt, error: RaisedError) -> None:
+        """Code often notes a failure in a flag, and gives up only when it tests that."""
+        if error.failure:
+            self._last_caught = error
+            for name in ast.walk(node):
+                if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store):
+                    self._module.after_failure[name.id] = error
+
     def _handle(self, handler: ast.ExceptHandler, error: RaisedError) -> Task:
-        outer = self._handling
-        # Where a fallback is missing too, the first failure is still the reason.
-        failure = error.failure or (outer.failure if outer else None)
-        self._handling = RaisedError(error.caught_by, failure)
-        try:
-            if handler.name:
-                self._bind(handler.name, UNKNOWN)
+        if handler.name:
+            self._bind(handler.name, error)
+        with self._importer.handling(error):
             return (yield from self.run(handler.body))
-        finally:
-            self._handling = outer
 
-    def _raise(self, names: set[str]) -> None:
+    def _classes(self, node: ast.expr) -> Task:
+        """The names of the exception classes in an expression, through any variables."""
+        value = yield from self._evaluate(node)
+        items = value if isinstance(value, tuple) else (value,)
+        return _last_names(node) | {
+            i.name.rpartition(".")[2] for i in items if isinstance(i, Known)
+        }
+
+    def _ancestors(self, node: ast.expr) -> Task:
+        names = yield from self._classes(node)
+        for name in list(names):
+            if isinstance(own := self._look_up(name), ErrorClass):
+                names |= own.ancestors
+            elif isinstance(standard := getattr(builtins, name, None), type):
+                names |= {ancestor.__name__ for ancestor in standard.__mro__}
+        return frozenset(names)
+
+    def _raise_statement(self, exception: ast.expr | None) -> Task:
+        if isinstance(exception, ast.Name):
+            stored = self._look_up(exception.id)
+            if isinstance(stored, RaisedError) and stored.failure:
+                raise stored
+        named = exception.func if isinstance(exception, ast.Call) else exception
+        self._raise((yield from self._ancestors(named)) if named else frozenset())
+
+    def _raise(self, names: frozenset[str]) -> None:
         """A load failure stays the reason, whatever it is dressed up as."""
-        handled = self._handling
-        caught_by = frozenset({*names, "Exception", "BaseException"})
-        if "ModuleNotFoundError" in names:
-            caught_by |= IMPORT_ERROR
+        handled = self._importer.handled
+        caught_by = names | {"Exception", "BaseException"}
+        module = None
         if handled and not any(name[:1].isupper() for name in names):
-            caught_by = handled.caught_by
-        if handled and handled.failure:
-            raise RaisedError(caught_by, handled.failure)
+            caught_by, module = handled.caught_by, handled.module
+        # A helper that may have returned already is not known to raise.
+        is_reached = self._is_sure or self._last_caught or self._names is self._module.names
+        if handled and handled.failure and is_reached:
+            raise RaisedError(caught_by, handled.failure, module)
         if self._importer.is_caught(caught_by):
-            raise RaisedError(caught_by)
+            raise RaisedError(caught_by, module=module)
 
-    def _with(self, node: ast.With) -> Task:
+    def _with(self, node: ast.With, place: int = 0) -> Task:
+        if place == len(node.items):
+            return (yield from self.run(node.body))
+        call, target = node.items[place].context_expr, node.items[place].optional_vars
+        if target:
+            self._assign(target, UNKNOWN)
+        if not isinstance(call, ast.Call):
+            return (yield self._with(node, place + 1))
+        manager = yield from self._evaluate(call.func)
+        if isinstance(manager, Function) and _is_generator(manager):
+            return (yield from self._within(manager, call, node, place))
         suppressed: set[str] = set()
-        for item in node.items:
-            call = item.context_expr
-            if isinstance(call, ast.Call) and _last_names(call.func) == {"suppress"}:
-                suppressed.update(*map(_last_names, call.args))
-            if item.optional_vars:
-                self._assign(item.optional_vars, UNKNOWN)
+        if manager == Known("contextlib.suppress") or _last_names(call.func) == {"suppress"}:
+            for argument in call.args:
+                suppressed |= yield from self._classes(argument)
+        elif isinstance(manager, Function):
+            entered = yield from self._evaluate(call)
+            if isinstance(entered, Instance) and _may_swallow(entered):
+                suppressed = {"ImportError"}
+        elif self._importer.contrary and not isinstance(manager, Known):
+            suppressed = {"ImportError"}  # A manager that we cannot see into may swallow it.
         try:
             with self._importer.catching(suppressed):
-                return (yield from self.run(node.body))
+                return (yield self._with(node, place + 1))
         except RaisedError as error:
             if not suppressed & error.caught_by:
                 raise
+            self._record(node, error)
             return None
 
+    def _within(self, manager: Function, call: ast.Call, node: ast.With, place: int) -> Task:
+        """contextlib.contextmanager: the body runs where the generator yields."""
+        leaves: list[Leave | None] = []
+
+        def body() -> Task:
+            if not leaves:
+                leaves.append(None)
+                leaves[0] = yield self._with(node, place + 1)
+
+        arguments = yield from self._evaluate_all(call.args, 0)
+        named = yield from self._evaluate_all([keyword.value for keyword in call.keywords], 0)
+        names = (keyword.arg or "**" for keyword in call.keywords)
+        yield self._call_function(manager, arguments, dict(zip(names, named, strict=True)), body)
+        yield from body()
+        return leaves[0]
+
     def _for(self, node: ast.For) -> Task:
-        items = yield from self._evaluate(node.iter)
-        if not isinstance(items, tuple):
+        items = values.elements((yield from self._evaluate(node.iter)))
+        if items is None:
+            self._doubt()
             self._assign(node.target, UNKNOWN)
             if not self._importer.contrary:
                 with self._importer.guessing(lambda: f"a loop in {self._module.name}"):
                     yield from self.run(node.body)
             return None
-        for item in items[:_LONGEST_LOOP]:
+        before = self._last_caught
+        for item in items[:LONGEST_LOOP]:
             self._assign(node.target, item)
             leave = yield from self.run(node.body)
             if leave and leave.how is not ast.Continue:
                 return None if leave.how is ast.Break else leave
-        return (yield from self.run(node.orelse))
+        if len(items) > LONGEST_LOOP:
+            self._doubt()
+        none_worked = self._last_caught if self._last_caught is not before else None
+        with self._importer.handling(none_worked):
+            return (yield from self.run(node.orelse))
 
     def _call(self, function: object, arguments: list[object], named: dict[str, object]) -> Task:
         if isinstance(function, Function):
-            return (yield self._call_function(function, arguments, named))
-        if function in (Known("sys.exit"), Known("builtins.exit")):
-            return self._raise({"SystemExit"})
-        if isinstance(function, Known) and self._importer.has_effects(function):
-            return (yield from self._importer.call(function, arguments, named, self._module))
-        return values.call(function, arguments, self._facts)
+            result = yield self._call_function(function, arguments, named)
+        elif function in (Known("sys.exit"), Known("builtins.exit")):
+            return self._raise(frozenset({"SystemExit"}))
+        elif isinstance(function, Known) and self._importer.has_effects(function):
+            result = yield from self._importer.call(function, arguments, named, self._module)
+        else:
+            default = [named["default"]] if "default" in named else []
+            result = values.call(function, arguments + default, self._facts)
+        # An unknown call inside `try` may be a probe that raises.
+        self._is_sure &= result is not UNKNOWN or not self._importer.is_in_try
+        return result
 
     def _call_function(
-        self, function: Function, arguments: list[object], named: dict[str, object]
+        self,
+        function: Function,
+        arguments: list[object],
+        named: dict[str, object],
+        at_yield: Callable[[], Task] | None = None,
     ) -> Task:
         node: object = function.definition
+        if isinstance(node, str) and node.startswith("class"):
+            instance = Instance(function)
+            if isinstance(initialiser := member_of_class(instance, "__init__"), Function):
+                yield self._call_function(initialiser, arguments, named)
+            return instance
+        if function.receiver:
+            arguments = [function.receiver, *arguments]
+        if _is_generator(function) and not at_yield:
+            return UNKNOWN
         if isinstance(node, str):
-            node = None if "yield" in node else next(iter(parse(node).statements), None)
+            node = next(iter(parse(node).statements), None)
         if not isinstance(node, ast.FunctionDef) or not self._importer.may_call(function):
             return UNKNOWN
-        positional = [parameter.arg for parameter in node.args.posonlyargs + node.args.args]
-        local: dict[str, object] = dict.fromkeys(positional, UNKNOWN)
-        for name, default in zip(reversed(positional), reversed(node.args.defaults), strict=False):
-            local[name] = default.value if isinstance(default, ast.Constant) else UNKNOWN
-        local |= dict(zip(positional, arguments, strict=False)) | named
-        leave = yield from Frame(self._importer, function.module, local).run(node.body)
-        # What a function returns may rest on a guess, so only a path or a module is trusted.
-        trusted = leave and (values.path_of(leave.value) or isinstance(leave.value, Module))
+        frame = Frame(self._importer, function.module, _parameters(node.args, arguments) | named)
+        frame._at_yield = at_yield
+        leave = yield from frame.run(node.body)
+        # Where what it returns may rest on a guess, only a path or a module is trusted.
+        trusted = leave and (
+            values.path_of(leave.value) or isinstance(leave.value, Module | Instance)
+        )
         is_one_line = len(node.body) <= 2 and isinstance(node.body[-1], ast.Return)
-        return leave.value if leave and (trusted or is_one_line) else UNKNOWN
+        is_sure = frame._is_sure and leave and leave.how is ast.Return
+        return leave.value if leave and (trusted or is_one_line or is_sure) else UNKNOWN
+
+
+def _parameters(signature: ast.arguments, arguments: list[object]) -> dict[str, object]:
+    positional = [parameter.arg for parameter in signature.posonlyargs + signature.args]
+    keywords = [parameter.arg for parameter in signature.kwonlyargs]
+    local: dict[str, object] = dict.fromkeys(positional, UNKNOWN)
+    defaults: Sequence[tuple[str, ast.expr | None]] = [
+        *zip(reversed(positional), reversed(signature.defaults), strict=False),
+        *zip(keywords, signature.kw_defaults, strict=True),
+    ]
+    for name, default in defaults:
+        local[name] = default.value if isinstance(default, ast.Constant) else UNKNOWN
+    if signature.vararg:
+        rest = arguments[len(positional) :]
+        local[signature.vararg.arg] = UNKNOWN if UNKNOWN in rest else values.sequence(rest)
+    return local | dict(zip(positional, arguments, strict=False))
+
+
+def _is_generator(function: Function) -> bool:
+    code = function.definition
+    if isinstance(code, str):
+        return code.startswith("def") and "yield" in code and _YIELDS.search(code) is not None
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(code))
+
+
+def _may_swallow(manager: Instance) -> bool:
+    """Whether its __exit__ returns anything but a plain no."""
+    method = member_of_class(manager, "__exit__")
+    if not isinstance(method, Function) or isinstance(method.definition, str):
+        return False
+    results = (node.value for node in ast.walk(method.definition) if isinstance(node, ast.Return))
+    return any(r and not (isinstance(r, ast.Constant) and not r.value) for r in results)
+
+
+def _offers(getter: Function, name: str) -> bool:
+    """Whether a module's __getattr__ spells a name out, itself or in a table that it reads."""
+    code = getter.definition
+    if not isinstance(code, str):
+        return False
+    tables = (
+        v for k, v in getter.module.names.items() if isinstance(v, values.Table) and k in code
+    )
+    return f'"{name}"' in code or f"'{name}'" in code or any(name in t.entries for t in tables)
+
+
+def _as_test(subject: ast.expr, pattern: ast.pattern) -> ast.expr:
+    match pattern:
+        case ast.MatchValue():
+            return ast.Compare(subject, [ast.Eq()], [pattern.value])
+        case ast.MatchOr():
+            return ast.BoolOp(ast.Or(), [_as_test(subject, each) for each in pattern.patterns])
+        case ast.MatchAs(pattern=None):
+            return ast.Constant(True)
+    return ast.Constant(...)
 
 
 def absolute_name(name: str, package: str) -> str:

@@ -1,16 +1,19 @@
 """The values that can be known without running anything, and what Python does with them."""
 
 import ast
+import fnmatch
 import operator
 import os
 import posixpath
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from closurescan import limits
 from closurescan.launch.python.finder import Spec
+from closurescan.launch.python.tasks import RaisedError
 from closurescan.store.view import View
 
 RTLD_LAZY, RTLD_NOW, RTLD_GLOBAL = 1, 2, 0x100
@@ -36,6 +39,8 @@ class Module:
     spec: Spec
     names: dict[str, object] = field(default_factory=dict)
     hooks_imports: bool = False
+    unseen_names: Collection[str] | None = None  # all that its outline may leave unbound, if known
+    after_failure: dict[str, RaisedError] = field(default_factory=dict)  # names that record one
 
     @property
     def package(self) -> str:
@@ -45,7 +50,26 @@ class Module:
 @dataclass(frozen=True)
 class Function:
     module: Module
-    definition: str | ast.FunctionDef
+    definition: str | ast.FunctionDef  # the text of a def or a class, until it is needed
+    receiver: object = None  # what a method gets as its first argument
+
+
+@dataclass(eq=False)
+class Instance:
+    of: Function
+    names: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ErrorClass:
+    ancestors: frozenset[str]
+
+
+@dataclass(eq=False)
+class Table:
+    """A dict whose keys are all known."""
+
+    entries: dict[str, object]
 
 
 class Facts(NamedTuple):
@@ -54,7 +78,7 @@ class Facts(NamedTuple):
     view: View
     version: tuple[int, ...]
     machine: str
-    env: Mapping[str, str]
+    env: dict[str, str]
 
 
 _PLAIN = (str, int, bool, type(None), tuple, PurePosixPath)
@@ -62,6 +86,8 @@ _CONSTANTS: dict[str, object] = {
     "sys.platform": "linux",
     "sys.implementation.name": "cpython",
     "os.name": "posix",
+    "os.pardir": "..",
+    "os.path.pardir": "..",
     "os.sep": "/",
     "os.path.sep": "/",
     "os.pathsep": ":",
@@ -80,12 +106,16 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "os.path.dirname": posixpath.dirname,
     "os.path.basename": posixpath.basename,
     "os.path.split": posixpath.split,
+    "os.path.splitext": posixpath.splitext,
     "os.path.abspath": posixpath.normpath,
     "os.path.normpath": posixpath.normpath,
     "os.fspath": os.fspath,
     "pathlib.Path": PurePosixPath,
     "pathlib.PurePath": PurePosixPath,
-    **{f"builtins.{function.__name__}": function for function in (str, bool, len, tuple)},
+    **{f"builtins.{function.__name__}": function for function in (str, bool, int, len, tuple)},
+    "builtins.any": any,
+    "builtins.all": all,
+    "builtins.reversed": lambda items: items[::-1],
     "builtins.list": tuple,
     "builtins.sorted": lambda items: tuple(sorted(items)),
 }
@@ -98,10 +128,19 @@ _ON_FILES: dict[str, Callable[[View, str], object]] = {
     "realpath": View.real_path,
     "resolve": lambda view, path: PurePosixPath(view.real_path(path)),
     "absolute": lambda view, path: PurePosixPath(path),
+    "listdir": lambda view, path: _bounded(tuple(view.listdir(path))),
+    "iterdir": lambda view, path: _matching(view, f"{path}/*", PurePosixPath),
 }
 _PURE_METHODS = frozenset(
     {"startswith", "endswith", "lower", "upper", "strip", "joinpath", "with_name", "as_posix"}
+    | {"split", "rsplit", "partition", "rpartition", "removeprefix", "removesuffix"}
 )
+_NEVER_THERE = frozenset(
+    {"os.add_dll_directory", "sys.frozen", "sys._MEIPASS", "sys.getwindowsversion", "ctypes.windll"}
+    | {"sys.pypy_version_info"}
+)
+_BUILT_IN = {"posix": True, "nt": False, "__pypy__": False}
+_LONGEST_TEMPLATE = 200
 _OPERATORS: dict[type, Callable[[Any, Any], object]] = {
     ast.Add: operator.add,
     ast.BitOr: operator.or_,
@@ -123,43 +162,66 @@ _OPERATORS: dict[type, Callable[[Any, Any], object]] = {
 
 def is_plain(value: object) -> bool:
     if isinstance(value, tuple):
-        return all(isinstance(item, _PLAIN) for item in value)
+        return all(map(is_plain, value))
     return isinstance(value, _PLAIN)
 
 
 def truth(value: object) -> bool | None:
-    if isinstance(value, Module | Function):
+    if isinstance(value, Module | Function | RaisedError):
         return True
     return bool(value) if isinstance(value, _PLAIN) else None
 
 
 def sequence(items: list[object]) -> object:
-    """Never nested, so that no chain of assignments can make a value explode."""
-    return tuple(UNKNOWN if isinstance(item, tuple) else item for item in items)
+    """Nested only once, so that no chain of assignments can make a value explode."""
+    return tuple(UNKNOWN if _is_nested(item) else item for item in items)
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, tuple) and any(isinstance(item, tuple) for item in value)
+
+
+def elements(value: object) -> tuple[object, ...] | None:
+    if isinstance(value, Table):
+        return tuple(value.entries)
+    return value if isinstance(value, tuple) else None
 
 
 def attribute(owner: object, name: str, facts: Facts) -> object:
     if isinstance(owner, Known):
         dotted = f"{owner.name}.{name}"[:200]
+        if dotted == "sys.maxsize" and facts.machine in ("x86_64", "aarch64"):
+            return (1 << 63) - 1
+        if dotted == "sys.byteorder" and facts.machine is not UNKNOWN:
+            return "little"  # as is every machine that we can name
         if dotted in ("sys.version_info", "sys.hexversion") and facts.version:
             major, minor = facts.version  # Tests of the patch level ask for at least some fix.
             return (major, minor, 99) if name == "version_info" else major << 24 | minor << 16
         return _CONSTANTS.get(dotted, Known(dotted))
     if isinstance(owner, tuple) and name in ("major", "minor") and len(owner) > 1:
         return owner[name == "minor"]
-    if isinstance(owner, PurePosixPath) and name in ("parent", "parents", "name"):
+    if isinstance(owner, PurePosixPath) and name in ("parent", "parents", "name", "stem", "suffix"):
         return tuple(owner.parents) if name == "parents" else getattr(owner, name)
-    return Method(owner, name) if isinstance(owner, str | PurePosixPath) else UNKNOWN
+    if isinstance(owner, RaisedError):
+        text = owner.message or UNKNOWN
+        return {"name": owner.module or UNKNOWN, "msg": text, "args": (text,)}.get(name, UNKNOWN)
+    return Method(owner, name) if isinstance(owner, str | PurePosixPath | Table) else UNKNOWN
 
 
 def combine(operation: ast.AST, left: object, right: object) -> object:
-    if isinstance(operation, ast.Is | ast.IsNot) and isinstance(left, Module) and right is None:
+    if isinstance(operation, ast.Is | ast.IsNot) and right is None and truth(left):
         return isinstance(operation, ast.IsNot)
     if isinstance(operation, ast.In | ast.NotIn) and right == Known("sys.builtin_module_names"):
-        is_there = {"posix": True, "nt": False}.get(left) if isinstance(left, str) else None
+        is_there = _BUILT_IN.get(left) if isinstance(left, str) else None
         return UNKNOWN if is_there is None else is_there == isinstance(operation, ast.In)
-    if isinstance(operation, ast.Mod) and isinstance(left, str) and isinstance(right, str):
-        return _bounded(left.replace("%s", right, 1))
+    if isinstance(operation, ast.Pow) and left == 2 and isinstance(right, int):
+        return 1 << right if 0 <= right <= 64 else UNKNOWN
+    if isinstance(operation, ast.Mod) and isinstance(left, str):
+        return _filled(left, "%s", right if isinstance(right, tuple) else (right,))
+    if isinstance(operation, ast.Subscript) and isinstance(left, Table):
+        return left.entries.get(right, UNKNOWN) if isinstance(right, str) else UNKNOWN
+    if isinstance(operation, ast.In | ast.NotIn) and isinstance(right, Table):
+        right = tuple(right.entries)
     function = _OPERATORS.get(type(operation))
     if function is None or not is_plain(left) or not (is_plain(right) or isinstance(right, slice)):
         return UNKNOWN
@@ -170,9 +232,17 @@ def call(function: object, arguments: list[object], facts: Facts) -> object:
     """The result of a call that has no effects."""
     if isinstance(function, Known) and function.name == "builtins.hasattr":
         return _has_attribute(*arguments) if len(arguments) == 2 else UNKNOWN
+    match arguments:
+        case [RaisedError() as error] if function == Known("builtins.str"):
+            return error.message or UNKNOWN
+        case [Known() as owner, str(name), default] if function == Known("builtins.getattr"):
+            has = _has_attribute(owner, name)
+            return UNKNOWN if has is UNKNOWN else attribute(owner, name, facts) if has else default
     if not all(map(is_plain, arguments)):
         return UNKNOWN
     if isinstance(function, Method):
+        if (result := _call_method(function, arguments, facts)) is not UNKNOWN:
+            return result
         if function.name in _PURE_METHODS and hasattr(function.owner, function.name):
             return _attempt(getattr(function.owner, function.name), *arguments)
         return _ask_files(function.name, function.owner, facts)
@@ -184,9 +254,53 @@ def call(function: object, arguments: list[object], facts: Facts) -> object:
         return facts.env.get(str(arguments[0]), arguments[1] if len(arguments) > 1 else None)
     if function.name == "platform.machine":
         return facts.machine
-    if function.name.startswith("os.path.") and arguments:
-        return _ask_files(function.name.removeprefix("os.path."), arguments[0], facts)
+    if function.name in ("glob.glob", "glob.iglob") and len(arguments) == 1:
+        return _matching(facts.view, str(arguments[0]), str)
+    if function.name.startswith("os.") and arguments:
+        return _ask_files(function.name.rpartition(".")[2], arguments[0], facts)
     return UNKNOWN
+
+
+def _call_method(method: Method, arguments: list[object], facts: Facts) -> object:
+    match method.owner, method.name, arguments:
+        case Table(entries), "get", [str(key), *default]:
+            return entries.get(key, next(iter(default), None))
+        case Table(entries), "keys" | "values" | "items", []:
+            return sequence(list(getattr(entries, method.name)()))
+        case str(template), "format", _:
+            return _filled(template, "{}", tuple(arguments))
+        case str(separator), "join", [tuple(items)] if len(separator) < _LONGEST_TEMPLATE:
+            return _attempt(separator.join, items)
+        case str(text), "replace", [str(old), str(new)] if len(new) < _LONGEST_TEMPLATE:
+            return _bounded(text.replace(old, new))
+        case PurePosixPath() as folder, "glob", [str(pattern)]:
+            return _matching(facts.view, f"{folder}/{pattern}", PurePosixPath)
+    return UNKNOWN
+
+
+def _filled(template: str, gap: str, items: tuple[object, ...]) -> object:
+    """Only plain gaps: a width could make the result any size."""
+    first, *pieces = template.split(gap)
+    fits = len(pieces) == len(items) == template.count(gap[0]) < _LONGEST_TEMPLATE
+    if not fits or not is_plain(items):
+        return UNKNOWN
+    return _bounded(
+        first + "".join(f"{item}{piece}" for item, piece in zip(items, pieces, strict=True))
+    )
+
+
+def _matching(view: View, pattern: str, kind: Callable[[str], object]) -> object:
+    """Sorted, though the real order is the file system's."""
+    folder, _, name = pattern.rpartition("/")
+    if re.search(r"[*?\[]", folder) or "**" in name or not _is_inside(view, folder):
+        return UNKNOWN
+    names = fnmatch.filter(view.listdir(folder), name)
+    return _bounded(tuple(kind(f"{folder}/{name}") for name in names))
+
+
+def _is_inside(view: View, path: str) -> bool:
+    """What the machine outside the closure holds is for the real process to find out."""
+    return any(path.startswith(root) for root in view.roots)
 
 
 def path_of(value: object) -> str | None:
@@ -199,17 +313,14 @@ def _has_attribute(owner: object, name: object) -> object:
     dotted = f"{owner.name}.{name}"
     if dotted in _CONSTANTS or dotted in ("sys.setdlopenflags", "sys.getdlopenflags"):
         return True
-    absent = ("os.add_dll_directory", "sys.frozen", "sys.getwindowsversion", "ctypes.windll")
-    return False if dotted in absent else UNKNOWN
+    return False if dotted in _NEVER_THERE else UNKNOWN
 
 
 def _ask_files(question: str, subject: object, facts: Facts) -> object:
     path = path_of(subject)
     if question not in _ON_FILES or path is None or not path.startswith("/"):
         return UNKNOWN
-    # What the machine outside the closure holds is for the real process to find out.
-    inside = any(path.startswith(root) for root in facts.view.roots)
-    return _ON_FILES[question](facts.view, path) if inside else UNKNOWN
+    return _ON_FILES[question](facts.view, path) if _is_inside(facts.view, path) else UNKNOWN
 
 
 def _attempt(function: Callable[..., object], *arguments: object) -> object:
@@ -221,5 +332,5 @@ def _attempt(function: Callable[..., object], *arguments: object) -> object:
 
 def _bounded(value: object) -> object:
     parts = value if isinstance(value, tuple) else (value,)
-    size = sum(len(str(p)) if isinstance(p, str | PurePosixPath) else 8 for p in parts)
+    size = sum(len(str(p)) if isinstance(p, str | PurePosixPath | tuple) else 8 for p in parts)
     return value if size <= limits.VALUE_CHARACTERS // 16 else UNKNOWN
