@@ -5,9 +5,11 @@ import textwrap
 import tracemalloc
 from itertools import chain, repeat
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from closurescan.analysis import log_text
 from closurescan.analysis.logs import read_errors
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli, without_nix
@@ -50,6 +52,13 @@ PASTINGS = {
         lambda line: textwrap.fill(line, 72, break_long_words=False, break_on_hyphens=False)
     ),
     "wrapped and prefixed": lambda text: hard_wrapped(text, 77, "demo> "),
+    "json in json": lambda text: json.dumps(json.dumps(text.replace("`", "\u2018"))).encode(),
+    "markdown": each_line(lambda line: "**" + line.replace("_", "\\_").replace("+", "\\+") + "**"),
+    "html tags": each_line(lambda line: line.replace(": ", ":<span class='x'> </span>") + "<br>"),
+    "terminal links": each_line(lambda line: f"\x1b]8;;file:///x\x1b\\{line}\x1b]8;;\x1b\\"),
+    "boxed": lambda text: hard_wrapped(text, 76, "│ ").replace(b"\n", " │\n".encode()),
+    "wrapped in a test machine": lambda text: hard_wrapped(text, 70, "vm # [  1.25] app[3]: "),
+    "wrapped in a container": lambda text: hard_wrapped(text, 70, "web-1  | [rank0]: "),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 unmarked": lambda text: text.encode("utf-16-be"),
     "windows": lambda text: text.encode("cp1252"),
@@ -101,6 +110,24 @@ def test_a_long_log_takes_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (len(errors.findings), peak < 10 * len(noise)) == (2, True)
+
+
+def test_a_log_full_of_the_same_words_is_not_read_line_by_line(monkeypatch):
+    error = (LOGS / "plain-quotes.log").read_text()
+    lines = (
+        f"g++ -D_GLIBCXX_USE_CXX11_ABI=1 {n}.cpp\nshrinking RPATHs of ELF executables in {n}\n"
+        f"{n}.c: warning: undefined behaviour\nworker {n} {error}"
+        for n in range(1000)
+    )
+    made = Mock(wraps=log_text.Passage)
+    monkeypatch.setattr(log_text, "Passage", made)
+    assert_matches(read("".join(lines).encode()), "plain-quotes.log")
+    assert made.call_count == 1
+
+
+def test_the_output_of_ldd():
+    (finding,) = read(b"\tlibm.so.6 => /lib/libm.so.6 (0x7f00)\n\tlibGL.so.1 => not found\n")
+    assert (finding["kind"], finding["soname"]) == ("missing-library", "libGL.so.1")
 
 
 def test_standard_input_and_a_compressed_file_say_which_gcc(tmp_path):

@@ -13,13 +13,32 @@ _REACH = 4096  # bytes on either side of a keyword in which the rest of its mess
 _NEARBY_LINES = 16
 _NARROWEST_WRAP = 30
 _REMEMBERED = 100_000
-_ESCAPES = re.compile(r"\\(?:u00(?:1[bB]|27|60)|x1[bB]|033|[nrt/'\"`])|\^\[(?=\[)")
-_UNESCAPED = {"n": "\n", "r": "", "t": " ", "u0027": "'", "u0060": "`"}
+_ESCAPES = re.compile(
+    r"\\+(?:u[\da-fA-F]{4}|x1[bB]|033|e(?=\[)|[nrt/'\"`_+.()*-])|(?:\^\[|#033)(?=\[)"
+)
+_UNESCAPED = {"n": "\n", "r": "", "t": " "}
+_MARKUP = re.compile(
+    r"</?(?:a|b|i|p|br|em|tt|pre|div|code|span|strong)(?: [^<>\n]*)?/?>|\*\*|[\u200b\xad]"
+)
+# Where a keyword plainly goes on as something else. Build logs hold millions of these.
+_INNOCENT = re.compile(
+    rb"GLIBCXX_[A-Z]|ELF (?!he|cl)\w\w|undefined (?!sy|re)\w\w|shared object(?:s| (?!fi|re)\w\w)"
+    rb"|object file(?:s| \w)|relocation (?!tr|R_)\w\w"
+)
+# A message that stands whole on a line means the same wherever that is.
+_WHOLE_MESSAGE = re.compile(
+    rb"(?<!\S)(?:/\S+: version \S+ not found \(required by [^()]+\)"
+    rb"|(?:/|lib)\S+: cannot open shared object file"
+    rb"|/\S+: undefined (?:symbol: |reference to ).+)"
+)
 _PREFIX = re.compile(
     r"""(?: \s+ | [>|│┃] | E\s{2,}
           | [A-Za-z][\w.+-]*>\s                            # nix build -L
           | \[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?\s          # CI systems
           | \[[\d:. ]+\]\s | \#\d+\s[\d.]+\s               # timers, BuildKit
+          | (?:[\w.-]+\s+)?[|\#]\s(?![\d.]+\s)             # test machines, containers, comments
+          | [\w.-]*\[\w+\]:\s                              # process numbers and ranks
+          | [^\t/]+\t[^\t/]+\t                             # the job and step of a CI run
           | \w{3}\s+\d+\s[\d:]{8}\s\S+\s[^\s:]+:\s         # journalctl
         )*+""",
     re.VERBOSE,
@@ -85,6 +104,8 @@ class Passage:
 
     def _is_full(self, number: int) -> bool:
         """As long as the next line, give or take a trimmed space, as a wrapped line is."""
+        if self._lines[number].endswith("-"):  # where a word processor breaks a long path
+            return True
         return self._widths[number] + 1 >= max(_NARROWEST_WRAP, self._widths[number + 1])
 
     def _continues_path(self, number: int, head: str) -> bool:
@@ -100,10 +121,15 @@ class Passage:
 
 
 def _lines(text: str) -> list[str]:
-    text = _ESCAPES.sub(_unescape, text)
+    # A terminal's link ends in a backslash, which must go before it is taken for an escape.
+    text = _MARKUP.sub("", _ESCAPES.sub(_unescape, without_colour(text)))
     text = without_colour(html.unescape(text) if "&" in text else text).replace("\xa0", " ")
-    lines = (line.rstrip("\0│┃") for line in re.split(r"\r*\n|\r", text))
+    lines = (_without_border(line.rstrip("\0")) for line in re.split(r"\r*\n|\r", text))
     return [line for line in lines if line]
+
+
+def _without_border(line: str) -> str:
+    return line[:-1].rstrip() if line.endswith(("│", "┃")) else line.removesuffix("\\")
 
 
 def _without_prefix(line: str) -> str:
@@ -111,8 +137,10 @@ def _without_prefix(line: str) -> str:
 
 
 def _unescape(found: re.Match[str]) -> str:
-    code = found[0][1:]
-    return _UNESCAPED.get(code, "\x1b" if len(code) > 1 or code == "[" else code)
+    code = found[0].lstrip("\\")
+    if code.startswith("u"):
+        return chr(int(code[1:], 16)).encode(errors="replace").decode()
+    return _UNESCAPED.get(code, "\x1b" if len(code) > 1 or code == "e" else code)
 
 
 def passages(chunks: Iterable[bytes], keywords: Sequence[bytes]) -> Iterator[Passage]:
@@ -123,12 +151,9 @@ def passages(chunks: Iterable[bytes], keywords: Sequence[bytes]) -> Iterator[Pas
         limit = len(buffer) if chunk is None else max(len(buffer) - _REACH, done)
         for start, end in _lines_with(keywords, buffer, done, limit):
             line = buffer[start:end]
-            # A line that holds a whole message means the same wherever it stands.
-            is_whole = line.rstrip().endswith(b")") and b": version" in line and b": /" in line
+            whole = _WHOLE_MESSAGE.search(line)
             before, after = buffer[max(start - _REACH, 0) : start], buffer[end : end + _REACH]
-            key = hash(
-                line[line.find(b": /") :] if is_whole else (before[-200:], line, after[:200])
-            )
+            key = hash(line[whole.start() :] if whole else (before[-200:], line, after[:200]))
             if key not in seen:
                 seen = {key} if len(seen) > _REMEMBERED else seen
                 seen.add(key)
@@ -144,6 +169,9 @@ def _lines_with(
     for keyword in keywords:
         at = start
         while 0 <= (at := buffer.find(keyword, at, limit + len(keyword) - 1)) < limit:
+            if _INNOCENT.match(buffer, at):
+                at += len(keyword)
+                continue
             lowest, highest = max(at - _REACH // 2, 0), at + _REACH // 2
             line_end = buffer.find(b"\n", at, highest)
             line_start = buffer.rfind(b"\n", lowest, at) + 1 or lowest

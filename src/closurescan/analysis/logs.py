@@ -23,7 +23,15 @@ _KEYWORDS = (
         b"cannot allocate m",
         b"executable st",
     ),
-    *(b"relocation ", b"to fit: R_", b"GOTPCREL r", b"ELF ", b"file too short", b" symbol: "),
+    *(
+        b"relocation ",
+        b"to fit: R_",
+        b"GOTPCREL r",
+        b"ELF ",
+        b"file too short",
+        b"=> not found",
+        b" symbol: ",
+    ),
 )
 _QUOTE = "[`'\"‘’“”´]*"  # noqa: RUF001
 _VERSION = r"(?P<version>[A-Za-z_][\w.+-]*\w)"
@@ -45,7 +53,7 @@ _UNDEFINED_REFERENCE = _pattern(
     rf"(?P<symbol>[^@`']{{1,2000}})@+(?P<version>[A-Z][A-Z0-9+]*_(?:[\d.]*\d|[A-Z_]+))"
 )
 _ABOUT_ONE_FILE = {
-    Kind.MISSING_LIBRARY: _pattern(r": cannot open shared object file"),
+    Kind.MISSING_LIBRARY: _pattern(r": cannot open shared object file|(?<=\s)=> not found"),
     Kind.EXECUTABLE_STACK: _pattern(r": cannot enable executable stack"),
     Kind.STATIC_TLS: _pattern(r": cannot allocate memory in static TLS block"),
     Kind.BAD_FILE: _pattern(r": (?P<detail>invalid ELF header|file too short|wrong ELF class)"),
