@@ -1,12 +1,16 @@
 """The shell reader against real bash."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from closurescan.launch.environment import Environment
+from closurescan.launch.programs import follow
 from closurescan.launch.shell import read_shell_wrapper
 from closurescan.launch.wrappers import read_binary_wrapper
+from closurescan.store.store import Store, StoreConfig
 
 PREFIX = (Path(__file__).parent / "sets/prefix-wrapper.txt").read_text().split("\n")[1:7]
 SUFFIX = """V=${V:+':'$V':'}
@@ -30,6 +34,17 @@ SCRIPTS = [
     'if [ -z "$V" ]; then export V=empty; elif [ "$V" = /a ]; then export V=a; else export V=other; fi',
     "cat >/dev/null <<EOF\nexport V=no\nEOF\nexport V=$'tab\\t'",
     "f() {\n  local x=1\n}\nextra=(a b)\nexport V=after",
+    ': "${V:=/d}"\nexport V',
+    "set -ea\nV=/x",
+    'export "V=/x y"',
+    "export V=/x\nunset V\nV=/y",
+    '[ -z "$V" ] && export V=/x || export V=/y',
+    'if test ! -z "$V"; then export V=/x; elif [ "$W" ]; then export V=/y; fi',
+    'if [[ -v V && -z "${V:-}" ]]\nthen export V=/x\nelse export V=/y\nfi',
+    "for d in /p /q; do\n  for e in 1 2; do V=$d$e:$V; done\ndone\nexport V",
+    "(\nexport V=/y\n)\n( cd /; export V=/z )\n{ export V=/x$V; }",
+    "f() { export V=/x; }\nfunction g {\n  export V=/y\n}\nf",
+    "cd / && export V=/x",
 ]
 
 
@@ -53,12 +68,49 @@ def test_each_form(script, before):
         "source /etc/profile",
         "export LD_PRELOAD=`which x`",
         "test -d /x && export LD_LIBRARY_PATH=/x",
-        "for d in /x; do export LD_LIBRARY_PATH=$d; done",
+        "for d in /x/*; do export LD_LIBRARY_PATH=$d; done",
         "echo 'never closed",
     ],
 )
 def test_what_only_running_decides_is_a_doubt(line):
     assert read_shell_wrapper(f"{line}\nexec /x", {}, "w", ()).doubt
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'export V="$(dirname "$(readlink -f "$0")")/../lib"\nexec SHOW',
+        'here="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"\nV=$here exec SHOW',
+        "export V=${0%/*}:${0##*/}:`dirname $0`\nexec SHOW",
+        "[ -d HERE/bin ] && export V=/x\nif [ -f HERE/none ]; then V=/y; fi\nexec SHOW",
+        ". HERE/settings\nexec SHOW",
+        'main() {\n  export V=/x\n  exec SHOW "$@"\n}\nmain "$@"',
+        "export V=/x\nSHOW\nexit $?",
+        "export V=/x\nexec env -u V SHOW",
+        'export V=/x\nexec env -i "V=/y" SHOW',
+        'P="SHOW"\nexport V=/x\nexec $P',
+        "export V=/x\nexec /bin/bash HERE/inner",
+        "export V=/x\nexec /bin/bash -c 'V=/y$V SHOW'",
+    ],
+)
+def test_a_wrapper_written_by_hand(tmp_path, script):
+    show = shutil.copy("/usr/bin/printenv", tmp_path)
+    (tmp_path / "settings").write_text("export V=/sourced\n")
+    (tmp_path / "inner").write_text(f"V=/inner$V exec {show} V\n")
+    wrapper = tmp_path / "bin/run"
+    wrapper.parent.mkdir()
+    body = script.replace("SHOW", f"{show} V").replace("HERE", str(tmp_path))
+    wrapper.write_text(f"#!/bin/bash\n{body}\n")
+    wrapper.chmod(0o755)
+    real = subprocess.run([wrapper], env={}, capture_output=True, text=True, check=False)
+    view = Store(StoreConfig(), pytest.fail).view([], [str(tmp_path)])
+    launch = follow(view, str(wrapper), Environment())
+    assert (launch.program, launch.doubts) == (show, ())
+    assert launch.env.values.get("V", "") == real.stdout.strip()
+
+
+def test_functions_that_call_each_other_for_ever_are_a_doubt():
+    assert read_shell_wrapper("f() { g; }\ng() { f; }\nf\nexec /x", {}, "w", ()).doubt
 
 
 def test_every_option_of_a_binary_wrapper():

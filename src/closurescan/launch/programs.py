@@ -71,7 +71,7 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
     if isinstance(binary, ElfFacts):
         command = os.fsdecode(view.detail(path, Detail.WRAPPER_COMMAND))
         if not command:
-            return None
+            return _through_shell(view, launch, path)
         unwrapped = read_binary_wrapper(command, launch.env.values, launch.argv0, launch.arguments)
         return _through(view, launch, path, path, unwrapped)
     if binary is not NOT_ELF:
@@ -83,7 +83,25 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
             return replace(launch, program=None)
         arguments = (*options, path, *launch.arguments)
         return replace(launch, program=interpreter, argv0=interpreter, arguments=arguments)
-    unwrapped = read_shell_wrapper(script, launch.env.values, path, launch.arguments)
+    return _through_script(view, launch, path, interpreter, script)
+
+
+def _through_shell(view: View, launch: Launch, program: str) -> Launch | None:
+    """A wrapper may hand a shell its script, instead of leaving that to a #! line."""
+    if os.path.basename(program) not in _SHELLS:
+        return None
+    match launch.arguments:
+        case ("-c", command, *rest):
+            inner = replace(launch, arguments=tuple(rest[1:]))
+            return _through_script(view, inner, launch.started, program, command)
+        case (file, *rest) if file.startswith("/") and view.is_file(file):
+            inner = replace(launch, arguments=tuple(rest))
+            return _through_script(view, inner, file, program, view.text(file))
+    return None
+
+
+def _through_script(view: View, launch: Launch, path: str, interpreter: str, script: str) -> Launch:
+    unwrapped = read_shell_wrapper(script, launch.env.values, path, launch.arguments, view)
     if unwrapped.target is None:
         wraps = view.is_file(_wrapped_file(view, path)) or re.search(r"\bexec\s+[^\d<>]", script)
         matters = wraps or any(name in script for name in DECISIVE_VARIABLES)

@@ -2,103 +2,245 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from closurescan import limits
 from closurescan.errors import FormatError
 from closurescan.launch.environment import DECISIVE_VARIABLES
-from closurescan.launch.shell_words import UNKNOWN, commands, expand
+from closurescan.launch.shell_words import UNKNOWN, Variables, commands, expand
 from closurescan.launch.wrappers import Unwrapped
+from closurescan.model.paths import StorePath
 from closurescan.model.text import clipped
+from closurescan.store.view import View
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
-_ALL_ARGUMENTS = ('"$@"', "$@", '"${@}"', "$*")
-_OPENS_BLOCK = frozenset({"for", "while", "until", "case", "select", "function"})
+_ALL_ARGUMENTS = ('"$@"', "$@", '"${@}"', "$*", '${1+"$@"}')
+_OPENS_BLOCK = frozenset({"for", "while", "until", "case", "select"})
 _CLOSES_BLOCK = frozenset({"fi", "done", "esac", "}"})
 _RUNS_UNSEEN_CODE = frozenset({"source", ".", "eval"})
 _HARMLESS = frozenset({"set", "shopt", "echo", "printf", "cd", "mkdir", "true", ":", "umask"})
+_MOST_COMMANDS = 200_000  # with loops, calls and sourced files, a short script can run long
+
+Command = tuple[list[str], str]
 
 
 def read_shell_wrapper(
-    script: str, env: Mapping[str, str], argv0: str, arguments: Sequence[str]
+    script: str,
+    env: Mapping[str, str],
+    argv0: str,
+    arguments: Sequence[str],
+    view: View | None = None,
 ) -> Unwrapped:
-    shell = _Shell(env, argv0, arguments)
     try:
-        if len(script) > limits.SCRIPT_BYTES:
-            raise FormatError("it is too long for a wrapper")
-        return shell.run(script)
+        return _Shell(env, argv0, arguments, view).run(script)
     except FormatError as error:
         return Unwrapped(None, dict(env), doubt=str(error))
 
 
+@dataclass
+class _Block:
+    runs: bool | None  # None if that cannot be known
+    taken: bool | None = False  # whether one of its earlier branches ran
+
+
 class _Shell:
-    def __init__(self, env: Mapping[str, str], argv0: str, arguments: Sequence[str]) -> None:
-        self._variables = {**env, "0": argv0} | {str(n): a for n, a in enumerate(arguments, 1)}
+    def __init__(
+        self, env: Mapping[str, str], argv0: str, arguments: Sequence[str], view: View | None
+    ) -> None:
+        numbered = {str(n): argument for n, argument in enumerate([argv0, *arguments])}
+        self._variables = Variables({**env, **numbered, "BASH_SOURCE": argv0})
+        if view:
+            self._variables.real_path = view.real_path
+        self._view = view
         self._exported = set(env)
+        self._exports_all = False
         self._arguments = arguments
-        # For each open block: whether it runs, or None if that cannot be known.
-        self._blocks: list[bool | None] = []
-        self._taken: list[bool | None] = []  # whether one of its earlier branches ran
+        self._pending: list[Command] = []  # the next one last
+        self._functions: dict[str, list[Command]] = {}
+        self._blocks: list[_Block] = []
+        self._status: bool | None = None  # whether the last command succeeded
         self._doubts: list[str] = []
         self._size = 0
+        self._queued = 0
 
     def run(self, script: str) -> Unwrapped:
+        self._read(script)
         last: list[str] = []
-        joined = False
-        for command, operator in commands(script):
-            words = self._after_keywords(command, compound=operator in ("&&", "||", "|"))
-            certain = all(self._blocks) and not joined
-            joined = operator in ("&&", "||", "|")
-            if not words or False in self._blocks:
+        joiner = ""
+        while self._pending:
+            command, operator = self._pending.pop()
+            # Whether && or || lets this command run.
+            reached = {"&&": self._status, "||": _negated(self._status), "|": None}.get(
+                joiner, True
+            )
+            joiner = operator
+            words = self._after_keywords(command, reached)
+            states = [reached, *(block.runs for block in self._blocks)]
+            if not words or False in states:
                 continue
+            certain = all(states)
+            if words[0] == "exit":
+                continue  # often for want of arguments, which a user would give
+            self._status = self._test(words) if reached else None
             if launched := self._command(words, certain=certain):
                 return launched
-            last = words if certain else []
-        # A script that ends by calling a program with its own arguments wraps that program.
-        if any(word in _ALL_ARGUMENTS for word in last):
+            last = words if certain and words[0] not in self._functions else []
+        # A script that ends by calling a program wraps that program.
+        program = next((word for word in last if not _ASSIGNMENT.fullmatch(word)), "")
+        if any(word in _ALL_ARGUMENTS for word in last) or self._is_in_closure(
+            expand(program, self._variables)
+        ):
             return self._exec(last)
         return Unwrapped(None, self._environment(), doubt=next(iter(self._doubts), None))
 
-    def _after_keywords(self, words: list[str], *, compound: bool) -> list[str]:
+    def _read(self, script: str) -> None:
+        if len(script) > limits.SCRIPT_BYTES:
+            raise FormatError("it is too long for a wrapper")
+        self._queue(list(commands(script)))
+
+    def _queue(self, block: list[Command]) -> None:
+        self._queued += sum(len(word) // 64 + 1 for words, _ in block for word in words)
+        if self._queued > _MOST_COMMANDS:
+            raise FormatError("it runs too long for a wrapper")
+        self._pending += reversed(block)
+
+    def _is_in_closure(self, path: str) -> bool:
+        """What the machine holds elsewhere is for the real process to find out."""
+        if not self._view or UNKNOWN in path:
+            return False
+        roots = self._view.roots
+        return any(f"{path}/".startswith(f"{root}/") for root in roots) or (
+            StorePath.containing(path) is not None and self._view.find(path) is not None
+        )
+
+    def _after_keywords(self, words: list[str], reached: bool | None) -> list[str]:
         """Keep track of blocks, and return the command that is left."""
-        while words and words[0] in ("then", "do", "else"):
-            if words[0] == "else" and self._blocks:
-                self._enter_branch(True)
+        while words:
+            first = words[0]
+            if first in ("then", "else") and self._blocks:
+                self._enter_branch(self._status if first == "then" else True)
+            elif first == "elif" and self._blocks:
+                self._blocks[-1].runs = _negated(self._blocks[-1].taken)
+            elif first in ("if", "{"):
+                self._open(reached)
+                self._blocks[-1].taken = _negated(reached)
+            elif first == "(" and words[-1] != ")":
+                self._skip_subshell()
+                return []
+            elif first in _CLOSES_BLOCK and self._blocks:
+                self._blocks.pop()
+                self._status = None
+                return []
+            elif first in _OPENS_BLOCK:
+                if not (reached and self._unroll(words)):
+                    self._open(None)
+                return []
+            elif first == "function" or re.fullmatch(
+                r"[\w.:-]+\(\)\{?", "".join(words[:2]).removesuffix("{")
+            ):
+                self._define(words[1:] if first == "function" else words)
+                return []
+            elif first != "do":
+                break
             words = words[1:]
-        first = words[0] if words else ""
-        if first in _CLOSES_BLOCK and self._blocks:
-            self._blocks.pop()
-            self._taken.pop()
-        elif first == "if" or first in _OPENS_BLOCK or first == "{" or "()" in "".join(words[:2]):
-            if len(self._blocks) > limits.SHELL_NESTING:
-                raise FormatError("its blocks are nested too deeply")
-            if first in ("if", "{") or first in _OPENS_BLOCK - {"function"} or "{" in words[-1]:
-                self._blocks.append(None)
-                self._taken.append(False)
-            if first == "if":
-                self._enter_branch(None if compound else self._test(words[1:]))
-        elif first == "elif" and self._blocks:
-            self._enter_branch(None if compound else self._test(words[1:]))
-        else:
-            return words
-        return []
+        return words
+
+    def _open(self, runs: bool | None) -> None:
+        if len(self._blocks) > limits.SHELL_NESTING:
+            raise FormatError("its blocks are nested too deeply")
+        self._blocks.append(_Block(runs))
+
+    def _skip_subshell(self) -> None:
+        """Its variables end with it."""
+        self._status = None
+        while self._pending and not self._pending.pop()[0][-1].endswith(")"):
+            pass
+
+    def _take_block(self, opens: frozenset[str], closer: str) -> list[Command]:
+        """The commands up to the end of the block just begun."""
+        block, depth = [], 1
+        while self._pending:
+            command = self._pending.pop()
+            first = next((word for word in command[0] if word not in ("do", "then", "else")), "")
+            is_function = closer == "}" and command[0][-1].endswith("{")
+            depth += (first in opens or is_function) - (first == closer)
+            if not depth:
+                break
+            block.append(command)
+        return block
+
+    def _unroll(self, words: list[str]) -> bool:
+        items = [expand(word, self._variables) for word in words[3:]]
+        if (
+            words[0] != "for"
+            or not items
+            or re.search(r"[\0*?\[{\s]", "".join(items))
+            or "$@" in "".join(words)
+        ):
+            return False
+        body = self._take_block(_OPENS_BLOCK - {"case"}, "done")
+        if any(word in ("break", "continue") for command, _ in body for word in command[:2]):
+            self._queue([*body, (["done"], "\n")])
+            return False
+        for word, item in reversed(list(zip(words[3:], items, strict=True))):
+            self._queue([([f"{words[1]}={word}"], "\n"), *body] if item else [])
+        return True
+
+    def _define(self, words: list[str]) -> None:
+        opening = next((n for n, word in enumerate(words) if word.endswith("{")), None)
+        if opening is None and self._pending and self._pending[-1][0][0] == "{":
+            words, opening = [*words[:1], *self._pending.pop()[0]], 1
+        if opening is not None:
+            if rest := words[opening + 1 :]:
+                self._pending.append((rest, "\n"))
+            self._functions[words[0].partition("(")[0]] = self._take_block(frozenset("{"), "}")
 
     def _enter_branch(self, condition: bool | None) -> None:
-        taken = self._taken[-1]
-        runs = False if taken or condition is False else None if taken is None else condition
-        self._blocks[-1] = runs
-        self._taken[-1] = taken if runs is False else runs
+        block = self._blocks[-1]
+        taken = block.taken
+        block.runs = False if taken or condition is False else None if taken is None else condition
+        block.taken = taken if block.runs is False else block.runs
 
     def _test(self, words: list[str]) -> bool | None:
-        if len(words) < 4 or words[0] not in ("[[", "["):
+        """Whether a command succeeds. The halves of `[[ a && b ]]` come one at a time."""
+        if words[0] == "!" and len(words) > 1 and words[1] != "!":
+            return _negated(self._test(words[1:]))
+        if words[0] in _HARMLESS or words[0] == "export":
+            return True
+        if words[0] not in ("[[", "[", "test") and words[-1] != "]]":
             return None
-        operands = [expand(word, self._variables) for word in words[1:-1]]
-        if UNKNOWN in "".join(operands):
+        is_double = words[0] not in ("[", "test")
+        words = [word for word in words if word not in ("[[", "[", "test", "]", "]]")]
+        operands = [expand(word, self._variables) for word in words]
+        if UNKNOWN in "".join(operands) or not operands:
             return None
+        if operands[0] == "!" and len(operands) > 1:
+            return _negated(
+                self._compare(operands[1:], has_pattern=is_double and words[-1][0] == "*")
+            )
+        return self._compare(operands, has_pattern=is_double and words[-1][0] == "*")
+
+    def _compare(self, operands: list[str], *, has_pattern: bool) -> bool | None:
         match operands:
+            case [value]:
+                return bool(value)
             case ["-z" | "-n" as operator, value]:
                 return bool(value) == (operator == "-n")
+            case ["-v", name]:
+                return name in self._variables
+            case ["-d" | "-f" | "-e" | "-r" | "-x" as kind, path] if (
+                self._view and self._is_in_closure(path)
+            ):
+                if (entry := self._view.find(path)) is None:
+                    return False
+                is_folder = entry.is_folder
+                return {
+                    "-d": is_folder,
+                    "-f": not is_folder,
+                    "-x": is_folder or entry.is_executable,
+                }.get(kind, True)
             case [left, "=" | "==" | "!=" as operator, right]:
-                contains = words[0] == "[[" and words[3][0] == words[3][-1] == "*"
+                contains = has_pattern and right.endswith("*")
                 if not contains and "*" in right:
                     return None
                 return (right[1:-1] in left if contains else left == right) == (operator != "!=")
@@ -112,20 +254,57 @@ class _Shell:
         name = words[0] if words else ""
         if name == "exec" and len(words) > 1 and certain:
             return self._exec([*assignments, *words[1:]])
-        if name in ("", "export", "declare", "readonly"):
-            exported = name == "export" or "-x" in words
+        if name in ("", "export", "declare", "readonly", "local"):
+            exported = name == "export" or "-x" in words or self._exports_all
             for word in assignments + words[1:]:
                 self._assign(word, certain=certain, exported=exported)
+            if "-n" in words and name == "export" and certain:
+                self._exported -= set(words)
         elif name == "unset":
             for variable in words[1:]:
                 self._assign(f"{variable}=", certain=certain, exported=False)
                 if certain:
                     self._variables.pop(variable, None)
-        elif name in _RUNS_UNSEEN_CODE or name == "exec":
+                    self._exported.discard(variable)
+        elif name == "set" and certain:
+            for word in words[1:]:
+                if re.fullmatch(r"[-+][a-z]*a[a-z]*", word):
+                    self._exports_all = word[0] == "-"
+        elif name == ":" and certain:
+            expand("".join(words), self._variables)  # for the sake of ${name:=default}
+        elif name in self._functions:
+            self._call(name, words[1:], certain=certain)
+        elif name in ("source", ".") and len(words) == 2 and certain and self._source(words[1]):
+            pass
+        elif name in _RUNS_UNSEEN_CODE or (name == "exec" and len(words) > 1):
             self._doubts.append(f"it runs `{clipped(' '.join(words), 60)}`")
         return None
 
+    def _call(self, name: str, arguments: list[str], *, certain: bool) -> None:
+        """For sure only if the function sees our own arguments, and runs to its end."""
+        body = self._functions[name]
+        words = [word for command, _ in body for word in command]
+        own_arguments = [word in _ALL_ARGUMENTS for word in arguments] == [True]
+        is_plain = "return" not in words and (
+            own_arguments or not re.search(r"\$\{?[1-9@*]", " ".join(words))
+        )
+        if name in words:
+            raise FormatError("a function in it calls itself")
+        self._open(True if certain and is_plain else None)
+        self._queue([*body, (["}"], "\n")])
+
+    def _source(self, word: str) -> bool:
+        path = expand(word, self._variables)
+        if not (self._view and self._is_in_closure(path) and self._view.is_file(path)):
+            return False
+        script = self._view.text(path)
+        if re.search(r"\breturn\b|BASH_SOURCE", script):
+            return False
+        self._read(script)
+        return True
+
     def _assign(self, word: str, *, certain: bool, exported: bool) -> None:
+        word = re.sub(r"""^(["'])(\w+=)""", r"\2\1", word)  # export "name=value"
         assignment = _ASSIGNMENT.fullmatch(word)
         name = assignment[1] if assignment else word
         if exported:
@@ -145,8 +324,13 @@ class _Shell:
     def _exec(self, words: list[str]) -> Unwrapped:
         argv0 = None
         while words:
-            if _ASSIGNMENT.fullmatch(words[0]):
+            if _ASSIGNMENT.fullmatch(words[0].lstrip("'\"")):
                 self._assign(words[0], certain=True, exported=True)
+            elif words[0] in ("-i", "-c"):
+                self._exported.clear()
+            elif words[0] in ("-u", "--unset") and len(words) > 1:
+                self._exported.discard(expand(words[1], self._variables))
+                words = words[1:]
             elif words[0] == "-a" and len(words) > 1:
                 argv0, words = expand(words[1], self._variables), words[1:]
             elif words[0].strip("'\"").rpartition("/")[2] not in ("env", "--"):
@@ -156,6 +340,8 @@ class _Shell:
         for word in words:
             if word in _ALL_ARGUMENTS:
                 argv += self._arguments
+            elif re.fullmatch(r"\$\w+|\$\{\w+\}", word):
+                argv += expand(word, self._variables).split()
             else:
                 argv += filter(None, [expand(word, self._variables)])
         env = self._environment()
@@ -172,3 +358,7 @@ class _Shell:
                 self._doubts.append(f"its {name} is worked out as it runs")
             env[name] = ":".join(known)
         return env
+
+
+def _negated(holds: bool | None) -> bool | None:
+    return None if holds is None else not holds

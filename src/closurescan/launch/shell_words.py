@@ -1,7 +1,8 @@
 """Splits shell text into commands and words, and expands the words that wrappers use."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from closurescan import limits
 from closurescan.errors import FormatError
@@ -15,8 +16,14 @@ _REDIRECTION = re.compile(r"\d?(?:<<<|<<-?|[<>]&|&>|>>|[<>](?!\())[ \t]*")
 _PLAIN = re.compile(r"""[^\s;|&<>'"\\$`(){}]+""")
 _ANSI_C_STRING = re.compile(r"\$'((?:[^'\\]|\\.)*+)'", re.DOTALL)
 _PARAMETER = re.compile(r"\$([A-Za-z_]\w*|[\d@*#?$!-])")
-_BRACED = re.compile(r"([A-Za-z_]\w*|[\d@*])(\[[@*]\]|:?[-+]|##?|%%?|//?|\Z)(.*)", re.DOTALL)
+_BRACED = re.compile(r"([A-Za-z_]\w*|[\d@*])(\[[@*0]\]|:?[-+=?]|##?|%%?|//?|\Z)(.*)", re.DOTALL)
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "(": ")", "{": "}"}
+
+
+class Variables(dict[str, str]):
+    """And the one question about files that expanding a word can raise."""
+
+    real_path: Callable[[str], str | None] = staticmethod(lambda path: None)
 
 
 def commands(script: str) -> Iterator[tuple[list[str], str]]:
@@ -78,7 +85,7 @@ def _end_of_part(text: str, at: int, depth: int) -> int:
     return at + 1
 
 
-def expand(word: str, variables: Mapping[str, str], *, quoted: bool = False) -> str:
+def expand(word: str, variables: Variables, *, quoted: bool = False) -> str:
     """The word's value, with UNKNOWN for each part that cannot be worked out."""
     parts, at, size = [], 0, 0
     while at < len(word):
@@ -96,7 +103,7 @@ def expand(word: str, variables: Mapping[str, str], *, quoted: bool = False) -> 
     return "".join(parts)
 
 
-def _expand_part(part: str, variables: Mapping[str, str], quoted: bool) -> str:
+def _expand_part(part: str, variables: Variables, quoted: bool) -> str:
     if len(part) == 1:
         return part
     if part[0] == "\\":
@@ -110,19 +117,50 @@ def _expand_part(part: str, variables: Mapping[str, str], quoted: bool) -> str:
         return re.sub(r"\\(.)", lambda found: escapes.get(found[1], found[1]), part[2:-1])
     if part.startswith("${") and (braced := _BRACED.fullmatch(part[2:-1])):
         return _expand_braced(braced[1], braced[2], braced[3], variables)
+    if part.startswith(("$(", "`")):
+        return _output_of(part.removeprefix("$")[1:-1], variables)
     return UNKNOWN
 
 
-def _expand_braced(name: str, operator: str, operand: str, variables: Mapping[str, str]) -> str:
+def _output_of(script: str, variables: Variables) -> str:
+    """Of the commands by which a script finds its own folder."""
+    match [
+        [expand(word, variables) for word in words if word != "--"] for words, _ in commands(script)
+    ]:
+        case [[*_, path], *_] if UNKNOWN in path or not path.startswith("/"):
+            return UNKNOWN
+        case [[command, path]] if command.endswith("dirname"):
+            return os.path.dirname(path.rstrip("/")) or "/"
+        case [[command, path]] if command.endswith("basename"):
+            return os.path.basename(path.rstrip("/"))
+        case [["cd", path], ["pwd"]]:
+            return os.path.normpath(path)
+        case [["cd", "-P", path], ["pwd", *_]] | [["cd", path], ["pwd", "-P"]]:
+            return variables.real_path(path) or UNKNOWN
+        case [[command, "-f" | "-e", path]] if command.endswith("readlink"):
+            return variables.real_path(path) or UNKNOWN
+        case [[command, path]] if command.endswith("realpath"):
+            return variables.real_path(path) or UNKNOWN
+    return UNKNOWN
+
+
+def _expand_braced(name: str, operator: str, operand: str, variables: Variables) -> str:
     value = variables.get(name, "")
-    if not operator or operator[0] == "[":
+    if not operator or operator[0] == "[" or operator[-1] == "?":
         return value
-    if operator[-1] in "-+":
+    if operator[-1] in "-+=":
         is_set = bool(value) if operator[0] == ":" else name in variables
-        if operator[-1] == "-":
+        if operator[-1] == "=" and not is_set:
+            variables[name] = value = expand(operand, variables)
+            return value
+        if operator[-1] != "+":
             return value if is_set else expand(operand, variables)
         return expand(operand, variables) if is_set else ""
     pattern, replacement = _split_at_slash(operand) if operator[0] == "/" else (operand, "")
+    if (operator, pattern) == ("%", "/*") and UNKNOWN not in value:
+        return value.rpartition("/")[0] if "/" in value else value
+    if (operator, pattern) == ("##", "*/") and UNKNOWN not in value:
+        return value.rpartition("/")[2]
     if re.search(r"[*?\[]", re.sub(r"'[^']*'|\"[^\"]*\"", "", pattern)):
         return UNKNOWN
     text = expand(pattern, variables)
