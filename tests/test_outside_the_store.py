@@ -1,5 +1,6 @@
 """Folders, files, wheels and virtual environments, with no Nix installed."""
 
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -58,6 +59,59 @@ def test_a_bundled_runtime(venv, soname, family):
     assert "remove the copy of" in ran.finding["fix"]
     shutil.copy(new, old)
     assert (really_import(venv, "early", "late").returncode, scan(venv).verdict) == (0, "ok")
+
+
+@pytest.fixture
+def clashing(venv):
+    """A virtual environment in which `late` fails after `early`."""
+    versions = "X_1 { a; };"
+    old = library(site(venv) / "old/libx.so.1", defining("a"), versions=versions)
+    versions += "X_2 { b; };"
+    new = library(site(venv) / "new/libx.so.1", defining("a", "b"), versions=versions)
+    extension(site(venv) / "early.so", *linking(old), code=using("a"))
+    extension(site(venv) / "late.so", *linking(new), code=using("b"))
+    return venv
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "#!PYTHON -W ignore\nimport early, late",
+        "#!/bin/sh\n'''exec' PYTHON \"$0\" \"$@\"\n' '''\nimport early, late",
+        "#!/bin/sh\nexec PYTHON -X utf8 -Bc 'import early, late'",
+        "#!/bin/sh\nexec PYTHON -B -m app",
+        "#!/bin/sh\nexec PYTHON -Bmapp.tool",
+    ],
+)
+def test_each_way_to_hand_python_a_program(clashing, script):
+    (site(clashing) / "app").mkdir()
+    for name in ("__main__", "tool"):
+        code = "if __name__ == '__main__':\n    import early, late\n"
+        (site(clashing) / f"app/{name}.py").write_text(code)
+    program = clashing / "bin/tool"
+    program.write_text(script.replace("PYTHON", str(clashing / "bin/python")) + "\n")
+    program.chmod(0o755)
+    ran = scan(clashing)
+    assert (ran.verdict, ran.finding["program"]) == ("broken", str(program))
+    assert loader_message(ran.finding) in run(program).stderr
+
+
+def test_a_runtime_opened_through_ctypes_is_not_pythons_fault(clashing):
+    source = site(clashing) / "m.py"
+    source.write_text(f"import ctypes\nctypes.CDLL('{site(clashing)}/old/libx.so.1')\nimport late")
+    ran = scan(clashing, "--import", "m")
+    assert loader_message(ran.finding) in really_import(clashing, "m").stderr
+    assert ran.finding["loaded_by"] == str(source)
+    assert f"from {site(clashing)}/old," in ran.notes("stale-runtime")[0]["message"]
+
+
+def test_bytecode_alone_does_not_read_as_ok(clashing):
+    source = site(clashing) / "m.py"
+    source.write_text("import early, late")
+    py_compile.compile(source, source.with_suffix(".pyc"))
+    source.unlink()
+    assert "X_2" in really_import(clashing, "m").stderr
+    assert scan(clashing, "--import", "m").verdict == "unknown"
 
 
 def test_a_wheel_finds_no_libstdcxx_under_nixs_python(world, tmp_path):

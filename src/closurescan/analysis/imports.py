@@ -18,6 +18,7 @@ from closurescan.model.text import listed
 
 # The line that nixpkgs puts at the top of each Python script.
 _SITE_LIST = re.compile(r"site\.addsitedir\(p, k\), \[([^\]]*)\]")
+_OPTION_WITH_VALUE = re.compile(r"-[A-Za-z]*?([cmWX])(.*)", re.DOTALL)
 _UNDECIDED = "a condition that only running it decides"
 
 Action = Callable[[Session], Failure | None]
@@ -41,13 +42,13 @@ def check_imports(
 def check_script(inquiry: Inquiry, launch: Launch, process: Process) -> None:
     """A Python that a wrapper or a #! line has given something to run."""
     view = inquiry.view
-    words = [word for word in launch.arguments if word in ("-m", "-c") or word[:1] != "-"]
+    words = _without_options(launch.arguments)
 
     def run(session: Session) -> Failure | None:
         importer = session.importer
         match words:
-            case ["-m", module, *_]:
-                return session.import_all([module, f"{module}.__main__"])
+            case ["-m", module, *_] if importer:
+                return importer.run_module(module)
             case ["-c", code, *_] if importer:
                 return importer.run_command(code)
             case [script, *_] if importer and view.is_file(script):
@@ -58,6 +59,17 @@ def check_script(inquiry: Inquiry, launch: Launch, process: Process) -> None:
     sites = re.findall(r"'([^']+)'", found[1]) if found else []
     python = PythonSetup(view, launch, installation_of(view, launch, sites))
     _check(inquiry, python, process, Steps(launch), run)
+
+
+def _without_options(arguments: Sequence[str]) -> list[str]:
+    """What Python is to run: a script, or -m or -c and its value."""
+    words = list(arguments)
+    while words and words[0].startswith("-"):
+        if found := _OPTION_WITH_VALUE.fullmatch(words.pop(0).strip()):
+            value = found[2] or (words.pop(0) if words else "")
+            if found[1] in "cm":
+                return [f"-{found[1]}", value]
+    return words
 
 
 def _check(
@@ -98,12 +110,20 @@ def _note_blind_spots(inquiry: Inquiry, importer: Importer, asked: Sequence[str]
         if inquiry.is_own(file):
             message = f"parts of {short(file)} do not parse, so imports in them may be missed"
             inquiry.note(NoteKind.UNPARSED_SOURCE, message, path=file)
+    if importer.sourceless:
+        files = listed([short(file) for file in importer.sourceless])
+        message = f"there is only bytecode for {files}, so imports in it are missed"
+        # Other scans try every order anyway; with one copy of each library, none matters.
+        if inquiry.options.imports and inquiry.linkage.duplicated():
+            inquiry.gaps.append(message)
+        else:
+            inquiry.note(NoteKind.UNPARSED_SOURCE, message, path=importer.sourceless[0])
     absent = [
         name for name in importer.missing if any(f"{m}.".startswith(f"{name}.") for m in asked)
     ]
     if absent:
         inquiry.gaps.append(f"there is no module {listed(absent)} to import")
-    others = [name for name in importer.missing if name not in absent and name[-8:] != "__main__"]
+    others = [name for name in importer.missing if name not in absent]
     whole_packages = [name for name in others if "." not in name]
     if whole_packages and asked and inquiry.subject.is_bare_store_path:
         inquiry.gaps.append(

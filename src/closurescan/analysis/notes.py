@@ -5,7 +5,7 @@ import os
 from closurescan.analysis.inquiry import Inquiry
 from closurescan.analysis.linkage import Copy
 from closurescan.loader.process import Process
-from closurescan.model.paths import name_of, owner_of, short
+from closurescan.model.paths import StorePath, name_of, owner_of, short
 from closurescan.model.results import Note, NoteKind
 from closurescan.model.text import listed
 from closurescan.model.usage import Runtime
@@ -18,9 +18,13 @@ _IOSTREAM_INIT = "_ZNSt8ios_base4InitC1Ev"
 def stale_runtime_note(linked: Runtime, newer: Runtime, where: str) -> Note:
     old, new = (release_of_copy(runtime.path, runtime.versions) for runtime in (linked, newer))
     releases = f" ({old}, against {new})" if old and new and old != new else ""
-    origin = name_of(linked.path)
+    origin = _place_of(linked.path)
     message = f"it links {linked.soname} from {origin}, older than others {where}{releases}"
     return Note(NoteKind.STALE_RUNTIME, message, linked.soname, linked.path)
+
+
+def _place_of(path: str) -> str:
+    return name_of(path) if StorePath.containing(path) else os.path.dirname(path)
 
 
 def note_runtimes(inquiry: Inquiry) -> None:
@@ -47,7 +51,7 @@ def _note_copies(inquiry: Inquiry, soname: str, copies: list[Copy]) -> None:
             inquiry.notes[stale_runtime_note(copy.runtime, newest.runtime, "in its closure")] = None
             is_told = True
     if not is_told:
-        places = listed(sorted({name_of(copy.real_path) for copy in copies}))
+        places = listed(sorted({_place_of(copy.real_path) for copy in copies}))
         message = f"its closure has {len(copies)} copies of {soname} ({places}), and no clash"
         inquiry.note(NoteKind.SEVERAL_RUNTIMES, message, soname)
 

@@ -55,10 +55,18 @@ class Session:
         for load in self.process.loads[known:]:
             self._opened_by.setdefault(load.path, opening)
         if failures:
-            self.refused.append((opening, failures[0]))
-            return failures[0]
+            failure = self._blaming_the_source(failures[0])
+            self.refused.append((opening, failure))
+            return failure
         self.openings.append(opening)
         return None
+
+    def _blaming_the_source(self, failure: Failure) -> Failure:
+        """To the loader it is ctypes that opens a library, but ctypes did not choose it."""
+        provider, opening = failure.provider, self.opening_of(failure.provider)
+        if provider and opening and opening.source and provider.name == opening.request.file:
+            return failure._replace(provider=provider._replace(requested_by=opening.source))
+        return failure
 
     def _unseen_helper(self, failure: Failure, opened: str) -> str | None:
         """The library that a load which we could not follow has most likely brought."""

@@ -16,6 +16,7 @@ from closurescan.store.view import View
 
 # A whole system keeps its programs under sw/.
 _PROGRAM_FOLDERS = ("bin", "sbin", "sw/bin", "sw/sbin")
+_SHELL_PRELUDE = re.compile(r"#!.*\n'''exec' (.*)\n")
 _SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 
 
@@ -83,6 +84,9 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
             return replace(launch, program=None)
         arguments = (*options, path, *launch.arguments)
         return replace(launch, program=interpreter, argv0=interpreter, arguments=arguments)
+    # Installers write this where the path of a Python is too long for a #! line.
+    if prelude := _SHELL_PRELUDE.match(script):
+        script = f"exec {prelude[1]}"
     return _through_script(view, launch, path, interpreter, script)
 
 

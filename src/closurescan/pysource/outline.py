@@ -31,6 +31,7 @@ _ASSIGNED_NAME = re.compile(
 _GLOBAL_NAMES = re.compile(r"global ([\w, ]+)")
 _CALLED_NAME = re.compile(r"(?<![\w.])(\w++)\(")
 _PLAIN_CALL = re.compile(r"(?:\w+ = )?[\w.]++\([\w.\"', -]{0,80}\)[ \t]*(?:#.*)?\n*")
+_ONE_CALL = re.compile(r"(?:[\w, ]++= )?[\w.]++\([^\n]{0,120}\)\n*")
 _PLAIN_CONSTANT = re.compile(
     r"""\w++(?:: ?\w+)? ?= ?(?:True|False|None|[01]|[(\[]?\s*+(?:["'][\w./+-]{1,80}["'],?\s*+){1,40}[)\]]?)"""
     r"[ \t]*(?:#.*)?\n*"
@@ -128,7 +129,7 @@ def outline(source: bytes, *, is_package: bool = False) -> Outline:
         elif word in ("def", "async", "@"):
             continue
         elif (
-            (word == "__all__" and is_package)
+            (is_package and (word == "__all__" or _ONE_CALL.fullmatch(statement)))
             or _matters(word, statement, configures, functions)
             or (by_name and _TABLE_OF_NAMES.fullmatch(statement))
         ):

@@ -149,6 +149,8 @@ class Evaluator(ABC):
                 return (yield from self._evaluate_comparison(node, depth))
             case ast.Subscript():
                 operands = yield from self._evaluate_all([node.value, node.slice], depth)
+                if operands[0] == Known("ctypes.cdll"):
+                    return (yield from self._call(Known("ctypes.CDLL"), operands[1:], {}))
                 if operands[0] == Known("os.environ") and isinstance(operands[1], str):
                     return self._variable(operands[1])
                 return values.combine(node, *operands)

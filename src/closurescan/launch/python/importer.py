@@ -63,6 +63,7 @@ class Opening(NamedTuple):
     guess: str | None = None  # what it depends on, if that cannot be known
     follows_unseen_load: bool = False  # something was opened under a name that we cannot know
     is_speculative: bool = False  # no import was seen to make it
+    source: str | None = None  # the Python file that asks ctypes for it
 
 
 class Importer:
@@ -86,6 +87,7 @@ class Importer:
         self.modules: dict[str, Module] = {}
         self.missing: dict[str, str] = {}  # unconditional imports that lead nowhere: who asks
         self.unparsed: list[str] = []
+        self.sourceless: list[str] = []
         self._installation = installation
         self._finder = finder
         self._dlopen = dlopen
@@ -94,7 +96,7 @@ class Importer:
         self._saw_unseen_load = False
         self._guesses: list[Callable[[], str]] = []
         self._handlers: list[set[str] | None] = []  # None marks where a guess began
-        self._calls: Counter[Function] = Counter()
+        self._calls: Counter[tuple[Module, object]] = Counter()
         self._budget = limits.STATEMENTS_PER_IMPORT
 
     def fork(self, dlopen: Callable[[Opening], Failure | None]) -> "Importer":
@@ -121,6 +123,21 @@ class Importer:
     def run_script(self, file: str) -> Failure | None:
         self._path = (os.path.dirname(self.facts.view.real_path(file)), *self._path)
         return self._finish(self._run_source(_new_module("__main__", Spec(Form.SOURCE, file))))
+
+    def run_module(self, name: str) -> Failure | None:
+        """`python -m` imports the packages above a module, and runs that as __main__."""
+        above, _, last = name.rpartition(".")
+        if above and (failure := self.import_module(above)):
+            return failure
+        parent = self.modules.get(above)
+        spec = self._find(last, parent) if parent or not above else None
+        if spec and spec.locations is not None and last != "__main__":
+            return self.run_module(f"{name}.__main__")
+        if spec is None or spec.form is not Form.SOURCE:
+            return self.import_module(name)
+        main = _new_module(name, spec)
+        main.names["__name__"] = "__main__"
+        return self._finish(self._run_source(main))
 
     def run_command(self, code: str) -> Failure | None:
         return self._finish(self._run_text(_new_module("__main__", Spec(Form.SOURCE)), code))
@@ -205,8 +222,9 @@ class Importer:
         return False
 
     def may_call(self, function: Function) -> bool:
-        self._calls[function] += 1
-        return self._calls[function] <= limits.CALLS_PER_FUNCTION
+        key = function.module, function.definition  # whichever instance it is a method of
+        self._calls[key] += 1
+        return self._calls[key] <= limits.CALLS_PER_FUNCTION
 
     def spend(self, statements: int) -> None:
         self._budget -= statements + 1
@@ -270,7 +288,7 @@ class Importer:
             case "site.addsitedir" if text and text.startswith("/"):
                 yield self._add_site(text)
             case name if name in _CTYPES_LOADERS and first is not None:
-                self._open_with_ctypes(text, named.get("mode", second if arguments[1:] else 0))
+                self._open_with_ctypes(text, named.get("mode", second if arguments[1:] else 0), by)
         return UNKNOWN
 
     def _dunder_import(self, text: str, given: dict[str, object], by: Module) -> Task:
@@ -343,6 +361,8 @@ class Importer:
         try:
             if spec.form is Form.SOURCE:
                 yield from self._run_source(module)
+            elif spec.form is Form.OPAQUE and spec.file and not self._is_standard(spec):
+                self.sourceless.append(spec.file)
             elif spec.form is Form.EXTENSION and spec.file:
                 self._open_extension(spec.file)
                 if not self._is_standard(spec):
@@ -412,18 +432,18 @@ class Importer:
         is_cousin = text.split(".")[0] == by.name.split(".")[0] and not text.startswith(by.package)
         return None if is_cython and is_cousin and spec.form is Form.SOURCE else text
 
-    def _open_with_ctypes(self, file: str | None, mode: object) -> None:
+    def _open_with_ctypes(self, file: str | None, mode: object, by: Module) -> None:
         if not file:
             self._saw_unseen_load = True
             return
         extension = self.modules.get("_ctypes")
         caller = extension.spec.file if extension else None
         is_global = not isinstance(mode, int) or bool(mode & values.RTLD_GLOBAL)
-        self._open(Dlopen(file, is_global=is_global, caller=caller), OS_ERROR)
+        self._open(Dlopen(file, is_global=is_global, caller=caller), OS_ERROR, by.spec.file)
 
-    def _open(self, request: Dlopen, caught_by: frozenset[str]) -> None:
+    def _open(self, request: Dlopen, caught_by: frozenset[str], source: str | None = None) -> None:
         guess = self._guesses[-1]() if self._guesses else None
-        if failure := self._dlopen(Opening(request, guess, self._saw_unseen_load)):
+        if failure := self._dlopen(Opening(request, guess, self._saw_unseen_load, source=source)):
             raise RaisedError(caught_by, failure, os.path.basename(request.file).partition(".")[0])
 
 
