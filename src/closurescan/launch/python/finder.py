@@ -29,9 +29,16 @@ class Finder:
             rf"(\w+)(?:(\.cpython-{tag}[a-z]*(?:-[\w-]+)?|\.pypy[\w-]+)|(\.abi3t?)|)\.so"
         )
         self._folders: dict[str, dict[str, Spec]] = {}
+        self._stems: dict[tuple[str, ...], set[str]] = {}
         self._specs: dict[tuple[str, tuple[str, ...]], Spec | None] = {}
 
     def find(self, name: str, locations: tuple[str, ...]) -> Spec | None:
+        # Most strings of a compiled module name nothing, and this tells so without a search.
+        if locations not in self._stems:
+            names = (entry for folder in locations for entry in self._view.names_in(folder))
+            self._stems[locations] = {entry.partition(".")[0] for entry in names}
+        if name not in self._stems[locations]:
+            return None
         key = (name, locations)
         if key not in self._specs:
             self._specs[key] = self._search(name, locations)
