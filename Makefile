@@ -10,7 +10,7 @@ export PYTHON
 demo: $(WORK)/installed
 	@$(BIN)/python -m examples.demo $(WORK)/demo
 
-test: lint $(WORK)/nix-versions/done
+test: lint $(WORK)/nix-versions/done $(WORK)/synapse/done
 	$(BIN)/pytest -n auto --ignore tests/replay
 
 test-replay: $(WORK)/replay/observed.json
@@ -40,6 +40,11 @@ $(WORK)/installed-for-tests: $(WORK)/installed | tools-test
 
 $(WORK)/nix-versions/done: | tools-test
 	scripts/get-nix $(@D)
+	touch $@
+
+$(WORK)/synapse/done: tests/synapse-constraints.txt | tools-test
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint $< matrix-synapse
 	touch $@
 
 $(WORK)/replay/observed.json: tests/replay/march-2023.toml | $(WORK)/installed-for-tests

@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.browser import chromium
+from tests.support.synapse import Synapse
 from tests.support.world import NIX_VERSIONS, World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -42,3 +44,15 @@ def world(worlds):
 def each_world(request, worlds):
     """The same, under each version of Nix."""
     return worlds(request.param)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def synapse(tmp_path_factory):
+    with Synapse(tmp_path_factory.mktemp("synapse")) as server:
+        yield server

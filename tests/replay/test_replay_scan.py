@@ -40,3 +40,12 @@ def test_each_observed_import_is_predicted(replay, observed, number):
     assert ran.verdict == ("ok" if row["ok"] else "broken")
     if not row["ok"]:
         assert loader_message(ran.finding) in row["error"]
+
+
+def test_jax_blames_jaxlib_when_its_import_check_has_failed(replay):
+    checked = (*CUDA, "--arg", "importChecks", "true")
+    ran = replay.cli("python3Packages.jax", *checked, "--build", "--json")
+    assert ran.verdict == "broken"
+    assert "-jaxlib-" in ran.finding["cause"]
+    assert ran.notes("not-built")
+    assert replay.cli("python3Packages.jax", *checked, "--json").package == ran.package

@@ -19,6 +19,12 @@ class Handler(BaseHTTPRequestHandler):
         file = server.folder / name
         self.reply(200, file.read_bytes()) if file.is_file() else self.reply(404)
 
+    def do_POST(self):
+        self.do_GET()
+
+    def do_PUT(self):
+        self.do_GET()
+
     def reply(self, status, body=b"", headers=(), length=None):
         self.send_response(status)
         for header in (*headers, ("Content-Length", length or len(body))):

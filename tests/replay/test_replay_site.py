@@ -1,0 +1,20 @@
+from examples.private_store import CUDA
+from tests.support.browser import open_tab, shown_packages, visiting
+
+
+def test_the_site_of_two_nights(replay, browser, tmp_path):
+    replay.cli("sweep", "python3Packages", "--label", "default")
+    replay.cli("sweep", "python3Packages", *CUDA, "--label", "cuda")
+    replay.cli("report", "-o", tmp_path)
+    with visiting(browser, tmp_path) as page:
+        assert shown_packages(page) == ["jax", "jaxlib", "skorch", "torchvision"]
+        assert "jaxlib, torch, torchvision" in page.inner_text(".causes")
+        open_tab(page, "evaluation-errors")
+        assert shown_packages(page) == ["aborts", "missingInput"]
+        page.select_option("[name=verdict]", "at-risk")
+        assert shown_packages(page) == ["jaxlib", "skorch", "torchvision"]
+        page.fill("[name=text]", "packages.torchv")
+        page.click(".rows li:visible a")
+        assert "GCC 11" in page.text_content("svg")
+        page.click("text=libstdc++ from GCC 11")
+        assert "import torch, zmq" in page.inner_text("main")

@@ -1,0 +1,89 @@
+import codecs
+
+import pytest
+
+from closurescan.nightly.config import load_config
+from tests.support.cli import REPOSITORY, closurescan_cli
+
+EXAMPLE = REPOSITORY / "examples/nightly.toml"
+LEAST = 'sets = ["python3Packages"]\noutput = "site"\n'
+
+
+def write_config(folder, world, *, cuda, source=None):
+    file = folder / "nightly.toml"
+    file.write_text(
+        f'{LEAST}history = "history.sqlite"\nkeep = 2\n'
+        f'[nixpkgs]\nsource = "{source or world.pkgs}"\nconfig.cudaSupport = {str(cuda).lower()}\n'
+    )
+    return file
+
+
+@pytest.fixture
+def built(world):
+    for cuda in ("false", "true"):
+        names = ("autodiff", "vision", "messaging")
+        config = ("--arg", "config", f"{{ cudaSupport = {cuda}; }}")
+        world.build(*(f"python3Packages.{name}" for name in names), arguments=config)
+    return world
+
+
+def test_nights_are_swept_compared_published_and_pruned(built, tmp_path):
+    def night(cuda):
+        return built.cli("nightly", write_config(tmp_path, built, cuda=cuda), "--json")
+
+    assert night(False).status == 0
+    second = night(True)
+    broke = [p["target"].rpartition(".")[2] for p in second.json["newly_failing"]]
+    assert (second.status, broke) == (1, ["autodiff", "vision"])
+    assert "2 packages broke since" in (tmp_path / "site/index.html").read_text()
+    assert night(True).status == 0
+    runs = closurescan_cli("history", "list", "--db", tmp_path / "history.sqlite", "--json").json
+    assert [run["id"] for run in runs["runs"]] == [2, 3]
+
+
+def test_a_failed_night_says_so_and_keeps_the_last_good_results(built, tmp_path):
+    built.cli("nightly", write_config(tmp_path, built, cuda=True))
+    good = (tmp_path / "site/run.json").read_text()
+    (tmp_path / "bad.nix").write_text('{ ... }: abort "the channel is <gone>"')
+    failed = built.cli("nightly", write_config(tmp_path, built, cuda=True, source="bad.nix"))
+    assert (failed.status, "the sweep failed" in failed.stderr) == (3, True)
+    page = (tmp_path / "site/index.html").read_text()
+    assert "the channel is &lt;gone&gt;" in page
+    assert "These are the last good results" in page
+    assert (tmp_path / "site/run.json").read_text() == good
+
+    built.cli("nightly", write_config(tmp_path, built, cuda=True))
+    assert "last good results" not in (tmp_path / "site/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('output = "site"', "'sets' is missing"),
+        ('sets = ["a"]', "'output' is missing"),
+        ('sets = "a"\noutput = "site"', "'sets' must be a list"),
+        (LEAST + "kep = 3", "unknown key 'kep'; did you mean 'keep'?"),
+        (LEAST + "keep = true", "'keep' must be a whole number"),
+        (LEAST + "keep = 1", "'keep' must be at least 2"),
+        (LEAST + 'site_url = "example.org"', "'site_url' must be an http or https URL"),
+        (LEAST + '[nixpkgs]\nsorce = "."', "in [nixpkgs]: unknown key 'sorce'"),
+        (LEAST + '[nixpkgs]\nflake = "nixpkgs"\nsource = "."', "'nixpkgs.source' cannot go with"),
+        (LEAST + '[caches]\ntrusted_keys = ["abc"]', "'caches.trusted_keys' must be a public key"),
+        (LEAST + '[matrix]\nroom = "#a:b"', "'matrix.homeserver' is missing"),
+        (LEAST + '[matrix]\nhomeserver = "https://a"\nroom = "a"', "'matrix.room' must be a room"),
+        (LEAST + "keep = ", "not valid TOML"),
+    ],
+)
+def test_a_mistake_names_its_key(tmp_path, text, complaint):
+    (tmp_path / "nightly.toml").write_text(text)
+    closurescan_cli("nightly", tmp_path / "nightly.toml").assert_refused(complaint)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
+    clean, saved = tmp_path / "clean.toml", tmp_path / "saved.toml"
+    clean.write_text(EXAMPLE.read_text())
+    saved.write_text(EXAMPLE.read_text(), encoding=encoding, newline="\r\n")
+    assert saved.read_bytes().startswith((codecs.BOM_UTF8, codecs.BOM_UTF16))
+    assert load_config(str(saved)) == load_config(str(clean))
+    assert load_config(str(saved)).matrix.routes[0].room == "#cuda:example.org"

@@ -1,0 +1,182 @@
+"""The static site, as a browser shows it."""
+
+import json
+import re
+from dataclasses import replace
+from urllib.parse import unquote, urlsplit
+from xml.etree import ElementTree
+
+import pytest
+
+from closurescan.model.packages import Maintainer
+from closurescan.model.results import PackageResult, Verdict
+from tests.support.browser import open_tab, shown_packages, visiting
+from tests.support.cli import closurescan_cli
+from tests.support.runs import clash, package, record, run
+
+ATOM = "{http://www.w3.org/2005/Atom}"
+MARKUP = "<img src=x onerror=alert(1)></script><b>&amp;'\"{{7*7}}"
+TABS = {
+    "newly-failing": ["breaks"],
+    "worsened": ["worsens"],
+    "newly-fixed": ["mends"],
+    "still-failing": ["stays"],
+    "new": ["arrives"],
+    "removed": ["leaves"],
+    "not-checked": ["vanishes"],
+    "evaluation-errors": ["aborts"],
+}
+
+
+def report(folder, *arguments):
+    assert closurescan_cli("report", "-o", folder, *arguments).status == 0
+    return folder
+
+
+@pytest.fixture
+def site(tmp_path):
+    aborts = PackageResult("python3Packages.aborts", Verdict.UNKNOWN, reason="it aborts")
+    both = (package("stays", "broken", by=["bo"]), package("scipy"), aborts)
+    record(
+        run(
+            *both,
+            *(package("torch", by=["al"], links=12), package("breaks"), package("leaves")),
+            *(package("worsens", "at-risk"), package("vanishes", "broken")),
+            package("mends", "broken", cause="zmq", gcc=9),
+            label="monday",
+        ),
+        run(
+            *both,
+            *(package("torch", by=["al"], links=11), package("breaks", "at-risk", by=["bo", "cy"])),
+            *(package("worsens", "broken"), package("vanishes", "unknown"), package("mends")),
+            package("arrives"),
+            label="tuesday",
+        ),
+    )
+    return report(tmp_path / "site", "--site-url", "https://reports.example/scan")
+
+
+def test_the_front_page_says_what_broke_and_why(browser, site):
+    with visiting(browser, site) as page:
+        assert page.inner_text("h1").startswith("2 packages broke since monday")
+        assert "libstdc++ from GCC 11" in page.inner_text(".causes h3")
+        assert "torch (al)" in page.inner_text(".causes dd")
+        assert "7 of 9 packages checked" in page.inner_text(".figures")
+        assert page.locator(".trend rect title").count() == 4
+        assert shown_packages(page) == ["breaks"]
+
+
+def test_each_tab_has_its_packages_and_its_address(browser, site):
+    with visiting(browser, site) as page:
+        for tab, names in TABS.items():
+            open_tab(page, tab)
+            assert (shown_packages(page), urlsplit(page.url).fragment) == (names, tab)
+        page.reload()
+        assert shown_packages(page) == ["aborts"]
+
+
+def test_search_and_filters(browser, site):
+    with visiting(browser, site) as page:
+        page.fill("[name=text]", "SCIPY 3.4.30 wors")
+        assert shown_packages(page) == ["worsens"]
+        page.fill("[name=text]", "")
+        open_tab(page, "all")
+        page.select_option("[name=maintainer]", "bo")
+        assert shown_packages(page) == ["stays", "breaks"]
+        page.select_option("[name=verdict]", "at-risk")
+        assert shown_packages(page) == ["breaks"]
+        page.fill("[name=text]", "nothing like it")
+        assert (shown_packages(page), page.inner_text(".none:visible")) == ([], "None.")
+
+
+def test_a_package_and_its_cause_have_the_whole_story(browser, site):
+    with visiting(browser, site) as page:
+        page.click("text=python3Packages.breaks >> visible=true")
+        assert "Failing since tuesday" in page.inner_text(".lead")
+        assert re.search("1. torch.*GCC 11.*2. scipy 1.0 fails", page.text_content("svg"), re.S)
+        assert "python -c 'import breaks'" in page.inner_text("dl")
+        assert page.inner_text(".fix")
+        source = page.get_attribute(".lead a", "href")
+        assert source.endswith(f"/blob/{'c0ffee' * 6}/pkgs/breaks/default.nix#L7")
+        page.click("text=libstdc++ from GCC 11")
+        assert "Since monday" in page.inner_text(".lead")
+        assert "torch now links GCC 11's libstdc++ (was GCC 12)" in page.inner_text("main")
+
+
+def test_every_link_leads_somewhere_and_every_page_fits_a_phone(browser, site):
+    with visiting(browser, site, viewport={"width": 340, "height": 700}) as page:
+        for file in site.rglob("*.html"):
+            page.goto(file.as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") <= 340
+            for url in page.eval_on_selector_all("a", "links => links.map(a => a.href)"):
+                if url.startswith("file:"):
+                    assert (site / unquote(urlsplit(url).path)).is_file()
+
+
+def test_it_reads_without_javascript(browser, site):
+    with visiting(browser, site, java_script_enabled=False) as page:
+        assert shown_packages(page)[: len(TABS)] == [name for (name,) in TABS.values()]
+        assert not page.is_visible("#filters")
+
+
+def test_it_follows_the_colour_scheme(browser, site):
+    def brightness(scheme):
+        with visiting(browser, site, color_scheme=scheme) as page:
+            colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+            return int(re.findall(r"\d+", colour)[0])
+
+    assert brightness("dark") < 50 < 200 < brightness("light")
+
+
+def test_the_feed_and_the_json(site):
+    newest = ElementTree.parse(site / "feed.xml").find(f"{ATOM}entry")
+    assert newest.findtext(f"{ATOM}title") == "libstdc++ from GCC 11 breaks 2 more packages"
+    address = newest.find(f"{ATOM}link").get("href")
+    assert (site / address.removeprefix("https://reports.example/scan/")).is_file()
+    printed = closurescan_cli("diff", "monday", "tuesday", "--json").json
+    assert json.loads((site / "diff.json").read_text()) == printed
+
+
+def test_addresses_outlive_a_rebuild_and_a_fix(tmp_path):
+    def pages():
+        return {file.name for file in report(tmp_path / "site").glob("*/*.html")}
+
+    record(run(package("jax", "broken")))
+    first = pages()
+    record(run(package("jax", "broken", salt="rebuilt")))
+    assert pages() == first
+    record(run(package("jax")))
+    assert pages() == first
+    assert len(first) == 2
+
+
+def test_markup_stays_text(browser, tmp_path):
+    name = f"../{MARKUP}\x1b[31m\udcff"
+    hostile = package(name, "broken", by=[Maintainer(MARKUP)], fix=MARKUP, symbol=MARKUP)
+    hostile = replace(hostile, position="javascript:alert(1)//:1")
+    conflict = clash("x", between=("a", "b"), reproducer=MARKUP, soname=MARKUP)
+    before = run(package("lost"))
+    night = run(hostile, package("lost", "unknown", reason=MARKUP), conflicts=(conflict,))
+    record(before, replace(night, info=replace(night.info, label=MARKUP)))
+    site = report(tmp_path / "site")
+    ElementTree.parse(site / "feed.xml")
+    assert [file.name for file in tmp_path.iterdir()] == ["site"]
+    with visiting(browser, site) as page:
+        page.select_option("[name=maintainer]", MARKUP)
+        assert shown_packages(page) == [f"../{MARKUP}\\x1b[31m\\xff"]
+        for file in site.rglob("*.html"):
+            page.goto(file.as_uri())
+            assert MARKUP in page.inner_text("body")
+            assert page.locator("img, a[href^=javascript]").count() == 0
+
+
+def test_ten_thousand_packages(browser, tmp_path):
+    def night(failing):
+        return run(*(package(f"p{n}", "broken" if n < failing else "ok") for n in range(10_000)))
+
+    record(night(0), night(300))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        open_tab(page, "all")
+        assert page.inner_text("[aria-current=true] .count") == "10000"
+        page.fill("[name=text]", "p9876")
+        assert shown_packages(page) == ["p9876"]
