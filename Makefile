@@ -13,7 +13,7 @@ demo: $(WORK)/installed
 test: lint $(WORK)/nix-versions/done $(WORK)/synapse/done
 	$(BIN)/pytest -n auto --ignore tests/replay
 
-test-replay: $(WORK)/replay/observed.json
+test-replay: $(WORK)/replay/observed.json $(WORK)/wheels/done
 	$(BIN)/pytest -n auto tests/replay
 
 lint: $(WORK)/installed-for-tests
@@ -49,3 +49,7 @@ $(WORK)/synapse/done: tests/synapse-constraints.txt | tools-test
 
 $(WORK)/replay/observed.json: tests/replay/march-2023.toml | $(WORK)/installed-for-tests
 	$(BIN)/python -m tests.replay.prepare $(@D)
+
+$(WORK)/wheels/done: tests/replay/wheels.txt | $(WORK)/installed
+	grep -v '^#' $< | xargs -L 1 $(BIN)/pip download --quiet --no-deps --only-binary :all: --dest $(@D)
+	touch $@

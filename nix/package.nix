@@ -23,7 +23,6 @@ python3Packages.buildPythonApplication {
     itanium-demangler
     jinja2
     networkx
-    pyelftools
     rich
     typer
     zstandard

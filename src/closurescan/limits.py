@@ -7,6 +7,7 @@ ELF_TABLE_BYTES = 512 * MIB
 ELF_TABLE_ENTRIES = 16_384  # dynamic entries, and versions needed or defined
 ELF_STRING_BYTES = MIB
 ELF_SEARCHED_BYTES = 16 * MIB  # of read-only data, in search of module names
+GPU_CODE_HEADERS = 1_000_000
 
 # Trees, archives and binary caches
 TREE_DEPTH = 128
@@ -27,5 +28,6 @@ VALUE_CHARACTERS = MIB  # of a shell variable or a Python constant
 CALLS_PER_FUNCTION = 64
 STATEMENTS_PER_IMPORT = 2_000_000
 
-# Subprocesses
+# Subprocesses and logs
+BUILD_FLAGS = 10_000
 OUTPUT_BYTES = 512 * MIB

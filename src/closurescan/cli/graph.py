@@ -37,7 +37,7 @@ def command(
     from closurescan.analysis.graph import runtime_graph
 
     with output.progress() as progress, Scanner(nix, ScanOptions(), progress) as scanner:
-        subject, closure = scanner.open(target)
+        subject, closure = scanner.open(scanner.evaluate(target))
         graph = runtime_graph(subject, {info.path: info.references for info in closure}, soname)
     if as_json:
         output.show_json(**vars(graph))

@@ -26,6 +26,8 @@ COMMANDS = (
     "nightly",
     "notify",
     "bot",
+    "portability",
+    "inspect",
 )
 _HELP = """Find the shared-library clashes that ldd cannot see.
 

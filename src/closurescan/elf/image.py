@@ -16,6 +16,8 @@ PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_TLS, PT_GNU_STACK = 1, 2, 3, 7, 0x6474E551
 PF_X, PF_W = 1, 2
 EM_386, EM_X86_64, EM_AARCH64 = 3, 62, 183
 _VER_FLG_WEAK = 2
+_SHT_NOBITS = 8
+_SECTION_NAME_BYTES = 128
 
 
 class Tag(IntEnum):
@@ -58,6 +60,12 @@ class Abi(NamedTuple):
     def order(self) -> str:
         return "<" if self.little_endian else ">"
 
+    @property
+    def architecture(self) -> str | None:
+        """For the two that nixpkgs builds for."""
+        is_usual = self.bits == 64 and self.little_endian
+        return {EM_X86_64: "x86_64", EM_AARCH64: "aarch64"}.get(self.machine) if is_usual else None
+
 
 class Segment(NamedTuple):
     type: int
@@ -66,6 +74,19 @@ class Segment(NamedTuple):
     address: int
     file_size: int
     memory_size: int
+
+
+class Section(NamedTuple):
+    name: str
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+
+    @property
+    def file_size(self) -> int:
+        return 0 if self.type == _SHT_NOBITS else self.size
 
 
 class VersionNeed(NamedTuple):
@@ -154,7 +175,7 @@ class Image:
 
     def read_only_data(self) -> bytes:
         """The start of .rodata or, where there are no sections, of the read-only segments."""
-        spans = self._section(b".rodata") or [
+        spans = [(s.offset, s.file_size) for s in self.sections() if s.name == ".rodata"][:1] or [
             (s.offset, s.file_size) for s in self.loads[:8] if not s.flags & PF_W
         ]
         return b"\0".join(
@@ -162,17 +183,21 @@ class Image:
             for offset, size in spans
         )
 
-    def _section(self, wanted: bytes) -> list[tuple[int, int]]:
+    def sections(self) -> list[Section]:
+        """Empty if they are damaged too, which is no error: the loader never looks at them."""
         table, entry_size, count, names_index = self._section_table
-        layout = struct.Struct(self.abi.order + ("I20xQQ24x" if entry_size == 64 else "I12xII16x"))
+        layout = struct.Struct(self.abi.order + ("IIQQQQ24x" if self.abi.bits == 64 else "6I16x"))
         if entry_size != layout.size or names_index >= count:
             return []
         try:
-            sections = list(layout.iter_unpack(self.source.read(table, entry_size * count)))
-            names = self.source.read(*sections[names_index][1:])
+            rows = list(layout.iter_unpack(self.source.read(table, entry_size * count)))
+            names = self.source.read(*rows[names_index][4:])
         except FormatError:
-            return []  # The loader never looks at sections, so damage there is no error.
-        return [(s[1], s[2]) for s in sections if names.startswith(wanted + b"\0", s[0])][:1]
+            return []
+        return [
+            Section(os.fsdecode(names[at : at + _SECTION_NAME_BYTES].partition(b"\0")[0]), *fields)
+            for at, *fields in rows
+        ]
 
     def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
         """Records whose last field is the distance to the next one."""

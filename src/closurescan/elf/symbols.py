@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import struct
 import sys
 from array import array
@@ -148,9 +147,13 @@ class SymbolTable:
             )
         return answer
 
-    def defined_names(self, prefix: str) -> list[str]:
-        """Searches the string table, so a name stored as the tail of another is missed."""
-        found = re.findall(b"\0(" + re.escape(os.fsencode(prefix)) + b"[^\0]*)", self._names)
+    def defined_names(self, part: str) -> list[str]:
+        """Those that hold `part`. A linker may store one name as the tail of another."""
+        names, wanted = self._names, os.fsencode(part)
+        found: dict[bytes, None] = {}
+        end = 0
+        while (at := names.find(wanted, end)) >= 0 and (end := names.find(b"\0", at)) >= 0:
+            found |= dict.fromkeys((names[names.rfind(b"\0", 0, at) + 1 : end], names[at:end]))
         return list(filter(self.defines, map(os.fsdecode, found)))
 
     def _satisfies(self, index: int, wanted: str | None) -> bool:

@@ -10,6 +10,7 @@ from closurescan.elf.facts import ElfFacts, Unloadable
 from closurescan.loader.binding import Binder, missing_versions
 from closurescan.loader.objects import Mapped, breadth_first, dependencies_first
 from closurescan.loader.search import Match, Search, SearchPath, own_search_path
+from closurescan.loader.system import REFUSES_EXECUTABLE_STACK
 from closurescan.model.loading import Dlopen, Failure, Kind, Load, Via
 
 # glibc sets 1,664 bytes aside, and alignment can leave up to 64 more.
@@ -84,6 +85,10 @@ class Process:
             return error.failures
         return ()
 
+    def scope_of(self, opened: Mapped) -> list[Mapped]:
+        """Where the symbols of a file that dlopen brings are looked for, in order."""
+        return list(dict.fromkeys(self._global_scope + breadth_first([opened])))
+
     def _open(self, request: Dlopen) -> None:
         known = len(self.objects)
         caller = self.by_name.get(request.caller or "") or self._program
@@ -94,8 +99,7 @@ class Process:
         new = self.objects[known:]
         for mapped in new:
             self._admit_late(mapped)
-        graph = breadth_first([root])
-        scope = list(dict.fromkeys(self._global_scope + graph))
+        scope = self.scope_of(root)
         self._link(new, scope, lazy=request.lazy)
         for mapped in dependencies_first(new):
             self._reserve_static_tls(mapped)
@@ -189,7 +193,7 @@ class Process:
         if mapped.facts.no_dlopen:
             raise _LoadError(_refusal(mapped.load, "it is marked as not to be opened by dlopen"))
         if mapped.facts.executable_stack and not self._stack_is_executable:
-            if (self.search.system.glibc or ()) >= (2, 41):
+            if (self.search.system.glibc or ()) >= REFUSES_EXECUTABLE_STACK:
                 detail = "it needs an executable stack, which dlopen refuses since glibc 2.41"
                 raise _LoadError(_own_fault(Kind.EXECUTABLE_STACK, mapped, detail))
             self._stack_is_executable = True

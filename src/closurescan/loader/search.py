@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -42,7 +42,15 @@ def own_search_path(facts: ElfFacts, origin: str) -> SearchPath | None:
 class Search:
     """Remembers its answers, so that one serves all the processes that share a loader."""
 
-    def __init__(self, view: View, system: System, cwd: str | None = None) -> None:
+    def __init__(
+        self,
+        view: View,
+        system: System,
+        cwd: str | None = None,
+        is_there: Callable[[Entry], bool] = lambda entry: True,
+    ) -> None:
+        """`is_there` hides the files that another machine would not have."""
+        self._is_there = is_there
         self.view = view
         self.system = system
         self._cwd = cwd  # None where it is unknown, and then no relative path leads anywhere
@@ -114,7 +122,7 @@ class Search:
 
     def _usable(self, path: str, via: Via, element: str | None = None) -> Match | None:
         entry = self.view.find(path)
-        if entry is None:
+        if entry is None or not self._is_there(entry):
             return None
         binary = self.view.binary_of(entry)
         if binary.abi not in (None, self.system.abi):

@@ -12,6 +12,7 @@ from closurescan.store.details import Detail
 from closurescan.store.view import View
 
 NIX_PRELOAD_FILE = "/etc/ld-nix.so.preload"
+REFUSES_EXECUTABLE_STACK = (2, 41)  # the first glibc whose dlopen does
 _USUAL_PATHS = {
     EM_X86_64: "/lib64/ld-linux-x86-64.so.2",
     EM_AARCH64: "/lib/ld-linux-aarch64.so.1",

@@ -36,15 +36,15 @@ def finding_lines(findings: Iterable[Finding], indent: int = 2) -> Iterator[Line
             yield labelled("id", " ".join(fingerprints), indent + 2, style="dim")
 
 
-def note_lines(notes: Sequence[Note]) -> Iterator[Line]:
+def note_lines(notes: Sequence[Note], most_of_a_kind: int = _NOTES_OF_A_KIND) -> Iterator[Line]:
     totals = Counter(note.kind for note in notes)
     shown: Counter[str] = Counter()
     for note in notes:
         shown[note.kind] += 1
-        if shown[note.kind] <= _NOTES_OF_A_KIND:
+        if shown[note.kind] <= most_of_a_kind:
             yield [(f"  note[{note.kind}] ", "blue"), (note.message, "")]
         elif shown[note.kind] == totals[note.kind]:
-            more = totals[note.kind] - _NOTES_OF_A_KIND
+            more = totals[note.kind] - most_of_a_kind
             yield [(f"  note[{note.kind}] ", "blue"), (f"and {more} more, in --json", "dim")]
 
 

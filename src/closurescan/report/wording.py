@@ -7,6 +7,7 @@ from closurescan.model.loading import Kind, Via
 from closurescan.model.paths import StorePath, name_of, package_name_of, short
 from closurescan.model.results import CauseKind, Finding, Verdict
 from closurescan.model.text import clipped, counted, listed
+from closurescan.runtimes.releases import release_of
 
 
 def package_words(path: str | None) -> str:
@@ -28,6 +29,12 @@ def library_words(finding: Finding) -> str:
         return f"an older {library}"
     in_store = StorePath.containing(finding.provider)
     return f"the {library} of {name_of(finding.provider)}" if in_store else finding.provider
+
+
+def version_words(version: str) -> str:
+    """`GLIBCXX_3.4.30 (GCC 12)`. Those of glibc and libgcc name their release already."""
+    release = None if version.startswith(("GLIBC_2", "GCC_")) else release_of(version)
+    return f"{version} ({release})" if release else version
 
 
 def problem(finding: Finding) -> str:

@@ -104,13 +104,15 @@ class Scanner:
             yield self._finished(package, analysis, sources, read_log=True)
         self._pass_on(Outcome(None, jobs.take_warnings()))
 
-    def open(self, target: str) -> "tuple[Subject, list[PathInfo]]":
+    def evaluate(self, target: str) -> Package:
+        self.progress.stage(f"evaluating {target}")
+        return resolve(self.nix, target).package
+
+    def open(self, package: Package) -> "tuple[Subject, list[PathInfo]]":
         """A target's files, for questions other than a verdict."""
         from closurescan.analysis.package import require_elf
         from closurescan.analysis.subject import Subject
 
-        self.progress.stage(f"evaluating {target}")
-        package = resolve(self.nix, target).package
         self.gather([package])
         job = self._job_for(package)
         if isinstance(job, ScanJob):
@@ -118,7 +120,7 @@ class Scanner:
             job = self._job_for(package)
         if isinstance(job, PackageResult) or not job.built:
             reason = job.reason if isinstance(job, PackageResult) else _not_built([])
-            raise UnreadableError(f"{target}: {reason}")
+            raise UnreadableError(f"{package.target}: {reason}")
         subject = Subject(package, self.store.view(job.closure, job.loose))
         require_elf(subject)
         return subject, list(job.closure)

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from closurescan import limits
 from closurescan.elf import strings
+from closurescan.elf.anatomy import Anatomy
 from closurescan.elf.facts import Binary, ElfFacts
 from closurescan.elf.image import Image
 from closurescan.elf.source import FileSource, Source
@@ -22,6 +23,7 @@ class Detail(StrEnum):
     MODULE_NAMES = "module-names"
     LOADER_SETTINGS = "loader-settings"
     WRAPPER_COMMAND = "wrapper-command"
+    ANATOMY = "anatomy"
 
     @property
     def of_elf(self) -> bool:
@@ -46,6 +48,8 @@ def extract(detail: Detail, source: Source, relative: str) -> bytes:
         case Detail.WRAPPER_COMMAND:
             small = source.size <= _LARGEST_BINARY_WRAPPER
             return strings.wrapper_command(Image(source)) if small else b""
+        case Detail.ANATOMY:
+            return Anatomy.read(Image(source)).to_bytes()
 
 
 def extract_from_file(detail: Detail, path: str) -> bytes:
@@ -59,7 +63,7 @@ def extract_from_file(detail: Detail, path: str) -> bytes:
 def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Detail]:
     """What a scan may ask of a file, for archives, which are costly to open again."""
     if isinstance(binary, ElfFacts):
-        wanted = [Detail.SYMBOLS] if binary.is_dynamic else []
+        wanted = [Detail.ANATOMY, Detail.SYMBOLS] if binary.is_dynamic else [Detail.ANATOMY]
         if not binary.is_library:
             return [*wanted, Detail.WRAPPER_COMMAND]
         if not binary.needed:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from enum import Enum, auto
 
 from closurescan import limits
+from closurescan.elf.anatomy import Anatomy
 from closurescan.elf.facts import NOT_ELF, Binary, ElfFacts, Unloadable
 from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError
@@ -180,6 +181,9 @@ class View:
         return self._memo.symbols.get(
             key, lambda: SymbolTable.from_bytes(self.detail(path, Detail.SYMBOLS))
         )
+
+    def anatomy(self, path: str) -> Anatomy:
+        return Anatomy.from_bytes(self.detail(path, Detail.ANATOMY))
 
     def outline(self, path: str) -> Outline:
         key = self._memo_key(path)

@@ -1,0 +1,72 @@
+"""The options that a package was configured with, from its derivation and its build log."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from closurescan import limits
+from closurescan.model.inspection import BuildFlag
+from closurescan.model.text import without_colour
+from closurescan.nix.derivations import Derivation
+
+_FLAG_LIST = re.compile(r"\w*(?:Flags|FlagsArray|Features)")
+_SCRIPT = re.compile(r"(?:pre|post)[A-Z]\w*|\w+Phase|buildCommand|args")
+_VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
+_VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s;"'])*"""
+_EXPORT = re.compile(rf"\bexport((?:[ \t]+[A-Z][A-Z0-9_]*={_VALUE})+)")
+_ASSIGNMENT = re.compile(rf"([A-Z][A-Z0-9_]*)=({_VALUE})")
+_OPTION = re.compile(r"(?:-D([\w.-]+)(?::[A-Z]+)?|(-{0,2}[\w.-]+))=(.*)", re.DOTALL)
+# What stdenv's hooks, and build scripts that call CMake themselves, print.
+_LOGGED_COMMAND = re.compile(r"(?:(?:configure|cmake|meson\w*|build) flags:|cmake(?= -))(.*)")
+_CMAKE_SUMMARY = re.compile(r"--\s+([A-Z][A-Z0-9]*(?:_\w+)+)\s*:\s*(\S.*)")
+_INSTALL_FOLDER = re.compile(r"CMAKE_INSTALL_\w+|--(?:prefix|\w+dir)")
+
+
+def flags_of_derivation(derivation: Derivation) -> Iterator[BuildFlag]:
+    nested = derivation.attributes.get("env")  # with structured attributes
+    attributes = derivation.attributes | (nested if isinstance(nested, dict) else {})
+    for name, value in sorted(attributes.items()):
+        if _FLAG_LIST.fullmatch(name):
+            is_flat = isinstance(value, list) and all(isinstance(word, str) for word in value)
+            yield from _options(value if is_flat else derivation.words(name), name)
+        elif _VARIABLE.fullmatch(name) and isinstance(value, str | int):
+            yield BuildFlag(name, _as_nix_exports(value), "environment")
+        elif _SCRIPT.fullmatch(name) and isinstance(value, str):
+            for exports in _EXPORT.findall(value):
+                for variable, text in _ASSIGNMENT.findall(exports):
+                    yield BuildFlag(variable, _unquoted(text), name)
+
+
+def flags_of_log(lines: Iterable[str]) -> list[BuildFlag]:
+    """A summary tells what the build system settled on, which may not be what it was asked."""
+    found: dict[BuildFlag, None] = {}
+    for line in lines:
+        text = without_colour(line).strip()
+        if summary := _CMAKE_SUMMARY.fullmatch(text):
+            found[BuildFlag(summary[1], summary[2], "log")] = None
+        elif command := _LOGGED_COMMAND.match(text):
+            words = (
+                word
+                for word in map(_unquoted, command[1].split())
+                if word[:1] in "-" or "=" in word
+            )
+            found |= dict.fromkeys(_options(words, "log"))
+        if len(found) >= limits.BUILD_FLAGS:
+            break
+    return [flag for flag in found if not _INSTALL_FOLDER.fullmatch(flag.name)]
+
+
+def _options(words: Iterable[str], source: str) -> Iterator[BuildFlag]:
+    for word in filter(None, words):
+        if found := _OPTION.fullmatch(word):
+            yield BuildFlag(found[1] or found[2], found[3], source)
+        else:
+            yield BuildFlag(word, None, source)
+
+
+def _as_nix_exports(value: str | int) -> str:
+    return "1" * value if isinstance(value, bool) else str(value)
+
+
+def _unquoted(text: str) -> str:
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
+    return text[1:-1] if is_quoted else text

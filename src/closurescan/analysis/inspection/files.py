@@ -1,0 +1,101 @@
+"""Describes each of a target's ELF files."""
+
+from contextlib import suppress
+
+from closurescan.analysis.imports import check_imports, own_imports
+from closurescan.analysis.inquiry import VERSIONS_ONLY, Inquiry
+from closurescan.analysis.inspection.blas import BlasFinder
+from closurescan.analysis.programs import check_programs
+from closurescan.analysis.subject import Subject
+from closurescan.elf.facts import ElfFacts, Unloadable
+from closurescan.errors import FormatError, UnreadableError
+from closurescan.loader.process import Process
+from closurescan.model.gpu import names_of
+from closurescan.model.inspection import Blas, InspectedFile, Inspection, VersionNeeded
+from closurescan.model.loading import Dlopen
+from closurescan.model.packages import ScanOptions
+from closurescan.model.paths import short
+from closurescan.runtimes.releases import newest, release_of, split_version
+
+
+def inspect_files(subject: Subject, options: ScanOptions) -> Inspection:
+    inspector = _Inspector(Inquiry(subject, options))
+    files = []
+    for path, binary in sorted(subject.binaries.items()):
+        try:
+            if isinstance(binary, ElfFacts):
+                files.append(inspector.describe(path, binary))
+            elif isinstance(binary, Unloadable) and binary.damaged:
+                raise FormatError(f"{short(path)} is damaged: {binary.reason}")
+        except FormatError as error:
+            inspector.unread.append(str(error))
+    return Inspection(subject.package.target, tuple(files), unread=tuple(inspector.unread))
+
+
+class _Inspector:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self.unread: list[str] = []
+        self._inquiry = inquiry
+        self._view = inquiry.view
+        self._blas = BlasFinder(inquiry.view)
+        # What a library gets depends on what its process has loaded by then.
+        with suppress(UnreadableError):  # Then each is loaded alone.
+            if (python := inquiry.python) and inquiry.interpreter:
+                for modules in own_imports(inquiry, python):
+                    check_imports(inquiry, python, inquiry.interpreter, modules)
+            check_programs(inquiry)
+
+    def describe(self, path: str, facts: ElfFacts) -> InspectedFile:
+        anatomy = self._view.anatomy(path)
+        if anatomy.gpu_fault or not anatomy.has_sections:
+            fault = anatomy.gpu_fault or "it has no section headers, which hold most of this"
+            self.unread.append(f"{short(path)}: {fault}")
+        return InspectedFile(
+            path=path,
+            soname=facts.soname,
+            size=anatomy.size,
+            compilers=anatomy.comments,
+            needs=_needs_of(facts),
+            debug_bytes=sum(anatomy.debug_sections.values()),
+            symbol_table_bytes=sum(anatomy.symbol_sections.values()),
+            unstripped_sections=anatomy.debug_sections | anatomy.symbol_sections,
+            gpu_machine_code=names_of(anatomy.gpu_code, ptx=False),
+            gpu_ptx=names_of(anatomy.gpu_code, ptx=True),
+            blas=self._blas_of(path, facts),
+            span_bytes=anatomy.span,
+        )
+
+    def _blas_of(self, path: str, facts: ElfFacts) -> Blas | None:
+        real = self._view.real_path(path)
+        process = self._process_with(path, facts) if facts.is_dynamic else None
+        for mapped in process.objects if process else ():
+            if process and mapped.entry.path == real:
+                return self._blas.blas_of(mapped, process.scope_of(mapped))
+        return None
+
+    def _process_with(self, path: str, facts: ElfFacts) -> Process | None:
+        inquiry, real = self._inquiry, self._view.real_path(path)
+        running = [host.session.process for host in inquiry.hosts]
+        for process in running:
+            if any(mapped.entry.path == real for mapped in process.objects):
+                return process
+        if facts.is_library:
+            for process in running[:1]:
+                fork = process.fork(VERSIONS_ONLY)
+                if not fork.dlopen(Dlopen(path, lazy=True)):
+                    return fork
+        try:
+            alone = Process(inquiry.machine.search_for(facts), inquiry.env.values, VERSIONS_ONLY)
+        except UnreadableError:
+            return None
+        alone.start(path)  # What it has mapped stays, even if a version is missing.
+        return alone
+
+
+def _needs_of(facts: ElfFacts) -> tuple[VersionNeeded, ...]:
+    needs = []
+    for soname, versions in sorted(facts.version_needs.items()):
+        for family in sorted({split_version(version)[0] for version in versions}, reverse=True):
+            version = newest(versions, family) or family
+            needs.append(VersionNeeded(soname, version, release_of(version)))
+    return tuple(needs)

@@ -1,0 +1,1 @@
+"""Will a target load on another machine?"""

@@ -1,0 +1,174 @@
+"""All the checks of a target against a host and a card, and their verdict."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from closurescan.analysis.findings import describe
+from closurescan.analysis.portability import versions
+from closurescan.analysis.portability.hosts import HostSystem
+from closurescan.analysis.portability.shipment import HostNeed, shipment_of
+from closurescan.analysis.subject import Subject
+from closurescan.elf.facts import Unloadable
+from closurescan.errors import FormatError, UnreadableError
+from closurescan.launch.environment import Environment
+from closurescan.loader.search import Search
+from closurescan.loader.system import REFUSES_EXECUTABLE_STACK, System
+from closurescan.model.gpu import names_of
+from closurescan.model.loading import Failure, Kind
+from closurescan.model.paths import StorePath, short
+from closurescan.model.portability import Portability
+from closurescan.model.results import Finding, Note, NoteKind, verdict_of
+from closurescan.model.text import listed
+from closurescan.runtimes.drivers import is_driver_library
+from closurescan.runtimes.releases import newest, split_version
+from closurescan.runtimes.systems import is_base_runtime
+
+_USUAL_LOADER = re.compile(r"(?:/usr)?/lib(?:32|64)?/(?:[\w-]+/)?ld(?:64|-linux[\w-]*)?\.so\.\d")
+_WHEEL_FOR_LINUX = re.compile(r"-(?:any|[^-]*linux[^-]*)\.whl$")
+
+
+def judge(subject: Subject, host: HostSystem | None, card: int | None) -> Portability:
+    return _Judge(subject, host, card).result()
+
+
+class _Judge:
+    def __init__(self, subject: Subject, host: HostSystem | None, card: int | None) -> None:
+        self._subject = subject
+        self._view = subject.view
+        self._host = host
+        self._card = card
+        self._shipment = shipment_of(subject)
+        self._findings: list[Finding] = []
+        self._notes: list[Note] = []
+        self._gaps: list[str] = []
+
+    def result(self) -> Portability:
+        needs = self._needs_of_main_architectures()
+        self._check_files()
+        self._check_loaders()
+        self._findings += [describe(self._view, f, Environment()) for f in self._shipment.failures]
+        oldest = () if self._findings or self._gaps else versions.oldest_systems(needs)
+        self._check_versions(needs, self._host or versions.newest_system())
+        if self._host:
+            self._check_stacks(self._host)
+        self._note_host_libraries(needs)
+        self._note_what_stays_behind(needs)
+        if self._card is not None:
+            self._check_gpu_code(self._card)
+        reason = "; ".join(list(dict.fromkeys(self._gaps))[:3]) or None
+        return Portability(
+            target=self._subject.package.target,
+            verdict=verdict_of(self._findings, complete=reason is None),
+            findings=tuple(dict.fromkeys(self._findings)),
+            notes=tuple(self._notes),
+            reason=reason,
+            floors=tuple(versions.floors(needs, self._host)),
+            oldest_systems=oldest,
+        )
+
+    def _needs_of_main_architectures(self) -> list[HostNeed]:
+        """Debuggers and the like carry helpers for other processors, which nothing here loads."""
+        needs = list(self._shipment.needs)
+        if not any(need.abi.architecture for need in needs):
+            return needs
+        for file in dict.fromkeys(need.file for need in needs if not need.abi.architecture):
+            message = f"{short(file)} is for another kind of processor, and was left out"
+            self._notes.append(Note(NoteKind.UNLOADABLE_FILE, message, path=file))
+        return [need for need in needs if need.abi.architecture]
+
+    def _check_files(self) -> None:
+        for path, binary in self._subject.binaries.items():
+            if isinstance(binary, Unloadable) and binary.damaged:
+                self._gaps.append(f"{short(path)} is damaged: {binary.reason}")
+        if self._shipment.files or self._shipment.own_loaders or self._gaps:
+            return
+        # A wheel or a store path may be only data; anything else with no ELF file is likelier a slip.
+        for root in self._subject.roots:
+            if not (_WHEEL_FOR_LINUX.search(root) or str(StorePath.containing(root)) == root):
+                self._gaps.append("it holds no program or shared object for Linux")
+
+    def _check_loaders(self) -> None:
+        for loader in sorted(self._shipment.own_loaders):
+            rest = "what runs under it" if self._shipment.host_loaders else "it"
+            message = (
+                f"it brings its own loader, {short(loader)}, so {rest} needs nothing of the"
+                " host's but the kernel"
+            )
+            self._notes.append(Note(NoteKind.OWN_LOADER, message, path=loader))
+        for program, loader in self._shipment.host_loaders.items():
+            if not _USUAL_LOADER.fullmatch(loader):
+                fix = "ship it with its loader, or give it the host's (patchelf --set-interpreter)"
+                self._findings.append(
+                    versions.shortfall(Kind.MISSING_LIBRARY, program, fix, loader)
+                )
+
+    def _check_versions(self, needs: list[HostNeed], host: HostSystem) -> None:
+        found: list[Finding] = []
+        for need in needs:
+            try:
+                found += versions.unmet(self._view, need, host)
+            except UnreadableError as error:
+                self._gaps.append(str(error))
+        found.sort(key=lambda finding: split_version(finding.version or ""), reverse=True)
+        self._findings += found
+
+    def _check_stacks(self, host: HostSystem) -> None:
+        for path, facts in self._shipment.opened_by_python.items():
+            with suppress(UnreadableError):  # The check of versions has said so.
+                glibc = split_version(host.newest(facts.abi, "GLIBC") or "")[1]
+                if facts.executable_stack and glibc >= REFUSES_EXECUTABLE_STACK:
+                    refusal = Failure(Kind.EXECUTABLE_STACK, path)
+                    finding = describe(self._view, refusal, Environment())
+                    self._findings.append(replace(finding, cause=None, cause_kind=None))
+
+    def _note_what_stays_behind(self, needs: list[HostNeed]) -> None:
+        """Whoever names one file of a bundle may have meant the whole."""
+        for need in needs if self._subject.is_single_file else ():
+            facts = self._shipment.files[need.file]
+            search = Search(self._view, System(facts.abi))
+            if found := search.intended(need.soname, facts, os.path.dirname(need.file)):
+                message = (
+                    f"here its RUNPATH leads to {short(found.path)}, which counts as bundled only"
+                    " if the target is a folder or a package that holds both"
+                )
+                self._notes.append(Note(NoteKind.HOST_LIBRARY, message, need.soname, found.path))
+                return
+
+    def _note_host_libraries(self, needs: list[HostNeed]) -> None:
+        settled = {f.soname for f in self._findings if f.kind is Kind.MISSING_LIBRARY}
+        others: dict[str, list[HostNeed]] = {}
+        for need in needs:
+            if not is_base_runtime(need.soname) and need.soname not in settled:
+                others.setdefault(need.soname, []).append(need)
+        for soname, users in sorted(others.items()):
+            supplier = "the host's driver" if is_driver_library(soname) else "the host"
+            version = newest(version for need in users for version in need.versions)
+            wanted = f"{soname} (with {version})" if version else soname
+            files = listed(list(dict.fromkeys(short(need.file) for need in users)), 1)
+            message = f"{supplier} has to supply {wanted}, for {files}"
+            self._notes.append(Note(NoteKind.HOST_LIBRARY, message, soname, users[0].file))
+
+    def _check_gpu_code(self, card: int) -> None:
+        has_any = False
+        for path in self._shipment.files:
+            try:
+                anatomy = self._view.anatomy(path)
+            except FormatError as error:
+                self._gaps.append(str(error))
+                continue
+            code = anatomy.gpu_code
+            has_any |= bool(code)
+            if anatomy.gpu_fault or not anatomy.has_sections:
+                fault = anatomy.gpu_fault or "with no section headers, its GPU code cannot be found"
+                self._gaps.append(f"{short(path)}: {fault}")
+            elif code and not any(piece.runs_on(card) for piece in code):
+                fix = (
+                    f"build it for sm_{card} (cudaCapabilities), with a CUDA that supports the card"
+                )
+                finding = versions.shortfall(Kind.MISSING_GPU_CODE, path, fix, version=f"sm_{card}")
+                has = " ".join((*names_of(code, ptx=False), *names_of(code, ptx=True)))
+                self._findings.append(replace(finding, detail=f"it has {has}"))
+        if not has_any and not self._gaps:
+            self._notes.append(Note(NoteKind.NO_GPU_CODE, "none of its files has CUDA code"))

@@ -1,0 +1,65 @@
+"""Gets what `portability` and `inspect` need of a target, and asks their questions."""
+
+import tempfile
+from dataclasses import replace
+from functools import partial
+
+from closurescan.analysis.inspection.build_flags import flags_of_derivation, flags_of_log
+from closurescan.analysis.inspection.files import inspect_files
+from closurescan.analysis.portability.hosts import HostSystem
+from closurescan.analysis.portability.judge import judge
+from closurescan.errors import TimeLimitError, UnreadableError
+from closurescan.model.inspection import BuildFlag, Inspection
+from closurescan.model.packages import Package
+from closurescan.model.portability import Portability
+from closurescan.model.results import Verdict
+from closurescan.nix.command import NixError, NixMissingError
+from closurescan.nix.derivations import read_derivation
+from closurescan.nix.paths import copy_build_log
+from closurescan.scanner.closures import store_paths
+from closurescan.scanner.scanner import Scanner
+
+_LONGEST_LOG_LINE = 1 << 16
+
+
+def portability(
+    scanner: Scanner, target: str, host: HostSystem | None, card: int | None
+) -> Portability:
+    try:
+        subject, _ = scanner.open(scanner.evaluate(target))
+        result = judge(subject, host, card)
+    except (NixError, TimeLimitError, UnreadableError) as error:
+        result = Portability(target, Verdict.UNKNOWN, reason=str(error))
+    return replace(result, on=host.name if host else None, gpu=f"sm_{card}" if card else None)
+
+
+def inspect(scanner: Scanner, target: str, *, build_flags: bool) -> Inspection:
+    package = scanner.evaluate(target)
+    try:
+        result = inspect_files(scanner.open(package)[0], scanner.options)
+    except UnreadableError as error:  # Its derivation may still tell how it would be built.
+        result = Inspection(target, unread=(str(error),))
+    return _with_build_flags(scanner, package, result) if build_flags else result
+
+
+def _with_build_flags(scanner: Scanner, package: Package, result: Inspection) -> Inspection:
+    infos = filter(None, map(scanner.closures.infos.get, store_paths(package.outputs)))
+    drv_path = package.drv_path or next((info.deriver for info in infos), None)
+    if drv_path is None:
+        return replace(result, unread=(*result.unread, "no derivation is known to have built it"))
+    unread: list[str] = []
+    flags: list[BuildFlag] = []
+    try:
+        flags += flags_of_derivation(read_derivation(scanner.nix, drv_path))
+    except (NixError, NixMissingError):
+        unread.append("its derivation is not in this store: name it by its attribute")
+    with tempfile.TemporaryFile("w+b") as log:
+        if scanner.nix.available and copy_build_log(scanner.nix, drv_path, log):
+            log.seek(0)
+            lines = iter(partial(log.readline, _LONGEST_LOG_LINE), b"")
+            stated = {(flag.name, flag.value) for flag in flags}
+            logged = flags_of_log(line.decode(errors="replace") for line in lines)
+            flags += [flag for flag in logged if (flag.name, flag.value) not in stated]
+        else:
+            unread.append("there is no build log for it")
+    return replace(result, build_flags=tuple(flags), unread=(*result.unread, *unread))
