@@ -5,7 +5,7 @@ BIN := $(WORK)/venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 export PYTHON
 
-.PHONY: demo test test-replay lint clean tools-demo tools-test tools-bench
+.PHONY: demo test test-replay bench fuzz lint clean tools-demo tools-test tools-bench
 
 demo: $(WORK)/installed
 	@$(BIN)/python -m examples.demo $(WORK)/demo
@@ -15,6 +15,9 @@ test: lint $(WORK)/nix-versions/done $(WORK)/synapse/done
 
 test-replay: $(WORK)/replay/observed.json $(WORK)/wheels/done
 	$(BIN)/pytest -n auto tests/replay
+
+bench: $(WORK)/replay/observed.json | tools-bench
+	$(BIN)/python -m benchmarks $(WORK) $(ONLY)
 
 lint: $(WORK)/installed-for-tests
 	$(BIN)/ruff check

@@ -5,8 +5,9 @@ import os
 import struct
 import sys
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
+from itertools import filterfalse, repeat
 from typing import NamedTuple
 
 from closurescan import limits
@@ -40,23 +41,28 @@ class _Header(NamedTuple):
     abi: Abi
     gnu_hash: bool
     versions: dict[int, tuple[str, str | None]]  # number -> version, and library if needed
-    eager: list[int]  # each relocation's r_info, without repeats
-    lazy: list[int]
+
+
+class _Tables(NamedTuple):
+    hashes: bytes = b""
+    symbols: bytes = b""
+    names: bytes = b""
+    version_numbers: bytes = b""
+    eager: bytes = b""  # each relocation's r_info
+    lazy: bytes = b""
 
 
 class SymbolTable:
     """Holds copies of the tables, so that it can outlive the file and be cached."""
 
-    def __init__(
-        self, header: _Header, hashes: bytes, symbols: bytes, names: bytes, numbers: bytes
-    ) -> None:
+    def __init__(self, header: _Header, tables: _Tables) -> None:
         self._header = header
-        self._tables = (hashes, symbols, names, numbers)
-        self._symbols, self._names = symbols, names
+        self._tables = tables
+        self._symbols, self._names = tables.symbols, tables.names
         abi = header.abi
         self._layout = struct.Struct(abi.order + ("IBxHQ8x" if abi.bits == 64 else "II4xBxH"))
-        self._hashes = _integers(hashes, "I", abi)
-        self._version_numbers = _integers(numbers, "H", abi)
+        self._hashes = _integers(tables.hashes, "I", abi)
+        self._version_numbers = _integers(tables.version_numbers, "H", abi)
         self._answers: dict[tuple[str, str | None], bool] = {}
 
     @classmethod
@@ -67,24 +73,27 @@ class SymbolTable:
             if number > 1
         }
         versions |= {need.number: (need.version, need.library) for need in image.version_needs()}
-        header = _Header(image.abi, Tag.GNU_HASH in image.tags, versions, *_relocations(image))
+        header = _Header(image.abi, Tag.GNU_HASH in image.tags, versions)
         if Tag.SYMTAB not in image.tags:
-            return cls(header._replace(eager=[], lazy=[]), b"", b"", b"", b"")
+            return cls(header, _Tables())
         hashes, count = _gnu_hash(image) if header.gnu_hash else _sysv_hash(image)
         # DT_GNU_HASH covers only definitions, so the relocations may reach beyond it.
-        highest = max(header.eager + header.lazy, default=0) >> _type_bits(image.abi)
+        eager, lazy = _relocations(image)
+        highest = max(_words(eager + lazy, image.abi), default=0) >> _type_bits(image.abi)
         count = max(count, highest + 1)
 
         def table(tag: Tag, size: int) -> bytes:
             return image.source.read(image.offset_of(tag), size) if tag in image.tags else b""
 
-        return cls(
-            header,
+        tables = _Tables(
             hashes,
             table(Tag.SYMTAB, count * (24 if image.abi.bits == 64 else 16)),
             table(Tag.STRTAB, image.tags.get(Tag.STRSZ, 0)),
             table(Tag.VERSYM, count * 2),
+            eager,
+            lazy,
         )
+        return cls(header, tables)
 
     def to_bytes(self) -> bytes:
         described = json.dumps([*self._header, [len(table) for table in self._tables]])
@@ -93,13 +102,13 @@ class SymbolTable:
     @classmethod
     def from_bytes(cls, data: bytes) -> "SymbolTable":
         at = data.index(b"\n") + 1
-        abi, gnu_hash, versions, eager, lazy, sizes = json.loads(data[:at])
+        abi, gnu_hash, versions, sizes = json.loads(data[:at])
         tables = []
         for size in sizes:
             tables.append(data[at : at + size])
             at += size
         numbered = {int(number): (pair[0], pair[1]) for number, pair in versions.items()}
-        return cls(_Header(Abi(*abi), gnu_hash, numbered, eager, lazy), *tables)
+        return cls(_Header(Abi(*abi), gnu_hash, numbered), _Tables(*tables))
 
     @property
     def size(self) -> int:
@@ -115,9 +124,13 @@ class SymbolTable:
         found: dict[int, Reference] = {}
         copy = _COPY_RELOCATIONS.get(self._header.abi.machine)
         budget = limits.ELF_TABLE_BYTES // 8
-        for lazy, relocations in ((False, self._header.eager), (True, self._header.lazy)):
-            for index, relocation_type in self._split(relocations):
-                entry, copied = self._entry(index), relocation_type == copy
+        is_surely_defined = self._is_surely_defined()
+        for lazy in (False, True):
+            for index, relocation_type in self._relocations(lazy=lazy):
+                copied = relocation_type == copy
+                if is_surely_defined(index) and not copied:
+                    continue
+                entry = self._entry(index)
                 needless = entry.binding in (_STB_LOCAL, _STB_WEAK) or (
                     entry.defined and not copied
                 )
@@ -136,7 +149,7 @@ class SymbolTable:
         wanted = _STATIC_TLS_RELOCATIONS.get(self._header.abi.machine)
         return any(
             relocation_type == wanted and (index == 0 or self._entry(index).defined)
-            for index, relocation_type in self._split(self._header.eager)
+            for index, relocation_type in self._relocations(lazy=False)
         )
 
     def defines(self, name: str, version: str | None = None) -> bool:
@@ -219,9 +232,24 @@ class SymbolTable:
     def _version_number(self, index: int) -> int:
         return self._version_numbers[index] if index < len(self._version_numbers) else 1
 
-    def _split(self, relocations: list[int]) -> Iterator[tuple[int, int]]:
-        unit = 1 << _type_bits(self._header.abi)
-        return (divmod(info, unit) for info in relocations)
+    def _is_surely_defined(self) -> Callable[[int], object]:
+        """Most of a large library's relocations name its own symbols; this tells so quickly."""
+        abi = self._header.abi
+        halves, words = _integers(self._symbols, "H", abi), _words(self._symbols, abi)
+        sections, values = (
+            (halves[3::12], words[1::3]) if abi.bits == 64 else (halves[7::8], words[1::4])
+        )
+        return lambda index: index < len(sections) and sections[index] and values[index]
+
+    def _relocations(self, *, lazy: bool) -> Iterator[tuple[int, int]]:
+        """Each symbol's index and the type of its relocation, once."""
+        abi = self._header.abi
+        infos: Iterable[int] = dict.fromkeys(_words(self._tables.lazy, abi))
+        if not lazy:  # Some linkers count the PLT's relocations in both tables.
+            infos = filterfalse(
+                set(infos).__contains__, dict.fromkeys(_words(self._tables.eager, abi))
+            )
+        return map(divmod, infos, repeat(1 << _type_bits(abi)))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -244,23 +272,27 @@ def _integers(data: bytes, code: str, abi: Abi) -> "array[int]":
     return values
 
 
-def _relocations(image: Image) -> tuple[list[int], list[int]]:
+def _words(data: bytes, abi: Abi) -> "array[int]":
+    return _integers(data, "Q" if abi.bits == 64 else "I", abi)
+
+
+def _relocations(image: Image) -> tuple[bytes, bytes]:
     word = image.abi.bits // 8
 
-    def infos(table: Tag, size: Tag, words: int, relative: int = 0) -> list[int]:
+    def infos(table: Tag, size: Tag, words: int, relative: int = 0) -> bytes:
         # Relative relocations come first, name no symbol, and are most of a large library's.
         skipped = relative * words * word
         length = image.tags.get(size, 0) - skipped
         if table not in image.tags or length <= 0:
-            return []
+            return b""
         data = image.source.read(image.offset_of(table) + skipped, length)
-        return list(dict.fromkeys(_integers(data, "Q" if word == 8 else "I", image.abi)[1::words]))
+        whole = data[: len(data) - len(data) % word]
+        return array("Q" if word == 8 else "I", whole)[1::words].tobytes()
 
     eager = infos(Tag.RELA, Tag.RELASZ, 3, image.tags.get(Tag.RELACOUNT, 0))
     eager += infos(Tag.REL, Tag.RELSZ, 2, image.tags.get(Tag.RELCOUNT, 0))
     lazy = infos(Tag.JMPREL, Tag.PLTRELSZ, 3 if image.tags.get(Tag.PLTREL) == Tag.RELA else 2)
-    also_listed = set(lazy)  # Some linkers count the PLT's relocations in both tables.
-    return [info for info in eager if info not in also_listed], lazy
+    return eager, lazy
 
 
 def _gnu_hash(image: Image) -> tuple[bytes, int]:

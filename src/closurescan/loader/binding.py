@@ -44,8 +44,11 @@ class Binder:
         displaced = self._displaced(mapped)
         if not fully and not displaced:
             return
+        # A symbol without a version can be lost only in a library without versions.
+        suspects = {*displaced, *(None for _, facts in displaced.values() if not facts.versions)}
         for reference in self._symbols(mapped.path).references:
-            lost_in = self._lost_in(reference, mapped, displaced) if displaced else None
+            is_suspect = reference.library in suspects
+            lost_in = self._lost_in(reference, mapped, displaced) if is_suspect else None
             if (fully or lost_in) and (failure := self._bind(reference, mapped, lost_in)):
                 yield reference, failure
 

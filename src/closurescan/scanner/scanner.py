@@ -22,6 +22,7 @@ from closurescan.scanner import jobs
 from closurescan.scanner.advice import Advisor
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import Outcome, ScanJob
+from closurescan.scanner.read_ahead import read_ahead
 from closurescan.scanner.targets import Resolved, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
 from closurescan.store.store import Store, StoreConfig
@@ -201,6 +202,8 @@ class Scanner:
             for package in packages:
                 job = self._job_for(package)
                 if isinstance(job, ScanJob):
+                    if len(packages) == 1:
+                        self._workers.if_idle(partial(read_ahead, self._config), job)
                     yield job
                 else:
                     settled.append((package, Analysis(job)))

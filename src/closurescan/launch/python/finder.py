@@ -29,20 +29,27 @@ class Finder:
             rf"(\w+)(?:(\.cpython-{tag}[a-z]*(?:-[\w-]+)?|\.pypy[\w-]+)|(\.abi3t?)|)\.so"
         )
         self._folders: dict[str, dict[str, Spec]] = {}
-        self._stems: dict[tuple[str, ...], set[str]] = {}
+        self._holders: dict[tuple[str, ...], dict[str, dict[str, None]]] = {}
         self._specs: dict[tuple[str, tuple[str, ...]], Spec | None] = {}
 
     def find(self, name: str, locations: tuple[str, ...]) -> Spec | None:
-        # Most strings of a compiled module name nothing, and this tells so without a search.
-        if locations not in self._stems:
-            names = (entry for folder in locations for entry in self._view.names_in(folder))
-            self._stems[locations] = {entry.partition(".")[0] for entry in names}
-        if name not in self._stems[locations]:
+        holders = self._holders_of_names(locations).get(name)
+        if holders is None:
             return None
-        key = (name, locations)
+        key = (name, tuple(holders))
         if key not in self._specs:
-            self._specs[key] = self._search(name, locations)
+            self._specs[key] = self._search(*key)
         return self._specs[key]
+
+    def _holders_of_names(self, locations: tuple[str, ...]) -> dict[str, dict[str, None]]:
+        """Under Nix sys.path has a folder for each package, too many to try one by one."""
+        holders = self._holders.get(locations)
+        if holders is None:
+            holders = self._holders[locations] = {}
+            for folder in locations:
+                for entry in self._view.names_in(folder):
+                    holders.setdefault(entry.partition(".")[0], {})[folder] = None
+        return holders
 
     def _search(self, name: str, locations: Sequence[str]) -> Spec | None:
         portions = []

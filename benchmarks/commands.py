@@ -1,0 +1,29 @@
+"""The closurescan command on a private store, with a facts cache and a history of its own."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from benchmarks.measure import run, seconds
+from examples.private_store import PrivateStore
+
+
+class Closurescan:
+    def __init__(self, store: PrivateStore, home: Path, *arguments: object) -> None:
+        self.home = home
+        self.argv = [Path(sys.executable).with_name("closurescan"), *arguments]
+        self.env = store.env | {"XDG_CACHE_HOME": f"{home}/cache", "XDG_DATA_HOME": f"{home}/data"}
+        self.output = ""
+
+    def forget(self) -> None:
+        shutil.rmtree(self.home, ignore_errors=True)
+
+    def cold(self) -> float:
+        self.forget()
+        return self.warm()
+
+    def warm(self) -> float:
+        def scan() -> None:  # Each target here has a clash, and anything but finding it is a fault.
+            self.output = run(self.argv, self.env, statuses=[1])
+
+        return seconds(scan)
