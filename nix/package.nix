@@ -27,7 +27,7 @@ python3Packages.buildPythonApplication {
     typer
     zstandard
   ];
-  optional-dependencies.dask = with python3Packages; [ dask distributed ];
+  passthru.optional-dependencies.dask = with python3Packages; [ dask distributed ];
 
   nativeBuildInputs = [ installShellFiles ];
   # At the end of PATH, so that the user's own Nix or Lix wins.
