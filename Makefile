@@ -19,6 +19,10 @@ test-replay: $(WORK)/replay/observed.json $(WORK)/wheels/done
 bench: $(WORK)/replay/observed.json | tools-bench
 	$(BIN)/python -m benchmarks $(WORK) $(ONLY)
 
+fuzz: $(WORK)/installed-for-tests
+	$(PIP) atheris
+	$(BIN)/python -m tests.fuzz $(WORK)/fuzz $(or $(SECONDS_EACH),180) $(ONLY)
+
 lint: $(WORK)/installed-for-tests
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

@@ -41,7 +41,7 @@ def main(work: Path, scratch: Path) -> None:
         times = medians({"nix copy --from": nix_copy, "closurescan, cold": scan.cold}, rounds=3)
         server.requests.clear()
         times["closurescan, again"] = scan.warm()
-        fetched = [path for path in server.requests if "/nar/" in path]
+        fetched = server.archives_fetched
     for name, time in times.items():
         show(name, time, "s")
     show("cold", times["closurescan, cold"] / times["nix copy --from"], "x copy", at_most=1)

@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from functools import partial
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.commands import Closurescan
@@ -10,6 +11,8 @@ from benchmarks.measure import MB, medians, peak_memory, run, seconds, show
 from examples.private_store import CUDA, PrivateStore
 
 TARGET = "python3Packages.torchvision"
+COLD, WARM = "closurescan, empty facts cache", "closurescan, warm"
+LDD_EACH, LDD_ALL = "ldd, a call for each file", "ldd, one call"
 
 
 def closure_of(replay: PrivateStore) -> list[Path]:
@@ -35,36 +38,29 @@ def main(work: Path, scratch: Path) -> None:
     sites = ":".join(str(site) for path in closure for site in path.glob("lib/*/site-packages"))
     importing = [python / "bin/python3", "-Bc", "import torchvision"]
 
-    def others(tool: str) -> float:
-        """As a person would: one call for each file. They all fail on some."""
-        argv = [[shutil.which(tool), file] for file in files]
-        return seconds(lambda: [run(one, replay.env, range(256)) for one in argv])
+    def checking(program: list[object], files_per_call: int) -> Callable[[], float]:
+        (scratch / "files").write_text("\0".join(map(str, files)))
+        argv = ["xargs", "-0", "-a", scratch / "files", "-n", files_per_call, *program]
+        return lambda: seconds(lambda: run(argv, replay.env, [0, 123]))  # Some files fail.
 
-    def at_once(tool: str) -> float:
-        return seconds(lambda: run([tool, *files], replay.env, range(256)))
-
+    lddtree = [sys.executable, shutil.which("lddtree")]  # It needs pyelftools.
     times = medians(
         {
-            "closurescan, empty facts cache": scan.cold,
-            "closurescan, warm": scan.warm,
-            "ldd": partial(others, "ldd"),
-            "ldd, all files in one call": partial(at_once, "ldd"),
-            "libtree": partial(others, "libtree"),
-            "libtree, all files in one call": partial(at_once, "libtree"),
+            COLD: scan.cold,
+            WARM: scan.warm,
+            LDD_EACH: checking(["ldd"], 1),
+            LDD_ALL: checking(["ldd"], len(files)),
+            "libtree, one call": checking(["libtree"], len(files)),
             "the real import": lambda: seconds(lambda: run(importing, {"PYTHONPATH": sites})),
         }
     )
-    times["lddtree, all files in one call (once)"] = at_once("lddtree")
+    times["lddtree, one call (timed once)"] = checking(lddtree, len(files))()
     assert json.loads(scan.output)["packages"][0]["verdict"] == "at-risk"
     for name, time in times.items():
         show(name, time, "s")
-    show(
-        "empty facts cache",
-        times["closurescan, empty facts cache"] / times["ldd"],
-        "x ldd",
-        at_most=0.5,
-    )
-    show("warm", times["closurescan, warm"] / times["ldd"], "x ldd", at_most=0.2)
+    for baseline in (LDD_EACH, LDD_ALL):
+        show(f"cold against {baseline}", times[COLD] / times[baseline], "x", at_most=0.5)
+        show(f"warm against {baseline}", times[WARM] / times[baseline], "x", at_most=0.2)
     scan.forget()
     show(
         "peak memory, cold, all processes",

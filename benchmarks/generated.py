@@ -11,6 +11,7 @@ from pathlib import Path
 from examples.private_store import PrivateStore
 
 MODULES = 8
+LIBRARIES = 500  # Only these have dependants, so that closures do not grow with the set.
 SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
 FILLER = "".join(f"\n\ndef function_{n}(value):\n    return [value] * {n}\n" for n in range(60))
 
@@ -28,7 +29,8 @@ def like_nixpkgs(count: int) -> dict[str, Generated]:
     packages = {}
     for number in range(count):
         # Log-uniform, so that the nth package has about 1/n of the first one's dependants.
-        picks = {int(number ** chance.random()) - 1 for _ in range(chance.randint(0, 6)) if number}
+        below = min(number, LIBRARIES)
+        picks = {int(below ** chance.random()) - 1 for _ in range(chance.randint(0, 6)) if below}
         runtime = None if number % 4 else "old" if number % 400 == 200 else "new"
         packages[f"p{number}"] = Generated([f"p{pick}" for pick in sorted(picks)], runtime)
     return packages

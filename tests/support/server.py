@@ -19,6 +19,9 @@ class Handler(BaseHTTPRequestHandler):
         file = server.folder / name
         self.reply(200, file.read_bytes()) if file.is_file() else self.reply(404)
 
+    def do_HEAD(self):
+        self.reply(200 if (self.server.folder / self.path.lstrip("/")).is_file() else 404)
+
     def do_POST(self):
         self.do_GET()
 

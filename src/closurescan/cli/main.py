@@ -42,7 +42,7 @@ Exit status: 0 nothing found, 1 something broken or at risk, 2 bad usage, 3 some
 def main() -> NoReturn:
     # A scan makes millions of objects and keeps most. Looking among them for cycles, as it goes
     # and again at exit, took a fifth of its time.
-    gc.set_threshold(500_000, 5, 5)
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that child processes are ended too
         if signal.getsignal(number) is not signal.SIG_IGN:
