@@ -1,5 +1,5 @@
 from examples.private_store import CUDA
-from tests.support.browser import open_tab, shown_packages, visiting
+from tests.support.browser import shown_packages, visiting
 
 
 def test_the_site_of_two_nights(replay, browser, tmp_path):
@@ -9,7 +9,7 @@ def test_the_site_of_two_nights(replay, browser, tmp_path):
     with visiting(browser, tmp_path) as page:
         assert shown_packages(page) == ["jax", "jaxlib", "skorch", "torchvision"]
         assert "jaxlib, torch, torchvision" in page.inner_text(".causes")
-        open_tab(page, "evaluation-errors")
+        page.click("text=2 packages could not be checked")
         assert shown_packages(page) == ["aborts", "missingInput"]
         page.select_option("[name=verdict]", "at-risk")
         assert shown_packages(page) == ["jaxlib", "skorch", "torchvision"]
