@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from closurescan import limits
 from closurescan.errors import FormatError
 from closurescan.launch.environment import DECISIVE_VARIABLES
+from closurescan.launch.shell_conditions import HARMLESS, Conditions, negated
 from closurescan.launch.shell_words import UNKNOWN, Variables, commands, expand
 from closurescan.launch.wrappers import Unwrapped
-from closurescan.model.paths import StorePath
 from closurescan.model.text import clipped
 from closurescan.store.view import View
 
@@ -18,7 +18,6 @@ _ALL_ARGUMENTS = ('"$@"', "$@", '"${@}"', "$*", '${1+"$@"}')
 _OPENS_BLOCK = frozenset({"for", "while", "until", "case", "select"})
 _CLOSES_BLOCK = frozenset({"fi", "done", "esac", "}"})
 _RUNS_UNSEEN_CODE = frozenset({"source", ".", "eval"})
-_HARMLESS = frozenset({"set", "shopt", "echo", "printf", "cd", "mkdir", "true", ":", "umask"})
 _MOST_COMMANDS = 200_000  # with loops, calls and sourced files, a short script can run long
 
 Command = tuple[list[str], str]
@@ -52,6 +51,7 @@ class _Shell:
         if view:
             self._variables.real_path = view.real_path
         self._view = view
+        self._conditions = Conditions(self._variables, view)
         self._exported = set(env)
         self._exports_all = False
         self._arguments = arguments
@@ -70,9 +70,7 @@ class _Shell:
         while self._pending:
             command, operator = self._pending.pop()
             # Whether && or || lets this command run.
-            reached = {"&&": self._status, "||": _negated(self._status), "|": None}.get(
-                joiner, True
-            )
+            reached = {"&&": self._status, "||": negated(self._status), "|": None}.get(joiner, True)
             joiner = operator
             words = self._after_keywords(command, reached)
             states = [reached, *(block.runs for block in self._blocks)]
@@ -81,13 +79,13 @@ class _Shell:
             certain = all(states)
             if words[0] == "exit":
                 continue  # often for want of arguments, which a user would give
-            self._status = self._test(words) if reached else None
+            self._status = self._conditions.test(words) if reached else None
             if launched := self._command(words, certain=certain):
                 return launched
             last = words if certain and words[0] not in self._functions else []
         # A script that ends by calling a program wraps that program.
         program = next((word for word in last if not _ASSIGNMENT.fullmatch(word)), "")
-        if any(word in _ALL_ARGUMENTS for word in last) or self._is_in_closure(
+        if any(word in _ALL_ARGUMENTS for word in last) or self._conditions.is_in_closure(
             expand(program, self._variables)
         ):
             return self._exec(last)
@@ -104,15 +102,6 @@ class _Shell:
             raise FormatError("it runs too long for a wrapper")
         self._pending += reversed(block)
 
-    def _is_in_closure(self, path: str) -> bool:
-        """What the machine holds elsewhere is for the real process to find out."""
-        if not self._view or UNKNOWN in path:
-            return False
-        roots = self._view.roots
-        return any(f"{path}/".startswith(f"{root}/") for root in roots) or (
-            StorePath.containing(path) is not None and self._view.find(path) is not None
-        )
-
     def _after_keywords(self, words: list[str], reached: bool | None) -> list[str]:
         """Keep track of blocks, and return the command that is left."""
         while words:
@@ -120,10 +109,10 @@ class _Shell:
             if first in ("then", "else") and self._blocks:
                 self._enter_branch(self._status if first == "then" else True)
             elif first == "elif" and self._blocks:
-                self._blocks[-1].runs = _negated(self._blocks[-1].taken)
+                self._blocks[-1].runs = negated(self._blocks[-1].taken)
             elif first in ("if", "{"):
                 self._open(reached)
-                self._blocks[-1].taken = _negated(reached)
+                self._blocks[-1].taken = negated(reached)
             elif first == "(" and words[-1] != ")":
                 self._skip_subshell()
                 return []
@@ -201,51 +190,6 @@ class _Shell:
         block.runs = False if taken or condition is False else None if taken is None else condition
         block.taken = taken if block.runs is False else block.runs
 
-    def _test(self, words: list[str]) -> bool | None:
-        """Whether a command succeeds. The halves of `[[ a && b ]]` come one at a time."""
-        if words[0] == "!" and len(words) > 1 and words[1] != "!":
-            return _negated(self._test(words[1:]))
-        if words[0] in _HARMLESS or words[0] == "export":
-            return True
-        if words[0] not in ("[[", "[", "test") and words[-1] != "]]":
-            return None
-        is_double = words[0] not in ("[", "test")
-        words = [word for word in words if word not in ("[[", "[", "test", "]", "]]")]
-        operands = [expand(word, self._variables) for word in words]
-        if UNKNOWN in "".join(operands) or not operands:
-            return None
-        if operands[0] == "!" and len(operands) > 1:
-            return _negated(
-                self._compare(operands[1:], has_pattern=is_double and words[-1][0] == "*")
-            )
-        return self._compare(operands, has_pattern=is_double and words[-1][0] == "*")
-
-    def _compare(self, operands: list[str], *, has_pattern: bool) -> bool | None:
-        match operands:
-            case [value]:
-                return bool(value)
-            case ["-z" | "-n" as operator, value]:
-                return bool(value) == (operator == "-n")
-            case ["-v", name]:
-                return name in self._variables
-            case ["-d" | "-f" | "-e" | "-r" | "-x" as kind, path] if (
-                self._view and self._is_in_closure(path)
-            ):
-                if (entry := self._view.find(path)) is None:
-                    return False
-                is_folder = entry.is_folder
-                return {
-                    "-d": is_folder,
-                    "-f": not is_folder,
-                    "-x": is_folder or entry.is_executable,
-                }.get(kind, True)
-            case [left, "=" | "==" | "!=" as operator, right]:
-                contains = has_pattern and right.endswith("*")
-                if not contains and "*" in right:
-                    return None
-                return (right[1:-1] in left if contains else left == right) == (operator != "!=")
-        return None
-
     def _command(self, words: list[str], *, certain: bool) -> Unwrapped | None:
         assignments = []
         while words and _ASSIGNMENT.fullmatch(words[0]):
@@ -295,7 +239,7 @@ class _Shell:
 
     def _source(self, word: str) -> bool:
         path = expand(word, self._variables)
-        if not (self._view and self._is_in_closure(path) and self._view.is_file(path)):
+        if not (self._view and self._conditions.is_in_closure(path) and self._view.is_file(path)):
             return False
         script = self._view.text(path)
         if re.search(r"\breturn\b|BASH_SOURCE", script):
@@ -345,7 +289,7 @@ class _Shell:
             else:
                 argv += filter(None, [expand(word, self._variables)])
         env = self._environment()
-        if not argv or UNKNOWN in argv[0] or argv[0] in _HARMLESS:
+        if not argv or UNKNOWN in argv[0] or argv[0] in HARMLESS:
             return Unwrapped(None, env, doubt="the program that it starts is worked out as it runs")
         return Unwrapped(argv[0], env, tuple(argv[1:]), argv0, next(iter(self._doubts), None))
 
@@ -358,7 +302,3 @@ class _Shell:
                 self._doubts.append(f"its {name} is worked out as it runs")
             env[name] = ":".join(known)
         return env
-
-
-def _negated(holds: bool | None) -> bool | None:
-    return None if holds is None else not holds

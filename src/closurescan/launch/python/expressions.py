@@ -4,7 +4,8 @@ import ast
 import builtins
 from abc import ABC, abstractmethod
 
-from closurescan.launch.python import values
+from closurescan.launch.python import operations, values
+from closurescan.launch.python.functions import member_of_class
 from closurescan.launch.python.tasks import Task
 from closurescan.launch.python.values import (
     UNKNOWN,
@@ -15,7 +16,6 @@ from closurescan.launch.python.values import (
     Module,
     Table,
 )
-from closurescan.pysource.parse import parse
 
 _BUILTINS = frozenset(dir(builtins))
 _CHANGES = frozenset({"append", "add", "extend", "insert", "update", "pop", "remove", "setdefault"})
@@ -105,7 +105,7 @@ class Evaluator(ABC):
                     return (yield from self._member(owner, node.attr))
                 if isinstance(owner, Function | Instance):
                     return member_of_class(owner, node.attr)
-                return values.attribute(owner, node.attr, self._facts)
+                return operations.attribute(owner, node.attr, self._facts)
             case ast.Call(func=ast.Attribute(ast.Name(id=name), method)) if (
                 method in _CHANGES and isinstance(old := self._look_up(name), tuple | Table)
             ):
@@ -144,7 +144,7 @@ class Evaluator(ABC):
                     return (yield from self._evaluate(node.body if holds else node.orelse, depth))
             case ast.BinOp():
                 operands = yield from self._evaluate_all([node.left, node.right], depth)
-                return values.combine(node.op, *operands)
+                return operations.combine(node.op, *operands)
             case ast.Compare():
                 return (yield from self._evaluate_comparison(node, depth))
             case ast.Subscript():
@@ -153,18 +153,18 @@ class Evaluator(ABC):
                     return (yield from self._call(Known("ctypes.CDLL"), operands[1:], {}))
                 if operands[0] == Known("os.environ") and isinstance(operands[1], str):
                     return self._variable(operands[1])
-                return values.combine(node, *operands)
+                return operations.combine(node, *operands)
             case ast.Slice(step=None):
                 lower = yield from self._evaluate(node.lower, depth)
                 return slice(lower, (yield from self._evaluate(node.upper, depth)))
             case ast.JoinedStr():
                 text: object = ""
                 for part in (yield from self._evaluate_all(node.values, depth)):
-                    text = values.combine(ast.Add(), text, part)
+                    text = operations.combine(ast.Add(), text, part)
                 return text
             case ast.FormattedValue(conversion=-1, format_spec=None):
                 value = yield from self._evaluate(node.value, depth)
-                return values.call(Known("builtins.str"), [value], self._facts)
+                return operations.call(Known("builtins.str"), [value], self._facts)
         return UNKNOWN
 
     def _evaluate_comprehension(
@@ -211,27 +211,8 @@ class Evaluator(ABC):
         if operands[-1] == Known("sys.modules"):
             is_there = self._is_imported(operands[0])
             return UNKNOWN if is_there is None else is_there == isinstance(node.ops[0], ast.In)
-        results = list(map(values.combine, node.ops, operands, operands[1:]))
+        results = list(map(operations.combine, node.ops, operands, operands[1:]))
         return False if False in results else UNKNOWN if UNKNOWN in results else True
-
-
-def member_of_class(owner: Function | Instance, name: str) -> object:
-    """Of its own body: a base class is not looked into."""
-    if isinstance(owner, Instance) and name in owner.names:
-        return owner.names[name]
-    kind = owner.of if isinstance(owner, Instance) else owner
-    is_class = isinstance(kind.definition, str) and kind.definition.startswith("class")
-    node = next(iter(parse(kind.definition).statements), None) if is_class else None
-    for method in node.body if isinstance(node, ast.ClassDef) else ():
-        if isinstance(method, ast.FunctionDef) and method.name == name:
-            match method.decorator_list:
-                case []:
-                    return Function(kind.module, method, owner if owner is not kind else None)
-                case [ast.Name(id="staticmethod")]:
-                    return Function(kind.module, method)
-                case [ast.Name(id="classmethod")]:
-                    return Function(kind.module, method, kind)
-    return UNKNOWN
 
 
 def _changed(old: object, method: str, arguments: list[object]) -> object:

@@ -6,7 +6,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from closurescan import limits
@@ -14,7 +13,7 @@ from closurescan.errors import FormatError
 from closurescan.launch.python import values
 from closurescan.launch.python.finder import Finder, Form, Spec
 from closurescan.launch.python.installation import Installation, read_site
-from closurescan.launch.python.statements import Frame, absolute_name
+from closurescan.launch.python.statements import Frame
 from closurescan.launch.python.tasks import (
     IMPORT_ERROR,
     MODULE_NOT_FOUND,
@@ -23,7 +22,7 @@ from closurescan.launch.python.tasks import (
     Task,
     complete,
 )
-from closurescan.launch.python.values import UNKNOWN, Facts, Function, Known, Module
+from closurescan.launch.python.values import UNKNOWN, Facts, Function, Module
 from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import short
 from closurescan.pysource.parse import parse
@@ -36,24 +35,6 @@ _MAY_BE_BUILT_IN = frozenset(
     marshal math mmap posix pwd pyexpat readline resource select spwd sys syslog termios time
     unicodedata zipimport zlib __builtin__ __main__ exceptions imp signal thread""".split()  # noqa: SIM905
 )
-_CTYPES_LOADERS = frozenset(
-    {"ctypes.CDLL", "ctypes.PyDLL", "ctypes.cdll.LoadLibrary", "ctypes.pydll.LoadLibrary"}
-)
-_EFFECTS = _CTYPES_LOADERS | {
-    "builtins.__import__",
-    "importlib.import_module",
-    "importlib.util.find_spec",
-    "importlib.resources.files",
-    "importlib.util.spec_from_file_location",
-    "os.environ.setdefault",
-    "pkgutil.iter_modules",
-    "site.addsitedir",
-    "sys.getdlopenflags",
-    "sys.path.append",
-    "sys.path.extend",
-    "sys.path.insert",
-    "sys.setdlopenflags",
-}
 
 
 class Opening(NamedTuple):
@@ -89,11 +70,11 @@ class Importer:
         self.unparsed: list[str] = []
         self.sourceless: list[str] = []
         self._installation = installation
-        self._finder = finder
+        self.finder = finder
         self._dlopen = dlopen
-        self._path = installation.path
-        self._flags = values.RTLD_NOW
-        self._saw_unseen_load = False
+        self.path = installation.path
+        self.dlopen_flags = values.RTLD_NOW
+        self.saw_unseen_load = False
         self._guesses: list[Callable[[], str]] = []
         self._handlers: list[set[str] | None] = []  # None marks where a guess began
         self._calls: Counter[tuple[Module, object]] = Counter()
@@ -112,7 +93,7 @@ class Importer:
         """What `site` does before any script: it only prints the errors of this."""
         for line in self._installation.startup:
             self._finish(self._run_text(Module("site", Spec(Form.SOURCE)), line))
-        if self._find("sitecustomize", None):
+        if self.find("sitecustomize", None):
             self.import_module("sitecustomize")
         self.missing.clear()
 
@@ -121,7 +102,7 @@ class Importer:
         return self._finish(self.require(name, Module("__main__", Spec(Form.SOURCE))))
 
     def run_script(self, file: str) -> Failure | None:
-        self._path = (os.path.dirname(self.facts.view.real_path(file)), *self._path)
+        self.path = (os.path.dirname(self.facts.view.real_path(file)), *self.path)
         return self._finish(self._run_source(_new_module("__main__", Spec(Form.SOURCE, file))))
 
     def run_module(self, name: str) -> Failure | None:
@@ -130,7 +111,7 @@ class Importer:
         if above and (failure := self.import_module(above)):
             return failure
         parent = self.modules.get(above)
-        spec = self._find(last, parent) if parent or not above else None
+        spec = self.find(last, parent) if parent or not above else None
         if spec and spec.locations is not None and last != "__main__":
             return self.run_module(f"{name}.__main__")
         if spec is None or spec.form is not Form.SOURCE:
@@ -159,7 +140,7 @@ class Importer:
         for part in name.split("."):
             dotted = f"{parent.name}.{part}" if parent else part
             if dotted not in self.modules:
-                spec = self._find(part, parent) or self._unseen(part, parent, by)
+                spec = self.find(part, parent) or self.unseen(part, parent, by)
                 if spec is None:
                     self._not_found(dotted, by)
                     return
@@ -172,13 +153,13 @@ class Importer:
             return
         if f"{package.name}.{name}" in self.modules:
             return
-        if self._find(name, package):
+        if self.find(name, package):
             yield from self.require(f"{package.name}.{name}", by)
         elif package.unseen_names is not None and name not in package.unseen_names:
             self._fail_import(RaisedError(IMPORT_ERROR))
 
     def has_submodule(self, package: Module, name: str) -> bool:
-        return self._find(name, package) is not None
+        return self.find(name, package) is not None
 
     def set_variable(self, name: str, value: str) -> None:
         """Python code sees it; the loader has read its variables already."""
@@ -233,100 +214,21 @@ class Importer:
                 f"an import runs more than {limits.STATEMENTS_PER_IMPORT:,} statements"
             )
 
-    @staticmethod
-    def has_effects(function: Known) -> bool:
-        return function.name in _EFFECTS
-
-    def call(
-        self, function: Known, arguments: list[object], named: dict[str, object], by: Module
-    ) -> Task:
-        first, second, *_ = [*arguments, UNKNOWN, UNKNOWN]
-        text = values.path_of(named.get("name", first))
-        match function.name:
-            case "importlib.import_module" if text:
-                package = named.get("package", second)
-                if name := absolute_name(text, package if isinstance(package, str) else by.package):
-                    yield from self.require(name, by)
-                    if name == by.name:
-                        yield from self._import_namesake(by)
-                    return self.modules.get(name, UNKNOWN)
-            case "builtins.__import__" if text:
-                given = dict(zip(("fromlist", "level"), arguments[3:], strict=False)) | named
-                return (yield from self._dunder_import(text, given, by))
-            case "importlib.util.find_spec" if text and (name := absolute_name(text, by.package)):
-                above, _, last = name.rpartition(".")
-                if above:
-                    yield from self.require(above, by)
-                if (parent := self.modules.get(above)) or not above:
-                    spec = self._find(last, parent) or self._unseen(last, parent, by)
-                    return spec and Module(name, spec)
-            case "importlib.resources.files" if text and not text.startswith("."):
-                yield from self.require(text, by)
-                if (module := self.modules.get(text)) and module.spec.file:
-                    return PurePosixPath(module.spec.file).parent
-            case "importlib.util.spec_from_file_location" if file := values.path_of(second):
-                if file.endswith(".so") and self.facts.view.is_file(file):
-                    self._open_extension(file)  # Hardly anyone makes a spec and leaves it unused.
-            case "pkgutil.iter_modules" if isinstance(first, tuple) and second is UNKNOWN:
-                folders = [f for f in first if isinstance(f, str) and f.startswith("/")]
-                found = (m for folder in folders for m in self._finder.top_level_modules(folder))
-                if folders and not named:
-                    return tuple((UNKNOWN, name, UNKNOWN) for name in found if "." not in name)
-            case "os.environ.setdefault" if text and isinstance(second, str):
-                return self.facts.env.setdefault(text, second)
-            case "sys.path.extend" if isinstance(first, tuple):
-                self._path += tuple(f for f in first if isinstance(f, str) and f.startswith("/"))
-            case "sys.getdlopenflags":
-                return self._flags
-            case "sys.setdlopenflags":
-                self._saw_unseen_load |= not isinstance(first, int)
-                self._flags = first if isinstance(first, int) else self._flags
-            case "sys.path.append" if text and text.startswith("/"):
-                self._path += (text,)
-            case "sys.path.insert" if (folder := values.path_of(second)) and folder[:1] == "/":
-                self._path = (folder, *self._path)
-            case "site.addsitedir" if text and text.startswith("/"):
-                yield self._add_site(text)
-            case name if name in _CTYPES_LOADERS and first is not None:
-                self._open_with_ctypes(text, named.get("mode", second if arguments[1:] else 0), by)
-        return UNKNOWN
-
-    def _dunder_import(self, text: str, given: dict[str, object], by: Module) -> Task:
-        level, members = given.get("level"), given.get("fromlist")
-        dots = "." * level if isinstance(level, int) and level < 100 else ""
-        if name := absolute_name(dots + text, by.package):
-            yield from self.require(name, by)
-        module = self.modules.get(name)
-        for member in members if isinstance(members, tuple) else ():
-            if module and isinstance(member, str) and self.has_submodule(module, member):
-                yield from self.require_member(module, member, by)
-        return self.modules.get(name if "fromlist" in given else name.partition(".")[0], UNKNOWN)
-
-    def _import_namesake(self, package: Module) -> Task:
-        """A package that imports its own name means to swap in the extension of that name."""
-        view = self.facts.view
-        for folder in package.spec.locations or ():
-            inner = (f"{folder}/{name}" for name in view.listdir(folder) if not name.isidentifier())
-            spec = self._finder.find(package.name, (folder, *filter(view.is_folder, inner)))
-            if spec and spec.form is Form.EXTENSION and spec.file:
-                self._open_extension(spec.file)
-                yield from self._import_from_compiled_code(package, spec.file)
-
     # Finding and loading
 
-    def _find(self, name: str, parent: Module | None) -> Spec | None:
-        locations = parent.spec.locations if parent else self._path
+    def find(self, name: str, parent: Module | None) -> Spec | None:
+        locations = parent.spec.locations if parent else self.path
         path = parent.names.get("__path__") if parent and parent.hooks_imports else None
         if isinstance(path, tuple) and all(isinstance(f, str) and f[:1] == "/" for f in path):
             locations = path
-        found = self._finder.find(name, locations) if locations else None
+        found = self.finder.find(name, locations) if locations else None
         if found is None and parent and parent.hooks_imports:
             # An old-style namespace package, which extends its __path__ along sys.path.
             folder = parent.name.replace(".", "/")
-            return self._finder.find(name, tuple(f"{entry}/{folder}" for entry in self._path))
+            return self.finder.find(name, tuple(f"{entry}/{folder}" for entry in self.path))
         return found
 
-    def _unseen(self, name: str, parent: Module | None, by: Module) -> Spec | None:
+    def unseen(self, name: str, parent: Module | None, by: Module) -> Spec | None:
         """A module that has no file, but that Python would import all the same."""
         if parent:
             exists = parent.spec.locations is None or parent.spec.form is Form.EXTENSION
@@ -364,17 +266,20 @@ class Importer:
             elif spec.form is Form.OPAQUE and spec.file and not self._is_standard(spec):
                 self.sourceless.append(spec.file)
             elif spec.form is Form.EXTENSION and spec.file:
-                self._open_extension(spec.file)
+                self.open_extension(spec.file)
                 if not self._is_standard(spec):
-                    yield from self._import_from_compiled_code(module, spec.file)
+                    yield from self.import_from_compiled_code(module, spec.file)
         except RaisedError:
             del self.modules[name]
             raise
         finally:
             self.handled = handled
 
-    def _open_extension(self, file: str) -> None:
-        lazy, is_global = self._flags & values.RTLD_LAZY, self._flags & values.RTLD_GLOBAL
+    def open_extension(self, file: str) -> None:
+        lazy, is_global = (
+            self.dlopen_flags & values.RTLD_LAZY,
+            self.dlopen_flags & values.RTLD_GLOBAL,
+        )
         self._open(Dlopen(file, bool(lazy), bool(is_global)), IMPORT_ERROR)
 
     def _run_source(self, module: Module) -> Task:
@@ -392,15 +297,15 @@ class Importer:
             self.unparsed.append(module.spec.file)
         yield from Frame(self, module).run(statements)
 
-    def _add_site(self, site: str) -> Task:
-        if site not in self._path:
+    def add_site(self, site: str) -> Task:
+        if site not in self.path:
             folders, lines = read_site(self.facts.view, site)
-            self._path += tuple(folders)
+            self.path += tuple(folders)
             for line in lines:
                 with suppress(RaisedError):
                     yield from self._run_text(Module("site", Spec(Form.SOURCE)), line)
 
-    def _import_from_compiled_code(self, module: Module, file: str) -> Task:
+    def import_from_compiled_code(self, module: Module, file: str) -> Task:
         """Its strings hold the names of the modules that it imports, among many other words."""
         texts = self.facts.view.detail(file, Detail.MODULE_NAMES).decode().split()
         is_cython = "cython_runtime" in texts
@@ -418,11 +323,11 @@ class Importer:
 
     def _module_named(self, text: str, by: Module, *, is_cython: bool) -> str | None:
         package = self.modules.get(by.package)
-        if text.startswith("_") and "." not in text and package and self._find(text, package):
+        if text.startswith("_") and "." not in text and package and self.find(text, package):
             return None if text.startswith("__") else f"{by.package}.{text}"
-        locations: tuple[str, ...] | None = self._path
+        locations: tuple[str, ...] | None = self.path
         for part in text.split("."):
-            spec = self._finder.find(part, locations) if locations and part else None
+            spec = self.finder.find(part, locations) if locations and part else None
             if spec is None or self._is_standard(spec):
                 return None
             locations = spec.locations
@@ -432,9 +337,9 @@ class Importer:
         is_cousin = text.split(".")[0] == by.name.split(".")[0] and not text.startswith(by.package)
         return None if is_cython and is_cousin and spec.form is Form.SOURCE else text
 
-    def _open_with_ctypes(self, file: str | None, mode: object, by: Module) -> None:
+    def open_with_ctypes(self, file: str | None, mode: object, by: Module) -> None:
         if not file:
-            self._saw_unseen_load = True
+            self.saw_unseen_load = True
             return
         extension = self.modules.get("_ctypes")
         caller = extension.spec.file if extension else None
@@ -443,7 +348,7 @@ class Importer:
 
     def _open(self, request: Dlopen, caught_by: frozenset[str], source: str | None = None) -> None:
         guess = self._guesses[-1]() if self._guesses else None
-        if failure := self._dlopen(Opening(request, guess, self._saw_unseen_load, source=source)):
+        if failure := self._dlopen(Opening(request, guess, self.saw_unseen_load, source=source)):
             raise RaisedError(caught_by, failure, os.path.basename(request.file).partition(".")[0])
 
 

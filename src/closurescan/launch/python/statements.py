@@ -2,13 +2,26 @@
 
 import ast
 import builtins
-import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from closurescan.launch.python import values
-from closurescan.launch.python.expressions import LONGEST_LOOP, Evaluator, member_of_class
+from closurescan.launch.python import effects, operations, values
+from closurescan.launch.python.expressions import LONGEST_LOOP, Evaluator
+from closurescan.launch.python.functions import (
+    is_generator,
+    may_swallow,
+    member_of_class,
+    offers,
+    parameters,
+)
+from closurescan.launch.python.syntax import (
+    absolute_name,
+    as_test,
+    imports_in,
+    last_names,
+    only_leaves,
+)
 from closurescan.launch.python.tasks import KEY_ERROR, NAME_ERROR, RaisedError, Task
 from closurescan.launch.python.values import UNKNOWN, ErrorClass, Function, Instance, Known, Module
 from closurescan.model.paths import short
@@ -18,12 +31,11 @@ from closurescan.pysource.parse import parse
 if TYPE_CHECKING:
     from closurescan.launch.python.importer import Importer
 
-# Modules whose members `values` and `Importer.call` know by name.
+# Modules whose members `operations` and `effects` know by name.
 _MODELLED = frozenset(
     {"contextlib", "ctypes", "importlib", "os", "pathlib", "platform", "site", "sys", "typing"}
     | {"glob", "pkgutil", "typing_extensions", "warnings"}
 )
-_YIELDS = re.compile(r"(?m)^[^#\n\"']*\byield\b")
 
 
 class Leave(NamedTuple):
@@ -90,7 +102,7 @@ class Frame(Evaluator):
                 operands = yield from self._evaluate_all([node.target, node.value], 0)
                 if operands[0] == Known("sys.path"):
                     yield from self._call(Known("sys.path.extend"), operands[1:], {})
-                yield from self._store(node.target, values.combine(node.op, *operands))
+                yield from self._store(node.target, operations.combine(node.op, *operands))
             case ast.If():
                 return (yield from self._if(node))
             case ast.Try() | ast.TryStar():
@@ -159,7 +171,7 @@ class Frame(Evaluator):
                     if error := source.after_failure.get(member):
                         self._module.after_failure[alias.asname or member] = error
                 else:
-                    value = values.attribute(source, member, self._facts)
+                    value = operations.attribute(source, member, self._facts)
                 self._bind(alias.asname or member, value)
 
     def _exported(self, source: object) -> list[str]:
@@ -185,7 +197,7 @@ class Frame(Evaluator):
         if (
             isinstance(lazily, Function)
             and dotted not in self._importer.modules
-            and (self._importer.has_submodule(module, name) or _offers(lazily, name))
+            and (self._importer.has_submodule(module, name) or offers(lazily, name))
         ):
             with self._importer.guessing(lambda: f"{module.name} importing {name} on first use"):
                 yield self._call_function(lazily, [name], {})
@@ -198,7 +210,7 @@ class Frame(Evaluator):
                 return (yield from self.run(node.body if holds else node.orelse))
         self._doubt()
         likely, other = node.body, node.orelse
-        if _only_leaves(likely) or (_imports_in(other) and not _imports_in(likely)):
+        if only_leaves(likely) or (imports_in(other) and not imports_in(likely)):
             likely, other = other, likely
         gives_up = bool(other) and isinstance(other[-1], ast.Raise)
         branch = other if self._importer.contrary and not gives_up else likely
@@ -221,7 +233,7 @@ class Frame(Evaluator):
     def _match(self, node: ast.Match) -> Task:
         chain: list[ast.stmt] = []
         for case in reversed(node.cases):
-            tests = [_as_test(node.subject, case.pattern), case.guard or ast.Constant(True)]
+            tests = [as_test(node.subject, case.pattern), case.guard or ast.Constant(True)]
             chain = [ast.If(ast.BoolOp(ast.And(), tests), case.body, chain)]
         return (yield from self.run(chain))
 
@@ -275,9 +287,7 @@ class Frame(Evaluator):
         """The names of the exception classes in an expression, through any variables."""
         value = yield from self._evaluate(node)
         items = value if isinstance(value, tuple) else (value,)
-        return _last_names(node) | {
-            i.name.rpartition(".")[2] for i in items if isinstance(i, Known)
-        }
+        return last_names(node) | {i.name.rpartition(".")[2] for i in items if isinstance(i, Known)}
 
     def _ancestors(self, node: ast.expr) -> Task:
         names = yield from self._classes(node)
@@ -319,15 +329,15 @@ class Frame(Evaluator):
         if not isinstance(call, ast.Call):
             return (yield self._with(node, place + 1))
         manager = yield from self._evaluate(call.func)
-        if isinstance(manager, Function) and _is_generator(manager):
+        if isinstance(manager, Function) and is_generator(manager):
             return (yield from self._within(manager, call, node, place))
         suppressed: set[str] = set()
-        if manager == Known("contextlib.suppress") or _last_names(call.func) == {"suppress"}:
+        if manager == Known("contextlib.suppress") or last_names(call.func) == {"suppress"}:
             for argument in call.args:
                 suppressed |= yield from self._classes(argument)
         elif isinstance(manager, Function):
             entered = yield from self._evaluate(call)
-            if isinstance(entered, Instance) and _may_swallow(entered):
+            if isinstance(entered, Instance) and may_swallow(entered):
                 suppressed = {"ImportError"}
         elif self._importer.contrary and not isinstance(manager, Known):
             suppressed = {"ImportError"}  # A manager that we cannot see into may swallow it.
@@ -382,11 +392,13 @@ class Frame(Evaluator):
             result = yield self._call_function(function, arguments, named)
         elif function in (Known("sys.exit"), Known("builtins.exit")):
             return self._raise(frozenset({"SystemExit"}))
-        elif isinstance(function, Known) and self._importer.has_effects(function):
-            result = yield from self._importer.call(function, arguments, named, self._module)
+        elif isinstance(function, Known) and effects.has_effects(function):
+            result = yield from effects.call(
+                self._importer, function, arguments, named, self._module
+            )
         else:
             default = [named["default"]] if "default" in named else []
-            result = values.call(function, arguments + default, self._facts)
+            result = operations.call(function, arguments + default, self._facts)
         # An unknown call inside `try` may be a probe that raises.
         self._is_sure &= result is not UNKNOWN or not self._importer.is_in_try
         return result
@@ -406,13 +418,13 @@ class Frame(Evaluator):
             return instance
         if function.receiver:
             arguments = [function.receiver, *arguments]
-        if _is_generator(function) and not at_yield:
+        if is_generator(function) and not at_yield:
             return UNKNOWN
         if isinstance(node, str):
             node = next(iter(parse(node).statements), None)
         if not isinstance(node, ast.FunctionDef) or not self._importer.may_call(function):
             return UNKNOWN
-        frame = Frame(self._importer, function.module, _parameters(node.args, arguments) | named)
+        frame = Frame(self._importer, function.module, parameters(node.args, arguments) | named)
         frame._at_yield = at_yield
         leave = yield from frame.run(node.body)
         # Where what it returns may rest on a guess, only a path or a module is trusted.
@@ -422,90 +434,3 @@ class Frame(Evaluator):
         is_one_line = len(node.body) <= 2 and isinstance(node.body[-1], ast.Return)
         is_sure = frame._is_sure and leave and leave.how is ast.Return
         return leave.value if leave and (trusted or is_one_line or is_sure) else UNKNOWN
-
-
-def _parameters(signature: ast.arguments, arguments: list[object]) -> dict[str, object]:
-    positional = [parameter.arg for parameter in signature.posonlyargs + signature.args]
-    keywords = [parameter.arg for parameter in signature.kwonlyargs]
-    local: dict[str, object] = dict.fromkeys(positional, UNKNOWN)
-    defaults: Sequence[tuple[str, ast.expr | None]] = [
-        *zip(reversed(positional), reversed(signature.defaults), strict=False),
-        *zip(keywords, signature.kw_defaults, strict=True),
-    ]
-    for name, default in defaults:
-        local[name] = default.value if isinstance(default, ast.Constant) else UNKNOWN
-    if signature.vararg:
-        rest = arguments[len(positional) :]
-        local[signature.vararg.arg] = UNKNOWN if UNKNOWN in rest else values.sequence(rest)
-    return local | dict(zip(positional, arguments, strict=False))
-
-
-def _is_generator(function: Function) -> bool:
-    code = function.definition
-    if isinstance(code, str):
-        return code.startswith("def") and "yield" in code and _YIELDS.search(code) is not None
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(code))
-
-
-def _may_swallow(manager: Instance) -> bool:
-    """Whether its __exit__ returns anything but a plain no."""
-    method = member_of_class(manager, "__exit__")
-    if not isinstance(method, Function) or isinstance(method.definition, str):
-        return False
-    results = (node.value for node in ast.walk(method.definition) if isinstance(node, ast.Return))
-    return any(r and not (isinstance(r, ast.Constant) and not r.value) for r in results)
-
-
-def _offers(getter: Function, name: str) -> bool:
-    """Whether a module's __getattr__ spells a name out, itself or in a table that it reads."""
-    code = getter.definition
-    if not isinstance(code, str):
-        return False
-    tables = (
-        v for k, v in getter.module.names.items() if isinstance(v, values.Table) and k in code
-    )
-    return f'"{name}"' in code or f"'{name}'" in code or any(name in t.entries for t in tables)
-
-
-def _as_test(subject: ast.expr, pattern: ast.pattern) -> ast.expr:
-    match pattern:
-        case ast.MatchValue():
-            return ast.Compare(subject, [ast.Eq()], [pattern.value])
-        case ast.MatchOr():
-            return ast.BoolOp(ast.Or(), [_as_test(subject, each) for each in pattern.patterns])
-        case ast.MatchAs(pattern=None):
-            return ast.Constant(True)
-    return ast.Constant(...)
-
-
-def absolute_name(name: str, package: str) -> str:
-    """Empty for a relative name that climbs out of its top-level package."""
-    rest = name.lstrip(".")
-    level = len(name) - len(rest)
-    if not level:
-        return name
-    parents = package.split(".") if package else []
-    if level > len(parents):
-        return ""
-    return ".".join(filter(None, [*parents[: len(parents) - level + 1], rest]))
-
-
-def _last_names(node: ast.expr | None) -> set[str]:
-    """The exception classes that an expression names."""
-    node = node.func if isinstance(node, ast.Call) else node
-    items = node.elts if isinstance(node, ast.Tuple) else [node]
-    return {item.id for item in items if isinstance(item, ast.Name)} | {
-        item.attr for item in items if isinstance(item, ast.Attribute)
-    }
-
-
-def _only_leaves(block: list[ast.stmt]) -> bool:
-    last = block[-1]
-    if isinstance(last, ast.Raise):
-        return True
-    is_bare_return = isinstance(last, ast.Return) and not isinstance(last.value, ast.Call)
-    return len(block) == 1 and (is_bare_return or isinstance(last, ast.Pass | ast.Continue))
-
-
-def _imports_in(block: list[ast.stmt]) -> bool:
-    return any(isinstance(node, ast.Import | ast.ImportFrom | ast.Try) for node in block)
