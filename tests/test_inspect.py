@@ -49,6 +49,7 @@ def test_how_near_it_comes_to_2_gib(tmp_path):
     assert 1800 <= only_file(inspect(near))["span_bytes"] >> 20 <= 1801
     assert "87.9% of the 2 GiB" in closurescan_cli("inspect", near).stdout
     out_of_the_way = library(tmp_path / "far.so", "char table[1800u << 20];", "-mcmodel=medium")
+    subprocess.run(["patchelf", "--set-rpath", "/a/longer/path", out_of_the_way], check=True)
     assert only_file(inspect(out_of_the_way))["span_bytes"] < 1 << 20
 
 
@@ -75,6 +76,14 @@ def test_the_blas_that_it_really_gets(tmp_path):
     real = library(tmp_path / "d/libreal.so", defining("openblas_get_config"))
     shim = blas("d", flags=linking(real))
     assert got(user, "--env", f"LD_LIBRARY_PATH={shim.parent}")["name"] == "OpenBLAS"
+    cblas = library(
+        tmp_path / "e/libcblas.so", defining("cblas_dgemm") + using("dgemm_"), *linking(openblas)
+    )
+    c_user = library(tmp_path / "e/user.so", using("cblas_dgemm"), *linking(cblas))
+    first = library(tmp_path / "e/libfirst.so", defining("dgemm_", "MKL_Get_Version"))
+    assert got(c_user)["name"] == "OpenBLAS"
+    assert got(c_user, "--env", f"LD_PRELOAD={first}")["name"] == "MKL"
+    assert got(library(tmp_path / "f/user.so", using("dgemm_"))) == {"name": None, "provider": None}
     # Its program has loaded another under the same name by then.
     cc(tmp_path / "app/bin/program", "int main() {}", *linking(mkl), *linking(user))
     assert got(tmp_path / "app") == {"name": "MKL", "provider": str(mkl)}
@@ -87,6 +96,7 @@ def test_a_damaged_file_is_told_and_the_rest_is_shown(tmp_path):
     ran = inspect(tmp_path)
     assert (ran.status, only_file(ran)["path"]) == (3, str(whole))
     assert "cut.so is damaged" in ran.json["unread"][0]
+    assert inspect(cc(tmp_path / "object.o", "", "-c")).status == 3
 
 
 @pytest.mark.parametrize("structured", ["false", "true"])
@@ -126,7 +136,8 @@ def test_flags_in_a_log():
     log = [
         "cmake flags: -DCMAKE_INSTALL_PREFIX=/out -DBUILD_TEST=OFF",
         "\x1b[1mconfigure flags: --prefix=/out --with-blas=mkl\x1b[0m",
-        "cmake -GNinja -DUSE_CUDA=True /build/source",
+        "cmake -GNinja -DUSE_CUDA=True -DFLAGS='-O2 -DX=1' /build/source",
+        "--   BLAS : mkl",
         "-- Looking for dgemm_ - found",
         "gcc -DNDEBUG=1 -c a.c",
     ]
@@ -136,4 +147,6 @@ def test_flags_in_a_log():
         ("--with-blas", "mkl"),
         ("-GNinja", None),
         ("USE_CUDA", "True"),
+        ("FLAGS", "-O2 -DX=1"),
+        ("BLAS", "mkl"),
     ]

@@ -182,6 +182,54 @@ def test_a_program_whose_loader_stays_behind(tmp_path):
     assert (outcome(ran), ran.finding["soname"]) == ((1, "broken"), str(loader))
 
 
+def test_a_loader_outside_the_store_still_takes_the_rest_from_the_host(tmp_path, needy):
+    for name in (LOADER, this_machines("libc.so.6")):
+        shutil.copy(name, needy.parent)
+    assert outcome(portability(needy.parent / "libc.so.6", "--on", "centos-7")) == (0, "ok")
+    flags = (f"-Wl,--dynamic-linker={needy.parent / LOADER.name}", ORIGIN)
+    cc(needy.parent / "program", "int main() {}", needy, *flags)
+    ran = portability(needy.parent, "--on", "centos-7")
+    assert [finding["version"] for finding in ran.json["findings"]] == ["GLIBCXX_3.4.30"]
+    assert "but the kernel" not in ran.stdout
+
+
+def test_a_bundled_library_that_a_program_cannot_reach(tmp_path):
+    bundled = library(tmp_path / "lib/libown.so")
+    program = cc(tmp_path / "libexec/program", "int main() {}", bundled)
+    ran = portability(tmp_path, "--on", "debian-13")
+    assert (outcome(ran), ran.finding["soname"]) == ((1, "at-risk"), "libown.so")
+    (tmp_path / "start").write_text(
+        '#!/bin/sh\nhere=$(dirname "$0")\nexport LD_LIBRARY_PATH=$here/lib\nexec "$here/libexec/program"'
+    )
+    (tmp_path / "start").chmod(0o755)
+    assert subprocess.run(tmp_path / "start", check=False).returncode == 0
+    assert outcome(portability(tmp_path, "--on", "debian-13")) == (0, "ok")
+    cc(program, "int main() {}", bundled, f"-Wl,-rpath,{bundled.parent}")
+    (tmp_path / "start").unlink()
+    assert notes(portability(tmp_path, "--on", "debian-13"), "fixed-path") == [str(bundled)]
+
+
+def test_a_library_that_is_needed_by_its_path(needy):
+    subprocess.run(
+        ["patchelf", "--replace-needed", "libstdc++.so.6", "/opt/libstdc++.so.6", needy], check=True
+    )
+    assert portability(needy, "--on", "centos-7").finding["version"] == "GLIBCXX_3.4.30"
+    assert outcome(portability(needy, "--on", "debian-13")) == (1, "at-risk")
+
+
+def test_packed_relocations_need_a_new_loader_even_where_no_version_says_so(tmp_path):
+    source = "static int a; int *table[] = {&a, &a, &a};"
+    packed = library(tmp_path / "lib.so", source, "-nostdlib", "-Wl,-z,pack-relative-relocs")
+    assert portability(packed, "--on", "rhel-9").finding["version"] == "GLIBC_ABI_DT_RELR"
+    assert outcome(portability(packed, "--on", "debian-12")) == (0, "ok")
+
+
+def test_another_processor(needy, tmp_path):
+    assert outcome(portability(needy, "--on", "manylinux_2_39_aarch64")) == (1, "broken")
+    narrow = library(tmp_path / "narrow.so", "", "-m32", "-nostdlib")
+    assert outcome(portability(narrow, "--on", "debian-13")) == (3, "unknown")
+
+
 def test_a_module_with_an_executable_stack(tmp_path):
     module = extension(tmp_path / "old.so", "-Wl,-z,execstack")
     assert outcome(portability(module, "--on", "ubuntu-24.04")) == (0, "ok")

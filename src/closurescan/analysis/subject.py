@@ -24,6 +24,11 @@ class Subject:
         return any(map(self.view.is_file, self.roots))
 
     @property
+    def is_whole_package(self) -> bool:
+        """Then it may be only data, while other things with nothing to load are likelier a slip."""
+        return all(str(StorePath.containing(root)) == root for root in self.roots)
+
+    @property
     def is_bare_store_path(self) -> bool:
         """Named by its path, so that nothing tells what it would be installed with."""
         return self.package.drv_path is None and any(map(StorePath.containing, self.roots))

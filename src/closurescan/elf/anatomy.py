@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from closurescan import limits
 from closurescan.elf.fatbin import gpu_code
-from closurescan.elf.image import EM_X86_64, Image, Section
+from closurescan.elf.image import EM_X86_64, SHT_NOBITS, SHT_PROGBITS, Image, Section, Tag
 from closurescan.errors import FormatError
 from closurescan.model.codec import decode, encode
 from closurescan.model.gpu import GpuCode
@@ -18,6 +18,7 @@ _GPU_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 class Anatomy:
     size: int
     has_sections: bool
+    packs_relocations: bool
     comments: tuple[str, ...]  # each compiler and linker that had a part in it leaves one
     debug_sections: dict[str, int]
     symbol_sections: dict[str, int]
@@ -39,6 +40,7 @@ class Anatomy:
         return cls(
             size=image.source.size,
             has_sections=bool(sections),
+            packs_relocations=Tag.RELR in image.tags,
             comments=_comments(image, named.get(".comment")),
             debug_sections={
                 name: section.size
@@ -71,8 +73,10 @@ def _comments(image: Image, section: Section | None) -> tuple[str, ...]:
 
 
 def _span(image: Image, sections: list[Section]) -> int:
+    # patchelf moves the loader's own tables to the far end, where no code refers to them.
+    content = [s for s in sections if s.type in (SHT_PROGBITS, SHT_NOBITS) and s.name != ".interp"]
     # The medium code model moves large data out of the way, and marks its sections.
-    near = [s for s in sections if s.flags & (_SHF_ALLOC | _SHF_X86_64_LARGE) == _SHF_ALLOC]
+    near = [s for s in content if s.flags & (_SHF_ALLOC | _SHF_X86_64_LARGE) == _SHF_ALLOC]
     places = [(s.address, s.size) for s in near] or [
         (s.address, s.memory_size) for s in image.loads
     ]

@@ -13,10 +13,10 @@ from closurescan.errors import FormatError
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN = 2, 3
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_TLS, PT_GNU_STACK = 1, 2, 3, 7, 0x6474E551
+SHT_PROGBITS, SHT_NOBITS = 1, 8
 PF_X, PF_W = 1, 2
 EM_386, EM_X86_64, EM_AARCH64 = 3, 62, 183
 _VER_FLG_WEAK = 2
-_SHT_NOBITS = 8
 _SECTION_NAME_BYTES = 128
 
 
@@ -38,6 +38,7 @@ class Tag(IntEnum):
     BIND_NOW = 24
     RUNPATH = 29
     FLAGS = 30
+    RELR = 36
     GNU_HASH = 0x6FFFFEF5
     VERSYM = 0x6FFFFFF0
     RELACOUNT = 0x6FFFFFF9
@@ -86,7 +87,7 @@ class Section(NamedTuple):
 
     @property
     def file_size(self) -> int:
-        return 0 if self.type == _SHT_NOBITS else self.size
+        return 0 if self.type == SHT_NOBITS else self.size
 
 
 class VersionNeed(NamedTuple):

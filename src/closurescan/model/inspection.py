@@ -15,7 +15,7 @@ class VersionNeeded:
 @dataclass(frozen=True)
 class Blas:
     name: str | None  # None for one that shows no sign of who made it, as Netlib's
-    provider: str
+    provider: str | None  # None if the library calls one and gets none
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,7 @@ class NoteKind(StrEnum):
     VERIFICATION = "verification"
     HOST_LIBRARY = "host-library"
     OWN_LOADER = "own-loader"
+    FIXED_PATH = "fixed-path"
     NO_GPU_CODE = "no-gpu-code"
     INCOMPLETE = "incomplete"
 

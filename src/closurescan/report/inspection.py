@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from closurescan.model.inspection import RELOCATION_REACH, InspectedFile, Inspection
+from closurescan.model.inspection import RELOCATION_REACH, Blas, InspectedFile, Inspection
 from closurescan.model.paths import short, without_hashes
 from closurescan.model.text import clipped, counted
 from closurescan.report.lines import Line, labelled, plain, table
@@ -40,7 +40,6 @@ def _file_lines(file: InspectedFile) -> Iterator[Line]:
     versions = [need.version for need in file.needs]
     families = sorted({split_version(version)[0] for version in versions}, reverse=True)
     needs = (newest(versions, family) or family for family in families)
-    blas = file.blas and f"{file.blas.name or 'of no known make'}, from {short(file.blas.provider)}"
     rows = [
         ("built", "; ".join(file.compilers) or "by a compiler that left no comment"),
         ("needs", ", ".join(map(version_words, needs))),
@@ -48,13 +47,19 @@ def _file_lines(file: InspectedFile) -> Iterator[Line]:
         ("symtab", size_words(file.symbol_table_bytes) if file.symbol_table_bytes else None),
         ("gpu", " ".join(file.gpu_machine_code)),
         ("ptx", " ".join(file.gpu_ptx)),
-        ("blas", blas),
+        ("blas", file.blas and _blas_words(file.blas)),
     ]
     yield from (labelled(label, text, 2) for label, text in rows if text)
     if file.span_bytes is not None:
         share = file.span_bytes / RELOCATION_REACH
         text = f"{size_words(file.span_bytes)}, {share:.1%} of the 2 GiB that relocations reach"
         yield labelled("span", text, 2, "bold red" if share >= _NEAR_THE_REACH else "")
+
+
+def _blas_words(blas: Blas) -> str:
+    if blas.provider is None:
+        return "it calls one, and none is found"
+    return f"{blas.name or 'of no known make'}, from {short(blas.provider)}"
 
 
 def size_words(size: int) -> str:

@@ -42,6 +42,7 @@ def portability_lines(result: Portability) -> Iterator[Line]:
 
 def _shortfall_lines(group: list[Finding], host: str) -> Iterator[Line]:
     first = group[0]
+    group = list({finding.required_by: finding for finding in group}.values())
     yield plain(f"  {_headline(first, host)}", "bold")
     for finding in group[:_FILES_SHOWN]:
         symbols = list(dict.fromkeys(map(wording.symbol_words, finding.symbols)))
@@ -62,5 +63,9 @@ def _headline(finding: Finding, host: str) -> str:
         case Kind.MISSING_VERSION if finding.severity is Verdict.BROKEN:
             return f"{wording.version_words(finding.version or '')} is too new for {host}"
         case Kind.MISSING_VERSION:
-            return f"{finding.version} may be another on {host}"
+            return f"{finding.version} differs from one build of glibc to the next"
+        case Kind.BAD_FILE:
+            return f"{host} has another kind of processor"
+        case Kind.MISSING_LIBRARY if finding.severity is Verdict.AT_RISK:
+            return f"{finding.soname} will be found only if the host happens to have it"
     return f"{short(finding.soname or '')} is missing on {host}"

@@ -46,9 +46,7 @@ def known_systems() -> tuple[KnownSystem, ...]:
 
 
 def system_named(name: str) -> KnownSystem | None:
-    """Also as a wheel's tag spells it, such as `manylinux2014_x86_64`."""
-    bare = re.sub("_(?:x86_64|aarch64)$", "", name.lower())
-    return next((s for s in known_systems() if bare in (s.name, *s.aliases)), None)
+    return next((s for s in known_systems() if name in (s.name, *s.aliases)), None)
 
 
 def is_part_of_glibc(soname: str) -> bool:
@@ -58,3 +56,7 @@ def is_part_of_glibc(soname: str) -> bool:
 def is_base_runtime(soname: str) -> bool:
     """One that every system has, in some version."""
     return soname in (CXX_RUNTIME, "libgcc_s.so.1") or is_part_of_glibc(soname)
+
+
+def is_musl(soname: str) -> bool:
+    return re.fullmatch(r"libc\.so|(?:libc\.|ld-)musl-[\w-]+\.so\.1", soname) is not None

@@ -25,14 +25,19 @@ class BlasFinder:
 
     def blas_of(self, library: Mapped, scope: Sequence[Mapped]) -> Blas | None:
         """`scope` is in the order of symbol lookup, where an earlier BLAS displaces its own."""
-        linked = (self._products_of(mapped) for mapped in breadth_first([library]))
-        names = next(filter(None, linked), None)
-        if names is None:
-            return None
-        provider = next(m for m in scope if not set(names).isdisjoint(self._products_of(m)))
-        # Some are shims in front of the real one.
+        provider = self._serving(breadth_first([library]), scope)
+        if provider is None:
+            wanted = (ref.name for ref in self._view.symbols(library.path).references)
+            return Blas(None, None) if any(map(_MATRIX_PRODUCT.fullmatch, wanted)) else None
+        # Some are shims, which hand each call on by its symbol or to a library of their own.
+        if not self._maker_of(provider):
+            provider = self._serving(breadth_first([provider])[1:], scope) or provider
         makers = map(self._maker_of, breadth_first([provider]))
         return Blas(next(filter(None, makers), None), provider.entry.path)
+
+    def _serving(self, linked: Sequence[Mapped], scope: Sequence[Mapped]) -> Mapped | None:
+        names = set(next(filter(None, map(self._products_of, linked)), ()))
+        return next((m for m in scope if names and names.intersection(self._products_of(m))), None)
 
     def _products_of(self, mapped: Mapped) -> list[str]:
         if mapped.path not in self._products:

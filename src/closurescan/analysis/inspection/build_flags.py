@@ -1,6 +1,7 @@
 """The options that a package was configured with, from its derivation and its build log."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 
 from closurescan import limits
@@ -17,7 +18,7 @@ _ASSIGNMENT = re.compile(rf"([A-Z][A-Z0-9_]*)=({_VALUE})")
 _OPTION = re.compile(r"(?:-D([\w.-]+)(?::[A-Z]+)?|(-{0,2}[\w.-]+))=(.*)", re.DOTALL)
 # What stdenv's hooks, and build scripts that call CMake themselves, print.
 _LOGGED_COMMAND = re.compile(r"(?:(?:configure|cmake|meson\w*|build) flags:|cmake(?= -))(.*)")
-_CMAKE_SUMMARY = re.compile(r"--\s+([A-Z][A-Z0-9]*(?:_\w+)+)\s*:\s*(\S.*)")
+_CMAKE_SUMMARY = re.compile(r"--\s+([A-Z][A-Z0-9]+(?:_\w+)?)\s*:\s*(\S.*)")
 _INSTALL_FOLDER = re.compile(r"CMAKE_INSTALL_\w+|--(?:prefix|\w+dir)")
 
 
@@ -44,11 +45,7 @@ def flags_of_log(lines: Iterable[str]) -> list[BuildFlag]:
         if summary := _CMAKE_SUMMARY.fullmatch(text):
             found[BuildFlag(summary[1], summary[2], "log")] = None
         elif command := _LOGGED_COMMAND.match(text):
-            words = (
-                word
-                for word in map(_unquoted, command[1].split())
-                if word[:1] in "-" or "=" in word
-            )
+            words = (word for word in _words(command[1]) if word.startswith("-") or "=" in word)
             found |= dict.fromkeys(_options(words, "log"))
         if len(found) >= limits.BUILD_FLAGS:
             break
@@ -70,3 +67,10 @@ def _as_nix_exports(value: str | int) -> str:
 def _unquoted(text: str) -> str:
     is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
     return text[1:-1] if is_quoted else text
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:  # It was printed without its quoting.
+        return command.split()

@@ -29,6 +29,13 @@ def inspect_files(subject: Subject, options: ScanOptions) -> Inspection:
                 raise FormatError(f"{short(path)} is damaged: {binary.reason}")
         except FormatError as error:
             inspector.unread.append(str(error))
+    if (
+        not files
+        and not inspector.unread
+        and subject.is_single_file
+        and not subject.is_whole_package
+    ):
+        inspector.unread.append("it is neither a program nor a shared object")
     return Inspection(subject.package.target, tuple(files), unread=tuple(inspector.unread))
 
 

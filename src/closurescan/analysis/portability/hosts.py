@@ -1,6 +1,7 @@
 """The machine that a target is to run on: a known system, or a folder of its real libraries."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
@@ -27,6 +28,8 @@ class HostSystem(ABC):
     """Each method raises UnreadableError where it has no way to tell."""
 
     name: str
+    has_files = False
+    architecture: str | None = None  # if it is of one alone
 
     @abstractmethod
     def has(self, abi: Abi, soname: str) -> bool | None:
@@ -44,8 +47,10 @@ class HostSystem(ABC):
 
 
 def host_system(name: str) -> HostSystem:
-    if known := system_named(name):
-        return NamedSystem(known)
+    # A wheel's tag, such as manylinux2014_x86_64, names the processor too.
+    bare, *architecture = re.split(r"[-_](x86_64|aarch64)$", name.lower())
+    if known := system_named(bare):
+        return NamedSystem(known, next(iter(architecture), None))
     if os.path.isdir(name):
         return FolderSystem(name)
     names = ", ".join(system.name for system in known_systems())
@@ -53,8 +58,9 @@ def host_system(name: str) -> HostSystem:
 
 
 class NamedSystem(HostSystem):
-    def __init__(self, known: KnownSystem) -> None:
-        self.name = known.name
+    def __init__(self, known: KnownSystem, architecture: str | None = None) -> None:
+        self.name = f"{known.name}_{architecture}" if architecture else known.name
+        self.architecture = architecture
         self._known = known
 
     def has(self, abi: Abi, soname: str) -> bool | None:
@@ -78,6 +84,8 @@ class NamedSystem(HostSystem):
 
 class FolderSystem(HostSystem):
     """A flat folder of libraries, or a copy of a machine's root."""
+
+    has_files = True
 
     def __init__(self, folder: str) -> None:
         self.name = folder

@@ -1,29 +1,24 @@
 """All the checks of a target against a host and a card, and their verdict."""
 
-import os
 import re
 from contextlib import suppress
 from dataclasses import replace
 
 from closurescan.analysis.findings import describe
-from closurescan.analysis.portability import versions
+from closurescan.analysis.portability import notes, versions
 from closurescan.analysis.portability.hosts import HostSystem
 from closurescan.analysis.portability.shipment import HostNeed, shipment_of
 from closurescan.analysis.subject import Subject
 from closurescan.elf.facts import Unloadable
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.launch.environment import Environment
-from closurescan.loader.search import Search
-from closurescan.loader.system import REFUSES_EXECUTABLE_STACK, System
+from closurescan.loader.system import REFUSES_EXECUTABLE_STACK
 from closurescan.model.gpu import names_of
 from closurescan.model.loading import Failure, Kind
-from closurescan.model.paths import StorePath, short
+from closurescan.model.paths import short
 from closurescan.model.portability import Portability
-from closurescan.model.results import Finding, Note, NoteKind, verdict_of
-from closurescan.model.text import listed
-from closurescan.runtimes.drivers import is_driver_library
-from closurescan.runtimes.releases import newest, split_version
-from closurescan.runtimes.systems import is_base_runtime
+from closurescan.model.results import Finding, Note, NoteKind, Verdict, verdict_of
+from closurescan.runtimes.releases import split_version
 
 _USUAL_LOADER = re.compile(r"(?:/usr)?/lib(?:32|64)?/(?:[\w-]+/)?ld(?:64|-linux[\w-]*)?\.so\.\d")
 _WHEEL_FOR_LINUX = re.compile(r"-(?:any|[^-]*linux[^-]*)\.whl$")
@@ -53,8 +48,8 @@ class _Judge:
         self._check_versions(needs, self._host or versions.newest_system())
         if self._host:
             self._check_stacks(self._host)
-        self._note_host_libraries(needs)
-        self._note_what_stays_behind(needs)
+        self._check_search_paths(needs)
+        self._take_notes(needs)
         if self._card is not None:
             self._check_gpu_code(self._card)
         reason = "; ".join(list(dict.fromkeys(self._gaps))[:3]) or None
@@ -84,25 +79,26 @@ class _Judge:
                 self._gaps.append(f"{short(path)} is damaged: {binary.reason}")
         if self._shipment.files or self._shipment.own_loaders or self._gaps:
             return
-        # A wheel or a store path may be only data; anything else with no ELF file is likelier a slip.
-        for root in self._subject.roots:
-            if not (_WHEEL_FOR_LINUX.search(root) or str(StorePath.containing(root)) == root):
-                self._gaps.append("it holds no program or shared object for Linux")
+        is_pure_wheel = any(map(_WHEEL_FOR_LINUX.search, self._subject.roots))
+        if not (is_pure_wheel or self._subject.is_whole_package):
+            self._gaps.append("it holds no program or shared object for Linux")
 
     def _check_loaders(self) -> None:
-        for loader in sorted(self._shipment.own_loaders):
-            rest = "what runs under it" if self._shipment.host_loaders else "it"
-            message = (
-                f"it brings its own loader, {short(loader)}, so {rest} needs nothing of the"
-                " host's but the kernel"
-            )
-            self._notes.append(Note(NoteKind.OWN_LOADER, message, path=loader))
         for program, loader in self._shipment.host_loaders.items():
             if not _USUAL_LOADER.fullmatch(loader):
                 fix = "ship it with its loader, or give it the host's (patchelf --set-interpreter)"
                 self._findings.append(
                     versions.shortfall(Kind.MISSING_LIBRARY, program, fix, loader)
                 )
+
+    def _check_search_paths(self, needs: list[HostNeed]) -> None:
+        """The host may happen to have such a library, so these are only risks."""
+        unreached = (need for need, of_program in self._shipment.unreached.items() if of_program)
+        risks = dict.fromkeys(unreached, "put the bundled copy on its RUNPATH, from $ORIGIN")
+        risks |= {n: "link it by its soname, not by this path" for n in needs if "/" in n.name}
+        for need, fix in risks.items():
+            finding = versions.shortfall(Kind.MISSING_LIBRARY, need.file, fix, need.name)
+            self._findings.append(replace(finding, severity=Verdict.AT_RISK))
 
     def _check_versions(self, needs: list[HostNeed], host: HostSystem) -> None:
         found: list[Finding] = []
@@ -123,32 +119,14 @@ class _Judge:
                     finding = describe(self._view, refusal, Environment())
                     self._findings.append(replace(finding, cause=None, cause_kind=None))
 
-    def _note_what_stays_behind(self, needs: list[HostNeed]) -> None:
-        """Whoever names one file of a bundle may have meant the whole."""
-        for need in needs if self._subject.is_single_file else ():
-            facts = self._shipment.files[need.file]
-            search = Search(self._view, System(facts.abi))
-            if found := search.intended(need.soname, facts, os.path.dirname(need.file)):
-                message = (
-                    f"here its RUNPATH leads to {short(found.path)}, which counts as bundled only"
-                    " if the target is a folder or a package that holds both"
-                )
-                self._notes.append(Note(NoteKind.HOST_LIBRARY, message, need.soname, found.path))
-                return
-
-    def _note_host_libraries(self, needs: list[HostNeed]) -> None:
+    def _take_notes(self, needs: list[HostNeed]) -> None:
         settled = {f.soname for f in self._findings if f.kind is Kind.MISSING_LIBRARY}
-        others: dict[str, list[HostNeed]] = {}
-        for need in needs:
-            if not is_base_runtime(need.soname) and need.soname not in settled:
-                others.setdefault(need.soname, []).append(need)
-        for soname, users in sorted(others.items()):
-            supplier = "the host's driver" if is_driver_library(soname) else "the host"
-            version = newest(version for need in users for version in need.versions)
-            wanted = f"{soname} (with {version})" if version else soname
-            files = listed(list(dict.fromkeys(short(need.file) for need in users)), 1)
-            message = f"{supplier} has to supply {wanted}, for {files}"
-            self._notes.append(Note(NoteKind.HOST_LIBRARY, message, soname, users[0].file))
+        self._notes += notes.about_the_bundle(self._shipment)
+        self._notes += notes.about_host_libraries(
+            [n for n in needs if n.name not in settled], self._host
+        )
+        if self._subject.is_single_file:
+            self._notes += notes.about_a_lone_file(self._view, self._shipment)
 
     def _check_gpu_code(self, card: int) -> None:
         has_any = False
@@ -171,4 +149,6 @@ class _Judge:
                 has = " ".join((*names_of(code, ptx=False), *names_of(code, ptx=True)))
                 self._findings.append(replace(finding, detail=f"it has {has}"))
         if not has_any and not self._gaps:
-            self._notes.append(Note(NoteKind.NO_GPU_CODE, "none of its files has CUDA code"))
+            self._notes.append(
+                Note(NoteKind.NO_GPU_CODE, "none of its libraries has CUDA machine code or PTX")
+            )

@@ -9,31 +9,42 @@ from closurescan.analysis.inquiry import VERSIONS_ONLY
 from closurescan.analysis.subject import Subject
 from closurescan.elf.facts import ElfFacts
 from closurescan.elf.image import Abi
+from closurescan.launch.environment import Environment
+from closurescan.launch.programs import follow, programs_in
 from closurescan.loader.objects import Mapped
 from closurescan.loader.process import Process
 from closurescan.loader.search import Search
 from closurescan.loader.system import System, is_loader
-from closurescan.model.loading import Failure, Kind
+from closurescan.model.loading import Failure, Kind, Via
 from closurescan.model.paths import StorePath
 from closurescan.runtimes.drivers import is_driver_library
 from closurescan.runtimes.systems import LIBC, is_base_runtime
 from closurescan.store.view import Entry
 
+_SET_WHEN_LINKED = (Via.RPATH, Via.RUNPATH, Via.DIRECT, Via.INTERPRETER)
+
 
 class HostNeed(NamedTuple):
     file: str
     abi: Abi
-    soname: str
+    name: str  # as the file asks for it, which may be by a path
     versions: tuple[str, ...] = ()
+
+    @property
+    def soname(self) -> str:
+        return self.name.rpartition("/")[2]
 
 
 @dataclass
 class Shipment:
     files: dict[str, ElfFacts] = field(default_factory=dict)  # its own, and those that they load
     needs: dict[HostNeed, None] = field(default_factory=dict)
+    # For libraries that the target holds, out of the loader's reach: whether a program asks.
+    unreached: dict[HostNeed, bool] = field(default_factory=dict)
+    fixed_paths: dict[str, str] = field(default_factory=dict)  # bundled files, and who names them
     host_loaders: dict[str, str] = field(default_factory=dict)  # for each program that needs one
-    opened_by_python: dict[str, ElfFacts] = field(default_factory=dict)  # the host's Python
     own_loaders: set[str] = field(default_factory=set)
+    opened_by_python: dict[str, ElfFacts] = field(default_factory=dict)  # the host's Python
     failures: list[Failure] = field(default_factory=list)  # those that no host can mend
 
 
@@ -60,10 +71,12 @@ class _Packer:
         # Top down, since a library may find its own needs only through what loads it.
         wanted = {soname for facts in self._own.values() for soname in facts.needed}
         for path, facts in sorted(self._own.items(), key=lambda item: item[1].soname in wanted):
-            if path not in self._shipment.files:
+            is_for_any_process = facts.soname == LIBC or is_loader(facts)
+            if path not in self._shipment.files and not is_for_any_process:
                 self._start(path, facts)
-        if not self._own:
+        if not self._shipment.files:
             self._shipment.own_loaders.update(self._loaders_for_libraries.values())
+        self._shipment.files |= self._own
         return self._shipment
 
     def _start(self, path: str, facts: ElfFacts) -> None:
@@ -73,34 +86,51 @@ class _Packer:
             shipment.own_loaders.add(loader)
         elif facts.interpreter and not facts.is_library:
             shipment.host_loaders[path] = facts.interpreter
+        process, failures = self._play(path, facts, loader)
+        shipment.files |= {mapped.entry.path: mapped.facts for mapped in process.objects}
+        needs = [need for mapped in process.objects for need in self._needs_of(mapped, loader)]
+        if loader and StorePath.containing(loader):
+            # Nix's loader looks in no folder of the host's. It loads here as anywhere: scan's job.
+            shipment.needs |= {need: None for need in needs if is_driver_library(need.soname)}
+            return
+        shipment.failures += [f for f in failures if f.kind is not Kind.MISSING_SYMBOL]
+        for need in needs:
+            if need.name in self._names and not is_base_runtime(need.name):
+                shipment.unreached[need] = shipment.unreached.get(need) or not facts.is_library
+            else:
+                shipment.needs[need] = None
+        for load in process.loads:
+            is_absolute = (load.entry or load.name).startswith("/")
+            if is_absolute and load.via in _SET_WHEN_LINKED and not StorePath.containing(load.path):
+                shipment.fixed_paths.setdefault(load.path, load.requested_by or path)
+        if not loader and facts.is_library and self._view.symbols(path).defined_names("PyInit_"):
+            shipment.opened_by_python |= {m.entry.path: m.facts for m in process.objects}
 
+    def _play(
+        self, path: str, facts: ElfFacts, loader: str | None
+    ) -> tuple[Process, tuple[Failure, ...]]:
         def is_there(entry: Entry) -> bool:
             # The host's program has loaded the host's libc before it opens any library.
             found = self._view.binary_of(entry)
             is_libc = isinstance(found, ElfFacts) and found.soname == LIBC
             return self._ships(entry) and not (is_libc and facts.is_library and not loader)
 
-        defaults = (loader.rpartition("/")[0],) if loader else ()
+        defaults = (loader.rpartition("/")[0],) if loader and StorePath.containing(loader) else ()
         search = Search(self._view, System(facts.abi, loader, defaults), is_there=is_there)
-        process = Process(search, {}, VERSIONS_ONLY)
-        failures = process.start(path)
-        if not loader:  # With a loader of its own, they are the same here as anywhere: scan's job.
-            shipment.failures += [f for f in failures if f.kind is not Kind.MISSING_SYMBOL]
-        if not loader and facts.is_library and self._view.symbols(path).defined_names("PyInit_"):
-            shipment.opened_by_python |= {m.entry.path: m.facts for m in process.objects}
-        for mapped in process.objects:
-            shipment.files[mapped.entry.path] = mapped.facts
-            for need in self._needs_of(mapped):
-                if not loader or is_driver_library(need.soname):
-                    shipment.needs[need] = None
+        process = Process(search, self._wrapped.get(path, {}), VERSIONS_ONLY)
+        return process, process.start(path)
 
-    def _needs_of(self, mapped: Mapped) -> Iterator[HostNeed]:
-        facts = mapped.facts
-        for soname in mapped.waived:
-            # Python code often loads a bundled library by its path, before others ask for it.
-            if is_base_runtime(soname) or soname not in self._names:
-                versions = tuple(facts.version_needs.get(soname, ()))
-                yield HostNeed(mapped.entry.path, facts.abi, soname, versions)
+    def _needs_of(self, mapped: Mapped, loader: str | None) -> Iterator[HostNeed]:
+        path, facts = mapped.entry.path, mapped.facts
+        for name in mapped.waived:
+            yield HostNeed(path, facts.abi, name, tuple(facts.version_needs.get(name, ())))
+        if facts.is_dynamic and not loader:
+            # A file that names no libc still needs a loader, and one that can read its relocations.
+            packed = self._view.anatomy(path).packs_relocations
+            is_stated = "GLIBC_ABI_DT_RELR" in facts.version_needs.get(LIBC, ())
+            yield HostNeed(
+                path, facts.abi, LIBC, ("GLIBC_ABI_DT_RELR",) * (packed and not is_stated)
+            )
 
     def _ships(self, entry: Entry) -> bool:
         return entry.path in self._own or (entry.mount is not None and not self._is_alone)
@@ -110,8 +140,18 @@ class _Packer:
             return self._loaders_for_libraries.get(facts.abi)
         entry = self._view.find(facts.interpreter) if facts.interpreter else None
         # The host's usual path may lead into the target here, and will not over there.
-        is_named_directly = entry and (facts.interpreter or "").startswith(tuple(self._view.roots))
+        is_named_directly = (facts.interpreter or "").startswith(tuple(self._view.roots))
         return entry.path if entry and is_named_directly and self._ships(entry) else None
+
+    @cached_property
+    def _wrapped(self) -> dict[str, dict[str, str]]:
+        """For each program, the variables that its wrapper gives it."""
+        view = self._view
+        starts = (path for root in self._subject.roots for path in programs_in(view, root))
+        launches = (follow(view, path, Environment()) for path in starts)
+        return {
+            view.real_path(x.program): x.env.values for x in launches if x.program and x.env.values
+        }
 
     @cached_property
     def _loaders_for_libraries(self) -> dict[Abi, str]:

@@ -1,6 +1,5 @@
 """Holds what a shipment needs against what a host defines."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,18 +13,20 @@ from closurescan.model.paths import owner_of
 from closurescan.model.portability import Floor
 from closurescan.model.results import Finding, Verdict
 from closurescan.runtimes.releases import CXX_RUNTIME, release_of, split_version
-from closurescan.runtimes.systems import is_base_runtime, is_part_of_glibc, known_systems
+from closurescan.runtimes.systems import is_base_runtime, is_musl, is_part_of_glibc, known_systems
 from closurescan.store.view import View
 
 _FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI", "GCC")
 _PRIVATE = "GLIBC_PRIVATE"
-_MUSL = re.compile(r"libc\.so|(?:libc\.|ld-)musl-[\w-]+\.so\.1")
 
 
 def unmet(view: View, need: HostNeed, host: HostSystem) -> Iterator[Finding]:
     """Raises UnreadableError if the host cannot be told."""
+    if host.architecture not in (None, need.abi.architecture):
+        yield shortfall(Kind.BAD_FILE, need.file, f"build it for {host.architecture}")
+        return
     present = host.has(need.abi, need.soname)
-    if present is False or (not present and _MUSL.fullmatch(need.soname)):
+    if present is False or (not present and is_musl(need.soname)):
         fix = f"install {need.soname} there" if present is False else "build it for glibc, not musl"
         yield shortfall(Kind.MISSING_LIBRARY, need.file, fix, soname=need.soname)
     for version in need.versions if present else ():
@@ -73,7 +74,8 @@ def floors(needs: list[HostNeed], host: HostSystem | None) -> Iterator[Floor]:
         for version in need.versions
         if is_base_runtime(need.soname)
     ]
-    for family in _FAMILIES:
+    features = sorted({version for _, version, _ in taken if version.startswith("GLIBC_ABI_")})
+    for family in (*_FAMILIES, *features):
         if members := [item for item in taken if item[0][0] == family]:
             _, version, need = max(members, key=lambda item: item[0])
             has = None
@@ -91,7 +93,7 @@ def oldest_systems(needs: list[HostNeed]) -> tuple[str, ...]:
                 version in (None, _PRIVATE) or host.defines(abi, soname, version or "")
                 for abi, soname, version in wanted
                 if host.has(abi, soname)
-            ) and not any(_MUSL.fullmatch(soname) for _, soname, _ in wanted)
+            ) and not any(is_musl(soname) for _, soname, _ in wanted)
         except UnreadableError:
             return False
 
