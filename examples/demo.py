@@ -27,6 +27,10 @@ def main() -> int:
     scan = subprocess.run(
         [sys.executable, "-m", "closurescan", *arguments], env=store.env, check=False
     )
+    settings = {name: value for name, value in store.env.items() if name.startswith("NIX_")}
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
+    (store.root / "env").write_text(f'{exports}PATH={shlex.quote(sys.prefix)}/bin:"$PATH"\n')
+    print(f"\nTo go on with this store in a shell of its own:  . {store.root}/env")
     return 0 if real.returncode and scan.returncode == 1 else 1
 
 

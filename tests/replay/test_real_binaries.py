@@ -45,6 +45,14 @@ def test_the_floors_are_auditwheels(pattern):
     assert shown["overall_tag"].startswith(ours["oldest_systems"][-1] + "_")
 
 
+def test_a_scan_of_a_wheel_that_this_python_cannot_load():
+    other_python = (wheel("kiwisolver-*"), "--python", sys.executable)
+    for arguments, words in ((other_python, "Python 3.6"), ([wheel("*aarch64")], "processor")):
+        package = closurescan_cli(*arguments, "--json").package
+        assert (package["verdict"], words in package["reason"]) == ("unknown", True)
+    assert "built for musl" in closurescan_cli(wheel("*musllinux*"), "--json").finding["fix"]
+
+
 def test_a_wheel_for_musl():
     result = portability(wheel("*musllinux*"), "--on", "debian-13")
     assert result["verdict"] == "broken"

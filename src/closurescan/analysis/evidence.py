@@ -66,7 +66,7 @@ def harmless_failure(failure: Failure) -> Note:
     """For a failure that need not be one: an optional backend, or a plugin without its host."""
     file = failure.required_by
     if failure.kind is Kind.MISSING_LIBRARY:
-        message = f"{short(file)} cannot be loaded without {failure.soname}, which is absent"
+        message = f"{short(file)} asks for {failure.soname}, which is absent"
         return Note(NoteKind.OPTIONAL_LIBRARY, message, failure.soname, file)
     if failure.kind is Kind.MISSING_SYMBOL:
         message = f"{short(file)} uses {failure.symbol}, which nothing loaded with it defines"

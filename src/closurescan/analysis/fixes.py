@@ -8,6 +8,7 @@ from closurescan.model.loading import Kind, Via
 from closurescan.model.paths import StorePath, name_of, package_name_of
 from closurescan.model.results import CauseKind, Finding
 from closurescan.runtimes.releases import CXX_RUNTIME
+from closurescan.runtimes.systems import is_musl
 
 _COMPILER = re.compile(r"(?:x?gcc|gfortran|clang|cuda[\w.]*[-_]nvcc|nvcc)(?:-wrapper)?-\d")
 _INJECTED = (Via.LIBRARY_PATH, Via.PRELOAD, Via.PRELOAD_FILE)
@@ -35,6 +36,8 @@ def suggest_fix(finding: Finding, release_at_hand: str | None = None) -> str:
     if fix := _environment_fix(finding):
         return fix
     if finding.kind is Kind.MISSING_LIBRARY:
+        if is_musl(finding.soname or ""):
+            return f"{victim} was built for musl: take a build for glibc"
         if finding.soname and finding.soname.startswith("/"):
             return f"give {victim} a loader and libraries that exist (autoPatchelfHook does that)"
         source = "stdenv.cc.cc.lib" if _is_gcc_runtime(finding) else f"the package of {library}"

@@ -17,8 +17,7 @@ from closurescan.errors import UnreadableError
 from closurescan.launch.programs import programs_in
 from closurescan.model.loading import Kind
 from closurescan.model.packages import ScanOptions
-from closurescan.model.paths import StorePath
-from closurescan.model.results import PackageResult
+from closurescan.model.results import NoteKind, PackageResult
 from closurescan.model.usage import Analysis
 
 
@@ -44,7 +43,12 @@ def analyse(subject: Subject, options: ScanOptions) -> Analysis:
 
         verify(inquiry)
     reason = "; ".join(list(dict.fromkeys(inquiry.gaps))[:3]) or None
-    result = PackageResult.of(subject.package, findings_of(inquiry), inquiry.notes, reason)
+    findings = findings_of(inquiry)
+    fatal = {f.soname for f in findings if f.kind is Kind.MISSING_LIBRARY and f.stands}
+    notes = [
+        n for n in inquiry.notes if n.kind is not NoteKind.OPTIONAL_LIBRARY or n.soname not in fatal
+    ]
+    result = PackageResult.of(subject.package, findings, notes, reason)
     usage = usage_of(inquiry)
     return Analysis(replace(result, links=links_of(inquiry, usage)), usage)
 
@@ -69,12 +73,12 @@ def _require_something_to_load(inquiry: Inquiry) -> None:
     for root in subject.roots:
         if subject.view.find(root) is None:
             raise UnreadableError(f"{root} leads nowhere: it is absent, or a symlink loop")
-        # A store path may be only data; a plain folder with nothing in it is likelier a slip.
-        is_whole_store_path = str(StorePath.containing(root)) == root
-        if not is_whole_store_path and not subject.binaries:
+        if not subject.is_whole_package and not subject.binaries:
             is_script = (subject.view.text(p)[:2] == "#!" for p in programs_in(subject.view, root))
             if not any(is_script):
-                raise UnreadableError("it holds no program, shared object or Python package")
+                raise UnreadableError(
+                    "it holds no program, shared object or installed package; --import names a module in it"
+                )
 
 
 def _check_orders(inquiry: Inquiry, finder: ClashFinder) -> None:

@@ -142,10 +142,22 @@ def _borrowed_python(
     view = subject.view
     launch = follow(view, options.python or os.path.realpath(sys.executable), env)
     installation = installation_of(view, launch, sites, isolated=options.python is None)
+    program = view.facts(launch.program or "")
+    if (
+        program
+        and subject.libraries
+        and all(f.abi != program.abi for f in subject.libraries.values())
+    ):
+        raise UnreadableError(
+            "it is for another kind of processor than this Python: try portability"
+        )
     tags = (re.search(r"\.cpython-(\d)(\d+)", path) for path in subject.binaries)
     versions = sorted({(int(tag[1]), int(tag[2])) for tag in tags if tag})
     if not versions or installation.version in versions:
         return PythonSetup(view, launch, installation, sites)
+    if options.python:
+        theirs, its = (".".join(map(str, v)) for v in (versions[-1], installation.version))
+        raise UnreadableError(f"its modules are for Python {theirs}, and --python names {its}")
     installation = replace(installation, version=versions[-1])
     return PythonSetup(view, launch, installation, sites, is_stand_in=True)
 

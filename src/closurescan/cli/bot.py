@@ -23,7 +23,7 @@ def command(
 
     settings = matrix.settings
     if not settings.rooms:
-        raise UsageError("name a room with --room")
+        raise UsageError("name a room with --room, or with matrix.room in the --config file")
     if mute_power_level is not None:
         settings = replace(settings, mute_power_level=mute_power_level)
     with Client(settings, output.say) as client, History(matrix.db, create=True) as history:

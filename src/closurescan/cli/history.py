@@ -74,6 +74,8 @@ def import_run(
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
     with History(db, create=True) as history:
         added = history.add(replace(run, info=replace(run.info, label=label or run.info.label)))
+    if added is None:
+        output.say("that run is in the history already, and keeps its label")
     _tell("imported", [added] if added else [], as_json=as_json)
 
 

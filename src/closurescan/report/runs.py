@@ -31,7 +31,11 @@ def sweep_lines(run: Run) -> Iterator[Line]:
     for cause in causes_of(run):
         yield from _cause_lines(cause, [])
         for verdict in (Verdict.BROKEN, Verdict.AT_RISK):
-            if names := [p.target for p in cause.packages if p.verdict is verdict]:
+            if names := [
+                p.target + " (accepted)" * (not p.open_findings)
+                for p in cause.packages
+                if p.verdict is verdict
+            ]:
                 yield labelled(verdict, listed(names, _NAMES_SHOWN), 2, VERDICT_STYLES[verdict])
         if orders := [f"import {', '.join(f.imports or ())}" for f in cause.conflicts]:
             yield labelled("avoid", "; ".join(orders[:4]) + "; …" * (len(orders) > 4), 2)
@@ -106,7 +110,7 @@ def _reason_lines(label: str, packages: Sequence[PackageResult]) -> Iterator[Lin
 
 
 def _with_verdict(package: PackageResult) -> str:
-    return f"{package.target} ({package.verdict})"
+    return f"{package.target} ({package.verdict}{'' if package.open_findings else ', accepted'})"
 
 
 def _names(info: RunInfo) -> str:

@@ -161,7 +161,8 @@ def _also(finding: Finding, alike: Sequence[Finding]) -> str | None:
 
 
 def _cause(finding: Finding) -> str | None:
-    others = [name_of(path) for path in finding.brought_by if path != finding.cause]
+    names = dict.fromkeys(map(name_of, finding.brought_by))  # Two builds may share a name.
+    others = [name for name in names if name != name_of(finding.cause or "")]
     if finding.cause is None:
         return f"one of those that link it: {listed(others, 6)}" if others else None
     is_package = finding.cause_kind is CauseKind.PACKAGE

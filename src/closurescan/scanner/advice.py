@@ -63,6 +63,7 @@ class Advisor:
                 ]
                 message = f"its build failed: see nix log {package.drv_path}"
                 notes.insert(0, Note(NoteKind.NOT_BUILT, message, path=package.drv_path))
+                result = replace(result, reason="it has no output, because its build failed")
         verdict = verdict_of(findings, complete=False)
         return replace(result, verdict=verdict, findings=tuple(findings), notes=tuple(notes))
 

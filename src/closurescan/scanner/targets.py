@@ -6,7 +6,7 @@ from typing import NamedTuple
 from closurescan.errors import UsageError
 from closurescan.model.packages import Package
 from closurescan.model.paths import StorePath, name_of
-from closurescan.nix.command import Nix, NixMissingError
+from closurescan.nix.command import Nix, NixError, NixMissingError
 from closurescan.nix.derivations import read_derivation
 from closurescan.nix.evaluate import evaluate_package
 from closurescan.nix.installable import Installable
@@ -26,6 +26,10 @@ def resolve(nix: Nix, target: str) -> Resolved:
         except (UsageError, NixMissingError):
             if not exists:
                 raise
+        except NixError as error:
+            raise (
+                NixError(f"{error} (to name the folder, write ./{target})") if exists else error
+            ) from None
     path = _absolute(target)
     in_store = StorePath.containing(path)
     if not in_store and not os.path.exists(path):
