@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-ROUNDS = 5
+ROUNDS = 9
 MB = 1_000_000
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -236,3 +237,16 @@ def test_a_job_that_kills_its_worker_costs_that_job_alone():
     with closing(ProcessWorkers(2)) as workers:
         results = dict(workers.map(double_or_die, range(20)))
     assert results == {number: None if number == 5 else 2 * number for number in range(20)}
+
+
+def test_attributes_that_throw_do_not_cost_an_evaluator_each(each_world, tmp_path):
+    names = [f"gone{number}" for number in range(30)]
+    throws = "".join(f'{name} = throw "{name} has been removed"; ' for name in names)
+    (tmp_path / "set.nix").write_text(f"{{ set = {{ {throws} }}; }}")
+    real = shutil.which("nix", path=each_world.env["PATH"])
+    (tmp_path / "nix").write_text(f'#!/bin/sh\necho >> {tmp_path}/calls\nexec {real} "$@"')
+    (tmp_path / "nix").chmod(0o755)
+    ran = each_world.cli("sweep", "set", "-f", tmp_path / "set.nix", "--nix", tmp_path, "--json")
+    reasons = [package["reason"] for package in ran.json["packages"]]
+    assert reasons == [f"{name} has been removed" for name in sorted(names)]
+    assert len((tmp_path / "calls").read_text()) < 10

@@ -110,4 +110,5 @@ def nix_value(value: object) -> str:
 def nix_source(name: str) -> str:
     """Passed as text and not by path, which pure evaluation would refuse."""
     with open(os.path.join(os.path.dirname(__file__), "expr", name), encoding="utf-8") as file:
-        return file.read()
+        # Less its comments, so that it can be joined into one line for the repl.
+        return "".join(line for line in file if not line.lstrip().startswith("#"))

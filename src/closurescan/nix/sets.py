@@ -152,11 +152,12 @@ class SetEvaluator:
 
     def _ask_repl(self, names: Sequence[str]) -> dict[int, str]:
         options = self._nix.options
-        expression = re.sub(r"(?m)^\s*#.*$", "", self._set.expression(options)).replace("\n", " ")
-        lines = [f"members = {expression}", 'builtins.trace "closurescan-done 0" (members != null)']
+        bound = {"members": self._set.expression(options), "describe": nix_source("describe.nix")}
+        lines = [f"{name} = {text}".replace("\n", " ") for name, text in bound.items()]
+        lines += ['builtins.trace "closurescan-done 0" (members != null)']
         for number, name in enumerate(names):
             lines += [f'builtins.trace "closurescan-start {number}" null']
-            lines += [f"members.{nix_string(name)}.drvPath"]
+            lines += [f"builtins.toJSON (describe members.{nix_string(name)})"]
         printed: dict[int, list[str]] = {}
         current: list[str] = []
 
