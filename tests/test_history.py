@@ -1,13 +1,17 @@
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
+from closurescan.sweep.history import History
 from closurescan.sweep.sweeper import Sweep
 from tests.support.cli import closurescan_cli
 from tests.support.runs import clash, package, record, run
@@ -112,3 +116,21 @@ def test_the_recorded_configuration_holds_no_secret():
         "option": "access-tokens …",
         "from_cache": "https://host",
     }
+
+
+def test_nor_do_variables_and_arguments_give_one_away():
+    nix = NixOptions(argstr=(("apiKey", "hidden"), ("flavour", "shown")))
+    configuration = Sweep(("set",), nix, ScanOptions(env={"HF_TOKEN": "hidden"})).configuration
+    assert configuration == {"argstr": "apiKey … flavour shown", "env": "HF_TOKEN …"}
+
+
+def test_asking_about_a_killed_run_does_not_make_it_look_alive(tmp_path):
+    db = str(tmp_path / "history")
+    with History(db, create=True) as history, history.recording(None, ("set",), {}):
+        pass
+    asks = (
+        f"from closurescan.sweep.history import History; assert History({db!r}).failed_since(None)"
+    )
+    with History(db) as history:
+        assert history.failed_since(None)
+        assert subprocess.run([sys.executable, "-c", asks], check=False).returncode == 0

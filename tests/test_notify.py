@@ -11,7 +11,7 @@ from closurescan.model.packages import Maintainer
 from closurescan.sweep.history import History
 from examples.private_store import CUDA
 from tests.support.cli import COMMAND, closurescan_cli
-from tests.support.runs import package, record, run
+from tests.support.runs import clash, package, record, run
 from tests.support.server import serving
 from tests.support.synapse import Synapse, body, thread_root, unique
 from tests.support.waiting import wait_until
@@ -81,6 +81,23 @@ def test_what_could_not_be_checked_is_not_called_fixed(room):
     record(run(package("torch"), package("jax", "unknown"), package("skorch")))
     (summary,) = room.notify()
     assert "The run is incomplete: 1 package could not be checked" in body(summary)
+
+
+def test_nor_is_what_stays_marked_as_broken(room):
+    room.night("jax")
+    room.notify()
+    for _ in range(2):
+        record(run(package("torch"), package("jax", "skipped"), package("skorch")))
+        assert not any("Fixed" in body(event) for event in room.notify())
+
+
+def test_nor_is_a_conflict_whose_other_side_could_not_be_checked(room):
+    conflict = clash("zmq", "at-risk", between=("python3Packages.torch", "python3Packages.zmq"))
+    record(run(package("torch"), package("zmq"), conflicts=(conflict,)))
+    room.notify()
+    for verdict, is_fixed in (("unknown", False), ("ok", True)):
+        record(run(package("torch", verdict), package("zmq")))
+        assert any("Fixed" in body(event) for event in room.notify()) == is_fixed
 
 
 def test_a_failed_sweep_is_announced_once(room):

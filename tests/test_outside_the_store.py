@@ -61,6 +61,24 @@ def test_a_bundled_runtime(venv, soname, family):
     assert (really_import(venv, "early", "late").returncode, scan(venv).verdict) == (0, "ok")
 
 
+@pytest.mark.parametrize(("symbol", "verdict"), [("cuInit", "ok"), ("gone", "broken")])
+def test_an_absent_driver_excuses_only_its_own_symbols(venv, tmp_path, symbol, verdict):
+    extension(site(venv) / "gpu.so", library(tmp_path / "libcuda.so.1"), code=using(symbol))
+    assert scan(venv).verdict == verdict
+
+
+@pytest.mark.parametrize(("symbol", "verdict"), [("_PyLongGone", "ok"), ("gone", "broken")])
+def test_another_version_of_python_excuses_only_its_own_symbols(tmp_path, symbol, verdict):
+    extension(tmp_path / "old.cpython-36m-x86_64-linux-gnu.so", code=using(symbol))
+    assert scan(tmp_path, "--import", "old").verdict == verdict
+
+
+def test_a_script_whose_interpreter_is_not_at_hand_is_not_ok(tmp_path):
+    (tmp_path / "script").write_text("#!/nowhere/python3\n")
+    ran = scan(tmp_path / "script")
+    assert (ran.verdict, "/nowhere/python3" in ran.package["reason"]) == ("unknown", True)
+
+
 @pytest.fixture
 def clashing(venv):
     """A virtual environment in which `late` fails after `early`."""

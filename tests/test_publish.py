@@ -71,3 +71,10 @@ def test_a_symlink_to_the_site_stays_one(site):
     link.symlink_to(site)
     publish(link, [("index.html", "new")])
     assert (link.is_symlink(), contents(site)) == (True, {"index.html": "new"})
+
+
+def test_a_shell_inside_the_folder_sees_the_new_site(site, monkeypatch):
+    monkeypatch.chdir(site)
+    publish(".", [("index.html", "newer")])
+    with open("index.html") as page:
+        assert page.read() == "newer"

@@ -250,3 +250,18 @@ def test_attributes_that_throw_do_not_cost_an_evaluator_each(each_world, tmp_pat
     reasons = [package["reason"] for package in ran.json["packages"]]
     assert reasons == [f"{name} has been removed" for name in sorted(names)]
     assert len((tmp_path / "calls").read_text()) < 10
+
+
+def test_a_subset_that_stops_evaluating_is_not_called_removed(world, tmp_path):
+    world.build("python3Packages.solvers")
+    for subset in ("{ inherit solvers; }", 'abort "a typo"'):
+        (tmp_path / "sets.nix").write_text(
+            "with (import <nixpkgs> { }).python3Packages;"
+            f"{{ sets.a = {{ inherit solvers; }}; sets.b = {subset}; }}"
+        )
+        ran = world.cli("sweep", "sets.*.*", "-f", tmp_path / "sets.nix", "--json")
+    assert (ran.status, ran.verdicts) == (3, {"solvers": "ok", "b": "unknown"})
+    diff = world.cli("diff", "previous", "latest", "--json")
+    (lost,) = diff.json["no_longer_checked"]
+    assert (diff.status, lost["target"], diff.json["removed"]) == (3, "sets.b.solvers", [])
+    assert "a typo" in lost["reason"]

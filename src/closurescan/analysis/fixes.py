@@ -4,14 +4,13 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from closurescan.model.loading import Kind, Via
+from closurescan.model.loading import FROM_OUTSIDE, Kind
 from closurescan.model.paths import StorePath, name_of, package_name_of
 from closurescan.model.results import CauseKind, Finding
 from closurescan.runtimes.releases import CXX_RUNTIME
 from closurescan.runtimes.systems import is_musl
 
 _COMPILER = re.compile(r"(?:x?gcc|gfortran|clang|cuda[\w.]*[-_]nvcc|nvcc)(?:-wrapper)?-\d")
-_INJECTED = (Via.LIBRARY_PATH, Via.PRELOAD, Via.PRELOAD_FILE)
 _FOLLOWS = 'inputs.<name>.inputs.nixpkgs.follows = "nixpkgs"'
 _BY_KIND = {
     Kind.EXECUTABLE_STACK: "link {victim} with -z noexecstack, or run patchelf --clear-execstack on it",
@@ -98,12 +97,12 @@ def compilers(input_names: Sequence[str]) -> list[str]:
 
 
 def _environment_fix(finding: Finding) -> str | None:
-    needs_glibc = (finding.version or "").startswith("GLIBC_") and finding.via not in _INJECTED
+    needs_glibc = (finding.version or "").startswith("GLIBC_") and finding.via not in FROM_OUTSIDE
     intruder = (finding.required_by if needs_glibc else finding.provider) or finding.required_by
     place = intruder and (
         name_of(intruder) if StorePath.containing(intruder) else os.path.dirname(intruder)
     )
-    what = place if needs_glibc or finding.via in _INJECTED else name_of(finding.loaded_by or "")
+    what = place if needs_glibc or finding.via in FROM_OUTSIDE else name_of(finding.loaded_by or "")
     match finding.cause_kind:
         case CauseKind.WRAPPER:
             return f"take {what} out of the wrapper's variables, and let RUNPATH find the libraries"

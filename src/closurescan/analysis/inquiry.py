@@ -1,13 +1,14 @@
 """What the checks of one package share, and what they have found so far."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from closurescan.analysis.evidence import Evidence, Steps, harmless_failure
 from closurescan.analysis.linkage import Linkage
-from closurescan.analysis.python_setup import PythonSetup, python_for
+from closurescan.analysis.python_choice import python_for
+from closurescan.analysis.python_setup import PythonSetup
 from closurescan.analysis.session import Session
 from closurescan.analysis.subject import Subject
 from closurescan.launch.environment import Environment
@@ -18,7 +19,7 @@ from closurescan.model.loading import Failure, Kind
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
 from closurescan.model.results import Note, NoteKind, Verdict
-from closurescan.runtimes.drivers import is_driver_library
+from closurescan.runtimes.drivers import is_driver_library, is_driver_symbol
 
 # For asking about versions alone: whatever else is absent, carry on without it.
 VERSIONS_ONLY = Policy(binds_fully=lambda path: False, waives=lambda soname: True)
@@ -84,11 +85,17 @@ class Inquiry:
 
     @cached_property
     def policy(self) -> Policy:
-        # Under another version of Python, missing symbols would be our own doing.
-        can_bind = not (self.python and self.python.is_stand_in)
+        is_stand_in = bool(self.python and self.python.is_stand_in)
+
+        def excuses(symbol: str, waived: Collection[str]) -> bool:
+            # Under another version of Python, a want of its symbols would be our own doing.
+            is_pythons = symbol.lstrip("_").startswith("Py")
+            return (is_stand_in and is_pythons) or (bool(waived) and is_driver_symbol(symbol))
+
         return Policy(
-            binds_fully=lambda path: can_bind and (self.options.symbols or self.subject.owns(path)),
+            binds_fully=lambda path: self.options.symbols or self.subject.owns(path),
             waives=is_driver_library,
+            excuses=excuses,
         )
 
     def note(

@@ -17,7 +17,7 @@ from closurescan.errors import UnreadableError
 from closurescan.launch.programs import programs_in
 from closurescan.model.loading import Kind
 from closurescan.model.packages import ScanOptions
-from closurescan.model.results import NoteKind, PackageResult
+from closurescan.model.results import NoteKind, PackageResult, reason_from
 from closurescan.model.usage import Analysis
 
 
@@ -42,7 +42,7 @@ def analyse(subject: Subject, options: ScanOptions) -> Analysis:
         from closurescan.analysis.verify import verify
 
         verify(inquiry)
-    reason = "; ".join(list(dict.fromkeys(inquiry.gaps))[:3]) or None
+    reason = reason_from(inquiry.gaps)
     findings = findings_of(inquiry)
     fatal = {f.soname for f in findings if f.kind is Kind.MISSING_LIBRARY and f.stands}
     notes = [

@@ -18,6 +18,8 @@ def check_programs(inquiry: Inquiry) -> None:
             stages = (path, launch.program or path, *(stage for stage, _ in launch.on_the_way))
             reached.update(map(view.real_path, stages))
             _start(inquiry, launch)
+            if subject.is_single_file and launch.program is None and launch.doubts:
+                inquiry.gaps.append(launch.doubts[-1][1])  # It is all that was asked about.
     # Helpers are started by other programs, in an environment that we cannot know.
     for path, facts in subject.elf_files.items():
         is_program = facts.interpreter and not facts.is_library

@@ -7,7 +7,7 @@ from closurescan.errors import UsageError
 
 PAIR_OPTIONS = ("--arg", "--argstr", "--option", "--override-input")
 _ABOUT_THE_PROGRAM = ("-h", "--help", "--version", "--install-completion", "--show-completion")
-_SWITCHES = ("--json", "--impure", "--quiet", "-q")
+_SWITCHES = ("--json", "--impure", "--symbols", "--build", "--verify", "--inherit-env", "--dry-run")
 
 
 def lift_pairs(argv: Sequence[str]) -> list[str]:

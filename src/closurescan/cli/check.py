@@ -6,15 +6,14 @@ import typer
 
 from closurescan.cli import output
 from closurescan.cli.options import (
-    FailOn,
     FailOnOption,
     Json,
     SuppressionsFile,
-    exit_status,
     option,
     scan_options,
     with_groups,
 )
+from closurescan.cli.status import FailOn, exit_status
 from closurescan.model.packages import ScanOptions
 from closurescan.report.terminal import result_lines
 from closurescan.scanner.sandboxed import check_build

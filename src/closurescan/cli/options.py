@@ -4,17 +4,16 @@ import functools
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterable
-from enum import StrEnum
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from closurescan.cli.argv import pairs
+from closurescan.cli.status import FailOn
 from closurescan.errors import UsageError
 from closurescan.launch.environment import DECISIVE_VARIABLES
 from closurescan.model.packages import ScanOptions
-from closurescan.model.results import NoteKind, PackageResult, Verdict, verdict_of
 from closurescan.nix.options import NixOptions
 
 Command = Callable[..., None]
@@ -22,12 +21,6 @@ Command = Callable[..., None]
 
 def option(*names: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, **settings)
-
-
-class FailOn(StrEnum):
-    BROKEN = "broken"
-    AT_RISK = "at-risk"
-    STALE_RUNTIME = "stale-runtime"
 
 
 Many = list[str] | None
@@ -197,17 +190,3 @@ def web_address(flag: str, url: str | None) -> str | None:
     if url is not None and not url.startswith(("http://", "https://")):
         raise UsageError(f"{flag} must be an http or https URL")
     return url
-
-
-def exit_status(results: Iterable[PackageResult], fail_on: FailOn = FailOn.AT_RISK) -> int:
-    status = 0
-    for result in results:
-        verdict = verdict_of(result.open_findings)
-        is_stale = any(note.kind is NoteKind.STALE_RUNTIME for note in result.notes)
-        if verdict is Verdict.BROKEN or (verdict.failing and fail_on is not FailOn.BROKEN):
-            return 1
-        if is_stale and fail_on is FailOn.STALE_RUNTIME:
-            return 1
-        if result.reason and result.verdict is not Verdict.SKIPPED:
-            status = 3
-    return status

@@ -4,16 +4,15 @@ import typer
 
 from closurescan.cli import output
 from closurescan.cli.options import (
-    FailOn,
     FailOnOption,
     Json,
     Many,
     SuppressionsFile,
-    exit_status,
     nix_options,
     scan_options,
     with_groups,
 )
+from closurescan.cli.status import FailOn, exit_status
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions

@@ -5,16 +5,15 @@ import typer
 from closurescan.cli import output
 from closurescan.cli.options import (
     Db,
-    FailOn,
     FailOnOption,
     Json,
     SuppressionsFile,
-    exit_status,
     nix_options,
     option,
     scan_options,
     with_groups,
 )
+from closurescan.cli.status import FailOn, exit_status
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions

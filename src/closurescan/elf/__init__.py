@@ -1,1 +1,1 @@
-"""Bytes to facts: ELF files, read through their program headers and never whole."""
+"""Bytes to facts: ELF files, read through their program headers."""

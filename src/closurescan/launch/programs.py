@@ -80,8 +80,10 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
     script = view.text(path)
     interpreter, *options = _shebang(view, script, launch.env) or [""]
     if os.path.basename(interpreter) not in _SHELLS:
-        if not view.is_file(interpreter):
+        if not interpreter:
             return replace(launch, program=None)
+        if not view.is_file(interpreter):
+            return _given_up(launch, path, f"its interpreter, {interpreter}, is not at hand")
         arguments = (*options, path, *launch.arguments)
         return replace(launch, program=interpreter, argv0=interpreter, arguments=arguments)
     # Installers write this where the path of a Python is too long for a #! line.

@@ -10,7 +10,7 @@ _X86_64_LEVELS = {
     "x86-64-v3": {"abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
     "x86-64-v4": {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"},
 }
-_PLATFORMS = {EM_386: "i686", EM_X86_64: "x86_64", EM_AARCH64: "aarch64"}
+PLATFORMS = {EM_386: "i686", EM_X86_64: "x86_64", EM_AARCH64: "aarch64"}
 
 
 @cache
@@ -37,7 +37,7 @@ def platform(abi: Abi) -> str:
     """The value of $PLATFORM."""
     if abi.machine == EM_X86_64 and "GenuineIntel" in _features() and "x86-64-v3" in _levels():
         return "haswell"
-    return _PLATFORMS.get(abi.machine, "unknown")
+    return PLATFORMS.get(abi.machine, "unknown")
 
 
 @cache

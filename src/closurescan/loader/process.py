@@ -3,7 +3,7 @@
 import copy
 import os
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 
 from closurescan.elf.facts import ElfFacts, Unloadable
@@ -23,6 +23,8 @@ class Policy:
 
     binds_fully: Callable[[str], bool] = lambda real_path: True
     waives: Callable[[str], bool] = lambda soname: False
+    # For a symbol that nothing defines, given the libraries that were waived.
+    excuses: Callable[[str, Collection[str]], bool] = lambda symbol, waived: False
 
 
 class _LoadError(Exception):
@@ -217,11 +219,13 @@ class Process:
         if failures := [f for mapped in new for f in missing_versions(mapped, self.by_name)]:
             raise _LoadError(*failures)
         lazy = lazy and not self._env.get("LD_BIND_NOW")
-        complete = not any(mapped.waived for mapped in scope)
+        waived = {soname for mapped in scope for soname in mapped.waived}
         binder = Binder(self.search, scope)
         for mapped in dependencies_first(new):
-            fully = complete and self.policy.binds_fully(mapped.entry.path)
+            fully = self.policy.binds_fully(mapped.entry.path)
             for reference, failure in binder.unbound(mapped, fully=fully):
+                if reference.library in waived or self.policy.excuses(reference.name, waived):
+                    continue
                 if not (lazy and reference.lazy and not mapped.facts.bind_now):
                     raise _LoadError(failure)
                 self.deferred.append(failure)

@@ -8,6 +8,7 @@ from closurescan.elf.facts import ElfFacts
 from closurescan.elf.image import EM_386, EM_AARCH64, EM_X86_64, Abi
 from closurescan.errors import UnreadableError
 from closurescan.model.paths import StorePath
+from closurescan.runtimes.releases import LOADER_SONAME
 from closurescan.store.details import Detail
 from closurescan.store.view import View
 
@@ -18,7 +19,6 @@ _USUAL_PATHS = {
     EM_AARCH64: "/lib/ld-linux-aarch64.so.1",
     EM_386: "/lib/ld-linux.so.2",
 }
-_LOADER_SONAME = re.compile(r"ld(?:64|-linux[\w-]*)?\.so\.\d")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class System:
 
 
 def is_loader(facts: ElfFacts) -> bool:
-    return _LOADER_SONAME.fullmatch(facts.soname or "") is not None
+    return re.fullmatch(LOADER_SONAME, facts.soname or "") is not None
 
 
 def system_of(view: View, interpreter: str) -> System | None:

@@ -15,7 +15,7 @@ from closurescan.report import wording
 from closurescan.report.addresses import Addresses, cause_page
 from closurescan.report.runs import diff_tally, reach
 from closurescan.sweep.causes import Cause, causes_of
-from closurescan.sweep.diff import Change, Diff
+from closurescan.sweep.diff import Change, Diff, is_unchecked
 
 _MOST_NEW_THREADS = 20
 _CONFLICT = "conflict"
@@ -59,7 +59,12 @@ class Announcer:
             if thread and (worse or thread.is_open):
                 # Those that could not be checked are remembered, so that their return is no news.
                 told = {name: known[name] for name in _unchecked(diff, known)} | hurt
-                plan.threads[room, cause.id] = replace(thread, told=told, is_open=True)
+                bringers = tuple(
+                    sorted({attribute_of(c.between[0]) for c in cause.conflicts if c.between})
+                )
+                plan.threads[room, cause.id] = replace(
+                    thread, told=told, bringers=bringers, is_open=True
+                )
         self._close_fixed(diff, threads, plan)
         is_first_word = diff.old is None and diff.new.info.counts.get(Verdict.UNKNOWN)
         if plan.messages or is_first_word or any(diff.packages[change] for change in _NEWS):
@@ -85,7 +90,7 @@ class Announcer:
                 is_ours
                 and thread.is_open
                 and cause not in present
-                and not _unchecked(diff, thread.told)
+                and not _unchecked(diff, [*thread.told, *thread.bringers])
             ):
                 said: Paragraph = [
                     bold("Fixed"),
@@ -99,10 +104,7 @@ class Announcer:
 
     def _summary(self, diff: Diff, untold: int) -> Iterator[Paragraph]:
         run = diff.new.info
-        if diff.old:
-            tally = f"{diff_tally(diff)} since {diff.old.info.name}"
-        else:
-            tally = ", ".join(f"{run.counts[v]:,} {v}" for v in Verdict if v in run.counts)
+        tally = f"{diff_tally(diff)} since {diff.old.info.name}" if diff.old else run.tally
         yield [
             bold(f"closurescan, {run.name}"),
             f": {tally}; {counted(len(diff.causes), 'cause')}.",
@@ -181,11 +183,7 @@ def _hurt(cause: Cause) -> dict[str, str]:
 
 
 def _unchecked(diff: Diff, names: Collection[str]) -> list[str]:
-    not_seen = (
-        p
-        for p in diff.new.packages
-        if p.verdict is Verdict.UNKNOWN or diff.change_of(p) is Change.NO_LONGER_CHECKED
-    )
+    not_seen = [*filter(is_unchecked, diff.new.packages), *diff.packages[Change.NO_LONGER_CHECKED]]
     return [name for package in not_seen if (name := attribute_of(package.target)) in names]
 
 

@@ -90,8 +90,9 @@ class Commands:
 
     def _status(self) -> Answer:
         run, causes = self._latest()
-        tally = ", ".join(f"{run.info.counts[v]:,} {v}" for v in Verdict if v in run.info.counts)
-        answer: Answer = [[bold(run.info.name), f" ({(run.info.finished or '')[:10]}): {tally}."]]
+        answer: Answer = [
+            [bold(run.info.name), f" ({(run.info.finished or '')[:10]}): {run.info.tally}."]
+        ]
         if failed := self._history.failed_since(run.info):
             answer.append([f"A later sweep, {failed.name}, did not finish."])
         answer += map(self._cause_line, causes[:_SHOWN])

@@ -31,6 +31,7 @@ class Thread:
     series: tuple[str, ...]
     told: dict[str, str] = field(default_factory=dict)  # attribute: verdict, or "conflict"
     is_open: bool = True
+    bringers: tuple[str, ...] = ()  # the other side of each conflict
 
 
 Threads = dict[tuple[str, str], Thread]  # by room and cause

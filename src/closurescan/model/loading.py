@@ -31,6 +31,9 @@ class Via(StrEnum):
     DEFAULT = "default"
 
 
+FROM_OUTSIDE = (Via.LIBRARY_PATH, Via.PRELOAD, Via.PRELOAD_FILE)
+
+
 class Dlopen(NamedTuple):
     """One call of dlopen. The defaults are CPython's."""
 
@@ -62,8 +65,7 @@ class Load(NamedTuple):
     @property
     def injection(self) -> "Load | None":
         """The load by which the environment brought it, or something above it."""
-        outside = self.via in (Via.LIBRARY_PATH, Via.PRELOAD, Via.PRELOAD_FILE)
-        return self if outside else self.because_of
+        return self if self.via in FROM_OUTSIDE else self.because_of
 
 
 class Failure(NamedTuple):

@@ -165,3 +165,7 @@ def verdict_of(findings: Iterable[Finding], *, complete: bool = True) -> Verdict
     if severities:
         return Verdict.AT_RISK
     return Verdict.OK if complete else Verdict.UNKNOWN
+
+
+def reason_from(gaps: Iterable[str]) -> str | None:
+    return "; ".join(list(dict.fromkeys(gaps))[:3]) or None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from closurescan.model.results import Finding, PackageResult
+from closurescan.model.results import Finding, PackageResult, Verdict
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class RunInfo:
     @property
     def name(self) -> str:
         return self.label or f"run {self.id}"
+
+    @property
+    def tally(self) -> str:
+        return ", ".join(f"{self.counts[v]:,} {v}" for v in Verdict if v in self.counts)
 
     @property
     def series(self) -> tuple[str, ...]:

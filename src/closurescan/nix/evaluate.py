@@ -11,7 +11,7 @@ from closurescan.nix.command import Nix, NixError
 from closurescan.nix.installable import Installable, nix_source
 
 _EVALUATION_TIMEOUT = 600  # It may have to download the package set first.
-# These hold nothing that a process loads.
+# These are for building and reading, and fetching them would cost far more than it finds.
 _INERT_OUTPUTS = frozenset({"debug", "dev", "devdoc", "devman", "dist", "doc", "info", "man"})
 _NO_SUCH_ATTRIBUTE = re.compile(
     r"in selection path '.*' not found|does not provide attribute|selected by the selection path"

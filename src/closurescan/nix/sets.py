@@ -6,18 +6,17 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import IO, NamedTuple
 
 from closurescan import limits, process
-from closurescan.errors import MemoryLimitError, TimeLimitError, UsageError
+from closurescan.errors import MemoryLimitError, TimeLimitError
 from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
 from closurescan.model.results import Verdict
 from closurescan.model.text import without_colour
-from closurescan.nix.command import Nix, NixError, batches, error_message
-from closurescan.nix.evaluate import evaluate, kind_of, package_from
+from closurescan.nix.command import Nix, batches, error_message
+from closurescan.nix.evaluate import kind_of, package_from
 from closurescan.nix.installable import (
     Installable,
     evaluation_flags,
@@ -29,9 +28,8 @@ from closurescan.nix.installable import (
 ATTRIBUTE_TIMEOUT = 60
 _BATCH = 500  # An evaluator never frees memory, so each is given only so many.
 _MARK = re.compile(r"trace: closurescan-(start|done) (\d+) ?(.*)")
-_NAMES = 'x: if (x.type or null) == "derivation" || !builtins.isAttrs x then null else builtins.attrNames x'
 # Thrown, but not because the package is gone: with other settings it could be scanned.
-_NOT_ALLOWED = re.compile(r"unfree|non-free|was not found in the Nix search path")
+_NOT_ALLOWED = re.compile(r"unfree|non-free|insecure|was not found in the Nix search path")
 
 
 class Unscannable(NamedTuple):
@@ -40,32 +38,6 @@ class Unscannable(NamedTuple):
 
 
 Evaluated = Package | Unscannable
-
-
-def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str]]]:
-    """Each set that a selection reaches, with the names that it selects there."""
-    if selection.flake is not None and selection.attribute in ((), ("*",), ("packages",)):
-        selection = selection.at("packages", nix.system)
-    path = selection.attribute
-    depth = next((n for n, name in enumerate(path) if re.search(r"[*?\[]", name)), len(path))
-    found, names = evaluate(nix, selection.at(*path[:depth]), _NAMES)
-    if names is None and depth == len(path) > 0:
-        return [(found.at(*path[:-1]), [path[-1]])]
-    if depth < len(path):
-        names = [name for name in names or () if fnmatchcase(name, path[depth])]
-    if not names:
-        raise UsageError(f"{selection} has no attributes to sweep")
-    if depth >= len(path) - 1:
-        return [(found, names)]
-    sets = []
-    for name in names:
-        try:
-            sets += expand(nix, found.at(*path[:depth], name, *path[depth + 1 :]))
-        except (UsageError, NixError):
-            continue  # A pattern matches aliases and functions too.
-    if not sets:
-        raise UsageError(f"{selection} has no attributes to sweep")
-    return sets
 
 
 class SetEvaluator:

@@ -72,7 +72,7 @@ def history_lines(runs: Sequence[RunInfo]) -> list[Line]:
     def state(info: RunInfo) -> str:
         if not info.finished:
             return f"failed: {clipped(info.failure, 60)}" if info.failure else "unfinished"
-        return ", ".join(f"{info.counts[v]:,} {v}" for v in Verdict if v in info.counts)
+        return info.tally
 
     rows = [
         [

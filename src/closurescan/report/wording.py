@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from closurescan.model.loading import Kind, Via
+from closurescan.model.loading import FROM_OUTSIDE, Kind
 from closurescan.model.paths import StorePath, name_of, package_name_of, short
 from closurescan.model.results import CauseKind, Finding, Verdict
 from closurescan.model.text import clipped, counted, listed
@@ -142,7 +142,7 @@ def _first(finding: Finding) -> str | None:
     if finding.provider is None or finding.kind is Kind.BAD_FILE:
         return None
     provider = short(finding.provider)
-    if finding.via in (Via.LIBRARY_PATH, Via.PRELOAD, Via.PRELOAD_FILE):
+    if finding.via in FROM_OUTSIDE:
         variable = f" ({finding.via})" if finding.cause_kind is CauseKind.WRAPPER else ""
         return f"{cause_words(finding)} brings in {provider}{variable}"
     if finding.loaded_by is None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from closurescan.model.paths import name_of
 
 CXX_RUNTIME = "libstdc++.so.6"
+LOADER_SONAME = r"ld(?:64|-linux[\w-]*)?\.so\.\d"  # a pattern
 
 # The first GCC release with each version, from libstdc++'s ABI manual.
 _GLIBCXX = {

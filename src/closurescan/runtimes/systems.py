@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from closurescan.runtimes.releases import CXX_RUNTIME, newest, split_version
+from closurescan.runtimes.releases import CXX_RUNTIME, LOADER_SONAME, newest, split_version
 
 LIBC = "libc.so.6"
 _PART_OF_GLIBC = re.compile(
-    r"lib(?:c|m|mvec|dl|rt|pthread|util|resolv|anl)\.so\.\d|libnsl\.so\.1|ld(?:64|-linux[\w-]*)?\.so\.\d"
+    rf"lib(?:c|m|mvec|dl|rt|pthread|util|resolv|anl)\.so\.\d|libnsl\.so\.1|{LOADER_SONAME}"
 )
 
 

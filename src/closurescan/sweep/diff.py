@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -43,8 +43,24 @@ class Diff:
             if change := _change(self._before.get(key), package):
                 self.packages[change].append(package)
                 self._changes[package.target] = change
-        gone = (p for key, p in self._before.items() if key not in self._after)
-        self.packages[Change.REMOVED] += [p for p in gone if p.verdict is not Verdict.SKIPPED]
+        unknown = {
+            f"{attribute_of(p.target)}.": p
+            for p in self.new.packages
+            if not p.outputs and is_unchecked(p)
+        }
+        for key, package in self._before.items():
+            if key in self._after or package.verdict is Verdict.SKIPPED:
+                continue
+            # The members of a set that no longer evaluates have not been removed.
+            name = attribute_of(package.target)
+            if its_set := next(
+                (p for prefix, p in unknown.items() if name.startswith(prefix)), None
+            ):
+                lost = replace(its_set, target=package.target, verdict=Verdict.UNKNOWN)
+                self._earlier[lost.target] = package
+                self.packages[Change.NO_LONGER_CHECKED].append(lost)
+            else:
+                self.packages[Change.REMOVED].append(package)
 
     def earlier(self, package: PackageResult) -> PackageResult | None:
         return self._earlier.get(package.target)
@@ -123,6 +139,13 @@ def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
         return Change.NEWLY_FIXED if old.verdict.failing else None
     if old.verdict is Verdict.SKIPPED:
         return None
-    if new.verdict is Verdict.SKIPPED and _WAS_REMOVED.search(new.reason or ""):
+    if not is_unchecked(new):
         return Change.REMOVED
     return None if old.verdict is Verdict.UNKNOWN else Change.NO_LONGER_CHECKED
+
+
+def is_unchecked(package: PackageResult) -> bool:
+    """It is still there, but nothing is known of how it loads."""
+    if package.verdict is Verdict.SKIPPED:
+        return not _WAS_REMOVED.search(package.reason or "")
+    return package.verdict is Verdict.UNKNOWN

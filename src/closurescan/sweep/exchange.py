@@ -3,7 +3,7 @@
 import json
 import uuid
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 
 from closurescan.errors import FormatError, UsageError
 from closurescan.model.codec import SCHEMA_VERSION, decode, encode
@@ -11,6 +11,7 @@ from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run
 from closurescan.sweep.causes import causes_of
 from closurescan.sweep.diff import Diff
+from closurescan.sweep.history import now, timestamp
 
 
 def document_of(run: Run) -> dict[str, object]:
@@ -40,7 +41,7 @@ def parse_run(data: bytes, name: str) -> Run:
         if schema > SCHEMA_VERSION:
             raise UsageError(f"{name} is from a newer closurescan (schema {schema}): upgrade")
         # The output of `sweep --json` says nothing of the run, so that equal sweeps print alike.
-        moment = datetime.now(UTC).isoformat()
+        moment = now()
         unnamed = {"uid": str(uuid.uuid5(uuid.NAMESPACE_OID, repr(document["packages"])))}
         info = document.get("run") or unnamed | {"started": moment, "finished": moment}
         run = decode(Run, {**document, "info": info})
@@ -53,5 +54,4 @@ def parse_run(data: bytes, name: str) -> Run:
 
 
 def _in_utc(text: str) -> str:
-    moment = datetime.fromisoformat(text).astimezone(UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return timestamp(datetime.fromisoformat(text))

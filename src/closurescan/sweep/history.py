@@ -25,7 +25,11 @@ LATEST, PREVIOUS = "latest", "previous"
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return timestamp(datetime.now(UTC))
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class History:
@@ -112,7 +116,10 @@ class History:
 
     def _is_running(self, run: RunInfo) -> bool:
         try:
-            return not self._claim(run)
+            is_free = self._claim(run)
+            if is_free and self._lock_file is not None:  # or nobody could resume it
+                fcntl.lockf(self._lock_file, fcntl.LOCK_UN, 1, run.id)
+            return not is_free
         except OSError:  # The history is read-only here, so nobody here is writing to it.
             return False
 

@@ -1,8 +1,9 @@
 """Scans every attribute of some sets, and records the run."""
 
 import hashlib
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from closurescan import __version__
@@ -15,9 +16,10 @@ from closurescan.model.text import counted, without_credentials
 from closurescan.model.usage import Analysis
 from closurescan.nix.command import Nix
 from closurescan.nix.installable import Installable
-from closurescan.nix.options import NixOptions
+from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
-from closurescan.nix.sets import SetEvaluator, Unscannable, expand
+from closurescan.nix.selection import expand
+from closurescan.nix.sets import SetEvaluator, Unscannable
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.suppressions import Suppressions
 from closurescan.scanner.targets import Resolved
@@ -26,6 +28,7 @@ from closurescan.sweep.history import History, Recording
 from closurescan.sweep.siblings import Siblings
 
 _CHECKPOINT_SECONDS = 2
+_SECRET = re.compile(r"token|secret|passw|credential|(?<!public-)key", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,21 @@ class Sweep:
     @property
     def configuration(self) -> dict[str, str]:
         """What was asked for beyond the defaults, with nothing secret in it."""
-        public = tuple((n, "…" if "token" in n or "secret" in n else v) for n, v in self.nix.option)
-        given = vars(replace(self.nix, option=public)) | vars(self.options)
+        nix = self.nix
+        nix = replace(
+            nix, option=_public(nix.option), arg=_public(nix.arg), argstr=_public(nix.argstr)
+        )
+        given = vars(nix) | vars(replace(self.options, env=dict(_public(self.options.env.items()))))
         defaults = vars(NixOptions()) | vars(ScanOptions())
         return {
             name: without_credentials(_words(value))
             for name, value in given.items()
             if value != defaults[name]
         }
+
+
+def _public(settings: Iterable[tuple[str, str]]) -> Pairs:
+    return tuple((name, "…" if _SECRET.search(name) else value) for name, value in settings)
 
 
 def _words(value: object) -> str:
@@ -161,9 +171,12 @@ def _resumable(
         package.target: hashlib.sha256(ascii((__version__, package)).encode()).hexdigest()
         for package, _ in resolved
     }
+    # Files outside the store may have changed too. The facts cache can tell; a checkpoint cannot.
+    options = scanner.options
+    sees_the_host = options.plugins or options.env or options.preload_file
     remaining = []
     for item in resolved:
-        if analysis := recording.checkpoint(keys[item.package.target]):
+        if not sees_the_host and (analysis := recording.checkpoint(keys[item.package.target])):
             yield analysis
         else:
             remaining.append(item)

@@ -17,10 +17,10 @@ from closurescan.model.gpu import names_of
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import short
 from closurescan.model.portability import Portability
-from closurescan.model.results import Finding, Note, NoteKind, Verdict, verdict_of
-from closurescan.runtimes.releases import split_version
+from closurescan.model.results import Finding, Note, NoteKind, Verdict, reason_from, verdict_of
+from closurescan.runtimes.releases import LOADER_SONAME, split_version
 
-_USUAL_LOADER = re.compile(r"(?:/usr)?/lib(?:32|64)?/(?:[\w-]+/)?ld(?:64|-linux[\w-]*)?\.so\.\d")
+_USUAL_LOADER = re.compile(rf"(?:/usr)?/lib(?:32|64)?/(?:[\w-]+/)?{LOADER_SONAME}")
 _WHEEL_FOR_LINUX = re.compile(r"-(?:any|[^-]*linux[^-]*)\.whl$")
 
 
@@ -52,7 +52,7 @@ class _Judge:
         self._take_notes(needs)
         if self._card is not None:
             self._check_gpu_code(self._card)
-        reason = "; ".join(list(dict.fromkeys(self._gaps))[:3]) or None
+        reason = reason_from(self._gaps)
         return Portability(
             target=self._subject.package.target,
             verdict=verdict_of(self._findings, complete=reason is None),

@@ -35,6 +35,10 @@ def publish(folder: str, pages: Iterable[tuple[str, str]]) -> list[str]:
         except OSError:
             shutil.rmtree(staged, ignore_errors=True)
             raise
+        # The folder itself goes back, since a shell or a bind mount may be holding on to it.
+        with suppress(OSError):
+            _refresh(staged, live, written)
+            _exchange(staged, live)
         _retire(staged, live)
     except OSError as error:
         beside = error.errno in (errno.EXDEV, errno.EBUSY, errno.EACCES, errno.EROFS)
@@ -90,6 +94,19 @@ def _link_others(live: str, staged: str) -> None:
     for folder, _, _ in os.walk(staged):
         with suppress(FileNotFoundError):  # so that a private folder stays private
             shutil.copymode(live + folder.removeprefix(staged), folder)
+
+
+def _refresh(old: str, new: str, written: list[str]) -> None:
+    others = set(_others(old))
+    for folder, _, files in os.walk(old, topdown=False):
+        for path in (f"{folder}/{name}" for name in files):
+            if os.path.relpath(path, old) not in others:
+                os.unlink(path)
+        if folder != old and os.path.relpath(folder, old) not in others and not os.listdir(folder):
+            os.rmdir(folder)
+    for name in (MANIFEST, *written):
+        os.makedirs(os.path.dirname(f"{old}/{name}"), exist_ok=True)
+        os.link(f"{new}/{name}", f"{old}/{name}")
 
 
 def _exchange(first: str, second: str) -> None:

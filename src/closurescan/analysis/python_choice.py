@@ -1,0 +1,114 @@
+"""Picks the interpreter and the sys.path with which a package would be imported."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+
+from closurescan.analysis.python_setup import PythonSetup
+from closurescan.analysis.subject import Subject
+from closurescan.errors import UnreadableError
+from closurescan.launch.environment import Environment
+from closurescan.launch.programs import follow
+from closurescan.launch.python.installation import (
+    installation_of,
+    interpreter_in,
+    site_folders,
+    version_in,
+)
+from closurescan.model.packages import ScanOptions
+from closurescan.model.paths import StorePath
+from closurescan.store.view import View
+
+
+def python_for(subject: Subject, options: ScanOptions, env: Environment) -> PythonSetup | None:
+    """None if the package has no modules."""
+    view, package = subject.view, subject.package
+    own_sites = [site for root in subject.roots for site in site_folders(view, root)]
+    own_python = next(filter(None, (interpreter_in(view, root) for root in subject.roots)), None)
+    if own_python and (own_sites or options.imports):
+        launch = follow(view, own_python, env)
+        return PythonSetup(view, launch, installation_of(view, launch), own_sites)
+    if any(view.is_file(f"{root}/pyvenv.cfg") for root in subject.roots):
+        raise UnreadableError("the Python of this virtual environment no longer exists")
+    if not any(map(StorePath.containing, package.outputs)):
+        sites = own_sites or [root for root in subject.roots if _is_site(view, root, options)]
+        return _borrowed_python(subject, sites, options, env) if sites else None
+    if not (own_sites or package.import_checks or options.imports or not subject.built):
+        return None
+
+    listed = (*subject.roots, package.dev_output, *package.inputs)
+    roots = _with_propagated(view, filter(None, listed))
+    if not subject.built:
+        roots = _with_propagated(view, [*roots, *package.test_inputs])
+    elif subject.is_bare_store_path:
+        roots = list(dict.fromkeys([*roots, *view.roots]))
+    version = next(map(version_in, own_sites), ())
+    program = options.python or _interpreter_among(view, package.interpreter, roots, version)
+    if program is None:
+        if not subject.built or not (own_sites or options.imports):
+            return None
+        raise UnreadableError("its closure has no Python to import it with: name one with --python")
+    launch = follow(view, program, env)
+    version = version or installation_of(view, launch).version
+    sites = [site for root in roots for site in site_folders(view, root, version)]
+    return PythonSetup(view, launch, installation_of(view, launch, sites), own_sites)
+
+
+def _is_site(view: View, folder: str, options: ScanOptions) -> bool:
+    named_so = folder.endswith((".whl", "/site-packages", "/dist-packages"))
+    installed_in = any(name.endswith(".dist-info") for name in view.names_in(folder))
+    asked = bool(options.imports or options.python)
+    return view.is_folder(folder) and (named_so or installed_in or asked)
+
+
+def _borrowed_python(
+    subject: Subject, sites: list[str], options: ScanOptions, env: Environment
+) -> PythonSetup:
+    """A wheel or a folder brings no interpreter: use the one named, or our own."""
+    view = subject.view
+    launch = follow(view, options.python or os.path.realpath(sys.executable), env)
+    installation = installation_of(view, launch, sites, isolated=options.python is None)
+    program = view.facts(launch.program or "")
+    if (
+        program
+        and subject.libraries
+        and all(f.abi != program.abi for f in subject.libraries.values())
+    ):
+        raise UnreadableError(
+            "it is for another kind of processor than this Python: try portability"
+        )
+    tags = (re.search(r"\.cpython-(\d)(\d+)", path) for path in subject.binaries)
+    versions = sorted({(int(tag[1]), int(tag[2])) for tag in tags if tag})
+    if not versions or installation.version in versions:
+        return PythonSetup(view, launch, installation, sites)
+    if options.python:
+        theirs, its = (".".join(map(str, v)) for v in (versions[-1], installation.version))
+        raise UnreadableError(f"its modules are for Python {theirs}, and --python names {its}")
+    installation = replace(installation, version=versions[-1])
+    return PythonSetup(view, launch, installation, sites, is_stand_in=True)
+
+
+def _with_propagated(view: View, roots: Iterable[str]) -> list[str]:
+    found = list(dict.fromkeys(roots))
+    seen = set(found)
+    for root in found:
+        listed = view.text(f"{root}/nix-support/propagated-build-inputs").split()
+        new = [path for path in dict.fromkeys(listed) if path not in seen and path[:1] == "/"]
+        found += new
+        seen.update(new)
+    return found
+
+
+def _interpreter_among(
+    view: View, named: str | None, roots: list[str], version: tuple[int, ...]
+) -> str | None:
+    if named and (program := interpreter_in(view, named)):
+        return program
+    for root in dict.fromkeys([*roots, *view.roots]):
+        if program := interpreter_in(view, root):
+            its_version = installation_of(view, follow(view, program, Environment())).version
+            if not version or its_version in (version, ()):
+                return program
+    return None

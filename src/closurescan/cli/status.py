@@ -1,0 +1,26 @@
+"""From results to an exit status."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from closurescan.model.results import NoteKind, PackageResult, Verdict, verdict_of
+
+
+class FailOn(StrEnum):
+    BROKEN = "broken"
+    AT_RISK = "at-risk"
+    STALE_RUNTIME = "stale-runtime"
+
+
+def exit_status(results: Iterable[PackageResult], fail_on: FailOn = FailOn.AT_RISK) -> int:
+    status = 0
+    for result in results:
+        verdict = verdict_of(result.open_findings)
+        is_stale = any(note.kind is NoteKind.STALE_RUNTIME for note in result.notes)
+        if verdict is Verdict.BROKEN or (verdict.failing and fail_on is not FailOn.BROKEN):
+            return 1
+        if is_stale and fail_on is FailOn.STALE_RUNTIME:
+            return 1
+        if result.reason and result.verdict is not Verdict.SKIPPED:
+            status = 3
+    return status
