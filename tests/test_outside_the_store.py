@@ -79,6 +79,19 @@ def test_a_script_whose_interpreter_is_not_at_hand_is_not_ok(tmp_path):
     assert (ran.verdict, "/nowhere/python3" in ran.package["reason"]) == ("unknown", True)
 
 
+def test_a_library_that_is_picked_from_a_list_of_candidates(venv, tmp_path):
+    library(site(venv) / "picky/libcore.so", "", library(tmp_path / "libgone.so"))
+    (site(venv) / "picky/__init__.py").write_text(
+        "import ctypes, os\n"
+        "here = os.path.dirname(os.path.expanduser(__file__))\n"
+        "for path in [p for p in [here + '/libcore.so', '/opt/libcore.so'] if os.path.isfile(p)]:\n"
+        "    ctypes.CDLL(path)\n"
+    )
+    assert "libgone.so" in really_import(venv, "picky").stderr
+    ran = scan(venv, "--import", "picky")
+    assert (ran.verdict, ran.finding["soname"]) == ("broken", "libgone.so")
+
+
 @pytest.fixture
 def clashing(venv):
     """A virtual environment in which `late` fails after `early`."""

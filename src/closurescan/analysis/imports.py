@@ -87,6 +87,8 @@ def _check(
             guess = contrary.guess_behind(other) or _UNDECIDED
             message = f"{short(other.required_by)} could lack {other.version}, depending on {guess}"
             inquiry.note(NoteKind.UNCERTAIN_ORDER, message, other.soname, other.required_by)
+        elif other and not failure:
+            inquiry.tolerate(other)
         elif failure and not other:
             uncertain = uncertain or _UNDECIDED
             session = contrary

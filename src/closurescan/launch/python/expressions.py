@@ -176,7 +176,7 @@ class Evaluator(ABC):
             return UNKNOWN
         self._spend(len(items))
         element = node.value if isinstance(node, ast.DictComp) else node.elt
-        results, is_whole = [], not isinstance(node, ast.DictComp)
+        results = []
         outer, self._names = (
             self._names,
             {} if self._names is self._module.names else {**self._names},
@@ -185,12 +185,16 @@ class Evaluator(ABC):
             for item in items:
                 self._assign(loop.target, item)
                 tests = list(map(values.truth, (yield from self._evaluate_all(loop.ifs, depth))))
-                is_whole &= None not in tests
                 if all(tests):
                     results.append((yield from self._evaluate(element, depth)))
+                elif False not in tests:
+                    results.append(UNKNOWN)  # One that may be there does not hide the others.
         finally:
             self._names = outer
-        return values.sequence(results) if is_whole and results else UNKNOWN
+        is_known = any(item is not UNKNOWN for item in results) and not isinstance(
+            node, ast.DictComp
+        )
+        return values.sequence(results) if is_known else UNKNOWN
 
     def _evaluate_logic(self, node: ast.BoolOp, depth: int) -> Task:
         decisive = isinstance(node.op, ast.Or)

@@ -54,6 +54,7 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "os.path.split": posixpath.split,
     "os.path.splitext": posixpath.splitext,
     "os.path.abspath": posixpath.normpath,
+    "os.path.expanduser": lambda path: UNKNOWN if str(path)[:1] == "~" else os.fspath(path),
     "os.path.normpath": posixpath.normpath,
     "os.fspath": os.fspath,
     "pathlib.Path": PurePosixPath,
