@@ -83,7 +83,11 @@ def elf(data):
                 table = SymbolTable.from_bytes(found)
                 for reference in table.references[:20]:
                     table.defines(reference.name, reference.version)
-                _ = table.uses_own_static_tls, table.defined_names("e")
+                _ = (
+                    table.uses_own_static_tls,
+                    table.defined_names("e"),
+                    table.versioned_needs,
+                )
             if detail is Detail.ANATOMY:
                 Anatomy.from_bytes(found)
 

@@ -7,7 +7,7 @@ import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
-from itertools import filterfalse, repeat
+from itertools import compress, filterfalse, repeat
 from typing import NamedTuple
 
 from closurescan import limits
@@ -64,6 +64,7 @@ class SymbolTable:
         self._hashes = _integers(tables.hashes, "I", abi)
         self._version_numbers = _integers(tables.version_numbers, "H", abi)
         self._answers: dict[tuple[str, str | None], bool] = {}
+        self._name_budget = limits.ELF_TABLE_BYTES // 4
 
     @classmethod
     def read(cls, image: Image) -> "SymbolTable":
@@ -123,7 +124,6 @@ class SymbolTable:
         """What the file cannot do without, in the order in which the loader binds it."""
         found: dict[int, Reference] = {}
         copy = _COPY_RELOCATIONS.get(self._header.abi.machine)
-        budget = limits.ELF_TABLE_BYTES // 8
         is_surely_defined = self._is_surely_defined()
         for lazy in (False, True):
             for index, relocation_type in self._relocations(lazy=lazy):
@@ -137,12 +137,27 @@ class SymbolTable:
                 if needless or index in found:
                     continue
                 name = self._name(entry.name)
-                if (budget := budget - len(name)) < 0:
-                    raise FormatError("its symbol names are too long")
                 number = self._version_number(index) & ~_HIDDEN
                 version, library = self._header.versions.get(number, (None, None))
                 found[index] = Reference(name, version, library, lazy, copied)
         return list(found.values())
+
+    @cached_property
+    def versioned_needs(self) -> dict[str, list[tuple[str, str]]]:
+        """Names and versions, by library. Quicker than `references`, which reads each relocation."""
+        needs = {
+            n | bit: need
+            for n, need in self._header.versions.items()
+            if need[1]
+            for bit in (0, _HIDDEN)
+        }
+        numbers = self._version_numbers
+        found: dict[str, list[tuple[str, str]]] = {}
+        for index in compress(range(len(numbers)), map(needs.__contains__, numbers)):
+            version, library = needs[numbers[index]]
+            name = self._name(self._entry(index).name)
+            found.setdefault(library or "", []).append((name, version))
+        return found
 
     @property
     def uses_own_static_tls(self) -> bool:
@@ -227,7 +242,11 @@ class SymbolTable:
         return _Entry(name, info >> 4, bool(section and has_place))
 
     def _name(self, offset: int) -> str:
-        return os.fsdecode(self._names[offset : self._names.find(b"\0", offset)])
+        name = self._names[offset : self._names.find(b"\0", offset)]
+        self._name_budget -= len(name)  # Many symbols may share one endless name.
+        if self._name_budget < 0:
+            raise FormatError("its symbol names are too long")
+        return os.fsdecode(name)
 
     def _version_number(self, index: int) -> int:
         return self._version_numbers[index] if index < len(self._version_numbers) else 1

@@ -1,6 +1,7 @@
 """Checks that mapped objects get the versions and symbols that they need."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import starmap
 
 from closurescan.elf.facts import ElfFacts
 from closurescan.elf.symbols import Reference
@@ -42,7 +43,7 @@ class Binder:
     def unbound(self, mapped: Mapped, *, fully: bool) -> Iterator[tuple[Reference, Failure]]:
         """Unless `fully`, only what it would have found in the libraries that it was built for."""
         displaced = self._displaced(mapped)
-        if not fully and not displaced:
+        if not fully and not any(self._may_lose(mapped, s, f) for s, (_, f) in displaced.items()):
             return
         # A symbol without a version can be lost only in a library without versions.
         suspects = {*displaced, *(None for _, facts in displaced.values() if not facts.versions)}
@@ -62,6 +63,14 @@ class Binder:
             if isinstance(meant.binary, ElfFacts):
                 displaced[soname] = (meant.path, meant.binary)
         return displaced
+
+    def _may_lose(self, mapped: Mapped, soname: str, meant: ElfFacts) -> bool:
+        if not meant.versions:
+            return True
+        got = self._symbols(mapped.needs[soname].path)
+        return not all(
+            starmap(got.defines, self._symbols(mapped.path).versioned_needs.get(soname, ()))
+        )
 
     def _lost_in(
         self, reference: Reference, mapped: Mapped, displaced: dict[str, tuple[str, ElfFacts]]
