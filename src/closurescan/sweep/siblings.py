@@ -93,13 +93,22 @@ class Siblings:
             if python == its_python and not set(runtime.versions).issuperset(need.versions)
         }
         tried: set[tuple[str, str]] = set()
+        clashing: set[tuple[str | None, tuple[str, ...]]] = set()
+        unsettled = sorted(pairs)
         for _ in range(_PAIRS_PER_GROUP):
-            wanted = (next(pairs[key], None) for key in sorted(pairs) if key not in found)
-            fresh = sorted(set(filter(None, wanted)) - tried)
+            wanted = {key: pair for key in unsettled if (pair := next(pairs[key], None))}
+            fresh = sorted(set(wanted.values()) - tried)
             tried.update(fresh)
             for finding in self._play(fresh):
+                clashing.add((finding.provider, finding.between))
                 if (finding.provider, finding.victim) in pairs:
                     found.setdefault((finding.provider, finding.victim), finding)
+            # Where a dependency of the victim fails first, it does so with any other pair too.
+            unsettled = [
+                key
+                for key, pair in wanted.items()
+                if key not in found and (key[0], pair) not in clashing
+            ]
         return sorted(found.values(), key=lambda f: (f.between, f.provider or "", f.victim or ""))
 
     def _unrelated(
