@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import statistics
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -24,14 +25,22 @@ def main(work: Path, scratch: Path) -> None:
     print("A sweep of a generated python3Packages")
     store = GeneratedSet(scratch / "nix")
     sweep = Closurescan(store, scratch / "home", "sweep", "python3Packages", "--json")
-    times = {}
-    for count in (SMALL, LARGE):
+
+    def timed(count: int) -> float:
         store.install(like_nixpkgs(count))
-        times[count] = sweep.cold()
+        time = sweep.cold()
         verdicts = Counter(p["verdict"] for p in json.loads(sweep.output)["packages"])
         assert (verdicts.total(), verdicts["unknown"]) == (count, 0), verdicts
-        show(f"{count:,} packages, {count - verdicts['ok']:,} failing", times[count], "s")
-    show("ten times the packages", times[LARGE] / times[SMALL], "x", at_most=12)
+        return time
+
+    # The short one feels every busy spell of the machine, so it runs on both sides of the long one.
+    before = [timed(SMALL), timed(SMALL)]
+    large = timed(LARGE)
+    small = statistics.median([*before, timed(SMALL), timed(SMALL)])
+    show(f"{SMALL:,} packages", small, "s")
+    show(f"{LARGE:,} packages", large, "s")
+    show("ten times the packages", large / small, "x", at_most=12)
+    store.install(like_nixpkgs(LARGE))
     sweep.forget()
     show(
         "peak memory, all processes", peak_memory(sweep.argv, sweep.env) >> 20, "MiB", at_most=2048
@@ -42,6 +51,6 @@ def main(work: Path, scratch: Path) -> None:
     for name in [name for name in packages if name not in wanted][:: LARGE // 200][: LARGE // 100]:
         packages[name].version = "2"
     changed = store.install(packages)
-    before = indexes_written(sweep)
+    written = indexes_written(sweep)
     show(f"a second night, {changed} paths changed", sweep.warm(), "s")
-    show("store paths that it reads", len(indexes_written(sweep) - before), at_most=changed)
+    show("store paths that it reads", len(indexes_written(sweep) - written), at_most=changed)
