@@ -64,7 +64,6 @@ class SymbolTable:
         self._hashes = _integers(tables.hashes, "I", abi)
         self._version_numbers = _integers(tables.version_numbers, "H", abi)
         self._answers: dict[tuple[str, str | None], bool] = {}
-        self._name_budget = limits.ELF_TABLE_BYTES // 4
 
     @classmethod
     def read(cls, image: Image) -> "SymbolTable":
@@ -124,7 +123,7 @@ class SymbolTable:
         """What the file cannot do without, in the order in which the loader binds it."""
         found: dict[int, Reference] = {}
         copy = _COPY_RELOCATIONS.get(self._header.abi.machine)
-        is_surely_defined = self._is_surely_defined()
+        is_surely_defined, name_at = self._is_surely_defined(), self._name_reader()
         for lazy in (False, True):
             for index, relocation_type in self._relocations(lazy=lazy):
                 copied = relocation_type == copy
@@ -136,7 +135,7 @@ class SymbolTable:
                 )
                 if needless or index in found:
                     continue
-                name = self._name(entry.name)
+                name = name_at(entry.name)
                 number = self._version_number(index) & ~_HIDDEN
                 version, library = self._header.versions.get(number, (None, None))
                 found[index] = Reference(name, version, library, lazy, copied)
@@ -151,11 +150,11 @@ class SymbolTable:
             if need[1]
             for bit in (0, _HIDDEN)
         }
-        numbers = self._version_numbers
+        numbers, name_at = self._version_numbers, self._name_reader()
         found: dict[str, list[tuple[str, str]]] = {}
         for index in compress(range(len(numbers)), map(needs.__contains__, numbers)):
             version, library = needs[numbers[index]]
-            name = self._name(self._entry(index).name)
+            name = name_at(self._entry(index).name)
             found.setdefault(library or "", []).append((name, version))
         return found
 
@@ -241,12 +240,18 @@ class SymbolTable:
         has_place = value or section == _SHN_ABS or info & 0xF == _STT_TLS
         return _Entry(name, info >> 4, bool(section and has_place))
 
-    def _name(self, offset: int) -> str:
-        name = self._names[offset : self._names.find(b"\0", offset)]
-        self._name_budget -= len(name)  # Many symbols may share one endless name.
-        if self._name_budget < 0:
-            raise FormatError("its symbol names are too long")
-        return os.fsdecode(name)
+    def _name_reader(self) -> Callable[[int], str]:
+        """For one pass over the symbols, many of which may share one endless name."""
+        budget = limits.ELF_TABLE_BYTES // 8
+
+        def name_at(offset: int) -> str:
+            nonlocal budget
+            name = self._names[offset : self._names.find(b"\0", offset)]
+            if (budget := budget - len(name)) < 0:
+                raise FormatError("its symbol names are too long")
+            return os.fsdecode(name)
+
+        return name_at
 
     def _version_number(self, index: int) -> int:
         return self._version_numbers[index] if index < len(self._version_numbers) else 1
