@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 from closurescan.model.loading import FROM_OUTSIDE, Kind
 from closurescan.model.paths import StorePath, name_of, package_name_of
 from closurescan.model.results import CauseKind, Finding
-from closurescan.runtimes.releases import CXX_RUNTIME
-from closurescan.runtimes.systems import is_musl
+from closurescan.runtimes.releases import CXX_RUNTIME, is_musl
 
 _COMPILER = re.compile(r"(?:x?gcc|gfortran|clang|cuda[\w.]*[-_]nvcc|nvcc)(?:-wrapper)?-\d")
 _FOLLOWS = 'inputs.<name>.inputs.nixpkgs.follows = "nixpkgs"'

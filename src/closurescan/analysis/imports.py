@@ -24,6 +24,12 @@ _UNDECIDED = "a condition that only running it decides"
 Action = Callable[[Session], Failure | None]
 
 
+def check_own_imports(inquiry: Inquiry) -> None:
+    if (python := inquiry.python) and inquiry.interpreter and inquiry.subject.built:
+        for modules in own_imports(inquiry, python):
+            check_imports(inquiry, python, inquiry.interpreter, modules)
+
+
 def own_imports(inquiry: Inquiry, python: PythonSetup) -> list[tuple[str, ...]]:
     """A sequence for each process. Top-level modules have no order, so each gets its own."""
     if given := inquiry.options.imports or inquiry.subject.package.import_checks:

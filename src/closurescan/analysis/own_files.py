@@ -7,10 +7,9 @@ from dataclasses import replace
 from closurescan.analysis.evidence import Evidence, Steps
 from closurescan.analysis.inquiry import Host, Inquiry, distinct
 from closurescan.analysis.session import Session
-from closurescan.elf.facts import ElfFacts, Unloadable
+from closurescan.elf.facts import ElfFacts
 from closurescan.launch.programs import Launch
 from closurescan.model.loading import Failure, Kind
-from closurescan.model.paths import short
 from closurescan.model.results import NoteKind, Verdict
 from closurescan.runtimes.releases import CXX_RUNTIME
 
@@ -123,9 +122,8 @@ def _steps_to(
 
 
 def _report_damage(inquiry: Inquiry) -> None:
-    for path, binary in inquiry.subject.binaries.items():
-        if isinstance(binary, Unloadable) and binary.damaged and inquiry.is_own(path):
-            message = f"{short(path)} is damaged: {binary.reason}"
+    for path, message in inquiry.subject.damage.items():
+        if inquiry.is_own(path):
             if ".so" in os.path.basename(path) or inquiry.subject.is_single_file:
                 inquiry.gaps.append(message)
             else:

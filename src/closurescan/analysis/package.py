@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from closurescan.analysis.clashes import ClashFinder
 from closurescan.analysis.findings import findings_of
-from closurescan.analysis.imports import check_imports, own_imports
+from closurescan.analysis.imports import check_own_imports
 from closurescan.analysis.inquiry import Inquiry
 from closurescan.analysis.notes import note_runtimes
 from closurescan.analysis.own_files import check_own_files
@@ -26,9 +26,7 @@ def analyse(subject: Subject, options: ScanOptions) -> Analysis:
     require_elf(subject)
     inquiry = Inquiry(subject, options)
     python = inquiry.python
-    if python and inquiry.interpreter and subject.built:
-        for modules in own_imports(inquiry, python):
-            check_imports(inquiry, python, inquiry.interpreter, modules)
+    check_own_imports(inquiry)
     if python is None:
         _require_something_to_load(inquiry)
     if not options.imports:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from closurescan.elf.facts import Binary, ElfFacts
+from closurescan.elf.facts import Binary, ElfFacts, Unloadable
 from closurescan.model.packages import Package
-from closurescan.model.paths import StorePath, name_of
+from closurescan.model.paths import StorePath, name_of, short
 from closurescan.store.view import View
 
 
@@ -49,6 +49,15 @@ class Subject:
     @cached_property
     def libraries(self) -> dict[str, ElfFacts]:
         return {path: facts for path, facts in self.elf_files.items() if facts.is_library}
+
+    @cached_property
+    def damage(self) -> dict[str, str]:
+        """What is wrong with each of its damaged ELF files."""
+        return {
+            path: f"{short(path)} is damaged: {binary.reason}"
+            for path, binary in self.binaries.items()
+            if isinstance(binary, Unloadable) and binary.damaged
+        }
 
     def owns(self, real_path: str) -> bool:
         """Whether a file is the package's own, and not another's that it links to."""

@@ -7,7 +7,7 @@ from closurescan.model.paths import short, without_hashes
 from closurescan.model.text import clipped, counted
 from closurescan.report.lines import Line, labelled, plain, table
 from closurescan.report.wording import version_words
-from closurescan.runtimes.releases import newest, split_version
+from closurescan.runtimes.releases import newest_of_each_family
 
 _NEAR_THE_REACH = 0.75
 
@@ -37,9 +37,7 @@ def inspection_lines(inspection: Inspection) -> Iterator[Line]:
 
 
 def _file_lines(file: InspectedFile) -> Iterator[Line]:
-    versions = [need.version for need in file.needs]
-    families = sorted({split_version(version)[0] for version in versions}, reverse=True)
-    needs = (newest(versions, family) or family for family in families)
+    needs = newest_of_each_family([need.version for need in file.needs])
     rows = [
         ("built", "; ".join(file.compilers) or "by a compiler that left no comment"),
         ("needs", ", ".join(map(version_words, needs))),

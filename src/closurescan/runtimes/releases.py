@@ -1,7 +1,7 @@
 """Symbol versions as the releases that brought them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from closurescan.model.paths import name_of
 
@@ -74,6 +74,11 @@ def newest(versions: Iterable[str], family: str | None = None) -> str | None:
     return max(families[family])[1] if family in families else None
 
 
+def newest_of_each_family(versions: Collection[str]) -> list[str]:
+    families = sorted({split_version(version)[0] for version in versions}, reverse=True)
+    return [newest(versions, family) or family for family in families]
+
+
 def release_of_copy(path: str, versions: Iterable[str]) -> str | None:
     """Content dates libstdc++ and glibc. Most other runtimes gain versions too seldom for that."""
     version = newest(versions)
@@ -95,3 +100,7 @@ def release_in_name(store_name: str) -> str | None:
 
 def soname_of(version: str) -> str | None:
     return _SONAMES.get(version.partition("_")[0])
+
+
+def is_musl(soname: str) -> bool:
+    return re.fullmatch(r"libc\.so|(?:libc\.|ld-)musl-[\w-]+\.so\.1", soname) is not None

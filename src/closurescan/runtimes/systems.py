@@ -56,7 +56,3 @@ def is_part_of_glibc(soname: str) -> bool:
 def is_base_runtime(soname: str) -> bool:
     """One that every system has, in some version."""
     return soname in (CXX_RUNTIME, "libgcc_s.so.1") or is_part_of_glibc(soname)
-
-
-def is_musl(soname: str) -> bool:
-    return re.fullmatch(r"libc\.so|(?:libc\.|ld-)musl-[\w-]+\.so\.1", soname) is not None

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from closurescan.analysis.imports import check_imports, own_imports
+from closurescan.analysis.imports import check_own_imports
 from closurescan.analysis.inquiry import VERSIONS_ONLY, Inquiry
 from closurescan.analysis.inspection.blas import BlasFinder
 from closurescan.analysis.programs import check_programs
 from closurescan.analysis.subject import Subject
-from closurescan.elf.facts import ElfFacts, Unloadable
+from closurescan.elf.facts import ElfFacts
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.loader.process import Process
 from closurescan.model.gpu import names_of
@@ -15,20 +15,20 @@ from closurescan.model.inspection import Blas, InspectedFile, Inspection, Versio
 from closurescan.model.loading import Dlopen
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
-from closurescan.runtimes.releases import newest, release_of, split_version
+from closurescan.runtimes.releases import newest_of_each_family, release_of
 
 
 def inspect_files(subject: Subject, options: ScanOptions) -> Inspection:
     inspector = _Inspector(Inquiry(subject, options))
     files = []
     for path, binary in sorted(subject.binaries.items()):
-        try:
-            if isinstance(binary, ElfFacts):
+        if path in subject.damage:
+            inspector.unread.append(subject.damage[path])
+        elif isinstance(binary, ElfFacts):
+            try:
                 files.append(inspector.describe(path, binary))
-            elif isinstance(binary, Unloadable) and binary.damaged:
-                raise FormatError(f"{short(path)} is damaged: {binary.reason}")
-        except FormatError as error:
-            inspector.unread.append(str(error))
+            except FormatError as error:
+                inspector.unread.append(str(error))
     if (
         not files
         and not inspector.unread
@@ -47,9 +47,7 @@ class _Inspector:
         self._blas = BlasFinder(inquiry.view)
         # What a library gets depends on what its process has loaded by then.
         with suppress(UnreadableError):  # Then each is loaded alone.
-            if (python := inquiry.python) and inquiry.interpreter:
-                for modules in own_imports(inquiry, python):
-                    check_imports(inquiry, python, inquiry.interpreter, modules)
+            check_own_imports(inquiry)
             check_programs(inquiry)
 
     def describe(self, path: str, facts: ElfFacts) -> InspectedFile:
@@ -100,9 +98,8 @@ class _Inspector:
 
 
 def _needs_of(facts: ElfFacts) -> tuple[VersionNeeded, ...]:
-    needs = []
-    for soname, versions in sorted(facts.version_needs.items()):
-        for family in sorted({split_version(version)[0] for version in versions}, reverse=True):
-            version = newest(versions, family) or family
-            needs.append(VersionNeeded(soname, version, release_of(version)))
-    return tuple(needs)
+    return tuple(
+        VersionNeeded(soname, version, release_of(version))
+        for soname, versions in sorted(facts.version_needs.items())
+        for version in newest_of_each_family(versions)
+    )

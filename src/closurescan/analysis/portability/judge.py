@@ -9,7 +9,6 @@ from closurescan.analysis.portability import notes, versions
 from closurescan.analysis.portability.hosts import HostSystem
 from closurescan.analysis.portability.shipment import HostNeed, shipment_of
 from closurescan.analysis.subject import Subject
-from closurescan.elf.facts import Unloadable
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.launch.environment import Environment
 from closurescan.loader.system import REFUSES_EXECUTABLE_STACK
@@ -74,9 +73,7 @@ class _Judge:
         return [need for need in needs if need.abi.architecture]
 
     def _check_files(self) -> None:
-        for path, binary in self._subject.binaries.items():
-            if isinstance(binary, Unloadable) and binary.damaged:
-                self._gaps.append(f"{short(path)} is damaged: {binary.reason}")
+        self._gaps += self._subject.damage.values()
         if self._shipment.files or self._shipment.own_loaders or self._gaps:
             return
         is_pure_wheel = any(map(_WHEEL_FOR_LINUX.search, self._subject.roots))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from closurescan.analysis.inquiry import VERSIONS_ONLY
@@ -57,6 +57,7 @@ class _Packer:
         self._subject = subject
         self._view = subject.view
         self._shipment = Shipment()
+        self._anatomy = cache(subject.view.anatomy)  # A library comes up in many processes.
         # A program in the store comes with its closure. A library that is named alone does not.
         self._is_alone = subject.is_single_file and bool(subject.libraries)
         self._own = {
@@ -126,7 +127,7 @@ class _Packer:
             yield HostNeed(path, facts.abi, name, tuple(facts.version_needs.get(name, ())))
         if facts.is_dynamic and not loader:
             # A file that names no libc still needs a loader, and one that can read its relocations.
-            packed = self._view.anatomy(path).packs_relocations
+            packed = self._anatomy(path).packs_relocations
             is_stated = "GLIBC_ABI_DT_RELR" in facts.version_needs.get(LIBC, ())
             yield HostNeed(
                 path, facts.abi, LIBC, ("GLIBC_ABI_DT_RELR",) * (packed and not is_stated)

@@ -12,8 +12,8 @@ from closurescan.model.loading import Kind
 from closurescan.model.paths import owner_of
 from closurescan.model.portability import Floor
 from closurescan.model.results import Finding, Verdict
-from closurescan.runtimes.releases import CXX_RUNTIME, release_of, split_version
-from closurescan.runtimes.systems import is_base_runtime, is_musl, is_part_of_glibc, known_systems
+from closurescan.runtimes.releases import CXX_RUNTIME, is_musl, release_of, split_version
+from closurescan.runtimes.systems import is_base_runtime, is_part_of_glibc, known_systems
 from closurescan.store.view import View
 
 _FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI", "GCC")
