@@ -43,6 +43,7 @@ CASES = {
     "function of another module": {"m.py": "from n import load\nload()\nimport b", "n.py": "def load():\n    import a"},
     "class body": "class K:\n    import a\n    def method(self):\n        import b\nimport c",
     "strings and comments": '"""\nimport a\n"""\n# import a\nx = "\'\'\'"\nimport b\ny = r\'\'\'\\\'\nimport c\n\'\'\'',
+    "code before a docstring": 'import b\nx = "s"\ndef f():\n    """Say "it"."""\nimport a\n"""more"""',
     "continued lines": {"m.py": "from n import (\nx,\ny)\nimport \\\nb; import c", "n.py": "import a\nx = y = 1"},
     "windows line ends": {"m.py": "\ufeffimport a\r\nif True:\r\n    import b\r\n"},
     "namespace": {"m.py": "import ns.one, ns.two", "ns/one.py": "import a", "more/ns/two.py": "import b", "more.pth": "more"},

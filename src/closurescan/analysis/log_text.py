@@ -32,7 +32,7 @@ _WHOLE_MESSAGE = re.compile(
     rb"|/\S+: undefined (?:symbol: |reference to ).+)"
 )
 _PREFIX = re.compile(
-    r"""(?: \s+ | [>|│┃] | E\s{2,}
+    r"""(?>(?: \s+ | [>|│┃] | E\s{2,}
           | [A-Za-z][\w.+-]*>\s                            # nix build -L
           | \[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?\s          # CI systems
           | \[[\d:. ]+\]\s | \#\d+\s[\d.]+\s               # timers, BuildKit
@@ -40,7 +40,7 @@ _PREFIX = re.compile(
           | [\w.-]*\[\w+\]:\s                              # process numbers and ranks
           | [^\t/]+\t[^\t/]+\t                             # the job and step of a CI run
           | \w{3}\s+\d+\s[\d:]{8}\s\S+\s[^\s:]+:\s         # journalctl
-        )*+""",
+        )*)""",
     re.VERBOSE,
 )
 _STORE_PATH_START = re.compile(rf"/nix/store/[{NIX32_DIGITS}]{{32}}-")

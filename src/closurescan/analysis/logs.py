@@ -43,7 +43,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 _MISSING_VERSION = _pattern(rf"(?<!weak\s)version {_QUOTE}{_VERSION}{_QUOTE} not found")
-_REQUIRED_BY = _pattern(r" \(required by (?P<path>(?:[^()]|\([^()]*\)){1,2000}+)\)")
+_REQUIRED_BY = _pattern(r" \(required by (?P<path>(?>(?:[^()]|\([^()]*\)){1,2000}))\)")
 _UNDEFINED_SYMBOL = _pattern(r": undefined symbol: ")
 _OLD_UNDEFINED_SYMBOL = _pattern(
     rf": symbol (?P<symbol>[\w.$]+?),? version {_VERSION} not defined in file (?P<soname>\S+?) with"

@@ -14,7 +14,7 @@ _SKIPPED = re.compile(r"(?:[ \t\r]|\\\n)*(?:#[^\n]*)?")
 _OPERATOR = re.compile(r"&&|\|\||;;|[\n;|&]")
 _REDIRECTION = re.compile(r"\d?(?:<<<|<<-?|[<>]&|&>|>>|[<>](?!\())[ \t]*")
 _PLAIN = re.compile(r"""[^\s;|&<>'"\\$`(){}]+""")
-_ANSI_C_STRING = re.compile(r"\$'((?:[^'\\]|\\.)*+)'", re.DOTALL)
+_ANSI_C_STRING = re.compile(r"\$'((?>(?:[^'\\]|\\.)*))'", re.DOTALL)
 _PARAMETER = re.compile(r"\$([A-Za-z_]\w*|[\d@*#?$!-])")
 _BRACED = re.compile(r"([A-Za-z_]\w*|[\d@*])(\[[@*0]\]|:?[-+=?]|##?|%%?|//?|\Z)(.*)", re.DOTALL)
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "(": ")", "{": "}"}
