@@ -75,3 +75,9 @@ def test_it_runs_when_installed_elsewhere(world, tmp_path, source):
     world.build("named")
     ran = world.cli("named", env={"PYTHONPATH": str(tmp_path / "installed")}, cwd="/")
     assert ran.stdout == "named: ok\n"
+
+
+def test_a_crash_has_an_exit_status_of_its_own():
+    code = "import closurescan.cli.main as cli; cli._run = lambda argv: {}['x']; cli.main()"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert (done.returncode, "a bug in closurescan" in done.stderr) == (70, True)

@@ -35,8 +35,10 @@ _HELP = """Find the shared-library clashes that ldd cannot see.
 
 Without a command it scans: closurescan python3Packages.torchvision
 
-Exit status: 0 nothing found, 1 something broken or at risk, 2 bad usage, 3 something unknown.
+Exit status: 0 nothing found, 1 something broken or at risk, 2 bad usage, 3 something unknown,
+70 a bug in closurescan.
 """
+_CRASHED = 70  # EX_SOFTWARE in sysexits.h
 
 
 def main() -> NoReturn:
@@ -56,11 +58,11 @@ def main() -> NoReturn:
     except (OSError, MemoryError) as error:
         _fail(str(error) or "out of memory", 3)
     except Exception:
-        # Python's own status for this is 1, which scripts would read as a finding.
+        # Scripts read status 1, Python's own, as a finding, and 3 as an incomplete run.
         import traceback
 
         traceback.print_exc()
-        _fail("that is a bug in closurescan; please report it", 3)
+        _fail("that is a bug in closurescan; please report it", _CRASHED)
     sys.exit(0)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from closurescan import process
 from closurescan.errors import ClosurescanError, UsageError
 from closurescan.model.text import clipped, without_colour, without_credentials
-from closurescan.nix.configuration import read_settings
+from closurescan.nix.configuration import read_settings, shown_settings
 from closurescan.nix.options import NixOptions, flags
 
 QUERY_TIMEOUT = 300
@@ -88,7 +88,7 @@ class Nix:
         """Nix's configuration, with every file and variable that it reads applied."""
         if not self.available:
             return read_settings(self.options.option)
-        return {name: entry["value"] for name, entry in self.json("show-config", "--json").items()}
+        return shown_settings(self.json("show-config", "--json"))
 
 
 def _beside(program: str, tool: str) -> str:

@@ -1,4 +1,4 @@
-"""The settings that concern binary caches, read from nix.conf where there is no Nix to ask."""
+"""The settings that concern binary caches: as Nix shows them, or else from nix.conf."""
 
 import os
 import re
@@ -18,20 +18,42 @@ _DEFAULTS: dict[str, Any] = {
     "stalled-download-timeout": 300,
     "ssl-cert-file": "",
 }
-_OLD_NAMES = {"binary-caches": "substituters", "binary-cache-public-keys": "trusted-public-keys"}
+_OTHER_NAMES = {
+    "binary-caches": "substituters",
+    "binary-cache-public-keys": "trusted-public-keys",
+    "filetransfer-retry-attempts": "download-attempts",
+}
 _DEEPEST_INCLUDE = 16
 
 
+def _system_folder() -> str:
+    return os.environ.get("NIX_CONF_DIR", "/etc/nix")
+
+
+def _defaults() -> dict[str, Any]:
+    return _DEFAULTS | {"netrc-file": f"{_system_folder()}/netrc"}
+
+
+def shown_settings(shown: dict[str, Any]) -> dict[str, Any]:
+    """Read Nix's JSON. A renamed setting is found by its alias, and an absent one has its default."""
+    values = {
+        name: entry["value"]
+        for current, entry in shown.items()
+        for name in (current, *entry.get("aliases", ()))
+        if entry.get("value") is not None
+    }
+    return _defaults() | values
+
+
 def read_settings(overrides: Pairs) -> dict[str, Any]:
-    system = os.environ.get("NIX_CONF_DIR", "/etc/nix")
-    settings = _DEFAULTS | {"netrc-file": f"{system}/netrc"}
+    system, settings = _system_folder(), _defaults()
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     users = os.environ.get("NIX_USER_CONF_FILES", f"{home}/nix/nix.conf").split(":")
     files = (
         pair for file in (f"{system}/nix.conf", *reversed(users)) for pair in _in_file(file, 0)
     )
     for spelling, text in (*files, *_in_text(os.environ.get("NIX_CONFIG", ""), ".", 0), *overrides):
-        name = _OLD_NAMES.get(spelling.removeprefix("extra-"), spelling.removeprefix("extra-"))
+        name = _OTHER_NAMES.get(spelling.removeprefix("extra-"), spelling.removeprefix("extra-"))
         match settings.get(name):
             case list(known):
                 settings[name] = (known if spelling.startswith("extra-") else []) + text.split()
