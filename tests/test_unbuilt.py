@@ -1,6 +1,9 @@
 """Packages that have no output to scan."""
 
+import pytest
+
 from examples.private_store import CUDA
+from tests.support.server import serving
 
 CHECKED = (*CUDA, "--arg", "importChecks", "true")
 
@@ -30,3 +33,20 @@ def test_without_evidence_it_is_unknown(world):
     ran = world.cli("cases.neverBuilt", "--json")
     assert (ran.status, ran.verdict, ran.package["findings"]) == (3, "unknown", [])
     world.cli("explain", "cases.neverBuilt").assert_refused("no build log", status=3)
+
+
+@pytest.mark.parametrize("status", [401, 500, None], ids=["refuses", "fails", "is gone"])
+def test_a_substituter_in_trouble_hides_no_failed_build(world, tmp_path, status):
+    attribute = "python3Packages.autodiff"
+    world.run("nix-build", world.pkgs, "-A", attribute, *CHECKED, check=False)
+    with serving(tmp_path) as gone:
+        pass
+    with serving(tmp_path, lambda handler, _: handler.reply(status)) as server:
+        url = server.url if status else gone.url
+        settings = ("--option", "substituters", url, "--option", "download-attempts", "1")
+        ran = world.cli(attribute, "cases.neverBuilt", *CHECKED, *settings, "--json")
+    assert ran.verdicts == {"autodiff": "broken", "neverBuilt": "unknown"}
+    failed, unbuilt = ran.json["packages"]
+    assert failed["findings"][0]["cause"] == str(world.path("python3Packages.tensors", CHECKED))
+    assert url in unbuilt["reason"]
+    assert ran.stderr.count(f"warning: going on without the cache {url}") == 1

@@ -28,7 +28,14 @@ def _path_infos(nix: Nix, paths: Sequence[str]) -> dict[str, PathInfo]:
     if not paths:
         return {}
     offline = ("--offline", "--option", "substituters", "")
-    shown = nix.json("path-info", "--json", "--recursive", *offline, *paths)
+    arguments = ("path-info", "--json", "--recursive", *offline, *paths)
+    try:
+        shown = nix.json(*arguments)
+    except NixError as error:
+        # Older versions refuse this flag, and newer ones are to insist on it.
+        if "--json-format" not in str(error):
+            raise
+        shown = nix.json(*arguments, "--json-format", "1")
     return parse_path_infos(shown, os.path.dirname(paths[0]))
 
 
@@ -76,9 +83,12 @@ def realise(nix: Nix, paths: Sequence[str], report: Callable[[str], None]) -> st
     return complaint
 
 
-def copy_build_log(nix: Nix, drv_path: str, destination: IO[bytes]) -> bool:
-    """From this machine, or else from a substituter. False if there is none."""
-    commands = (("nix-store", "--read-log", drv_path), ("nix", "log", drv_path))
+def copy_build_log(
+    nix: Nix, drv_path: str, destination: IO[bytes], substituters: Sequence[str] | None = None
+) -> bool:
+    """Copy the log from this machine, or else from a substituter. False if there is none."""
+    only = () if substituters is None else ("--option", "substituters", " ".join(substituters))
+    commands = (("nix-store", "--read-log", drv_path), ("nix", "log", *only, drv_path))
     return any(
         process.run(nix.argv(*command), timeout=QUERY_TIMEOUT, stdout=destination).status == 0
         for command in commands

@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -11,7 +10,7 @@ from closurescan.analysis.fixes import compilers, fix_from_derivation
 from closurescan.errors import ClosurescanError
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Package
-from closurescan.model.paths import PathInfo, name_of
+from closurescan.model.paths import name_of
 from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict, verdict_of
 from closurescan.model.text import listed
 from closurescan.nix.command import Nix
@@ -19,6 +18,7 @@ from closurescan.nix.derivations import read_derivation
 from closurescan.nix.evaluate import offers
 from closurescan.nix.installable import Installable
 from closurescan.nix.paths import copy_build_log
+from closurescan.scanner.closures import Closures
 from closurescan.store.cache import FactsCache
 from closurescan.store.store import Store
 
@@ -26,9 +26,10 @@ _LOG_TAIL_BYTES = 8192
 
 
 class Advisor:
-    def __init__(self, nix: Nix, infos: Mapping[str, PathInfo]) -> None:
+    def __init__(self, nix: Nix, closures: Closures) -> None:
         self._nix = nix
-        self._infos = infos
+        self._closures = closures
+        self._infos = closures.infos
         self._offers = cache(partial(offers, nix))
         self._inputs: dict[str, list[str]] = {}
 
@@ -74,7 +75,8 @@ class Advisor:
         from closurescan.scanner.explaining import chunks_of, traced
 
         with tempfile.TemporaryFile() as log:
-            if not copy_build_log(self._nix, package.drv_path or "", log):
+            substituters = self._closures.working_substituters
+            if not copy_build_log(self._nix, package.drv_path or "", log, substituters):
                 return []
             size = log.seek(0, 2)
             log.seek(max(size - _LOG_TAIL_BYTES, 0))

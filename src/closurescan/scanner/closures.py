@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from closurescan.model.paths import PathInfo, StorePath
 from closurescan.model.progress import Progress
@@ -12,6 +12,9 @@ from closurescan.nix.paths import local_closure, real_store_dir, realise
 from closurescan.store.cache import default_location
 from closurescan.store.remote.settings import CacheSettings, is_readable
 from closurescan.store.store import StoreConfig
+
+if TYPE_CHECKING:
+    from closurescan.store.remote.substituters import Substituters
 
 
 class Closure(NamedTuple):
@@ -29,6 +32,7 @@ class Closures:
         self._installs = installs
         self._asked: set[str] = set()
         self._faults: dict[str, str] = {}
+        self._troubled_caches: set[str] = set()
 
     def gather(self, paths: Iterable[str]) -> None:
         wanted = sorted(set(store_paths(paths)) - self._asked - self.infos.keys())
@@ -68,6 +72,18 @@ class Closures:
         closure = self.closure([path])
         return not closure.absent and not closure.faults
 
+    def lacks_any(self, paths: Iterable[str]) -> bool:
+        """Whether one of the paths is neither in the store nor to be had from a cache."""
+        return not all(path in self.infos for path in store_paths(paths))
+
+    @property
+    def working_substituters(self) -> list[str] | None:
+        """Nix's substituters less those that failed to answer, or None if none has failed."""
+        if not self._troubled_caches:
+            return None
+        configured = self._nix.settings["substituters"]
+        return [url for url in configured if url not in self._troubled_caches]
+
     def store_config(self, *, for_other_machines: bool) -> StoreConfig:
         relocated = relocations(self._store_uri(), self._asked)
         if for_other_machines:
@@ -86,17 +102,25 @@ class Closures:
         others = (url for url in self._nix.settings["substituters"] if not is_readable(url))
         return not self._nix.options.from_cache and any(others)
 
-    def _add_remote(self, paths: list[str]) -> None:
+    @cached_property
+    def _substituters(self) -> "Substituters":
         from closurescan.store.remote.substituters import Substituters
 
+        return Substituters(self._caches)
+
+    def _add_remote(self, paths: list[str]) -> None:
         self._progress.stage("asking binary caches")
         found: dict[str, PathInfo] = {}
-        for path, answer in Substituters(self._caches).closure(paths, self.infos):
+        for path, answer in self._substituters.closure(paths, self.infos):
             self._progress.advance()
             if isinstance(answer, PathInfo):
                 found[path] = answer
             elif answer is not None:
                 self._faults[path] = str(answer)
+        for cache in self._substituters.troubled():
+            if cache.url not in self._troubled_caches:
+                self._troubled_caches.add(cache.url)
+                self._progress.warn(f"going on without the cache {cache.name}: {cache.trouble}")
         # What those paths refer to may well be here already, and then need not be downloaded.
         referenced = {r for info in found.values() for r in info.references}
         self._add_local(sorted(referenced - self.infos.keys() - set(paths)))

@@ -53,7 +53,7 @@ class Scanner:
         self.progress = progress or Progress()
         self.closures = Closures(self.nix, self.progress, installs=options.verify)
         self._workers = workers or ProcessWorkers(core_count())
-        self._advisor = Advisor(self.nix, self.closures.infos)
+        self._advisor = Advisor(self.nix, self.closures)
         self._faults: dict[str, str] = {}  # store paths that could not be read
 
     def __enter__(self) -> Self:
@@ -120,7 +120,7 @@ class Scanner:
             self._index(job.closure)
             job = self._job_for(package)
         if isinstance(job, PackageResult) or not job.built:
-            reason = job.reason if isinstance(job, PackageResult) else _not_built([])
+            reason = job.reason if isinstance(job, PackageResult) else self._why_unbuilt(package)
             raise UnreadableError(f"{package.target}: {reason}")
         subject = Subject(package, self.store.view(job.closure, job.loose))
         require_elf(subject)
@@ -162,20 +162,33 @@ class Scanner:
         on_disk = all(os.path.lexists(self._config.locate(path)) for path in package.outputs)
         if package.drv_path is None and not own.infos and on_disk:
             return ScanJob(package, self.options, (), loose=package.outputs)
-        built = not set(own.absent) & set(package.outputs) or package.drv_path is None
+        built = not self._is_unbuilt(package)
         optional = filter(None, [package.dev_output] if built else package.test_inputs)
         required = (*package.outputs, *package.inputs) if built else package.inputs
         closure = self.closures.closure([*required, *filter(self.closures.has, optional)])
         faults = closure.faults | {
             i.path: self._faults[i.path] for i in closure.infos if i.path in self._faults
         }
-        if faults := own.faults | faults:
-            return PackageResult.of(package, reason=next(iter(faults.values())))
+        if faults:
+            return PackageResult.of(package, reason=next(iter((own.faults | faults).values())))
         if closure.absent and built:
             return self._lacking(package, closure.absent)
         if not built and (closure.absent or not closure.infos):
-            return PackageResult.of(package, reason=_not_built(closure.absent))
+            return PackageResult.of(package, reason=self._why_unbuilt(package, closure.absent))
         return ScanJob(package, self.options, tuple(closure.infos), built=built)
+
+    def _is_unbuilt(self, package: Package) -> bool:
+        """A cache that cannot be asked does not show that a package was built."""
+        return package.drv_path is not None and self.closures.lacks_any(package.outputs)
+
+    def _why_unbuilt(self, package: Package, absent_inputs: Sequence[str] = ()) -> str:
+        if faults := self.closures.closure(package.outputs).faults:
+            return next(iter(faults.values()))
+        names = listed([name_of(path) for path in absent_inputs], 2)
+        also = (
+            f", and neither {'is' if len(absent_inputs) == 1 else 'are'} {names}" if names else ""
+        )
+        return f"it is not built or in a binary cache{also}; --build builds it"
 
     def _lacking(self, package: Package, absent: list[str]) -> PackageResult:
         names = listed([name_of(path) for path in absent])
@@ -240,9 +253,8 @@ class Scanner:
     ) -> Analysis:
         """With what only Nix can add."""
         result = analysis.result
-        own = self.closures.closure(package.outputs) if package.drv_path else None
-        if own and set(own.absent) & set(package.outputs) and not _is_for_darwin(package):
-            result = replace(result, reason=result.reason or _not_built([]))
+        if self._is_unbuilt(package) and not _is_for_darwin(package):
+            result = replace(result, reason=result.reason or self._why_unbuilt(package))
             result = self._advisor.explain_unbuilt(package, result, self.store, read_log=read_log)
             analysis = Analysis(result)
         result = self._advisor.sharpen_fixes(result, sources[package.target], self.store.cache)
@@ -255,15 +267,6 @@ def _roots(package: Package) -> Iterator[str]:
 
 def _is_for_darwin(package: Package) -> bool:
     return (package.system or "").endswith("-darwin")
-
-
-def _not_built(absent_inputs: list[str]) -> str:
-    also = (
-        f", nor can {listed([name_of(p) for p in absent_inputs], 2)} be had"
-        if absent_inputs
-        else ""
-    )
-    return f"it is not built or in a binary cache{also}; --build builds it"
 
 
 def _batches(infos: list[PathInfo]) -> list[list[PathInfo]]:

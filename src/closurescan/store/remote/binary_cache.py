@@ -35,6 +35,12 @@ class BinaryCache:
         self._description: dict[str, str] | None = None
         self._down: str | None = None
         self._failures_in_a_row = 0
+        self._first_failure: str | None = None
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the cache has left a question unanswered, if it has."""
+        return self._down or self._first_failure
 
     @property
     def priority(self) -> int:
@@ -124,7 +130,9 @@ class BinaryCache:
             data = None
         except TransientError as error:
             # Or a sweep would wait out every retry for each of ten thousand paths.
-            self._failures_in_a_row += attempts is None
+            if attempts is None:
+                self._failures_in_a_row += 1
+                self._first_failure = self._first_failure or str(error)
             if self._failures_in_a_row >= _FAILURES_THAT_MEAN_DOWN:
                 self._down = str(error)
             raise

@@ -23,6 +23,9 @@ class Substituters:
         self._settings = settings
         self._caches = {url: BinaryCache(url, settings) for url in settings.urls}
 
+    def troubled(self) -> list[BinaryCache]:
+        return [cache for cache in self._caches.values() if cache.trouble]
+
     def query(self, path: str, other_than: Collection[str] = ()) -> Answer:
         """A fault counts only if no other cache has the path."""
         fault = None
