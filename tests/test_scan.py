@@ -167,3 +167,10 @@ def test_the_python_api(world, monkeypatch):
     assert result.findings[0].version == "GLIBCXX_3.4.30"
     with pytest.raises(closurescan.ClosurescanError, match="no attribute"):
         closurescan.scan("nothing")
+
+
+@pytest.mark.parametrize("name", ["plain", "mentionsPython"])
+def test_import_checks_mean_nothing_to_a_library_built_without_python(world, name):
+    ran = world.scan(f"withoutBindings.{name}")
+    assert (ran.verdict, ran.package["reason"]) == ("ok", None)
+    assert "libstdc++.so.6" in [link["soname"] for link in ran.package["links"]]

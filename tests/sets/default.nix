@@ -26,6 +26,10 @@ example // import ./programs.nix toolkit // {
     files."bin/run" = toolkit.program { };
     files."share/doc".symlink = toolkit.package "manual-1" { files."html/index.html" = "Read me."; };
   };
+  withoutBindings = builtins.mapAttrs (name: files: toolkit.package "${name}-1" {
+    files = files // { "lib/libimaging.so" = toolkit.library "libimaging.so" toolkit.builtWithGcc12; };
+    attrs.pythonImportsCheck = [ "imaging" ];
+  }) { plain = { }; mentionsPython."share/generator" = "${toolkit.python3}"; };
   cudaPackages.backendStdenv = { };
   stdenvAdapters.useLibsFrom = _: _: { };
   gcc11Stdenv = { };

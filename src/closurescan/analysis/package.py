@@ -66,7 +66,7 @@ def _closure_has_elf(subject: Subject) -> bool:
 
 def _require_something_to_load(inquiry: Inquiry) -> None:
     subject = inquiry.subject
-    if inquiry.options.imports or (subject.package.import_checks and subject.built):
+    if inquiry.options.imports:
         raise UnreadableError("its closure has no Python to import it with: name one with --python")
     for root in subject.roots:
         if subject.view.find(root) is None:

@@ -45,7 +45,11 @@ def python_for(subject: Subject, options: ScanOptions, env: Environment) -> Pyth
     elif subject.is_bare_store_path:
         roots = list(dict.fromkeys([*roots, *view.roots]))
     version = next(map(version_in, own_sites), ())
-    program = options.python or _interpreter_among(view, package.interpreter, roots, version)
+    # A library may keep its import checks when it is built without Python. A Python that merely
+    # lies in its closure is then not one to import it with.
+    others = view.roots if own_sites or options.imports or not subject.built else []
+    candidates = [*roots, *others]
+    program = options.python or _interpreter_among(view, package.interpreter, candidates, version)
     if program is None:
         if not subject.built or not (own_sites or options.imports):
             return None
@@ -106,7 +110,7 @@ def _interpreter_among(
 ) -> str | None:
     if named and (program := interpreter_in(view, named)):
         return program
-    for root in dict.fromkeys([*roots, *view.roots]):
+    for root in dict.fromkeys(roots):
         if program := interpreter_in(view, root):
             its_version = installation_of(view, follow(view, program, Environment())).version
             if not version or its_version in (version, ()):
