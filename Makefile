@@ -3,9 +3,11 @@ PYTHON ?= python3
 WORK := $(CURDIR)/.work
 BIN := $(WORK)/venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+ON_EVERY_PYTHON := tests/test_scan.py tests/test_forecast.py tests/test_import_order.py \
+	tests/test_explain.py tests/test_wrappers.py tests/replay/test_replay_scan.py -k 'not trixie and not sid'
 export PYTHON
 
-.PHONY: demo test test-replay bench fuzz lint clean tools-demo tools-test tools-bench
+.PHONY: demo test test-replay test-pythons bench fuzz lint clean tools-demo tools-test tools-bench
 
 demo: $(WORK)/installed
 	@$(BIN)/python -m examples.demo $(WORK)/demo
@@ -15,6 +17,11 @@ test: lint $(WORK)/nix-versions/done $(WORK)/synapse/done
 
 test-replay: $(WORK)/replay/observed.json $(WORK)/wheels/done
 	$(BIN)/pytest -n auto tests/replay
+
+# The main job and the import tests, under Debian's own Python and the newest from conda-forge.
+test-pythons: $(WORK)/pythons/system/done $(WORK)/pythons/newest/done $(WORK)/replay/observed.json $(WORK)/nix-versions/done
+	$(WORK)/pythons/system/bin/python -m pytest -n auto $(ON_EVERY_PYTHON)
+	$(WORK)/pythons/newest/bin/python -m pytest -n auto $(ON_EVERY_PYTHON)
 
 bench: $(WORK)/replay/observed.json | tools-bench
 	$(BIN)/python -m benchmarks $(WORK) $(ONLY)
@@ -45,6 +52,17 @@ $(WORK)/installed-for-tests: $(WORK)/installed | tools-test
 	$(PIP) --editable '.[test]'
 	touch $@
 
+$(WORK)/pythons/system/bin/python: | tools-test
+	/usr/bin/python3 -m venv $(WORK)/pythons/system
+
+$(WORK)/pythons/newest/bin/python:
+	micromamba create --yes --quiet --prefix $(WORK)/pythons/newest --channel conda-forge python pip
+
+$(WORK)/pythons/%/done: pyproject.toml constraints.txt | $(WORK)/pythons/%/bin/python
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable . \
+		hypothesis jsonschema pytest pytest-xdist
+	touch $@
+
 $(WORK)/nix-versions/done: | tools-test
 	scripts/get-nix $(@D)
 	touch $@
@@ -54,7 +72,7 @@ $(WORK)/synapse/done: tests/synapse-constraints.txt | tools-test
 	$(@D)/bin/pip install --quiet --constraint $< matrix-synapse
 	touch $@
 
-$(WORK)/replay/observed.json: tests/replay/march-2023.toml | $(WORK)/installed-for-tests
+$(WORK)/replay/observed.json: $(addprefix tests/replay/,march-2023.toml package-set.nix install.py) | $(WORK)/installed-for-tests
 	$(BIN)/python -m tests.replay.prepare $(@D)
 
 $(WORK)/wheels/done: tests/replay/wheels.txt | $(WORK)/installed

@@ -3,7 +3,6 @@ import os
 import pytest
 from hypothesis import settings
 
-from tests.support.browser import chromium
 from tests.support.synapse import Synapse
 from tests.support.world import NIX_VERSIONS, World
 
@@ -48,6 +47,8 @@ def each_world(request, worlds):
 
 @pytest.fixture(scope="module")
 def browser():
+    from tests.support.browser import chromium  # The runs under other Pythons lack Playwright.
+
     with chromium() as running:
         yield running
 
