@@ -13,6 +13,7 @@ from closurescan.analysis import log_text
 from closurescan.analysis.logs import read_errors
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli, without_nix
+from tests.support.world import World
 
 LOGS = Path(__file__).parent / "data/logs"
 EXPECTED = json.loads((LOGS / "expected.json").read_text())
@@ -140,7 +141,8 @@ def test_standard_input_and_a_compressed_file_say_which_gcc(tmp_path):
         assert "scipy 1.9.3 needs GLIBCXX_3.4.30 (GCC 12) and gets GCC 11's libstdc++" in ran.stdout
 
 
-def test_where_the_paths_are_here_the_cause_is_traced(world):
+def test_where_the_paths_are_here_the_cause_is_traced(tmp_path):
+    world = World.with_test_set(tmp_path)  # Nothing else in this store links the old runtime.
     real = world.really_import("python3Packages.autodiff", ["autodiff"], CUDA)
     finding = world.cli("explain", "-", "--json", input=real.stderr.encode()).finding
     assert finding["cause"] == str(world.path("python3Packages.tensors", CUDA))

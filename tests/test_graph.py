@@ -48,5 +48,6 @@ def test_mermaid_has_every_edge(world):
     assert world.cli(*TARGET, "--format", "mermaid").stdout.count(" --> ") == edges
 
 
-def test_an_unbuilt_package_has_no_graph(world):
-    world.cli("graph", "cases.neverBuilt").assert_refused("not built", status=3)
+def test_derivations_do_not_show_where_other_libraries_come_from(world):
+    ran = world.cli("graph", "cases.neverBuilt", "--soname", "libgomp.so.1")
+    ran.assert_refused("not built", status=3)

@@ -11,6 +11,7 @@ import pytest
 
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
+from closurescan.sweep.database import MIGRATIONS
 from closurescan.sweep.history import History
 from closurescan.sweep.sweeper import Sweep
 from tests.support.cli import closurescan_cli
@@ -36,19 +37,26 @@ def is_within(old, new):
     )
 
 
+FORMATS = range(1, len(MIGRATIONS) + 1)  # Each needs a fixture.
+
+
 @pytest.mark.parametrize("writable", [True, False])
-def test_a_history_of_the_first_format_opens_whole(tmp_path, writable):
-    db = shutil.copy(DATA / "history-1.sqlite", tmp_path)
+@pytest.mark.parametrize("number", FORMATS)
+def test_a_history_of_each_format_opens_whole(tmp_path, number, writable):
+    db = shutil.copy(DATA / f"history-{number}.sqlite", tmp_path)
+    with closing(sqlite3.connect(db)) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (number,)
     prefix = () if writable else ("bwrap", "--dev-bind", "/", "/", "--ro-bind", tmp_path, tmp_path)
     exported = closurescan_cli("history", "export", "cuda", "--db", db, prefix=prefix).json
-    stored = json.loads((DATA / "history-1.json").read_text())
+    stored = json.loads((DATA / f"history-{number}.json").read_text())
     assert is_within({key: stored[key] for key in ("run", "packages", "conflicts")}, exported)
     diff = closurescan_cli("diff", "default", "cuda", "--db", db, "--json", prefix=prefix)
     assert len(diff.json["newly_failing"]) == 2
 
 
-def test_an_export_of_the_first_format_imports():
-    assert closurescan_cli("history", "import", DATA / "history-1.json").status == 0
+@pytest.mark.parametrize("number", FORMATS)
+def test_an_export_of_each_format_imports(number):
+    assert closurescan_cli("history", "import", DATA / f"history-{number}.json").status == 0
     assert labels() == ["cuda"]
 
 

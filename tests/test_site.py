@@ -12,7 +12,7 @@ from closurescan.model.packages import Maintainer
 from closurescan.model.results import PackageResult, Verdict
 from tests.support.browser import open_tab, shown_packages, visiting
 from tests.support.cli import closurescan_cli
-from tests.support.runs import clash, package, record, run
+from tests.support.runs import clash, exposed, package, record, run
 
 ATOM = "{http://www.w3.org/2005/Atom}"
 MARKUP = "<img src=x onerror=alert(1)></script><b>&amp;'\"{{7*7}}"
@@ -180,3 +180,16 @@ def test_ten_thousand_packages(browser, tmp_path):
         assert page.inner_text("[aria-current=true] .count") == "10000"
         page.fill("[name=text]", "p9876")
         assert shown_packages(page) == ["p9876"]
+
+
+def test_a_forecast_is_a_class_of_its_own(browser, tmp_path):
+    record(run(exposed("jax", by=["al"]), package("lost", "unknown"), package("fine")))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        card = page.inner_text("#forecasts")
+        assert "python3Packages.torch links GCC 11.3.0 (its stdenv)" in card
+        assert "pkgs/torch/default.nix:7 (al)" in card
+        open_tab(page, "exposed")
+        assert shown_packages(page) == ["jax"]
+        page.click(".rows li:visible a")
+        assert page.inner_text("h1").split() == ["python3Packages.jax", "unknown"]
+        assert "It is no verdict" in page.inner_text(".card.forecast")

@@ -38,8 +38,10 @@ def test_a_derivation(each_world, attribute):
     by_attribute = each_world.cli(attribute, "--json")
     by_derivation = each_world.cli(each_world.drv(attribute), "--json")
     assert by_derivation.verdict == by_attribute.verdict == "broken"
-    # A derivation has no package set in which to look for a sharper fix.
-    assert by_derivation.finding | {"fix": ""} == by_attribute.finding | {"fix": ""}
+    # A derivation has no package set in which to look for a sharper fix, or for its cause.
+    from_the_set = ("fix", "cause_attribute", "cause_position", "cause_maintainers", "definitions")
+    blank = dict.fromkeys(from_the_set)
+    assert by_derivation.finding | blank == by_attribute.finding | blank
 
 
 def test_a_store_path_and_a_result_link(each_world, tmp_path):

@@ -1,11 +1,11 @@
 # The example set, and a package for each way in which a scan can go right or wrong.
-{ config ? { }, system ? builtins.currentSystem, importChecks ? false, flavour ? "plain" }:
+{ config ? { }, overlays ? [ ], system ? builtins.currentSystem, importChecks ? false, flavour ? "plain" }:
 let
   toolkit = import ./toolkit.nix { inherit system importChecks; };
-  example = import ./example.nix { inherit config system importChecks; };
+  example = import ./example.nix { inherit config overlays system importChecks; };
   cases = import ./python.nix toolkit example.python3Packages;
 in
-example // import ./programs.nix toolkit // {
+example // import ./programs.nix toolkit // import ./toolchains.nix toolkit // {
   python3Packages = example.python3Packages // {
     recurseForDerivations = true;
     old-tensors = example.python3Packages.tensors;
@@ -31,8 +31,6 @@ example // import ./programs.nix toolkit // {
     attrs.pythonImportsCheck = [ "imaging" ];
   }) { plain = { }; mentionsPython."share/generator" = "${toolkit.python3}"; };
   cudaPackages.backendStdenv = { };
-  stdenvAdapters.useLibsFrom = _: _: { };
-  gcc11Stdenv = { };
   unfree = toolkit.package "unfree-1" { } // {
     drvPath = throw "Package ‘unfree-1’ has an unfree license (‘unfree’), refusing to evaluate.";
   };

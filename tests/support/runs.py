@@ -6,6 +6,7 @@ import uuid
 from dataclasses import replace
 
 from closurescan.analysis.findings import completed
+from closurescan.model.forecasts import Forecast, ForecastCause, Outlook
 from closurescan.model.hashes import nix32
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Maintainer
@@ -74,6 +75,26 @@ def package(
         links=(Link("libstdc++.so.6", runtime(links, salt), f"GCC {links}", needs),)
         if links
         else (),
+    )
+
+
+def exposed(name, *, cause="torch", by=()):
+    """A package that is not built, and will mix two runtimes."""
+    people = tuple(Maintainer(handle, f"@{handle}:localhost") for handle in by)
+    departing = ForecastCause(
+        name=f"python3.10-{cause}-1.0",
+        library="libstdc++",
+        links="GCC 11.3.0",
+        set_links="GCC 12.2.0",
+        how="its stdenv",
+        chain=tuple(dict.fromkeys(f"python3.10-{each}-1.0" for each in (name, cause))),
+        derivation=f"{output_of(cause)}.drv",
+        attribute=f"python3Packages.{cause}",
+        position=f"/src/pkgs/{cause}/default.nix:7",
+        maintainers=people,
+    )
+    return replace(
+        package(name, "unknown"), forecast=Forecast(Outlook.EXPOSED, causes=(departing,))
     )
 
 

@@ -34,11 +34,10 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show which libstdc++ each store path links, and why each copy is in the closure."""
-    from closurescan.analysis.graph import runtime_graph
-
     with output.progress() as progress, Scanner(nix, ScanOptions(), progress) as scanner:
-        subject, closure = scanner.open(scanner.evaluate(target))
-        graph = runtime_graph(subject, {info.path: info.references for info in closure}, soname)
+        graph = scanner.graph(scanner.evaluate(target), soname)
+    if graph.basis:
+        output.say(f"{target} is not built, so this is a forecast from its derivations")
     if as_json:
         output.show_json(**vars(graph))
     else:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 COMMANDS = (
     "scan",
+    "forecast",
     "graph",
     "trace",
     "explain",

@@ -46,6 +46,9 @@ Against = Annotated[
 SiteUrl = Annotated[
     str | None, option("--site-url", metavar="URL", help="Where the report is published.")
 ]
+Jobs = Annotated[
+    int | None, option("-j", "--jobs", min=1, help="Evaluators and workers. [default: cores]")
+]
 FailOnOption = Annotated[FailOn, option("--fail-on", help="The least that gives exit status 1.")]
 SuppressionsFile = Annotated[
     str | None, option("--suppressions", metavar="FILE", help="A TOML file of accepted findings.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
+from closurescan.model.forecasts import Outlook
 from closurescan.model.results import NoteKind, PackageResult, Verdict, verdict_of
 
 
@@ -10,6 +11,7 @@ class FailOn(StrEnum):
     BROKEN = "broken"
     AT_RISK = "at-risk"
     STALE_RUNTIME = "stale-runtime"
+    FORECAST = "forecast"
 
 
 def exit_status(results: Iterable[PackageResult], fail_on: FailOn = FailOn.AT_RISK) -> int:
@@ -21,6 +23,15 @@ def exit_status(results: Iterable[PackageResult], fail_on: FailOn = FailOn.AT_RI
             return 1
         if is_stale and fail_on is FailOn.STALE_RUNTIME:
             return 1
+        if result.is_exposed and fail_on is FailOn.FORECAST:
+            return 1
         if result.reason and result.verdict is not Verdict.SKIPPED:
             status = 3
     return status
+
+
+def forecast_status(results: Iterable[PackageResult]) -> int:
+    outlooks = {result.forecast.outlook for result in results if result.forecast}
+    if any(outlook.is_alarming for outlook in outlooks):
+        return 1
+    return 0 if outlooks == {Outlook.CLEAR} else 3  # A set without a package is no pass.

@@ -6,6 +6,7 @@ from closurescan.cli import output
 from closurescan.cli.options import (
     Db,
     FailOnOption,
+    Jobs,
     Json,
     SuppressionsFile,
     nix_options,
@@ -35,9 +36,7 @@ def command(
         ),
     ] = None,
     label: Annotated[str | None, option("--label", metavar="NAME", help="Name the run.")] = None,
-    jobs: Annotated[
-        int | None, option("-j", "--jobs", min=1, help="Evaluators and workers. [default: cores]")
-    ] = None,
+    jobs: Jobs = None,
     scheduler: Annotated[
         str | None, option("--scheduler", metavar="ADDRESS", help="Scan on this Dask cluster.")
     ] = None,

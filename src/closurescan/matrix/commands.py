@@ -16,6 +16,7 @@ from closurescan.model.runs import Run, attribute_of
 from closurescan.model.text import clipped, printable
 from closurescan.report import wording
 from closurescan.report.addresses import Addresses, package_page
+from closurescan.report.forecasts import cause_words, forecast_headline
 from closurescan.report.runs import reach
 from closurescan.sweep.causes import Cause, cause_id, causes_of
 from closurescan.sweep.history import History
@@ -117,6 +118,9 @@ class Commands:
         package = self._package(request.argument)
         reason = f" ({package.reason})" if package.reason else ""
         answer: Answer = [[code(attribute_of(package.target)), f" is {package.verdict}{reason}."]]
+        if package.forecast and package.is_exposed:
+            answer.append([f"Forecast, not a verdict: {forecast_headline(package.forecast)}."])
+            answer += (["cause: ", cause_words(c)] for c in package.forecast.causes[:_SHOWN])
         for first, *alike in wording.by_provider(package.findings)[:2]:
             answer += _finding(first, alike)
         answer += (

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from closurescan.model.forecasts import Basis
+
 
 @dataclass(frozen=True)
 class GraphPath:
@@ -30,3 +32,4 @@ class RuntimeGraph:
     root: str
     paths: tuple[GraphPath, ...]
     runtimes: tuple[GraphRuntime, ...]
+    basis: Basis | None = None  # what it is forecast from; None if it is drawn from binaries

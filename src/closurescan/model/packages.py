@@ -15,6 +15,16 @@ class Maintainer:
 
 
 @dataclass(frozen=True)
+class Definition:
+    """Where a derivation or a store path is defined, as far as evaluation tells."""
+
+    path: str
+    attribute: str | None = None
+    position: str | None = None
+    maintainers: tuple[Maintainer, ...] = ()
+
+
+@dataclass(frozen=True)
 class Package:
     """A thing to scan, as its evaluation, its derivation or its bare path describes it."""
 
@@ -30,6 +40,10 @@ class Package:
     import_checks: tuple[str, ...] = ()
     maintainers: tuple[Maintainer, ...] = ()
     position: str | None = None
+
+    @property
+    def is_for_darwin(self) -> bool:
+        return (self.system or "").endswith("-darwin")
 
     @property
     def inputs(self) -> tuple[str, ...]:

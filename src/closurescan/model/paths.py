@@ -77,6 +77,15 @@ def short(path: str) -> str:
     return store_path.name + path[len(str(store_path)) :] if store_path else path
 
 
+def short_position(position: str) -> str:
+    """A `meta.position` from the top of its tree, where that is a store path or a nixpkgs."""
+    source = StorePath.containing(position)
+    _, in_nixpkgs, rest = position.partition("/pkgs/")
+    if source:
+        return position.removeprefix(f"{source}/")
+    return f"pkgs/{rest}" if in_nixpkgs else position
+
+
 def without_hashes(text: str) -> str:
     """Prose with each store path shortened to its name."""
     return _HASHED_PREFIX.sub("", text)

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from closurescan.model.forecasts import Forecast
 from closurescan.model.loading import Kind, Via
-from closurescan.model.packages import Maintainer, Package
+from closurescan.model.packages import Definition, Maintainer, Package
+from closurescan.model.paths import owner_of
 
 
 class Verdict(StrEnum):
@@ -65,6 +67,23 @@ class Finding:
     fingerprint: str | None = None
     accepted: Acceptance | None = None
     between: tuple[str, ...] = ()  # of a conflict: the two packages, in the order that fails
+    cause_attribute: str | None = None
+    cause_position: str | None = None
+    cause_maintainers: tuple[Maintainer, ...] = ()
+    definitions: tuple[Definition, ...] = ()  # of the store paths in `culprits`
+
+    @property
+    def is_brought_by_linking(self) -> bool:
+        # Everything links the process's glibc, and none of it is to blame for that.
+        needs_glibc = (self.version or "").startswith("GLIBC_")
+        return self.cause_kind is CauseKind.PACKAGE and not needs_glibc
+
+    @property
+    def culprits(self) -> tuple[str, ...]:
+        """All that has to change for the failure to go: the cause, and what else links the same."""
+        cause = [owner_of(self.cause)] if self.cause else []
+        others = self.brought_by if self.is_brought_by_linking or not cause else ()
+        return tuple(dict.fromkeys((*cause, *others)))
 
     @property
     def stands(self) -> bool:
@@ -129,6 +148,7 @@ class PackageResult:
     position: str | None = None
     alias_of: str | None = None
     links: tuple[Link, ...] = ()
+    forecast: Forecast | None = None  # for a package that has no binaries
 
     @classmethod
     def of(
@@ -151,6 +171,10 @@ class PackageResult:
             outputs=package.outputs,
             position=package.position,
         )
+
+    @property
+    def is_exposed(self) -> bool:
+        return self.forecast is not None and self.forecast.outlook.is_alarming
 
     @property
     def open_findings(self) -> tuple[Finding, ...]:

@@ -2,21 +2,25 @@
 
 import json
 import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from closurescan.errors import UnreadableError
 from closurescan.model.packages import Package
 from closurescan.model.paths import StorePath, name_of
-from closurescan.nix.command import Nix
+from closurescan.nix.command import Nix, batches
 from closurescan.nix.evaluate import loadable_outputs
 
-_TEST_INPUTS = (
+TEST_INPUTS = (
     "nativeInstallCheckInputs",
     "installCheckInputs",
     "nativeCheckInputs",
     "checkInputs",
 )
+_SHOWN_AT_ONCE = 500  # Their JSON runs to several megabytes.
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,19 @@ class Derivation:
     outputs: dict[str, str]
     attributes: dict[str, Any]  # its environment, or its structured attributes
     inputs: tuple[str, ...]  # derivations
+    output_names: tuple[str, ...]  # `outputs` lacks those that are named by their content
+
+    @staticmethod
+    def name_at(path: str) -> str:
+        return name_of(path).removesuffix(".drv")
+
+    @cached_property
+    def name(self) -> str:
+        return self.name_at(self.path)
 
     @property
     def input_names(self) -> list[str]:
-        return [name_of(path).removesuffix(".drv") for path in self.inputs]
+        return list(map(self.name_at, self.inputs))
 
     def words(self, attribute: str) -> list[str]:
         """An attribute's words, whether it is a string or a nested list."""
@@ -51,29 +64,57 @@ class Derivation:
             raise UnreadableError("its output paths are not known until it is built")
         return Package(
             target=target,
-            name=name_of(self.path).removesuffix(".drv"),
+            name=self.name,
             outputs=loadable_outputs(self.outputs),
             drv_path=self.path,
             system=self.system,
             dev_output=self.outputs.get("dev"),
             interpreter=next(iter(paths("pythonModule")), None),
             dependencies=paths("propagatedBuildInputs", "pythonPath"),
-            test_inputs=paths(*_TEST_INPUTS),
+            test_inputs=paths(*TEST_INPUTS),
             import_checks=tuple(self.words("pythonImportsCheck")),
         )
 
 
 def read_derivation(nix: Nix, path: str) -> Derivation:
-    return parse_derivation(path, nix.json("show-derivation", "--offline", path))
+    return _read_batch(nix, [path])[0]
 
 
-def parse_derivation(path: str, shown: dict[str, Any]) -> Derivation:
+def derivations_under(nix: Nix, roots: Sequence[str]) -> list[str]:
+    """The derivations that building these would involve, each after its inputs."""
+    closures = (nix.run("nix-store", "--query", "--requisites", *batch) for batch in batches(roots))
+    paths = (path for closure in closures for path in closure.split() if path.endswith(".drv"))
+    return list(dict.fromkeys(paths))
+
+
+def read_derivations(nix: Nix, paths: Sequence[str]) -> Iterator[list[Derivation]]:
+    """In order, a batch at a time. Nix works on the next batch while the caller has this one."""
+    with ThreadPoolExecutor(2) as pool:
+        ahead = []
+        for batch in batches(paths, _SHOWN_AT_ONCE):
+            ahead.append(pool.submit(_read_batch, nix, batch))
+            if len(ahead) > 2:
+                yield ahead.pop(0).result()
+        yield from (future.result() for future in ahead)
+
+
+def _read_batch(nix: Nix, paths: Sequence[str]) -> list[Derivation]:
+    shown = nix.json("show-derivation", "--offline", *paths)
+    entries = {
+        os.path.basename(key): entry for key, entry in shown.get("derivations", shown).items()
+    }
+    return [_parse(path, entries[os.path.basename(path)]) for path in paths]
+
+
+def _parse(path: str, entry: dict[str, Any]) -> Derivation:
+    store_dir = os.path.dirname(path)
+
     def in_store(name: str) -> str:  # Newer shapes give base names.
-        return os.path.join(os.path.dirname(path), name)
+        return name if name.startswith("/") else f"{store_dir}/{name}"
 
-    (entry,) = shown.get("derivations", shown).values()
     environment = entry.get("env", {})
-    structured = entry.get("structuredAttrs") or json.loads(environment.get("__json", "{}"))
+    structured = json.loads(environment.pop("__json", "{}")) | entry.get("structuredAttrs", {})
+    variables = structured.pop("env") if isinstance(structured.get("env"), dict) else {}
     outputs = {
         name: in_store(output.get("path") or environment.get(name, ""))
         for name, output in entry["outputs"].items()
@@ -83,6 +124,7 @@ def parse_derivation(path: str, shown: dict[str, Any]) -> Derivation:
         path=path,
         system=entry["system"],
         outputs={name: output for name, output in outputs.items() if StorePath.containing(output)},
-        attributes=environment | structured,
+        attributes={"args": entry.get("args", [])} | environment | variables | structured,
         inputs=tuple(map(in_store, inputs)),
+        output_names=tuple(outputs),
     )

@@ -25,7 +25,9 @@ _TYPE_NAMES = {"lambda": "a function", "null": "null", "int": "a number", "bool"
 
 
 class NotAPackageError(UsageError):
-    pass
+    def __init__(self, message: str, *, is_set: bool) -> None:
+        super().__init__(message)
+        self.is_set = is_set
 
 
 def evaluate(nix: Nix, installable: Installable, function: str) -> tuple[Installable, Any]:
@@ -34,7 +36,7 @@ def evaluate(nix: Nix, installable: Installable, function: str) -> tuple[Install
     if file and not re.match(r"<|\w+:", file) and not os.path.exists(file):
         raise UsageError(f"{file}: no such file")
     try:
-        return installable, _apply(nix, installable, function)
+        return installable, apply_to(nix, installable, function)
     except NixError as error:
         message = str(error)
         if file and f"file '{file.strip('<>')}' was not found in the Nix search path" in message:
@@ -53,15 +55,17 @@ def evaluate(nix: Nix, installable: Installable, function: str) -> tuple[Install
 def evaluate_package(nix: Nix, installable: Installable) -> tuple[Installable, Package]:
     found, described = evaluate(nix, installable, nix_source("describe.nix"))
     if described["type"] != "derivation":
-        advice = f"; try: closurescan sweep {installable}" if described["type"] == "set" else ""
-        raise NotAPackageError(f"{installable} is {kind_of(described)}, not a package{advice}")
+        is_set = described["type"] == "set"
+        advice = f"; try: closurescan sweep {installable}" if is_set else ""
+        message = f"{installable} is {kind_of(described)}, not a package{advice}"
+        raise NotAPackageError(message, is_set=is_set)
     return found, package_from(str(installable), described)
 
 
 def offers(nix: Nix, source: Installable, attribute: str) -> bool:
     """Whether the package set has a working attribute of this name."""
     try:
-        return bool(_apply(nix, source.at(*attribute.split(".")), "value: value != null"))
+        return bool(apply_to(nix, source.at(*attribute.split(".")), "value: value != null"))
     except NixError:
         return False
 
@@ -94,7 +98,7 @@ def loadable_outputs(outputs: dict[str, str]) -> tuple[str, ...]:
     return tuple(outputs[name] for name in names or outputs)
 
 
-def _apply(nix: Nix, installable: Installable, function: str) -> Any:
+def apply_to(nix: Nix, installable: Installable, function: str) -> Any:
     arguments = installable.arguments(nix.options)
     timeout = nix.evaluation_timeout(_EVALUATION_TIMEOUT)
     return nix.json("eval", "--json", "--apply", function, *arguments, timeout=timeout)
@@ -120,7 +124,7 @@ def _names_below(nix: Nix, parent: Installable) -> list[str]:
     names: list[str] = []
     for installable in parents:
         try:
-            names += _apply(nix, installable, "builtins.attrNames")
+            names += apply_to(nix, installable, "builtins.attrNames")
         except NixError:
             continue
     return names

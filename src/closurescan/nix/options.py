@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from closurescan.errors import UsageError
+
 Pairs = tuple[tuple[str, str], ...]
 
 
@@ -21,6 +23,10 @@ class NixOptions:
     eval_timeout: int | None = None  # seconds for each attribute
     eval_memory: int = 4096  # MiB for each evaluator of a sweep
     build_timeout: int = 24 * 3600
+
+    def require_one_system(self) -> None:
+        if "," in (self.system or ""):
+            raise UsageError("only sweep takes more than one --system")
 
     @property
     def string_arguments(self) -> Pairs:

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 
 from closurescan import process
 from closurescan.model.hashes import sha256_hex
-from closurescan.model.paths import PathInfo
+from closurescan.model.paths import PathInfo, StorePath
 from closurescan.model.text import without_colour
 from closurescan.nix.command import QUERY_TIMEOUT, Nix, NixError, batches, error_message
 
@@ -56,6 +56,16 @@ def parse_path_infos(shown: Any, store_dir: str) -> dict[str, PathInfo]:
         if entry
     )
     return {info.path: info for info in infos}
+
+
+def deriver_of(nix: Nix, path: str) -> str | None:
+    """The derivation that built a store path, if both are in the store."""
+    in_store = StorePath.containing(path)
+    info = local_closure(nix, [str(in_store)]).get(str(in_store)) if in_store else None
+    if info is None or info.deriver is None:
+        return None
+    is_absent = nix.run("nix-store", "--check-validity", "--print-invalid", info.deriver)
+    return None if is_absent else info.deriver
 
 
 def referrers(nix: Nix, paths: Sequence[str]) -> list[str]:

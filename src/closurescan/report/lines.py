@@ -1,5 +1,6 @@
 """Styled text that is not yet tied to a terminal."""
 
+from closurescan.model.forecasts import Outlook
 from closurescan.model.results import Verdict
 
 Span = tuple[str, str]  # text, and a rich style
@@ -12,6 +13,8 @@ VERDICT_STYLES = {
     Verdict.OK: "bold green",
     Verdict.SKIPPED: "dim",
 }
+# Not the colours of verdicts, so that `clear` is not taken for `ok`.
+OUTLOOK_STYLES = {Outlook.EXPOSED: "bold blue", Outlook.UNKNOWN: "magenta", Outlook.CLEAR: "cyan"}
 
 
 def plain(text: str = "", style: str = "") -> Line:

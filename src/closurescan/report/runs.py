@@ -7,10 +7,12 @@ from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
+from closurescan.report.forecasts import exposure_lines, outlook_tally
 from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, table
 from closurescan.report.terminal import tally_line
 from closurescan.sweep.causes import Cause, Culprit, causes_of
 from closurescan.sweep.diff import Change, Diff
+from closurescan.sweep.exposures import exposures_among
 
 _NAMES_SHOWN = 12
 
@@ -22,9 +24,7 @@ def reach(cause: Cause) -> str:
 
 
 def maintainers_of(culprit: Culprit) -> str:
-    if culprit.target is None:
-        return "not in the sweep"
-    return listed([f"@{m.handle.lstrip('@')}" for m in culprit.maintainers], 5) or "no maintainer"
+    return wording.handles(culprit.maintainers) if culprit.target else "no attribute was found"
 
 
 def sweep_lines(run: Run) -> Iterator[Line]:
@@ -40,8 +40,11 @@ def sweep_lines(run: Run) -> Iterator[Line]:
         if orders := [f"import {', '.join(f.imports or ())}" for f in cause.conflicts]:
             yield labelled("avoid", "; ".join(orders[:4]) + "; …" * (len(orders) > 4), 2)
         yield plain()
+    yield from exposure_lines(exposures_among(run.packages))
     unknown = [package for package in run.packages if package.verdict is Verdict.UNKNOWN]
-    yield from _reason_lines("unknown", unknown)
+    yield from _reason_lines("unknown", sorted(unknown, key=lambda p: p.forecast is not None))
+    if foreseen := [package for package in run.packages if package.forecast]:
+        yield [*outlook_tally(foreseen), (", of the packages that are not built", "")]
     yield [*tally_line(run.packages), (f"; recorded as {_names(run.info)}", "")]
 
 

@@ -3,21 +3,30 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from closurescan.model.forecasts import Outlook
 from closurescan.model.loading import LoadTrace
 from closurescan.model.paths import short, without_hashes
 from closurescan.model.results import Finding, Note, PackageResult, Verdict
 from closurescan.report import wording
-from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, table
+from closurescan.report.forecasts import forecast_lines
+from closurescan.report.lines import OUTLOOK_STYLES, VERDICT_STYLES, Line, labelled, plain, table
 
 _NOTES_OF_A_KIND = 3
 
 
 def result_lines(result: PackageResult) -> Iterator[Line]:
     accepted = " (accepted)" if result.verdict.failing and not result.open_findings else ""
-    yield [*verdict_line(result.target, result.verdict), (accepted, "dim")]
+    heading = [*verdict_line(result.target, result.verdict), (accepted, "dim")]
+    outlook = result.forecast.outlook if result.forecast else Outlook.UNKNOWN
+    is_forecast = result.verdict is not Verdict.BROKEN and outlook is not Outlook.UNKNOWN
+    if is_forecast:
+        heading += [(" (not built), ", ""), (outlook, OUTLOOK_STYLES[outlook])]
+    yield heading
     if result.reason:
         yield plain(f"  {without_hashes(result.reason)}")
     yield from finding_lines(result.findings)
+    if result.verdict is not Verdict.BROKEN:
+        yield from forecast_lines(result)
     yield from note_lines(result.notes)
 
 

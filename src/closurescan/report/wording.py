@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from closurescan.model.loading import FROM_OUTSIDE, Kind
-from closurescan.model.paths import StorePath, name_of, package_name_of, short
+from closurescan.model.packages import Maintainer
+from closurescan.model.paths import StorePath, name_of, package_name_of, short, short_position
 from closurescan.model.results import CauseKind, Finding, Verdict
 from closurescan.model.text import clipped, counted, listed
 from closurescan.runtimes.releases import release_of
@@ -18,6 +19,10 @@ def package_words(path: str | None) -> str:
         return name_of(path)
     name = package_name_of(path)
     return f"{name} {name_of(path).partition(f'{name}-')[2]}".strip()
+
+
+def handles(maintainers: Sequence[Maintainer]) -> str:
+    return listed([f"@{person.handle.lstrip('@')}" for person in maintainers], 5) or "no maintainer"
 
 
 def library_words(finding: Finding) -> str:
@@ -119,6 +124,7 @@ def rows(finding: Finding, alike: Sequence[Finding] = ()) -> list[tuple[str, str
         ("why", finding.detail),
         ("also", _also(finding, alike)),
         ("cause", _cause(finding)),
+        ("at", _definition(finding)),
         ("fix", finding.fix),
         ("for now", _workaround(finding)),
         ("try", finding.reproducer),
@@ -170,6 +176,13 @@ def _cause(finding: Finding) -> str | None:
     if others and is_package and not (finding.version or "").startswith("GLIBC_"):
         return f"{cause_words(finding)} (it is also linked by {listed(others, 3)})"
     return cause_words(finding)
+
+
+def _definition(finding: Finding) -> str | None:
+    if finding.cause_attribute is None:
+        return None
+    position = f", {short_position(finding.cause_position)}" if finding.cause_position else ""
+    return f"{finding.cause_attribute}{position} ({handles(finding.cause_maintainers)})"
 
 
 def _workaround(finding: Finding) -> str | None:

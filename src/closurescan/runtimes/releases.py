@@ -60,6 +60,14 @@ def release_of(version: str | None) -> str | None:
     return None
 
 
+def gcc_series(version: tuple[int, ...]) -> tuple[int, ...]:
+    """The first release of the same major version whose libstdc++ has the same symbol versions."""
+    starts = [tuple(map(int, release.split("."))) for release in _GLIBCXX.values()]
+    if version[0] > max(starts)[0]:
+        return version[:2]  # It is newer than the table, so any minor release may add some.
+    return max([version[:1], *(start for start in starts if start <= version)])
+
+
 def newest(versions: Iterable[str], family: str | None = None) -> str | None:
     """The highest version of a family; by default, of the family that has the most."""
     families: dict[str, list[tuple[tuple[int, ...], str]]] = {}

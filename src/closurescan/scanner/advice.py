@@ -10,10 +10,11 @@ from closurescan.analysis.fixes import compilers, fix_from_derivation
 from closurescan.errors import ClosurescanError
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Package
-from closurescan.model.paths import name_of
+from closurescan.model.paths import StorePath, name_of, owner_of
 from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict, verdict_of
 from closurescan.model.text import listed
 from closurescan.nix.command import Nix
+from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
 from closurescan.nix.evaluate import offers
 from closurescan.nix.installable import Installable
@@ -26,7 +27,8 @@ _LOG_TAIL_BYTES = 8192
 
 
 class Advisor:
-    def __init__(self, nix: Nix, closures: Closures) -> None:
+    def __init__(self, nix: Nix, closures: Closures, definitions: Definitions) -> None:
+        self._definitions = definitions
         self._nix = nix
         self._closures = closures
         self._infos = closures.infos
@@ -47,6 +49,27 @@ class Advisor:
             )
 
         return replace(result, findings=tuple(map(sharpened, result.findings)))
+
+    def define_causes(self, result: PackageResult, source: Installable | None) -> PackageResult:
+        """Add the attribute, position and maintainers of what each finding blames."""
+        blamed = [
+            path for f in result.findings for path in f.culprits if StorePath.containing(path)
+        ]
+        if source:
+            self._definitions.find(dict.fromkeys(blamed, source))
+
+        def defined(finding: Finding) -> Finding:
+            cause = self._definitions[owner_of(finding.cause or "")]
+            found = (self._definitions[path] for path in finding.culprits)
+            return replace(
+                finding,
+                cause_attribute=cause.attribute,
+                cause_position=cause.position,
+                cause_maintainers=cause.maintainers,
+                definitions=tuple(definition for definition in found if definition.attribute),
+            )
+
+        return replace(result, findings=tuple(map(defined, result.findings)))
 
     def explain_unbuilt(
         self, package: Package, result: PackageResult, store: Store, *, read_log: bool

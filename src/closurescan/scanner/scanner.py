@@ -8,7 +8,9 @@ from itertools import chain
 from types import TracebackType
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from closurescan.errors import TimeLimitError, UnreadableError, UsageError
+from closurescan.errors import TimeLimitError, UnreadableError
+from closurescan.model.forecasts import Forecast
+from closurescan.model.graph import RuntimeGraph
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, StorePath, name_of
 from closurescan.model.progress import Progress
@@ -16,6 +18,7 @@ from closurescan.model.results import Note, NoteKind, PackageResult, Verdict
 from closurescan.model.text import listed
 from closurescan.model.usage import Analysis
 from closurescan.nix.command import Nix, NixError
+from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
 from closurescan.scanner import jobs
@@ -23,12 +26,13 @@ from closurescan.scanner.advice import Advisor
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import Outcome, ScanJob
 from closurescan.scanner.read_ahead import read_ahead
-from closurescan.scanner.targets import Resolved, resolve
+from closurescan.scanner.targets import Resolved, define_all, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
 from closurescan.store.store import Store, StoreConfig
 
 if TYPE_CHECKING:
     from closurescan.analysis.subject import Subject
+    from closurescan.scanner.forecasting import Forecaster
 
 T = TypeVar("T")
 _BYTES_WORTH_A_WORKER = 64 << 20
@@ -46,14 +50,15 @@ class Scanner:
         progress: Progress | None = None,
         workers: Workers | None = None,
     ) -> None:
-        if "," in (nix.system or ""):
-            raise UsageError("only sweep takes more than one --system")
+        nix.require_one_system()
         self.nix = Nix(nix, may_build=options.build)
         self.options = options
         self.progress = progress or Progress()
         self.closures = Closures(self.nix, self.progress, installs=options.verify)
         self._workers = workers or ProcessWorkers(core_count())
-        self._advisor = Advisor(self.nix, self.closures)
+        self._definitions = Definitions(self.nix, self.progress)
+        self._forecasts: dict[str, Forecast] = {}
+        self._advisor = Advisor(self.nix, self.closures, self._definitions)
         self._faults: dict[str, str] = {}  # store paths that could not be read
 
     def __enter__(self) -> Self:
@@ -87,6 +92,9 @@ class Scanner:
         packages = [package for package, _ in resolved]
         sources = {package.target: source for package, source in resolved}
         self.gather(packages)
+        define_all(resolved, self._definitions)
+        if without_binaries := [item for item in resolved if self._has_no_binaries(item.package)]:
+            self._forecasts |= self._forecaster.forecast(without_binaries)
         to_analyse: list[Package] = []
         needed: dict[str, PathInfo] = {}
         for package in packages:
@@ -126,6 +134,23 @@ class Scanner:
         require_elf(subject)
         return subject, list(job.closure)
 
+    def graph(self, package: Package, soname: str) -> RuntimeGraph:
+        """From its binaries, or else from its derivations."""
+        from closurescan.analysis.graph import runtime_graph
+        from closurescan.forecast.closure import FORESEEN_SONAMES
+
+        self.gather([package])
+        if self._has_no_binaries(package) and soname in FORESEEN_SONAMES:
+            return self._forecaster.graph_of(package, soname)
+        subject, closure = self.open(package)
+        return runtime_graph(subject, {info.path: info.references for info in closure}, soname)
+
+    @cached_property
+    def _forecaster(self) -> "Forecaster":
+        from closurescan.scanner.forecasting import Forecaster  # It needs networkx.
+
+        return Forecaster(self.nix, self._definitions, self.progress)
+
     @property
     def store(self) -> Store:
         return jobs.store_for(self._config)
@@ -135,7 +160,7 @@ class Scanner:
         return self.closures.store_config(for_other_machines=not self._workers.shares_our_cache)
 
     def gather(self, packages: Sequence[Package]) -> None:
-        packages = [package for package in packages if not _is_for_darwin(package)]
+        packages = [package for package in packages if not package.is_for_darwin]
         self.progress.stage("listing closures")
         self.closures.gather(chain.from_iterable(map(_roots, packages)))
         known = self.closures.infos
@@ -149,7 +174,7 @@ class Scanner:
 
     def _job_for(self, package: Package) -> ScanJob | PackageResult:
         """Or the result, if that is settled already."""
-        if _is_for_darwin(package):
+        if package.is_for_darwin:
             reason = (
                 f"it is built for {package.system}, and only ELF files for Linux can be scanned"
             )
@@ -180,6 +205,11 @@ class Scanner:
     def _is_unbuilt(self, package: Package) -> bool:
         """A cache that cannot be asked does not show that a package was built."""
         return package.drv_path is not None and self.closures.lacks_any(package.outputs)
+
+    def _has_no_binaries(self, package: Package) -> bool:
+        has_paths = all(map(StorePath.containing, package.outputs))
+        is_floating = package.drv_path is not None and not has_paths
+        return not package.is_for_darwin and (is_floating or self._is_unbuilt(package))
 
     def _why_unbuilt(self, package: Package, absent_inputs: Sequence[str] = ()) -> str:
         if faults := self.closures.closure(package.outputs).faults:
@@ -253,20 +283,20 @@ class Scanner:
     ) -> Analysis:
         """With what only Nix can add."""
         result = analysis.result
-        if self._is_unbuilt(package) and not _is_for_darwin(package):
+        if self._is_unbuilt(package) and not package.is_for_darwin:
             result = replace(result, reason=result.reason or self._why_unbuilt(package))
             result = self._advisor.explain_unbuilt(package, result, self.store, read_log=read_log)
             analysis = Analysis(result)
-        result = self._advisor.sharpen_fixes(result, sources[package.target], self.store.cache)
-        return replace(analysis, result=result)
+        source = sources[package.target]
+        result = self._advisor.sharpen_fixes(result, source, self.store.cache)
+        result = self._advisor.define_causes(result, source)
+        return replace(
+            analysis, result=replace(result, forecast=self._forecasts.get(result.target))
+        )
 
 
 def _roots(package: Package) -> Iterator[str]:
     return filter(None, (*package.outputs, *package.inputs, package.dev_output))
-
-
-def _is_for_darwin(package: Package) -> bool:
-    return (package.system or "").endswith("-darwin")
 
 
 def _batches(infos: list[PathInfo]) -> list[list[PathInfo]]:

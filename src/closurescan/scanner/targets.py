@@ -1,12 +1,14 @@
 """What a TARGET on the command line names."""
 
 import os
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from closurescan.errors import UsageError
-from closurescan.model.packages import Package
+from closurescan.model.packages import Definition, Package
 from closurescan.model.paths import StorePath, name_of
 from closurescan.nix.command import Nix, NixError, NixMissingError
+from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
 from closurescan.nix.evaluate import evaluate_package
 from closurescan.nix.installable import Installable
@@ -14,7 +16,7 @@ from closurescan.nix.installable import Installable
 
 class Resolved(NamedTuple):
     package: Package
-    source: Installable | None = None  # where it was evaluated
+    source: Installable | None = None  # the attribute that it was evaluated from
 
 
 def resolve(nix: Nix, target: str) -> Resolved:
@@ -38,6 +40,13 @@ def resolve(nix: Nix, target: str) -> Resolved:
     if in_store and path.endswith(".drv"):
         return Resolved(read_derivation(nix, path).as_package(target))
     return Resolved(Package(target, name_of(path), (path,)))
+
+
+def define_all(resolved: Iterable[Resolved], definitions: Definitions) -> None:
+    """Record where these packages are defined, so that none has to be searched for as a cause."""
+    for package, source in resolved:
+        for path in filter(None, (package.drv_path, *package.outputs)) if source else ():
+            definitions.add(Definition(path, str(source), package.position, package.maintainers))
 
 
 def _is_path(target: str, *, exists: bool, has_file: bool) -> bool:

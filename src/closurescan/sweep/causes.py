@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Maintainer
-from closurescan.model.paths import name_of, owner_of, package_name_of
-from closurescan.model.results import CauseKind, Finding, NoteKind, PackageResult, Verdict
+from closurescan.model.paths import name_of, package_name_of
+from closurescan.model.results import Finding, NoteKind, PackageResult, Verdict
 from closurescan.model.runs import Run
 
 
 @dataclass(frozen=True)
 class Culprit:
-    """Something that brings the cause in. It has a target if it was itself swept."""
+    """Something that brings the cause in. It has a target if its attribute is known."""
 
     path: str
     target: str | None = None
@@ -124,35 +124,26 @@ def causes_of(run: Run) -> list[Cause]:
                 stale.setdefault(note.path, []).append(package)
     for cause in causes.values():
         linking = (p.outputs[0] for provider in _linked(cause) for p in stale.get(provider, ()))
-        cause.culprits = _culprits([*_blamed(cause.findings()), *linking], by_output)
+        cause.culprits = _culprits(cause, linking, by_output)
     return sorted(causes.values(), key=lambda c: (-len(c.packages), -len(c.conflicts), c.id))
 
 
-def _is_brought_by_linking(finding: Finding) -> bool:
-    # Everything links the process's glibc, and none of it is to blame for that.
-    return finding.cause_kind is CauseKind.PACKAGE and not (finding.version or "").startswith(
-        "GLIBC_"
-    )
-
-
 def _linked(cause: Cause) -> list[str | None]:
-    return list(dict.fromkeys(f.provider for f in cause.findings() if _is_brought_by_linking(f)))
+    return list(dict.fromkeys(f.provider for f in cause.findings() if f.is_brought_by_linking))
 
 
-def _blamed(findings: Iterable[Finding]) -> Iterator[str]:
-    for finding in findings:
-        if finding.cause:
-            yield owner_of(finding.cause)
-        if _is_brought_by_linking(finding) or finding.cause is None:
-            yield from finding.brought_by
-
-
-def _culprits(paths: list[str], by_output: dict[str, PackageResult]) -> list[Culprit]:
+def _culprits(
+    cause: Cause, also_linking: Iterable[str], by_output: dict[str, PackageResult]
+) -> list[Culprit]:
+    defined = {each.path: each for finding in cause.findings() for each in finding.definitions}
+    blamed = (path for finding in cause.findings() for path in finding.culprits)
     culprits: dict[str, Culprit] = {}
-    for path in paths:
+    for path in (*blamed, *also_linking):
         if package := by_output.get(path):
             culprit = Culprit(path, package.target, package.maintainers, package.position)
-            culprits.setdefault(package.target, culprit)
+        elif found := defined.get(path):
+            culprit = Culprit(path, found.attribute, found.maintainers, found.position)
         else:
-            culprits.setdefault(path, Culprit(path))
+            culprit = Culprit(path)
+        culprits.setdefault(culprit.target or path, culprit)
     return sorted(culprits.values(), key=lambda culprit: (culprit.name, culprit.path))

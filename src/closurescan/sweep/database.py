@@ -51,6 +51,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE announced (room TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (room, run))",
         "CREATE TABLE sync_tokens (account TEXT PRIMARY KEY, token TEXT NOT NULL)",
     ),
+    # Results gain forecasts, and the definitions of causes. Older rows read as having none. An
+    # older closurescan would drop them silently, so the new number makes it refuse the file.
+    (),
 )
 
 

@@ -11,12 +11,18 @@ from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run
 from closurescan.sweep.causes import causes_of
 from closurescan.sweep.diff import Diff
+from closurescan.sweep.exposures import exposures_among
 from closurescan.sweep.history import now, timestamp
 
 
 def document_of(run: Run) -> dict[str, object]:
     causes = [cause.summary() for cause in causes_of(run)]
-    return {"packages": run.packages, "conflicts": run.conflicts, "causes": causes}
+    return {
+        "packages": run.packages,
+        "conflicts": run.conflicts,
+        "causes": causes,
+        "forecast_causes": [exposure.summary() for exposure in exposures_among(run.packages)],
+    }
 
 
 def exported(run: Run) -> dict[str, object]:

@@ -8,23 +8,22 @@ from dataclasses import dataclass, field, replace
 
 from closurescan import __version__
 from closurescan.errors import UnreadableError
-from closurescan.model.packages import Package, ScanOptions
+from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run
 from closurescan.model.text import counted, without_credentials
 from closurescan.model.usage import Analysis
 from closurescan.nix.command import Nix
-from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
-from closurescan.nix.selection import expand
-from closurescan.nix.sets import SetEvaluator, Unscannable
+from closurescan.nix.sets import Unscannable
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.suppressions import Suppressions
 from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
 from closurescan.sweep.history import History, Recording
+from closurescan.sweep.members import evaluate_members, originals_among, select
 from closurescan.sweep.siblings import Siblings
 
 _CHECKPOINT_SECONDS = 2
@@ -103,33 +102,17 @@ def _workers(sweep: Sweep) -> Workers:
 def _evaluate(
     sweep: Sweep, nix: Nix, recording: Recording, suffix: str, progress: Progress
 ) -> Iterator[tuple[str, Resolved | Unscannable]]:
-    selected: dict[Installable, dict[str, None]] = {}
-    for text in sweep.sets:
-        progress.stage(f"listing {text}")
-        for members, names in expand(nix, _selection(text, nix.options)):
-            selected.setdefault(members, {}).update(dict.fromkeys(names))
+    selected = select(nix, sweep.sets, progress)
     origin = origin_of(nix, next(iter(selected)))
     recording.info = replace(recording.info, revision=origin.revision, source_root=origin.root)
-    for members, wanted in selected.items():
-        evaluator = SetEvaluator(nix, members, sweep.jobs or core_count(), progress)
-        for name, outcome in evaluator.evaluate(list(wanted)).items():
-            target = f"{members.at(*members.attribute, name)}{suffix}"
-            if isinstance(outcome, Package):
-                yield target, Resolved(replace(outcome, target=target), members)
-            else:
-                yield target, outcome
-
-
-def _selection(text: str, options: NixOptions) -> Installable:
-    is_folder = text.startswith((".", "/")) and "#" not in text and not text.endswith(".nix")
-    return Installable.parse(f"{text}#" if is_folder else text, options)
+    return evaluate_members(nix, selected, sweep.jobs or core_count(), progress, suffix)
 
 
 def _scan(
     evaluated: dict[str, Resolved | Unscannable], scanner: Scanner, recording: Recording
 ) -> tuple[list[PackageResult], list[Finding]]:
     packages = {t: outcome for t, outcome in evaluated.items() if isinstance(outcome, Resolved)}
-    originals = _originals(list(packages.values()))
+    originals = originals_among(packages.values())
     siblings = Siblings(scanner)
     results: dict[str, PackageResult] = {}
     unique = [packages[target] for target in dict.fromkeys(originals.values())]
@@ -146,21 +129,6 @@ def _scan(
         return replace(result, target=target, alias_of=result.target)
 
     return [result_of(*item) for item in evaluated.items()], siblings.conflicts()
-
-
-def _originals(resolved: list[Resolved]) -> dict[str, str]:
-    """For each target, the one under which its package is scanned: the one that bears its name."""
-
-    def is_named_otherwise(package: Package) -> bool:
-        attribute = package.target.rpartition("#")[2].split(".")
-        return not any(f"-{name}-".lower() in f"-{package.name}-".lower() for name in attribute)
-
-    packages = sorted((package for package, _ in resolved), key=is_named_otherwise)
-    first: dict[object, str] = {}
-    return {
-        package.target: first.setdefault((package.drv_path, package.outputs), package.target)
-        for package in packages
-    }
 
 
 def _resumable(

@@ -17,13 +17,14 @@ from closurescan.model.paths import name_of, without_hashes
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo, attribute_of
 from closurescan.model.text import clipped, counted, printable
-from closurescan.report import wording
+from closurescan.report import forecasts, wording
 from closurescan.report.addresses import Addresses, cause_page, package_page
 from closurescan.report.runs import reach
 from closurescan.report.site import charts
 from closurescan.sweep.causes import cause_id
 from closurescan.sweep.diff import Change, Diff
 from closurescan.sweep.exchange import diff_document, exported
+from closurescan.sweep.exposures import count_outlooks, exposures_among
 from closurescan.sweep.history import History
 from closurescan.sweep.timeline import Timeline, timeline_of
 from closurescan.sweep.triage import Mute, Triage
@@ -69,12 +70,16 @@ def pages_of(report: Report) -> Iterator[tuple[str, str]]:
     paged = [
         p
         for p in run.packages
-        if p.verdict.failing or attribute_of(p.target) in timeline.once_failing
+        if p.verdict.failing or p.is_exposed or attribute_of(p.target) in timeline.once_failing
     ]
     linked = {package.target for package in paged}
     handles = {m.handle for package in run.packages for m in package.maintainers}
     front = {"tabs": _tabs(diff), "maintainers": sorted(handles, key=str.lower), "linked": linked}
-    yield "index.html", render("index.html.jinja", root="", **front)
+    foreseen = {
+        "exposures": exposures_among(run.packages),
+        "outlooks": count_outlooks(run.packages),
+    }
+    yield "index.html", render("index.html.jinja", root="", **front, **foreseen)
     current = {cause.id: cause for cause in diff.causes}
     for key, cause in current.items():
         yield cause_page(key), render("cause.html.jinja", root="../", cause=cause, linked=linked)
@@ -104,6 +109,7 @@ def _tabs(diff: Diff) -> list[Tab]:
             Tab(change.replace("_", "-"), change.words.capitalize(), lists[change])
             for change in changes
         ),
+        Tab("exposed", "Exposed (forecast)", [p for p in unknown if p.is_exposed]),
         Tab("not-checked", "Not checked", lost + never),
         Tab("evaluation-errors", "Evaluation errors", [p for p in unknown if not p.outputs]),
         Tab("all", "All", list(packages)),
@@ -134,6 +140,7 @@ def _environment(report: Report) -> jinja2.Environment:
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "charts": charts,
         "wording": wording,
+        "forecasts": forecasts,
         "verdicts": list(Verdict),
     }
     helpers = (

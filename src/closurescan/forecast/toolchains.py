@@ -1,0 +1,129 @@
+"""Recognises the parts of nixpkgs' toolchains: runtimes, compiler wrappers and stdenvs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from closurescan.forecast.mentions import Mention
+from closurescan.nix.derivations import Derivation
+from closurescan.runtimes.releases import gcc_series
+
+LIBSTDCXX, GLIBC = "libstdc++", "glibc"
+
+# A cross toolchain has its target's triple before the name, or after it.
+_TRIPLE = r"\w+-\w+-\w+(?:-\w+)?"
+_GCC = re.compile(
+    rf"(?:{_TRIPLE}-)?(?:stage-final-)?(?:x?gcc|gfortran|gccgo|gnat|gdc)(?:-debug)?"
+    rf"(?:-{_TRIPLE})?-(?P<version>\d+(?:\.\d+)+).*"
+)
+_LINKER_FLAGS = re.compile(r"cc-ldflags|ccLDFlags")
+_GLIBC = re.compile(
+    rf"glibc(?:-multi|-{_TRIPLE})?-(?P<version>\d+\.\d+)(?:[.-]\d+)*(?:-{_TRIPLE})?"
+)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """The libstdc++ of one GCC, or one glibc."""
+
+    library: str
+    version: str
+    provider: str  # the name of its derivation
+    output: str  # the name of the output that holds the library
+    path: str  # that output, or the derivation if the output's path is not known yet
+
+    @cached_property
+    def release(self) -> tuple[str, tuple[int, ...]]:
+        """Equal for two runtimes that offer the same symbol versions, so that either will do."""
+        number = tuple(map(int, self.version.split(".")))
+        return self.library, gcc_series(number) if self.library == LIBSTDCXX else number
+
+    def __str__(self) -> str:
+        return f"{'GCC' if self.library == LIBSTDCXX else GLIBC} {self.version}"
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """A compiler as nixpkgs hands it to builds."""
+
+    name: str
+    compiler: str
+    own_runtime: Runtime | None  # the compiler's, which need not be the one that it links
+    links: tuple[Runtime, ...]
+    target: str | None  # the platform that it compiles for
+    is_understood: bool
+
+
+@dataclass(frozen=True)
+class Stdenv:
+    wrapper: Wrapper | None
+    is_bootstrap: bool
+
+
+class Toolchains:
+    """The toolchain parts among the derivations read so far. Each comes after its inputs."""
+
+    def __init__(self) -> None:
+        self.runtimes: dict[str, Runtime] = {}
+        self.wrappers: dict[str, Wrapper] = {}
+        self.stdenvs: dict[str, Stdenv] = {}
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.runtimes or path in self.wrappers or path in self.stdenvs
+
+    def add(self, derivation: Derivation, mentions: Sequence[Mention]) -> None:
+        if "defaultNativeBuildInputs" in derivation.attributes:
+            defaults = (m for m in mentions if m.attribute == "defaultNativeBuildInputs")
+            wrapper = next(filter(None, (self.wrappers.get(m.derivation) for m in defaults)), None)
+            self.stdenvs[derivation.path] = Stdenv(
+                wrapper, derivation.name.startswith("bootstrap-")
+            )
+        elif compiler := _wrapped_compiler(derivation, mentions):
+            self.wrappers[derivation.path] = self._wrapper(derivation, compiler, mentions)
+        elif runtime := _runtime_built_by(derivation):
+            self.runtimes[derivation.path] = runtime
+
+    def runtime_named(self, mention: Mention) -> Runtime | None:
+        runtime = self.runtimes.get(mention.derivation)
+        return runtime if runtime and runtime.output == mention.output else None
+
+    def _wrapper(self, derivation: Derivation, cc: str, mentions: Sequence[Mention]) -> Wrapper:
+        named = [(m, runtime) for m in mentions if (runtime := self.runtime_named(m))]
+        # The linker takes the first libstdc++ that it finds, whichever compiler is wrapped.
+        on_path = (r for m, r in named if r.library == LIBSTDCXX and m.is_linker_folder)
+        own = self.runtimes.get(cc)
+        cxx = next(on_path, own)
+        libc = next((runtime for _, runtime in named if runtime.library == GLIBC), None)
+        compiler = Derivation.name_at(cc)
+        return Wrapper(
+            name=derivation.name,
+            compiler=compiler,
+            own_runtime=own,
+            links=tuple(filter(None, (cxx, libc))),
+            target=derivation.attributes.get("suffixSalt"),
+            # A clang that is given no GCC's libraries links libc++, which has its own soname.
+            is_understood=cxx is not None or "clang" in compiler,
+        )
+
+
+def _wrapped_compiler(derivation: Derivation, mentions: Sequence[Mention]) -> str | None:
+    """Hooks have a `cc` attribute too, but only a wrapper writes linker flags as it is fixed up."""
+    script = derivation.attributes.get("postFixup")
+    if script is not None and (_LINKER_FLAGS.search(str(script)) or "-wrapper" in derivation.name):
+        return next((mention.derivation for mention in mentions if mention.attribute == "cc"), None)
+    return None
+
+
+def _runtime_built_by(derivation: Derivation) -> Runtime | None:
+    name = derivation.name
+    if found := _GLIBC.fullmatch(name):
+        library, output = GLIBC, "out"
+    elif found := _GCC.fullmatch(name):
+        library, output = LIBSTDCXX, "lib" if "lib" in derivation.output_names else "out"
+    else:
+        return None
+    if "outputHash" in derivation.attributes or name.endswith((".patch", ".diff")):
+        return None  # Its sources are named alike.
+    path = derivation.outputs.get(output, derivation.path)
+    return Runtime(library, found["version"], name, output, path)

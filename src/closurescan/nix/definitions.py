@@ -1,0 +1,137 @@
+"""Asks a package set where derivations are defined, and which stdenv is its own."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+from closurescan import process
+from closurescan.errors import ClosurescanError, TimeLimitError
+from closurescan.model.packages import Definition, Maintainer
+from closurescan.model.paths import package_name_of
+from closurescan.model.progress import Progress
+from closurescan.model.text import without_colour
+from closurescan.nix.command import Nix, NixError, error_message
+from closurescan.nix.evaluate import apply_to
+from closurescan.nix.installable import Installable, nix_source, nix_value
+from closurescan.nix.sets import ATTRIBUTE_TIMEOUT
+
+_TRYING = "trace: closurescan-try "
+_FLAKE_SETS = ("packages", "legacyPackages")
+_PATHS_PER_CALL = 200  # They travel in one argument, which Linux limits to 128 KiB.
+
+Attribute = tuple[str, ...]
+
+
+class Definitions:
+    """Remembers each answer, since one cause is met from many packages."""
+
+    def __init__(self, nix: Nix, progress: Progress) -> None:
+        self._nix = nix
+        self._progress = progress
+        self._known: dict[str, Definition] = {}
+        self._fatal: list[object] = []  # attribute paths that have ended an evaluator
+        self._derivation_at = cache(partial(_derivation_at, nix))
+
+    def __getitem__(self, path: str) -> Definition:
+        return self._known.get(path) or Definition(path)
+
+    def add(self, definition: Definition) -> None:
+        self._known.setdefault(definition.path, definition)
+
+    def find(self, wanted: Mapping[str, Installable]) -> None:
+        """Look for each derivation or output among the inputs of the package given with it."""
+        by_source: dict[Installable, list[str]] = {}
+        for path, package in wanted.items():
+            if path not in self._known:
+                by_source.setdefault(package.at(), []).append(path)
+        for source, paths in by_source.items():
+            self._progress.stage("finding where the causes are defined")
+            for start in range(0, len(paths), _PATHS_PER_CALL):
+                batch = paths[start : start + _PATHS_PER_CALL]
+                self._find_in(source, {path: wanted[path].attribute for path in batch})
+
+    def stdenv_around(self, package: Installable) -> str | None:
+        """The derivation of the outermost stdenv in the sets that hold a package."""
+        sets = (package.attribute[:depth] for depth in range(len(package.attribute)))
+        found = (self._derivation_at(package.at(*path, "stdenv")) for path in sets)
+        return next(filter(None, found), None)
+
+    def _find_in(self, source: Installable, wanted: dict[str, Attribute]) -> None:
+        failure = None
+        for root, written in self._roots(source, wanted.values()):
+            requests: dict[Attribute, list[dict[str, str]]] = {}
+            for path, attribute in wanted.items():
+                if path not in self._known and attribute[: len(written)] == written:
+                    request = {"path": path, "stem": package_name_of(path.removesuffix(".drv"))}
+                    requests.setdefault(attribute[len(written) :], []).append(request)
+            try:
+                for answer in self._ask(root, requests) if requests else ():
+                    self.add(_definition(answer, source.at(*written)))
+            except ClosurescanError as error:
+                failure = error
+        for path in wanted.keys() - self._known.keys():
+            self.add(Definition(path))
+            if failure:
+                self._progress.warn(f"cannot tell where some causes are defined: {failure}")
+
+    def _roots(
+        self, source: Installable, attributes: Iterable[Attribute]
+    ) -> Iterator[tuple[Installable, Attribute]]:
+        """The sets that attributes may start from, each with the words that lead to it."""
+        if source.flake is None:
+            yield source, ()
+            return
+        outputs = dict.fromkeys(
+            path[: 2 if path[0] in _FLAKE_SETS else 1] for path in attributes if path
+        )
+        yield from ((source.at(*path), path) for path in outputs if path[0] in _FLAKE_SETS)
+        system = self._nix.system
+        yield from ((source.at(kind, system), ()) for kind in _FLAKE_SETS)
+        yield from ((source.at(*path), path) for path in outputs if path[0] not in _FLAKE_SETS)
+
+    def _ask(self, root: Installable, requests: Mapping[Attribute, object]) -> list[dict[str, Any]]:
+        asked = nix_value([{"from": path, "wanted": wanted} for path, wanted in requests.items()])
+        tried: list[object] = []
+
+        def note_attempt(line: str) -> bool:
+            _, is_attempt, attribute = without_colour(line).partition(_TRYING)
+            if is_attempt:
+                tried[:] = [json.loads(attribute)]
+            return bool(is_attempt)
+
+        while True:
+            tried.clear()
+            given = f"describe = {nix_source('describe.nix')}; requests = {asked};"
+            function = (
+                f"({nix_source('define.nix')}) {{ {given} skip = {nix_value(self._fatal)}; }}"
+            )
+            arguments = ("eval", "--json", "--apply", function, *root.arguments(self._nix.options))
+            timeout = self._nix.evaluation_timeout(ATTRIBUTE_TIMEOUT)
+            try:
+                argv = self._nix.argv("nix", *arguments)
+                done = process.run(argv, timeout=timeout, consume=note_attempt)
+                if done.status:
+                    raise NixError(error_message(done.stderr, done.status))
+                return list(json.loads(done.stdout))
+            except (NixError, TimeLimitError):
+                if not tried:
+                    raise
+                self._fatal += tried
+
+
+def _definition(answer: dict[str, Any], root: Installable) -> Definition:
+    found = answer["attribute"]
+    return Definition(
+        path=answer["path"],
+        attribute=None if found is None else str(root.at(*root.attribute, *found)),
+        position=answer["position"],
+        maintainers=tuple(Maintainer(**person) for person in answer["maintainers"]),
+    )
+
+
+def _derivation_at(nix: Nix, installable: Installable) -> str | None:
+    with suppress(ClosurescanError):
+        return str(apply_to(nix, installable, "value: value.drvPath"))
+    return None

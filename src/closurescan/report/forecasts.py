@@ -1,0 +1,130 @@
+"""Forecasts in words. They speak of what will be linked, and never say that something fails."""
+
+from collections.abc import Iterator, Sequence
+
+from closurescan.model.forecasts import Forecast, ForecastCause, Outlook, Toolchain
+from closurescan.model.paths import short_position, without_hashes
+from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.text import clipped, counted, listed
+from closurescan.report.lines import OUTLOOK_STYLES, Line, labelled, plain
+from closurescan.report.wording import handles
+from closurescan.sweep.exposures import Exposure, count_outlooks, exposures_among
+
+_CAUSES_SHOWN = 8
+_NAMES_SHOWN = 12
+
+
+def forecast_headline(forecast: Forecast) -> str:
+    if forecast.outlook is Outlook.CLEAR:
+        return (
+            "its derivations link one release of each runtime; only a scan can tell that it loads"
+        )
+    if not forecast.causes:
+        return forecast.reason or ""
+    mixes = []
+    for library, own in {cause.library: cause.set_links for cause in forecast.causes}.items():
+        others = sorted({c.links for c in forecast.causes if c.library == library})
+        mixes.append(f"{library} from {listed(others)} with the set's, from {own}")
+    return f"it will mix {', and '.join(mixes)}"
+
+
+def cause_words(cause: ForecastCause) -> str:
+    return f"{cause.attribute or cause.name} links {cause.links} ({cause.how})"
+
+
+def forecast_lines(result: PackageResult) -> Iterator[Line]:
+    """What follows a package's first line."""
+    forecast = result.forecast
+    if forecast is None or (forecast.reason and forecast.reason == result.reason):
+        return
+    if forecast.outlook is Outlook.UNKNOWN:
+        yield plain(f"  no forecast: {without_hashes(forecast.reason or '')}")
+        return
+    yield plain(f"  {forecast_headline(forecast)}", "bold" if forecast.causes else "")
+    for cause in forecast.causes[:_CAUSES_SHOWN]:
+        through = f", through {' → '.join(cause.chain[1:-1])}" if cause.chain[1:-1] else ""
+        yield labelled("cause", cause_words(cause) + through)
+        yield from _definition_lines(cause, indent=4)
+    if len(forecast.causes) > _CAUSES_SHOWN:
+        yield plain(f"    and {len(forecast.causes) - _CAUSES_SHOWN:,} more, in --json", "dim")
+    if forecast.causes:
+        yield labelled("next", "a mix may be harmless: a scan with --build gives the verdict")
+
+
+def outlook_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
+    """What `forecast` prints: each of a few packages, or else the causes."""
+    foreseen = [(package, package.forecast) for package in packages if package.forecast]
+    if len(packages) <= _CAUSES_SHOWN:
+        for package, forecast in foreseen:
+            outlook = (forecast.outlook, OUTLOOK_STYLES[forecast.outlook])
+            yield [(package.target, "bold"), (": ", ""), outlook, (" (a forecast)", "dim")]
+            yield from forecast_lines(
+                PackageResult(package.target, package.verdict, forecast=forecast)
+            )
+    else:
+        yield from exposure_lines(exposures_among(packages))
+        yield from _unknown_lines(packages)
+    if len(packages) > 1 or not foreseen:
+        yield outlook_tally(packages)
+
+
+def exposure_lines(exposures: Sequence[Exposure]) -> Iterator[Line]:
+    for exposure in exposures:
+        cause, names = exposure.cause, [package.target for package in exposure.packages]
+        reach = f"; the set links {cause.set_links}. {counted(exposure.dependants, 'dependant')}"
+        yield [("forecast: ", "dim"), (cause_words(cause), "bold"), (reach, "")]
+        yield from _definition_lines(cause, indent=2)
+        yield labelled("exposed", listed(names, _NAMES_SHOWN), 2, OUTLOOK_STYLES[Outlook.EXPOSED])
+        yield plain()
+
+
+def outlook_tally(packages: Sequence[PackageResult]) -> Line:
+    counts = [f"{count:,} {outlook}" for outlook, count in count_outlooks(packages).items()]
+    skipped = sum(package.verdict is Verdict.SKIPPED for package in packages)
+    return plain(
+        "forecast: " + ", ".join(counts + [f"{skipped:,} skipped"] * bool(skipped)), "bold"
+    )
+
+
+def toolchain_lines(
+    toolchains: Sequence[Toolchain], packages: Sequence[PackageResult]
+) -> Iterator[Line]:
+    for toolchain in toolchains:
+        if toolchain.is_default:
+            standing = "the set's own"
+        elif toolchain.linked_by:
+            standing = "it cannot go while these link its runtime"
+        else:
+            standing = "no package links its runtime, but these builds need it"
+        yield [(toolchain.compiler, "bold"), (f": {standing}", "")]
+        for label, names in (
+            ("linked by", toolchain.linked_by),
+            ("dependants", toolchain.dependants),
+            ("builds only", toolchain.builds_only),
+        ):
+            if names:
+                yield labelled(f"{label:<11}", f"{len(names):,}: {listed(names, _CAUSES_SHOWN)}", 2)
+        yield plain()
+    yield from _unknown_lines(packages)
+    unknown = count_outlooks(packages).get(Outlook.UNKNOWN)
+    caveat = f", unless by the {counted(unknown, 'package')} with no forecast" if unknown else ""
+    yield plain(f"no other compiler is needed here{caveat}")
+    yield outlook_tally(packages)
+
+
+def _definition_lines(cause: ForecastCause, indent: int) -> Iterator[Line]:
+    if cause.attribute:
+        position = short_position(cause.position) if cause.position else "no position"
+        yield labelled("at", f"{position} ({handles(cause.maintainers)})", indent, "dim")
+
+
+def _unknown_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
+    reasons = [
+        f"{package.target}: {clipped(without_hashes(package.forecast.reason or ''), 160)}"
+        for package in packages
+        if package.forecast and package.forecast.outlook is Outlook.UNKNOWN
+    ]
+    for reason in reasons[:_NAMES_SHOWN]:
+        yield [("unknown: ", OUTLOOK_STYLES[Outlook.UNKNOWN]), (reason, "")]
+    if len(reasons) > _NAMES_SHOWN:
+        yield plain(f"and {len(reasons) - _NAMES_SHOWN:,} more, in --json", "dim")
