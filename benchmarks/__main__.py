@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks WORK [closure|growth|sweep|cache]..."""
+"""Usage: python -m benchmarks WORK [closure|growth|sweep|forecast|cache]..."""
 
 import compileall
 import sys
@@ -6,9 +6,15 @@ import tempfile
 from pathlib import Path
 
 import closurescan
-from benchmarks import cache, closure, growth, sweep
+from benchmarks import cache, closure, forecast, growth, sweep
 
-BENCHMARKS = {"closure": closure, "growth": growth, "sweep": sweep, "cache": cache}
+BENCHMARKS = {
+    "closure": closure,
+    "growth": growth,
+    "sweep": sweep,
+    "forecast": forecast,
+    "cache": cache,
+}
 
 
 def main() -> None:

@@ -1,11 +1,25 @@
 """The closurescan command on a private store, with a facts cache and a history of its own."""
 
+import compileall
+import os
 import shutil
 import sys
 from pathlib import Path
 
 from benchmarks.measure import run, seconds
 from examples.private_store import PrivateStore
+
+
+def source_at(revision: str, scratch: Path) -> Path:
+    """This project's source at an earlier commit, as an entry for PYTHONPATH."""
+    archive = scratch / f"{revision}.tar"
+    run(
+        ["git", "-C", Path(__file__).parents[1], "archive", "-o", archive, revision, "src"],
+        os.environ,
+    )
+    shutil.unpack_archive(archive, scratch / revision)
+    compileall.compile_dir(scratch / revision, quiet=1)
+    return scratch / revision / "src"
 
 
 class Closurescan:
