@@ -77,6 +77,8 @@ class Frame(Evaluator):
     def run(self, block: list[ast.stmt]) -> Task:
         self._importer.spend(len(block))
         for node in block:
+            if getattr(node, "is_lazy", False):
+                continue  # `lazy import` loads nothing yet.
             if isinstance(node, ast.ImportFrom):
                 yield from self._import_from(node)
             elif isinstance(node, ast.Import):
