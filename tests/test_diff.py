@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from closurescan.history.diff import Diff
 from closurescan.model.results import Acceptance
-from closurescan.sweep.diff import Diff
 from tests.support.cli import closurescan_cli
 from tests.support.runs import package, record, run
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from closurescan.history.database import MIGRATIONS
+from closurescan.history.history import History
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
-from closurescan.sweep.database import MIGRATIONS
-from closurescan.sweep.history import History
 from closurescan.sweep.sweeper import Sweep
 from tests.support.cli import closurescan_cli
 from tests.support.runs import clash, package, record, run
@@ -136,9 +136,7 @@ def test_asking_about_a_killed_run_does_not_make_it_look_alive(tmp_path):
     db = str(tmp_path / "history")
     with History(db, create=True) as history, history.recording(None, ("set",), {}):
         pass
-    asks = (
-        f"from closurescan.sweep.history import History; assert History({db!r}).failed_since(None)"
-    )
+    asks = f"from closurescan.history.history import History; assert History({db!r}).failed_since(None)"
     with History(db) as history:
         assert history.failed_since(None)
         assert subprocess.run([sys.executable, "-c", asks], check=False).returncode == 0

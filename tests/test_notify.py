@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from closurescan.errors import ClosurescanError
+from closurescan.history.history import History
 from closurescan.model.packages import Maintainer
-from closurescan.sweep.history import History
 from examples.private_store import CUDA
 from tests.support.cli import COMMAND, closurescan_cli
 from tests.support.runs import clash, package, record, run

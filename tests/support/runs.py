@@ -6,13 +6,13 @@ import uuid
 from dataclasses import replace
 
 from closurescan.analysis.findings import completed
+from closurescan.history.history import History
 from closurescan.model.forecasts import Forecast, ForecastCause, Outlook
 from closurescan.model.hashes import nix32
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Maintainer
 from closurescan.model.results import CauseKind, Finding, Link, PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
-from closurescan.sweep.history import History
 
 _nights = itertools.count()
 

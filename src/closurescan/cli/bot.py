@@ -5,8 +5,8 @@ from closurescan.cli import output
 from closurescan.cli.matrix_options import MatrixOptions, matrix_options
 from closurescan.cli.options import Json, option, with_groups
 from closurescan.errors import UsageError
+from closurescan.history.history import History
 from closurescan.model.text import counted
-from closurescan.sweep.history import History
 
 
 @with_groups(matrix=matrix_options)

@@ -5,11 +5,11 @@ import typer
 
 from closurescan.cli import output
 from closurescan.cli.options import Db, Json, option
+from closurescan.history.diff import Diff
+from closurescan.history.exchange import diff_document
+from closurescan.history.history import History
 from closurescan.report.pull_request import junit, markdown
 from closurescan.report.runs import diff_lines
-from closurescan.sweep.diff import Diff
-from closurescan.sweep.exchange import diff_document
-from closurescan.sweep.history import History
 
 
 class Format(StrEnum):

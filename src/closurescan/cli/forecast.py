@@ -6,11 +6,11 @@ from closurescan.cli import output
 from closurescan.cli.options import Jobs, Json, Many, nix_options, option, with_groups
 from closurescan.cli.status import forecast_status
 from closurescan.errors import UsageError
+from closurescan.history.exposures import exposures_among
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
 from closurescan.report.forecasts import outlook_lines, toolchain_lines
 from closurescan.scanner.workers import core_count
-from closurescan.sweep.exposures import exposures_among
 
 
 @with_groups(nix=nix_options)

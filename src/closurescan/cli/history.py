@@ -7,14 +7,14 @@ import typer
 from closurescan.cli import output
 from closurescan.cli.options import Db, Json, RunArgument, option
 from closurescan.errors import UsageError
+from closurescan.history.exchange import exported, parse_run
+from closurescan.history.history import History
 from closurescan.model.codec import json_text
 from closurescan.model.runs import RunInfo
 from closurescan.model.text import counted
 from closurescan.report.files import write_whole
 from closurescan.report.lines import plain
 from closurescan.report.runs import history_lines
-from closurescan.sweep.exchange import exported, parse_run
-from closurescan.sweep.history import History
 
 command = typer.Typer(help="List, prune, export and import recorded runs.", no_args_is_help=True)
 

@@ -6,11 +6,11 @@ import typer
 from closurescan.cli import output
 from closurescan.cli.matrix_options import TokenFile
 from closurescan.cli.options import Db, Json, option
+from closurescan.history.exchange import diff_document
+from closurescan.history.history import History
 from closurescan.nightly.config import load_config
 from closurescan.report.lines import plain
 from closurescan.report.runs import diff_lines
-from closurescan.sweep.exchange import diff_document
-from closurescan.sweep.history import History
 
 
 def command(

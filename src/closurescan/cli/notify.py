@@ -5,11 +5,11 @@ from closurescan.cli import output
 from closurescan.cli.matrix_options import MatrixOptions, matrix_options
 from closurescan.cli.options import Against, Json, Many, RunArgument, option, with_groups
 from closurescan.errors import UsageError
+from closurescan.history.history import History
 from closurescan.matrix.notify import Notifier
 from closurescan.model.runs import RunInfo
 from closurescan.model.text import counted
 from closurescan.report.lines import plain
-from closurescan.sweep.history import History
 
 
 @with_groups(matrix=matrix_options)

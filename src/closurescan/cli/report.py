@@ -3,9 +3,9 @@ from typing import Annotated
 
 from closurescan.cli import output
 from closurescan.cli.options import Against, Db, Json, RunArgument, SiteUrl, option, web_address
+from closurescan.history.history import History
 from closurescan.report.addresses import Addresses
 from closurescan.report.lines import plain
-from closurescan.sweep.history import History
 
 
 def command(

@@ -16,12 +16,12 @@ from closurescan.cli.options import (
 )
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.errors import UsageError
+from closurescan.history.exchange import document_of
+from closurescan.history.history import History
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.report.runs import sweep_lines
 from closurescan.scanner.suppressions import Suppressions
-from closurescan.sweep.exchange import document_of
-from closurescan.sweep.history import History
 from closurescan.sweep.sweeper import Sweep, run_sweep
 
 

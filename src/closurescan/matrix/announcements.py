@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
+from closurescan.history.causes import Cause, causes_of
+from closurescan.history.diff import Change, Diff, is_unchecked
 from closurescan.matrix.messages import Paragraph, Part, bold, code, content_of, joined, link, pill
 from closurescan.matrix.outbox import Message, Thread, Threads
 from closurescan.matrix.settings import USER, MatrixSettings
@@ -14,8 +16,6 @@ from closurescan.model.text import counted
 from closurescan.report import wording
 from closurescan.report.addresses import Addresses, cause_page
 from closurescan.report.runs import diff_tally, reach
-from closurescan.sweep.causes import Cause, causes_of
-from closurescan.sweep.diff import Change, Diff, is_unchecked
 
 _MOST_NEW_THREADS = 20
 _CONFLICT = "conflict"

@@ -9,13 +9,13 @@ from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from closurescan.errors import ClosurescanError
+from closurescan.history.history import History
 from closurescan.matrix.client import Client, RefusedError, UnreachableError
 from closurescan.matrix.commands import Commands, NotUnderstoodError, Request
 from closurescan.matrix.messages import content_of, in_thread
 from closurescan.matrix.outbox import Outbox
 from closurescan.matrix.settings import MatrixSettings
 from closurescan.report.addresses import Addresses
-from closurescan.sweep.history import History
 
 T = TypeVar("T")
 _OLDEST_ANSWERED_SECONDS = 300

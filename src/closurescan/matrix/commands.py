@@ -8,6 +8,9 @@ from datetime import date
 
 from closurescan.analysis.explain import from_text_alone
 from closurescan.analysis.logs import read_errors
+from closurescan.history.causes import Cause, cause_id, causes_of
+from closurescan.history.history import History
+from closurescan.history.triage import Mute, Triage
 from closurescan.matrix.announcements import described
 from closurescan.matrix.messages import Paragraph, bold, code, joined, link
 from closurescan.matrix.settings import MatrixSettings
@@ -18,9 +21,6 @@ from closurescan.report import wording
 from closurescan.report.addresses import Addresses, package_page
 from closurescan.report.forecasts import cause_words, forecast_headline
 from closurescan.report.runs import reach
-from closurescan.sweep.causes import Cause, cause_id, causes_of
-from closurescan.sweep.history import History
-from closurescan.sweep.triage import Mute, Triage
 
 Answer = list[Paragraph]
 _SHOWN = 5

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
+from closurescan.history.diff import Diff
+from closurescan.history.history import History
+from closurescan.history.triage import Triage
 from closurescan.matrix.announcements import Announcer, Plan
 from closurescan.matrix.outbox import Message, Outbox
 from closurescan.matrix.settings import MatrixSettings
 from closurescan.model.runs import RunInfo
 from closurescan.report.addresses import Addresses
-from closurescan.sweep.diff import Diff
-from closurescan.sweep.history import History
-from closurescan.sweep.triage import Triage
 
 
 class Notifier:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from closurescan.errors import ClosurescanError, UsageError
+from closurescan.history.database import Database
 from closurescan.matrix.client import Client, RefusedError
 from closurescan.matrix.messages import in_thread
 from closurescan.model.codec import decode, encode
-from closurescan.sweep.database import Database
 
 _KEY_FIELD = "org.nixos.closurescan.key"
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from closurescan.errors import UsageError
+from closurescan.history.causes import Cause
 from closurescan.model.runs import attribute_of
-from closurescan.sweep.causes import Cause
 
 TOKEN_VARIABLE = "CLOSURESCAN_MATRIX_TOKEN"
 ROOM = re.compile(r"![!-~]+|#[^\s:]+:[!-~]+")

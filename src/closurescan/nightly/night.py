@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from closurescan.errors import ClosurescanError
+from closurescan.history.diff import Diff
+from closurescan.history.history import History, now
 from closurescan.matrix.notify import Notifier
 from closurescan.model.progress import Progress
 from closurescan.model.runs import RunInfo
@@ -12,8 +14,6 @@ from closurescan.nightly.config import Config
 from closurescan.report.site.pages import Report, pages_of
 from closurescan.report.site.publish import publish
 from closurescan.scanner.suppressions import Suppressions
-from closurescan.sweep.diff import Diff
-from closurescan.sweep.history import History, now
 from closurescan.sweep.sweeper import Sweep, run_sweep
 
 

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from closurescan.history.causes import slug
 from closurescan.model.runs import RunInfo, attribute_of
-from closurescan.sweep.causes import slug
 
 _NIXPKGS_ON_GITHUB = "https://github.com/NixOS/nixpkgs/blob/{revision}/{path}#L{line}"
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from closurescan.history.exposures import Exposure, count_outlooks, exposures_among
 from closurescan.model.forecasts import Forecast, ForecastCause, Outlook, Toolchain
 from closurescan.model.paths import short_position, without_hashes
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report.lines import OUTLOOK_STYLES, Line, labelled, plain
 from closurescan.report.wording import handles
-from closurescan.sweep.exposures import Exposure, count_outlooks, exposures_among
 
 _CAUSES_SHOWN = 8
 _NAMES_SHOWN = 12

@@ -2,12 +2,12 @@
 
 import os
 
+from closurescan.history.diff import Diff
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.report.files import write_whole
 from closurescan.report.site.pages import Report, pages_of
 from closurescan.report.site.publish import publish
-from closurescan.sweep.diff import Diff
 
 
 def write_products(output: str, result: PackageResult, *, failed: bool) -> None:

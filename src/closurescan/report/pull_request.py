@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
+from closurescan.history.causes import Cause
+from closurescan.history.diff import Change, Diff
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.text import clipped, printable
 from closurescan.report import wording
 from closurescan.report.runs import diff_tally, reach
-from closurescan.sweep.causes import Cause
-from closurescan.sweep.diff import Change, Diff
 
 _NAMES_SHOWN = 30
 _LONGEST_COMMENT = 60_000  # GitHub refuses more than 65,536 characters.

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from closurescan.history.causes import Cause, Culprit, causes_of
+from closurescan.history.diff import Change, Diff
+from closurescan.history.exposures import exposures_among
 from closurescan.model.paths import name_of, without_hashes
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
@@ -10,9 +13,6 @@ from closurescan.report import wording
 from closurescan.report.forecasts import exposure_lines, outlook_tally
 from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, table
 from closurescan.report.terminal import tally_line
-from closurescan.sweep.causes import Cause, Culprit, causes_of
-from closurescan.sweep.diff import Change, Diff
-from closurescan.sweep.exposures import exposures_among
 
 _NAMES_SHOWN = 12
 

@@ -1,1 +1,1 @@
-"""Many packages at once, and over time."""
+"""Scans and forecasts of many packages at once."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from closurescan import __version__
 from closurescan.errors import UnreadableError
+from closurescan.history.history import History, Recording
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, PackageResult, Verdict
@@ -22,7 +23,6 @@ from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.suppressions import Suppressions
 from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
-from closurescan.sweep.history import History, Recording
 from closurescan.sweep.members import evaluate_members, originals_among, select
 from closurescan.sweep.siblings import Siblings
 

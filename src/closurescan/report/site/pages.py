@@ -12,6 +12,13 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from closurescan.history.causes import cause_id
+from closurescan.history.diff import Change, Diff
+from closurescan.history.exchange import diff_document, exported
+from closurescan.history.exposures import count_outlooks, exposures_among
+from closurescan.history.history import History
+from closurescan.history.timeline import Timeline, timeline_of
+from closurescan.history.triage import Mute, Triage
 from closurescan.model.codec import json_text
 from closurescan.model.paths import name_of, without_hashes
 from closurescan.model.results import PackageResult, Verdict
@@ -21,13 +28,6 @@ from closurescan.report import forecasts, wording
 from closurescan.report.addresses import Addresses, cause_page, package_page
 from closurescan.report.runs import reach
 from closurescan.report.site import charts
-from closurescan.sweep.causes import cause_id
-from closurescan.sweep.diff import Change, Diff
-from closurescan.sweep.exchange import diff_document, exported
-from closurescan.sweep.exposures import count_outlooks, exposures_among
-from closurescan.sweep.history import History
-from closurescan.sweep.timeline import Timeline, timeline_of
-from closurescan.sweep.triage import Mute, Triage
 
 
 @dataclass(frozen=True)

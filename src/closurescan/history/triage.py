@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
-from closurescan.sweep.database import Database
+from closurescan.history.database import Database
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from closurescan.errors import FormatError, UsageError
+from closurescan.history.causes import causes_of
+from closurescan.history.diff import Diff
+from closurescan.history.exposures import exposures_among
+from closurescan.history.history import now, timestamp
 from closurescan.model.codec import SCHEMA_VERSION, decode, encode
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run
-from closurescan.sweep.causes import causes_of
-from closurescan.sweep.diff import Diff
-from closurescan.sweep.exposures import exposures_among
-from closurescan.sweep.history import now, timestamp
 
 
 def document_of(run: Run) -> dict[str, object]:

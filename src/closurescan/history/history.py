@@ -13,12 +13,12 @@ from datetime import UTC, datetime
 from typing import Self, TypeVar
 
 from closurescan.errors import ClosurescanError, FormatError, UsageError
+from closurescan.history.database import Database
 from closurescan.model.codec import decode, encode
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import listed
 from closurescan.model.usage import Analysis
-from closurescan.sweep.database import Database
 
 T = TypeVar("T")
 LATEST, PREVIOUS = "latest", "previous"

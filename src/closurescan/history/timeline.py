@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from closurescan.history.causes import Cause, causes_of
+from closurescan.history.diff import Diff
+from closurescan.history.history import History
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo, attribute_of
-from closurescan.sweep.causes import Cause, causes_of
-from closurescan.sweep.diff import Diff
-from closurescan.sweep.history import History
 
 _RECENT_NIGHTS = 30
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
+from closurescan.history.causes import Cause, causes_of
 from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Link, PackageResult, Verdict
 from closurescan.model.runs import Run, attribute_of
-from closurescan.sweep.causes import Cause, causes_of
 
 _WAS_REMOVED = re.compile(r"\b(?:has been|have been|was|were|is) (?:removed|dropped|renamed)\b")
 

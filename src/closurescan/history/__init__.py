@@ -1,0 +1,1 @@
+"""Recorded runs: how they are stored, grouped by cause and compared."""
