@@ -93,7 +93,7 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
 
 def _workers(sweep: Sweep) -> Workers:
     if sweep.scheduler:
-        from closurescan.sweep.cluster import ClusterWorkers
+        from closurescan.scanner.cluster import ClusterWorkers
 
         return ClusterWorkers(sweep.scheduler)
     return ProcessWorkers(sweep.jobs or core_count())
