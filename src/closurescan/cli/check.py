@@ -17,7 +17,7 @@ from closurescan.cli.status import FailOn, exit_status
 from closurescan.model.packages import ScanOptions
 from closurescan.report.terminal import result_lines
 from closurescan.scanner.sandboxed import check_build
-from closurescan.scanner.suppressions import Suppressions
+from closurescan.settings.suppressions import Suppressions
 
 
 @with_groups(options=scan_options)

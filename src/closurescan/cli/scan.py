@@ -18,7 +18,7 @@ from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.report.terminal import result_lines, tally_line
 from closurescan.scanner.scanner import Scanner
-from closurescan.scanner.suppressions import Suppressions
+from closurescan.settings.suppressions import Suppressions
 
 
 @with_groups(options=scan_options, nix=nix_options)

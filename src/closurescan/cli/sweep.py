@@ -21,7 +21,7 @@ from closurescan.history.history import History
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.report.runs import sweep_lines
-from closurescan.scanner.suppressions import Suppressions
+from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep, run_sweep
 
 

@@ -11,7 +11,7 @@ from closurescan.model.packages import ScanOptions
 from closurescan.nix.installable import nix_value
 from closurescan.nix.options import NixOptions
 from closurescan.report.addresses import Addresses
-from closurescan.scanner.settings_files import read_toml, reject_unknown_keys
+from closurescan.settings.files import read_toml, reject_unknown_keys
 
 T = TypeVar("T")
 _WEB = (re.compile(r"https?://\S+"), "an http or https URL")

@@ -13,7 +13,7 @@ from closurescan.model.runs import RunInfo
 from closurescan.nightly.config import Config
 from closurescan.report.site.pages import Report, pages_of
 from closurescan.report.site.publish import publish
-from closurescan.scanner.suppressions import Suppressions
+from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep, run_sweep
 
 

@@ -20,9 +20,9 @@ from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
 from closurescan.nix.sets import Unscannable
 from closurescan.scanner.scanner import Scanner
-from closurescan.scanner.suppressions import Suppressions
 from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
+from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.members import evaluate_members, originals_among, select
 from closurescan.sweep.siblings import Siblings
 

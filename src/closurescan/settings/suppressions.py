@@ -7,7 +7,7 @@ from datetime import date, datetime
 
 from closurescan.errors import UsageError
 from closurescan.model.results import Acceptance, Finding, PackageResult
-from closurescan.scanner.settings_files import read_toml, reject_unknown_keys
+from closurescan.settings.files import read_toml, reject_unknown_keys
 
 
 @dataclass(frozen=True)
