@@ -9,8 +9,8 @@ from textwrap import dedent
 import pytest
 
 from closurescan.analysis.inquiry import Inquiry
-from closurescan.analysis.subject import Subject
 from closurescan.model.packages import Package, ScanOptions
+from closurescan.store.package_files import PackageFiles
 from closurescan.store.store import Store, StoreConfig
 from tests.support.compile import extension, library
 
@@ -160,7 +160,7 @@ def write_site(site, binaries, files):
 
 def new_session(site):
     view = Store(StoreConfig(), pytest.fail).view([], [str(site)])
-    inquiry = Inquiry(Subject(Package("m", "m", (str(site),)), view), ScanOptions())
+    inquiry = Inquiry(PackageFiles(Package("m", "m", (str(site),)), view), ScanOptions())
     return inquiry.bare_python.session.fork()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from closurescan.analysis.findings import completed, symbols_behind
-from closurescan.analysis.linkage import Linkage
+from closurescan.loader.linkage import Linkage
 from closurescan.model.loading import Kind
 from closurescan.model.paths import StorePath, name_of, owner_of
 from closurescan.model.results import CauseKind, Finding

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import networkx as nx
 
-from closurescan.analysis.linkage import Linkage
-from closurescan.analysis.subject import Subject
+from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
 from closurescan.model.graph import GraphPath, GraphRuntime, RuntimeGraph
 from closurescan.model.paths import name_of, owner_of
 from closurescan.runtimes.releases import newest, release_of, release_of_copy
+from closurescan.store.package_files import PackageFiles
 
 
 def runtime_graph(
-    subject: Subject, references: Mapping[str, Iterable[str]], soname: str
+    subject: PackageFiles, references: Mapping[str, Iterable[str]], soname: str
 ) -> RuntimeGraph:
     view, package = subject.view, subject.package
     copies = Linkage(Machine(view)).copies(soname)

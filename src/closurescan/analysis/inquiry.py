@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from closurescan.analysis.evidence import Evidence, Steps, harmless_failure
-from closurescan.analysis.linkage import Linkage
 from closurescan.analysis.python_choice import python_for
 from closurescan.analysis.python_setup import PythonSetup
 from closurescan.analysis.session import Session
-from closurescan.analysis.subject import Subject
 from closurescan.launch.environment import Environment
 from closurescan.launch.programs import Launch
+from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
 from closurescan.loader.process import Policy, Process
 from closurescan.model.loading import Failure, Kind
@@ -20,6 +19,7 @@ from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
 from closurescan.model.results import Note, NoteKind, Verdict
 from closurescan.runtimes.drivers import is_driver_library, is_driver_symbol
+from closurescan.store.package_files import PackageFiles
 
 # For asking about versions alone: whatever else is absent, carry on without it.
 VERSIONS_ONLY = Policy(binds_fully=lambda path: False, waives=lambda soname: True)
@@ -45,7 +45,7 @@ def distinct(hosts: Iterable[Host]) -> list[Host]:
 
 
 class Inquiry:
-    def __init__(self, subject: Subject, options: ScanOptions) -> None:
+    def __init__(self, subject: PackageFiles, options: ScanOptions) -> None:
         self.subject = subject
         self.view = subject.view
         self.options = options

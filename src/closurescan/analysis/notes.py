@@ -3,7 +3,7 @@
 import os
 
 from closurescan.analysis.inquiry import Inquiry
-from closurescan.analysis.linkage import Copy
+from closurescan.loader.linkage import Copy
 from closurescan.loader.process import Process
 from closurescan.model.paths import StorePath, name_of, owner_of, short
 from closurescan.model.results import Note, NoteKind

@@ -10,7 +10,6 @@ from closurescan.analysis.notes import note_runtimes
 from closurescan.analysis.own_files import check_own_files
 from closurescan.analysis.plugins import check_plugins
 from closurescan.analysis.programs import check_programs
-from closurescan.analysis.subject import Subject
 from closurescan.analysis.usage import links_of, usage_of
 from closurescan.elf.facts import Unloadable
 from closurescan.errors import UnreadableError
@@ -19,9 +18,10 @@ from closurescan.model.loading import Kind
 from closurescan.model.packages import ScanOptions
 from closurescan.model.results import NoteKind, PackageResult, reason_from
 from closurescan.model.usage import Analysis
+from closurescan.store.package_files import PackageFiles
 
 
-def analyse(subject: Subject, options: ScanOptions) -> Analysis:
+def analyse(subject: PackageFiles, options: ScanOptions) -> Analysis:
     """Raises UnreadableError if the files that it needs cannot be had."""
     require_elf(subject)
     inquiry = Inquiry(subject, options)
@@ -51,7 +51,7 @@ def analyse(subject: Subject, options: ScanOptions) -> Analysis:
     return Analysis(replace(result, links=links_of(inquiry, usage)), usage)
 
 
-def require_elf(subject: Subject) -> None:
+def require_elf(subject: PackageFiles) -> None:
     binaries = subject.binaries.values()
     has_mach_o = any(isinstance(binary, Unloadable) and binary.mach_o for binary in binaries)
     # Packages for Linux now and then carry a file for macOS too.
@@ -59,7 +59,7 @@ def require_elf(subject: Subject) -> None:
         raise UnreadableError("it is built for macOS, and only ELF files for Linux can be scanned")
 
 
-def _closure_has_elf(subject: Subject) -> bool:
+def _closure_has_elf(subject: PackageFiles) -> bool:
     indexes = map(subject.view.index, subject.view.roots)
     return any(not isinstance(b, Unloadable) for index in indexes for b in index.binaries.values())
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from closurescan.analysis.python_setup import PythonSetup
-from closurescan.analysis.subject import Subject
 from closurescan.errors import UnreadableError
 from closurescan.launch.environment import Environment
 from closurescan.launch.programs import follow
@@ -19,10 +18,11 @@ from closurescan.launch.python.installation import (
 )
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import StorePath
+from closurescan.store.package_files import PackageFiles
 from closurescan.store.view import View
 
 
-def python_for(subject: Subject, options: ScanOptions, env: Environment) -> PythonSetup | None:
+def python_for(subject: PackageFiles, options: ScanOptions, env: Environment) -> PythonSetup | None:
     """None if the package has no modules."""
     view, package = subject.view, subject.package
     own_sites = [site for root in subject.roots for site in site_folders(view, root)]
@@ -68,7 +68,7 @@ def _is_site(view: View, folder: str, options: ScanOptions) -> bool:
 
 
 def _borrowed_python(
-    subject: Subject, sites: list[str], options: ScanOptions, env: Environment
+    subject: PackageFiles, sites: list[str], options: ScanOptions, env: Environment
 ) -> PythonSetup:
     """A wheel or a folder brings no interpreter: use the one named, or our own."""
     view = subject.view

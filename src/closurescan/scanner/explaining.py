@@ -11,9 +11,9 @@ from contextlib import suppress
 from typing import IO
 
 from closurescan.analysis.explain import from_text_alone, with_files
-from closurescan.analysis.linkage import Linkage
 from closurescan.analysis.logs import LogErrors, read_errors
 from closurescan.errors import ClosurescanError, UnreadableError, UsageError
+from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
 from closurescan.model.paths import PathInfo, owner_of
 from closurescan.model.progress import Progress

@@ -101,13 +101,13 @@ def _with_store(config: StoreConfig, work: Callable[[Store], T]) -> Outcome[T]:
 def _analyse(store: Store, job: ScanJob) -> Analysis:
     # Imported late, since a scan whose results are all remembered needs none of it.
     from closurescan.analysis.package import analyse
-    from closurescan.analysis.subject import Subject
+    from closurescan.store.package_files import PackageFiles
 
     if analysis := remembered(store, job):  # A worker elsewhere has a cache of its own.
         return analysis
     view = store.view(job.closure, job.loose)
     try:
-        analysis = analyse(Subject(job.package, view, job.built), job.options)
+        analysis = analyse(PackageFiles(job.package, view, job.built), job.options)
     except UnreadableError as error:
         return Analysis(PackageResult.of(job.package, reason=str(error)))
     if _is_repeatable(job):

@@ -31,8 +31,8 @@ from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
 from closurescan.store.store import Store, StoreConfig
 
 if TYPE_CHECKING:
-    from closurescan.analysis.subject import Subject
     from closurescan.scanner.forecasting import Forecaster
+    from closurescan.store.package_files import PackageFiles
 
 T = TypeVar("T")
 _BYTES_WORTH_A_WORKER = 64 << 20
@@ -117,10 +117,10 @@ class Scanner:
         self.progress.stage(f"evaluating {target}")
         return resolve(self.nix, target).package
 
-    def open(self, package: Package) -> "tuple[Subject, list[PathInfo]]":
+    def open(self, package: Package) -> "tuple[PackageFiles, list[PathInfo]]":
         """A target's files, for questions other than a verdict."""
         from closurescan.analysis.package import require_elf
-        from closurescan.analysis.subject import Subject
+        from closurescan.store.package_files import PackageFiles
 
         self.gather([package])
         job = self._job_for(package)
@@ -130,7 +130,7 @@ class Scanner:
         if isinstance(job, PackageResult) or not job.built:
             reason = job.reason if isinstance(job, PackageResult) else self._why_unbuilt(package)
             raise UnreadableError(f"{package.target}: {reason}")
-        subject = Subject(package, self.store.view(job.closure, job.loose))
+        subject = PackageFiles(package, self.store.view(job.closure, job.loose))
         require_elf(subject)
         return subject, list(job.closure)
 

@@ -6,7 +6,6 @@ from closurescan.analysis.imports import check_own_imports
 from closurescan.analysis.inquiry import VERSIONS_ONLY, Inquiry
 from closurescan.analysis.inspection.blas import BlasFinder
 from closurescan.analysis.programs import check_programs
-from closurescan.analysis.subject import Subject
 from closurescan.elf.facts import ElfFacts
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.loader.process import Process
@@ -16,9 +15,10 @@ from closurescan.model.loading import Dlopen
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
 from closurescan.runtimes.releases import newest_of_each_family, release_of
+from closurescan.store.package_files import PackageFiles
 
 
-def inspect_files(subject: Subject, options: ScanOptions) -> Inspection:
+def inspect_files(subject: PackageFiles, options: ScanOptions) -> Inspection:
     inspector = _Inspector(Inquiry(subject, options))
     files = []
     for path, binary in sorted(subject.binaries.items()):

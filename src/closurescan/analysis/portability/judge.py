@@ -8,7 +8,6 @@ from closurescan.analysis.findings import describe
 from closurescan.analysis.portability import notes, versions
 from closurescan.analysis.portability.hosts import HostSystem
 from closurescan.analysis.portability.shipment import HostNeed, shipment_of
-from closurescan.analysis.subject import Subject
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.launch.environment import Environment
 from closurescan.loader.system import REFUSES_EXECUTABLE_STACK
@@ -18,17 +17,18 @@ from closurescan.model.paths import short
 from closurescan.model.portability import Portability
 from closurescan.model.results import Finding, Note, NoteKind, Verdict, reason_from, verdict_of
 from closurescan.runtimes.releases import LOADER_SONAME, split_version
+from closurescan.store.package_files import PackageFiles
 
 _USUAL_LOADER = re.compile(rf"(?:/usr)?/lib(?:32|64)?/(?:[\w-]+/)?{LOADER_SONAME}")
 _WHEEL_FOR_LINUX = re.compile(r"-(?:any|[^-]*linux[^-]*)\.whl$")
 
 
-def judge(subject: Subject, host: HostSystem | None, card: int | None) -> Portability:
+def judge(subject: PackageFiles, host: HostSystem | None, card: int | None) -> Portability:
     return _Judge(subject, host, card).result()
 
 
 class _Judge:
-    def __init__(self, subject: Subject, host: HostSystem | None, card: int | None) -> None:
+    def __init__(self, subject: PackageFiles, host: HostSystem | None, card: int | None) -> None:
         self._subject = subject
         self._view = subject.view
         self._host = host

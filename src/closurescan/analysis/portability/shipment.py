@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from closurescan.analysis.inquiry import VERSIONS_ONLY
-from closurescan.analysis.subject import Subject
 from closurescan.elf.facts import ElfFacts
 from closurescan.elf.image import Abi
 from closurescan.launch.environment import Environment
@@ -19,6 +18,7 @@ from closurescan.model.loading import Failure, Kind, Via
 from closurescan.model.paths import StorePath
 from closurescan.runtimes.drivers import is_driver_library
 from closurescan.runtimes.systems import LIBC, is_base_runtime
+from closurescan.store.package_files import PackageFiles
 from closurescan.store.view import Entry
 
 _SET_WHEN_LINKED = (Via.RPATH, Via.RUNPATH, Via.DIRECT, Via.INTERPRETER)
@@ -48,12 +48,12 @@ class Shipment:
     failures: list[Failure] = field(default_factory=list)  # those that no host can mend
 
 
-def shipment_of(subject: Subject) -> Shipment:
+def shipment_of(subject: PackageFiles) -> Shipment:
     return _Packer(subject).pack()
 
 
 class _Packer:
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: PackageFiles) -> None:
         self._subject = subject
         self._view = subject.view
         self._shipment = Shipment()

@@ -10,7 +10,7 @@ from closurescan.store.view import View
 
 
 @dataclass(frozen=True)
-class Subject:
+class PackageFiles:
     package: Package
     view: View
     built: bool = True  # if not, only its inputs are there
