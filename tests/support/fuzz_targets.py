@@ -15,10 +15,10 @@ from closurescan.elf.fatbin import gpu_code
 from closurescan.elf.source import BytesSource
 from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError
-from closurescan.launch.python.finder import Finder
-from closurescan.launch.python.importer import Importer
-from closurescan.launch.python.installation import Installation
-from closurescan.launch.python.values import Facts
+from closurescan.imports.finder import Finder
+from closurescan.imports.importer import Importer
+from closurescan.imports.installation import Installation
+from closurescan.imports.values import Facts
 from closurescan.launch.shell import read_shell_wrapper
 from closurescan.launch.wrappers import read_binary_wrapper
 from closurescan.loader.ldcache import parse_ld_cache

@@ -11,8 +11,8 @@ from functools import cache
 
 from closurescan.analysis.evidence import Evidence
 from closurescan.analysis.inquiry import VERSIONS_ONLY, Host, Inquiry
-from closurescan.analysis.python_setup import PythonSetup
-from closurescan.analysis.session import Session
+from closurescan.imports.process import SimulatedProcess
+from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
 from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import owner_of, short
@@ -138,7 +138,7 @@ class ClashFinder:
             return None
         return (module, *before)
 
-    def _import_alone(self, module: str) -> Session | None:
+    def _import_alone(self, module: str) -> SimulatedProcess | None:
         session = self._bare.session.fork()
         return None if session.import_all([module]) else session
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 from closurescan.analysis.evidence import Evidence, Steps
 from closurescan.analysis.inquiry import Host, Inquiry
-from closurescan.analysis.python_setup import PythonSetup
-from closurescan.analysis.session import Session
+from closurescan.imports.importer import Importer
+from closurescan.imports.installation import installation_of
+from closurescan.imports.process import SimulatedProcess
+from closurescan.imports.setup import PythonSetup
 from closurescan.launch.programs import Launch
-from closurescan.launch.python.importer import Importer
-from closurescan.launch.python.installation import installation_of
 from closurescan.loader.process import Process
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import short
@@ -21,7 +21,7 @@ _SITE_LIST = re.compile(r"site\.addsitedir\(p, k\), \[([^\]]*)\]")
 _OPTION_WITH_VALUE = re.compile(r"-[A-Za-z]*?([cmWX])(.*)", re.DOTALL)
 _UNDECIDED = "a condition that only running it decides"
 
-Action = Callable[[Session], Failure | None]
+Action = Callable[[SimulatedProcess], Failure | None]
 
 
 def check_own_imports(inquiry: Inquiry) -> None:
@@ -50,7 +50,7 @@ def check_script(inquiry: Inquiry, launch: Launch, process: Process) -> None:
     view = inquiry.view
     words = _without_options(launch.arguments)
 
-    def run(session: Session) -> Failure | None:
+    def run(session: SimulatedProcess) -> Failure | None:
         importer = session.importer
         match words:
             case ["-m", module, *_] if importer:

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from closurescan.analysis.evidence import Evidence, Steps, harmless_failure
-from closurescan.analysis.python_choice import python_for
-from closurescan.analysis.python_setup import PythonSetup
-from closurescan.analysis.session import Session
+from closurescan.imports.choice import python_for
+from closurescan.imports.process import SimulatedProcess
+from closurescan.imports.setup import PythonSetup
 from closurescan.launch.environment import Environment
 from closurescan.launch.programs import Launch
 from closurescan.loader.linkage import Linkage
@@ -28,7 +28,7 @@ VERSIONS_ONLY = Policy(binds_fully=lambda path: False, waives=lambda soname: Tru
 class Host(NamedTuple):
     """A process that has come up, and the steps that lead to it."""
 
-    session: Session
+    session: SimulatedProcess
     steps: Steps
 
     def fork(self) -> "Host":

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from closurescan.analysis.evidence import Evidence, Steps
 from closurescan.analysis.inquiry import Host, Inquiry, distinct
-from closurescan.analysis.session import Session
 from closurescan.elf.facts import ElfFacts
+from closurescan.imports.process import SimulatedProcess
 from closurescan.launch.programs import Launch
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.results import NoteKind, Verdict
@@ -63,10 +63,12 @@ def _empty_process(inquiry: Inquiry, path: str, facts: ElfFacts) -> list[Host]:
         return []
     steps = Steps(loader=process.search.system.path)
     inquiry.evidence += [Evidence(failure, Verdict.BROKEN, steps) for failure in failures]
-    return [] if failures else [Host(Session(Launch(path, inquiry.env), process), steps)]
+    return [] if failures else [Host(SimulatedProcess(Launch(path, inquiry.env), process), steps)]
 
 
-def _weigh(inquiry: Inquiry, failure: Failure, path: str, session: Session, steps: Steps) -> None:
+def _weigh(
+    inquiry: Inquiry, failure: Failure, path: str, session: SimulatedProcess, steps: Steps
+) -> None:
     module = (
         inquiry.python.module_of(path) if inquiry.python and steps.imports is not None else None
     )
@@ -105,7 +107,7 @@ def _steps_to(
     inquiry: Inquiry,
     path: str,
     module: str | None,
-    session: Session,
+    session: SimulatedProcess,
     failure: Failure,
     steps: Steps,
 ) -> Steps:

@@ -3,9 +3,9 @@
 from closurescan.analysis.evidence import Steps
 from closurescan.analysis.imports import check_script
 from closurescan.analysis.inquiry import Host, Inquiry
-from closurescan.analysis.session import Session
+from closurescan.imports.installation import is_python
+from closurescan.imports.process import SimulatedProcess
 from closurescan.launch.programs import Launch, follow, programs_in
-from closurescan.launch.python.installation import is_python
 from closurescan.model.results import Verdict
 
 
@@ -34,4 +34,4 @@ def _start(inquiry: Inquiry, launch: Launch) -> None:
     if is_python(launch.program) and launch.arguments:
         check_script(inquiry, launch, process)
     else:
-        inquiry.hosts.append(Host(Session(launch, process), Steps(launch)))
+        inquiry.hosts.append(Host(SimulatedProcess(launch, process), Steps(launch)))

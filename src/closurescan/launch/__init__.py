@@ -1,1 +1,1 @@
-"""What gets started or imported, and in what environment. Nothing here runs scanned code."""
+"""Which program gets started, and in what environment. Nothing here runs scanned code."""

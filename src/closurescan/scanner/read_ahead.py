@@ -20,8 +20,8 @@ _IMPORT = re.compile(
 
 
 def read_ahead(config: StoreConfig, job: ScanJob) -> None:
-    from closurescan.launch.python.finder import Finder, Form, Spec
-    from closurescan.launch.python.installation import site_folders
+    from closurescan.imports.finder import Finder, Form, Spec
+    from closurescan.imports.installation import site_folders
 
     store = store_for(config)
     view = store.view(job.closure)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from closurescan import limits
 from closurescan.errors import FormatError
-from closurescan.launch.python import values
-from closurescan.launch.python.finder import Finder, Form, Spec
-from closurescan.launch.python.installation import Installation, read_site
-from closurescan.launch.python.statements import Frame
-from closurescan.launch.python.tasks import (
+from closurescan.imports import values
+from closurescan.imports.finder import Finder, Form, Spec
+from closurescan.imports.installation import Installation, read_site
+from closurescan.imports.statements import Frame
+from closurescan.imports.tasks import (
     IMPORT_ERROR,
     MODULE_NOT_FOUND,
     OS_ERROR,
@@ -22,7 +22,7 @@ from closurescan.launch.python.tasks import (
     Task,
     complete,
 )
-from closurescan.launch.python.values import UNKNOWN, Facts, Function, Module
+from closurescan.imports.values import UNKNOWN, Facts, Function, Module
 from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import short
 from closurescan.pysource.parse import parse

@@ -6,16 +6,16 @@ import sys
 from collections.abc import Iterable
 from dataclasses import replace
 
-from closurescan.analysis.python_setup import PythonSetup
 from closurescan.errors import UnreadableError
-from closurescan.launch.environment import Environment
-from closurescan.launch.programs import follow
-from closurescan.launch.python.installation import (
+from closurescan.imports.installation import (
     installation_of,
     interpreter_in,
     site_folders,
     version_in,
 )
+from closurescan.imports.setup import PythonSetup
+from closurescan.launch.environment import Environment
+from closurescan.launch.programs import follow
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import StorePath
 from closurescan.store.package_files import PackageFiles

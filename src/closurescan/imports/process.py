@@ -5,15 +5,15 @@ import os
 from collections.abc import Callable, Sequence
 
 from closurescan.elf.facts import ElfFacts
+from closurescan.imports.importer import Importer, Opening
 from closurescan.launch.programs import Launch
-from closurescan.launch.python.importer import Importer, Opening
 from closurescan.loader.process import Process
 from closurescan.model.loading import Dlopen, Failure, Kind, Load
 
 Libraries = Callable[[], dict[str, ElfFacts]]
 
 
-class Session:
+class SimulatedProcess:
     def __init__(self, launch: Launch, process: Process, libraries: Libraries = dict) -> None:
         """`libraries` are those that code may have opened under names that we cannot work out."""
         self.launch = launch
@@ -24,7 +24,7 @@ class Session:
         self._libraries = libraries
         self._opened_by: dict[str, Opening] = {}
 
-    def fork(self) -> "Session":
+    def fork(self) -> "SimulatedProcess":
         twin = copy.copy(self)
         twin.process = self.process.fork()
         twin.openings, twin.refused = self.openings.copy(), self.refused.copy()

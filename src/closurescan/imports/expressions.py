@@ -4,10 +4,10 @@ import ast
 import builtins
 from abc import ABC, abstractmethod
 
-from closurescan.launch.python import operations, values
-from closurescan.launch.python.functions import member_of_class
-from closurescan.launch.python.tasks import Task
-from closurescan.launch.python.values import (
+from closurescan.imports import operations, values
+from closurescan.imports.functions import member_of_class
+from closurescan.imports.tasks import Task
+from closurescan.imports.values import (
     UNKNOWN,
     Facts,
     Function,

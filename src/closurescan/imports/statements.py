@@ -6,30 +6,30 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from closurescan.launch.python import effects, operations, values
-from closurescan.launch.python.expressions import LONGEST_LOOP, Evaluator
-from closurescan.launch.python.functions import (
+from closurescan.imports import effects, operations, values
+from closurescan.imports.expressions import LONGEST_LOOP, Evaluator
+from closurescan.imports.functions import (
     is_generator,
     may_swallow,
     member_of_class,
     offers,
     parameters,
 )
-from closurescan.launch.python.syntax import (
+from closurescan.imports.syntax import (
     absolute_name,
     as_test,
     imports_in,
     last_names,
     only_leaves,
 )
-from closurescan.launch.python.tasks import KEY_ERROR, NAME_ERROR, RaisedError, Task
-from closurescan.launch.python.values import UNKNOWN, ErrorClass, Function, Instance, Known, Module
+from closurescan.imports.tasks import KEY_ERROR, NAME_ERROR, RaisedError, Task
+from closurescan.imports.values import UNKNOWN, ErrorClass, Function, Instance, Known, Module
 from closurescan.model.paths import short
 from closurescan.model.text import clipped
 from closurescan.pysource.parse import parse
 
 if TYPE_CHECKING:
-    from closurescan.launch.python.importer import Importer
+    from closurescan.imports.importer import Importer
 
 # Modules whose members `operations` and `effects` know by name.
 _MODELLED = frozenset(

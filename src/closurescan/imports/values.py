@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from closurescan.launch.python.finder import Spec
-from closurescan.launch.python.tasks import RaisedError
+from closurescan.imports.finder import Spec
+from closurescan.imports.tasks import RaisedError
 from closurescan.store.view import View
 
 RTLD_LAZY, RTLD_NOW, RTLD_GLOBAL = 1, 2, 0x100

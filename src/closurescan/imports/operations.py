@@ -11,8 +11,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from closurescan import limits
-from closurescan.launch.python.tasks import RaisedError
-from closurescan.launch.python.values import (
+from closurescan.imports.tasks import RaisedError
+from closurescan.imports.values import (
     RTLD_GLOBAL,
     RTLD_LAZY,
     RTLD_NOW,

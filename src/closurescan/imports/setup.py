@@ -5,15 +5,15 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from closurescan.analysis.session import Session
 from closurescan.elf.facts import ElfFacts
-from closurescan.launch.programs import Launch
-from closurescan.launch.python.finder import Finder
-from closurescan.launch.python.importer import Importer
-from closurescan.launch.python.installation import (
+from closurescan.imports.finder import Finder
+from closurescan.imports.importer import Importer
+from closurescan.imports.installation import (
     Installation,
 )
-from closurescan.launch.python.values import UNKNOWN, Facts
+from closurescan.imports.process import SimulatedProcess
+from closurescan.imports.values import UNKNOWN, Facts
+from closurescan.launch.programs import Launch
 from closurescan.loader.cpu import PLATFORMS
 from closurescan.loader.process import Process
 from closurescan.store.view import View
@@ -36,9 +36,9 @@ class PythonSetup:
         self.finder = Finder(view, installation.version)
         self._view = view
 
-    def session(self, process: Process, *, contrary: bool = False) -> Session:
+    def session(self, process: Process, *, contrary: bool = False) -> SimulatedProcess:
         """The interpreter, just before it runs its first line."""
-        session = Session(self.launch, process.fork(), lambda: self.libraries)
+        session = SimulatedProcess(self.launch, process.fork(), lambda: self.libraries)
         machine = PLATFORMS.get(process.search.system.abi.machine, UNKNOWN)
         facts = Facts(self._view, self.installation.version, machine, self.launch.env.values)
         importer = Importer(self.installation, self.finder, facts, session.open, contrary=contrary)

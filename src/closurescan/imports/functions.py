@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Sequence
 
-from closurescan.launch.python import values
-from closurescan.launch.python.values import UNKNOWN, Function, Instance
+from closurescan.imports import values
+from closurescan.imports.values import UNKNOWN, Function, Instance
 from closurescan.pysource.parse import parse
 
 _YIELDS = re.compile(r"(?m)^[^#\n\"']*\byield\b")

@@ -3,14 +3,14 @@
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from closurescan.launch.python import values
-from closurescan.launch.python.finder import Form
-from closurescan.launch.python.syntax import absolute_name
-from closurescan.launch.python.tasks import Task
-from closurescan.launch.python.values import UNKNOWN, Known, Module
+from closurescan.imports import values
+from closurescan.imports.finder import Form
+from closurescan.imports.syntax import absolute_name
+from closurescan.imports.tasks import Task
+from closurescan.imports.values import UNKNOWN, Known, Module
 
 if TYPE_CHECKING:
-    from closurescan.launch.python.importer import Importer
+    from closurescan.imports.importer import Importer
 
 _CTYPES_LOADERS = frozenset(
     {"ctypes.CDLL", "ctypes.PyDLL", "ctypes.cdll.LoadLibrary", "ctypes.pydll.LoadLibrary"}
