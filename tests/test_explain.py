@@ -9,8 +9,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from closurescan.analysis import log_text
-from closurescan.analysis.logs import read_errors
+from closurescan.diagnosis import log_text
+from closurescan.diagnosis.logs import read_errors
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli, without_nix
 from tests.support.world import World

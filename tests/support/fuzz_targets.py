@@ -6,9 +6,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from closurescan.analysis.explain import from_text_alone
 from closurescan.analysis.inspection.build_flags import flags_of_log
-from closurescan.analysis.logs import read_errors
+from closurescan.diagnosis.explain import from_text_alone
+from closurescan.diagnosis.logs import read_errors
 from closurescan.elf import facts
 from closurescan.elf.anatomy import Anatomy
 from closurescan.elf.fatbin import gpu_code

@@ -5,7 +5,7 @@ import itertools
 import uuid
 from dataclasses import replace
 
-from closurescan.analysis.findings import completed
+from closurescan.diagnosis.findings import completed
 from closurescan.history.history import History
 from closurescan.model.forecasts import Forecast, ForecastCause, Outlook
 from closurescan.model.hashes import nix32

@@ -4,9 +4,8 @@ import shlex
 from dataclasses import dataclass
 
 from closurescan.launch.programs import Launch
-from closurescan.model.loading import Failure, Kind
-from closurescan.model.paths import short
-from closurescan.model.results import Note, NoteKind, Verdict
+from closurescan.model.loading import Failure
+from closurescan.model.results import Verdict
 
 
 @dataclass(frozen=True)
@@ -60,20 +59,3 @@ class Evidence:
 
 def _escaped(text: str) -> str:
     return text.encode("unicode_escape").decode().replace('"', '\\"')
-
-
-def harmless_failure(failure: Failure) -> Note:
-    """For a failure that need not be one: an optional backend, or a plugin without its host."""
-    file = failure.required_by
-    if failure.kind is Kind.MISSING_LIBRARY:
-        message = f"{short(file)} asks for {failure.soname}, which is absent"
-        return Note(NoteKind.OPTIONAL_LIBRARY, message, failure.soname, file)
-    if failure.kind is Kind.MISSING_SYMBOL:
-        message = f"{short(file)} uses {failure.symbol}, which nothing loaded with it defines"
-        return Note(NoteKind.UNRESOLVED_SYMBOL, message, failure.soname, file)
-    if failure.kind is Kind.BAD_FILE and failure.provider:
-        file = failure.provider.path
-    why = failure.detail or f"it needs {failure.version}"
-    return Note(
-        NoteKind.UNLOADABLE_FILE, f"{short(file)} cannot be loaded: {why}", failure.soname, file
-    )

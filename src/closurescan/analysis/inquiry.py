@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from closurescan.analysis.evidence import Evidence, Steps, harmless_failure
+from closurescan.analysis.evidence import Evidence, Steps
+from closurescan.diagnosis.findings import harmless_failure
 from closurescan.imports.choice import python_for
 from closurescan.imports.process import SimulatedProcess
 from closurescan.imports.setup import PythonSetup

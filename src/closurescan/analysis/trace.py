@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from closurescan.analysis.evidence import harmless_failure
-from closurescan.analysis.findings import describe
+from closurescan.diagnosis.findings import describe, harmless_failure
 from closurescan.elf.facts import NOT_ELF
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.launch.environment import Environment

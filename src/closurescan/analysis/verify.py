@@ -10,7 +10,7 @@ from closurescan import process
 from closurescan.analysis.evidence import Evidence, Steps
 from closurescan.analysis.findings import group_of
 from closurescan.analysis.inquiry import Inquiry
-from closurescan.analysis.logs import read_errors
+from closurescan.diagnosis.logs import read_errors
 from closurescan.errors import ClosurescanError, TimeLimitError
 from closurescan.loader.system import NIX_PRELOAD_FILE
 from closurescan.model.paths import StorePath

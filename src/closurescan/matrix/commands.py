@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
-from closurescan.analysis.explain import from_text_alone
-from closurescan.analysis.logs import read_errors
+from closurescan.diagnosis.explain import from_text_alone
+from closurescan.diagnosis.logs import read_errors
 from closurescan.history.causes import Cause, cause_id, causes_of
 from closurescan.history.history import History
 from closurescan.history.triage import Mute, Triage

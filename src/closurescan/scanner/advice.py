@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
-from closurescan.analysis.fixes import compilers, fix_from_derivation
+from closurescan.diagnosis.fixes import compilers, fix_from_derivation
 from closurescan.errors import ClosurescanError
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Package
@@ -94,7 +94,7 @@ class Advisor:
     def _logged_errors(
         self, package: Package, predicted: list[Finding], store: Store
     ) -> list[Finding]:
-        from closurescan.analysis.logs import read_errors
+        from closurescan.diagnosis.logs import read_errors
         from closurescan.scanner.explaining import chunks_of, traced
 
         with tempfile.TemporaryFile() as log:

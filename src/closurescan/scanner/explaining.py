@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import IO
 
-from closurescan.analysis.explain import from_text_alone, with_files
-from closurescan.analysis.logs import LogErrors, read_errors
+from closurescan.diagnosis.explain import from_text_alone, with_files
+from closurescan.diagnosis.logs import LogErrors, read_errors
 from closurescan.errors import ClosurescanError, UnreadableError, UsageError
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine

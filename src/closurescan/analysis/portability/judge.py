@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
-from closurescan.analysis.findings import describe
 from closurescan.analysis.portability import notes, versions
 from closurescan.analysis.portability.hosts import HostSystem
 from closurescan.analysis.portability.shipment import HostNeed, shipment_of
+from closurescan.diagnosis.findings import describe
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.launch.environment import Environment
 from closurescan.loader.system import REFUSES_EXECUTABLE_STACK

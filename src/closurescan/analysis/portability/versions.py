@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from closurescan.analysis.findings import completed, symbols_behind
 from closurescan.analysis.portability.hosts import HostSystem, NamedSystem
 from closurescan.analysis.portability.shipment import HostNeed
+from closurescan.diagnosis.findings import completed, symbols_behind
 from closurescan.errors import UnreadableError
 from closurescan.model.loading import Kind
 from closurescan.model.paths import owner_of

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from closurescan.analysis.findings import completed, symbols_behind
+from closurescan.diagnosis.findings import completed, symbols_behind
 from closurescan.loader.linkage import Linkage
 from closurescan.model.loading import Kind
 from closurescan.model.paths import StorePath, name_of, owner_of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from closurescan.analysis.log_text import Passage, passages
+from closurescan.diagnosis.log_text import Passage, passages
 from closurescan.model.loading import Kind
 from closurescan.model.paths import StorePath
 from closurescan.model.results import Finding

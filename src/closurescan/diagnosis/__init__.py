@@ -1,0 +1,1 @@
+"""From a load failure or a log to a finding and its fix."""

@@ -1,0 +1,105 @@
+"""Describes one load failure: who suffers, and who is the cause."""
+
+import hashlib
+from dataclasses import replace
+
+from closurescan.diagnosis.fixes import suggest_fix
+from closurescan.diagnosis.string_abi import string_abi_mismatch
+from closurescan.launch.environment import Environment
+from closurescan.model.loading import Failure, Kind, Load, Via
+from closurescan.model.paths import StorePath, owner_of, package_name_of, short
+from closurescan.model.results import CauseKind, Finding, Note, NoteKind
+from closurescan.runtimes.demangle import demangle
+from closurescan.runtimes.releases import release_of, release_of_copy
+from closurescan.store.view import View
+
+_MOST_SYMBOLS = 20
+
+
+def describe(view: View, failure: Failure, env: Environment) -> Finding:
+    """All that one failure tells, whatever the process was for."""
+    provider = failure.provider
+    provided = view.facts(provider.path) if provider else None
+    symbols = symbols_behind(view, failure.required_by, failure.version, failure.symbol)
+    cause, cause_kind, loaded_by = _cause_of(view, failure, env)
+    finding = Finding(
+        kind=failure.kind,
+        soname=failure.soname,
+        version=failure.version,
+        symbol=next(iter(symbols), None),
+        provider=provider.path if provider else None,
+        required_by=failure.required_by,
+        loaded_by=loaded_by,
+        victim=owner_of(view.real_path(failure.required_by)),
+        cause=cause,
+        cause_kind=cause_kind,
+        via=provider.via if provider else None,
+        symbols=symbols,
+        needs_release=release_of(failure.version),
+        gets_release=release_of_copy(provider.path, provided.versions)
+        if provider and provided
+        else None,
+        detail=failure.detail or string_abi_mismatch(view, failure),
+    )
+    return completed(finding)
+
+
+def completed(finding: Finding) -> Finding:
+    """With a fix, and a fingerprint that no rebuild or update changes."""
+    names = (package_name_of(path or "") for path in (finding.victim, finding.cause))
+    library = (finding.soname or "").rpartition("/")[2]
+    identity = (finding.kind, library, finding.version or finding.symbol or "", *names)
+    digest = hashlib.sha256("\0".join(identity).encode(errors="replace")).hexdigest()
+    return replace(finding, fingerprint=digest[:16], fix=suggest_fix(finding))
+
+
+def symbols_behind(
+    view: View, file: str, version: str | None, symbol: str | None
+) -> tuple[str, ...]:
+    if symbol is not None or version is None or view.facts(file) is None:
+        return demangle([symbol] if symbol else [])
+    names = [ref.name for ref in view.symbols(file).references if ref.version == version]
+    return demangle(sorted(names)[:_MOST_SYMBOLS])
+
+
+def _cause_of(view: View, failure: Failure, env: Environment) -> tuple[str, CauseKind, str | None]:
+    provider = failure.provider
+    loaded_by = provider.requested_by if provider else None
+    if injection := _injection_to_blame(failure):
+        if injection.via is Via.PRELOAD_FILE:
+            return injection.entry or "", CauseKind.PRELOAD_FILE, loaded_by
+        if wrapper := env.added_by.get((injection.via, injection.entry or "")):
+            return wrapper, CauseKind.WRAPPER, wrapper
+        return injection.via.value, CauseKind.VARIABLE, loaded_by
+    is_bad_file = provider and failure.kind is Kind.BAD_FILE
+    file = provider.path if provider and is_bad_file else loaded_by or failure.required_by
+    owner = owner_of(view.real_path(file))
+    return owner, CauseKind.PACKAGE if StorePath.containing(owner) else CauseKind.FILE, loaded_by
+
+
+def _injection_to_blame(failure: Failure) -> Load | None:
+    provider = failure.provider
+    injection = provider.injection if provider else None
+    # A library that a search path merely led to is itself to blame for what it links.
+    if injection and (injection is provider or injection.via is not Via.LIBRARY_PATH):
+        return injection
+    # Nothing can change a process's glibc, so there the intruder is the one that needs more.
+    needs_glibc = (failure.version or "").startswith("GLIBC_")
+    return failure.injection if provider is None or needs_glibc else None
+
+
+def harmless_failure(failure: Failure) -> Note:
+    """For a failure that need not be one: an optional backend, or a plugin without its host."""
+    file = failure.required_by
+    if failure.kind is Kind.MISSING_LIBRARY:
+        message = f"{short(file)} asks for {failure.soname}, which is absent"
+        return Note(NoteKind.OPTIONAL_LIBRARY, message, failure.soname, file)
+    if failure.kind is Kind.MISSING_SYMBOL:
+        message = f"{short(file)} uses {failure.symbol}, which nothing loaded with it defines"
+        return Note(NoteKind.UNRESOLVED_SYMBOL, message, failure.soname, file)
+    if failure.kind is Kind.BAD_FILE and failure.provider:
+        file = failure.provider.path
+    why = failure.detail or f"it needs {failure.version}"
+    return Note(
+        NoteKind.UNLOADABLE_FILE, f"{short(file)} cannot be loaded: {why}", failure.soname, file
+    )
