@@ -6,7 +6,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from closurescan.analysis.inspection.build_flags import flags_of_log
 from closurescan.diagnosis.explain import from_text_alone
 from closurescan.diagnosis.logs import read_errors
 from closurescan.elf import facts
@@ -24,6 +23,7 @@ from closurescan.launch.wrappers import read_binary_wrapper
 from closurescan.loader.ldcache import parse_ld_cache
 from closurescan.model.loading import Failure, Kind
 from closurescan.pysource.outline import outline
+from closurescan.queries.inspection.build_flags import flags_of_log
 from closurescan.report import wording
 from closurescan.store.details import Detail, extract
 from closurescan.store.host import Host

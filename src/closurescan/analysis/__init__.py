@@ -1,1 +1,1 @@
-"""From load traces to findings."""
+"""The checks of one package."""

@@ -6,9 +6,9 @@ from closurescan.cli import output
 from closurescan.cli.options import Json, nix_options, with_groups
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
+from closurescan.queries.explain import explain
 from closurescan.report.lines import plain
 from closurescan.report.terminal import finding_lines
-from closurescan.scanner.explaining import explain
 
 
 @with_groups(nix=nix_options)

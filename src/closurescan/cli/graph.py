@@ -34,8 +34,10 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show which libstdc++ each store path links, and why each copy is in the closure."""
+    from closurescan.queries.graph import graph_of  # It needs networkx.
+
     with output.progress() as progress, Scanner(nix, ScanOptions(), progress) as scanner:
-        graph = scanner.graph(scanner.evaluate(target), soname)
+        graph = graph_of(scanner, target, soname)
     if graph.basis:
         output.say(f"{target} is not built, so this is a forecast from its derivations")
     if as_json:

@@ -15,8 +15,8 @@ from closurescan.cli.options import (
 )
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
+from closurescan.queries.inspection.target import inspect
 from closurescan.report.inspection import inspection_lines
-from closurescan.scanner.inspecting import inspect
 from closurescan.scanner.scanner import Scanner
 
 

@@ -2,14 +2,14 @@ from typing import Annotated
 
 import typer
 
-from closurescan.analysis.portability.hosts import host_system
 from closurescan.cli import output
 from closurescan.cli.options import Json, Target, nix_options, option, with_groups
 from closurescan.model.gpu import parse_card
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
+from closurescan.queries.portability.hosts import host_system
+from closurescan.queries.portability.target import portability
 from closurescan.report.portability import portability_lines
-from closurescan.scanner.inspecting import portability
 from closurescan.scanner.scanner import Scanner
 
 

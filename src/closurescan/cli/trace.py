@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from closurescan.analysis.trace import trace_program
 from closurescan.cli import output
 from closurescan.cli.options import (
     Env,
@@ -20,6 +19,7 @@ from closurescan.cli.options import (
 from closurescan.errors import UsageError
 from closurescan.model.loading import Dlopen, Scenario
 from closurescan.model.results import verdict_of
+from closurescan.queries.trace import trace_program
 from closurescan.report.terminal import finding_lines, load_lines, note_lines, verdict_line
 
 _FLAGS = ("now", "lazy", "local", "global", "optional")

@@ -95,7 +95,7 @@ class Advisor:
         self, package: Package, predicted: list[Finding], store: Store
     ) -> list[Finding]:
         from closurescan.diagnosis.logs import read_errors
-        from closurescan.scanner.explaining import chunks_of, traced
+        from closurescan.scanner.failed_builds import chunks_of, traced
 
         with tempfile.TemporaryFile() as log:
             substituters = self._closures.working_substituters

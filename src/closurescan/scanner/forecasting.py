@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from closurescan.errors import TimeLimitError, UnreadableError
-from closurescan.forecast.closure import foreseen_graph
+from closurescan.forecast.closure import FORESEEN_SONAMES, foreseen_graph
 from closurescan.forecast.compilers import toolchains_in
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.forecast.outlooks import Outlooks
@@ -59,7 +59,9 @@ class Forecaster:
         attributes = {each.path: each.attribute for each in defined if each.attribute}
         return toolchains_in(self._graph, [package for package, _ in read], default, attributes)
 
-    def graph_of(self, package: Package, soname: str) -> RuntimeGraph:
+    def graph_of(self, package: Package, soname: str) -> RuntimeGraph | None:
+        if soname not in FORESEEN_SONAMES:
+            return None
         self._read([package])
         return foreseen_graph(self._graph, package, soname)
 

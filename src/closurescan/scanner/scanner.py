@@ -134,16 +134,12 @@ class Scanner:
         require_elf(subject)
         return subject, list(job.closure)
 
-    def graph(self, package: Package, soname: str) -> RuntimeGraph:
-        """From its binaries, or else from its derivations."""
-        from closurescan.analysis.graph import runtime_graph
-        from closurescan.forecast.closure import FORESEEN_SONAMES
-
+    def foreseen_graph(self, package: Package, soname: str) -> RuntimeGraph | None:
+        """Draw a package from its derivations, if it has no binaries and they show the library."""
         self.gather([package])
-        if self._has_no_binaries(package) and soname in FORESEEN_SONAMES:
-            return self._forecaster.graph_of(package, soname)
-        subject, closure = self.open(package)
-        return runtime_graph(subject, {info.path: info.references for info in closure}, soname)
+        return (
+            self._forecaster.graph_of(package, soname) if self._has_no_binaries(package) else None
+        )
 
     @cached_property
     def _forecaster(self) -> "Forecaster":

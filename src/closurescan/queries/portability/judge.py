@@ -4,9 +4,6 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
-from closurescan.analysis.portability import notes, versions
-from closurescan.analysis.portability.hosts import HostSystem
-from closurescan.analysis.portability.shipment import HostNeed, shipment_of
 from closurescan.diagnosis.findings import describe
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.launch.environment import Environment
@@ -16,6 +13,9 @@ from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import short
 from closurescan.model.portability import Portability
 from closurescan.model.results import Finding, Note, NoteKind, Verdict, reason_from, verdict_of
+from closurescan.queries.portability import notes, versions
+from closurescan.queries.portability.hosts import HostSystem
+from closurescan.queries.portability.shipment import HostNeed, shipment_of
 from closurescan.runtimes.releases import LOADER_SONAME, split_version
 from closurescan.store.package_files import PackageFiles
 

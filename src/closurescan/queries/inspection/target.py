@@ -1,36 +1,21 @@
-"""Gets what `portability` and `inspect` need of a target, and asks their questions."""
+"""Gets the files and the derivation of a target, and describes how it was built."""
 
 import tempfile
 from dataclasses import replace
 from functools import partial
 
-from closurescan.analysis.inspection.build_flags import flags_of_derivation, flags_of_log
-from closurescan.analysis.inspection.files import inspect_files
-from closurescan.analysis.portability.hosts import HostSystem
-from closurescan.analysis.portability.judge import judge
-from closurescan.errors import TimeLimitError, UnreadableError
+from closurescan.errors import UnreadableError
 from closurescan.model.inspection import BuildFlag, Inspection
 from closurescan.model.packages import Package
-from closurescan.model.portability import Portability
-from closurescan.model.results import Verdict
 from closurescan.nix.command import NixError, NixMissingError
 from closurescan.nix.derivations import read_derivation
 from closurescan.nix.paths import copy_build_log
+from closurescan.queries.inspection.build_flags import flags_of_derivation, flags_of_log
+from closurescan.queries.inspection.files import inspect_files
 from closurescan.scanner.closures import store_paths
 from closurescan.scanner.scanner import Scanner
 
 _LONGEST_LOG_LINE = 1 << 16
-
-
-def portability(
-    scanner: Scanner, target: str, host: HostSystem | None, card: int | None
-) -> Portability:
-    try:
-        subject, _ = scanner.open(scanner.evaluate(target))
-        result = judge(subject, host, card)
-    except (NixError, TimeLimitError, UnreadableError) as error:
-        result = Portability(target, Verdict.UNKNOWN, reason=str(error))
-    return replace(result, on=host.name if host else None, gpu=f"sm_{card}" if card else None)
 
 
 def inspect(scanner: Scanner, target: str, *, build_flags: bool) -> Inspection:

@@ -10,7 +10,17 @@ from closurescan.loader.machine import Machine
 from closurescan.model.graph import GraphPath, GraphRuntime, RuntimeGraph
 from closurescan.model.paths import name_of, owner_of
 from closurescan.runtimes.releases import newest, release_of, release_of_copy
+from closurescan.scanner.scanner import Scanner
 from closurescan.store.package_files import PackageFiles
+
+
+def graph_of(scanner: Scanner, target: str, soname: str) -> RuntimeGraph:
+    """Draw a target from its binaries, or else from its derivations."""
+    package = scanner.evaluate(target)
+    if foreseen := scanner.foreseen_graph(package, soname):
+        return foreseen
+    subject, closure = scanner.open(package)
+    return runtime_graph(subject, {info.path: info.references for info in closure}, soname)
 
 
 def runtime_graph(

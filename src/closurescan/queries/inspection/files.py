@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from closurescan.analysis.imports import check_own_imports
 from closurescan.analysis.inquiry import VERSIONS_ONLY, Inquiry
-from closurescan.analysis.inspection.blas import BlasFinder
 from closurescan.analysis.programs import check_programs
 from closurescan.elf.facts import ElfFacts
 from closurescan.errors import FormatError, UnreadableError
@@ -14,6 +13,7 @@ from closurescan.model.inspection import Blas, InspectedFile, Inspection, Versio
 from closurescan.model.loading import Dlopen
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
+from closurescan.queries.inspection.blas import BlasFinder
 from closurescan.runtimes.releases import newest_of_each_family, release_of
 from closurescan.store.package_files import PackageFiles
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from closurescan.analysis.portability.hosts import HostSystem, NamedSystem
-from closurescan.analysis.portability.shipment import HostNeed
 from closurescan.diagnosis.findings import completed, symbols_behind
 from closurescan.errors import UnreadableError
 from closurescan.model.loading import Kind
 from closurescan.model.paths import owner_of
 from closurescan.model.portability import Floor
 from closurescan.model.results import Finding, Verdict
+from closurescan.queries.portability.hosts import HostSystem, NamedSystem
+from closurescan.queries.portability.shipment import HostNeed
 from closurescan.runtimes.releases import CXX_RUNTIME, is_musl, release_of, split_version
 from closurescan.runtimes.systems import is_base_runtime, is_part_of_glibc, known_systems
 from closurescan.store.view import View

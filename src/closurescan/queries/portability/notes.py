@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from closurescan.analysis.portability.hosts import HostSystem
-from closurescan.analysis.portability.shipment import HostNeed, Shipment
 from closurescan.errors import UnreadableError
 from closurescan.loader.search import Search
 from closurescan.loader.system import System
@@ -13,6 +11,8 @@ from closurescan.model.loading import Via
 from closurescan.model.paths import short
 from closurescan.model.results import Note, NoteKind
 from closurescan.model.text import listed
+from closurescan.queries.portability.hosts import HostSystem
+from closurescan.queries.portability.shipment import HostNeed, Shipment
 from closurescan.runtimes.drivers import is_driver_library
 from closurescan.runtimes.releases import newest
 from closurescan.runtimes.systems import is_base_runtime

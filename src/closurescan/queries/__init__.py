@@ -1,0 +1,1 @@
+"""Questions about a target other than its verdict."""
