@@ -8,7 +8,7 @@ from textwrap import dedent
 
 import pytest
 
-from closurescan.analysis.inquiry import Inquiry
+from closurescan.analysis.context import ScanContext
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.store.package_files import PackageFiles
 from closurescan.store.store import Store, StoreConfig
@@ -160,8 +160,8 @@ def write_site(site, binaries, files):
 
 def new_session(site):
     view = Store(StoreConfig(), pytest.fail).view([], [str(site)])
-    inquiry = Inquiry(PackageFiles(Package("m", "m", (str(site),)), view), ScanOptions())
-    return inquiry.bare_python.session.fork()
+    context = ScanContext(PackageFiles(Package("m", "m", (str(site),)), view), ScanOptions())
+    return context.bare_python.session.fork()
 
 
 def really_import(site):

@@ -26,7 +26,7 @@ from closurescan.pysource.outline import outline
 from closurescan.queries.inspection.build_flags import flags_of_log
 from closurescan.report import wording
 from closurescan.store.details import Detail, extract
-from closurescan.store.host import Host
+from closurescan.store.local_files import LocalFiles
 from closurescan.store.remote.listing import index_from_listing
 from closurescan.store.remote.nar import members
 from closurescan.store.remote.narinfo import parse_narinfo
@@ -69,7 +69,7 @@ match sys.platform:
 
 
 def nothing():
-    return View(host=Host(lambda path: "/nonexistent"))
+    return View(host=LocalFiles(lambda path: "/nonexistent"))
 
 
 def elf(data):

@@ -314,7 +314,7 @@ def drop_section_headers(path: Path) -> None:
 
 
 @dataclass
-class Outcome:
+class JobResult:
     """A verdict. Files are real paths; the loader names a provider only for versions."""
 
     outcome: str
@@ -382,7 +382,7 @@ def parse_trace(trace: str, cwd: Path) -> list[Load]:
     return loads
 
 
-def classify(message: str, loads: list[Load], cwd: Path) -> Outcome:
+def classify(message: str, loads: list[Load], cwd: Path) -> JobResult:
     """Read one loader message. An unknown message is an error, never a guess."""
     for kind, pattern in MESSAGES:
         if not (found := re.search(pattern, message)):
@@ -396,7 +396,7 @@ def classify(message: str, loads: list[Load], cwd: Path) -> Outcome:
         elif kind == VERSION:
             soname = CXX  # The only library whose versions go missing in these scenarios.
         requirer = real(requirer, cwd)
-        return Outcome(kind, part("version"), soname, part("symbol"), requirer, provider, message)
+        return JobResult(kind, part("version"), soname, part("symbol"), requirer, provider, message)
     raise RuntimeError(f"unrecognised loader message: {message!r}")
 
 
@@ -420,11 +420,11 @@ def observe(run: Run, box: Box) -> dict[str, object]:
     def printed(prefix: str) -> list[str]:
         return [line.removeprefix(prefix) for line in stdout if line.startswith(prefix)]
 
-    steps = [Outcome(OK) if m == "ok" else classify(m, loads, cwd) for m in printed("DLOPEN ")]
+    steps = [JobResult(OK) if m == "ok" else classify(m, loads, cwd) for m in printed("DLOPEN ")]
     if status == 0:
-        verdict = Outcome(OK)
+        verdict = JobResult(OK)
     elif status < 0:
-        verdict = Outcome(CRASH, message=signal.Signals(-status).name)
+        verdict = JobResult(CRASH, message=signal.Signals(-status).name)
     elif status == 1 and steps:
         verdict = steps[-1]
     else:

@@ -9,8 +9,8 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 
+from closurescan.analysis.context import VERSIONS_ONLY, LiveProcess, ScanContext
 from closurescan.analysis.evidence import Evidence
-from closurescan.analysis.inquiry import VERSIONS_ONLY, Host, Inquiry
 from closurescan.imports.process import SimulatedProcess
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
@@ -25,8 +25,8 @@ CopyId = tuple[str, str]  # a soname, and the real path of one copy of it
 
 
 class ClashFinder:
-    def __init__(self, inquiry: Inquiry, python: PythonSetup, bare: Host) -> None:
-        self._inquiry = inquiry
+    def __init__(self, context: ScanContext, python: PythonSetup, bare: LiveProcess) -> None:
+        self._context = context
         self._python = python
         self._bare = bare
         self._base = bare.session.process.fork(VERSIONS_ONLY)
@@ -53,7 +53,7 @@ class ClashFinder:
         return None
 
     def _copies_brought(self) -> dict[CopyId, list[str]]:
-        duplicated = self._inquiry.linkage.duplicated()
+        duplicated = self._context.linkage.duplicated()
         contested = [soname for soname in duplicated if soname not in self._base.by_name]
         brought: dict[CopyId, list[str]] = defaultdict(list)
         for file in self._python.libraries if contested else ():
@@ -78,9 +78,9 @@ class ClashFinder:
                     victims[self._owner(failure.required_by)][file] = failure
         return victims
 
-    def _bringer(self, copy: CopyId, files: list[str]) -> Host | None:
+    def _bringer(self, copy: CopyId, files: list[str]) -> LiveProcess | None:
         """A process that holds the copy: the package's own, or else the shortest import."""
-        for host in self._inquiry.hosts:
+        for host in self._context.hosts:
             if host.steps.imports and host.session.holds(*copy):
                 opening = host.session.opening_of(host.session.process.by_name[copy[0]].load)
                 if opening is None or not opening.is_speculative:
@@ -90,7 +90,7 @@ class ClashFinder:
                     steps = replace(host.steps, imports=(*host.steps.imports, module))
                 else:
                     steps = replace(host.steps, dlopens=(file,))
-                return Host(host.session, steps)
+                return LiveProcess(host.session, steps)
         by_owner = defaultdict(list)
         for file in files:
             by_owner[self._owner(file)].append(file)
@@ -98,10 +98,10 @@ class ClashFinder:
             for module in self._modules_reaching(owned):
                 session = self._after_import(module)
                 if session and session.holds(*copy):
-                    return Host(session, replace(self._bare.steps, imports=(module,)))
+                    return LiveProcess(session, replace(self._bare.steps, imports=(module,)))
         return None
 
-    def _confirm(self, first: Host, failures: dict[str, Failure], provider: str) -> None:
+    def _confirm(self, first: LiveProcess, failures: dict[str, Failure], provider: str) -> None:
         victims = tuple(dict.fromkeys(failure.required_by for failure in failures.values()))
         before = first.steps.imports or ()
         for module in self._modules_reaching(list(failures)):
@@ -123,11 +123,11 @@ class ClashFinder:
                     also_affects=victims if is_same_package else (),
                     workaround=self._reversed_order(module, first, before),
                 )
-                self._inquiry.evidence.append(evidence)
+                self._context.evidence.append(evidence)
                 return
 
     def _reversed_order(
-        self, module: str, first: Host, before: tuple[str, ...]
+        self, module: str, first: LiveProcess, before: tuple[str, ...]
     ) -> tuple[str, ...] | None:
         """The victim first, if all that the other loaded can still be loaded after it."""
         session = self._after_import(module)
@@ -151,7 +151,7 @@ class ClashFinder:
     def _is_caused_by(self, failure: Failure, provider: str) -> bool:
         if failure.kind not in _CLASH_KINDS or failure.provider is None:
             return False
-        return self._inquiry.view.real_path(failure.provider.path) == provider
+        return self._context.view.real_path(failure.provider.path) == provider
 
     def _owner(self, file: str) -> str:
-        return owner_of(self._inquiry.view.real_path(file))
+        return owner_of(self._context.view.real_path(file))

@@ -9,7 +9,7 @@ from closurescan.model.results import Verdict
 
 
 @dataclass(frozen=True)
-class Steps:
+class Reproducer:
     """What to do in order to meet a failure."""
 
     launch: Launch | None = None  # None for a library that no program loads
@@ -48,7 +48,7 @@ class Steps:
 class Evidence:
     failure: Failure
     severity: Verdict
-    steps: Steps
+    steps: Reproducer
     uncertain: str | None = None
     plugin: str | None = None
     workaround: tuple[str, ...] | None = None

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from closurescan.analysis.context import ScanContext
 from closurescan.analysis.evidence import Evidence
-from closurescan.analysis.inquiry import Inquiry
 from closurescan.diagnosis.findings import describe
 from closurescan.diagnosis.fixes import suggest_fix
 from closurescan.launch.environment import DECISIVE_VARIABLES
@@ -15,13 +15,13 @@ from closurescan.store.view import View
 _MOST_FILES = 100
 
 
-def findings_of(inquiry: Inquiry) -> list[Finding]:
+def findings_of(context: ScanContext) -> list[Finding]:
     """One for each provider and package that suffers, the failure met first at the top."""
     groups: dict[object, list[Evidence]] = {}
-    ranked = sorted(inquiry.evidence, key=lambda item: item.severity is not Verdict.BROKEN)
+    ranked = sorted(context.evidence, key=lambda item: item.severity is not Verdict.BROKEN)
     for item in ranked:
-        groups.setdefault(group_of(inquiry.view, item), []).append(item)
-    findings = [_merged(inquiry, group) for group in groups.values()]
+        groups.setdefault(group_of(context.view, item), []).append(item)
+    findings = [_merged(context, group) for group in groups.values()]
     return sorted(findings, key=lambda finding: not finding.stands)
 
 
@@ -32,17 +32,17 @@ def group_of(view: View, item: Evidence) -> object:
     return failure.kind, provider, victim, item.confirmed is False
 
 
-def _merged(inquiry: Inquiry, group: list[Evidence]) -> Finding:
+def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
     first, steps = group[0], group[0].steps
     finding = describe(
-        inquiry.view, first.failure, steps.launch.env if steps.launch else inquiry.env
+        context.view, first.failure, steps.launch.env if steps.launch else context.env
     )
     files = {file for item in group for file in (item.failure.required_by, *item.also_affects)}
-    copy = inquiry.linkage.copy_at(finding.soname or "", finding.provider or "")
+    copy = context.linkage.copy_at(finding.soname or "", finding.provider or "")
     bringers = {owner_of(user) for user in copy.users} - {owner_of(copy.real_path)} if copy else ()
-    env = {name: value for name, value in inquiry.env.values.items() if name in DECISIVE_VARIABLES}
+    env = {name: value for name, value in context.env.values.items() if name in DECISIVE_VARIABLES}
     started = steps.launch.started if steps.launch else None
-    is_own_python = started and any(map(started.startswith, inquiry.subject.roots))
+    is_own_python = started and any(map(started.startswith, context.subject.roots))
     return replace(
         finding,
         severity=first.severity,
@@ -55,13 +55,13 @@ def _merged(inquiry: Inquiry, group: list[Evidence]) -> Finding:
         uncertain=first.uncertain,
         workaround=first.workaround,
         reproducer=steps.command(env, python=started if started and is_own_python else "python"),
-        fix=suggest_fix(replace(finding, plugin=first.plugin), _release_at_hand(inquiry, finding)),
+        fix=suggest_fix(replace(finding, plugin=first.plugin), _release_at_hand(context, finding)),
     )
 
 
-def _release_at_hand(inquiry: Inquiry, finding: Finding) -> str | None:
+def _release_at_hand(context: ScanContext, finding: Finding) -> str | None:
     """The release of the newest copy at hand that would have served the victim."""
-    copies = inquiry.linkage.copies(finding.soname or "")
+    copies = context.linkage.copies(finding.soname or "")
     serving = [copy for copy in copies if finding.version in copy.facts.versions]
     best = max(serving, key=lambda copy: len(copy.facts.versions), default=None)
     return release_of_copy(best.path, best.facts.versions) if best else None

@@ -2,7 +2,7 @@
 
 import os
 
-from closurescan.analysis.inquiry import Inquiry
+from closurescan.analysis.context import ScanContext
 from closurescan.loader.linkage import Copy
 from closurescan.loader.process import Process
 from closurescan.model.paths import StorePath, name_of, owner_of, short
@@ -27,39 +27,39 @@ def _place_of(path: str) -> str:
     return name_of(path) if StorePath.containing(path) else os.path.dirname(path)
 
 
-def note_runtimes(inquiry: Inquiry) -> None:
+def note_runtimes(context: ScanContext) -> None:
     # One compiler's libraries come and go together, so the C++ runtime speaks for the rest.
-    duplicated = inquiry.linkage.duplicated()
+    duplicated = context.linkage.duplicated()
     told: set[frozenset[str]] = set()
     for soname in sorted(duplicated, key=lambda soname: soname != CXX_RUNTIME):
         copies = duplicated[soname]
         holders = frozenset(owner_of(copy.real_path) for copy in copies)
         differ = any(old.is_older_than(new) for old in copies for new in copies)
         if differ and holders not in told:
-            _note_copies(inquiry, soname, copies)
+            _note_copies(context, soname, copies)
             told.add(holders)
-    for host in inquiry.hosts:
-        _note_process(inquiry, host.session.process)
+    for host in context.hosts:
+        _note_process(context, host.session.process)
 
 
-def _note_copies(inquiry: Inquiry, soname: str, copies: list[Copy]) -> None:
-    is_told = any(item.failure.soname == soname for item in inquiry.evidence)
+def _note_copies(context: ScanContext, soname: str, copies: list[Copy]) -> None:
+    is_told = any(item.failure.soname == soname for item in context.evidence)
     for copy in copies:
         newer = [other for other in copies if other.users and copy.is_older_than(other)]
-        if newer and any(map(inquiry.subject.owns, copy.users)):
+        if newer and any(map(context.subject.owns, copy.users)):
             newest = max(newer, key=lambda other: len(other.facts.versions))
-            inquiry.notes[stale_runtime_note(copy.runtime, newest.runtime, "in its closure")] = None
+            context.notes[stale_runtime_note(copy.runtime, newest.runtime, "in its closure")] = None
             is_told = True
     if not is_told:
         places = listed(sorted({_place_of(copy.real_path) for copy in copies}))
         message = f"its closure has {len(copies)} copies of {soname} ({places}), and no clash"
-        inquiry.note(NoteKind.SEVERAL_RUNTIMES, message, soname)
+        context.note(NoteKind.SEVERAL_RUNTIMES, message, soname)
 
 
-def _note_process(inquiry: Inquiry, process: Process) -> None:
+def _note_process(context: ScanContext, process: Process) -> None:
     for failure in {failure.required_by: failure for failure in process.deferred}.values():
-        if inquiry.is_own(failure.required_by):
-            inquiry.tolerate(failure)
+        if context.is_own(failure.required_by):
+            context.tolerate(failure)
     for mapped in process.objects:
         for soname, versions in mapped.facts.version_needs.items():
             other = mapped.needs.get(soname) if "GLIBC_PRIVATE" in versions else None
@@ -71,16 +71,16 @@ def _note_process(inquiry: Inquiry, process: Process) -> None:
                     f"{short(mapped.entry.path)} runs on {short(other.entry.path)}: parts of glibc"
                     " share private interfaces, and should come from one build"
                 )
-                inquiry.note(NoteKind.MIXED_GLIBC, message, soname, mapped.path)
-        if not inquiry.subject.owns(mapped.entry.path):
+                context.note(NoteKind.MIXED_GLIBC, message, soname, mapped.path)
+        if not context.subject.owns(mapped.entry.path):
             continue
         for soname in mapped.waived:
             message = f"{soname} is left for the machine's driver to supply"
-            inquiry.note(NoteKind.DRIVER_LIBRARY, message, soname)
+            context.note(NoteKind.DRIVER_LIBRARY, message, soname)
         shared = process.by_name.get(CXX_RUNTIME, mapped)
-        if shared is not mapped and inquiry.view.symbols(mapped.path).defines(_IOSTREAM_INIT):
+        if shared is not mapped and context.view.symbols(mapped.path).defines(_IOSTREAM_INIT):
             message = (
                 f"{short(mapped.path)} exports a static copy of libstdc++, and shares a process"
                 f" with {short(shared.path)}; hide it with -Wl,--exclude-libs,ALL"
             )
-            inquiry.note(NoteKind.STATIC_RUNTIME, message, CXX_RUNTIME, mapped.path)
+            context.note(NoteKind.STATIC_RUNTIME, message, CXX_RUNTIME, mapped.path)

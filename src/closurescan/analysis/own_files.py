@@ -4,8 +4,8 @@ import os
 import re
 from dataclasses import replace
 
-from closurescan.analysis.evidence import Evidence, Steps
-from closurescan.analysis.inquiry import Host, Inquiry, distinct
+from closurescan.analysis.context import LiveProcess, ScanContext, distinct
+from closurescan.analysis.evidence import Evidence, Reproducer
 from closurescan.elf.facts import ElfFacts
 from closurescan.imports.process import SimulatedProcess
 from closurescan.launch.programs import Launch
@@ -14,81 +14,85 @@ from closurescan.model.results import NoteKind, Verdict
 from closurescan.runtimes.releases import CXX_RUNTIME
 
 
-def check_own_files(inquiry: Inquiry) -> None:
-    subject = inquiry.subject
+def check_own_files(context: ScanContext) -> None:
+    subject = context.subject
     loadable = 0
     for path, facts in subject.libraries.items():
-        hosts = _hosts(inquiry, path, facts)
+        hosts = _hosts(context, path, facts)
         loadable += bool(hosts)
         for session, steps in hosts:
             # Nothing says that a library which is no module will be bound at once.
             failure = session.dlopen(
-                path, lazy=steps.imports is None and not inquiry.options.symbols
+                path, lazy=steps.imports is None and not context.options.symbols
             )
             if failure:
-                _weigh(inquiry, failure, path, session, steps)
-    started = (host.session.launch.program or "" for host in inquiry.hosts)
-    if subject.libraries and not loadable and not any(map(inquiry.is_own, started)):
-        inquiry.gaps.append("its libraries are for a kind of machine whose loader is not at hand")
-    _report_damage(inquiry)
+                _weigh(context, failure, path, session, steps)
+    started = (host.session.launch.program or "" for host in context.hosts)
+    if subject.libraries and not loadable and not any(map(context.is_own, started)):
+        context.gaps.append("its libraries are for a kind of machine whose loader is not at hand")
+    _report_damage(context)
 
 
-def _hosts(inquiry: Inquiry, path: str, facts: ElfFacts) -> list[Host]:
+def _hosts(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess]:
     """The processes that would open a library."""
-    site = inquiry.python.site_of(path) if inquiry.python else None
-    own = inquiry.is_own(path)
-    pythons = [host for host in inquiry.hosts if host.steps.imports is not None]
-    if site and inquiry.bare_python:
+    site = context.python.site_of(path) if context.python else None
+    own = context.is_own(path)
+    pythons = [host for host in context.hosts if host.steps.imports is not None]
+    if site and context.bare_python:
         # Into one process, one after another, as the package's own code would load them.
         package = re.split(r"[/.]", path.removeprefix(f"{site}/"))[0]
         its_own = (
             h for h in pythons if package in [m.split(".")[0] for m in h.steps.imports or ()]
         )
-        only = pythons[0] if own and len(pythons) == 1 else inquiry.bare_python.fork()
+        only = pythons[0] if own and len(pythons) == 1 else context.bare_python.fork()
         hosts = [next(its_own, only)]
     elif own:
         programs = [
-            host for host in inquiry.hosts if inquiry.is_own(host.session.launch.program or "")
+            host for host in context.hosts if context.is_own(host.session.launch.program or "")
         ]
         hosts = [host.fork() for host in distinct(programs) or pythons[:1]]
     else:
         hosts = []
     fitting = [host for host in hosts if host.session.process.search.system.abi == facts.abi]
-    return fitting if hosts else _empty_process(inquiry, path, facts)
+    return fitting if hosts else _empty_process(context, path, facts)
 
 
-def _empty_process(inquiry: Inquiry, path: str, facts: ElfFacts) -> list[Host]:
-    process, failures = inquiry.machine.start_empty(facts, inquiry.env.values, inquiry.policy)
+def _empty_process(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess]:
+    process, failures = context.machine.start_empty(facts, context.env.values, context.policy)
     if process is None or process.search.system.path is None:
         return []
-    steps = Steps(loader=process.search.system.path)
-    inquiry.evidence += [Evidence(failure, Verdict.BROKEN, steps) for failure in failures]
-    return [] if failures else [Host(SimulatedProcess(Launch(path, inquiry.env), process), steps)]
+    steps = Reproducer(loader=process.search.system.path)
+    context.evidence += [Evidence(failure, Verdict.BROKEN, steps) for failure in failures]
+    return (
+        []
+        if failures
+        else [LiveProcess(SimulatedProcess(Launch(path, context.env), process), steps)]
+    )
 
 
 def _weigh(
-    inquiry: Inquiry, failure: Failure, path: str, session: SimulatedProcess, steps: Steps
+    context: ScanContext, failure: Failure, path: str, session: SimulatedProcess, steps: Reproducer
 ) -> None:
     module = (
-        inquiry.python.module_of(path) if inquiry.python and steps.imports is not None else None
+        context.python.module_of(path) if context.python and steps.imports is not None else None
     )
-    if _is_finding(inquiry, failure, is_module=module is not None):
-        severity = Verdict.BROKEN if inquiry.subject.is_single_file else Verdict.AT_RISK
-        steps = _steps_to(inquiry, path, module, session, failure, steps)
-        inquiry.evidence.append(Evidence(failure, severity, steps))
-    elif inquiry.is_own(path) and not _awaits_its_host(failure, steps):
-        inquiry.tolerate(failure)
+    if _is_finding(context, failure, is_module=module is not None):
+        severity = Verdict.BROKEN if context.subject.is_single_file else Verdict.AT_RISK
+        steps = _steps_to(context, path, module, session, failure, steps)
+        context.evidence.append(Evidence(failure, severity, steps))
+    elif context.is_own(path) and not _awaits_its_host(failure, steps):
+        context.tolerate(failure)
 
 
-def _is_finding(inquiry: Inquiry, failure: Failure, *, is_module: bool) -> bool:
-    asked_about = inquiry.subject.is_single_file
+def _is_finding(context: ScanContext, failure: Failure, *, is_module: bool) -> bool:
+    asked_about = context.subject.is_single_file
     match failure.kind:
         case Kind.MISSING_VERSION:
             return True
         case Kind.MISSING_SYMBOL:
             # Without a named library, the symbol may well be for the program to supply.
             from_python = (failure.symbol or "").lstrip("_").startswith("Py") and not is_module
-            return failure.provider is not None or (inquiry.options.symbols and not from_python)
+            return failure.provider is not None or (context.options.symbols and not from_python)
         case Kind.MISSING_LIBRARY:
             return asked_about or (is_module and failure.soname == CXX_RUNTIME)
         case Kind.EXECUTABLE_STACK:
@@ -97,36 +101,36 @@ def _is_finding(inquiry: Inquiry, failure: Failure, *, is_module: bool) -> bool:
             return asked_about and failure.soname != failure.required_by
 
 
-def _awaits_its_host(failure: Failure, steps: Steps) -> bool:
+def _awaits_its_host(failure: Failure, steps: Reproducer) -> bool:
     """It fails only because it was opened with dlopen, or by no program at all."""
     late = (Kind.EXECUTABLE_STACK, Kind.STATIC_TLS, Kind.MISSING_SYMBOL)
     return failure.kind in late and steps.launch is None
 
 
 def _steps_to(
-    inquiry: Inquiry,
+    context: ScanContext,
     path: str,
     module: str | None,
     session: SimulatedProcess,
     failure: Failure,
-    steps: Steps,
-) -> Steps:
+    steps: Reproducer,
+) -> Reproducer:
     """The steps so far, and the files of its own that it takes to get to the failure."""
     cause = session.opening_of(failure.provider)
     files = [path]
     if cause and cause.is_speculative and cause.request.file != path:
         files.insert(0, cause.request.file)
-    python = inquiry.python
+    python = context.python
     modules = [python.module_of(file) for file in files] if python and module else [None]
     if steps.imports is not None and all(modules):
         return replace(steps, imports=(*steps.imports, *filter(None, modules)))
     return replace(steps, dlopens=tuple(files))
 
 
-def _report_damage(inquiry: Inquiry) -> None:
-    for path, message in inquiry.subject.damage.items():
-        if inquiry.is_own(path):
-            if ".so" in os.path.basename(path) or inquiry.subject.is_single_file:
-                inquiry.gaps.append(message)
+def _report_damage(context: ScanContext) -> None:
+    for path, message in context.subject.damage.items():
+        if context.is_own(path):
+            if ".so" in os.path.basename(path) or context.subject.is_single_file:
+                context.gaps.append(message)
             else:
-                inquiry.note(NoteKind.UNLOADABLE_FILE, message, path=path)
+                context.note(NoteKind.UNLOADABLE_FILE, message, path=path)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from closurescan.analysis.clashes import ClashFinder
+from closurescan.analysis.context import ScanContext
 from closurescan.analysis.findings import findings_of
 from closurescan.analysis.imports import check_own_imports
-from closurescan.analysis.inquiry import Inquiry
 from closurescan.analysis.notes import note_runtimes
 from closurescan.analysis.own_files import check_own_files
 from closurescan.analysis.plugins import check_plugins
@@ -17,38 +17,38 @@ from closurescan.launch.programs import programs_in
 from closurescan.model.loading import Kind
 from closurescan.model.packages import ScanOptions
 from closurescan.model.results import NoteKind, PackageResult, reason_from
-from closurescan.model.usage import Analysis
+from closurescan.model.usage import ScannedPackage
 from closurescan.store.package_files import PackageFiles
 
 
-def analyse(subject: PackageFiles, options: ScanOptions) -> Analysis:
+def analyse(subject: PackageFiles, options: ScanOptions) -> ScannedPackage:
     """Raises UnreadableError if the files that it needs cannot be had."""
     require_elf(subject)
-    inquiry = Inquiry(subject, options)
-    python = inquiry.python
-    check_own_imports(inquiry)
+    context = ScanContext(subject, options)
+    python = context.python
+    check_own_imports(context)
     if python is None:
-        _require_something_to_load(inquiry)
+        _require_something_to_load(context)
     if not options.imports:
-        check_programs(inquiry)
-        check_own_files(inquiry)
-    check_plugins(inquiry)
-    if python and inquiry.bare_python:
-        _check_orders(inquiry, ClashFinder(inquiry, python, inquiry.bare_python))
-    note_runtimes(inquiry)
-    if options.verify and inquiry.evidence:
+        check_programs(context)
+        check_own_files(context)
+    check_plugins(context)
+    if python and context.bare_python:
+        _check_orders(context, ClashFinder(context, python, context.bare_python))
+    note_runtimes(context)
+    if options.verify and context.evidence:
         from closurescan.analysis.verify import verify
 
-        verify(inquiry)
-    reason = reason_from(inquiry.gaps)
-    findings = findings_of(inquiry)
+        verify(context)
+    reason = reason_from(context.gaps)
+    findings = findings_of(context)
     fatal = {f.soname for f in findings if f.kind is Kind.MISSING_LIBRARY and f.stands}
     notes = [
-        n for n in inquiry.notes if n.kind is not NoteKind.OPTIONAL_LIBRARY or n.soname not in fatal
+        n for n in context.notes if n.kind is not NoteKind.OPTIONAL_LIBRARY or n.soname not in fatal
     ]
     result = PackageResult.of(subject.package, findings, notes, reason)
-    usage = usage_of(inquiry)
-    return Analysis(replace(result, links=links_of(inquiry, usage)), usage)
+    usage = usage_of(context)
+    return ScannedPackage(replace(result, links=links_of(context, usage)), usage)
 
 
 def require_elf(subject: PackageFiles) -> None:
@@ -64,9 +64,9 @@ def _closure_has_elf(subject: PackageFiles) -> bool:
     return any(not isinstance(b, Unloadable) for index in indexes for b in index.binaries.values())
 
 
-def _require_something_to_load(inquiry: Inquiry) -> None:
-    subject = inquiry.subject
-    if inquiry.options.imports:
+def _require_something_to_load(context: ScanContext) -> None:
+    subject = context.subject
+    if context.options.imports:
         raise UnreadableError("its closure has no Python to import it with: name one with --python")
     for root in subject.roots:
         if subject.view.find(root) is None:
@@ -79,11 +79,11 @@ def _require_something_to_load(inquiry: Inquiry) -> None:
                 )
 
 
-def _check_orders(inquiry: Inquiry, finder: ClashFinder) -> None:
-    for place, item in enumerate(inquiry.evidence):
+def _check_orders(context: ScanContext, finder: ClashFinder) -> None:
+    for place, item in enumerate(context.evidence):
         is_clash = item.failure.kind is Kind.MISSING_VERSION or item.failure.provider
         if item.is_own_import and item.steps.imports and is_clash:
             workaround = finder.workaround(item.failure, item.steps.imports)
-            inquiry.evidence[place] = replace(item, workaround=workaround)
-    if not inquiry.options.imports:
+            context.evidence[place] = replace(item, workaround=workaround)
+    if not context.options.imports:
         finder.find()

@@ -2,24 +2,24 @@
 
 from dataclasses import replace
 
+from closurescan.analysis.context import VERSIONS_ONLY, ScanContext, distinct
 from closurescan.analysis.evidence import Evidence
-from closurescan.analysis.inquiry import VERSIONS_ONLY, Inquiry, distinct
 from closurescan.elf.facts import ElfFacts
 from closurescan.model.loading import Dlopen, Kind
 from closurescan.model.results import Verdict
 
 
-def check_plugins(inquiry: Inquiry) -> None:
+def check_plugins(context: ScanContext) -> None:
     plugins = [
         path
-        for folder in inquiry.options.plugins
-        for path, facts in inquiry.view.binaries_under(folder)
+        for folder in context.options.plugins
+        for path, facts in context.view.binaries_under(folder)
         if isinstance(facts, ElfFacts) and facts.is_library
     ]
-    severity = Verdict.BROKEN if inquiry.options.imports else Verdict.AT_RISK
-    for session, steps in distinct(inquiry.hosts) if plugins else ():
+    severity = Verdict.BROKEN if context.options.imports else Verdict.AT_RISK
+    for session, steps in distinct(context.hosts) if plugins else ():
         for plugin in plugins:
             failures = session.process.fork(VERSIONS_ONLY).dlopen(Dlopen(plugin, lazy=True))
             if failures and failures[0].kind is Kind.MISSING_VERSION:
                 loading = replace(steps, dlopens=(plugin,))
-                inquiry.evidence.append(Evidence(failures[0], severity, loading, plugin=plugin))
+                context.evidence.append(Evidence(failures[0], severity, loading, plugin=plugin))

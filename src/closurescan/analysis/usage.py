@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 
-from closurescan.analysis.inquiry import Inquiry
+from closurescan.analysis.context import ScanContext
 from closurescan.model.paths import owner_of
 from closurescan.model.results import Link
-from closurescan.model.usage import Need, Runtime, Usage
+from closurescan.model.usage import Need, Runtime, RuntimeUse
 from closurescan.runtimes.releases import newest, release_of_copy
 
 
-def links_of(inquiry: Inquiry, usage: Usage) -> tuple[Link, ...]:
-    own = [facts for path, facts in inquiry.subject.elf_files.items() if inquiry.is_own(path)]
+def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
+    own = [facts for path, facts in context.subject.elf_files.items() if context.is_own(path)]
     return tuple(
         Link(
             runtime.soname,
@@ -22,18 +22,18 @@ def links_of(inquiry: Inquiry, usage: Usage) -> tuple[Link, ...]:
     )
 
 
-def usage_of(inquiry: Inquiry) -> Usage:
+def usage_of(context: ScanContext) -> RuntimeUse:
     linked: dict[str, Runtime] = {}
-    own = [(p, facts) for p, facts in inquiry.subject.elf_files.items() if inquiry.is_own(p)]
+    own = [(p, facts) for p, facts in context.subject.elf_files.items() if context.is_own(p)]
     for soname in sorted({soname for _, facts in own for soname in facts.needed}):
-        for copy in inquiry.linkage.copies(soname):
-            if copy.facts.versions and any(map(inquiry.subject.owns, copy.users)):
+        for copy in context.linkage.copies(soname):
+            if copy.facts.versions and any(map(context.subject.owns, copy.users)):
                 linked[copy.real_path] = copy.runtime
 
     held: dict[str, Runtime] = {}
     needs: dict[tuple[str, str], set[str]] = defaultdict(set)
-    at_start = inquiry.interpreter.by_name if inquiry.interpreter else {}
-    for session, steps in inquiry.hosts:
+    at_start = context.interpreter.by_name if context.interpreter else {}
+    for session, steps in context.hosts:
         for mapped in session.process.objects if steps.imports else ():
             soname, facts = mapped.facts.soname or "", mapped.facts
             if facts.versions and soname not in at_start:
@@ -42,9 +42,9 @@ def usage_of(inquiry: Inquiry) -> Usage:
             for library, needed in facts.version_needs.items():
                 if library not in at_start:
                     needs[owner_of(mapped.entry.path), library].update(needed)
-    return Usage(
+    return RuntimeUse(
         linked=tuple(linked.values()),
         held=tuple(held.values()),
         needs=tuple(Need(*key, tuple(sorted(versions))) for key, versions in needs.items()),
-        interpreter=inquiry.python.launch.program if inquiry.python else None,
+        interpreter=context.python.launch.program if context.python else None,
     )

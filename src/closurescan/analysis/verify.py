@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cache
 
 from closurescan import process
-from closurescan.analysis.evidence import Evidence, Steps
+from closurescan.analysis.context import ScanContext
+from closurescan.analysis.evidence import Evidence, Reproducer
 from closurescan.analysis.findings import group_of
-from closurescan.analysis.inquiry import Inquiry
 from closurescan.diagnosis.logs import read_errors
 from closurescan.errors import ClosurescanError, TimeLimitError
 from closurescan.loader.system import NIX_PRELOAD_FILE
@@ -22,37 +22,37 @@ _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session")
 _SCRATCH_HOME = "/dev/shm"  # the one writable folder that bubblewrap's /dev comes with
 
 
-def verify(inquiry: Inquiry) -> None:
+def verify(context: ScanContext) -> None:
     """Run each group's reproducer. Where one is not reproduced, the next in its group is run."""
     settled: set[object] = set()
-    ranked = sorted(inquiry.evidence, key=lambda item: item.severity is not Verdict.BROKEN)
-    inquiry.evidence = []
+    ranked = sorted(context.evidence, key=lambda item: item.severity is not Verdict.BROKEN)
+    context.evidence = []
     for item in ranked:
-        group = group_of(inquiry.view, item)
-        confirmed = None if group in settled else _run(inquiry, item)
+        group = group_of(context.view, item)
+        confirmed = None if group in settled else _run(context, item)
         if confirmed is not False:
             settled.add(group)
         severity = Verdict.BROKEN if confirmed and item.is_own_import else item.severity
-        inquiry.evidence.append(replace(item, confirmed=confirmed, severity=severity))
+        context.evidence.append(replace(item, confirmed=confirmed, severity=severity))
 
 
-def _run(inquiry: Inquiry, item: Evidence) -> bool | None:
-    argv, env = _command(inquiry, item.steps)
+def _run(context: ScanContext, item: Evidence) -> bool | None:
+    argv, env = _command(context, item.steps)
     shown = f"`{clipped(item.steps.command({}, python='python'), 120)}`"
 
     def note(message: str) -> None:
-        inquiry.note(NoteKind.VERIFICATION, message)
+        context.note(NoteKind.VERIFICATION, message)
 
     with tempfile.TemporaryDirectory() as home, open(os.devnull, "wb") as discarded:
         if sandbox := _bubblewrap():
             # Set inside, or a bad LD_LIBRARY_PATH would be bubblewrap's problem first.
             env = {"HOME": _SCRATCH_HOME, "TMPDIR": _SCRATCH_HOME, **env}
             settings = [word for pair in env.items() for word in ("--setenv", *pair)]
-            argv, env = [sandbox, *_ISOLATION, *_mounts(inquiry, item.steps), *settings, *argv], {}
+            argv, env = [sandbox, *_ISOLATION, *_mounts(context, item.steps), *settings, *argv], {}
         else:
             note("bubblewrap is not available, so reproducers ran without a sandbox")
             env = {"HOME": home, "TMPDIR": home, **env}
-        timeout = inquiry.options.verify_timeout
+        timeout = context.options.verify_timeout
         try:
             done = process.run(argv, timeout=timeout, env=env, cwd=home, stdout=discarded)
         except TimeLimitError:
@@ -75,8 +75,8 @@ def _run(inquiry: Inquiry, item: Evidence) -> bool | None:
     return False
 
 
-def _command(inquiry: Inquiry, steps: Steps) -> tuple[list[str], dict[str, str]]:
-    env = dict(inquiry.env.values)
+def _command(context: ScanContext, steps: Reproducer) -> tuple[list[str], dict[str, str]]:
+    env = dict(context.env.values)
     if steps.launch is None:
         return [steps.loader or "", "--list", *steps.dlopens], env
     if steps.imports is not None:
@@ -88,21 +88,21 @@ def _command(inquiry: Inquiry, steps: Steps) -> tuple[list[str], dict[str, str]]
     return [steps.launch.started], env
 
 
-def _mounts(inquiry: Inquiry, steps: Steps) -> list[str]:
+def _mounts(context: ScanContext, steps: Reproducer) -> list[str]:
     """What the prediction saw, read-only. A Nix process gets nothing else of this machine."""
-    view, launch = inquiry.view, steps.launch
+    view, launch = context.view, steps.launch
     stages = [launch.program or "", *(stage for stage, _ in launch.on_the_way)] if launch else []
     loaders = [facts.interpreter if (facts := view.facts(stage)) else None for stage in stages]
     stores = {s.store_dir for root in view.roots if (s := StorePath.containing(root))}
     if all(StorePath.containing(view.real_path(path or "")) for path in loaders or [steps.loader]):
-        folders = (e for value in inquiry.env.values.values() for e in value.split(":"))
-        named = [*inquiry.subject.roots, *steps.sites, *inquiry.options.plugins, *folders]
+        folders = (e for value in context.env.values.values() for e in value.split(":"))
+        named = [*context.subject.roots, *steps.sites, *context.options.plugins, *folders]
         named += [p for p in view.host.seen if not os.path.isdir(p) or os.path.islink(p)]
         stores |= {s.store_dir for path in named if (s := StorePath.containing(path))}
         visible = [p for p in named if p[:1] == "/" and not StorePath.containing(p)]
         mounts = [word for path in _outermost(visible) for word in ("--ro-bind-try", path, path)]
-        if inquiry.options.preload_file:
-            mounts += ["--ro-bind-try", inquiry.options.preload_file, NIX_PRELOAD_FILE]
+        if context.options.preload_file:
+            mounts += ["--ro-bind-try", context.options.preload_file, NIX_PRELOAD_FILE]
     else:
         top = [f"/{name}" for name in os.listdir("/") if name not in ("dev", "proc")]
         mounts = [word for path in top for word in ("--ro-bind-try", path, path)]

@@ -18,7 +18,7 @@ from closurescan.model.codec import decode, encode
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import listed
-from closurescan.model.usage import Analysis
+from closurescan.model.usage import ScannedPackage
 
 T = TypeVar("T")
 LATEST, PREVIOUS = "latest", "previous"
@@ -203,12 +203,12 @@ class Recording:
         self.info = info
         self._database = history.database
 
-    def checkpoint(self, key: str) -> Analysis | None:
+    def checkpoint(self, key: str) -> ScannedPackage | None:
         query = "SELECT analysis FROM checkpoints WHERE run = ? AND key = ?"
         rows = self._database.query(query, self.info.id, key)
-        return decode(Analysis, json.loads(rows[0][0])) if rows else None
+        return decode(ScannedPackage, json.loads(rows[0][0])) if rows else None
 
-    def save(self, analyses: Mapping[str, Analysis]) -> None:
+    def save(self, analyses: Mapping[str, ScannedPackage]) -> None:
         rows = [(self.info.id, key, _text(analysis)) for key, analysis in analyses.items()]
         with self._database.transaction() as connection:
             connection.executemany("REPLACE INTO checkpoints VALUES (?, ?, ?)", rows)

@@ -1,4 +1,4 @@
-"""Steps through a module's outline as Python would, doing only what bears on loading."""
+"""Reproducer through a module's outline as Python would, doing only what bears on loading."""
 
 import ast
 import builtins

@@ -22,7 +22,7 @@ class Need:
 
 
 @dataclass(frozen=True)
-class Usage:
+class RuntimeUse:
     linked: tuple[Runtime, ...] = ()  # what its own files were linked against
     held: tuple[Runtime, ...] = ()  # what a process holds after importing it
     needs: tuple[Need, ...] = ()  # of all that such a process holds
@@ -30,6 +30,6 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Analysis:
+class ScannedPackage:
     result: PackageResult
-    usage: Usage = field(default_factory=Usage)
+    usage: RuntimeUse = field(default_factory=RuntimeUse)

@@ -14,8 +14,8 @@ from closurescan.model.codec import decode, encode
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo
 from closurescan.model.results import PackageResult
-from closurescan.model.usage import Analysis
-from closurescan.store.host import stamp_of
+from closurescan.model.usage import ScannedPackage
+from closurescan.store.local_files import stamp_of
 from closurescan.store.store import Store, StoreConfig
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class ScanJob:
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
-class Outcome(NamedTuple, Generic[T]):
+class JobResult(NamedTuple, Generic[T]):
     value: T
     warnings: tuple[str, ...]
 
@@ -59,7 +59,7 @@ def take_warnings() -> tuple[str, ...]:
     return warnings
 
 
-def index_paths(config: StoreConfig, infos: Sequence[PathInfo]) -> Outcome[dict[str, str]]:
+def index_paths(config: StoreConfig, infos: Sequence[PathInfo]) -> JobResult[dict[str, str]]:
     """Returns why, for each path that could not be read."""
 
     def work(store: Store) -> dict[str, str]:
@@ -74,11 +74,11 @@ def index_paths(config: StoreConfig, infos: Sequence[PathInfo]) -> Outcome[dict[
     return _with_store(config, work)
 
 
-def scan_package(config: StoreConfig, job: ScanJob) -> Outcome[Analysis]:
+def scan_package(config: StoreConfig, job: ScanJob) -> JobResult[ScannedPackage]:
     return _with_store(config, lambda store: _analyse(store, job))
 
 
-def remembered(store: Store, job: ScanJob) -> Analysis | None:
+def remembered(store: Store, job: ScanJob) -> ScannedPackage | None:
     """An earlier analysis of the same files, if nothing that it saw has changed since."""
     stored = store.cache.get(job.key, "analysis") if _is_repeatable(job) else None
     if stored is None:
@@ -86,19 +86,19 @@ def remembered(store: Store, job: ScanJob) -> Analysis | None:
     seen, analysis = json.loads(stored)
     if any(stamp_of(location) != stamp for location, stamp in seen.items()):
         return None
-    return decode(Analysis, analysis)
+    return decode(ScannedPackage, analysis)
 
 
-def _with_store(config: StoreConfig, work: Callable[[Store], T]) -> Outcome[T]:
+def _with_store(config: StoreConfig, work: Callable[[Store], T]) -> JobResult[T]:
     store = store_for(config)
     try:
         value = work(store)
     finally:
         store.cache.flush()
-    return Outcome(value, take_warnings())
+    return JobResult(value, take_warnings())
 
 
-def _analyse(store: Store, job: ScanJob) -> Analysis:
+def _analyse(store: Store, job: ScanJob) -> ScannedPackage:
     # Imported late, since a scan whose results are all remembered needs none of it.
     from closurescan.analysis.package import analyse
     from closurescan.store.package_files import PackageFiles
@@ -109,7 +109,7 @@ def _analyse(store: Store, job: ScanJob) -> Analysis:
     try:
         analysis = analyse(PackageFiles(job.package, view, job.built), job.options)
     except UnreadableError as error:
-        return Analysis(PackageResult.of(job.package, reason=str(error)))
+        return ScannedPackage(PackageResult.of(job.package, reason=str(error)))
     if _is_repeatable(job):
         store.cache.put(
             job.key, "analysis", "", json.dumps([view.host.seen, encode(analysis)]).encode()

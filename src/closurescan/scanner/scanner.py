@@ -16,7 +16,7 @@ from closurescan.model.paths import PathInfo, StorePath, name_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import Note, NoteKind, PackageResult, Verdict
 from closurescan.model.text import listed
-from closurescan.model.usage import Analysis
+from closurescan.model.usage import ScannedPackage
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
@@ -24,7 +24,7 @@ from closurescan.nix.options import NixOptions
 from closurescan.scanner import jobs
 from closurescan.scanner.advice import Advisor
 from closurescan.scanner.closures import Closures
-from closurescan.scanner.jobs import Outcome, ScanJob
+from closurescan.scanner.jobs import JobResult, ScanJob
 from closurescan.scanner.read_ahead import read_ahead
 from closurescan.scanner.targets import Resolved, define_all, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
@@ -87,7 +87,7 @@ class Scanner:
 
     def analyse(
         self, resolved: Sequence[Resolved], *, thorough: bool = False
-    ) -> Iterator[Analysis]:
+    ) -> Iterator[ScannedPackage]:
         """In any order. `thorough` looks for a build log even where no build can have started."""
         packages = [package for package, _ in resolved]
         sources = {package.target: source for package, source in resolved}
@@ -100,7 +100,7 @@ class Scanner:
         for package in packages:
             job = self._job_for(package)
             if isinstance(job, PackageResult):
-                yield self._finished(package, Analysis(job), sources, read_log=thorough)
+                yield self._finished(package, ScannedPackage(job), sources, read_log=thorough)
             elif self._workers.shares_our_cache and (analysis := jobs.remembered(self.store, job)):
                 yield self._finished(package, analysis, sources, read_log=True)
             else:
@@ -111,7 +111,7 @@ class Scanner:
         for package, analysis in self._run(to_analyse):
             self.progress.advance()
             yield self._finished(package, analysis, sources, read_log=True)
-        self._pass_on(Outcome(None, jobs.take_warnings()))
+        self._pass_on(JobResult(None, jobs.take_warnings()))
 
     def evaluate(self, target: str) -> Package:
         self.progress.stage(f"evaluating {target}")
@@ -234,8 +234,8 @@ class Scanner:
             self._faults |= self._pass_on(outcome) if outcome else killed
             self.progress.advance(len(batch))
 
-    def _run(self, packages: list[Package]) -> Iterator[tuple[Package, Analysis]]:
-        settled: list[tuple[Package, Analysis]] = []
+    def _run(self, packages: list[Package]) -> Iterator[tuple[Package, ScannedPackage]]:
+        settled: list[tuple[Package, ScannedPackage]] = []
 
         def runnable() -> Iterator[ScanJob]:  # one at a time, since each holds a whole closure
             for package in packages:
@@ -245,12 +245,14 @@ class Scanner:
                         self._workers.if_idle(partial(read_ahead, self._config), job)
                     yield job
                 else:
-                    settled.append((package, Analysis(job)))
+                    settled.append((package, ScannedPackage(job)))
 
         # Reproducers are children of ours, so that Ctrl-C ends them.
         workers = Workers() if self.options.verify else self._workers_for(len(packages))
         for job, outcome in workers.map(partial(jobs.scan_package, self._config), runnable()):
-            killed = Analysis(PackageResult.of(job.package, reason="scanning it killed its worker"))
+            killed = ScannedPackage(
+                PackageResult.of(job.package, reason="scanning it killed its worker")
+            )
             analysis = self._pass_on(outcome) if outcome else killed
             if any(map(StorePath.containing, job.loose)):
                 notes = (*analysis.result.notes, _UNLISTED)
@@ -264,7 +266,7 @@ class Scanner:
         self.store.cache.close()
         return self._workers
 
-    def _pass_on(self, outcome: Outcome[T]) -> T:
+    def _pass_on(self, outcome: JobResult[T]) -> T:
         for warning in outcome.warnings:
             self.progress.warn(warning)
         return outcome.value
@@ -272,17 +274,17 @@ class Scanner:
     def _finished(
         self,
         package: Package,
-        analysis: Analysis,
+        analysis: ScannedPackage,
         sources: dict[str, Installable | None],
         *,
         read_log: bool,
-    ) -> Analysis:
+    ) -> ScannedPackage:
         """With what only Nix can add."""
         result = analysis.result
         if self._is_unbuilt(package) and not package.is_for_darwin:
             result = replace(result, reason=result.reason or self._why_unbuilt(package))
             result = self._advisor.explain_unbuilt(package, result, self.store, read_log=read_log)
-            analysis = Analysis(result)
+            analysis = ScannedPackage(result)
         source = sources[package.target]
         result = self._advisor.sharpen_fixes(result, source, self.store.cache)
         result = self._advisor.define_causes(result, source)

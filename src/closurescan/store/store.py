@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from closurescan.model.paths import PathInfo
 from closurescan.store.cache import FactsCache, default_location
-from closurescan.store.host import Host
+from closurescan.store.local_files import LocalFiles
 from closurescan.store.memo import Memo, Recent
 from closurescan.store.mounts import INDEX, LISTED_INDEX, FolderMount, Mount
 from closurescan.store.remote.settings import CacheSettings
@@ -66,7 +66,7 @@ class Store:
             info.path: partial(self.mount, info) for info in closure
         }
         mounts |= {path: cache(partial(self._mount_loose, path)) for path in loose}
-        return View(mounts, Host(self.config.locate), self._memo)
+        return View(mounts, LocalFiles(self.config.locate), self._memo)
 
     def _mount_loose(self, path: str) -> Mount:
         if is_wheel(path):

@@ -12,8 +12,8 @@ from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError
 from closurescan.pysource.outline import Outline
 from closurescan.store.details import Detail
-from closurescan.store.host import Host
 from closurescan.store.index import EXECUTABLE, PLAIN, Index, Node
+from closurescan.store.local_files import LocalFiles
 from closurescan.store.memo import Memo
 from closurescan.store.mounts import Mount
 
@@ -57,11 +57,11 @@ class View:
     def __init__(
         self,
         mounts: Mapping[str, Callable[[], Mount]] | None = None,
-        host: Host | None = None,
+        host: LocalFiles | None = None,
         memo: Memo | None = None,
     ) -> None:
         self._mounts = mounts or {}
-        self.host = host or Host()
+        self.host = host or LocalFiles()
         self._memo = memo or Memo()
         self._root = Entry("", {}, None)
         self._found: dict[str, Entry | Absent] = {"": self._root}

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from closurescan.analysis.notes import stale_runtime_note
 from closurescan.model.paths import owner_of
 from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
-from closurescan.model.usage import Analysis, Need, Runtime
+from closurescan.model.usage import Need, Runtime, ScannedPackage
 from closurescan.runtimes.releases import CXX_RUNTIME
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
@@ -45,7 +45,7 @@ class Siblings:
             dict
         )
 
-    def add(self, resolved: Resolved, analysis: Analysis) -> None:
+    def add(self, resolved: Resolved, analysis: ScannedPackage) -> None:
         package, usage, verdict = resolved.package, analysis.usage, analysis.result.verdict
         self._resolved[package.target] = resolved
         self._linked[package.target] = [

@@ -14,7 +14,7 @@ from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run
 from closurescan.model.text import counted, without_credentials
-from closurescan.model.usage import Analysis
+from closurescan.model.usage import ScannedPackage
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
@@ -133,7 +133,7 @@ def _scan(
 
 def _resumable(
     resolved: list[Resolved], scanner: Scanner, recording: Recording
-) -> Iterator[Analysis]:
+) -> Iterator[ScannedPackage]:
     """The source may have moved on since a run was cut short, so packages are matched by content."""
     keys = {
         package.target: hashlib.sha256(ascii((__version__, package)).encode()).hexdigest()
@@ -153,7 +153,7 @@ def _resumable(
             f"resuming an unfinished run, which has {counted(done, 'package')} done"
         )
         scanner.gather([package for package, _ in resolved])
-    unsaved: dict[str, Analysis] = {}
+    unsaved: dict[str, ScannedPackage] = {}
     saved_at = 0.0
     for analysis in scanner.analyse(remaining):
         if analysis.result.reason is None:  # What could not be read gets another try.

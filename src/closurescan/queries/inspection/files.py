@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
+from closurescan.analysis.context import VERSIONS_ONLY, ScanContext
 from closurescan.analysis.imports import check_own_imports
-from closurescan.analysis.inquiry import VERSIONS_ONLY, Inquiry
 from closurescan.analysis.programs import check_programs
 from closurescan.elf.facts import ElfFacts
 from closurescan.errors import FormatError, UnreadableError
@@ -19,7 +19,7 @@ from closurescan.store.package_files import PackageFiles
 
 
 def inspect_files(subject: PackageFiles, options: ScanOptions) -> Inspection:
-    inspector = _Inspector(Inquiry(subject, options))
+    inspector = _Inspector(ScanContext(subject, options))
     files = []
     for path, binary in sorted(subject.binaries.items()):
         if path in subject.damage:
@@ -40,15 +40,15 @@ def inspect_files(subject: PackageFiles, options: ScanOptions) -> Inspection:
 
 
 class _Inspector:
-    def __init__(self, inquiry: Inquiry) -> None:
+    def __init__(self, context: ScanContext) -> None:
         self.unread: list[str] = []
-        self._inquiry = inquiry
-        self._view = inquiry.view
-        self._blas = BlasFinder(inquiry.view)
+        self._context = context
+        self._view = context.view
+        self._blas = BlasFinder(context.view)
         # What a library gets depends on what its process has loaded by then.
         with suppress(UnreadableError):  # Then each is loaded alone.
-            check_own_imports(inquiry)
-            check_programs(inquiry)
+            check_own_imports(context)
+            check_programs(context)
 
     def describe(self, path: str, facts: ElfFacts) -> InspectedFile:
         anatomy = self._view.anatomy(path)
@@ -79,8 +79,8 @@ class _Inspector:
         return None
 
     def _process_with(self, path: str, facts: ElfFacts) -> Process | None:
-        inquiry, real = self._inquiry, self._view.real_path(path)
-        running = [host.session.process for host in inquiry.hosts]
+        context, real = self._context, self._view.real_path(path)
+        running = [host.session.process for host in context.hosts]
         for process in running:
             if any(mapped.entry.path == real for mapped in process.objects):
                 return process
@@ -90,7 +90,7 @@ class _Inspector:
                 if not fork.dlopen(Dlopen(path, lazy=True)):
                     return fork
         try:
-            alone = Process(inquiry.machine.search_for(facts), inquiry.env.values, VERSIONS_ONLY)
+            alone = Process(context.machine.search_for(facts), context.env.values, VERSIONS_ONLY)
         except UnreadableError:
             return None
         alone.start(path)  # What it has mapped stays, even if a version is missing.

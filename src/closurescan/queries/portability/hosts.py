@@ -18,7 +18,7 @@ from closurescan.runtimes.systems import (
     known_systems,
     system_named,
 )
-from closurescan.store.host import Host
+from closurescan.store.local_files import LocalFiles
 from closurescan.store.view import View
 
 _LIBRARY_FOLDERS = ("", "/lib64", "/usr/lib64", "/lib", "/usr/lib", "/lib32", "/usr/lib32")
@@ -128,7 +128,7 @@ class FolderSystem(HostSystem):
 
     def _files(self) -> Iterator[tuple[str, ElfFacts]]:
         # In a copy of a root, an absolute symlink means a file of that copy.
-        inside, here = View(host=Host(lambda path: self._root + path)), View()
+        inside, here = View(host=LocalFiles(lambda path: self._root + path)), View()
         for parent in _LIBRARY_FOLDERS:
             multiarch = [f"{parent}/{n}" for n in inside.listdir(parent) if "-linux-" in n]
             for folder in (*multiarch, parent):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from closurescan.analysis.inquiry import VERSIONS_ONLY
+from closurescan.analysis.context import VERSIONS_ONLY
 from closurescan.elf.facts import ElfFacts
 from closurescan.elf.image import Abi
 from closurescan.launch.environment import Environment

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from closurescan.analysis.evidence import Evidence, Steps
+from closurescan.analysis.evidence import Evidence, Reproducer
 from closurescan.diagnosis.findings import harmless_failure
 from closurescan.imports.choice import python_for
 from closurescan.imports.process import SimulatedProcess
@@ -26,26 +26,26 @@ from closurescan.store.package_files import PackageFiles
 VERSIONS_ONLY = Policy(binds_fully=lambda path: False, waives=lambda soname: True)
 
 
-class Host(NamedTuple):
+class LiveProcess(NamedTuple):
     """A process that has come up, and the steps that lead to it."""
 
     session: SimulatedProcess
-    steps: Steps
+    steps: Reproducer
 
-    def fork(self) -> "Host":
-        return Host(self.session.fork(), self.steps)
+    def fork(self) -> "LiveProcess":
+        return LiveProcess(self.session.fork(), self.steps)
 
 
-def distinct(hosts: Iterable[Host]) -> list[Host]:
+def distinct(hosts: Iterable[LiveProcess]) -> list[LiveProcess]:
     """One of each set of processes that hold the same libraries."""
-    by_content: dict[frozenset[str], Host] = {}
+    by_content: dict[frozenset[str], LiveProcess] = {}
     for host in hosts:
         libraries = host.session.process.objects[1:]
         by_content.setdefault(frozenset(mapped.entry.path for mapped in libraries), host)
     return list(by_content.values())
 
 
-class Inquiry:
+class ScanContext:
     def __init__(self, subject: PackageFiles, options: ScanOptions) -> None:
         self.subject = subject
         self.view = subject.view
@@ -55,7 +55,7 @@ class Inquiry:
         self.evidence: list[Evidence] = []
         self.notes: dict[Note, None] = {}
         self.gaps: list[str] = []  # what could not be read: with any, the verdict is never ok
-        self.hosts: list[Host] = []
+        self.hosts: list[LiveProcess] = []
 
     @cached_property
     def python(self) -> PythonSetup | None:
@@ -73,12 +73,12 @@ class Inquiry:
         return process
 
     @cached_property
-    def bare_python(self) -> Host | None:
+    def bare_python(self) -> LiveProcess | None:
         """That Python with nothing imported. To be forked, never changed."""
         if self.python is None or self.interpreter is None:
             return None
-        steps = Steps(self.python.launch, (), sites=self.python.installation.sites)
-        return Host(self.python.session(self.interpreter), steps)
+        steps = Reproducer(self.python.launch, (), sites=self.python.installation.sites)
+        return LiveProcess(self.python.session(self.interpreter), steps)
 
     @cached_property
     def linkage(self) -> Linkage:
@@ -123,7 +123,7 @@ class Inquiry:
         unread = f"{short(launch.doubts[0][0])} was not fully understood" if launch.doubts else None
         is_clash = failure.kind is Kind.MISSING_VERSION
         if is_clash or (severity is Verdict.BROKEN and not unread):
-            self.evidence.append(Evidence(failure, severity, Steps(launch), unread))
+            self.evidence.append(Evidence(failure, severity, Reproducer(launch), unread))
         else:
             self.tolerate(failure)
 

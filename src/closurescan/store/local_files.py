@@ -10,7 +10,7 @@ from closurescan.errors import UnreadableError
 from closurescan.store.details import Detail, extract_from_file
 
 
-class Host:
+class LocalFiles:
     """These files can change, so it notes each that it looks at: results depend on them."""
 
     def __init__(self, locate: Callable[[str], str] = str) -> None:
