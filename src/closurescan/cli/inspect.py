@@ -17,7 +17,6 @@ from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.queries.inspection.target import inspect
 from closurescan.report.inspection import inspection_lines
-from closurescan.scanner.scanner import Scanner
 
 
 @with_groups(nix=nix_options)
@@ -33,8 +32,8 @@ def command(
 ) -> None:
     """Show each library's compiler, runtime needs, debug data, GPU code, BLAS and size."""
     options = ScanOptions(env=environment(env, inherit=inherit_env))
-    with output.progress() as progress, Scanner(nix, options, progress) as scanner:
-        result = inspect(scanner, target, build_flags=build_flags)
+    with output.progress() as progress:
+        result = inspect(target, nix, options, progress, build_flags=build_flags)
     if as_json:
         output.show_json(**vars(result))
     else:

@@ -33,6 +33,6 @@ def check_build(attributes_file: str, options: ScanOptions, progress: Progress) 
     except (ValueError, LookupError, TypeError, FormatError):
         raise UsageError(f"{attributes_file} is not from a derivation of nix/check.nix") from None
     with Scanner(NixOptions(option=(("substituters", ""),)), options, progress) as scanner:
-        scanner.closures.infos |= infos
+        scanner.assume(infos.values())
         (analysis,) = scanner.analyse([Resolved(package)])
     return Checked(analysis.result, output)

@@ -1,6 +1,5 @@
 """Scans packages: gets their closures, reads each store path once, and analyses each package."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,7 +14,6 @@ from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, StorePath, name_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import Note, NoteKind, PackageResult, Verdict
-from closurescan.model.text import listed
 from closurescan.model.usage import ScannedPackage
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
@@ -25,6 +23,7 @@ from closurescan.scanner import jobs
 from closurescan.scanner.advice import Advisor
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import JobResult, ScanJob
+from closurescan.scanner.plan import Planner
 from closurescan.scanner.read_ahead import read_ahead
 from closurescan.scanner.targets import Resolved, define_all, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
@@ -51,15 +50,15 @@ class Scanner:
         workers: Workers | None = None,
     ) -> None:
         nix.require_one_system()
-        self.nix = Nix(nix, may_build=options.build)
-        self.options = options
-        self.progress = progress or Progress()
-        self.closures = Closures(self.nix, self.progress, installs=options.verify)
+        self._nix = Nix(nix, may_build=options.build)
+        self._options = options
+        self._progress = progress or Progress()
+        self._closures = Closures(self._nix, self._progress, installs=options.verify)
         self._workers = workers or ProcessWorkers(core_count())
-        self._definitions = Definitions(self.nix, self.progress)
+        self._definitions = Definitions(self._nix, self._progress)
         self._forecasts: dict[str, Forecast] = {}
-        self._advisor = Advisor(self.nix, self.closures, self._definitions)
-        self._faults: dict[str, str] = {}  # store paths that could not be read
+        self._advisor = Advisor(self._nix, self._closures, self._definitions)
+        self._planner = Planner(self._closures, options, lambda path: self._config.locate(path))
 
     def __enter__(self) -> Self:
         return self
@@ -73,9 +72,9 @@ class Scanner:
         results: dict[str, PackageResult] = {}
         resolved = []
         for target in dict.fromkeys(targets):
-            self.progress.stage(f"evaluating {target}")
+            self._progress.stage(f"evaluating {target}")
             try:
-                package, source = resolve(self.nix, target)
+                package, source = resolve(self._nix, target)
                 resolved.append(Resolved(replace(package, target=target or package.target), source))
             except (NixError, TimeLimitError, UnreadableError) as error:
                 reason = f"it could not be evaluated: {error}"
@@ -93,29 +92,31 @@ class Scanner:
         sources = {package.target: source for package, source in resolved}
         self.gather(packages)
         define_all(resolved, self._definitions)
-        if without_binaries := [item for item in resolved if self._has_no_binaries(item.package)]:
+        if without_binaries := [
+            item for item in resolved if self._planner.has_no_binaries(item.package)
+        ]:
             self._forecasts |= self._forecaster.forecast(without_binaries)
         to_analyse: list[Package] = []
         needed: dict[str, PathInfo] = {}
         for package in packages:
-            job = self._job_for(package)
+            job = self._planner.plan(package)
             if isinstance(job, PackageResult):
                 yield self._finished(package, ScannedPackage(job), sources, read_log=thorough)
-            elif self._workers.shares_our_cache and (analysis := jobs.remembered(self.store, job)):
+            elif self._workers.shares_our_cache and (analysis := jobs.remembered(self._store, job)):
                 yield self._finished(package, analysis, sources, read_log=True)
             else:
                 to_analyse.append(package)
                 needed |= {info.path: info for info in job.closure}
         self._index(needed.values())
-        self.progress.stage("analysing", len(to_analyse))
+        self._progress.stage("analysing", len(to_analyse))
         for package, analysis in self._run(to_analyse):
-            self.progress.advance()
+            self._progress.advance()
             yield self._finished(package, analysis, sources, read_log=True)
         self._pass_on(JobResult(None, jobs.take_warnings()))
 
     def evaluate(self, target: str) -> Package:
-        self.progress.stage(f"evaluating {target}")
-        return resolve(self.nix, target).package
+        self._progress.stage(f"evaluating {target}")
+        return resolve(self._nix, target).package
 
     def open(self, package: Package) -> "tuple[PackageFiles, list[PathInfo]]":
         """A target's files, for questions other than a verdict."""
@@ -123,14 +124,16 @@ class Scanner:
         from closurescan.store.package_files import PackageFiles
 
         self.gather([package])
-        job = self._job_for(package)
+        job = self._planner.plan(package)
         if isinstance(job, ScanJob):
             self._index(job.closure)
-            job = self._job_for(package)
+            job = self._planner.plan(package)
         if isinstance(job, PackageResult) or not job.built:
-            reason = job.reason if isinstance(job, PackageResult) else self._why_unbuilt(package)
+            reason = (
+                job.reason if isinstance(job, PackageResult) else self._planner.why_unbuilt(package)
+            )
             raise UnreadableError(f"{package.target}: {reason}")
-        subject = PackageFiles(package, self.store.view(job.closure, job.loose))
+        subject = PackageFiles(package, self._store.view(job.closure, job.loose))
         require_elf(subject)
         return subject, list(job.closure)
 
@@ -138,108 +141,66 @@ class Scanner:
         """Draw a package from its derivations, if it has no binaries and they show the library."""
         self.gather([package])
         return (
-            self._forecaster.graph_of(package, soname) if self._has_no_binaries(package) else None
+            self._forecaster.graph_of(package, soname)
+            if self._planner.has_no_binaries(package)
+            else None
         )
+
+    def closure_of(self, package: Package) -> list[PathInfo]:
+        """List what is known of the store paths that a package and its imports need."""
+        return self._closures.closure([*package.outputs, *package.inputs]).infos
+
+    def assume(self, infos: Iterable[PathInfo]) -> None:
+        """Take these store paths as present, where there is no Nix to ask."""
+        self._closures.infos |= {info.path: info for info in infos}
 
     @cached_property
     def _forecaster(self) -> "Forecaster":
         from closurescan.scanner.forecasting import Forecaster  # It needs networkx.
 
-        return Forecaster(self.nix, self._definitions, self.progress)
+        return Forecaster(self._nix, self._definitions, self._progress)
 
     @property
-    def store(self) -> Store:
+    def _store(self) -> Store:
         return jobs.store_for(self._config)
 
     @cached_property
     def _config(self) -> StoreConfig:
-        return self.closures.store_config(for_other_machines=not self._workers.shares_our_cache)
+        return self._closures.store_config(for_other_machines=not self._workers.shares_our_cache)
 
     def gather(self, packages: Sequence[Package]) -> None:
         packages = [package for package in packages if not package.is_for_darwin]
-        self.progress.stage("listing closures")
-        self.closures.gather(chain.from_iterable(map(_roots, packages)))
-        known = self.closures.infos
+        self._progress.stage("listing closures")
+        self._closures.gather(chain.from_iterable(map(_roots, packages)))
+        known = self._closures.infos
         unbuilt = [p for p in packages if p.drv_path and not all(o in known for o in p.outputs)]
-        if self.options.build and unbuilt:
+        if self._options.build and unbuilt:
             derivations = sorted({package.drv_path or "" for package in unbuilt})
-            self.closures.build(derivations, chain.from_iterable(map(_roots, unbuilt)))
+            self._closures.build(derivations, chain.from_iterable(map(_roots, unbuilt)))
         testable = (p for p in unbuilt if all(path in known for path in p.inputs))
-        self.closures.gather(path for package in testable for path in package.test_inputs)
+        self._closures.gather(path for package in testable for path in package.test_inputs)
         vars(self).pop("_config", None)
-
-    def _job_for(self, package: Package) -> ScanJob | PackageResult:
-        """Or the result, if that is settled already."""
-        if package.is_for_darwin:
-            reason = (
-                f"it is built for {package.system}, and only ELF files for Linux can be scanned"
-            )
-            return PackageResult.of(package, reason=reason)
-        if package.drv_path and not all(map(StorePath.containing, package.outputs)):
-            return PackageResult.of(
-                package, reason="its output paths are known only once it is built"
-            )
-        own = self.closures.closure(package.outputs)
-        on_disk = all(os.path.lexists(self._config.locate(path)) for path in package.outputs)
-        if package.drv_path is None and not own.infos and on_disk:
-            return ScanJob(package, self.options, (), loose=package.outputs)
-        built = not self._is_unbuilt(package)
-        optional = filter(None, [package.dev_output] if built else package.test_inputs)
-        required = (*package.outputs, *package.inputs) if built else package.inputs
-        closure = self.closures.closure([*required, *filter(self.closures.has, optional)])
-        faults = closure.faults | {
-            i.path: self._faults[i.path] for i in closure.infos if i.path in self._faults
-        }
-        if faults:
-            return PackageResult.of(package, reason=next(iter((own.faults | faults).values())))
-        if closure.absent and built:
-            return self._lacking(package, closure.absent)
-        if not built and (closure.absent or not closure.infos):
-            return PackageResult.of(package, reason=self._why_unbuilt(package, closure.absent))
-        return ScanJob(package, self.options, tuple(closure.infos), built=built)
-
-    def _is_unbuilt(self, package: Package) -> bool:
-        """A cache that cannot be asked does not show that a package was built."""
-        return package.drv_path is not None and self.closures.lacks_any(package.outputs)
-
-    def _has_no_binaries(self, package: Package) -> bool:
-        has_paths = all(map(StorePath.containing, package.outputs))
-        is_floating = package.drv_path is not None and not has_paths
-        return not package.is_for_darwin and (is_floating or self._is_unbuilt(package))
-
-    def _why_unbuilt(self, package: Package, absent_inputs: Sequence[str] = ()) -> str:
-        if faults := self.closures.closure(package.outputs).faults:
-            return next(iter(faults.values()))
-        names = listed([name_of(path) for path in absent_inputs], 2)
-        also = (
-            f", and neither {'is' if len(absent_inputs) == 1 else 'are'} {names}" if names else ""
-        )
-        return f"it is not built or in a binary cache{also}; --build builds it"
-
-    def _lacking(self, package: Package, absent: list[str]) -> PackageResult:
-        names = listed([name_of(path) for path in absent])
-        return PackageResult.of(package, reason=f"neither the store nor a binary cache has {names}")
 
     def _index(self, infos: Iterable[PathInfo]) -> None:
         if not self._workers.shares_our_cache:
             return
-        unread = [info for info in infos if not self.store.is_indexed(info)]
-        self.progress.stage("reading store paths", len(unread))
+        unread = [info for info in infos if not self._store.is_indexed(info)]
+        self._progress.stage("reading store paths", len(unread))
         batches = _batches(unread)
         work = partial(jobs.index_paths, self._config)
         for batch, outcome in self._workers_for(len(batches)).map(work, batches):
             killed = {
                 info.path: f"reading {name_of(info.path)} killed its worker" for info in batch
             }
-            self._faults |= self._pass_on(outcome) if outcome else killed
-            self.progress.advance(len(batch))
+            self._planner.rule_out(self._pass_on(outcome) if outcome else killed)
+            self._progress.advance(len(batch))
 
     def _run(self, packages: list[Package]) -> Iterator[tuple[Package, ScannedPackage]]:
         settled: list[tuple[Package, ScannedPackage]] = []
 
         def runnable() -> Iterator[ScanJob]:  # one at a time, since each holds a whole closure
             for package in packages:
-                job = self._job_for(package)
+                job = self._planner.plan(package)
                 if isinstance(job, ScanJob):
                     if len(packages) == 1:
                         self._workers.if_idle(partial(read_ahead, self._config), job)
@@ -248,7 +209,7 @@ class Scanner:
                     settled.append((package, ScannedPackage(job)))
 
         # Reproducers are children of ours, so that Ctrl-C ends them.
-        workers = Workers() if self.options.verify else self._workers_for(len(packages))
+        workers = Workers() if self._options.verify else self._workers_for(len(packages))
         for job, outcome in workers.map(partial(jobs.scan_package, self._config), runnable()):
             killed = ScannedPackage(
                 PackageResult.of(job.package, reason="scanning it killed its worker")
@@ -263,12 +224,12 @@ class Scanner:
     def _workers_for(self, job_count: int) -> Workers:
         if job_count <= 1 and self._workers.shares_our_cache:
             return Workers()
-        self.store.cache.close()
+        self._store.cache.close()
         return self._workers
 
     def _pass_on(self, outcome: JobResult[T]) -> T:
         for warning in outcome.warnings:
-            self.progress.warn(warning)
+            self._progress.warn(warning)
         return outcome.value
 
     def _finished(
@@ -281,12 +242,12 @@ class Scanner:
     ) -> ScannedPackage:
         """With what only Nix can add."""
         result = analysis.result
-        if self._is_unbuilt(package) and not package.is_for_darwin:
-            result = replace(result, reason=result.reason or self._why_unbuilt(package))
-            result = self._advisor.explain_unbuilt(package, result, self.store, read_log=read_log)
+        if self._planner.is_unbuilt(package) and not package.is_for_darwin:
+            result = replace(result, reason=result.reason or self._planner.why_unbuilt(package))
+            result = self._advisor.explain_unbuilt(package, result, self._store, read_log=read_log)
             analysis = ScannedPackage(result)
         source = sources[package.target]
-        result = self._advisor.sharpen_fixes(result, source, self.store.cache)
+        result = self._advisor.sharpen_fixes(result, source, self._store.cache)
         result = self._advisor.define_causes(result, source)
         return replace(
             analysis, result=replace(result, forecast=self._forecasts.get(result.target))

@@ -123,9 +123,7 @@ class Siblings:
         return not self._closure(target).isdisjoint(self._resolved[other].package.outputs)
 
     def _closure(self, target: str) -> set[str]:
-        package = self._resolved[target].package
-        closure = self._scanner.closures.closure([*package.outputs, *package.inputs])
-        return {info.path for info in closure.infos}
+        return {info.path for info in self._scanner.closure_of(self._resolved[target].package)}
 
     def _play(self, pairs: list[tuple[str, str]]) -> list[Finding]:
         """Scans the first of each pair as though the second were installed beside it."""

@@ -1,20 +1,16 @@
 """Scans every attribute of some sets, and records the run."""
 
-import hashlib
 import re
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from closurescan import __version__
 from closurescan.errors import UnreadableError
 from closurescan.history.history import History, Recording
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run
-from closurescan.model.text import counted, without_credentials
-from closurescan.model.usage import ScannedPackage
+from closurescan.model.text import without_credentials
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
@@ -23,10 +19,10 @@ from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
 from closurescan.settings.suppressions import Suppressions
+from closurescan.sweep.checkpoints import Checkpoints
 from closurescan.sweep.members import evaluate_members, originals_among, select
 from closurescan.sweep.siblings import Siblings
 
-_CHECKPOINT_SECONDS = 2
 _SECRET = re.compile(r"token|secret|passw|credential|(?<!public-)key", re.IGNORECASE)
 
 
@@ -76,8 +72,10 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
             nix = replace(sweep.nix, system=system)
             suffix = f".{system}" if len(set(systems)) > 1 else ""  # as Hydra names its jobs
             with Scanner(nix, sweep.options, progress, _workers(sweep)) as scanner:
-                evaluated = dict(_evaluate(sweep, scanner.nix, recording, suffix, progress))
-                results, found = _scan(evaluated, scanner, recording)
+                evaluator = Nix(nix, may_build=sweep.options.build)
+                evaluated = dict(_evaluate(sweep, evaluator, recording, suffix, progress))
+                checkpoints = Checkpoints(recording, sweep.options, progress)
+                results, found = _scan(evaluated, scanner, checkpoints)
             packages += (replace(r, system=r.system or system) for r in results)
             conflicts += found
         unchecked = [p for p in packages if p.verdict is Verdict.UNKNOWN]
@@ -109,14 +107,14 @@ def _evaluate(
 
 
 def _scan(
-    evaluated: dict[str, Resolved | Unscannable], scanner: Scanner, recording: Recording
+    evaluated: dict[str, Resolved | Unscannable], scanner: Scanner, checkpoints: Checkpoints
 ) -> tuple[list[PackageResult], list[Finding]]:
     packages = {t: outcome for t, outcome in evaluated.items() if isinstance(outcome, Resolved)}
     originals = originals_among(packages.values())
     siblings = Siblings(scanner)
     results: dict[str, PackageResult] = {}
     unique = [packages[target] for target in dict.fromkeys(originals.values())]
-    for analysis in _resumable(unique, scanner, recording):
+    for analysis in checkpoints.scan(unique, scanner):
         results[analysis.result.target] = analysis.result
         siblings.add(packages[analysis.result.target], analysis)
 
@@ -129,36 +127,3 @@ def _scan(
         return replace(result, target=target, alias_of=result.target)
 
     return [result_of(*item) for item in evaluated.items()], siblings.conflicts()
-
-
-def _resumable(
-    resolved: list[Resolved], scanner: Scanner, recording: Recording
-) -> Iterator[ScannedPackage]:
-    """The source may have moved on since a run was cut short, so packages are matched by content."""
-    keys = {
-        package.target: hashlib.sha256(ascii((__version__, package)).encode()).hexdigest()
-        for package, _ in resolved
-    }
-    # Files outside the store may have changed too. The facts cache can tell; a checkpoint cannot.
-    options = scanner.options
-    sees_the_host = options.plugins or options.env or options.preload_file
-    remaining = []
-    for item in resolved:
-        if not sees_the_host and (analysis := recording.checkpoint(keys[item.package.target])):
-            yield analysis
-        else:
-            remaining.append(item)
-    if done := len(resolved) - len(remaining):
-        scanner.progress.warn(
-            f"resuming an unfinished run, which has {counted(done, 'package')} done"
-        )
-        scanner.gather([package for package, _ in resolved])
-    unsaved: dict[str, ScannedPackage] = {}
-    saved_at = 0.0
-    for analysis in scanner.analyse(remaining):
-        if analysis.result.reason is None:  # What could not be read gets another try.
-            unsaved[keys[analysis.result.target]] = analysis
-        if unsaved and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-            recording.save(unsaved)
-            unsaved, saved_at = {}, time.monotonic()
-        yield analysis

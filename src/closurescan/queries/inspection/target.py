@@ -6,9 +6,11 @@ from functools import partial
 
 from closurescan.errors import UnreadableError
 from closurescan.model.inspection import BuildFlag, Inspection
-from closurescan.model.packages import Package
-from closurescan.nix.command import NixError, NixMissingError
+from closurescan.model.packages import ScanOptions
+from closurescan.model.progress import Progress
+from closurescan.nix.command import Nix, NixError, NixMissingError
 from closurescan.nix.derivations import read_derivation
+from closurescan.nix.options import NixOptions
 from closurescan.nix.paths import copy_build_log
 from closurescan.queries.inspection.build_flags import flags_of_derivation, flags_of_log
 from closurescan.queries.inspection.files import inspect_files
@@ -18,28 +20,31 @@ from closurescan.scanner.scanner import Scanner
 _LONGEST_LOG_LINE = 1 << 16
 
 
-def inspect(scanner: Scanner, target: str, *, build_flags: bool) -> Inspection:
-    package = scanner.evaluate(target)
-    try:
-        result = inspect_files(scanner.open(package)[0], scanner.options)
-    except UnreadableError as error:  # Its derivation may still tell how it would be built.
-        result = Inspection(target, unread=(str(error),))
-    return _with_build_flags(scanner, package, result) if build_flags else result
+def inspect(
+    target: str, nix: NixOptions, options: ScanOptions, progress: Progress, *, build_flags: bool
+) -> Inspection:
+    with Scanner(nix, options, progress) as scanner:
+        package = scanner.evaluate(target)
+        try:
+            result = inspect_files(scanner.open(package)[0], options)
+        except UnreadableError as error:  # Its derivation may still tell how it would be built.
+            result = Inspection(target, unread=(str(error),))
+        own = (i for i in scanner.closure_of(package) if i.path in store_paths(package.outputs))
+        drv_path = package.drv_path or next((info.deriver for info in own), None)
+    return _with_build_flags(Nix(nix), drv_path, result) if build_flags else result
 
 
-def _with_build_flags(scanner: Scanner, package: Package, result: Inspection) -> Inspection:
-    infos = filter(None, map(scanner.closures.infos.get, store_paths(package.outputs)))
-    drv_path = package.drv_path or next((info.deriver for info in infos), None)
+def _with_build_flags(nix: Nix, drv_path: str | None, result: Inspection) -> Inspection:
     if drv_path is None:
         return replace(result, unread=(*result.unread, "no derivation is known to have built it"))
     unread: list[str] = []
     flags: list[BuildFlag] = []
     try:
-        flags += flags_of_derivation(read_derivation(scanner.nix, drv_path))
+        flags += flags_of_derivation(read_derivation(nix, drv_path))
     except (NixError, NixMissingError):
         unread.append("its derivation is not in this store: name it by its attribute")
     with tempfile.TemporaryFile("w+b") as log:
-        if scanner.nix.available and copy_build_log(scanner.nix, drv_path, log):
+        if nix.available and copy_build_log(nix, drv_path, log):
             log.seek(0)
             lines = iter(partial(log.readline, _LONGEST_LOG_LINE), b"")
             stated = {(flag.name, flag.value) for flag in flags}

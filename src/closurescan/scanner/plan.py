@@ -1,0 +1,82 @@
+"""Decides whether a package can be scanned, and from which store paths."""
+
+import os
+from collections.abc import Callable, Sequence
+
+from closurescan.model.packages import Package, ScanOptions
+from closurescan.model.paths import StorePath, name_of
+from closurescan.model.results import PackageResult
+from closurescan.model.text import listed
+from closurescan.scanner.closures import Closures
+from closurescan.scanner.jobs import ScanJob
+
+
+class Planner:
+    def __init__(
+        self, closures: Closures, options: ScanOptions, locate: Callable[[str], str]
+    ) -> None:
+        """`locate` gives the place of a store path on this machine."""
+        self._closures = closures
+        self._options = options
+        self._locate = locate
+        self._unreadable: dict[str, str] = {}
+
+    def rule_out(self, unreadable: dict[str, str]) -> None:
+        """Record store paths that could not be read, each with the reason."""
+        self._unreadable |= unreadable
+
+    def plan(self, package: Package) -> ScanJob | PackageResult:
+        """Plan the scan of a package, or return its result if nothing can be scanned."""
+        if package.is_for_darwin:
+            reason = (
+                f"it is built for {package.system}, and only ELF files for Linux can be scanned"
+            )
+            return PackageResult.of(package, reason=reason)
+        if _is_floating(package):
+            return PackageResult.of(
+                package, reason="its output paths are known only once it is built"
+            )
+        own = self._closures.closure(package.outputs)
+        on_disk = all(os.path.lexists(self._locate(path)) for path in package.outputs)
+        if package.drv_path is None and not own.infos and on_disk:
+            return ScanJob(package, self._options, (), loose=package.outputs)
+        built = not self.is_unbuilt(package)
+        optional = filter(None, [package.dev_output] if built else package.test_inputs)
+        required = (*package.outputs, *package.inputs) if built else package.inputs
+        closure = self._closures.closure([*required, *filter(self._closures.has, optional)])
+        faults = closure.faults | {
+            i.path: self._unreadable[i.path] for i in closure.infos if i.path in self._unreadable
+        }
+        if faults:
+            return PackageResult.of(package, reason=next(iter((own.faults | faults).values())))
+        if closure.absent and built:
+            names = listed([name_of(path) for path in closure.absent])
+            return PackageResult.of(
+                package, reason=f"neither the store nor a binary cache has {names}"
+            )
+        if not built and (closure.absent or not closure.infos):
+            return PackageResult.of(package, reason=self.why_unbuilt(package, closure.absent))
+        return ScanJob(package, self._options, tuple(closure.infos), built=built)
+
+    def is_unbuilt(self, package: Package) -> bool:
+        """Whether no output is at hand. A cache that cannot be asked counts as not having it."""
+        return package.drv_path is not None and self._closures.lacks_any(package.outputs)
+
+    def has_no_binaries(self, package: Package) -> bool:
+        return not package.is_for_darwin and (_is_floating(package) or self.is_unbuilt(package))
+
+    def why_unbuilt(self, package: Package, absent_inputs: Sequence[str] = ()) -> str:
+        if faults := self._closures.closure(package.outputs).faults:
+            return next(iter(faults.values()))
+        names = listed([name_of(path) for path in absent_inputs], 2)
+        also = (
+            f", and {names} {'is' if len(absent_inputs) == 1 else 'are'} not built either"
+            if names
+            else ""
+        )
+        return f"it is not built or in a binary cache{also}; --build builds it"
+
+
+def _is_floating(package: Package) -> bool:
+    """Whether its outputs are named by their content, and so have no paths yet."""
+    return package.drv_path is not None and not all(map(StorePath.containing, package.outputs))
