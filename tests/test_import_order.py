@@ -161,6 +161,7 @@ def write_site(site, binaries, files):
 def new_session(site):
     view = Store(StoreConfig(), pytest.fail).view([], [str(site)])
     context = ScanContext(PackageFiles(Package("m", "m", (str(site),)), view), ScanOptions())
+    context.start_python()
     return context.bare_python.session.fork()
 
 

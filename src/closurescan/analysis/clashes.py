@@ -80,7 +80,7 @@ class ClashFinder:
 
     def _bringer(self, copy: CopyId, files: list[str]) -> LiveProcess | None:
         """A process that holds the copy: the package's own, or else the shortest import."""
-        for host in self._context.hosts:
+        for host in self._context.processes:
             if host.steps.imports and host.session.holds(*copy):
                 opening = host.session.opening_of(host.session.process.by_name[copy[0]].load)
                 if opening is None or not opening.is_speculative:

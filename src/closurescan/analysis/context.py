@@ -46,39 +46,32 @@ def distinct(hosts: Iterable[LiveProcess]) -> list[LiveProcess]:
 
 
 class ScanContext:
-    def __init__(self, subject: PackageFiles, options: ScanOptions) -> None:
-        self.subject = subject
-        self.view = subject.view
+    def __init__(self, files: PackageFiles, options: ScanOptions) -> None:
+        self.files = files
+        self.view = files.view
         self.options = options
         self.env = Environment(options.env)
-        self.machine = Machine(subject.view, preload_file=options.preload_file)
+        self.machine = Machine(files.view, preload_file=options.preload_file)
         self.evidence: list[Evidence] = []
         self.notes: dict[Note, None] = {}
         self.gaps: list[str] = []  # what could not be read: with any, the verdict is never ok
-        self.hosts: list[LiveProcess] = []
+        self.processes: list[LiveProcess] = []
+        self.python: PythonSetup | None = None
+        self.interpreter: Process | None = None  # that Python, as the loader leaves it
+        self.bare_python: LiveProcess | None = None  # the same after `site`; fork it to use it
 
-    @cached_property
-    def python(self) -> PythonSetup | None:
-        return python_for(self.subject, self.options, self.env)
-
-    @cached_property
-    def interpreter(self) -> Process | None:
-        """That Python's process as the loader leaves it, if it starts."""
+    def start_python(self) -> None:
+        """Start the package's Python, if it has one. A failure to start is evidence."""
+        self.python = python_for(self.files, self.options, self.env)
         if self.python is None:
-            return None
+            return
         known = len(self.evidence)
-        process = self.start(self.python.launch)
-        if process is None and len(self.evidence) == known:
+        self.interpreter = self.start(self.python.launch)
+        if self.interpreter:
+            steps = Reproducer(self.python.launch, (), sites=self.python.installation.sites)
+            self.bare_python = LiveProcess(self.python.session(self.interpreter), steps)
+        elif len(self.evidence) == known:
             self.gaps.append(f"what {short(self.python.launch.started)} starts cannot be followed")
-        return process
-
-    @cached_property
-    def bare_python(self) -> LiveProcess | None:
-        """That Python with nothing imported. To be forked, never changed."""
-        if self.python is None or self.interpreter is None:
-            return None
-        steps = Reproducer(self.python.launch, (), sites=self.python.installation.sites)
-        return LiveProcess(self.python.session(self.interpreter), steps)
 
     @cached_property
     def linkage(self) -> Linkage:
@@ -94,7 +87,7 @@ class ScanContext:
             return (is_stand_in and is_pythons) or (bool(waived) and is_driver_symbol(symbol))
 
         return Policy(
-            binds_fully=lambda path: self.options.symbols or self.subject.owns(path),
+            binds_fully=lambda path: self.options.symbols or self.files.owns(path),
             waives=is_driver_library,
             excuses=excuses,
         )
@@ -131,4 +124,4 @@ class ScanContext:
         self.notes[harmless_failure(failure)] = None
 
     def is_own(self, path: str) -> bool:
-        return self.subject.owns(self.view.real_path(path))
+        return self.files.owns(self.view.real_path(path))

@@ -42,7 +42,7 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
     bringers = {owner_of(user) for user in copy.users} - {owner_of(copy.real_path)} if copy else ()
     env = {name: value for name, value in context.env.values.items() if name in DECISIVE_VARIABLES}
     started = steps.launch.started if steps.launch else None
-    is_own_python = started and any(map(started.startswith, context.subject.roots))
+    is_own_python = started and any(map(started.startswith, context.files.roots))
     return replace(
         finding,
         severity=first.severity,

@@ -25,14 +25,14 @@ Action = Callable[[SimulatedProcess], Failure | None]
 
 
 def check_own_imports(context: ScanContext) -> None:
-    if (python := context.python) and context.interpreter and context.subject.built:
+    if (python := context.python) and context.interpreter and context.files.built:
         for modules in own_imports(context, python):
             check_imports(context, python, context.interpreter, modules)
 
 
 def own_imports(context: ScanContext, python: PythonSetup) -> list[tuple[str, ...]]:
     """A sequence for each process. Top-level modules have no order, so each gets its own."""
-    if given := context.options.imports or context.subject.package.import_checks:
+    if given := context.options.imports or context.files.package.import_checks:
         return [given]
     modules = (m for site in python.own_sites for m in python.finder.top_level_modules(site))
     return [(module,) for module in dict.fromkeys(modules)]
@@ -108,7 +108,7 @@ def _check(
         why = uncertain and f"the order depends on {uncertain}"
         context.evidence.append(Evidence(failure, severity, steps, why, is_own_import=True))
     if failure is None or severity is Verdict.AT_RISK:
-        context.hosts.append(LiveProcess(session, steps))
+        context.processes.append(LiveProcess(session, steps))
     if session.importer:
         _note_blind_spots(context, session.importer, asked=steps.imports or ())
 
@@ -133,7 +133,7 @@ def _note_blind_spots(context: ScanContext, importer: Importer, asked: Sequence[
         context.gaps.append(f"there is no module {listed(absent)} to import")
     others = [name for name in importer.missing if name not in absent]
     whole_packages = [name for name in others if "." not in name]
-    if whole_packages and asked and context.subject.is_bare_store_path:
+    if whole_packages and asked and context.files.is_bare_store_path:
         context.gaps.append(
             f"it imports {listed(whole_packages)}, which its closure lacks; they may be behind a"
             " dev output, so scan the attribute or the .drv"

@@ -38,7 +38,7 @@ def note_runtimes(context: ScanContext) -> None:
         if differ and holders not in told:
             _note_copies(context, soname, copies)
             told.add(holders)
-    for host in context.hosts:
+    for host in context.processes:
         _note_process(context, host.session.process)
 
 
@@ -46,7 +46,7 @@ def _note_copies(context: ScanContext, soname: str, copies: list[Copy]) -> None:
     is_told = any(item.failure.soname == soname for item in context.evidence)
     for copy in copies:
         newer = [other for other in copies if other.users and copy.is_older_than(other)]
-        if newer and any(map(context.subject.owns, copy.users)):
+        if newer and any(map(context.files.owns, copy.users)):
             newest = max(newer, key=lambda other: len(other.facts.versions))
             context.notes[stale_runtime_note(copy.runtime, newest.runtime, "in its closure")] = None
             is_told = True
@@ -72,7 +72,7 @@ def _note_process(context: ScanContext, process: Process) -> None:
                     " share private interfaces, and should come from one build"
                 )
                 context.note(NoteKind.MIXED_GLIBC, message, soname, mapped.path)
-        if not context.subject.owns(mapped.entry.path):
+        if not context.files.owns(mapped.entry.path):
             continue
         for soname in mapped.waived:
             message = f"{soname} is left for the machine's driver to supply"

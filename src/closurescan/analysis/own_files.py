@@ -15,9 +15,9 @@ from closurescan.runtimes.releases import CXX_RUNTIME
 
 
 def check_own_files(context: ScanContext) -> None:
-    subject = context.subject
+    files = context.files
     loadable = 0
-    for path, facts in subject.libraries.items():
+    for path, facts in files.libraries.items():
         hosts = _hosts(context, path, facts)
         loadable += bool(hosts)
         for session, steps in hosts:
@@ -27,8 +27,8 @@ def check_own_files(context: ScanContext) -> None:
             )
             if failure:
                 _weigh(context, failure, path, session, steps)
-    started = (host.session.launch.program or "" for host in context.hosts)
-    if subject.libraries and not loadable and not any(map(context.is_own, started)):
+    started = (host.session.launch.program or "" for host in context.processes)
+    if files.libraries and not loadable and not any(map(context.is_own, started)):
         context.gaps.append("its libraries are for a kind of machine whose loader is not at hand")
     _report_damage(context)
 
@@ -37,7 +37,7 @@ def _hosts(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess
     """The processes that would open a library."""
     site = context.python.site_of(path) if context.python else None
     own = context.is_own(path)
-    pythons = [host for host in context.hosts if host.steps.imports is not None]
+    pythons = [host for host in context.processes if host.steps.imports is not None]
     if site and context.bare_python:
         # Into one process, one after another, as the package's own code would load them.
         package = re.split(r"[/.]", path.removeprefix(f"{site}/"))[0]
@@ -48,7 +48,7 @@ def _hosts(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess
         hosts = [next(its_own, only)]
     elif own:
         programs = [
-            host for host in context.hosts if context.is_own(host.session.launch.program or "")
+            host for host in context.processes if context.is_own(host.session.launch.program or "")
         ]
         hosts = [host.fork() for host in distinct(programs) or pythons[:1]]
     else:
@@ -77,7 +77,7 @@ def _weigh(
         context.python.module_of(path) if context.python and steps.imports is not None else None
     )
     if _is_finding(context, failure, is_module=module is not None):
-        severity = Verdict.BROKEN if context.subject.is_single_file else Verdict.AT_RISK
+        severity = Verdict.BROKEN if context.files.is_single_file else Verdict.AT_RISK
         steps = _steps_to(context, path, module, session, failure, steps)
         context.evidence.append(Evidence(failure, severity, steps))
     elif context.is_own(path) and not _awaits_its_host(failure, steps):
@@ -85,7 +85,7 @@ def _weigh(
 
 
 def _is_finding(context: ScanContext, failure: Failure, *, is_module: bool) -> bool:
-    asked_about = context.subject.is_single_file
+    asked_about = context.files.is_single_file
     match failure.kind:
         case Kind.MISSING_VERSION:
             return True
@@ -128,9 +128,9 @@ def _steps_to(
 
 
 def _report_damage(context: ScanContext) -> None:
-    for path, message in context.subject.damage.items():
+    for path, message in context.files.damage.items():
         if context.is_own(path):
-            if ".so" in os.path.basename(path) or context.subject.is_single_file:
+            if ".so" in os.path.basename(path) or context.files.is_single_file:
                 context.gaps.append(message)
             else:
                 context.note(NoteKind.UNLOADABLE_FILE, message, path=path)

@@ -21,10 +21,11 @@ from closurescan.model.usage import ScannedPackage
 from closurescan.store.package_files import PackageFiles
 
 
-def analyse(subject: PackageFiles, options: ScanOptions) -> ScannedPackage:
+def analyse(files: PackageFiles, options: ScanOptions) -> ScannedPackage:
     """Raises UnreadableError if the files that it needs cannot be had."""
-    require_elf(subject)
-    context = ScanContext(subject, options)
+    require_elf(files)
+    context = ScanContext(files, options)
+    context.start_python()
     python = context.python
     check_own_imports(context)
     if python is None:
@@ -46,33 +47,33 @@ def analyse(subject: PackageFiles, options: ScanOptions) -> ScannedPackage:
     notes = [
         n for n in context.notes if n.kind is not NoteKind.OPTIONAL_LIBRARY or n.soname not in fatal
     ]
-    result = PackageResult.of(subject.package, findings, notes, reason)
+    result = PackageResult.of(files.package, findings, notes, reason)
     usage = usage_of(context)
     return ScannedPackage(replace(result, links=links_of(context, usage)), usage)
 
 
-def require_elf(subject: PackageFiles) -> None:
-    binaries = subject.binaries.values()
+def require_elf(files: PackageFiles) -> None:
+    binaries = files.binaries.values()
     has_mach_o = any(isinstance(binary, Unloadable) and binary.mach_o for binary in binaries)
     # Packages for Linux now and then carry a file for macOS too.
-    if has_mach_o and not subject.elf_files and not _closure_has_elf(subject):
+    if has_mach_o and not files.elf_files and not _closure_has_elf(files):
         raise UnreadableError("it is built for macOS, and only ELF files for Linux can be scanned")
 
 
-def _closure_has_elf(subject: PackageFiles) -> bool:
-    indexes = map(subject.view.index, subject.view.roots)
+def _closure_has_elf(files: PackageFiles) -> bool:
+    indexes = map(files.view.index, files.view.roots)
     return any(not isinstance(b, Unloadable) for index in indexes for b in index.binaries.values())
 
 
 def _require_something_to_load(context: ScanContext) -> None:
-    subject = context.subject
+    files = context.files
     if context.options.imports:
         raise UnreadableError("its closure has no Python to import it with: name one with --python")
-    for root in subject.roots:
-        if subject.view.find(root) is None:
+    for root in files.roots:
+        if files.view.find(root) is None:
             raise UnreadableError(f"{root} leads nowhere: it is absent, or a symlink loop")
-        if not subject.is_whole_package and not subject.binaries:
-            is_script = (subject.view.text(p)[:2] == "#!" for p in programs_in(subject.view, root))
+        if not files.is_whole_package and not files.binaries:
+            is_script = (files.view.text(p)[:2] == "#!" for p in programs_in(files.view, root))
             if not any(is_script):
                 raise UnreadableError(
                     "it holds no program, shared object or installed package; --import names a module in it"

@@ -17,7 +17,7 @@ def check_plugins(context: ScanContext) -> None:
         if isinstance(facts, ElfFacts) and facts.is_library
     ]
     severity = Verdict.BROKEN if context.options.imports else Verdict.AT_RISK
-    for session, steps in distinct(context.hosts) if plugins else ():
+    for session, steps in distinct(context.processes) if plugins else ():
         for plugin in plugins:
             failures = session.process.fork(VERSIONS_ONLY).dlopen(Dlopen(plugin, lazy=True))
             if failures and failures[0].kind is Kind.MISSING_VERSION:

@@ -10,18 +10,18 @@ from closurescan.model.results import Verdict
 
 
 def check_programs(context: ScanContext) -> None:
-    view, subject = context.view, context.subject
+    view, files = context.view, context.files
     reached: set[str] = set()
-    for root in subject.roots:
+    for root in files.roots:
         for path in programs_in(view, root):
             launch = follow(view, path, context.env)
             stages = (path, launch.program or path, *(stage for stage, _ in launch.on_the_way))
             reached.update(map(view.real_path, stages))
             _start(context, launch)
-            if subject.is_single_file and launch.program is None and launch.doubts:
+            if files.is_single_file and launch.program is None and launch.doubts:
                 context.gaps.append(launch.doubts[-1][1])  # It is all that was asked about.
     # Helpers are started by other programs, in an environment that we cannot know.
-    for path, facts in subject.elf_files.items():
+    for path, facts in files.elf_files.items():
         is_program = facts.interpreter and not facts.is_library
         if is_program and view.real_path(path) not in reached and context.is_own(path):
             context.start(follow(view, path, context.env), Verdict.AT_RISK)
@@ -34,4 +34,4 @@ def _start(context: ScanContext, launch: Launch) -> None:
     if is_python(launch.program) and launch.arguments:
         check_script(context, launch, process)
     else:
-        context.hosts.append(LiveProcess(SimulatedProcess(launch, process), Reproducer(launch)))
+        context.processes.append(LiveProcess(SimulatedProcess(launch, process), Reproducer(launch)))

@@ -10,7 +10,7 @@ from closurescan.runtimes.releases import newest, release_of_copy
 
 
 def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
-    own = [facts for path, facts in context.subject.elf_files.items() if context.is_own(path)]
+    own = [facts for path, facts in context.files.elf_files.items() if context.is_own(path)]
     return tuple(
         Link(
             runtime.soname,
@@ -24,16 +24,16 @@ def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
 
 def usage_of(context: ScanContext) -> RuntimeUse:
     linked: dict[str, Runtime] = {}
-    own = [(p, facts) for p, facts in context.subject.elf_files.items() if context.is_own(p)]
+    own = [(p, facts) for p, facts in context.files.elf_files.items() if context.is_own(p)]
     for soname in sorted({soname for _, facts in own for soname in facts.needed}):
         for copy in context.linkage.copies(soname):
-            if copy.facts.versions and any(map(context.subject.owns, copy.users)):
+            if copy.facts.versions and any(map(context.files.owns, copy.users)):
                 linked[copy.real_path] = copy.runtime
 
     held: dict[str, Runtime] = {}
     needs: dict[tuple[str, str], set[str]] = defaultdict(set)
     at_start = context.interpreter.by_name if context.interpreter else {}
-    for session, steps in context.hosts:
+    for session, steps in context.processes:
         for mapped in session.process.objects if steps.imports else ():
             soname, facts = mapped.facts.soname or "", mapped.facts
             if facts.versions and soname not in at_start:

@@ -96,7 +96,7 @@ def _mounts(context: ScanContext, steps: Reproducer) -> list[str]:
     stores = {s.store_dir for root in view.roots if (s := StorePath.containing(root))}
     if all(StorePath.containing(view.real_path(path or "")) for path in loaders or [steps.loader]):
         folders = (e for value in context.env.values.values() for e in value.split(":"))
-        named = [*context.subject.roots, *steps.sites, *context.options.plugins, *folders]
+        named = [*context.files.roots, *steps.sites, *context.options.plugins, *folders]
         named += [p for p in view.host.seen if not os.path.isdir(p) or os.path.islink(p)]
         stores |= {s.store_dir for path in named if (s := StorePath.containing(path))}
         visible = [p for p in named if p[:1] == "/" and not StorePath.containing(p)]

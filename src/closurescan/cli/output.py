@@ -61,7 +61,7 @@ def progress() -> Iterator[Progress]:
         return
     from closurescan.cli.progress_bar import ProgressBar
 
-    with ProgressBar(_QUIET_SECONDS) as bar:
+    with ProgressBar(_QUIET_SECONDS, say) as bar:
         yield bar
 
 

@@ -1,6 +1,7 @@
 """Progress on a terminal."""
 
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 from closurescan.model.progress import Progress
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
 class ProgressBar(Progress):
     """Appears only after a moment: a quick scan neither flickers nor waits for rich to load."""
 
-    def __init__(self, delay: float) -> None:
+    def __init__(self, delay: float, say: Callable[[str], None]) -> None:
+        self._say = say
         self._timer = threading.Timer(delay, self._appear)
         self._lock = threading.Lock()
         self._bar: rich.progress.Progress | None = None
@@ -25,14 +27,12 @@ class ProgressBar(Progress):
         return self
 
     def __exit__(self, *_: object) -> None:
-        from closurescan.cli.output import say
-
         self._timer.cancel()
         self._timer.join()
         if self._bar:
             self._bar.stop()
         for warning in self._warnings:
-            say(f"warning: {warning}")
+            self._say(f"warning: {warning}")
 
     def stage(self, description: str, total: int | None = None) -> None:
         with self._lock:

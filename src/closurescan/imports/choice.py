@@ -22,36 +22,36 @@ from closurescan.store.package_files import PackageFiles
 from closurescan.store.view import View
 
 
-def python_for(subject: PackageFiles, options: ScanOptions, env: Environment) -> PythonSetup | None:
+def python_for(files: PackageFiles, options: ScanOptions, env: Environment) -> PythonSetup | None:
     """None if the package has no modules."""
-    view, package = subject.view, subject.package
-    own_sites = [site for root in subject.roots for site in site_folders(view, root)]
-    own_python = next(filter(None, (interpreter_in(view, root) for root in subject.roots)), None)
+    view, package = files.view, files.package
+    own_sites = [site for root in files.roots for site in site_folders(view, root)]
+    own_python = next(filter(None, (interpreter_in(view, root) for root in files.roots)), None)
     if own_python and (own_sites or options.imports):
         launch = follow(view, own_python, env)
         return PythonSetup(view, launch, installation_of(view, launch), own_sites)
-    if any(view.is_file(f"{root}/pyvenv.cfg") for root in subject.roots):
+    if any(view.is_file(f"{root}/pyvenv.cfg") for root in files.roots):
         raise UnreadableError("the Python of this virtual environment no longer exists")
     if not any(map(StorePath.containing, package.outputs)):
-        sites = own_sites or [root for root in subject.roots if _is_site(view, root, options)]
-        return _borrowed_python(subject, sites, options, env) if sites else None
-    if not (own_sites or package.import_checks or options.imports or not subject.built):
+        sites = own_sites or [root for root in files.roots if _is_site(view, root, options)]
+        return _borrowed_python(files, sites, options, env) if sites else None
+    if not (own_sites or package.import_checks or options.imports or not files.built):
         return None
 
-    listed = (*subject.roots, package.dev_output, *package.inputs)
+    listed = (*files.roots, package.dev_output, *package.inputs)
     roots = _with_propagated(view, filter(None, listed))
-    if not subject.built:
+    if not files.built:
         roots = _with_propagated(view, [*roots, *package.test_inputs])
-    elif subject.is_bare_store_path:
+    elif files.is_bare_store_path:
         roots = list(dict.fromkeys([*roots, *view.roots]))
     version = next(map(version_in, own_sites), ())
     # A library may keep its import checks when it is built without Python. A Python that merely
     # lies in its closure is then not one to import it with.
-    others = view.roots if own_sites or options.imports or not subject.built else []
+    others = view.roots if own_sites or options.imports or not files.built else []
     candidates = [*roots, *others]
     program = options.python or _interpreter_among(view, package.interpreter, candidates, version)
     if program is None:
-        if not subject.built or not (own_sites or options.imports):
+        if not files.built or not (own_sites or options.imports):
             return None
         raise UnreadableError("its closure has no Python to import it with: name one with --python")
     launch = follow(view, program, env)
@@ -68,22 +68,18 @@ def _is_site(view: View, folder: str, options: ScanOptions) -> bool:
 
 
 def _borrowed_python(
-    subject: PackageFiles, sites: list[str], options: ScanOptions, env: Environment
+    files: PackageFiles, sites: list[str], options: ScanOptions, env: Environment
 ) -> PythonSetup:
     """A wheel or a folder brings no interpreter: use the one named, or our own."""
-    view = subject.view
+    view = files.view
     launch = follow(view, options.python or os.path.realpath(sys.executable), env)
     installation = installation_of(view, launch, sites, isolated=options.python is None)
     program = view.facts(launch.program or "")
-    if (
-        program
-        and subject.libraries
-        and all(f.abi != program.abi for f in subject.libraries.values())
-    ):
+    if program and files.libraries and all(f.abi != program.abi for f in files.libraries.values()):
         raise UnreadableError(
             "it is for another kind of processor than this Python: try portability"
         )
-    tags = (re.search(r"\.cpython-(\d)(\d+)", path) for path in subject.binaries)
+    tags = (re.search(r"\.cpython-(\d)(\d+)", path) for path in files.binaries)
     versions = sorted({(int(tag[1]), int(tag[2])) for tag in tags if tag})
     if not versions or installation.version in versions:
         return PythonSetup(view, launch, installation, sites)

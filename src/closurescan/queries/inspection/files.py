@@ -19,7 +19,7 @@ from closurescan.store.package_files import PackageFiles
 
 
 def inspect_files(subject: PackageFiles, options: ScanOptions) -> Inspection:
-    inspector = _Inspector(ScanContext(subject, options))
+    inspector = _Inspector(subject, options)
     files = []
     for path, binary in sorted(subject.binaries.items()):
         if path in subject.damage:
@@ -40,13 +40,14 @@ def inspect_files(subject: PackageFiles, options: ScanOptions) -> Inspection:
 
 
 class _Inspector:
-    def __init__(self, context: ScanContext) -> None:
+    def __init__(self, subject: PackageFiles, options: ScanOptions) -> None:
         self.unread: list[str] = []
-        self._context = context
+        self._context = context = ScanContext(subject, options)
         self._view = context.view
         self._blas = BlasFinder(context.view)
         # What a library gets depends on what its process has loaded by then.
         with suppress(UnreadableError):  # Then each is loaded alone.
+            context.start_python()
             check_own_imports(context)
             check_programs(context)
 
@@ -80,7 +81,7 @@ class _Inspector:
 
     def _process_with(self, path: str, facts: ElfFacts) -> Process | None:
         context, real = self._context, self._view.real_path(path)
-        running = [host.session.process for host in context.hosts]
+        running = [host.session.process for host in context.processes]
         for process in running:
             if any(mapped.entry.path == real for mapped in process.objects):
                 return process
