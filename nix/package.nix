@@ -22,6 +22,7 @@ python3Packages.buildPythonApplication {
     httpx
     itanium-demangler
     jinja2
+    msgspec
     networkx
     rich
     typer

@@ -58,7 +58,7 @@ class Scanner:
         self._definitions = Definitions(self._nix, self._progress)
         self._forecasts: dict[str, Forecast] = {}
         self._advisor = Advisor(self._nix, self._closures, self._definitions)
-        self._planner = Planner(self._closures, options, lambda path: self._config.locate(path))
+        self._planner = Planner(self._closures, options, self._locate)
 
     def __enter__(self) -> Self:
         return self
@@ -167,6 +167,9 @@ class Scanner:
     @cached_property
     def _config(self) -> StoreConfig:
         return self._closures.store_config(for_other_machines=not self._workers.shares_our_cache)
+
+    def _locate(self, path: str) -> str:
+        return self._config.locate(path)
 
     def gather(self, packages: Sequence[Package]) -> None:
         packages = [package for package in packages if not package.is_for_darwin]
