@@ -62,6 +62,10 @@ PASTINGS = {
     "wrapped in a container": lambda text: hard_wrapped(text, 70, "web-1  | [rank0]: "),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 unmarked": lambda text: text.encode("utf-16-be"),
+    "utf-16 after chinese": lambda text: ("构建失败，请查看日志。" * 400 + f"\n{text}").encode(
+        "utf-16"
+    ),  # noqa: RUF001
+    "utf-32": lambda text: text.encode("utf-32"),
     "windows": lambda text: text.encode("cp1252"),
     "among noise": lambda text: (
         f"building /nix/store/x/y.so\n{text}make: *** [all] Error 1 (ignored)\n".encode()
@@ -89,6 +93,11 @@ def test_each_way_of_pasting(pasting):
 def test_every_terminal_width(name):
     for width in range(40, 200):
         assert_matches(read(hard_wrapped((LOGS / name).read_text(), width)), name)
+
+
+def test_a_stray_byte_costs_nothing():
+    text = (LOGS / "plain-quotes.log").read_text().replace("'", "\u2019")
+    assert_matches(read(b"\xff\x81\x00 junk\n" + text.encode()), "plain-quotes.log")
 
 
 def test_a_log_cut_short_invents_no_path():

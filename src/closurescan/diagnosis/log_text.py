@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 
+from closurescan.model.charsets import encoding_of
 from closurescan.model.paths import NIX32_DIGITS
 from closurescan.model.text import without_colour
 
@@ -157,7 +158,7 @@ def passages(chunks: Iterable[bytes], keywords: Sequence[bytes]) -> Iterator[Pas
             if key not in seen:
                 seen = {key} if len(seen) > _REMEMBERED else seen
                 seen.add(key)
-                yield Passage(_decoded(before), _decoded(line), _decoded(after))
+                yield Passage(*(part.decode(errors="replace") for part in (before, line, after)))
         kept = max(limit - _REACH, 0)
         buffer, done = buffer[kept:], limit - kept
 
@@ -180,30 +181,9 @@ def _lines_with(
     return sorted(spans)
 
 
-def _decoded(data: bytes) -> str:
-    text = data.decode("utf-8", "surrogateescape")
-    # Bytes that are not UTF-8 are most likely from Windows.
-    return re.sub(
-        r"[\udc80-\udcff]", lambda m: bytes([ord(m[0]) & 0xFF]).decode("cp1252", "replace"), text
-    )
-
-
 def _as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Keywords are looked for in bytes, which is several times faster than in text."""
     remaining = iter(chunks)
     first = next(remaining, b"")
-    encoding = _wide_encoding(first[:4096])
-    if encoding is None:
-        return chain([first.removeprefix(codecs.BOM_UTF8)], remaining)
-    texts = codecs.iterdecode(chain([first], remaining), encoding, "replace")
-    return (text.lstrip("\ufeff").encode(errors="replace") for text in texts)
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    """UTF-16 and UTF-32, marked or not, show in where the zero bytes are."""
-    zeros = [head[place::4].count(0) > len(head) / 8 for place in range(4)]
-    return {
-        (False, True, False, True): "utf-16-le",
-        (True, False, True, False): "utf-16-be",
-        (False, True, True, True): "utf-32-le",
-        (True, True, True, False): "utf-32-be",
-    }.get((zeros[0], zeros[1], zeros[2], zeros[3]))
+    texts = codecs.iterdecode(chain([first], remaining), encoding_of(first), "replace")
+    return (text.removeprefix("\ufeff").encode() for text in texts)

@@ -33,7 +33,7 @@ _KEYWORDS = (
         b" symbol: ",
     ),
 )
-_QUOTE = "[`'\"‘’“”´]*"  # noqa: RUF001
+_QUOTE = r"[`'\"\x80-\uffff]*"  # Typographic quotes too, in whatever state they arrive.
 _VERSION = r"(?P<version>[A-Za-z_][\w.+-]*\w)"
 
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from closurescan.errors import UsageError
 from closurescan.history.causes import Cause
+from closurescan.model.charsets import text_of
 from closurescan.model.runs import attribute_of
 
 TOKEN_VARIABLE = "CLOSURESCAN_MATRIX_TOKEN"
@@ -53,8 +54,8 @@ class MatrixSettings:
         token = os.environ.get(TOKEN_VARIABLE, "")
         if self.token_file:
             try:
-                with open(self.token_file, encoding="utf-8-sig", errors="replace") as file:
-                    token = file.read(4096)
+                with open(self.token_file, "rb") as file:
+                    token = text_of(file.read(4096))
             except OSError as error:
                 # Not named, in case it is the token that was given for the file.
                 raise UsageError(f"cannot read the token file: {error.strerror}") from None

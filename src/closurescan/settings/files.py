@@ -1,6 +1,5 @@
 """Reads TOML files as people save them."""
 
-import codecs
 import difflib
 import tomllib
 from collections.abc import Collection, Mapping
@@ -8,6 +7,7 @@ from typing import Any
 
 from closurescan import limits
 from closurescan.errors import UsageError
+from closurescan.model.charsets import text_of
 
 
 def read_toml(path: str) -> dict[str, Any]:
@@ -18,13 +18,8 @@ def read_toml(path: str) -> dict[str, Any]:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > limits.TEXT_BYTES:
         raise UsageError(f"{path} is larger than {limits.TEXT_BYTES // limits.MIB} MiB")
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_wide else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: not UTF-8; save the file as UTF-8") from None
+        return tomllib.loads(text_of(data).replace("\r\n", "\n").replace("\r", "\n"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
 

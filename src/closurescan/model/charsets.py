@@ -1,0 +1,19 @@
+"""Bytes to text, for the files that people save and paste."""
+
+# Latin-1 reads any bytes, so there is always an answer.
+_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"),
+    *("cp1252", "latin_1"),
+]
+
+
+def encoding_of(sample: bytes) -> str:
+    from charset_normalizer import from_bytes  # Most runs read no such file.
+
+    return from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)[
+        0
+    ].encoding
+
+
+def text_of(data: bytes) -> str:
+    return data.decode(encoding_of(data)).removeprefix("\ufeff")
