@@ -38,6 +38,20 @@ def test_each_transition_even_across_a_rebuild(old, new, change, status):
     assert diff.exit_status == status
 
 
+@pytest.mark.parametrize(
+    ("reason", "change"),
+    [("'a' has been removed", "removed"), ("a is broken", "no_longer_checked")],
+)
+def test_a_reason_that_an_older_format_held_as_prose_is_read_once(reason, change):
+    record(
+        run(package("a"), package("b")), run(package("a", "skipped", reason=reason), package("b"))
+    )
+    ran = closurescan_cli("diff", "previous", "latest", "--json")
+    assert [p["reason_kind"] for p in ran.json[change]] == [
+        "removed" if change == "removed" else "refused"
+    ]
+
+
 def test_an_accepted_failure_does_not_stop_a_pull_request():
     diff = Diff(run(package("a")), run(package("a", "broken", accepted=Acceptance("known"))))
     assert (len(diff.packages["newly_failing"]), diff.exit_status) == (1, 0)

@@ -27,7 +27,7 @@ def assert_matches(findings, name):
 
 
 def read(data):
-    return [vars(finding) for finding in read_errors([data]).findings]
+    return [vars(finding) for finding in read_errors([data]).errors]
 
 
 def each_line(change):
@@ -62,9 +62,9 @@ PASTINGS = {
     "wrapped in a container": lambda text: hard_wrapped(text, 70, "web-1  | [rank0]: "),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 unmarked": lambda text: text.encode("utf-16-be"),
-    "utf-16 after chinese": lambda text: ("构建失败，请查看日志。" * 400 + f"\n{text}").encode(
+    "utf-16 after chinese": lambda text: ("构建失败请查看日志。" * 400 + f"\n{text}").encode(
         "utf-16"
-    ),  # noqa: RUF001
+    ),
     "utf-32": lambda text: text.encode("utf-32"),
     "windows": lambda text: text.encode("cp1252"),
     "among noise": lambda text: (
@@ -110,7 +110,7 @@ def test_a_log_cut_short_invents_no_path():
 def test_a_message_across_any_two_chunks():
     data = b"x" * 9000 + b"\n" + (LOGS / "plain-quotes.log").read_bytes() + b"y\n" * 9000
     for at in [*range(9000, 9320, 7), *range(13090, 13420, 7)]:
-        assert len(read_errors([data[:at], data[at:]]).findings) == 1
+        assert len(read_errors([data[:at], data[at:]]).errors) == 1
 
 
 def test_a_long_log_takes_little_memory():
@@ -119,7 +119,7 @@ def test_a_long_log_takes_little_memory():
     errors = read_errors(chain(repeat(noise, 100), [(LOGS / "two-glibcs.log").read_bytes()]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (len(errors.findings), peak < 10 * len(noise)) == (2, True)
+    assert (len(errors.errors), peak < 10 * len(noise)) == (2, True)
 
 
 def test_a_log_full_of_the_same_words_is_not_read_line_by_line(monkeypatch):

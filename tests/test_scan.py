@@ -3,6 +3,8 @@
 import pytest
 
 import closurescan
+from closurescan.diagnosis.fix_wording import fix_words
+from closurescan.diagnosis.fixes import Fix, Remedy
 from examples.private_store import CUDA
 from tests.support.world import loader_message
 
@@ -174,3 +176,7 @@ def test_import_checks_mean_nothing_to_a_library_built_without_python(world, nam
     ran = world.scan(f"withoutBindings.{name}")
     assert (ran.verdict, ran.package["reason"]) == ("ok", None)
     assert "libstdc++.so.6" in [link["soname"] for link in ran.package["links"]]
+
+
+def test_every_remedy_has_words():
+    assert all("{victim}" not in fix_words(Fix(remedy, "v", "c", "l")) for remedy in Remedy)

@@ -4,9 +4,11 @@ import io
 import json
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from closurescan.diagnosis.explain import from_text_alone
+from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.diagnosis.logs import read_errors
 from closurescan.elf import facts
 from closurescan.elf.anatomy import Anatomy
@@ -147,8 +149,8 @@ def wrapper_seeds(folder):
 
 def log(data):
     half = len(data) // 2
-    for finding in read_errors([data[:half], data[half:]]).findings[:2]:
-        told = finding if finding.symbol else from_text_alone(finding)  # spares a subprocess
+    for finding in read_errors([data[:half], data[half:]]).errors[:2]:
+        told = with_fix(from_text_alone(replace(finding, symbol=None)))  # spares a subprocess
         _ = wording.headline(told), wording.rows(told)
     flags_of_log(data.decode(errors="replace").splitlines())
 

@@ -5,7 +5,8 @@ import itertools
 import uuid
 from dataclasses import replace
 
-from closurescan.diagnosis.findings import completed
+from closurescan.diagnosis.findings import with_fingerprint
+from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.history.history import History
 from closurescan.model.forecasts import Forecast, ForecastCause, Outlook
 from closurescan.model.hashes import nix32
@@ -49,7 +50,7 @@ def clash(name, verdict="broken", *, cause="torch", victim="scipy", gcc=11, salt
         gets_release=f"GCC {gcc}",
         reproducer=f"python -c 'import {name}'",
     )
-    return replace(completed(finding), **fields)
+    return replace(with_fix(with_fingerprint(finding)), **fields)
 
 
 def package(

@@ -1,11 +1,11 @@
 """A finding before it is worded: the failure, and the steps that lead to it."""
 
-import shlex
 from dataclasses import dataclass
 
 from closurescan.launch.programs import Launch
 from closurescan.model.loading import Failure
 from closurescan.model.results import Verdict
+from closurescan.model.triggers import Action, Trigger
 
 
 @dataclass(frozen=True)
@@ -19,29 +19,14 @@ class Reproducer:
     sites: tuple[str, ...] = ()
     loader: str | None = None
 
-    @property
-    def python_code(self) -> str:
-        modules = [*(self.imports or ()), *["ctypes"] * bool(self.dlopens)]
-        opened = "".join(f'; ctypes.CDLL("{_escaped(file)}")' for file in self.dlopens)
-        later = "".join(f"; import {module}" for module in self.then_imports)
-        return f"import {', '.join(modules)}{opened}{later}" if modules else "pass"
-
-    def command(self, env: dict[str, str], *, python: str) -> str:
-        """For a person to paste into a shell."""
+    def trigger(self, env: dict[str, str]) -> Trigger:
+        """The same steps, less what only this scan knows."""
         if self.launch is None:
-            words = [self.loader or "ld.so", "--list", *self.dlopens[-1:]]
-        elif self.imports is not None:
-            words = [python, "-c", self.python_code]
-        else:
-            words = [self.launch.started]
-            env = self.with_plugins_preloaded(env)
-        settings = [f"{name}={shlex.quote(value)}" for name, value in env.items()]
-        return " ".join([*settings, shlex.join(words)])
-
-    def with_plugins_preloaded(self, env: dict[str, str]) -> dict[str, str]:
-        """The nearest that one can come to making a program call dlopen."""
-        preloads = filter(None, (env.get("LD_PRELOAD"), *self.dlopens))
-        return {**env, "LD_PRELOAD": ":".join(preloads)} if self.dlopens else env
+            return Trigger(Action.OPEN, self.loader or "ld.so", opens=self.dlopens, env=env)
+        if self.imports is None:
+            return Trigger(Action.START, self.launch.started, opens=self.dlopens, env=env)
+        steps = (self.imports, self.dlopens, self.then_imports)
+        return Trigger(Action.IMPORT, self.launch.started, *steps, env=env)
 
 
 @dataclass(frozen=True)
@@ -55,7 +40,3 @@ class Evidence:
     also_affects: tuple[str, ...] = ()
     is_own_import: bool = False  # the steps are just the package's own imports
     confirmed: bool | None = None
-
-
-def _escaped(text: str) -> str:
-    return text.encode("unicode_escape").decode().replace('"', '\\"')

@@ -5,10 +5,10 @@ from dataclasses import replace
 from closurescan.analysis.context import ScanContext
 from closurescan.analysis.evidence import Evidence
 from closurescan.diagnosis.findings import describe
-from closurescan.diagnosis.fixes import suggest_fix
 from closurescan.launch.environment import DECISIVE_VARIABLES
 from closurescan.model.paths import owner_of, package_name_of
 from closurescan.model.results import Finding, Verdict
+from closurescan.model.triggers import Action
 from closurescan.runtimes.releases import release_of_copy
 from closurescan.store.view import View
 
@@ -42,7 +42,10 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
     bringers = {owner_of(user) for user in copy.users} - {owner_of(copy.real_path)} if copy else ()
     env = {name: value for name, value in context.env.values.items() if name in DECISIVE_VARIABLES}
     started = steps.launch.started if steps.launch else None
-    is_own_python = started and any(map(started.startswith, context.files.roots))
+    trigger = steps.trigger(env)
+    is_borrowed = trigger.action is Action.IMPORT and not trigger.program.startswith(
+        context.files.roots
+    )
     return replace(
         finding,
         severity=first.severity,
@@ -54,8 +57,9 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
         also_affects=tuple(sorted(files - {first.failure.required_by})[:_MOST_FILES]),
         uncertain=first.uncertain,
         workaround=first.workaround,
-        reproducer=steps.command(env, python=started if started and is_own_python else "python"),
-        fix=suggest_fix(replace(finding, plugin=first.plugin), _release_at_hand(context, finding)),
+        trigger=trigger,
+        reproducer=(replace(trigger, program="python") if is_borrowed else trigger).shell_line,
+        clues=replace(finding.clues, serving_release=_release_at_hand(context, finding)),
     )
 
 

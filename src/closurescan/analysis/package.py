@@ -16,7 +16,7 @@ from closurescan.errors import UnreadableError
 from closurescan.launch.programs import programs_in
 from closurescan.model.loading import Kind
 from closurescan.model.packages import ScanOptions
-from closurescan.model.results import NoteKind, PackageResult, reason_from
+from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind, reason_from
 from closurescan.model.usage import ScannedPackage
 from closurescan.store.package_files import PackageFiles
 
@@ -41,7 +41,8 @@ def analyse(files: PackageFiles, options: ScanOptions) -> ScannedPackage:
         from closurescan.analysis.verify import verify
 
         verify(context)
-    reason = reason_from(context.gaps)
+    gaps = reason_from(context.gaps)
+    reason = Reason(ReasonKind.NOT_FOLLOWED, gaps) if gaps else None
     findings = findings_of(context)
     fatal = {f.soname for f in findings if f.kind is Kind.MISSING_LIBRARY and f.stands}
     notes = [

@@ -38,7 +38,7 @@ def verify(context: ScanContext) -> None:
 
 def _run(context: ScanContext, item: Evidence) -> bool | None:
     argv, env = _command(context, item.steps)
-    shown = f"`{clipped(item.steps.command({}, python='python'), 120)}`"
+    shown = f"`{clipped(_as_typed(item.steps), 120)}`"
 
     def note(message: str) -> None:
         context.note(NoteKind.VERIFICATION, message)
@@ -63,7 +63,7 @@ def _run(context: ScanContext, item: Evidence) -> bool | None:
             return None
 
     failure = item.failure
-    seen = read_errors([done.stderr.encode(errors="replace")]).findings
+    seen = read_errors([done.stderr.encode(errors="replace")]).errors
     if any(f.kind is failure.kind and f.version == failure.version for f in seen):
         return True
     is_approximate = item.steps.dlopens and item.steps.imports is None
@@ -75,16 +75,21 @@ def _run(context: ScanContext, item: Evidence) -> bool | None:
     return False
 
 
+def _as_typed(steps: Reproducer) -> str:
+    trigger = steps.trigger({})
+    return (replace(trigger, program="python") if steps.imports is not None else trigger).shell_line
+
+
 def _command(context: ScanContext, steps: Reproducer) -> tuple[list[str], dict[str, str]]:
     env = dict(context.env.values)
     if steps.launch is None:
         return [steps.loader or "", "--list", *steps.dlopens], env
     if steps.imports is not None:
-        code = _ADD_SITES + steps.python_code
+        code = _ADD_SITES + steps.trigger(env).python_code
         return [steps.launch.started, "-B", "-c", code, *steps.sites], env
     if steps.dlopens and steps.launch.program:  # past the wrappers, which must not get the plugin
         argv = [steps.launch.program, *steps.launch.arguments]
-        return argv, steps.with_plugins_preloaded(steps.launch.env.values)
+        return argv, steps.trigger(steps.launch.env.values).variables
     return [steps.launch.started], env
 
 

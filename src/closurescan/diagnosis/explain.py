@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from closurescan.diagnosis.findings import completed, symbols_behind
+from closurescan.diagnosis.findings import symbols_behind, with_fingerprint
+from closurescan.diagnosis.logs import LoggedError
 from closurescan.loader.linkage import Linkage
 from closurescan.model.loading import Kind
 from closurescan.model.paths import StorePath, name_of, owner_of
@@ -13,17 +14,22 @@ from closurescan.runtimes.releases import release_in_name, release_of, release_o
 from closurescan.store.view import View
 
 
-def from_text_alone(finding: Finding) -> Finding:
-    """Touches no file, so it is safe for text that strangers send."""
-    symbols = demangle([finding.symbol] if finding.symbol else [])
-    return completed(
-        replace(
-            finding,
+def from_text_alone(error: LoggedError) -> Finding:
+    """Make a finding of an error. It touches no file, so it is safe for text that strangers send."""
+    symbols = demangle([error.symbol] if error.symbol else [])
+    return with_fingerprint(
+        Finding(
+            kind=error.kind,
+            soname=error.soname,
+            version=error.version,
             symbol=next(iter(symbols), None),
+            provider=error.provider,
+            required_by=error.required_by,
+            detail=error.detail,
             symbols=symbols,
-            victim=finding.required_by and owner_of(finding.required_by),
-            needs_release=release_of(finding.version),
-            gets_release=release_in_name(name_of(finding.provider or "")),
+            victim=error.required_by and owner_of(error.required_by),
+            needs_release=release_of(error.version),
+            gets_release=release_in_name(name_of(error.provider or "")),
         )
     )
 
@@ -48,4 +54,4 @@ def with_files(finding: Finding, view: View, linkage: Linkage, suspects: Sequenc
     if cause:
         kind = CauseKind.PACKAGE if StorePath.containing(cause) else CauseKind.FILE
         finding = replace(finding, cause=cause, cause_kind=kind, loaded_by=files[cause])
-    return completed(replace(finding, brought_by=tuple(sorted(files, key=name_of))))
+    return with_fingerprint(replace(finding, brought_by=tuple(sorted(files, key=name_of))))

@@ -3,12 +3,11 @@
 import hashlib
 from dataclasses import replace
 
-from closurescan.diagnosis.fixes import suggest_fix
 from closurescan.diagnosis.string_abi import string_abi_mismatch
 from closurescan.launch.environment import Environment
 from closurescan.model.loading import Failure, Kind, Load, Via
 from closurescan.model.paths import StorePath, owner_of, package_name_of, short
-from closurescan.model.results import CauseKind, Finding, Note, NoteKind
+from closurescan.model.results import CauseKind, Clues, Finding, Note, NoteKind
 from closurescan.runtimes.demangle import demangle
 from closurescan.runtimes.releases import release_of, release_of_copy
 from closurescan.store.view import View
@@ -22,6 +21,7 @@ def describe(view: View, failure: Failure, env: Environment) -> Finding:
     provided = view.facts(provider.path) if provider else None
     symbols = symbols_behind(view, failure.required_by, failure.version, failure.symbol)
     cause, cause_kind, loaded_by = _cause_of(view, failure, env)
+    abi_mismatch = string_abi_mismatch(view, failure)
     finding = Finding(
         kind=failure.kind,
         soname=failure.soname,
@@ -39,18 +39,19 @@ def describe(view: View, failure: Failure, env: Environment) -> Finding:
         gets_release=release_of_copy(provider.path, provided.versions)
         if provider and provided
         else None,
-        detail=failure.detail or string_abi_mismatch(view, failure),
+        detail=failure.detail or abi_mismatch,
+        clues=Clues(other_string_abi=abi_mismatch is not None),
     )
-    return completed(finding)
+    return with_fingerprint(finding)
 
 
-def completed(finding: Finding) -> Finding:
-    """With a fix, and a fingerprint that no rebuild or update changes."""
+def with_fingerprint(finding: Finding) -> Finding:
+    """Add a fingerprint, which no rebuild or update changes."""
     names = (package_name_of(path or "") for path in (finding.victim, finding.cause))
     library = (finding.soname or "").rpartition("/")[2]
     identity = (finding.kind, library, finding.version or finding.symbol or "", *names)
     digest = hashlib.sha256("\0".join(identity).encode(errors="replace")).hexdigest()
-    return replace(finding, fingerprint=digest[:16], fix=suggest_fix(finding))
+    return replace(finding, fingerprint=digest[:16])
 
 
 def symbols_behind(

@@ -1,8 +1,11 @@
-"""What to do about a finding, in nixpkgs' idiom."""
+"""Decides what to do about a finding. `fix_wording` puts the decision into words."""
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
 
 from closurescan.model.loading import FROM_OUTSIDE, Kind
 from closurescan.model.paths import StorePath, name_of, package_name_of
@@ -10,113 +13,145 @@ from closurescan.model.results import CauseKind, Finding
 from closurescan.runtimes.releases import CXX_RUNTIME, is_musl
 
 _COMPILER = re.compile(r"(?:x?gcc|gfortran|clang|cuda[\w.]*[-_]nvcc|nvcc)(?:-wrapper)?-\d")
-_FOLLOWS = 'inputs.<name>.inputs.nixpkgs.follows = "nixpkgs"'
+_GCC_RUNTIMES = (CXX_RUNTIME, "libgcc_s", "libgomp", "libgfortran")
+
+
+class Remedy(Enum):
+    CLEAR_EXECUTABLE_STACK = auto()
+    DYNAMIC_TLS = auto()
+    SHRINK = auto()
+    REPLACE_FILE = auto()
+    LEAVE_WRAPPER = auto()
+    LEAVE_VARIABLE = auto()
+    LEAVE_PRELOAD_FILE = auto()
+    BUILD_FOR_GLIBC = auto()
+    PATCH_LOADER = auto()
+    PATCH_RUNPATH = auto()
+    MATCH_STRING_ABI = auto()
+    MATCH_HOST_STDENV = auto()
+    ONE_REVISION = auto()
+    LINK_DEFINER = auto()
+    UNBUNDLE = auto()
+    LOAD_NEWER = auto()
+    DROP_PIN = auto()
+    USE_LIBS_FROM = auto()
+    BAZEL_LINKER_FLAGS = auto()
+    PATCH_TO_SET_RUNTIME = auto()
+    CUDA_STDENV = auto()
+    CUDA_PYTHON_STDENV = auto()
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A remedy, and the things that it is about, by the names that people use."""
+
+    remedy: Remedy
+    victim: str
+    cause: str
+    library: str
+    release: str | None = None  # of the library, that would serve
+    place: str | None = None  # a folder or a package to add or to take away
+    stdenv: str | None = None  # the attribute of the pinned stdenv, if the set has one
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What is known beside the finding. A fix names no attribute that is not `offered`."""
+
+    build_inputs: Sequence[str] = ()  # the names of the cause's
+    offered: Collection[str] = ()
+
+
 _BY_KIND = {
-    Kind.EXECUTABLE_STACK: "link {victim} with -z noexecstack, or run patchelf --clear-execstack on it",
-    Kind.STATIC_TLS: (
-        "build {victim} with -ftls-model=global-dynamic, or load it at start-up with LD_PRELOAD"
-    ),
-    Kind.RELOCATION_OVERFLOW: (
-        "keep the library under 2 GiB: build for fewer GPU architectures, compress the GPU code,"
-        " split it, or use -mcmodel=medium"
-    ),
-    Kind.BAD_FILE: "replace the file; if it is in the store, run nix store repair on its path",
+    Kind.EXECUTABLE_STACK: Remedy.CLEAR_EXECUTABLE_STACK,
+    Kind.STATIC_TLS: Remedy.DYNAMIC_TLS,
+    Kind.RELOCATION_OVERFLOW: Remedy.SHRINK,
+    Kind.BAD_FILE: Remedy.REPLACE_FILE,
+}
+_BY_CAUSE = {
+    CauseKind.WRAPPER: Remedy.LEAVE_WRAPPER,
+    CauseKind.VARIABLE: Remedy.LEAVE_VARIABLE,
+    CauseKind.PRELOAD_FILE: Remedy.LEAVE_PRELOAD_FILE,
 }
 
 
-def suggest_fix(finding: Finding, release_at_hand: str | None = None) -> str:
-    """From the finding alone. It names no attribute, since it cannot know that one exists."""
-    victim = package_name_of(finding.victim or "") or "the library"
-    cause = package_name_of(finding.cause or "") or "whatever loads it first"
-    library = _library(finding)
+def decide_fix(finding: Finding, known: Circumstances) -> Fix:
+    fix = partial(
+        Fix,
+        victim=package_name_of(finding.victim or "") or "the library",
+        cause=package_name_of(finding.cause or "") or "whatever loads it first",
+        library=(finding.soname or "the library").partition(".so")[0],
+        release=finding.clues.serving_release or finding.needs_release,
+    )
     if finding.kind in _BY_KIND:
-        return _BY_KIND[finding.kind].format(victim=victim)
-    if fix := _environment_fix(finding):
-        return fix
+        return fix(_BY_KIND[finding.kind])
+    if finding.cause and finding.cause_kind in _BY_CAUSE:
+        return fix(_BY_CAUSE[finding.cause_kind], cause=finding.cause, place=_intruder(finding))
     if finding.kind is Kind.MISSING_LIBRARY:
-        if is_musl(finding.soname or ""):
-            return f"{victim} was built for musl: take a build for glibc"
-        if finding.soname and finding.soname.startswith("/"):
-            return f"give {victim} a loader and libraries that exist (autoPatchelfHook does that)"
-        source = "stdenv.cc.cc.lib" if _is_gcc_runtime(finding) else f"the package of {library}"
-        return (
-            f"put {library} on {victim}'s RUNPATH: autoPatchelfHook, with {source} in buildInputs"
-        )
-    if finding.detail and "_GLIBCXX_USE_CXX11_ABI" in finding.detail:
-        return f"build {victim} with the same -D_GLIBCXX_USE_CXX11_ABI as the library that it uses"
-    if finding.plugin:
-        return f"build {victim} with the stdenv of {cause}, which loads it; or update {cause}"
-    if (finding.version or "").startswith("GLIBC_"):
-        return (
-            f"the program decides glibc for all that it loads: take {cause} and {victim} from one"
-            f" nixpkgs revision (in a flake, {_FOLLOWS})"
-        )
-    if finding.kind is Kind.MISSING_SYMBOL and finding.provider is None:
-        return f"link {victim} against the library that defines the symbol"
-    release = release_at_hand or finding.needs_release
-    wanted = f"{library} ({release})" if release else library
-    provider = finding.provider or ""
-    if finding.cause and provider.startswith(finding.cause.removesuffix(".libs")):
-        return f"remove the copy of {library} that {cause} bundles, and link it against the set's"
-    if finding.cause_kind is CauseKind.FILE:
-        return f"make {cause} load a newer {wanted}, or build {victim} against the older one"
-    return f"link {cause} against the set's {wanted}: drop its pin on the older one"
-
-
-def fix_from_derivation(
-    finding: Finding, inputs: Sequence[str], offers: Callable[[str], bool]
-) -> str | None:
-    """A sharper fix, from the names of the cause's build inputs and what the package set has."""
-    if not finding.fix or "drop its pin" not in finding.fix or not _is_gcc_runtime(finding):
-        return None
-    goal = finding.fix.partition(": ")[0]
-
-    def uses(pattern: str) -> bool:
-        return any(re.search(pattern, name) for name in inputs)
-
-    if uses(r"^bazel"):
-        return f"{goal}: Bazel ignores stdenv's, so add -L${{stdenv.cc.cc.lib}}/lib to NIX_LDFLAGS"
-    if uses(r"^auto-?patchelf"):
-        return f"{goal}: give autoPatchelfHook the set's stdenv.cc.cc.lib, and no older one"
-    if uses(r"^(?:lib)?cuda|nvcc|cudnn") and offers("cudaPackages.backendStdenv"):
-        if name_of(finding.cause or "").startswith("python"):
-            return f"{goal}: buildPythonPackage.override {{ stdenv = cudaPackages.backendStdenv; }}"
-        return f"{goal}: build it with cudaPackages.backendStdenv"
+        source = "stdenv.cc.cc.lib" if _is_gcc_runtime(finding) else None
+        return fix(_for_missing_library(finding), place=source)
+    remedy = _for_mismatch(finding)
+    if remedy is not Remedy.DROP_PIN or not _is_gcc_runtime(finding):
+        return fix(remedy)
     major = re.search(r"\d+", finding.gets_release or "")
-    if major and (compilers(inputs) or uses(r"^stdenv")) and offers("stdenvAdapters.useLibsFrom"):
-        old = f"gcc{major[0]}Stdenv"
-        if offers(old):
-            return f"{goal}: drop its pin, or use stdenvAdapters.useLibsFrom stdenv {old}"
-        return f"{goal}: drop its pin, or pass its stdenv to stdenvAdapters.useLibsFrom stdenv"
-    return None
+    stdenv = f"gcc{major[0]}Stdenv" if major else None
+    return fix(_for_pin(finding, known), stdenv=stdenv if stdenv in known.offered else None)
 
 
 def compilers(input_names: Sequence[str]) -> list[str]:
     return sorted({name for name in input_names if _COMPILER.match(name)})
 
 
-def _environment_fix(finding: Finding) -> str | None:
-    needs_glibc = (finding.version or "").startswith("GLIBC_") and finding.via not in FROM_OUTSIDE
-    intruder = (finding.required_by if needs_glibc else finding.provider) or finding.required_by
-    place = intruder and (
-        name_of(intruder) if StorePath.containing(intruder) else os.path.dirname(intruder)
-    )
-    what = place if needs_glibc or finding.via in FROM_OUTSIDE else name_of(finding.loaded_by or "")
-    match finding.cause_kind:
-        case CauseKind.WRAPPER:
-            return f"take {what} out of the wrapper's variables, and let RUNPATH find the libraries"
-        case CauseKind.VARIABLE:
-            return (
-                f"take {what} out of {finding.cause}: it overrides what each program was built for"
-            )
-        case CauseKind.PRELOAD_FILE:
-            return f"take {what} out of {finding.cause}, or build it from the same nixpkgs"
-    return None
+def _for_missing_library(finding: Finding) -> Remedy:
+    soname = finding.soname or ""
+    if is_musl(soname):
+        return Remedy.BUILD_FOR_GLIBC
+    return Remedy.PATCH_LOADER if soname.startswith("/") else Remedy.PATCH_RUNPATH
 
 
-def _library(finding: Finding) -> str:
-    return (finding.soname or "the library").partition(".so")[0]
+def _for_mismatch(finding: Finding) -> Remedy:
+    """Choose the remedy for a library that is there, and lacks a version or a symbol."""
+    if finding.clues.other_string_abi:
+        return Remedy.MATCH_STRING_ABI
+    if finding.plugin:
+        return Remedy.MATCH_HOST_STDENV
+    if finding.needs_glibc:
+        return Remedy.ONE_REVISION
+    if finding.kind is Kind.MISSING_SYMBOL and finding.provider is None:
+        return Remedy.LINK_DEFINER
+    if finding.cause and (finding.provider or "").startswith(finding.cause.removesuffix(".libs")):
+        return Remedy.UNBUNDLE
+    return Remedy.LOAD_NEWER if finding.cause_kind is CauseKind.FILE else Remedy.DROP_PIN
+
+
+def _for_pin(finding: Finding, known: Circumstances) -> Remedy:
+    """Choose the remedy for an old GCC runtime, by how its cause is built."""
+
+    def uses(pattern: str) -> bool:
+        return any(re.search(pattern, name) for name in known.build_inputs)
+
+    if uses(r"^bazel"):
+        return Remedy.BAZEL_LINKER_FLAGS
+    if uses(r"^auto-?patchelf"):
+        return Remedy.PATCH_TO_SET_RUNTIME
+    if uses(r"^(?:lib)?cuda|nvcc|cudnn") and "cudaPackages.backendStdenv" in known.offered:
+        is_python = name_of(finding.cause or "").startswith("python")
+        return Remedy.CUDA_PYTHON_STDENV if is_python else Remedy.CUDA_STDENV
+    is_compiled = compilers(known.build_inputs) or uses(r"^stdenv")
+    if is_compiled and "stdenvAdapters.useLibsFrom" in known.offered:
+        return Remedy.USE_LIBS_FROM
+    return Remedy.DROP_PIN
+
+
+def _intruder(finding: Finding) -> str | None:
+    """Name what a variable, a wrapper or the preload file brought into the process."""
+    is_injected = finding.via in FROM_OUTSIDE
+    needs_more = finding.needs_glibc and not is_injected
+    if not (needs_more or is_injected) and finding.loaded_by:
+        return name_of(finding.loaded_by)
+    file = (finding.required_by if needs_more else finding.provider) or finding.required_by
+    return file and (name_of(file) if StorePath.containing(file) else os.path.dirname(file))
 
 
 def _is_gcc_runtime(finding: Finding) -> bool:
-    return (finding.soname or "").startswith((CXX_RUNTIME, "libgcc_s", "libgomp", "libgfortran"))
+    return (finding.soname or "").startswith(_GCC_RUNTIMES)

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from closurescan.diagnosis.log_text import Passage, passages
 from closurescan.model.loading import Kind
 from closurescan.model.paths import StorePath
-from closurescan.model.results import Finding
 from closurescan.runtimes.releases import soname_of
 
-MOST_FINDINGS = 1000
+_MOST_ERRORS = 1000
 
 # Wrapping can split any one of them, so each kind of message has at least two.
 _KEYWORDS = (
@@ -63,42 +62,59 @@ _OVERFLOW = _pattern(
 )
 
 
+@dataclass(frozen=True)
+class LoggedError:
+    """What one message says, before any file has been looked at."""
+
+    kind: Kind
+    soname: str | None = None
+    version: str | None = None
+    symbol: str | None = None
+    provider: str | None = None
+    required_by: str | None = None
+    detail: str | None = None
+
+
 @dataclass
-class LogErrors:
-    findings: list[Finding] = field(default_factory=list)
+class ReadLog:
+    errors: list[LoggedError] = field(default_factory=list)
     mentioned: list[str] = field(default_factory=list)  # store paths near the errors, last first
 
+    @property
+    def files(self) -> list[str]:
+        return [path for e in self.errors for path in (e.provider, e.required_by) if path]
 
-def read_errors(chunks: Iterable[bytes]) -> LogErrors:
-    findings: dict[Finding, None] = {}
+
+def read_errors(chunks: Iterable[bytes]) -> ReadLog:
+    errors: dict[LoggedError, None] = {}
     mentioned: dict[str, None] = {}
     for passage in passages(chunks, _KEYWORDS):
-        found = sorted(_findings_in(passage), key=lambda pair: pair[0])
-        new = [finding for _, finding in found if finding not in findings]
-        findings |= dict.fromkeys(new)
+        found = sorted(_errors_in(passage), key=lambda pair: pair[0])
+        new = [error for _, error in found if error not in errors]
+        errors |= dict.fromkeys(new)
         if new:
             paths = map(StorePath.containing, re.findall(r"/[^\s\"':]+", passage.context)[::-1])
             mentioned |= dict.fromkeys(map(str, filter(None, paths)))
-        if len(findings) >= MOST_FINDINGS:
+        if len(errors) >= _MOST_ERRORS:
             break
-    return LogErrors(_without_fragments(list(findings)), list(mentioned))
+    return ReadLog(_without_fragments(list(errors)), list(mentioned))
 
 
-def _findings_in(passage: Passage) -> Iterator[tuple[int, Finding]]:
+def _errors_in(passage: Passage) -> Iterator[tuple[int, LoggedError]]:
     for found in passage.matches(_MISSING_VERSION):
         provider = passage.path_before(found.start())
         requirer = _REQUIRED_BY.match(passage.text, found.end())
         is_loaders = requirer or ".so" in (provider or "") or soname_of(found["version"])
         if is_loaders:
             whole = requirer and passage.is_one_path(*requirer.span("path"))
-            finding = Finding(
+            error = LoggedError(
                 Kind.MISSING_VERSION,
                 soname=_file_name(provider) or soname_of(found["version"]),
                 version=found["version"],
                 provider=provider if provider and "/" in provider else None,
                 required_by=requirer["path"].strip() if requirer and whole else None,
             )
-            yield found.start(), finding
+            yield found.start(), error
     for found in passage.matches(_UNDEFINED_SYMBOL):
         rest = _pattern(rf"(?P<symbol>[\w.$]*\w)(?:, version {_VERSION})?")
         victim = passage.path_before(found.start())
@@ -108,15 +124,15 @@ def _findings_in(passage: Passage) -> Iterator[tuple[int, Finding]]:
             soname = soname_of(version) if version else None
             yield (
                 found.start(),
-                Finding(Kind.MISSING_SYMBOL, soname, version, named["symbol"], None, victim),
+                LoggedError(Kind.MISSING_SYMBOL, soname, version, named["symbol"], None, victim),
             )
     for found in passage.matches(_OLD_UNDEFINED_SYMBOL):
         soname, version, symbol = found.group("soname", "version", "symbol")
         victim = passage.path_before(found.start())
-        yield found.start(), Finding(Kind.MISSING_SYMBOL, soname, version, symbol, None, victim)
+        yield found.start(), LoggedError(Kind.MISSING_SYMBOL, soname, version, symbol, None, victim)
     for found in passage.matches(_UNDEFINED_REFERENCE):
         version, victim = found["version"], passage.path_before(found.start())
-        finding = Finding(
+        error = LoggedError(
             Kind.MISSING_VERSION,
             soname_of(version),
             version,
@@ -124,46 +140,46 @@ def _findings_in(passage: Passage) -> Iterator[tuple[int, Finding]]:
             required_by=victim if victim and "/" in victim else None,
             detail="the linker met this, not the loader",
         )
-        yield found.start(), finding
+        yield found.start(), error
     for kind, pattern in _ABOUT_ONE_FILE.items():
         for found in passage.matches(pattern):
             if file := passage.path_before(found.start()):
                 yield found.start(), _about_one_file(kind, file, found.groupdict().get("detail"))
     for found in passage.matches(_OVERFLOW):
-        yield found.start(), Finding(Kind.RELOCATION_OVERFLOW)
+        yield found.start(), LoggedError(Kind.RELOCATION_OVERFLOW)
 
 
-def _about_one_file(kind: Kind, file: str, detail: str | None) -> Finding:
+def _about_one_file(kind: Kind, file: str, detail: str | None) -> LoggedError:
     path = file if "/" in file else None
     if kind is Kind.MISSING_LIBRARY:
-        return Finding(kind, soname=file)
+        return LoggedError(kind, soname=file)
     if kind is Kind.BAD_FILE:
-        return Finding(kind, soname=_file_name(file), provider=path, detail=detail)
-    return Finding(kind, soname=_file_name(file), required_by=path)
+        return LoggedError(kind, soname=_file_name(file), provider=path, detail=detail)
+    return LoggedError(kind, soname=_file_name(file), required_by=path)
 
 
 def _file_name(path: str | None) -> str | None:
     return path.rpartition("/")[2] if path and ".so" in path else None
 
 
-def _without_fragments(findings: list[Finding]) -> list[Finding]:
+def _without_fragments(errors: list[LoggedError]) -> list[LoggedError]:
     """Drop repeats that were cut short, and a linker's further symbols of the same version."""
-    kept: list[Finding] = []
-    for finding in findings:
-        alike = [f for f in findings if (f.kind, f.version) == (finding.kind, finding.version)]
-        is_fragment = finding.kind is Kind.MISSING_VERSION and any(
-            _tells_more(other, finding) or (other in kept and _files(other) == _files(finding))
+    kept: list[LoggedError] = []
+    for error in errors:
+        alike = [f for f in errors if (f.kind, f.version) == (error.kind, error.version)]
+        is_fragment = error.kind is Kind.MISSING_VERSION and any(
+            _tells_more(other, error) or (other in kept and _files(other) == _files(error))
             for other in alike
         )
         if not is_fragment:
-            kept.append(finding)
+            kept.append(error)
     return kept
 
 
-def _files(finding: Finding) -> tuple[str | None, str | None]:
-    return finding.provider, finding.required_by
+def _files(error: LoggedError) -> tuple[str | None, str | None]:
+    return error.provider, error.required_by
 
 
-def _tells_more(whole: Finding, part: Finding) -> bool:
+def _tells_more(whole: LoggedError, part: LoggedError) -> bool:
     pairs = zip(_files(whole), _files(part), strict=True)
     return _files(whole) != _files(part) and all((a or "").endswith(b or "") for a, b in pairs)

@@ -51,8 +51,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE announced (room TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (room, run))",
         "CREATE TABLE sync_tokens (account TEXT PRIMARY KEY, token TEXT NOT NULL)",
     ),
-    # Results gain forecasts, and the definitions of causes. Older rows read as having none. An
-    # older closurescan would drop them silently, so the new number makes it refuse the file.
+    # Results gain fields and kinds. `upgrades` fills them in as older rows are read. An older
+    # closurescan would drop them silently, so the new number makes it refuse the file.
     (),
 )
 

@@ -1,6 +1,5 @@
 """What changed between two runs, in Hydra's words. A pure function of the two."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -8,10 +7,8 @@ from functools import cached_property
 
 from closurescan.history.causes import Cause, causes_of
 from closurescan.model.paths import name_of, package_name_of
-from closurescan.model.results import Link, PackageResult, Verdict
+from closurescan.model.results import Link, PackageResult, ReasonKind, Verdict
 from closurescan.model.runs import Run, attribute_of
-
-_WAS_REMOVED = re.compile(r"\b(?:has been|have been|was|were|is) (?:removed|dropped|renamed)\b")
 
 
 class Change(StrEnum):
@@ -147,5 +144,5 @@ def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
 def is_unchecked(package: PackageResult) -> bool:
     """It is still there, but nothing is known of how it loads."""
     if package.verdict is Verdict.SKIPPED:
-        return not _WAS_REMOVED.search(package.reason or "")
+        return package.reason_kind is not ReasonKind.REMOVED
     return package.verdict is Verdict.UNKNOWN

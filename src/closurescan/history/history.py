@@ -14,6 +14,7 @@ from typing import Self, TypeVar
 
 from closurescan.errors import ClosurescanError, FormatError, UsageError
 from closurescan.history.database import Database
+from closurescan.history.upgrades import upgraded, upgraded_finding
 from closurescan.model.codec import decode, encode
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
@@ -93,8 +94,8 @@ class History:
         )
         return Run(
             info,
-            tuple(self._decoded(PackageResult, row[0]) for row in packages),
-            tuple(self._decoded(Finding, row[0]) for row in conflicts),
+            tuple(upgraded(self._decoded(PackageResult, row[0])) for row in packages),
+            tuple(upgraded_finding(self._decoded(Finding, row[0])) for row in conflicts),
         )
 
     def targets(self, info: RunInfo, verdict: Verdict) -> list[str]:

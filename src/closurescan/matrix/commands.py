@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from closurescan.diagnosis.explain import from_text_alone
+from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.diagnosis.logs import read_errors
 from closurescan.history.causes import Cause, cause_id, causes_of
 from closurescan.history.history import History
@@ -151,8 +152,8 @@ class Commands:
         return answer or [[f"All {len(mine):,} of your packages are ok in {run.info.name}."]]
 
     def _explain(self, request: Request) -> Answer:
-        errors = read_errors([request.argument.encode(errors="replace")])
-        findings = list(map(from_text_alone, errors.findings[:3]))
+        log = read_errors([request.argument.encode(errors="replace")])
+        findings = [with_fix(from_text_alone(error)) for error in log.errors[:3]]
         if not findings:
             raise NotUnderstoodError("I see no loader or linker error in that.")
         answer = [line for finding in findings for line in _finding(finding, [])]

@@ -1,13 +1,15 @@
 """What a scan finds. These types are the JSON output, field for field."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 from closurescan.model.forecasts import Forecast
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Definition, Maintainer, Package
 from closurescan.model.paths import owner_of
+from closurescan.model.triggers import Trigger
 
 
 class Verdict(StrEnum):
@@ -20,6 +22,26 @@ class Verdict(StrEnum):
     @property
     def failing(self) -> bool:
         return self in (Verdict.BROKEN, Verdict.AT_RISK)
+
+
+class ReasonKind(StrEnum):
+    """Why a package is `unknown` or `skipped`, or was scanned only in part."""
+
+    NOT_BUILT = "not-built"
+    BUILD_FAILED = "build-failed"
+    EVALUATION_FAILED = "evaluation-failed"
+    NOT_ALLOWED = "not-allowed"  # as unfree or insecure; other settings would allow it
+    REFUSED = "refused"  # marked as broken or unsupported
+    REMOVED = "removed"
+    NOT_A_PACKAGE = "not-a-package"
+    OTHER_PLATFORM = "other-platform"
+    UNREADABLE = "unreadable"
+    NOT_FOLLOWED = "not-followed"  # its files were read, but not all that they do can be told
+
+
+class Reason(NamedTuple):
+    kind: ReasonKind
+    text: str
 
 
 class CauseKind(StrEnum):
@@ -37,7 +59,17 @@ class Acceptance:
 
 
 @dataclass(frozen=True)
+class Clues:
+    """What was seen around a failure that bears on its fix."""
+
+    serving_release: str | None = None  # of the newest copy at hand that has the needed version
+    other_string_abi: bool = False  # a library has the symbol, under the other std::string
+
+
+@dataclass(frozen=True)
 class Finding:
+    """One failure to load: who suffers, what it gets instead, who is to blame, and what to do."""
+
     kind: Kind
     soname: str | None = None
     version: str | None = None
@@ -71,12 +103,17 @@ class Finding:
     cause_position: str | None = None
     cause_maintainers: tuple[Maintainer, ...] = ()
     definitions: tuple[Definition, ...] = ()  # of the store paths in `culprits`
+    trigger: Trigger | None = None
+    clues: Clues = Clues()
+
+    @property
+    def needs_glibc(self) -> bool:
+        return (self.version or "").startswith("GLIBC_")
 
     @property
     def is_brought_by_linking(self) -> bool:
         # Everything links the process's glibc, and none of it is to blame for that.
-        needs_glibc = (self.version or "").startswith("GLIBC_")
-        return self.cause_kind is CauseKind.PACKAGE and not needs_glibc
+        return self.cause_kind is CauseKind.PACKAGE and not self.needs_glibc
 
     @property
     def culprits(self) -> tuple[str, ...]:
@@ -149,6 +186,7 @@ class PackageResult:
     alias_of: str | None = None
     links: tuple[Link, ...] = ()
     forecast: Forecast | None = None  # for a package that has no binaries
+    reason_kind: ReasonKind | None = None
 
     @classmethod
     def of(
@@ -156,7 +194,7 @@ class PackageResult:
         package: Package,
         findings: Iterable[Finding] = (),
         notes: Iterable[Note] = (),
-        reason: str | None = None,
+        reason: Reason | None = None,
     ) -> "PackageResult":
         findings = tuple(findings)
         return cls(
@@ -165,12 +203,26 @@ class PackageResult:
             maintainers=package.maintainers,
             findings=findings,
             notes=tuple(notes),
-            reason=reason,
+            reason=reason.text if reason else None,
+            reason_kind=reason.kind if reason else None,
             name=package.name,
             system=package.system,
             outputs=package.outputs,
             position=package.position,
         )
+
+    @classmethod
+    def without_package(cls, target: str, reason: Reason) -> "PackageResult":
+        """The result for a target that does not evaluate to a package."""
+        is_skipped = reason.kind in (
+            ReasonKind.REFUSED,
+            ReasonKind.REMOVED,
+            ReasonKind.NOT_A_PACKAGE,
+        )
+        return cls(target, Verdict.SKIPPED if is_skipped else Verdict.UNKNOWN).because(reason)
+
+    def because(self, reason: Reason) -> "PackageResult":
+        return replace(self, reason=reason.text, reason_kind=reason.kind)
 
     @property
     def is_exposed(self) -> bool:

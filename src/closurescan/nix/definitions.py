@@ -1,7 +1,7 @@
 """Asks a package set where derivations are defined, and which stdenv is its own."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
@@ -32,6 +32,7 @@ class Definitions:
         self._progress = progress
         self._known: dict[str, Definition] = {}
         self._fatal: list[object] = []  # attribute paths that have ended an evaluator
+        self._offered: dict[Installable, set[str]] = {}
         self._derivation_at = cache(partial(_derivation_at, nix))
 
     def __getitem__(self, path: str) -> Definition:
@@ -52,6 +53,16 @@ class Definitions:
                 batch = paths[start : start + _PATHS_PER_CALL]
                 self._find_in(source, {path: wanted[path].attribute for path in batch})
 
+    def offered_beside(self, package: Installable) -> Collection[str]:
+        """List the toolchain attributes that a fix may name, of those that the package's set has."""
+        source = package.at()
+        if source not in self._offered:  # Looking for a definition has told it otherwise.
+            self._offered[source] = set()
+            for root, _ in self._roots(source, [package.attribute]):
+                with suppress(ClosurescanError):
+                    self._offered[source].update(self._ask(root, {})["offered"])
+        return self._offered[source]
+
     def stdenv_around(self, package: Installable) -> str | None:
         """The derivation of the outermost stdenv in the sets that hold a package."""
         sets = (package.attribute[:depth] for depth in range(len(package.attribute)))
@@ -66,9 +77,13 @@ class Definitions:
                 if path not in self._known and attribute[: len(written)] == written:
                     request = {"path": path, "stem": package_name_of(path.removesuffix(".drv"))}
                     requests.setdefault(attribute[len(written) :], []).append(request)
+            if not requests:
+                continue
             try:
-                for answer in self._ask(root, requests) if requests else ():
-                    self.add(_definition(answer, source.at(*written)))
+                answer = self._ask(root, requests)
+                self._offered.setdefault(source, set()).update(answer["offered"])
+                for found in answer["definitions"]:
+                    self.add(_definition(found, source.at(*written)))
             except ClosurescanError as error:
                 failure = error
         for path in wanted.keys() - self._known.keys():
@@ -91,7 +106,7 @@ class Definitions:
         yield from ((source.at(kind, system), ()) for kind in _FLAKE_SETS)
         yield from ((source.at(*path), path) for path in outputs if path[0] not in _FLAKE_SETS)
 
-    def _ask(self, root: Installable, requests: Mapping[Attribute, object]) -> list[dict[str, Any]]:
+    def _ask(self, root: Installable, requests: Mapping[Attribute, object]) -> dict[str, Any]:
         asked = nix_value([{"from": path, "wanted": wanted} for path, wanted in requests.items()])
         tried: list[object] = []
 
@@ -114,7 +129,7 @@ class Definitions:
                 done = process.run(argv, timeout=timeout, consume=note_attempt)
                 if done.status:
                     raise NixError(error_message(done.stderr, done.status))
-                return list(json.loads(done.stdout))
+                return dict(json.loads(done.stdout))
             except (NixError, TimeLimitError):
                 if not tried:
                     raise

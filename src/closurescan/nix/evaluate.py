@@ -62,14 +62,6 @@ def evaluate_package(nix: Nix, installable: Installable) -> tuple[Installable, P
     return found, package_from(str(installable), described)
 
 
-def offers(nix: Nix, source: Installable, attribute: str) -> bool:
-    """Whether the package set has a working attribute of this name."""
-    try:
-        return bool(apply_to(nix, source.at(*attribute.split(".")), "value: value != null"))
-    except NixError:
-        return False
-
-
 def kind_of(described: dict[str, Any]) -> str:
     return _TYPE_NAMES.get(described["type"], f"a {described['type']}")
 

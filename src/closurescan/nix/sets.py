@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import IO, NamedTuple
+from typing import IO
 
 from closurescan import limits, process
 from closurescan.errors import MemoryLimitError, TimeLimitError
 from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
-from closurescan.model.results import Verdict
+from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.text import without_colour
 from closurescan.nix.command import Nix, batches, error_message
 from closurescan.nix.evaluate import kind_of, package_from
@@ -24,20 +24,13 @@ from closurescan.nix.installable import (
     nix_string,
     nix_value,
 )
+from closurescan.nix.reasons import evaluation_failed, reason_thrown
 
 ATTRIBUTE_TIMEOUT = 60
 _BATCH = 500  # An evaluator never frees memory, so each is given only so many.
 _MARK = re.compile(r"trace: closurescan-(start|done) (\d+) ?(.*)")
-# Thrown, but not because the package is gone: with other settings it could be scanned.
-_NOT_ALLOWED = re.compile(r"unfree|non-free|insecure|was not found in the Nix search path")
 
-
-class Unscannable(NamedTuple):
-    verdict: Verdict
-    reason: str
-
-
-Evaluated = Package | Unscannable
+Evaluated = Package | Reason
 
 
 class SetEvaluator:
@@ -54,7 +47,7 @@ class SetEvaluator:
         thrown = [name for part in self._in_parallel(self._describe, names) for name in part]
         self._progress.stage("asking why attributes throw", len(thrown))
         list(self._in_parallel(self._explain, thrown))
-        lost = Unscannable(Verdict.UNKNOWN, "the evaluator gave no answer for it")
+        lost = evaluation_failed("the evaluator gave no answer for it")
         return {name: self._results.get(name, lost) for name in names}
 
     def _in_parallel(
@@ -102,13 +95,12 @@ class SetEvaluator:
         elif described["type"] == "derivation":
             self._results[name] = package_from(str(self._member(name)), described)
         else:
-            self._results[name] = Unscannable(
-                Verdict.SKIPPED, f"{kind_of(described)}, not a package"
+            self._results[name] = Reason(
+                ReasonKind.NOT_A_PACKAGE, f"{kind_of(described)}, not a package"
             )
 
     def _give_up(self, names: Sequence[str], complaint: str) -> None:
-        reason = f"it could not be evaluated: {complaint}"
-        self._results |= dict.fromkeys(names, Unscannable(Verdict.UNKNOWN, reason))
+        self._results |= dict.fromkeys(names, evaluation_failed(complaint))
         self._progress.advance(len(names))
 
     def _explain(self, names: Sequence[str]) -> list[str]:
@@ -117,8 +109,7 @@ class SetEvaluator:
         for number, name in enumerate(names):
             function = f"set: ({nix_source('describe.nix')}) set.{nix_string(name)}"
             message = messages.get(number) or self._apply(function, lambda _: False)[0]
-            verdict = Verdict.UNKNOWN if _NOT_ALLOWED.search(message) else Verdict.SKIPPED
-            self._results[name] = Unscannable(verdict, message)
+            self._results[name] = reason_thrown(message)
             self._progress.advance()
         return []
 

@@ -7,7 +7,8 @@ import os
 import sys
 import tempfile
 
-from closurescan.diagnosis.logs import LogErrors, read_errors
+from closurescan.diagnosis.fix_wording import with_fix
+from closurescan.diagnosis.logs import ReadLog, read_errors
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding
@@ -21,14 +22,13 @@ from closurescan.store.store import Store, StoreConfig
 _OPENERS = {b"BZh": bz2.open, b"\x1f\x8b\x08": gzip.open, b"\xfd7z": lzma.open}
 
 
-def explain(log: str, nix: Nix, progress: Progress) -> list[Finding]:
-    errors = _errors_in(log, nix)
-    files = (path for f in errors.findings for path in (f.provider, f.required_by) if path)
-    config = StoreConfig(relocations(nix.options.store, store_paths(files)))
-    return traced(errors, Store(config, progress.warn), nix)
+def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
+    log = _errors_in(source, nix)
+    config = StoreConfig(relocations(nix.options.store, store_paths(log.files)))
+    return list(map(with_fix, traced(log, Store(config, progress.warn), nix)))
 
 
-def _errors_in(log: str, nix: Nix) -> LogErrors:
+def _errors_in(log: str, nix: Nix) -> ReadLog:
     """`log` is a file, `-`, or anything that names a derivation."""
     if log == "-":
         return read_errors(chunks_of(sys.stdin.buffer))
@@ -47,7 +47,7 @@ def _errors_in(log: str, nix: Nix) -> LogErrors:
     return errors
 
 
-def _errors_in_file(path: str) -> LogErrors:
+def _errors_in_file(path: str) -> ReadLog:
     try:
         with open(path, "rb") as file:
             opener = _OPENERS.get(file.peek(3)[:3])

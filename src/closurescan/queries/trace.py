@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from closurescan.diagnosis.findings import describe, harmless_failure
+from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.elf.facts import NOT_ELF
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.launch.environment import Environment
@@ -25,7 +26,7 @@ def trace_program(
         raise UnreadableError(f"cannot tell which program {program} starts")
     machine = Machine(view, scenario.cwd, preload_file)
     trace = machine.trace(replace(scenario, program=launch.program, env=launch.env.values))
-    findings = [describe(view, failure, launch.env) for failure in trace.failures]
+    findings = [with_fix(describe(view, failure, launch.env)) for failure in trace.failures]
     notes = [Note(NoteKind.OPAQUE_WRAPPER, doubt, path=path) for path, doubt in launch.doubts]
     notes += map(harmless_failure, trace.tolerated + trace.deferred)
     return trace, findings, notes

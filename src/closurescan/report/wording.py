@@ -77,7 +77,7 @@ def headline(finding: Finding) -> str:
         action = f"loading {name_of_file(finding.plugin)}"
     elif finding.program and finding.severity is Verdict.BROKEN:
         action = f"starting {name_of_file(finding.program)}"
-    elif finding.imports and "ctypes.CDLL" not in (finding.reproducer or ""):
+    elif finding.imports and not (finding.trigger and finding.trigger.opens):
         action = f"import {', '.join(finding.imports)}"
     elif finding.reproducer and finding.required_by:
         action = f"loading {name_of_file(finding.required_by)}"
@@ -171,9 +171,7 @@ def _cause(finding: Finding) -> str | None:
     others = [name for name in names if name != name_of(finding.cause or "")]
     if finding.cause is None:
         return f"one of those that link it: {listed(others, 6)}" if others else None
-    is_package = finding.cause_kind is CauseKind.PACKAGE
-    # That everything else links the process's glibc too is no news.
-    if others and is_package and not (finding.version or "").startswith("GLIBC_"):
+    if others and finding.is_brought_by_linking:
         return f"{cause_words(finding)} (it is also linked by {listed(others, 3)})"
     return cause_words(finding)
 

@@ -1,24 +1,106 @@
 """What the log of a failed build tells about a package that has no output."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import IO
 
 from closurescan.diagnosis.explain import from_text_alone, with_files
-from closurescan.diagnosis.logs import LogErrors
+from closurescan.diagnosis.fixes import compilers
+from closurescan.diagnosis.logs import ReadLog, read_errors
 from closurescan.errors import ClosurescanError, UnreadableError
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
+from closurescan.model.loading import Kind
+from closurescan.model.packages import Package
 from closurescan.model.paths import PathInfo, owner_of
-from closurescan.model.results import Finding
+from closurescan.model.results import (
+    Finding,
+    Note,
+    NoteKind,
+    PackageResult,
+    Reason,
+    ReasonKind,
+    Verdict,
+    verdict_of,
+)
+from closurescan.model.text import listed
 from closurescan.nix.command import Nix
-from closurescan.nix.paths import local_closure, referrers
-from closurescan.scanner.closures import store_paths
+from closurescan.nix.paths import copy_build_log, local_closure, referrers
+from closurescan.scanner.advice import BuildInputs
+from closurescan.scanner.closures import Closures, store_paths
 from closurescan.store.store import Store
 
 _CHUNK_BYTES = 4 << 20
 _MOST_SUSPECTS = 500
+_LOG_TAIL_BYTES = 8192
+_BUILD_FAILED = Reason(ReasonKind.BUILD_FAILED, "it has no output, because its build failed")
+
+
+class FailedBuilds:
+    def __init__(self, nix: Nix, closures: Closures, build_inputs: BuildInputs) -> None:
+        self._nix = nix
+        self._closures = closures
+        self._build_inputs = build_inputs
+
+    def explain(
+        self, package: Package, result: PackageResult, store: Store, *, read_log: bool
+    ) -> PackageResult:
+        """Add what its log says to `result`, which tells of the package's inputs alone."""
+        notes = list(result.notes)
+        findings = [replace(f, severity=Verdict.AT_RISK) for f in result.findings]
+        if read_log and package.drv_path:
+            if names := compilers(self._build_inputs.names(package.drv_path, store.cache)):
+                notes.append(Note(NoteKind.COMPILERS, f"its build uses {listed(names, 8)}"))
+            if logged := self._logged_errors(package, findings, store):
+                same = {(f.kind, f.provider, f.victim) for f in logged}
+                findings = logged + [
+                    f for f in findings if (f.kind, f.provider, f.victim) not in same
+                ]
+                message = f"its build failed: see nix log {package.drv_path}"
+                notes.insert(0, Note(NoteKind.NOT_BUILT, message, path=package.drv_path))
+                result = result.because(_BUILD_FAILED)
+        verdict = verdict_of(findings, complete=False)
+        return replace(result, verdict=verdict, findings=tuple(findings), notes=tuple(notes))
+
+    def _logged_errors(
+        self, package: Package, predicted: list[Finding], store: Store
+    ) -> list[Finding]:
+        with tempfile.TemporaryFile() as file:
+            substituters = self._closures.working_substituters
+            if not copy_build_log(self._nix, package.drv_path or "", file, substituters):
+                return []
+            file.seek(max(file.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
+            at_the_end = read_errors(chunks_of(file)).errors
+            file.seek(0)
+            log = read_errors(chunks_of(file))
+        # Builds that succeed complain of absent libraries too, but not as their last words.
+        log.errors = [
+            e for e in log.errors if e.kind is not Kind.MISSING_LIBRARY or e in at_the_end
+        ]
+        log.mentioned += [*package.inputs, *package.test_inputs]
+        infos = filter(None, map(self._closures.infos.get, log.mentioned))
+        findings = traced(log, store, self._nix, infos, ask_for_users=False)
+        return [_merged(finding, predicted, package.import_checks) for finding in findings]
+
+
+def _merged(logged: Finding, predicted: list[Finding], imports: tuple[str, ...]) -> Finding:
+    """The log has the failure. A clash found among the inputs has a way to reproduce it."""
+    same = (f for f in predicted if (f.provider, f.victim) == (logged.provider, logged.victim))
+    twin = next(same, None)
+    if twin is None or logged.cause not in (None, twin.cause):
+        return replace(logged, imports=imports or None)
+    return replace(
+        twin,
+        severity=Verdict.BROKEN,
+        version=logged.version,
+        required_by=logged.required_by,
+        symbol=logged.symbol,
+        symbols=logged.symbols,
+        also_affects=tuple(file for file in twin.also_affects if file != logged.required_by),
+    )
 
 
 def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
@@ -27,17 +109,17 @@ def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def traced(
-    errors: LogErrors,
+    log: ReadLog,
     store: Store,
     nix: Nix,
     known: Iterable[PathInfo] = (),
     *,
     ask_for_users: bool = True,
 ) -> list[Finding]:
-    findings = list(map(from_text_alone, errors.findings))
-    files = [path for f in findings for path in (f.provider, f.required_by) if path]
+    findings = list(map(from_text_alone, log.errors))
+    files = log.files
     infos = {info.path: info for info in known}
-    suspects = list(dict.fromkeys(store_paths([*files, *errors.mentioned])))[:_MOST_SUSPECTS]
+    suspects = list(dict.fromkeys(store_paths([*files, *log.mentioned])))[:_MOST_SUSPECTS]
     here = [path for path in suspects if os.path.lexists(store.config.locate(path))]
     if here and nix.available:
         with suppress(ClosurescanError):  # The text alone still tells what failed.
@@ -48,7 +130,7 @@ def traced(
     try:
         others = [*here, *(owner_of(file) for file in files if file.startswith("/"))]
         linkage = Linkage(Machine(view), others)
-        return [with_files(finding, view, linkage, errors.mentioned) for finding in findings]
+        return [with_files(finding, view, linkage, log.mentioned) for finding in findings]
     except UnreadableError:
         return findings
     finally:

@@ -13,7 +13,7 @@ from closurescan.errors import UnreadableError
 from closurescan.model.codec import decode, encode
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo
-from closurescan.model.results import PackageResult
+from closurescan.model.results import PackageResult, Reason, ReasonKind
 from closurescan.model.usage import ScannedPackage
 from closurescan.store.local_files import stamp_of
 from closurescan.store.store import Store, StoreConfig
@@ -109,7 +109,9 @@ def _analyse(store: Store, job: ScanJob) -> ScannedPackage:
     try:
         analysis = analyse(PackageFiles(job.package, view, job.built), job.options)
     except UnreadableError as error:
-        return ScannedPackage(PackageResult.of(job.package, reason=str(error)))
+        return ScannedPackage(
+            PackageResult.of(job.package, reason=Reason(ReasonKind.UNREADABLE, str(error)))
+        )
     if _is_repeatable(job):
         store.cache.put(
             job.key, "analysis", "", json.dumps([view.host.seen, encode(analysis)]).encode()

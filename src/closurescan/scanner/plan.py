@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import StorePath, name_of
-from closurescan.model.results import PackageResult
+from closurescan.model.results import PackageResult, Reason, ReasonKind
 from closurescan.model.text import listed
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import ScanJob
@@ -27,15 +27,17 @@ class Planner:
 
     def plan(self, package: Package) -> ScanJob | PackageResult:
         """Plan the scan of a package, or return its result if nothing can be scanned."""
+        planned = self._job_or_reason(package)
+        return (
+            planned if isinstance(planned, ScanJob) else PackageResult.of(package, reason=planned)
+        )
+
+    def _job_or_reason(self, package: Package) -> ScanJob | Reason:
         if package.is_for_darwin:
-            reason = (
-                f"it is built for {package.system}, and only ELF files for Linux can be scanned"
-            )
-            return PackageResult.of(package, reason=reason)
+            text = f"it is built for {package.system}, and only ELF files for Linux can be scanned"
+            return Reason(ReasonKind.OTHER_PLATFORM, text)
         if _is_floating(package):
-            return PackageResult.of(
-                package, reason="its output paths are known only once it is built"
-            )
+            return Reason(ReasonKind.NOT_BUILT, "its output paths are known only once it is built")
         own = self._closures.closure(package.outputs)
         on_disk = all(os.path.lexists(self._locate(path)) for path in package.outputs)
         if package.drv_path is None and not own.infos and on_disk:
@@ -48,14 +50,14 @@ class Planner:
             i.path: self._unreadable[i.path] for i in closure.infos if i.path in self._unreadable
         }
         if faults:
-            return PackageResult.of(package, reason=next(iter((own.faults | faults).values())))
+            return Reason(ReasonKind.UNREADABLE, next(iter((own.faults | faults).values())))
         if closure.absent and built:
             names = listed([name_of(path) for path in closure.absent])
-            return PackageResult.of(
-                package, reason=f"neither the store nor a binary cache has {names}"
+            return Reason(
+                ReasonKind.UNREADABLE, f"neither the store nor a binary cache has {names}"
             )
         if not built and (closure.absent or not closure.infos):
-            return PackageResult.of(package, reason=self.why_unbuilt(package, closure.absent))
+            return self.why_unbuilt(package, closure.absent)
         return ScanJob(package, self._options, tuple(closure.infos), built=built)
 
     def is_unbuilt(self, package: Package) -> bool:
@@ -65,16 +67,17 @@ class Planner:
     def has_no_binaries(self, package: Package) -> bool:
         return not package.is_for_darwin and (_is_floating(package) or self.is_unbuilt(package))
 
-    def why_unbuilt(self, package: Package, absent_inputs: Sequence[str] = ()) -> str:
+    def why_unbuilt(self, package: Package, absent_inputs: Sequence[str] = ()) -> Reason:
         if faults := self._closures.closure(package.outputs).faults:
-            return next(iter(faults.values()))
+            return Reason(ReasonKind.UNREADABLE, next(iter(faults.values())))
         names = listed([name_of(path) for path in absent_inputs], 2)
         also = (
             f", and {names} {'is' if len(absent_inputs) == 1 else 'are'} not built either"
             if names
             else ""
         )
-        return f"it is not built or in a binary cache{also}; --build builds it"
+        text = f"it is not built or in a binary cache{also}; --build builds it"
+        return Reason(ReasonKind.NOT_BUILT, text)
 
 
 def _is_floating(package: Package) -> bool:

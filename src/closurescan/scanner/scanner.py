@@ -13,14 +13,15 @@ from closurescan.model.graph import RuntimeGraph
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, StorePath, name_of
 from closurescan.model.progress import Progress
-from closurescan.model.results import Note, NoteKind, PackageResult, Verdict
+from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.usage import ScannedPackage
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
+from closurescan.nix.reasons import evaluation_failed
 from closurescan.scanner import jobs
-from closurescan.scanner.advice import Advisor
+from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import JobResult, ScanJob
 from closurescan.scanner.plan import Planner
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _BYTES_WORTH_A_WORKER = 64 << 20
+_KILLED = Reason(ReasonKind.UNREADABLE, "scanning it killed its worker")
 _UNLISTED = Note(
     NoteKind.INCOMPLETE,
     "Nix could not list its closure, so its dependencies were followed through their files",
@@ -57,7 +59,8 @@ class Scanner:
         self._workers = workers or ProcessWorkers(core_count())
         self._definitions = Definitions(self._nix, self._progress)
         self._forecasts: dict[str, Forecast] = {}
-        self._advisor = Advisor(self._nix, self._closures, self._definitions)
+        self._build_inputs = BuildInputs(self._nix)
+        self._advisor = Advisor(self._closures, self._definitions, self._build_inputs)
         self._planner = Planner(self._closures, options, self._locate)
 
     def __enter__(self) -> Self:
@@ -77,8 +80,7 @@ class Scanner:
                 package, source = resolve(self._nix, target)
                 resolved.append(Resolved(replace(package, target=target or package.target), source))
             except (NixError, TimeLimitError, UnreadableError) as error:
-                reason = f"it could not be evaluated: {error}"
-                results[target] = PackageResult(target, Verdict.UNKNOWN, reason=reason)
+                results[target] = PackageResult.without_package(target, evaluation_failed(error))
         names = [*results, *(package.target for package, _ in resolved)]
         results |= {a.result.target: a.result for a in self.analyse(resolved, thorough=True)}
         place = {target: number for number, target in enumerate(targets)}
@@ -130,7 +132,9 @@ class Scanner:
             job = self._planner.plan(package)
         if isinstance(job, PackageResult) or not job.built:
             reason = (
-                job.reason if isinstance(job, PackageResult) else self._planner.why_unbuilt(package)
+                job.reason
+                if isinstance(job, PackageResult)
+                else self._planner.why_unbuilt(package).text
             )
             raise UnreadableError(f"{package.target}: {reason}")
         subject = PackageFiles(package, self._store.view(job.closure, job.loose))
@@ -214,9 +218,7 @@ class Scanner:
         # Reproducers are children of ours, so that Ctrl-C ends them.
         workers = Workers() if self._options.verify else self._workers_for(len(packages))
         for job, outcome in workers.map(partial(jobs.scan_package, self._config), runnable()):
-            killed = ScannedPackage(
-                PackageResult.of(job.package, reason="scanning it killed its worker")
-            )
+            killed = ScannedPackage(PackageResult.of(job.package, reason=_KILLED))
             analysis = self._pass_on(outcome) if outcome else killed
             if any(map(StorePath.containing, job.loose)):
                 notes = (*analysis.result.notes, _UNLISTED)
@@ -243,15 +245,16 @@ class Scanner:
         *,
         read_log: bool,
     ) -> ScannedPackage:
-        """With what only Nix can add."""
+        """Add what only Nix knows: a build log, definitions, fixes and the forecast."""
         result = analysis.result
         if self._planner.is_unbuilt(package) and not package.is_for_darwin:
-            result = replace(result, reason=result.reason or self._planner.why_unbuilt(package))
-            result = self._advisor.explain_unbuilt(package, result, self._store, read_log=read_log)
+            from closurescan.scanner.failed_builds import FailedBuilds  # It needs the loader.
+
+            result = result if result.reason else result.because(self._planner.why_unbuilt(package))
+            failed = FailedBuilds(self._nix, self._closures, self._build_inputs)
+            result = failed.explain(package, result, self._store, read_log=read_log)
             analysis = ScannedPackage(result)
-        source = sources[package.target]
-        result = self._advisor.sharpen_fixes(result, source, self._store.cache)
-        result = self._advisor.define_causes(result, source)
+        result = self._advisor.advise(result, sources[package.target], self._store.cache)
         return replace(
             analysis, result=replace(result, forecast=self._forecasts.get(result.target))
         )

@@ -9,7 +9,7 @@ from closurescan import process
 from closurescan.errors import ClosurescanError, UsageError
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.results import PackageResult, Reason, ReasonKind, Verdict
 from closurescan.nix.options import NixOptions
 from closurescan.scanner.scanner import Scanner
 
@@ -128,7 +128,9 @@ class _Bisector:
         except UsageError as error:
             if not self._steps:
                 raise UsageError(f"at {commit[:12]}, {error}") from None
-            result = PackageResult(self._name, Verdict.UNKNOWN, reason=str(error))
+            result = PackageResult.without_package(
+                self._name, Reason(ReasonKind.EVALUATION_FAILED, str(error))
+            )
         subject = _git(self._tree, "log", "-1", "--format=%s", commit)
         self._steps[commit] = Step(commit, subject, result.verdict, result.reason)
         position = result.position and result.position.replace(self._tree, self._top)

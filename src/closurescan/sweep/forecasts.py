@@ -7,17 +7,17 @@ from typing import NamedTuple
 from closurescan.errors import TimeLimitError, UnreadableError
 from closurescan.model.forecasts import Forecast, Outlook, Toolchain
 from closurescan.model.progress import Progress
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.results import PackageResult, Reason, ReasonKind, Verdict
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.evaluate import NotAPackageError
 from closurescan.nix.paths import deriver_of
-from closurescan.nix.sets import Unscannable
+from closurescan.nix.reasons import evaluation_failed
 from closurescan.scanner.forecasting import Forecaster
 from closurescan.scanner.targets import Resolved, define_all, resolve
 from closurescan.sweep.members import evaluate_members, originals_among, select
 
-_NOT_SCANNED = "only its derivations were read"
+_NOT_SCANNED = Reason(ReasonKind.NOT_BUILT, "only its derivations were read")
 
 
 class Forecasts(NamedTuple):
@@ -37,11 +37,11 @@ def forecast_targets(
     forecaster = Forecaster(nix, definitions, progress)
     forecasts = forecaster.forecast(unique)
 
-    def result_of(target: str, outcome: Resolved | Unscannable) -> PackageResult:
-        if isinstance(outcome, Unscannable):
-            is_skipped = outcome.verdict is Verdict.SKIPPED
-            forecast = None if is_skipped else Forecast(Outlook.UNKNOWN, reason=outcome.reason)
-            return PackageResult(target, outcome.verdict, reason=outcome.reason, forecast=forecast)
+    def result_of(target: str, outcome: Resolved | Reason) -> PackageResult:
+        if isinstance(outcome, Reason):
+            result = PackageResult.without_package(target, outcome)
+            unknown = Forecast(Outlook.UNKNOWN, reason=outcome.text)
+            return replace(result, forecast=None if result.verdict is Verdict.SKIPPED else unknown)
         original = originals[target]
         result = PackageResult.of(outcome.package, reason=_NOT_SCANNED)
         alias_of = None if original == target else original
@@ -53,8 +53,8 @@ def forecast_targets(
 
 def _evaluate(
     targets: Sequence[str], nix: Nix, jobs: int, progress: Progress
-) -> dict[str, Resolved | Unscannable]:
-    evaluated: dict[str, Resolved | Unscannable] = {}
+) -> dict[str, Resolved | Reason]:
+    evaluated: dict[str, Resolved | Reason] = {}
     sets = []
     for target in dict.fromkeys(targets):
         progress.stage(f"evaluating {target}")
@@ -70,7 +70,7 @@ def _evaluate(
                 raise
             sets.append(target or "*")
         except (NixError, TimeLimitError, UnreadableError) as error:
-            evaluated[target] = Unscannable(Verdict.UNKNOWN, f"it could not be evaluated: {error}")
+            evaluated[target] = evaluation_failed(error)
     return evaluated | dict(evaluate_members(nix, select(nix, sets, progress), jobs, progress))
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
+from closurescan.model.results import Reason
 from closurescan.nix.command import Nix
 from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
 from closurescan.nix.selection import expand
-from closurescan.nix.sets import SetEvaluator, Unscannable
+from closurescan.nix.sets import SetEvaluator
 from closurescan.scanner.targets import Resolved
 
 Selected = dict[Installable, dict[str, None]]  # each set, with the names that are wanted of it
@@ -31,7 +32,7 @@ def _selection(text: str, options: NixOptions) -> Installable:
 
 def evaluate_members(
     nix: Nix, selected: Selected, jobs: int, progress: Progress, suffix: str = ""
-) -> Iterator[tuple[str, Resolved | Unscannable]]:
+) -> Iterator[tuple[str, Resolved | Reason]]:
     """Each member by its target, which is its attribute and `suffix`."""
     for members, wanted in selected.items():
         evaluator = SetEvaluator(nix, members, jobs, progress)

@@ -8,13 +8,12 @@ from closurescan.errors import UnreadableError
 from closurescan.history.history import History, Recording
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.results import Finding, PackageResult, Reason, Verdict
 from closurescan.model.runs import Run
 from closurescan.model.text import without_credentials
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
-from closurescan.nix.sets import Unscannable
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
@@ -99,7 +98,7 @@ def _workers(sweep: Sweep) -> Workers:
 
 def _evaluate(
     sweep: Sweep, nix: Nix, recording: Recording, suffix: str, progress: Progress
-) -> Iterator[tuple[str, Resolved | Unscannable]]:
+) -> Iterator[tuple[str, Resolved | Reason]]:
     selected = select(nix, sweep.sets, progress)
     origin = origin_of(nix, next(iter(selected)))
     recording.info = replace(recording.info, revision=origin.revision, source_root=origin.root)
@@ -107,7 +106,7 @@ def _evaluate(
 
 
 def _scan(
-    evaluated: dict[str, Resolved | Unscannable], scanner: Scanner, checkpoints: Checkpoints
+    evaluated: dict[str, Resolved | Reason], scanner: Scanner, checkpoints: Checkpoints
 ) -> tuple[list[PackageResult], list[Finding]]:
     packages = {t: outcome for t, outcome in evaluated.items() if isinstance(outcome, Resolved)}
     originals = originals_among(packages.values())
@@ -118,9 +117,9 @@ def _scan(
         results[analysis.result.target] = analysis.result
         siblings.add(packages[analysis.result.target], analysis)
 
-    def result_of(target: str, outcome: Resolved | Unscannable) -> PackageResult:
-        if isinstance(outcome, Unscannable):
-            return PackageResult(target, outcome.verdict, reason=outcome.reason)
+    def result_of(target: str, outcome: Resolved | Reason) -> PackageResult:
+        if isinstance(outcome, Reason):
+            return PackageResult.without_package(target, outcome)
         result = siblings.with_stale_notes(results[originals[target]])
         if result.target == target:
             return result

@@ -78,6 +78,13 @@ let
     in
     if attribute == null then { inherit path; attribute = null; position = null; maintainers = [ ]; }
     else { inherit path attribute; inherit (described) position maintainers; };
+  toolchainParts = [ [ "cudaPackages" "backendStdenv" ] [ "stdenvAdapters" "useLibsFrom" ] ]
+    ++ map (name: [ name ]) (filter (name: match "gcc[0-9]+Stdenv" name != null) (attrNames root));
 in
-concatMap ({ from, wanted }: if isDerivation (at from) then map (define from (inputsOf from)) wanted else [ ])
-  requests
+{
+  definitions = concatMap
+    ({ from, wanted }: if isDerivation (at from) then map (define from (inputsOf from)) wanted else [ ])
+    requests;
+  # What a fix may name. Old toolchains stay behind as attributes that throw.
+  offered = map (builtins.concatStringsSep ".") (filter (holds (value: value != null)) toolchainParts);
+}

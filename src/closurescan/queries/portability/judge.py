@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from closurescan.diagnosis.findings import describe
+from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.launch.environment import Environment
 from closurescan.loader.system import REFUSES_EXECUTABLE_STACK
@@ -42,7 +43,9 @@ class _Judge:
         needs = self._needs_of_main_architectures()
         self._check_files()
         self._check_loaders()
-        self._findings += [describe(self._view, f, Environment()) for f in self._shipment.failures]
+        self._findings += [
+            with_fix(describe(self._view, f, Environment())) for f in self._shipment.failures
+        ]
         oldest = () if self._findings or self._gaps else versions.oldest_systems(needs)
         self._check_versions(needs, self._host or versions.newest_system())
         if self._host:
@@ -113,7 +116,7 @@ class _Judge:
                 glibc = split_version(host.newest(facts.abi, "GLIBC") or "")[1]
                 if facts.executable_stack and glibc >= REFUSES_EXECUTABLE_STACK:
                     refusal = Failure(Kind.EXECUTABLE_STACK, path)
-                    finding = describe(self._view, refusal, Environment())
+                    finding = with_fix(describe(self._view, refusal, Environment()))
                     self._findings.append(replace(finding, cause=None, cause_kind=None))
 
     def _take_notes(self, needs: list[HostNeed]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from closurescan.diagnosis.findings import completed, symbols_behind
+from closurescan.diagnosis.findings import symbols_behind, with_fingerprint
 from closurescan.errors import UnreadableError
 from closurescan.model.loading import Kind
 from closurescan.model.paths import owner_of
@@ -38,7 +38,7 @@ def shortfall(
     kind: Kind, file: str, fix: str, soname: str | None = None, version: str | None = None
 ) -> Finding:
     finding = Finding(kind, soname, version, required_by=file, victim=owner_of(file))
-    return replace(completed(finding), fix=fix)
+    return replace(with_fingerprint(finding), fix=fix)
 
 
 def _too_new(view: View, need: HostNeed, version: str, host: HostSystem) -> Finding:

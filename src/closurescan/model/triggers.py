@@ -1,0 +1,53 @@
+"""What sets a failure off, in a form that can be run."""
+
+import shlex
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Action(StrEnum):
+    IMPORT = "import"
+    START = "start"
+    OPEN = "open"
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """Have `program` import modules, start it, or have it open a library."""
+
+    action: Action
+    program: str  # a Python, a program of the package's, or a loader
+    imports: tuple[str, ...] = ()
+    opens: tuple[str, ...] = ()  # libraries, opened after `imports`
+    then_imports: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def python_code(self) -> str:
+        modules = [*self.imports, *["ctypes"] * bool(self.opens)]
+        opened = "".join(f'; ctypes.CDLL("{_escaped(file)}")' for file in self.opens)
+        later = "".join(f"; import {module}" for module in self.then_imports)
+        return f"import {', '.join(modules)}{opened}{later}" if modules else "pass"
+
+    @property
+    def argv(self) -> list[str]:
+        if self.action is Action.IMPORT:
+            return [self.program, "-c", self.python_code]
+        return [self.program, *(("--list", *self.opens[-1:]) if self.action is Action.OPEN else ())]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Preloading a library is the nearest that one can come to making a program open it."""
+        if self.action is not Action.START or not self.opens:
+            return self.env
+        preloads = filter(None, (self.env.get("LD_PRELOAD"), *self.opens))
+        return {**self.env, "LD_PRELOAD": ":".join(preloads)}
+
+    @property
+    def shell_line(self) -> str:
+        settings = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
+        return " ".join([*settings, shlex.join(self.argv)])
+
+
+def _escaped(text: str) -> str:
+    return text.encode("unicode_escape").decode().replace('"', '\\"')
