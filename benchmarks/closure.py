@@ -13,6 +13,8 @@ from examples.private_store import CUDA, PrivateStore
 TARGET = "python3Packages.torchvision"
 COLD, WARM = "closurescan, empty facts cache", "closurescan, warm"
 LDD_EACH, LDD_ALL = "ldd, a call for each file", "ldd, one call"
+FIND_RODATA = """import sys; from elftools.elf.elffile import ELFFile
+for name in sys.argv[1:]: ELFFile.load_from_path(name).get_section_by_name(".rodata")"""
 
 
 def closure_of(replay: PrivateStore) -> list[Path]:
@@ -61,6 +63,9 @@ def main(work: Path, scratch: Path) -> None:
     for baseline in (LDD_EACH, LDD_ALL):
         show(f"cold against {baseline}", times[COLD] / times[baseline], "x", at_most=0.5)
         show(f"warm against {baseline}", times[WARM] / times[baseline], "x", at_most=0.2)
+    modules = [file for file in files if ".cpython-" in file.name]
+    lookups = seconds(lambda: run([sys.executable, "-c", FIND_RODATA, *modules], replay.env))
+    show("pyelftools finding each module's .rodata", lookups / times[COLD], "of cold")
     scan.forget()
     show(
         "peak memory, cold, all processes",

@@ -25,6 +25,7 @@ python3Packages.buildPythonApplication {
     jinja2
     msgspec
     networkx
+    pyelftools
     rich
     typer
     zstandard

@@ -2,16 +2,31 @@
 
 import json
 from dataclasses import dataclass
+from typing import IO, NamedTuple, cast
 
 from closurescan import limits
 from closurescan.elf.fatbin import gpu_code
-from closurescan.elf.image import EM_X86_64, SHT_NOBITS, SHT_PROGBITS, Image, Section, Tag
+from closurescan.elf.image import EM_X86_64, Image, Tag
+from closurescan.elf.source import SourceStream
 from closurescan.errors import FormatError
 from closurescan.model.codec import decode, encode
 from closurescan.model.gpu import GpuCode
 
 _SHF_ALLOC, _SHF_X86_64_LARGE = 0x2, 0x10000000
 _GPU_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+
+
+class Section(NamedTuple):
+    name: str
+    type: str
+    flags: int
+    address: int
+    offset: int
+    size: int
+
+    @property
+    def file_size(self) -> int:
+        return 0 if self.type == "SHT_NOBITS" else self.size
 
 
 @dataclass(frozen=True)
@@ -28,7 +43,7 @@ class Anatomy:
 
     @classmethod
     def read(cls, image: Image) -> "Anatomy":
-        sections = image.sections()
+        sections = _sections(image)
         named = {section.name: section for section in sections}
         code: set[GpuCode] = set()
         fault = None
@@ -65,6 +80,18 @@ class Anatomy:
         return decode(cls, json.loads(data))
 
 
+def _sections(image: Image) -> list[Section]:
+    """Read the section headers. Damaged ones count as none, since the loader never looks at them."""
+    from elftools.elf.elffile import ELFFile  # A scan has no use for it.
+
+    fields = ("sh_type", "sh_flags", "sh_addr", "sh_offset", "sh_size")
+    try:
+        sections = ELFFile(cast(IO[bytes], SourceStream(image.source))).iter_sections()
+        return [Section(each.name, *(each[field] for field in fields)) for each in sections]
+    except Exception:  # On damaged input, pyelftools raises errors of many kinds.
+        return []
+
+
 def _comments(image: Image, section: Section | None) -> tuple[str, ...]:
     if section is None:
         return ()
@@ -74,7 +101,9 @@ def _comments(image: Image, section: Section | None) -> tuple[str, ...]:
 
 def _span(image: Image, sections: list[Section]) -> int:
     # patchelf moves the loader's own tables to the far end, where no code refers to them.
-    content = [s for s in sections if s.type in (SHT_PROGBITS, SHT_NOBITS) and s.name != ".interp"]
+    content = [
+        s for s in sections if s.type in ("SHT_PROGBITS", "SHT_NOBITS") and s.name != ".interp"
+    ]
     # The medium code model moves large data out of the way, and marks its sections.
     near = [s for s in content if s.flags & (_SHF_ALLOC | _SHF_X86_64_LARGE) == _SHF_ALLOC]
     places = [(s.address, s.size) for s in near] or [

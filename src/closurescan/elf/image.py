@@ -13,11 +13,9 @@ from closurescan.errors import FormatError
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN = 2, 3
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_TLS, PT_GNU_STACK = 1, 2, 3, 7, 0x6474E551
-SHT_PROGBITS, SHT_NOBITS = 1, 8
 PF_X, PF_W = 1, 2
 EM_386, EM_X86_64, EM_AARCH64 = 3, 62, 183
 _VER_FLG_WEAK = 2
-_SECTION_NAME_BYTES = 128
 
 
 class Tag(IntEnum):
@@ -75,19 +73,6 @@ class Segment(NamedTuple):
     address: int
     file_size: int
     memory_size: int
-
-
-class Section(NamedTuple):
-    name: str
-    type: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-
-    @property
-    def file_size(self) -> int:
-        return 0 if self.type == SHT_NOBITS else self.size
 
 
 class VersionNeed(NamedTuple):
@@ -176,7 +161,7 @@ class Image:
 
     def read_only_data(self) -> bytes:
         """The start of .rodata or, where there are no sections, of the read-only segments."""
-        spans = [(s.offset, s.file_size) for s in self.sections() if s.name == ".rodata"][:1] or [
+        spans = self._rodata() or [
             (s.offset, s.file_size) for s in self.loads[:8] if not s.flags & PF_W
         ]
         return b"\0".join(
@@ -184,21 +169,20 @@ class Image:
             for offset, size in spans
         )
 
-    def sections(self) -> list[Section]:
-        """Empty if they are damaged too, which is no error: the loader never looks at them."""
+    def _rodata(self) -> list[tuple[int, int]]:
+        """Find .rodata. A scan does so for each module, which is too often for pyelftools."""
         table, entry_size, count, names_index = self._section_table
-        layout = struct.Struct(self.abi.order + ("IIQQQQ24x" if self.abi.bits == 64 else "6I16x"))
+        layout = struct.Struct(
+            self.abi.order + ("I20xQQ24x" if self.abi.bits == 64 else "I12xII16x")
+        )
         if entry_size != layout.size or names_index >= count:
             return []
         try:
             rows = list(layout.iter_unpack(self.source.read(table, entry_size * count)))
-            names = self.source.read(*rows[names_index][4:])
+            names = self.source.read(*rows[names_index][1:])
         except FormatError:
-            return []
-        return [
-            Section(os.fsdecode(names[at : at + _SECTION_NAME_BYTES].partition(b"\0")[0]), *fields)
-            for at, *fields in rows
-        ]
+            return []  # That is no error, since the loader never looks at sections.
+        return [(at, size) for name, at, size in rows if names.startswith(b".rodata\0", name)][:1]
 
     def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
         """Records whose last field is the distance to the next one."""

@@ -1,5 +1,6 @@
 """Bounds-checked random access to a file's bytes."""
 
+import io
 import os
 from abc import ABC, abstractmethod
 
@@ -44,3 +45,20 @@ class BytesSource(Source):
 
     def read_up_to(self, offset: int, size: int) -> bytes:
         return self._data[offset : offset + size]
+
+
+class SourceStream(io.RawIOBase):
+    """A source as a file, for libraries that want one."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._at = 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._source.size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._source.read_up_to(self._at, self._source.size if size < 0 else size)
+        self._at += len(data)
+        return data

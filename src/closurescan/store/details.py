@@ -63,7 +63,7 @@ def extract_from_file(detail: Detail, path: str) -> bytes:
 def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Detail]:
     """What a scan may ask of a file, for archives, which are costly to open again."""
     if isinstance(binary, ElfFacts):
-        wanted = [Detail.ANATOMY, Detail.SYMBOLS] if binary.is_dynamic else [Detail.ANATOMY]
+        wanted = [Detail.SYMBOLS] if binary.is_dynamic else []
         if not binary.is_library:
             return [*wanted, Detail.WRAPPER_COMMAND]
         if not binary.needed:
