@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import subprocess
 import sys
 from dataclasses import fields
@@ -7,6 +8,7 @@ from dataclasses import fields
 import pytest
 
 from closurescan.cli.argv import lift_pairs, pairs, with_command
+from closurescan.cli.main import COMMANDS
 from closurescan.model.results import Finding, PackageResult
 from tests.support.cli import COMMAND, REPOSITORY, SCHEMA, closurescan_cli
 
@@ -81,3 +83,16 @@ def test_a_crash_has_an_exit_status_of_its_own():
     code = "import closurescan.cli.main as cli; cli._run = lambda argv: {}['x']; cli.main()"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert (done.returncode, "a bug in closurescan" in done.stderr) == (70, True)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_and_no_python_types(command):
+    text = closurescan_cli(command, "--help").stdout
+    assert f"Example: closurescan {command} " in text
+    assert not re.search(r"<(?:list|str|int)", text)
+
+
+@pytest.mark.parametrize("rest", [["python3Packages"], ["python3Packages", "--label", "x"]])
+def test_a_mistyped_command(world, rest):
+    ran = world.cli("swep", *rest)
+    assert (ran.status, "did you mean sweep" in ran.stderr) == (2, True)

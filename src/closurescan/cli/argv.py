@@ -1,6 +1,8 @@
 """Reshapes the command line where Typer cannot follow Nix's spelling."""
 
+import difflib
 import json
+import os
 from collections.abc import Collection, Sequence
 
 from closurescan.errors import UsageError
@@ -42,3 +44,11 @@ def with_command(argv: Sequence[str], commands: Collection[str], default: str) -
             break
         takes_value = not takes_value and "=" not in word and word not in _SWITCHES
     return [default, *argv]
+
+
+def mistyped_command(argv: Sequence[str], commands: Collection[str]) -> str | None:
+    """Return the command that the first word resembles. The word may still name a package."""
+    word = argv[0] if argv else ""
+    if word in commands or not word.isalpha() or os.path.lexists(word):
+        return None
+    return next(iter(difflib.get_close_matches(word.lower(), commands, n=1, cutoff=0.75)), None)

@@ -16,7 +16,7 @@ from closurescan.sweep.bisect import bisect
 def command(
     options: ScanOptions,
     nix: NixOptions,
-    target: Annotated[str, typer.Argument(help="An attribute, or .#attribute.")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="An attribute, or .#attribute.")],
     good: Annotated[str, option("--good", metavar="REV", help="Before the verdict turned.")],
     bad: Annotated[str, option("--bad", metavar="REV", help="After it turned.")],
     checkout: Annotated[

@@ -23,7 +23,9 @@ from closurescan.settings.suppressions import Suppressions
 @with_groups(options=scan_options)
 def command(
     options: ScanOptions,
-    attributes: Annotated[str, typer.Argument(help="The build's .attrs.json.")] = ".attrs.json",
+    attributes: Annotated[
+        str, typer.Argument(metavar="ATTRIBUTES", help="The build's .attrs.json.")
+    ] = ".attrs.json",
     hydra: Annotated[
         bool, option("--hydra", help="Mark a failure as Hydra does, and keep the output.")
     ] = False,

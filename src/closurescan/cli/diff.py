@@ -19,8 +19,8 @@ class Format(StrEnum):
 
 
 def command(
-    old: Annotated[str, typer.Argument(help="A run's label or id, or 'previous'.")],
-    new: Annotated[str, typer.Argument(help="A run's label or id, or 'latest'.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="A run's label or id, or 'previous'.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="A run's label or id, or 'latest'.")],
     shape: Annotated[Format, option("--format", help="How to print it.")] = Format.TEXT,
     db: Db = None,
     as_json: Json = False,

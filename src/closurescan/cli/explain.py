@@ -14,7 +14,10 @@ from closurescan.report.terminal import finding_lines
 @with_groups(nix=nix_options)
 def command(
     nix: NixOptions,
-    log: Annotated[str, typer.Argument(help="A file, - for standard input, or a package or .drv.")],
+    log: Annotated[
+        str,
+        typer.Argument(metavar="LOG", help="A file, - for standard input, or a package or .drv."),
+    ],
     as_json: Json = False,
 ) -> None:
     """Say what a loader or linker error means, and trace its cause."""

@@ -17,7 +17,7 @@ from closurescan.scanner.workers import core_count
 def command(
     nix: NixOptions,
     targets: Annotated[
-        Many, typer.Argument(metavar="TARGET...", help="Packages, sets, globs or derivations.")
+        Many, typer.Argument(metavar="TARGET", help="Packages, sets, globs or derivations.")
     ] = None,
     toolchains: Annotated[
         bool, option("--toolchains", help="List each compiler, and what still needs it.")

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from closurescan.cli import output
+from closurescan.cli.help import PlainHelp
 from closurescan.cli.options import Db, Json, RunArgument, option
 from closurescan.errors import UsageError
 from closurescan.history.exchange import exported, parse_run
@@ -19,7 +20,7 @@ from closurescan.report.runs import history_lines
 command = typer.Typer(help="List, prune, export and import recorded runs.", no_args_is_help=True)
 
 
-@command.command("list")
+@command.command("list", cls=PlainHelp)
 def list_runs(db: Db = None, as_json: Json = False) -> None:
     """List the runs, oldest first."""
     with History(db) as history:
@@ -30,7 +31,7 @@ def list_runs(db: Db = None, as_json: Json = False) -> None:
         output.show(history_lines(runs))
 
 
-@command.command()
+@command.command(cls=PlainHelp)
 def prune(
     keep: Annotated[int, option("--keep", metavar="N", min=1, help="Of each series of runs.")],
     db: Db = None,
@@ -41,7 +42,7 @@ def prune(
         _tell("removed", history.prune(keep), as_json=as_json)
 
 
-@command.command()
+@command.command(cls=PlainHelp)
 def export(
     run: RunArgument = None,
     file: Annotated[
@@ -59,9 +60,11 @@ def export(
         output.write(text)
 
 
-@command.command("import")
+@command.command("import", cls=PlainHelp)
 def import_run(
-    file: Annotated[str, typer.Argument(help="From export or sweep --json; - for stdin.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="From export or sweep --json; - for stdin.")
+    ],
     label: Annotated[str | None, option("--label", metavar="NAME", help="Rename the run.")] = None,
     db: Db = None,
     as_json: Json = False,

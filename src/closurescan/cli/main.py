@@ -9,29 +9,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from closurescan import __version__
-from closurescan.errors import ClosurescanError
+from closurescan.errors import ClosurescanError, UsageError
 
 if TYPE_CHECKING:
     import typer
 
-COMMANDS = (
-    "scan",
-    "forecast",
-    "graph",
-    "trace",
-    "explain",
-    "sweep",
-    "diff",
-    "history",
-    "bisect",
-    "report",
-    "check",
-    "nightly",
-    "notify",
-    "bot",
-    "portability",
-    "inspect",
-)
+# Each command, with the example that its help shows.
+COMMANDS = {
+    "scan": "python3Packages.torchvision --import torchvision,scipy.optimize",
+    "forecast": "python3Packages -f . --toolchains",
+    "graph": "python3Packages.jax --format tree",
+    "trace": "./prog --dlopen plugin.so:lazy,global",
+    "explain": "build.log",
+    "sweep": "python3Packages -f . --label before",
+    "diff": "previous latest --format markdown",
+    "history": "export latest -o baseline.json",
+    "bisect": "python3Packages.jax --good v1 --bad master -C ~/nixpkgs",
+    "report": "-o site",
+    "check": ".attrs.json --hydra",
+    "nightly": "nightly.toml",
+    "notify": "--config nightly.toml --dry-run",
+    "bot": "--config nightly.toml",
+    "portability": "dist/x.whl --on rhel-8",
+    "inspect": "python3Packages.torch --build-flags",
+}
 _HELP = """Find the shared-library clashes that ldd cannot see.
 
 Without a command it scans: closurescan python3Packages.torchvision
@@ -68,7 +69,7 @@ def main() -> NoReturn:
 
 
 def _run(argv: list[str]) -> None:
-    from closurescan.cli.argv import lift_pairs, with_command
+    from closurescan.cli.argv import lift_pairs, mistyped_command, with_command
 
     words = with_command(lift_pairs(argv), COMMANDS, default="scan")
     completing = "_CLOSURESCAN_COMPLETE" in os.environ
@@ -76,11 +77,25 @@ def _run(argv: list[str]) -> None:
     wanted = words[:1] if words and words[0] in COMMANDS and not completing else list(COMMANDS)
     if completing:
         _complete_as_scan()
-    _application(wanted)(words, prog_name="closurescan")
+    meant = mistyped_command(argv, COMMANDS)
+    try:
+        _application(wanted)(words, prog_name="closurescan")
+    except ClosurescanError as error:
+        if meant:
+            raise UsageError(
+                f"did you mean {meant}? As a package, {argv[0]} fails: {error}"
+            ) from None
+        raise
+    except SystemExit as ended:
+        if meant and ended.code == UsageError.exit_status:
+            _fail(f"there is no command {argv[0]}; did you mean {meant}?", ended.code)
+        raise
 
 
 def _application(names: list[str]) -> "typer.Typer":
     import typer
+
+    from closurescan.cli.help import PlainHelp
 
     application = typer.Typer(
         no_args_is_help=True,
@@ -105,10 +120,11 @@ def _application(names: list[str]) -> "typer.Typer":
 
     for name in names:
         command = import_module(f"closurescan.cli.{name}").command
+        example = f"\b\nExample: closurescan {name} {COMMANDS[name]}"  # \b stops rewrapping.
         if isinstance(command, typer.Typer):
-            application.add_typer(command, name=name)
+            application.add_typer(command, name=name, epilog=example)
         else:
-            application.command(name)(command)
+            application.command(name, cls=PlainHelp, epilog=example)(command)
     return application
 
 

@@ -26,7 +26,10 @@ def option(*names: str, help: str, metavar: str | None = None, **settings: Any) 
 Many = list[str] | None
 Json = Annotated[bool, option("--json", help="Print JSON.")]
 Target = Annotated[
-    str, typer.Argument(help="An attribute, flake#attribute, store path, folder, wheel or file.")
+    str,
+    typer.Argument(
+        metavar="TARGET", help="An attribute, flake#attribute, store path, folder, wheel or file."
+    ),
 ]
 Env = Annotated[Many, option("--env", metavar="NAME=VALUE", help="Set a variable in the process.")]
 InheritEnv = Annotated[
@@ -38,7 +41,9 @@ PreloadFile = Annotated[
 Db = Annotated[
     str | None, option("--db", metavar="FILE", help="The history. [default: under XDG_DATA_HOME]")
 ]
-RunArgument = Annotated[str | None, typer.Argument(help="A run's label or id. [default: latest]")]
+RunArgument = Annotated[
+    str | None, typer.Argument(metavar="RUN", help="A run's label or id. [default: latest]")
+]
 Against = Annotated[
     str | None,
     option("--against", metavar="RUN", help="Compare with it. [default: the one before]"),
@@ -47,7 +52,8 @@ SiteUrl = Annotated[
     str | None, option("--site-url", metavar="URL", help="Where the report is published.")
 ]
 Jobs = Annotated[
-    int | None, option("-j", "--jobs", min=1, help="Evaluators and workers. [default: cores]")
+    int | None,
+    option("-j", "--jobs", metavar="N", min=1, help="Evaluators and workers. [default: cores]"),
 ]
 FailOnOption = Annotated[FailOn, option("--fail-on", help="The least that gives exit status 1.")]
 SuppressionsFile = Annotated[

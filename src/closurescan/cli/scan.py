@@ -28,7 +28,7 @@ def command(
     targets: Annotated[
         Many,
         typer.Argument(
-            metavar="TARGET...",
+            metavar="TARGET",
             help="Attributes, flake#attributes, store paths, derivations, folders, wheels or files.",
         ),
     ] = None,

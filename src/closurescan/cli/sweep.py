@@ -31,9 +31,7 @@ def command(
     nix: NixOptions,
     sets: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="SET...", help="Sets, globs such as 'python3Packages.t*', or flakes."
-        ),
+        typer.Argument(metavar="SET", help="Sets, globs such as 'python3Packages.t*', or flakes."),
     ] = None,
     label: Annotated[str | None, option("--label", metavar="NAME", help="Name the run.")] = None,
     jobs: Jobs = None,

@@ -26,7 +26,9 @@ _FLAGS = ("now", "lazy", "local", "global", "optional")
 
 
 def command(
-    program: Annotated[str, typer.Argument(help="A program, a wrapper of one, or a library.")],
+    program: Annotated[
+        str, typer.Argument(metavar="PROGRAM", help="A program, a wrapper of one, or a library.")
+    ],
     dlopens: Annotated[
         Many,
         option("--dlopen", metavar="FILE[:lazy,global,optional]", help="Then open this file."),
