@@ -3,8 +3,8 @@ PYTHON ?= python3
 WORK := $(CURDIR)/.work
 BIN := $(WORK)/venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-ON_EVERY_PYTHON := tests/test_scan.py tests/test_forecast.py tests/test_import_order.py \
-	tests/test_explain.py tests/test_wrappers.py tests/replay/test_replay_scan.py -k 'not trixie and not sid'
+ON_EVERY_PYTHON := tests/scanner/test_scan.py tests/forecast/test_forecast.py tests/imports/test_import_order.py \
+	tests/diagnosis/test_explain.py tests/loader/test_wrappers.py tests/replay/test_replay_scan.py -k 'not trixie and not sid'
 export PYTHON
 
 .PHONY: demo test test-replay test-pythons bench fuzz lint clean tools-demo tools-test tools-bench

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -14,10 +13,10 @@ from closurescan.history.history import History
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.sweep.sweeper import Sweep
-from tests.support.cli import closurescan_cli
+from tests.support.cli import REPOSITORY, closurescan_cli
 from tests.support.runs import clash, package, record, run
 
-DATA = Path(__file__).parent / "data"
+DATA = REPOSITORY / "tests/data"
 
 
 def labels(*flags):

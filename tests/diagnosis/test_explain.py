@@ -4,7 +4,6 @@ import json
 import textwrap
 import tracemalloc
 from itertools import chain, repeat
-from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -12,10 +11,10 @@ import pytest
 from closurescan.diagnosis import log_text
 from closurescan.diagnosis.logs import read_errors
 from examples.private_store import CUDA
-from tests.support.cli import closurescan_cli, without_nix
+from tests.support.cli import REPOSITORY, closurescan_cli, without_nix
 from tests.support.world import World
 
-LOGS = Path(__file__).parent / "data/logs"
+LOGS = REPOSITORY / "tests/data/logs"
 EXPECTED = json.loads((LOGS / "expected.json").read_text())
 PLAIN = sorted(set(EXPECTED) - {"terminal-wrapped.log", "nix-log-colour-crlf.log", "link-time.log"})
 

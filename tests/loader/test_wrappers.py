@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -11,8 +10,9 @@ from closurescan.launch.programs import follow
 from closurescan.launch.shell import read_shell_wrapper
 from closurescan.launch.wrappers import read_binary_wrapper
 from closurescan.store.store import Store, StoreConfig
+from tests.support.cli import REPOSITORY
 
-PREFIX = (Path(__file__).parent / "sets/prefix-wrapper.txt").read_text().split("\n")[1:7]
+PREFIX = (REPOSITORY / "tests/sets/prefix-wrapper.txt").read_text().split("\n")[1:7]
 SUFFIX = """V=${V:+':'$V':'}
 if [[ $V != *':''/b'':'* ]]; then
     V=$V'/b'
