@@ -33,7 +33,7 @@ _KEYWORDS = (
     ),
 )
 _QUOTE = r"[`'\"\x80-\uffff]*"  # Typographic quotes too, in whatever state they arrive.
-_VERSION = r"(?P<version>[A-Za-z_][\w.+-]*\w)"
+_VERSION = r"(?P<version>(?a:[A-Za-z_][\w.+-]*\w))"
 
 
 def _pattern(text: str) -> re.Pattern[str]:

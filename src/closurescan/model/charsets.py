@@ -10,9 +10,14 @@ _ENCODINGS = [
 def encoding_of(sample: bytes) -> str:
     from charset_normalizer import from_bytes  # Most runs read no such file.
 
-    return from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)[
-        0
-    ].encoding
+    # Terminal codes look like noise to it, and would make a short log pass for UTF-16.
+    readings = from_bytes(
+        sample.replace(b"\x1b", b" "),
+        cp_isolation=_ENCODINGS,
+        threshold=100,
+        preemptive_behaviour=False,
+    )
+    return readings[0].encoding
 
 
 def text_of(data: bytes) -> str:
