@@ -7,7 +7,7 @@ ON_EVERY_PYTHON := tests/scanner/test_scan.py tests/forecast/test_forecast.py te
 	tests/diagnosis/test_explain.py tests/loader/test_wrappers.py tests/replay/test_replay_scan.py -k 'not trixie and not sid'
 export PYTHON
 
-.PHONY: demo test test-replay test-pythons bench fuzz lint clean tools-demo tools-test tools-bench
+.PHONY: demo test test-replay test-pythons accuracy bench fuzz lint clean tools-demo tools-test tools-bench
 
 demo: $(WORK)/installed
 	@$(BIN)/python -m examples.demo $(WORK)/demo
@@ -22,6 +22,9 @@ test-replay: $(WORK)/replay/observed.json $(WORK)/wheels/done
 test-pythons: $(WORK)/pythons/system/done $(WORK)/pythons/newest/done $(WORK)/replay/observed.json $(WORK)/nix-versions/done
 	$(WORK)/pythons/system/bin/python -m pytest -n auto $(ON_EVERY_PYTHON)
 	$(WORK)/pythons/newest/bin/python -m pytest -n auto $(ON_EVERY_PYTHON)
+
+accuracy: $(WORK)/accuracy/observed.json
+	$(BIN)/python -m tests.accuracy $(WORK)/accuracy $(ONLY)
 
 bench: $(WORK)/replay/observed.json | tools-bench
 	$(BIN)/python -m benchmarks $(WORK) $(ONLY)
@@ -74,6 +77,9 @@ $(WORK)/synapse/done: tests/synapse-constraints.txt | tools-test
 
 $(WORK)/replay/observed.json: $(addprefix tests/replay/,march-2023.toml package-set.nix install.py) | $(WORK)/installed-for-tests
 	$(BIN)/python -m tests.replay.prepare $(@D)
+
+$(WORK)/accuracy/observed.json: tests/accuracy/many-fields.toml | $(WORK)/installed-for-tests
+	$(BIN)/python -m tests.accuracy.prepare $(@D)
 
 $(WORK)/wheels/done: tests/replay/wheels.txt | $(WORK)/installed
 	grep -v '^#' $< | xargs -L 1 $(BIN)/pip download --quiet --no-deps --only-binary :all: --dest $(@D)

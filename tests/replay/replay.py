@@ -63,6 +63,7 @@ def gather(recipe: Recipe, root: Path) -> dict[str, Package]:
         if is_python:  # their scripts point into the conda prefix
             files = [f for f in files if not f.startswith("bin/")]
         depends = [attr(d.split()[0]) for d in record["depends"]]
+        depends = [d for d in depends if d not in recipe.get("in_cycles", ())]
         depends += recipe.get("propagates", {}).get(name, [])
         version = record["version"].split("!")[-1]
         if name in packages:  # renamed onto another package: they share one store path

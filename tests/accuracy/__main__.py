@@ -1,0 +1,71 @@
+"""Holds closurescan against real imports. Usage: python -m tests.accuracy DIR [CHECK]..."""
+
+import json
+import re
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from closurescan.model.triggers import Trigger
+from tests.accuracy.worlds import WORLDS, RealSet
+from tests.support.cli import closurescan_cli
+
+# The words in which an import dies for want of a native library.
+_NATIVE = re.compile(r"\.so\b|undefined symbol|(?i:librar(?:y|ies)\b)|find lib")
+
+
+def cli(real, home, *arguments):
+    homes = {"XDG_CACHE_HOME": f"{home}/cache", "XDG_DATA_HOME": f"{home}/data"}
+    return closurescan_cli(*arguments, "--json", env=real.env | homes).json
+
+
+def scans(real, home):
+    """Returns the disagreements."""
+    observed, wrong = json.loads((real.root / "observed.json").read_text()), []
+    for world, arguments in WORLDS.items():
+        python, outputs = real.built(arguments)
+        swept = cli(real, home, "sweep", "python3Packages", *arguments, "--label", world)
+        counts = Counter()
+        for result in (p for p in swept["packages"] if p["target"] in outputs):
+            errors = " ".join(observed[world][result["target"]].values())
+            reproduce = lambda code: real.error_of(python, outputs[result["target"]], code)  # noqa: B023, E731
+            outcome = _outcome(result, errors, reproduce)
+            counts[outcome] += 1
+            if outcome.isupper():
+                told = result["reason"] or [
+                    (f["kind"], f["soname"], f["imports"]) for f in result["findings"]
+                ]
+                wrong.append(f"{outcome} in {world}: {result['target']}: {told} {errors[-200:]!r}")
+        print(
+            f"{world}: {len(outputs)} packages;",
+            ", ".join(f"{n} {what}" for what, n in counts.most_common()),
+        )
+    return wrong
+
+
+def _outcome(result, errors, reproduce):
+    """Disagreements are in capitals."""
+    verdict = result["verdict"]
+    if _NATIVE.search(errors):
+        return "failures found" if verdict == "broken" else "MISSED"
+    if errors:
+        return "failures of other kinds"
+    if verdict == "at-risk":
+        is_real = all(reproduce(Trigger(**f["trigger"]).python_code) for f in result["findings"])
+        return "risks that reproduce" if is_real else "FALSE ALARM"
+    return {"ok": "rightly ok", "unknown": "UNKNOWN"}.get(verdict, "FALSE ALARM")
+
+
+CHECKS = {"scans": scans}
+
+
+def main():
+    real = RealSet(Path(sys.argv[1]).resolve())
+    with tempfile.TemporaryDirectory(dir=real.root) as home:
+        wrong = [line for name in sys.argv[2:] or CHECKS for line in CHECKS[name](real, home)]
+    print(*wrong or ["no misses and no false alarms"], sep="\n")
+    sys.exit(bool(wrong))
+
+
+main()

@@ -1,0 +1,84 @@
+"""The set of many fields in three worlds, and what really happens when it is imported."""
+
+import json
+import subprocess
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from examples.private_store import CUDA, PrivateStore
+
+RECIPE = Path(__file__).with_name("many-fields.toml")
+_EMPTY = json.dumps(json.dumps({"files": [], "symlinks": {}, "relink": {}}))
+_EMPTIED = " ".join(
+    f'{name} = prev.{name}.override {{ plan = builtins.toFile "empty.json" {_EMPTY}; }};'
+    for name in tomllib.loads(RECIPE.read_text())["removed"]
+)
+WORLDS = {
+    "default": (),
+    "held back": CUDA,
+    "removed": ("--arg", "overlays", f"[ (final: prev: {{ {_EMPTIED} }}) ]"),
+}
+
+
+class RealSet(PrivateStore):
+    def __init__(self, root):
+        super().__init__(root)
+        described = json.loads((self.pkgs / "packages.json").read_text())
+        self.site = described["sitePackages"]
+        self.names = [name for name, p in described["packages"].items() if p["isPython"]]
+        (self.root / "pyc").mkdir(exist_ok=True)
+
+    def built(self, arguments):
+        """Build a world. Returns its Python, and each package's output by its attribute."""
+        targets = [f"python3Packages.{name}" for name in self.names]
+        python, *outputs = self.build("python3", *targets, arguments=arguments)
+        return python, dict(zip(targets, outputs, strict=True))
+
+    def modules_of(self, package):
+        for entry in sorted((package / self.site).glob("[!_]*")):
+            name = entry.name.partition(".")[0]
+            is_package = entry.is_dir() and any(entry.glob("__init__.*"))
+            if name.isidentifier() and (is_package or entry.suffix in (".py", ".so")):
+                yield name
+
+    def error_of(self, python, package, code):
+        """Run code with only the store mounted. Returns the end of its error, if it fails."""
+        store = self.root / "store"
+        closure = self.run("nix-store", "-qR", package).stdout.split()
+        variables = {
+            "HOME": "/tmp",
+            "USER": "nobody",
+            "PYTHONPATH": ":".join(f"{path}/{self.site}" for path in closure),
+            "PYTHONPYCACHEPREFIX": "/pyc",
+        }
+        command = [
+            *("bwrap", "--tmpfs", "/tmp", "--ro-bind", store, store, "--dev", "/dev"),
+            *(
+                "--bind",
+                self.root / "pyc",
+                "/pyc",
+                "--proc",
+                "/proc",
+                "--unshare-net",
+                "--clearenv",
+            ),
+            *(word for pair in variables.items() for word in ("--setenv", *pair)),
+            *(python / "bin/python3", "-c", code),
+        ]
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+        )
+        return done.stderr[-3000:] or f"status {done.returncode}" if done.returncode else None
+
+    def import_each(self, python, packages):
+        """Import each public top-level module in a process of its own. Returns the errors."""
+
+        def errors(package):
+            runs = {
+                m: self.error_of(python, package, f"import {m}") for m in self.modules_of(package)
+            }
+            return {module: error for module, error in runs.items() if error}
+
+        with ThreadPoolExecutor(2) as pool:
+            return dict(zip(packages, pool.map(errors, packages), strict=True))
