@@ -25,8 +25,8 @@ SOURCE_BYTES = 64 * MIB
 WRAPPER_DEPTH = 32
 SHELL_NESTING = 32
 VALUE_CHARACTERS = MIB  # of a shell variable or a Python constant
-CALLS_PER_FUNCTION = 64
-STATEMENTS_PER_IMPORT = 2_000_000
+VALUE_ITEMS = 65_536  # of a Python list; further ones count as unknown
+STATEMENTS_PER_IMPORT = 5_000_000
 
 # Subprocesses and logs
 BUILD_FLAGS = 10_000

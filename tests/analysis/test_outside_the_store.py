@@ -258,3 +258,45 @@ def test_a_virtual_environment_without_its_python_is_unknown(venv):
 def test_a_damaged_wheel(tmp_path):
     (tmp_path / "x.whl").write_bytes(b"PK\x03\x04 and no more")
     closurescan_cli(tmp_path / "x.whl").assert_refused("damaged wheel")
+
+
+def test_cffi_opens_libraries_too(tmp_path):
+    site = tmp_path / "site-packages"
+    site.mkdir()
+    (site / "m.py").write_text("import cffi\nlib = cffi.FFI().dlopen('gone')")
+    real = run(sys.executable, "-Bc", "import m", env={"PYTHONPATH": str(site)})
+    assert "library called 'gone'" in real.stderr
+    ran = scan(site, "--import", "m", "--python", sys.executable)
+    assert (ran.finding["kind"], ran.finding["required_by"]) == ("missing-library", f"{site}/m.py")
+
+
+def test_a_driver_that_is_opened_by_hand_is_waived(venv):
+    (site(venv) / "gpu.py").write_text("import ctypes\nctypes.CDLL('libcuda.so.1')")
+    ran = scan(venv)
+    assert (ran.verdict, ran.notes("driver-library")[0]["soname"]) == ("ok", "libcuda.so.1")
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [("RTLD_GLOBAL", "at-risk"), ("RTLD_LOCAL", "ok")])
+def test_two_releases_are_at_risk_only_where_one_binds_to_the_other(venv, tmp_path, mode, verdict):
+    source = "int layout(void) { return %d; } int check(void) { return layout(); }"
+    first, second = (library(tmp_path / f"libwire.so.{n}", source % n) for n in (1, 2))
+    (site(venv) / "m.py").write_text(
+        f"import ctypes\nctypes.CDLL('{first}', ctypes.{mode})\nprint(ctypes.CDLL('{second}').check())"
+    )
+    assert really_import(venv, "m").stdout == ("1\n" if verdict == "at-risk" else "2\n")
+    ran = scan(venv)
+    assert (ran.verdict, bool(ran.notes("two-releases"))) == (verdict, verdict == "ok")
+
+
+def test_a_program_that_embeds_python_decides_what_its_extensions_get(tmp_path):
+    old = library(tmp_path / "old/libsql.so.0", defining("a"), versions="S_1 { a; };")
+    new = library(
+        tmp_path / "new/libsql.so.0", defining("a", "b"), versions="S_1 { a; }; S_2 { b; };"
+    )
+    module = library(tmp_path / "py/lib/python3.9/lib-dynload/_sql.so", using("b"), *linking(new))
+    (tmp_path / "py/lib/python3.9/os.py").touch()
+    python = library(tmp_path / "py/lib/libpython3.9.so.1.0")
+    for sql, verdict in ((old, "at-risk"), (new, "ok")):
+        app = cc(tmp_path / "app/bin/app", OPENER, *linking(python), *linking(sql))
+        assert ("S_2" in run(app, module).stderr) == (verdict == "at-risk")
+        assert scan(tmp_path / "app").verdict == verdict

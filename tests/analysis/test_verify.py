@@ -77,3 +77,12 @@ def test_only_verify_runs_code_and_then_with_no_network_or_writing(site, tmp_pat
         )
     assert "without a sandbox" in bare.stdout
     assert (tmp_path / "ran").exists()
+
+
+def test_it_runs_the_imports_that_were_predicted_to_work(tmp_path):
+    (tmp_path / "m.py").write_text("raise RuntimeError('compiled against\\nanother NumPy')")
+    assert closurescan_cli(tmp_path, "--import", "m").status == 0
+    ran = closurescan_cli(tmp_path, "--import", "m", "--verify")
+    assert (ran.status, "RuntimeError: compiled against another NumPy" in ran.stdout) == (1, True)
+    (tmp_path / "m.py").write_text("")
+    assert "ran, and worked" in closurescan_cli(tmp_path, "--import", "m", "--verify").stdout

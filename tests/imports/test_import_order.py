@@ -1,6 +1,7 @@
 """The predicted order of dlopens against what the real interpreter does."""
 
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,9 @@ from closurescan.analysis.context import ScanContext
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.store.package_files import PackageFiles
 from closurescan.store.store import Store, StoreConfig
+from tests.support.cli import closurescan_cli
 from tests.support.compile import extension, library
+from tests.support.rewriting import rewritten
 
 ANNOUNCE = (
     'long write(); __attribute__((constructor)) static void f(void) { write(1, "NAME ", 2); }'
@@ -114,6 +117,19 @@ CASES = {
     "varargs": "import importlib\ndef f(*names):\n    for n in names:\n        importlib.import_module(n)\nf('a', 'c')\nimport b",
     "for else first that works": "import importlib\nfor n in ('nothing', 'unloadable', 'a', 'c'):\n    try:\n        m = importlib.import_module(n)\n        break\n    except ImportError:\n        continue\nelse:\n    raise ImportError\nimport b",
     "stored error": "err = None\ntry:\n    import unloadable\nexcept ImportError as e:\n    err = e\nif err is None:\n    import a\nimport b",
+    "comment in a table": "import importlib\nN = [\n    'b',  # why (not\n    'a',\n]\nfor n in N:\n    importlib.import_module(n)",
+    "after a docstring on its line": '"""doc"""; import a',
+    "long call": "def f(x):\n    import a\nf('" + "x" * 2000 + "')",
+    "deep helpers": "def f0():\n    import a\n" + "".join(f"def f{n + 1}():\n    f{n}()\n" for n in range(150)) + "f150()",
+    "late round": "for n in range(300):\n    if n == 299:\n        import a\n    if n == 0:\n        import b",
+    "late call": "def f(n):\n    if n == 99:\n        import a\nn = 0\nwhile n < 100:\n    f(n)\n    n += 1",
+    "long class": "class K:\n" + "".join(f"    def m{n}(self):\n        return {n}\n" for n in range(300)) + "    def go(self):\n        import a\nK().go()",
+    "inherited method": "class A:\n    def __init__(self):\n        self.go()\nclass B(A):\n    def __init__(self):\n        super().__init__()\n    def go(self):\n        import a\nB()",
+    "decorator that swallows": "def quiet(f):\n    def g():\n        try:\n            f()\n        except ImportError:\n            import b\n    return g\n@quiet\ndef load():\n    import unloadable\nload()",
+    "generator of candidates": "import ctypes, os\ndef names():\n    yield 'libnothing.so'\n    yield os.path.dirname(__file__) + '/libd.so'\nfor n in names():\n    try:\n        ctypes.CDLL(n)\n        break\n    except OSError:\n        pass",
+    "property": "class L:\n    @property\n    def lib(self):\n        import a\n    def __getattr__(self, name):\n        return self.lib\nL().anything",
+    "margin inside a function": "def f():\n    x = [\n1]\n    y = '''\ndef g():\n'''\n    import a\nimport b\nf()",
+    "the program in place of libm": "import ctypes\nctypes.CDLL(None).printf\nimport a",
     "defined, not imported": {"m.py": "try:\n    from p import f, x\n    import a\nexcept ImportError:\n    import b", "p/__init__.py": "def f(): pass\nx = 1 + 1"},
 }  # fmt: skip
 
@@ -227,3 +243,66 @@ def test_a_chain_of_imports_longer_than_the_recursion_limit(tmp_path, binaries):
     }
     write_site(tmp_path / "site-packages", binaries, chain | {f"m{length}.py": "import a"})
     assert predicted(tmp_path / "site-packages") == ["a"]
+
+
+# Each looks for libgone, and gives up.
+SEARCHES = {
+    "find_library": "from ctypes.util import find_library\nif not find_library('gone'):\n    raise ImportError('no')",
+    "None opens the program": "import ctypes.util\nlib = ctypes.CDLL(ctypes.util.find_library('gone'))\nlib.gone_init",
+    "candidates": "import os\ndef find():\n    paths = [p for p in [os.path.dirname(__file__) + '/libgone.so'] if os.path.exists(p)]\n    if not paths:\n        raise RuntimeError('no')\nfind()",
+    "glob": "import pathlib\nfound = list(pathlib.Path(__file__).parent.glob('libgone.so'))\nassert found",
+    "helper that returns None": "import ctypes\ndef load():\n    try:\n        return ctypes.CDLL('libgone.so')\n    except OSError:\n        return None\nlib = load()\nlib.init()",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_search_that_finds_nothing_is_the_fault_of_the_file_that_asks(tmp_path, binaries, name):
+    site = tmp_path / "site-packages"
+    write_site(site, binaries, SEARCHES[name])
+    assert really_import(site).returncode == 1
+    failure = new_session(site).import_all(["m"])
+    assert (failure.soname, failure.required_by) == ("libgone.so", f"{site}/m.py")
+
+
+def test_a_fork_changes_nothing_in_its_parent(tmp_path, binaries):
+    files = {
+        "flags.py": "ON = False\nN = []",
+        "n.py": "import flags\nflags.ON = True\nflags.N.append(1)",
+    }
+    write_site(
+        tmp_path / "site-packages",
+        binaries,
+        files | {"m.py": "import flags\nif flags.ON or flags.N:\n    import a"},
+    )
+    parent = new_session(tmp_path / "site-packages")
+    parent.import_all(["flags"])
+    fork = parent.fork()
+    fork.import_all(["n", "m"])
+    parent.import_all(["m"])
+    assert len(fork.openings) == len(parent.openings) + 1
+
+
+@pytest.mark.parametrize(
+    "source", ["while True:\n    pass", "x = $(__import__('a'))"], ids=["endless", "foreign syntax"]
+)
+def test_what_cannot_be_followed_to_its_end_is_not_ok(tmp_path, source):
+    (tmp_path / "m.py").write_text(source)
+    assert closurescan_cli(tmp_path, "--import", "m", "--json").verdict == "unknown"
+
+
+def test_a_load_that_cannot_be_followed_is_a_note(tmp_path):
+    (tmp_path / "m.py").write_text("import ctypes\nctypes.CDLL(input())")
+    assert closurescan_cli(tmp_path, "--import", "m", "--json").notes("unfollowed-load")
+
+
+ONE_FILE = [case for case in CASES.values() if isinstance(case, str) and len(case) < 1000]
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_no_rewriting_that_keeps_the_meaning_changes_the_order(tmp_path, binaries, seed):
+    chance = random.Random(seed)
+    source = rewritten(chance.choice(ONE_FILE), chance)
+    write_site(tmp_path / "site-packages", binaries, source)
+    real = really_import(tmp_path / "site-packages")
+    assert real.returncode == 0, real.stderr
+    assert predicted(tmp_path / "site-packages") == real.stdout.split(), source

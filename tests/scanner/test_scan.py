@@ -6,6 +6,7 @@ import closurescan
 from closurescan.diagnosis.fix_wording import fix_words
 from closurescan.diagnosis.fixes import Fix, Remedy
 from examples.private_store import CUDA
+from tests.support.cli import closurescan_cli
 from tests.support.world import loader_message
 
 
@@ -85,10 +86,23 @@ def test_import_judges_exactly_that_sequence(world, modules):
     assert ran.verdict == ("broken" if real.returncode else "ok")
 
 
-def test_a_module_that_does_not_exist_is_never_ok(world):
+def test_a_module_that_was_asked_for_and_does_not_exist_is_broken(world):
     ran = world.scan("python3Packages.vision", "--import", "vison")
-    assert (ran.status, ran.verdict) == (3, "unknown")
-    assert "no module vison" in ran.package["reason"]
+    assert (ran.status, ran.finding["kind"], ran.finding["soname"]) == (
+        1,
+        "missing-module",
+        "vison",
+    )
+
+
+def test_an_absent_dependency_that_nobody_asked_about_is_a_plain_note(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/m.py").write_text("import gone")
+    (note,) = closurescan_cli(tmp_path / "site-packages", "--json").notes("missing-module")
+    assert note["message"] == "import m fails: there is no module gone"
+    assert (
+        closurescan_cli(tmp_path / "site-packages", "--import", "m", "--json").verdict == "broken"
+    )
 
 
 def test_an_old_runtime_that_can_never_be_first_is_only_stale(world):
@@ -155,8 +169,8 @@ def test_a_truncated_module_is_broken_if_imported_and_unknown_if_not(world):
     assert "spare/_x.so is damaged" in spare.package["reason"]
 
 
-def test_a_symlink_loop_is_unknown(world):
-    assert world.scan("cases.looping").verdict == "unknown"
+def test_a_symlink_loop_leaves_no_module_to_import(world):
+    assert world.scan("cases.looping").finding["kind"] == "missing-module"
 
 
 def test_the_python_api(world, monkeypatch):

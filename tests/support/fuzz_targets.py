@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from closurescan.diagnosis.explain import from_text_alone
 from closurescan.diagnosis.fix_wording import with_fix
@@ -13,18 +14,20 @@ from closurescan.diagnosis.logs import read_errors
 from closurescan.elf import facts
 from closurescan.elf.anatomy import Anatomy
 from closurescan.elf.fatbin import gpu_code
+from closurescan.elf.image import Abi
 from closurescan.elf.source import BytesSource
 from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError
-from closurescan.imports.finder import Finder
-from closurescan.imports.importer import Importer
 from closurescan.imports.installation import Installation
-from closurescan.imports.values import Facts
+from closurescan.imports.setup import PythonSetup
+from closurescan.launch.environment import Environment
+from closurescan.launch.programs import Launch
 from closurescan.launch.shell import read_shell_wrapper
 from closurescan.launch.wrappers import read_binary_wrapper
 from closurescan.loader.ldcache import parse_ld_cache
-from closurescan.model.loading import Failure, Kind
-from closurescan.pysource.outline import outline
+from closurescan.loader.process import Policy, Process
+from closurescan.loader.search import Search
+from closurescan.loader.system import System
 from closurescan.queries.inspection.build_flags import flags_of_log
 from closurescan.report import wording
 from closurescan.store.details import Detail, extract
@@ -80,7 +83,7 @@ def elf(data):
     assert facts.from_row(json.loads(json.dumps(facts.to_row(binary)))) == binary
     for detail in (detail for detail in Detail if detail.of_elf):
         with suppress(FormatError):
-            found = extract(detail, source, "")
+            found = extract(detail, source)
             if detail is Detail.SYMBOLS:
                 table = SymbolTable.from_bytes(found)
                 for reference in table.references[:20]:
@@ -156,12 +159,11 @@ def log(data):
 
 
 def python(data):
-    view, found = nothing(), outline(data, is_package=True)
-    installation = Installation((3, 11), ("/site",), (), (), ())
-    refuse = lambda opening: Failure(Kind.MISSING_LIBRARY, opening.request.file)  # noqa: E731
-    importer = Importer(installation, Finder(view, (3, 11)), Facts(view, (3, 11), "", {}), refuse)
-    with suppress(FormatError):
-        importer.run_command("\n".join([*found.functions.values(), found.body]))
+    view, launch = nothing(), Launch("/python", Environment())
+    setup = PythonSetup(view, launch, Installation((3, 11), ("/site",), (), (), ()))
+    process = Process(Search(view, System(Abi(64, True, 62))), {}, Policy())
+    with suppress(FormatError), patch("closurescan.limits.STATEMENTS_PER_IMPORT", 20_000):
+        setup.session(process).importer.run_command(os.fsdecode(data))
 
 
 TARGETS = {

@@ -56,6 +56,7 @@ class ScanContext:
         self.notes: dict[Note, None] = {}
         self.gaps: list[str] = []  # what could not be read: with any, the verdict is never ok
         self.processes: list[LiveProcess] = []
+        self.imported: list[tuple[str, ...]] = []  # its own imports, a sequence for each process
         self.python: PythonSetup | None = None
         self.interpreter: Process | None = None  # that Python, as the loader leaves it
         self.bare_python: LiveProcess | None = None  # the same after `site`; fork it to use it

@@ -6,6 +6,7 @@ from closurescan.analysis.context import ScanContext
 from closurescan.analysis.evidence import Evidence
 from closurescan.diagnosis.findings import describe
 from closurescan.launch.environment import DECISIVE_VARIABLES
+from closurescan.model.loading import Kind
 from closurescan.model.paths import owner_of, package_name_of
 from closurescan.model.results import Finding, Verdict
 from closurescan.model.triggers import Action
@@ -29,6 +30,7 @@ def group_of(view: View, item: Evidence) -> object:
     failure = item.failure
     provider = view.real_path(failure.provider.path) if failure.provider else failure.soname
     victim = owner_of(view.real_path(failure.required_by))
+    provider = failure.detail if failure.kind is Kind.IMPORT_ERROR else provider
     return failure.kind, provider, victim, item.confirmed is False
 
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
+from closurescan.analysis.blind_spots import note_blind_spots
 from closurescan.analysis.context import LiveProcess, ScanContext
 from closurescan.analysis.evidence import Evidence, Reproducer
-from closurescan.imports.importer import Importer
 from closurescan.imports.installation import installation_of
 from closurescan.imports.process import SimulatedProcess
 from closurescan.imports.setup import PythonSetup
@@ -14,10 +14,7 @@ from closurescan.loader.process import Process
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import short
 from closurescan.model.results import NoteKind, Verdict
-from closurescan.model.text import listed
 
-# The line that nixpkgs puts at the top of each Python script.
-_SITE_LIST = re.compile(r"site\.addsitedir\(p, k\), \[([^\]]*)\]")
 _OPTION_WITH_VALUE = re.compile(r"-[A-Za-z]*?([cmWX])(.*)", re.DOTALL)
 _UNDECIDED = "a condition that only running it decides"
 
@@ -27,6 +24,7 @@ Action = Callable[[SimulatedProcess], Failure | None]
 def check_own_imports(context: ScanContext) -> None:
     if (python := context.python) and context.interpreter and context.files.built:
         for modules in own_imports(context, python):
+            context.imported.append(modules)
             check_imports(context, python, context.interpreter, modules)
 
 
@@ -61,9 +59,7 @@ def check_script(context: ScanContext, launch: Launch, process: Process) -> None
                 return importer.run_script(script)
         return None
 
-    found = _SITE_LIST.search(view.text(words[0])) if words and words[0][:1] == "/" else None
-    sites = re.findall(r"'([^']+)'", found[1]) if found else []
-    python = PythonSetup(view, launch, installation_of(view, launch, sites))
+    python = PythonSetup(view, launch, installation_of(view, launch))
     _check(context, python, process, Reproducer(launch), run)
 
 
@@ -82,20 +78,23 @@ def _check(
     context: ScanContext, python: PythonSetup, process: Process, steps: Reproducer, action: Action
 ) -> None:
     session = python.session(process)
-    failure = action(session)
+    failure = action(session) or _absent_module(context, session, steps)
     uncertain = session.guess_behind(failure) if failure else None
     severity = Verdict.BROKEN
     if failure or context.options.imports:
-        # It is certain only if it also happens when every guess goes the other way.
+        # It is certain only if the import also fails when every guess goes the other way.
         contrary = python.session(process, contrary=True)
-        other = action(contrary)
+        other = action(contrary) or _absent_module(context, contrary, steps)
+        other_guess = contrary.guess_behind(other) if other else None
         if other and not failure and other.kind is Kind.MISSING_VERSION:
-            guess = contrary.guess_behind(other) or _UNDECIDED
+            guess = other_guess or _UNDECIDED
             message = f"{short(other.required_by)} could lack {other.version}, depending on {guess}"
             context.note(NoteKind.UNCERTAIN_ORDER, message, other.soname, other.required_by)
         elif other and not failure:
             context.tolerate(other)
-        elif failure and not other:
+        elif other and uncertain and not other_guess:
+            session, failure, uncertain = contrary, other, None
+        elif failure and (not other or (uncertain and other.soname != failure.soname)):
             uncertain = uncertain or _UNDECIDED
             session = contrary
             severity = Verdict.BROKEN if context.options.imports else Verdict.AT_RISK
@@ -110,33 +109,20 @@ def _check(
     if failure is None or severity is Verdict.AT_RISK:
         context.processes.append(LiveProcess(session, steps))
     if session.importer:
-        _note_blind_spots(context, session.importer, asked=steps.imports or ())
+        note_blind_spots(context, session.importer.blind, steps.imports or (), failure)
 
 
-def _note_blind_spots(context: ScanContext, importer: Importer, asked: Sequence[str]) -> None:
-    for file in importer.unparsed:
-        if context.is_own(file):
-            message = f"parts of {short(file)} do not parse, so imports in them may be missed"
-            context.note(NoteKind.UNPARSED_SOURCE, message, path=file)
-    if importer.sourceless:
-        files = listed([short(file) for file in importer.sourceless])
-        message = f"there is only bytecode for {files}, so imports in it are missed"
-        # Other scans try every order anyway; with one copy of each library, none matters.
-        if context.options.imports and context.linkage.duplicated():
-            context.gaps.append(message)
-        else:
-            context.note(NoteKind.UNPARSED_SOURCE, message, path=importer.sourceless[0])
-    absent = [
-        name for name in importer.missing if any(f"{m}.".startswith(f"{name}.") for m in asked)
-    ]
-    if absent:
-        context.gaps.append(f"there is no module {listed(absent)} to import")
-    others = [name for name in importer.missing if name not in absent]
-    whole_packages = [name for name in others if "." not in name]
-    if whole_packages and asked and context.files.is_bare_store_path:
-        context.gaps.append(
-            f"it imports {listed(whole_packages)}, which its closure lacks; they may be behind a"
-            " dev output, so scan the attribute or the .drv"
-        )
-    elif others:
-        context.note(NoteKind.MISSING_MODULE, f"imports of {listed(others)} could not be followed")
+def _absent_module(
+    context: ScanContext, session: SimulatedProcess, steps: Reproducer
+) -> Failure | None:
+    """An absent module is a failure only of the imports that somebody has asked for."""
+    files = context.files
+    is_asked = steps.imports and (context.options.imports or files.package.import_checks)
+    if not is_asked or session.importer is None or files.is_bare_store_path or files.is_wheel:
+        return None  # A bare path and a wheel come without their dependencies.
+    blind = session.importer.blind
+    for name, importer in blind.missing.items():
+        if name in blind.surely_missing:
+            is_file = importer.startswith("/")
+            return Failure(Kind.MISSING_MODULE, importer if is_file else files.roots[0], name)
+    return None

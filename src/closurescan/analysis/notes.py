@@ -4,12 +4,15 @@ import os
 
 from closurescan.analysis.context import ScanContext
 from closurescan.loader.linkage import Copy
+from closurescan.loader.objects import Mapped
 from closurescan.loader.process import Process
 from closurescan.model.paths import StorePath, name_of, owner_of, short
 from closurescan.model.results import Note, NoteKind
 from closurescan.model.text import listed
 from closurescan.model.usage import Runtime
-from closurescan.runtimes.releases import CXX_RUNTIME, release_of_copy
+from closurescan.runtimes.drivers import is_driver_library
+from closurescan.runtimes.releases import CXX_RUNTIME, library_name, release_of_copy
+from closurescan.store.details import Detail
 
 # Any file that holds libstdc++'s iostreams defines this.
 _IOSTREAM_INIT = "_ZNSt8ios_base4InitC1Ev"
@@ -77,6 +80,7 @@ def _note_process(context: ScanContext, process: Process) -> None:
         for soname in mapped.waived:
             message = f"{soname} is left for the machine's driver to supply"
             context.note(NoteKind.DRIVER_LIBRARY, message, soname)
+        _note_dlopen_names(context, process, mapped)
         shared = process.by_name.get(CXX_RUNTIME, mapped)
         if shared is not mapped and context.view.symbols(mapped.path).defines(_IOSTREAM_INIT):
             message = (
@@ -84,3 +88,16 @@ def _note_process(context: ScanContext, process: Process) -> None:
                 f" with {short(shared.path)}; hide it with -Wl,--exclude-libs,ALL"
             )
             context.note(NoteKind.STATIC_RUNTIME, message, CXX_RUNTIME, mapped.path)
+
+
+def _note_dlopen_names(context: ScanContext, process: Process, mapped: Mapped) -> None:
+    """Code tries one soname for each release of a library, so one that is found is enough."""
+    _, *names = os.fsdecode(context.view.detail(mapped.path, Detail.DLOPEN_NAMES)).split("\n")
+    found = {library_name(name) for name in names if process.can_find(name, mapped)}
+    absent = [n for n in names if library_name(n) not in found and not is_driver_library(n)]
+    if absent:
+        message = (
+            f"{short(mapped.path)} calls dlopen and names {listed(absent)}, which its search path"
+            " lacks; if it needs that, add the folder to its RUNPATH (runtimeDependencies)"
+        )
+        context.note(NoteKind.OPTIONAL_LIBRARY, message, absent[0], mapped.path)

@@ -6,10 +6,12 @@ from closurescan.analysis.clashes import ClashFinder
 from closurescan.analysis.context import ScanContext
 from closurescan.analysis.findings import findings_of
 from closurescan.analysis.imports import check_own_imports
+from closurescan.analysis.interpreter import check_interpreters
 from closurescan.analysis.notes import note_runtimes
 from closurescan.analysis.own_files import check_own_files
 from closurescan.analysis.plugins import check_plugins
 from closurescan.analysis.programs import check_programs
+from closurescan.analysis.two_releases import check_two_releases
 from closurescan.analysis.usage import links_of, usage_of
 from closurescan.elf.facts import Unloadable
 from closurescan.errors import UnreadableError
@@ -30,14 +32,18 @@ def analyse(files: PackageFiles, options: ScanOptions) -> ScannedPackage:
     check_own_imports(context)
     if python is None:
         _require_something_to_load(context)
-    if not options.imports:
+    if options.imports:
+        check_two_releases(context)
+    else:
         check_programs(context)
+        check_interpreters(context)
+        check_two_releases(context)  # Before files that no import was seen to load are added.
         check_own_files(context)
     check_plugins(context)
     if python and context.bare_python:
         _check_orders(context, ClashFinder(context, python, context.bare_python))
     note_runtimes(context)
-    if options.verify and context.evidence:
+    if options.verify:
         from closurescan.analysis.verify import verify
 
         verify(context)

@@ -156,7 +156,9 @@ def scan_options(
     ] = None,
     symbols: Annotated[bool, option("--symbols", help="Bind the symbols of every file.")] = False,
     build: Annotated[bool, option("--build", help="Build what no cache has.")] = False,
-    verify: Annotated[bool, option("--verify", help="Run each finding's reproducer.")] = False,
+    verify: Annotated[
+        bool, option("--verify", help="Really run its imports and each finding's reproducer.")
+    ] = False,
     verify_timeout: Annotated[
         int, option("--verify-timeout", metavar="SECONDS", min=1, help="For each reproducer.")
     ] = ScanOptions.verify_timeout,

@@ -95,6 +95,10 @@ def harmless_failure(failure: Failure) -> Note:
     if failure.kind is Kind.MISSING_LIBRARY:
         message = f"{short(file)} asks for {failure.soname}, which is absent"
         return Note(NoteKind.OPTIONAL_LIBRARY, message, failure.soname, file)
+    if failure.kind is Kind.MISSING_MODULE:
+        return Note(
+            NoteKind.MISSING_MODULE, f"{short(file)} may import {failure.soname}, which is absent"
+        )
     if failure.kind is Kind.MISSING_SYMBOL:
         message = f"{short(file)} uses {failure.symbol}, which nothing loaded with it defines"
         return Note(NoteKind.UNRESOLVED_SYMBOL, message, failure.soname, file)

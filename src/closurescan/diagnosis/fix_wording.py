@@ -25,6 +25,15 @@ _SENTENCES = {
         "take {place} out of {cause}: it overrides what each program was built for"
     ),
     Remedy.LEAVE_PRELOAD_FILE: "take {place} out of {cause}, or build it from the same nixpkgs",
+    Remedy.PATCH_SOURCE: (
+        "patch the full path of {library} into {victim}'s source (substituteInPlace), or else put"
+        " its folder on LD_LIBRARY_PATH"
+    ),
+    Remedy.ADD_MODULE: "add the package that has {library} to {victim}'s dependencies, or mend the name",
+    Remedy.LEAVE_PYTHONPATH: "keep {place} off PYTHONPATH: its packages are for another Python",
+    Remedy.REBUILD_FOR_PYTHON: "take {victim} from the package set of the Python that imports it",
+    Remedy.ONE_RELEASE: "build {victim} and {cause} against one release of {library}",
+    Remedy.READ_ERROR: "the error is not the loader's: start from its message",
     Remedy.BUILD_FOR_GLIBC: "{victim} was built for musl: take a build for glibc",
     Remedy.PATCH_LOADER: (
         "give {victim} a loader and libraries that exist (autoPatchelfHook does that)"

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import partial
 
 from closurescan.model.loading import FROM_OUTSIDE, Kind
-from closurescan.model.paths import StorePath, name_of, package_name_of
+from closurescan.model.paths import StorePath, name_of, package_name_of, short
 from closurescan.model.results import CauseKind, Finding
 from closurescan.runtimes.releases import CXX_RUNTIME, is_musl
 
@@ -39,6 +39,12 @@ class Remedy(Enum):
     PATCH_TO_SET_RUNTIME = auto()
     CUDA_STDENV = auto()
     CUDA_PYTHON_STDENV = auto()
+    PATCH_SOURCE = auto()
+    ADD_MODULE = auto()
+    LEAVE_PYTHONPATH = auto()
+    REBUILD_FOR_PYTHON = auto()
+    ONE_RELEASE = auto()
+    READ_ERROR = auto()
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,9 @@ _BY_KIND = {
     Kind.STATIC_TLS: Remedy.DYNAMIC_TLS,
     Kind.RELOCATION_OVERFLOW: Remedy.SHRINK,
     Kind.BAD_FILE: Remedy.REPLACE_FILE,
+    Kind.MISSING_MODULE: Remedy.ADD_MODULE,
+    Kind.TWO_RELEASES: Remedy.ONE_RELEASE,
+    Kind.IMPORT_ERROR: Remedy.READ_ERROR,
 }
 _BY_CAUSE = {
     CauseKind.WRAPPER: Remedy.LEAVE_WRAPPER,
@@ -85,6 +94,12 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
     )
     if finding.kind in _BY_KIND:
         return fix(_BY_KIND[finding.kind])
+    if finding.kind is Kind.OTHER_PYTHON:
+        is_on_path = finding.cause_kind in _BY_CAUSE
+        site = (finding.required_by or "").partition("/site-packages/")[0]
+        return fix(
+            Remedy.LEAVE_PYTHONPATH if is_on_path else Remedy.REBUILD_FOR_PYTHON, place=short(site)
+        )
     if finding.cause and finding.cause_kind in _BY_CAUSE:
         return fix(_BY_CAUSE[finding.cause_kind], cause=finding.cause, place=_intruder(finding))
     if finding.kind is Kind.MISSING_LIBRARY:
@@ -104,6 +119,8 @@ def compilers(input_names: Sequence[str]) -> list[str]:
 
 def _for_missing_library(finding: Finding) -> Remedy:
     soname = finding.soname or ""
+    if (finding.required_by or "").endswith(".py"):
+        return Remedy.PATCH_SOURCE
     if is_musl(soname):
         return Remedy.BUILD_FOR_GLIBC
     return Remedy.PATCH_LOADER if soname.startswith("/") else Remedy.PATCH_RUNPATH

@@ -15,7 +15,7 @@ from closurescan.elf import image as elf
 from closurescan.elf.image import Abi, Image, Tag
 from closurescan.errors import FormatError
 
-_STB_LOCAL, _STB_WEAK, _STT_TLS, _SHN_ABS = 0, 2, 6, 0xFFF1
+_STB_LOCAL, _STB_GLOBAL, _STB_WEAK, _STT_TLS, _SHN_ABS = 0, 1, 2, 6, 0xFFF1
 _HIDDEN = 0x8000
 _COPY_RELOCATIONS = {elf.EM_386: 5, elf.EM_X86_64: 5, elf.EM_AARCH64: 1024}
 _STATIC_TLS_RELOCATIONS = {elf.EM_386: 14, elf.EM_X86_64: 18, elf.EM_AARCH64: 1030}
@@ -140,6 +140,20 @@ class SymbolTable:
                 version, library = self._header.versions.get(number, (None, None))
                 found[index] = Reference(name, version, library, lazy, copied)
         return list(found.values())
+
+    @cached_property
+    def own_references(self) -> list[tuple[str, str | None]]:
+        """List the names and versions of its own strong symbols that the loader binds for it."""
+        name_at, versions = self._name_reader(), self._header.versions
+        indexes = dict.fromkeys(
+            i for lazy in (False, True) for i, _ in self._relocations(lazy=lazy)
+        )
+        entries = ((index, self._entry(index)) for index in indexes)
+        return [
+            (name_at(entry.name), versions.get(self._version_number(index) & ~_HIDDEN, (None,))[0])
+            for index, entry in entries
+            if entry.defined and entry.binding == _STB_GLOBAL
+        ]
 
     @cached_property
     def versioned_needs(self) -> dict[str, list[tuple[str, str]]]:

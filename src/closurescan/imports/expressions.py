@@ -2,230 +2,306 @@
 
 import ast
 import builtins
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
-from closurescan.imports import operations, values
-from closurescan.imports.functions import member_of_class
-from closurescan.imports.tasks import Task
+from closurescan.imports import libraries, natives
+from closurescan.imports.objects import Objects
+from closurescan.imports.state import State
 from closurescan.imports.values import (
+    ABSENT,
+    ATTRIBUTE_ERROR,
+    MORE,
     UNKNOWN,
-    Facts,
+    Class,
     Function,
     Instance,
     Known,
+    Library,
+    Method,
     Module,
+    RaisedError,
+    Scope,
     Table,
 )
+from closurescan.model.loading import Failure
 
-_BUILTINS = frozenset(dir(builtins))
-_CHANGES = frozenset({"append", "add", "extend", "insert", "update", "pop", "remove", "setdefault"})
-_DEEPEST = 40
-LONGEST_LOOP = 64
+_BUILTINS: dict[str, object] = {name: Known(f"builtins.{name}") for name in dir(builtins)}
+_CTYPES_LOADERS = (Known("ctypes.cdll"), Known("ctypes.pydll"))
+Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
-class Evaluator(ABC):
+class Evaluator(Objects):
     """The names in scope, and what expressions over them come to."""
 
-    def __init__(self, module: Module, facts: Facts, local: dict[str, object] | None) -> None:
-        self._module = module
-        self._facts = facts
-        self._names = module.names if local is None else local
-        self._globals: set[str] = set()
+    def __init__(self, state: State, module: Module, scope: Scope | None = None) -> None:
+        self.state = state
+        self.module = module
+        self.scope = scope
+        self.names = scope.names if scope else module.names
+        self.closure = scope  # what a function that is defined here sees
+        self.owner: Table | None = None  # the names of the class that this code belongs to
+        self.receiver: object = None  # its first argument
+        self._declared: dict[str, Table] = {}  # by `global` and `nonlocal`
 
     @abstractmethod
-    def _call(
-        self, function: object, arguments: list[object], named: dict[str, object]
-    ) -> Task: ...
+    def fail(self, exceptions: frozenset[str]) -> None: ...
 
     @abstractmethod
-    def _member(self, module: Module, name: str) -> Task: ...
+    def _yield(self, node: ast.Yield | ast.YieldFrom) -> object: ...
 
     @abstractmethod
-    def _variable(self, name: str) -> object: ...
+    def _failure_behind(self, node: ast.expr) -> Failure | None: ...
 
-    @abstractmethod
-    def _is_imported(self, name: object) -> bool | None: ...
+    def evaluate(self, node: ast.expr) -> Any:
+        if type(node) is ast.Constant:
+            return node.value if type(node.value) in natives.SCALARS else UNKNOWN
+        evaluator = self._EVALUATORS.get(type(node))
+        return evaluator(self, node) if evaluator else UNKNOWN
 
-    @abstractmethod
-    def _spend(self, statements: int) -> None: ...
+    def bind(self, name: str, value: object) -> None:
+        self.state.heap.write(self._declared.get(name, self.names))[name] = value
 
-    def _bind(self, name: str, value: object) -> None:
-        (self._module.names if name in self._globals else self._names)[name] = value
-
-    def _rebind(self, name: str, value: object) -> None:
-        """For a change in place, which needs no `global`."""
-        (self._names if name in self._names else self._module.names)[name] = value
-
-    def _assign(self, target: ast.expr, value: object) -> None:
-        if isinstance(target, ast.Name):
-            self._bind(target.id, value)
-        elif isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
-            if isinstance(self._look_up(target.value.id), Table | tuple):
-                self._rebind(target.value.id, UNKNOWN)
-        elif isinstance(target, ast.Tuple | ast.List):
-            fits = isinstance(value, tuple) and len(value) == len(target.elts)
-            for place, element in enumerate(target.elts):
-                self._assign(
-                    element, value[place] if fits and isinstance(value, tuple) else UNKNOWN
-                )
-
-    def _is_defined(self, name: str) -> bool:
-        return name in self._names or name in self._module.names or name in _BUILTINS
-
-    def _look_up(self, name: str) -> object:
-        for names in (self._names, self._module.names):
-            if name in names:
-                return names[name]
-        if name == "TYPE_CHECKING":
-            return False
-        return Known(f"builtins.{name}") if name in _BUILTINS else UNKNOWN
-
-    def _evaluate(self, node: ast.expr | None, depth: int = 0) -> Task:
-        if node is None:
-            return None
-        if isinstance(node, ast.Constant):
-            return node.value if values.is_plain(node.value) else UNKNOWN
-        if isinstance(node, ast.Name):
-            return self._look_up(node.id)
-        if depth > _DEEPEST:
-            return UNKNOWN
-        return (yield from self._evaluate_compound(node, depth + 1))
-
-    def _evaluate_all(self, nodes: list[ast.expr], depth: int) -> Task:
-        results = []
-        for node in nodes:
-            results.append((yield from self._evaluate(node, depth)))
-        return results
-
-    def _evaluate_compound(self, node: ast.expr, depth: int) -> Task:
-        match node:
+    def assign(self, target: ast.expr, value: object) -> None:
+        match target:
+            case ast.Name():
+                self.bind(target.id, value)
             case ast.Attribute():
-                owner = yield from self._evaluate(node.value, depth)
-                if isinstance(owner, Module):
-                    return (yield from self._member(owner, node.attr))
-                if isinstance(owner, Function | Instance):
-                    return member_of_class(owner, node.attr)
-                return operations.attribute(owner, node.attr, self._facts)
-            case ast.Call(func=ast.Attribute(ast.Name(id=name), method)) if (
-                method in _CHANGES and isinstance(old := self._look_up(name), tuple | Table)
-            ):
-                arguments = yield from self._evaluate_all(node.args, depth)
-                self._rebind(name, _changed(old, method, arguments))
-            case ast.Call():
-                function = yield from self._evaluate(node.func, depth)
-                arguments = yield from self._evaluate_all(node.args, depth)
-                named = yield from self._evaluate_all([k.value for k in node.keywords], depth)
-                names = (keyword.arg or "**" for keyword in node.keywords)
-                return (
-                    yield from self._call(function, arguments, dict(zip(names, named, strict=True)))
-                )
-            case ast.Tuple() | ast.List() | ast.Set():
-                items = yield from self._evaluate_all(node.elts, depth)
-                return values.sequence(items) if items else UNKNOWN  # An empty list will be filled.
-            case ast.Dict():
-                keys = yield from self._evaluate_all([key for key in node.keys if key], depth)
-                items = yield from self._evaluate_all(node.values, depth)
-                if items and len(keys) == len(items) and all(isinstance(k, str) for k in keys):
-                    return Table(dict(zip(keys, items, strict=True)))
-            case ast.ListComp() | ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
-                return (yield from self._evaluate_comprehension(node, depth))
-            case ast.NamedExpr():
-                value = yield from self._evaluate(node.value, depth)
-                self._assign(node.target, value)
-                return value
-            case ast.BoolOp():
-                return (yield from self._evaluate_logic(node, depth))
-            case ast.UnaryOp(op=ast.Not()):
-                holds = values.truth((yield from self._evaluate(node.operand, depth)))
-                return UNKNOWN if holds is None else not holds
-            case ast.IfExp():
-                holds = values.truth((yield from self._evaluate(node.test, depth)))
-                if holds is not None:
-                    return (yield from self._evaluate(node.body if holds else node.orelse, depth))
-            case ast.BinOp():
-                operands = yield from self._evaluate_all([node.left, node.right], depth)
-                return operations.combine(node.op, *operands)
-            case ast.Compare():
-                return (yield from self._evaluate_comparison(node, depth))
+                self.set_attribute(self.evaluate(target.value), target.attr, value)
             case ast.Subscript():
-                operands = yield from self._evaluate_all([node.value, node.slice], depth)
-                if operands[0] == Known("ctypes.cdll"):
-                    return (yield from self._call(Known("ctypes.CDLL"), operands[1:], {}))
-                if operands[0] == Known("os.environ") and isinstance(operands[1], str):
-                    return self._variable(operands[1])
-                return operations.combine(node, *operands)
-            case ast.Slice(step=None):
-                lower = yield from self._evaluate(node.lower, depth)
-                return slice(lower, (yield from self._evaluate(node.upper, depth)))
-            case ast.JoinedStr():
-                text: object = ""
-                for part in (yield from self._evaluate_all(node.values, depth)):
-                    text = operations.combine(ast.Add(), text, part)
-                return text
-            case ast.FormattedValue(conversion=-1, format_spec=None):
-                value = yield from self._evaluate(node.value, depth)
-                return operations.call(Known("builtins.str"), [value], self._facts)
-        return UNKNOWN
+                owner = self.evaluate(target.value)
+                natives.store(self.state, owner, self.evaluate(target.slice), value)
+            case ast.Tuple() | ast.List():
+                self._unpack(target.elts, self.elements(value))
 
-    def _evaluate_comprehension(
-        self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp, depth: int
-    ) -> Task:
-        loop, *inner = node.generators
-        items = values.elements((yield from self._evaluate(loop.iter, depth)))
-        if inner or items is None or len(items) > LONGEST_LOOP:
-            return UNKNOWN
-        self._spend(len(items))
-        element = node.value if isinstance(node, ast.DictComp) else node.elt
-        results = []
-        outer, self._names = (
-            self._names,
-            {} if self._names is self._module.names else {**self._names},
-        )
+    def look_up(self, name: object) -> object:
+        read, scope = self.state.heap.read, self.scope
+        while scope:
+            if name in (names := read(scope.names)):
+                return names[name]
+            scope = scope.outer
+        return read(self.module.names).get(name, ABSENT)
+
+    def _unpack(self, targets: list[ast.expr], items: Sequence[object]) -> None:
+        star = next((n for n, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
+        is_known = MORE not in items
+        if star is not None and is_known and (end := len(items) - len(targets) + star + 1) >= star:
+            items = [*items[:star], self.state.heap.items(list(items[star:end])), *items[end:]]
+        if not is_known or len(items) != len(targets):
+            items = [UNKNOWN] * len(targets)
+        for target, item in zip(targets, items, strict=True):
+            self.assign(target.value if isinstance(target, ast.Starred) else target, item)
+
+    def _name(self, node: ast.Name) -> object:
+        found = self.look_up(node.id)
+        if found is not ABSENT:
+            return found
+        return _BUILTINS.get(node.id) or self.state.raise_if_caught("NameError")
+
+    def _attribute(self, node: ast.Attribute) -> object:
+        owner = self.evaluate(node.value)
+        if (
+            owner is None
+            and not self.state.guesses
+            and (failure := self._failure_behind(node.value))
+        ):
+            raise RaisedError(ATTRIBUTE_ERROR, failure)
+        found = self.attribute(owner, node.attr)
+        # cffi's objects come from compiled code, so its dlopen is known by its name alone.
+        return Known("cffi.FFI.dlopen") if found is UNKNOWN and node.attr == "dlopen" else found
+
+    def _all(self, nodes: Sequence[ast.expr]) -> list[object]:
+        values: list[object] = []
+        for node in nodes:
+            if type(node) is ast.Starred:
+                values = natives.bounded([*values, *self.elements(self.evaluate(node.value))])
+            else:
+                values.append(self.evaluate(node))
+        return values
+
+    def _call(self, node: ast.Call) -> object:
+        function, arguments = self.evaluate(node.func), self._all(node.args)
+        named: dict[Any, object] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            named |= {keyword.arg: value} if keyword.arg else self._entries(value)
+        return self.call(function, arguments, named)
+
+    def _entries(self, value: object) -> dict[Any, object]:
+        return self.state.heap.read(value) if isinstance(value, Table) else {MORE: UNKNOWN}
+
+    def _tuple(self, node: ast.Tuple) -> object:
+        return tuple(self._all(node.elts))
+
+    def _list(self, node: ast.List | ast.Set) -> object:
+        return self.state.heap.items(self._all(node.elts))
+
+    def _dict(self, node: ast.Dict) -> object:
+        entries: dict[Any, object] = {}
+        for key_node, value_node in zip(node.keys, node.values, strict=True):
+            if key_node is None:
+                entries |= self._entries(self.evaluate(value_node))
+            else:
+                key = self.evaluate(key_node)
+                entries[key if natives.is_key(key) else MORE] = self.evaluate(value_node)
+        return self.state.heap.table(entries)
+
+    def _comprehension(self, node: Comprehension) -> object:
+        element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
+        first = self.elements(self.evaluate(node.generators[0].iter))
+        results: list[object] = []
+        outer = self.scope, self.names, self.closure
+        self.names = self.state.heap.table({})
+        self.scope = self.closure = Scope(self.names, self.scope)
         try:
-            for item in items:
-                self._assign(loop.target, item)
-                tests = list(map(values.truth, (yield from self._evaluate_all(loop.ifs, depth))))
-                if all(tests):
-                    results.append((yield from self._evaluate(element, depth)))
-                elif False not in tests:
-                    results.append(UNKNOWN)  # One that may be there does not hide the others.
+            self._generate(node.generators, first, element, results)
         finally:
-            self._names = outer
-        is_known = any(item is not UNKNOWN for item in results) and not isinstance(
-            node, ast.DictComp
-        )
-        return values.sequence(results) if is_known else UNKNOWN
+            self.scope, self.names, self.closure = outer
+        if isinstance(node, ast.DictComp):
+            return self.call(Known("builtins.dict"), [tuple(results)])
+        return self.state.heap.items(natives.bounded(results))
 
-    def _evaluate_logic(self, node: ast.BoolOp, depth: int) -> Task:
+    def _generate(
+        self,
+        loops: Sequence[ast.comprehension],
+        items: Sequence[object],
+        element: ast.expr,
+        results: list[object],
+    ) -> None:
+        loop, *inner = loops
+        self.state.spend(len(items), self.module)
+        for item in items:
+            holds: bool | None = None
+            if item is not MORE:
+                self.assign(loop.target, item)
+                holds = (
+                    self.truth(self._logic(ast.BoolOp(ast.And(), loop.ifs))) if loop.ifs else True
+                )
+            if holds and inner:
+                self._generate(inner, self.elements(self.evaluate(inner[0].iter)), element, results)
+            elif holds:
+                results.append(self.evaluate(element))
+            elif holds is None and results[-1:] != [MORE]:
+                results.append(MORE)  # One that may be there does not hide the others.
+
+    def _walrus(self, node: ast.NamedExpr) -> object:
+        value = self.evaluate(node.value)
+        self.assign(node.target, value)
+        return value
+
+    def _logic(self, node: ast.BoolOp) -> object:
         decisive = isinstance(node.op, ast.Or)
         value, all_known = UNKNOWN, True
         for operand in node.values:
             # Past an unknown operand, a call may or may not be made: leave it unmade.
-            skipped = not all_known and isinstance(operand, ast.Call)
-            value = UNKNOWN if skipped else (yield from self._evaluate(operand, depth))
-            if values.truth(value) is decisive:
-                return value if all_known else decisive
-            all_known &= values.truth(value) is not None
+            is_skipped = not all_known and isinstance(operand, ast.Call)
+            value = UNKNOWN if is_skipped else self.evaluate(operand)
+            holds = self.truth(value)
+            if holds is decisive:
+                return value if all_known else decisive if isinstance(value, bool) else UNKNOWN
+            all_known &= holds is not None or operand is node.values[-1]
         return value if all_known else UNKNOWN
 
-    def _evaluate_comparison(self, node: ast.Compare, depth: int) -> Task:
-        operands = yield from self._evaluate_all([node.left, *node.comparators], depth)
-        if operands[-1] == Known("os.environ"):
-            operands[-1] = tuple(self._facts.env)
-        if operands[-1] == Known("sys.modules"):
-            is_there = self._is_imported(operands[0])
-            return UNKNOWN if is_there is None else is_there == isinstance(node.ops[0], ast.In)
-        results = list(map(operations.combine, node.ops, operands, operands[1:]))
-        return False if False in results else UNKNOWN if UNKNOWN in results else True
+    def _unary(self, node: ast.UnaryOp) -> object:
+        value = self.evaluate(node.operand)
+        if isinstance(node.op, ast.Not):
+            return UNKNOWN if (holds := self.truth(value)) is None else not holds
+        return -value if isinstance(node.op, ast.USub) and isinstance(value, int) else UNKNOWN
 
+    def _conditional(self, node: ast.IfExp) -> object:
+        holds = self.truth(self.evaluate(node.test))
+        return UNKNOWN if holds is None else self.evaluate(node.body if holds else node.orelse)
 
-def _changed(old: object, method: str, arguments: list[object]) -> object:
-    if isinstance(old, tuple) and len(old) < LONGEST_LOOP:
-        match method, arguments:
-            case "append" | "add", [item]:
-                return values.sequence([*old, item])
-            case "extend", [tuple(items)]:
-                return (*old, *items)
-            case "insert", [int(place), item]:
-                return values.sequence([*old[:place], item, *old[place:]])
-    return UNKNOWN
+    def _binary(self, node: ast.BinOp) -> object:
+        # A long sum nests to the left, deeper than our stack would go.
+        chain: list[ast.BinOp] = [node]
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        value = self.evaluate(chain[-1].left)
+        for step in reversed(chain):
+            value = natives.combine(self.state, step.op, value, self.evaluate(step.right))
+        return value
+
+    def _comparison(self, node: ast.Compare) -> object:
+        left, result = self.evaluate(node.left), True
+        for operation, operand in zip(node.ops, node.comparators, strict=True):
+            right = self.evaluate(operand)
+            holds = self._compare(operation, left, right)
+            if holds is False:
+                return False
+            left, result = right, result and holds is True
+        return result or UNKNOWN
+
+    def _compare(self, operation: ast.cmpop, left: object, right: object) -> bool | None:
+        match operation:
+            case ast.Is() | ast.IsNot():
+                holds = natives.is_same(left, right)
+            case ast.Eq() | ast.NotEq():
+                holds = natives.is_equal(self.state, left, right)
+            case ast.In() | ast.NotIn():
+                holds = natives.contains(self.state, right, left)
+            case _:
+                return self.truth(natives.combine(self.state, operation, left, right))
+        return (
+            None
+            if holds is None
+            else holds != isinstance(operation, ast.IsNot | ast.NotEq | ast.NotIn)
+        )
+
+    def _subscript(self, node: ast.Subscript) -> object:
+        owner, key = self.evaluate(node.value), self.evaluate(node.slice)
+        if type(owner) is Known:
+            is_loader = owner in _CTYPES_LOADERS
+            return self.call(Known("ctypes.CDLL"), [key]) if is_loader else UNKNOWN
+        if type(owner) is Instance:
+            return self.call(self.attribute(owner, "__getitem__"), [key])
+        if type(owner) is Library and isinstance(key, str):
+            return libraries.symbol_of(self.state, owner, key)
+        return owner if type(owner) is Class else natives.subscript(self.state, owner, key)
+
+    def _slice(self, node: ast.Slice) -> object:
+        bounds = [part and self.evaluate(part) for part in (node.lower, node.upper, node.step)]
+        return slice(*bounds) if all(isinstance(each, int | None) for each in bounds) else UNKNOWN
+
+    def _formatted(self, node: ast.JoinedStr) -> object:
+        return self.call(Method("", "join"), [tuple(self._all(node.values))])
+
+    def _field(self, node: ast.FormattedValue) -> object:
+        value = self.evaluate(node.value)
+        if node.format_spec:
+            template = natives.combine(self.state, ast.Add(), "{:", self.evaluate(node.format_spec))
+            return (
+                self.call(Method(f"{template}}}", "format"), [value])
+                if isinstance(template, str)
+                else UNKNOWN
+            )
+        return self.call(_BUILTINS["repr" if node.conversion == ord("r") else "str"], [value])
+
+    def _lambda(self, node: ast.Lambda) -> object:
+        return Function(node, self.module, self.closure)
+
+    _EVALUATORS: ClassVar[dict[type, Callable[[Any, Any], object]]] = {
+        ast.Name: _name,
+        ast.Attribute: _attribute,
+        ast.Call: _call,
+        ast.Tuple: _tuple,
+        ast.List: _list,
+        ast.Set: _list,
+        ast.Dict: _dict,
+        **dict.fromkeys(
+            (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp), _comprehension
+        ),
+        ast.NamedExpr: _walrus,
+        ast.BoolOp: _logic,
+        ast.UnaryOp: _unary,
+        ast.IfExp: _conditional,
+        ast.BinOp: _binary,
+        ast.Compare: _comparison,
+        ast.Subscript: _subscript,
+        ast.Slice: _slice,
+        ast.JoinedStr: _formatted,
+        ast.FormattedValue: _field,
+        ast.Lambda: _lambda,
+        **dict.fromkeys((ast.Yield, ast.YieldFrom), lambda frame, node: frame._yield(node)),
+    }

@@ -1,7 +1,7 @@
 """Finds modules along sys.path, by the rules of Python's own path finder."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Spec(NamedTuple):
 
 class Finder:
     def __init__(self, view: View, version: tuple[int, ...]) -> None:
-        self._view = view
+        self.view = view
         tag = "".join(map(str, version)) or r"\d+"
         self._extension = re.compile(
             rf"(\w+)(?:(\.cpython-{tag}[a-z]*(?:-[\w-]+)?|\.pypy[\w-]+)|(\.abi3t?)|)\.so"
@@ -41,13 +41,26 @@ class Finder:
             self._specs[key] = self._search(*key)
         return self._specs[key]
 
+    def possible_modules(self, texts: Iterable[str], path: tuple[str, ...]) -> list[str]:
+        """Keep the texts that are private names, or start with a name that is on the path."""
+        names = self._holders_of_names(path)
+        return [text for text in texts if text[0] == "_" or text.partition(".")[0] in names]
+
+    def for_other_python(self, name: str, locations: tuple[str, ...]) -> tuple[str, str] | None:
+        """Find an extension module of this name that `find` passes over, and its Python's version."""
+        for folder in self._holders_of_names(locations).get(name, ()):
+            for file in self.view.listdir(folder):
+                if tag := re.fullmatch(rf"{re.escape(name)}\.cpython-(\d)(\d+)[\w-]*\.so", file):
+                    return f"{folder}/{file}", f"{tag[1]}.{tag[2]}"
+        return None
+
     def _holders_of_names(self, locations: tuple[str, ...]) -> dict[str, dict[str, None]]:
         """Under Nix sys.path has a folder for each package, too many to try one by one."""
         holders = self._holders.get(locations)
         if holders is None:
             holders = self._holders[locations] = {}
             for folder in locations:
-                for entry in self._view.names_in(folder):
+                for entry in self.view.names_in(folder):
                     holders.setdefault(entry.partition(".")[0], {})[folder] = None
         return holders
 
@@ -55,7 +68,7 @@ class Finder:
         portions = []
         for location in locations:
             folder = f"{location}/{name}"
-            is_folder = name in self._view.names_in(location) and self._view.is_folder(folder)
+            is_folder = name in self.view.names_in(location) and self.view.is_folder(folder)
             if is_folder and (init := self._module_file("__init__", folder)):
                 return init._replace(locations=(folder,))
             if module := self._module_file(name, location):
@@ -67,21 +80,21 @@ class Finder:
     def _module_file(self, name: str, folder: str) -> Spec | None:
         if extension := self._extensions_in(folder).get(name):
             return extension
-        names = self._view.names_in(folder)
+        names = self.view.names_in(folder)
         for suffix, form in ((".py", Form.SOURCE), (".pyc", Form.OPAQUE)):
-            if name + suffix in names and self._view.is_file(f"{folder}/{name}{suffix}"):
+            if name + suffix in names and self.view.is_file(f"{folder}/{name}{suffix}"):
                 return Spec(form, f"{folder}/{name}{suffix}")
         return None
 
     def _extensions_in(self, folder: str) -> dict[str, Spec]:
         if folder not in self._folders:
-            names = (name for name in self._view.names_in(folder) if name.endswith(".so"))
+            names = (name for name in self.view.names_in(folder) if name.endswith(".so"))
             matches = list(filter(None, map(self._extension.fullmatch, names)))
             matches.sort(key=lambda found: (bool(found[2]), bool(found[3])))  # the best last
             self._folders[folder] = {
                 found[1]: Spec(Form.EXTENSION, f"{folder}/{found[0]}")
                 for found in matches
-                if self._view.is_file(f"{folder}/{found[0]}")
+                if self.view.is_file(f"{folder}/{found[0]}")
             }
         return self._folders[folder]
 
@@ -96,9 +109,9 @@ class Finder:
         return ".".join(parts) if parts and (is_tagged or self._has_init(file, parts[-1])) else None
 
     def _has_init(self, file: str, name: str) -> bool:
-        if self._view.facts(file) is None:
+        if self.view.facts(file) is None:
             return not name.startswith("lib")  # damaged: its name is all there is to go by
-        symbols = self._view.symbols(file)
+        symbols = self.view.symbols(file)
         return any(
             symbols.defines(f"{start}{name}") for start in ("PyInit_", "PyModExport_", "init")
         )
@@ -109,7 +122,7 @@ class Finder:
         return [name for name in names if not name.startswith("_")] or names
 
     def _modules_in(self, folder: str, prefix: str, depth: int) -> Iterator[str]:
-        stems = dict.fromkeys(name.partition(".")[0] for name in self._view.listdir(folder))
+        stems = dict.fromkeys(name.partition(".")[0] for name in self.view.listdir(folder))
         for stem in stems:
             importable = stem.isidentifier() and not stem.startswith("__")
             spec = self.find(stem, (folder,)) if importable else None

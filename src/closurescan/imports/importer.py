@@ -1,31 +1,31 @@
-"""Plays Python's import system, handing each shared object that it would open to the caller."""
+"""Plays Python's import system, handing each shared object that it would open to the loader."""
 
-import copy
 import os
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from closurescan import limits
 from closurescan.errors import FormatError
-from closurescan.imports import values
-from closurescan.imports.finder import Finder, Form, Spec
-from closurescan.imports.installation import Installation, read_site
+from closurescan.imports.finder import Form, Spec
+from closurescan.imports.installation import read_site
+from closurescan.imports.libraries import open_library
+from closurescan.imports.state import BlindSpots, State, folders_among
 from closurescan.imports.statements import Frame
-from closurescan.imports.tasks import (
+from closurescan.imports.values import (
     IMPORT_ERROR,
     MODULE_NOT_FOUND,
-    OS_ERROR,
+    MORE,
+    RTLD_GLOBAL,
+    RTLD_LAZY,
+    UNKNOWN,
+    Items,
+    Known,
+    Module,
     RaisedError,
-    Task,
-    complete,
 )
-from closurescan.imports.values import UNKNOWN, Facts, Function, Module
-from closurescan.model.loading import Dlopen, Failure, Kind
+from closurescan.model.loading import Dlopen, Failure, Kind, Load, Via
 from closurescan.model.paths import short
-from closurescan.pysource.parse import parse
+from closurescan.pysource.outline import Statement, outline
 from closurescan.store.details import Detail
 
 _NOT_ON_LINUX = frozenset({"_overlapped", "_scproxy", "_winapi", "_wmi", "msvcrt", "nt", "winreg"})
@@ -37,76 +37,25 @@ _MAY_BE_BUILT_IN = frozenset(
 )
 
 
-class Opening(NamedTuple):
-    """A dlopen that an import makes."""
-
-    request: Dlopen
-    guess: str | None = None  # what it depends on, if that cannot be known
-    follows_unseen_load: bool = False  # something was opened under a name that we cannot know
-    is_speculative: bool = False  # no import was seen to make it
-    source: str | None = None  # the Python file that asks ctypes for it
-
-
-class Importer:
-    """One process's sys.modules.
-
-    Where a condition cannot be known it takes the likelier branch, or if `contrary` the other.
-    """
-
-    def __init__(
-        self,
-        installation: Installation,
-        finder: Finder,
-        facts: Facts,
-        dlopen: Callable[[Opening], Failure | None],
-        *,
-        contrary: bool = False,
-    ) -> None:
-        self.facts = facts._replace(env=dict(facts.env))
-        self.handled: RaisedError | None = None  # what the code now running is a reaction to
-        self.contrary = contrary
-        self.modules: dict[str, Module] = {}
-        self.missing: dict[str, str] = {}  # unconditional imports that lead nowhere: who asks
-        self.unparsed: list[str] = []
-        self.sourceless: list[str] = []
-        self._installation = installation
-        self.finder = finder
-        self._dlopen = dlopen
-        self.path = installation.path
-        self.dlopen_flags = values.RTLD_NOW
-        self.saw_unseen_load = False
-        self._guesses: list[Callable[[], str]] = []
-        self._handlers: list[set[str] | None] = []  # None marks where a guess began
-        self._calls: Counter[tuple[Module, object]] = Counter()
-        self._budget = limits.STATEMENTS_PER_IMPORT
-
-    def fork(self, dlopen: Callable[[Opening], Failure | None]) -> "Importer":
-        twin = copy.copy(self)
-        for name, value in vars(self).items():
-            if isinstance(value, list | dict):
-                setattr(twin, name, value.copy())
-        twin._dlopen = dlopen
-        twin.facts = self.facts._replace(env=dict(self.facts.env))
-        return twin
-
+class Importer(State):
     def start_up(self) -> None:
-        """What `site` does before any script: it only prints the errors of this."""
-        for line in self._installation.startup:
-            self._finish(self._run_text(Module("site", Spec(Form.SOURCE)), line))
+        """Do what `site` does before any script. It only prints the errors of this."""
+        for line in self.installation.startup:
+            self._finish(self._run_line, line)
         if self.find("sitecustomize", None):
             self.import_module("sitecustomize")
-        self.missing.clear()
+        self.blind = BlindSpots()
 
     def import_module(self, name: str) -> Failure | None:
-        """The load failure that would end `import name`, if one would."""
-        return self._finish(self.require(name, Module("__main__", Spec(Form.SOURCE))))
+        """Return the load failure that would end `import name`, if one would."""
+        return self._finish(self.require, name, self._new_module("__main__", Spec(Form.SOURCE)))
 
     def run_script(self, file: str) -> Failure | None:
-        self.path = (os.path.dirname(self.facts.view.real_path(file)), *self.path)
-        return self._finish(self._run_source(_new_module("__main__", Spec(Form.SOURCE, file))))
+        self.heap.write(self.sys_path).insert(0, os.path.dirname(self.view.real_path(file)))
+        return self._finish(self._run, self._new_module("__main__", Spec(Form.SOURCE, file)))
 
     def run_module(self, name: str) -> Failure | None:
-        """`python -m` imports the packages above a module, and runs that as __main__."""
+        """Do `python -m`, which imports the packages above a module and runs that as __main__."""
         above, _, last = name.rpartition(".")
         if above and (failure := self.import_module(above)):
             return failure
@@ -116,216 +65,259 @@ class Importer:
             return self.run_module(f"{name}.__main__")
         if spec is None or spec.form is not Form.SOURCE:
             return self.import_module(name)
-        main = _new_module(name, spec)
-        main.names["__name__"] = "__main__"
-        return self._finish(self._run_source(main))
+        main = self._new_module(name, spec)
+        self.heap.write(main.names)["__name__"] = "__main__"
+        return self._finish(self._run, main)
 
     def run_command(self, code: str) -> Failure | None:
-        return self._finish(self._run_text(_new_module("__main__", Spec(Form.SOURCE)), code))
+        return self._finish(self._run_line, code, "__main__")
 
-    def _finish(self, task: Task) -> Failure | None:
-        self._budget = limits.STATEMENTS_PER_IMPORT
+    def _finish(self, action: Callable[..., object], *arguments: object) -> Failure | None:
+        self.renew_budget()
         try:
-            complete(task)
+            action(*arguments)
         except RaisedError as error:
             return error.failure
+        except RecursionError:
+            raise FormatError("its Python code is nested too deeply to follow") from None
         return None
 
     # What frames ask of it
 
-    def require(self, name: str, by: Module) -> Task:
-        if name in self.modules:
-            return
-        parent = None
-        for part in name.split("."):
-            dotted = f"{parent.name}.{part}" if parent else part
-            if dotted not in self.modules:
-                spec = self.find(part, parent) or self.unseen(part, parent, by)
-                if spec is None:
-                    self._not_found(dotted, by)
-                    return
-                yield self._load(dotted, spec)
-            parent = self.modules[dotted]
+    def require(self, name: str, by: Module) -> object:
+        imported = self.heap.read(self.sys_modules)
+        if name not in imported:
+            above, _, last = name.rpartition(".")
+            if above and self.require(above, by) is UNKNOWN and above not in self.modules:
+                return UNKNOWN
+            if name not in self.heap.read(self.sys_modules) and not self._load_by_name(
+                name, above, last, by
+            ):
+                return UNKNOWN
+            imported = self.heap.read(self.sys_modules)
+        module = imported.get(name, UNKNOWN)
+        if module is None:  # That is how code forbids an import.
+            self._fail_import(RaisedError(MODULE_NOT_FOUND, module=name))
+            return UNKNOWN
+        return Known(name) if isinstance(module, Module) and module.is_standard else module
 
-    def require_member(self, package: Module, name: str, by: Module) -> Task:
+    def require_member(self, package: Module, name: str, by: Module) -> None:
         """`from package import name` imports a submodule, if there is one by that name."""
-        if package.spec.locations is None or name in package.names:
+        names = self.heap.read(package.names)
+        if package.spec.locations is None or name in names:
             return
-        if f"{package.name}.{name}" in self.modules:
-            return
-        if self.find(name, package):
-            yield from self.require(f"{package.name}.{name}", by)
-        elif package.unseen_names is not None and name not in package.unseen_names:
-            self._fail_import(RaisedError(IMPORT_ERROR))
-
-    def has_submodule(self, package: Module, name: str) -> bool:
-        return self.find(name, package) is not None
-
-    def set_variable(self, name: str, value: str) -> None:
-        """Python code sees it; the loader has read its variables already."""
-        self.facts.env[name] = value
-
-    @contextmanager
-    def handling(self, error: RaisedError | None) -> Iterator[None]:
-        outer, self.handled = self.handled, error or self.handled
-        try:
-            yield
-        finally:
-            self.handled = outer
-
-    @property
-    def is_in_try(self) -> bool:
-        return any(self._handlers)
-
-    @contextmanager
-    def catching(self, exceptions: set[str]) -> Iterator[None]:
-        self._handlers.append(exceptions)
-        try:
-            yield
-        finally:
-            self._handlers.pop()
-
-    @contextmanager
-    def guessing(self, describe: Callable[[], str]) -> Iterator[None]:
-        self._guesses.append(describe)
-        self._handlers.append(None)
-        try:
-            yield
-        finally:
-            self._handlers.pop()
-            self._guesses.pop()
-
-    def is_caught(self, caught_by: frozenset[str]) -> bool:
-        """Only such exceptions are raised: others more likely show a gap in what we can see."""
-        for exceptions in reversed(self._handlers):
-            if exceptions is None or exceptions & caught_by:
-                return exceptions is not None
-        return False
-
-    def may_call(self, function: Function) -> bool:
-        key = function.module, function.definition  # whichever instance it is a method of
-        self._calls[key] += 1
-        return self._calls[key] <= limits.CALLS_PER_FUNCTION
-
-    def spend(self, statements: int) -> None:
-        self._budget -= statements + 1
-        if self._budget < 0:
-            raise FormatError(
-                f"an import runs more than {limits.STATEMENTS_PER_IMPORT:,} statements"
-            )
-
-    # Finding and loading
+        dotted = f"{package.name}.{name}"
+        if dotted in self.heap.read(self.sys_modules) or self.find(name, package):
+            self.heap.write(package.names).setdefault(name, self.require(dotted, by))
+        elif MORE not in names and "__getattr__" not in names and not package.is_standard:
+            self._fail_import(RaisedError(IMPORT_ERROR, self._for_other_python(name, package)))
 
     def find(self, name: str, parent: Module | None) -> Spec | None:
-        locations = parent.spec.locations if parent else self.path
-        path = parent.names.get("__path__") if parent and parent.hooks_imports else None
-        if isinstance(path, tuple) and all(isinstance(f, str) and f[:1] == "/" for f in path):
-            locations = path
-        found = self.finder.find(name, locations) if locations else None
-        if found is None and parent and parent.hooks_imports:
-            # An old-style namespace package, which extends its __path__ along sys.path.
-            folder = parent.name.replace(".", "/")
-            return self.finder.find(name, tuple(f"{entry}/{folder}" for entry in self.path))
-        return found
+        return self.finder.find(name, self._locations(parent))
 
-    def unseen(self, name: str, parent: Module | None, by: Module) -> Spec | None:
-        """A module that has no file, but that Python would import all the same."""
+    def find_spec(self, name: str, by: Module) -> object:
+        above, _, last = name.rpartition(".")
+        if above:
+            self.require(above, by)
+        parent = self.modules.get(above)
+        if above and parent is None:
+            return UNKNOWN
+        return self.find(last, parent) or self._without_file(last, parent, by)
+
+    def load_file(self, name: str, file: str) -> Module:
+        module = self._new_module(name, Spec(Form.EXTENSION, file))
+        self._run(module)
+        return module
+
+    def add_site(self, site: str) -> None:
+        if site not in self.path:
+            folders, lines = read_site(self.view, site)
+            self.heap.write(self.sys_path).extend(folders)
+            for line in lines:
+                with suppress(RaisedError):
+                    self._run_line(line)
+
+    def import_namesake(self, package: Module) -> None:
+        """A package that imports its own name means to swap in the extension of that name."""
+        for folder in package.spec.locations or ():
+            inner = (
+                f"{folder}/{name}" for name in self.view.listdir(folder) if not name.isidentifier()
+            )
+            spec = self.finder.find(package.name, (folder, *filter(self.view.is_folder, inner)))
+            if spec and spec.form is Form.EXTENSION and spec.file:
+                self.load_file(package.name, spec.file)
+
+    # Finding
+
+    def _locations(self, parent: Module | None) -> tuple[str, ...]:
+        if parent is None:
+            return self.path
+        path = self.heap.read(parent.names).get("__path__", ())
+        entries = (
+            self.heap.read(path)
+            if isinstance(path, Items)
+            else path
+            if isinstance(path, tuple)
+            else [MORE]
+        )
+        folders = folders_among(entries)
+        if len(folders) == len(entries):
+            return folders
+        # An old-style namespace package extends its __path__ along sys.path.
+        along = (f"{entry}/{parent.name.replace('.', '/')}" for entry in self.path)
+        return (*folders, *(parent.spec.locations or ()), *along)
+
+    def _without_file(self, name: str, parent: Module | None, by: Module) -> Spec | None:
+        """Stand in for a module that has no file, but that Python would import all the same."""
         if parent:
             exists = parent.spec.locations is None or parent.spec.form is Form.EXTENSION
-            exists = exists or parent.hooks_imports or by.hooks_imports
-        elif self._installation.stdlib:
+            exists = exists or self._may_be_hooked(f"{parent.name}.{name}", by)
+        elif self.installation.stdlib:
             is_private = name.startswith("_") and (
-                name in sys.stdlib_module_names or self._is_standard(by.spec)
+                name in sys.stdlib_module_names or by.is_standard
             )
             exists = (name in _MAY_BE_BUILT_IN or is_private) and name not in _NOT_ON_LINUX
         else:
             exists = name in sys.stdlib_module_names and name not in _NOT_ON_LINUX
         return Spec(Form.OPAQUE) if exists else None
 
-    def _is_standard(self, spec: Spec) -> bool:
-        place = spec.file or ""
-        return place.startswith(self._installation.stdlib) and "-packages/" not in place
+    def _may_be_hooked(self, name: str, by: Module) -> bool:
+        """Whether a finder that the code has installed may answer to this name."""
+        if MORE in self.heap.read(self.sys_modules) and "." in name:
+            return True
+        frame, hooks = Frame(self, by), self.heap.write(self.meta_path)
+        installed, hooks[:] = hooks.copy(), []  # A hook's own imports are not put to the hooks.
+        try:
+            asked = (frame.attribute(hook, "find_spec") for hook in installed)
+            return any(
+                self.guess(lambda: "an import hook", frame.call, method, [name, UNKNOWN])
+                is not None
+                for method in asked
+            )
+        except RaisedError:
+            return True
+        finally:
+            hooks[:0] = installed
+            self.guessed_calls.clear()
+
+    def _for_other_python(self, name: str, parent: Module | None) -> Failure | None:
+        """Explain an absent module, if a file of its name is an extension for another Python."""
+        found = self.finder.for_other_python(name, self._locations(parent))
+        if found is None:
+            return None
+        file, version = found
+        ours = ".".join(map(str, self.installation.version))
+        entries = self.loader.process.env.get("PYTHONPATH", "").split(":")
+        entry = next((e for e in entries if e and file.startswith(f"{e.rstrip('/')}/")), None)
+        injection = Load(name, file, None, Via.PYTHONPATH, entry) if entry else None
+        detail = f"it is built for Python {version}, and this is Python {ours}"
+        return Failure(Kind.OTHER_PYTHON, file, detail=detail, injection=injection)
 
     def _fail_import(self, error: RaisedError) -> None:
         """Where a fallback is absent, the failure that it was to make up for is fatal after all."""
-        error.failure = self.handled.failure if self.handled else None
+        error.failure = (self.handled.failure if self.handled else None) or error.failure
         if error.failure or self.is_caught(error.caught_by):
             raise error
 
-    def _not_found(self, name: str, by: Module) -> None:
-        self._fail_import(RaisedError(MODULE_NOT_FOUND, module=name))
-        if not self._guesses and not self._is_standard(by.spec):
-            self.missing.setdefault(name, by.name)
+    def _load_by_name(self, name: str, above: str, last: str, by: Module) -> bool:
+        parent = self.modules.get(above)
+        if above and parent is None:
+            return False  # Code has put the package into sys.modules itself.
+        spec = self.find(last, parent)
+        other_python = None if spec else self._for_other_python(last, parent)
+        if spec := spec or (None if other_python else self._without_file(last, parent, by)):
+            self._load(name, spec, parent)
+            return True
+        self._fail_import(RaisedError(MODULE_NOT_FOUND, other_python, name))
+        if not self.guesses and not by.is_standard and name not in self.blind.missing:
+            self.blind.missing[name] = by.spec.file or by.name
+            is_sure = MORE not in self.heap.read(self.sys_modules) and len(self.path) == len(
+                self.heap.read(self.sys_path)
+            )
+            if is_sure and (parent or not self._may_be_hooked(name, by)):
+                self.blind.surely_missing.add(name)
+        return False
 
-    def _load(self, name: str, spec: Spec) -> Task:
-        module = self.modules[name] = _new_module(name, spec)
-        handled, self.handled = self.handled, None
+    # Loading
+
+    def _is_standard(self, spec: Spec) -> bool:
+        place = spec.file or ""
+        return place.startswith(self.installation.stdlib) and "-packages/" not in place
+
+    def _new_module(self, name: str, spec: Spec) -> Module:
+        has_no_file = spec.file is None and spec.form is Form.OPAQUE
+        is_built_in = has_no_file and name.partition(".")[0] in sys.stdlib_module_names
+        module = Module(name, spec, self.heap.table({}), is_built_in or self._is_standard(spec))
+        names = self.heap.write(module.names)
+        names |= {"__name__": name, "__package__": module.package, "__debug__": True}
+        names |= {"__file__": spec.file or UNKNOWN, "__doc__": UNKNOWN, "__spec__": UNKNOWN}
+        if spec.locations is not None:
+            names["__path__"] = self.heap.items(list(spec.locations))
+        if spec.form in (Form.EXTENSION, Form.OPAQUE):
+            names[MORE] = UNKNOWN
+        return module
+
+    def _load(self, name: str, spec: Spec, parent: Module | None) -> None:
+        module = self.modules[name] = self._new_module(name, spec)
+        self.heap.write(self.sys_modules)[name] = module
         try:
-            if spec.form is Form.SOURCE:
-                yield from self._run_source(module)
-            elif spec.form is Form.OPAQUE and spec.file and not self._is_standard(spec):
-                self.sourceless.append(spec.file)
-            elif spec.form is Form.EXTENSION and spec.file:
-                self.open_extension(spec.file)
-                if not self._is_standard(spec):
-                    yield from self.import_from_compiled_code(module, spec.file)
+            self._run(module)
         except RaisedError:
-            del self.modules[name]
+            self.heap.write(self.sys_modules).pop(name, None)
+            self.modules.pop(name, None)
             raise
+        if parent and not parent.is_standard:
+            loaded = self.heap.read(self.sys_modules).get(name, UNKNOWN)
+            self.heap.write(parent.names)[name.rpartition(".")[2]] = loaded
+
+    def _run(self, module: Module, body: Sequence[Statement] | None = None) -> None:
+        form, file = module.spec.form, module.spec.file or ""
+        handled, self.handled = self.handled, None
+        self.descend()
+        try:
+            if form is Form.SOURCE:
+                Frame(self, module).run_module(
+                    self.view.outline(file).body if body is None else body
+                )
+            elif form is Form.OPAQUE and file and not module.is_standard:
+                self.blind.sourceless.append(file)
+            elif form is Form.EXTENSION:
+                flags = self.dlopen_flags
+                open_library(
+                    self,
+                    Dlopen(file, bool(flags & RTLD_LAZY), bool(flags & RTLD_GLOBAL)),
+                    IMPORT_ERROR,
+                )
+                if not module.is_standard:
+                    self._import_from_compiled_code(module, file)
         finally:
+            self.depth -= 1
             self.handled = handled
 
-    def open_extension(self, file: str) -> None:
-        lazy, is_global = (
-            self.dlopen_flags & values.RTLD_LAZY,
-            self.dlopen_flags & values.RTLD_GLOBAL,
-        )
-        self._open(Dlopen(file, bool(lazy), bool(is_global)), IMPORT_ERROR)
+    def _run_line(self, code: str, name: str = "site") -> None:
+        self._run(self._new_module(name, Spec(Form.SOURCE)), outline(os.fsencode(code)).body)
 
-    def _run_source(self, module: Module) -> Task:
-        outline = self.facts.view.outline(module.spec.file or "")
-        module.hooks_imports = outline.hooks_imports
-        module.unseen_names = outline.unseen_names
-        module.names |= {name: Function(module, text) for name, text in outline.functions.items()}
-        yield from self._run_text(module, outline.body)
-
-    def _run_text(self, module: Module, text: str) -> Task:
-        statements, repaired = parse(text)
-        if repaired:
-            module.unseen_names = None
-        if repaired and module.spec.file and not self._is_standard(module.spec):
-            self.unparsed.append(module.spec.file)
-        yield from Frame(self, module).run(statements)
-
-    def add_site(self, site: str) -> Task:
-        if site not in self.path:
-            folders, lines = read_site(self.facts.view, site)
-            self.path += tuple(folders)
-            for line in lines:
-                with suppress(RaisedError):
-                    yield from self._run_text(Module("site", Spec(Form.SOURCE)), line)
-
-    def import_from_compiled_code(self, module: Module, file: str) -> Task:
+    def _import_from_compiled_code(self, module: Module, file: str) -> None:
         """Its strings hold the names of the modules that it imports, among many other words."""
-        texts = self.facts.view.detail(file, Detail.MODULE_NAMES).decode().split()
-        is_cython = "cython_runtime" in texts
-        for text in texts:
-            name = self._module_named(text, module, is_cython=is_cython)
-            if name is None:
-                continue
-            try:
-                with self.guessing(lambda: f"the compiled module {short(file)} importing {name}"):  # noqa: B023
-                    yield from self.require(name, module)
-            except RaisedError as error:
-                # It may as well be an optional import, or one made later by some function.
-                if error.failure and error.failure.kind is Kind.MISSING_VERSION:
-                    raise
+        texts = self.view.detail(file, Detail.MODULE_NAMES).decode().split()
+        is_cython, path = "cython_runtime" in texts, self.path
+        for text in self.finder.possible_modules(texts, path):
+            if name := self._module_named(text, module, path, is_cython=is_cython):
+                guess = f"the compiled module {short(file)} importing {name}"
+                try:
+                    self.guess(guess.__str__, self.require, name, module)
+                except RaisedError as error:
+                    # It may as well be an optional import, or one made later by some function.
+                    if error.failure and error.failure.kind is Kind.MISSING_VERSION:
+                        raise
 
-    def _module_named(self, text: str, by: Module, *, is_cython: bool) -> str | None:
+    def _module_named(
+        self, text: str, by: Module, path: tuple[str, ...], *, is_cython: bool
+    ) -> str | None:
         package = self.modules.get(by.package)
         if text.startswith("_") and "." not in text and package and self.find(text, package):
             return None if text.startswith("__") else f"{by.package}.{text}"
-        locations: tuple[str, ...] | None = self.path
+        locations: tuple[str, ...] | None = path
         for part in text.split("."):
             spec = self.finder.find(part, locations) if locations and part else None
             if spec is None or self._is_standard(spec):
@@ -336,28 +328,3 @@ class Importer:
         # Cython code imports other parts of its own package inside functions, to avoid cycles.
         is_cousin = text.split(".")[0] == by.name.split(".")[0] and not text.startswith(by.package)
         return None if is_cython and is_cousin and spec.form is Form.SOURCE else text
-
-    def open_with_ctypes(self, file: str | None, mode: object, by: Module) -> None:
-        if not file:
-            self.saw_unseen_load = True
-            return
-        extension = self.modules.get("_ctypes")
-        caller = extension.spec.file if extension else None
-        is_global = not isinstance(mode, int) or bool(mode & values.RTLD_GLOBAL)
-        self._open(Dlopen(file, is_global=is_global, caller=caller), OS_ERROR, by.spec.file)
-
-    def _open(self, request: Dlopen, caught_by: frozenset[str], source: str | None = None) -> None:
-        guess = self._guesses[-1]() if self._guesses else None
-        if failure := self._dlopen(Opening(request, guess, self.saw_unseen_load, source=source)):
-            raise RaisedError(caught_by, failure, os.path.basename(request.file).partition(".")[0])
-
-
-def _new_module(name: str, spec: Spec) -> Module:
-    module = Module(name, spec)
-    module.names = {"__name__": name, "__package__": module.package}
-    module.names |= {
-        "__debug__": True,
-        "__file__": spec.file or UNKNOWN,
-        "__path__": spec.locations or UNKNOWN,
-    }
-    return module

@@ -20,6 +20,8 @@ class Installation:
     stdlib: tuple[str, ...]
     sites: tuple[str, ...]
     startup: tuple[str, ...]  # the lines of .pth files that Python executes
+    prefix: str = ""  # as sys.prefix: a virtual environment's own
+    base_prefix: str = ""
 
 
 def is_python(program: str | None) -> bool:
@@ -68,7 +70,16 @@ def installation_of(
         folders, lines = read_site(view, site)
         path += folders
         startup += lines
-    return Installation(version, tuple(dict.fromkeys(path)), standard, tuple(sites), tuple(startup))
+    above = os.path.dirname(os.path.dirname(launch.argv0))
+    return Installation(
+        version=version,
+        path=tuple(dict.fromkeys(path)),
+        stdlib=standard,
+        sites=tuple(sites),
+        startup=tuple(startup),
+        prefix=above if view.is_file(f"{above}/pyvenv.cfg") else prefix,
+        base_prefix=prefix,
+    )
 
 
 def read_site(view: View, site: str) -> tuple[list[str], list[str]]:

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Sequence
 
 from closurescan.elf.facts import ElfFacts
-from closurescan.imports.importer import Importer, Opening
+from closurescan.imports.importer import Importer
+from closurescan.imports.state import Opening
 from closurescan.launch.programs import Launch
 from closurescan.loader.process import Process
 from closurescan.model.loading import Dlopen, Failure, Kind, Load
@@ -29,7 +30,7 @@ class SimulatedProcess:
         twin.process = self.process.fork()
         twin.openings, twin.refused = self.openings.copy(), self.refused.copy()
         twin._opened_by = self._opened_by.copy()
-        twin.importer = self.importer and self.importer.fork(twin.open)
+        twin.importer = self.importer and self.importer.fork(twin)
         return twin
 
     def import_all(self, modules: Sequence[str]) -> Failure | None:
@@ -55,14 +56,16 @@ class SimulatedProcess:
         for load in self.process.loads[known:]:
             self._opened_by.setdefault(load.path, opening)
         if failures:
-            failure = self._blaming_the_source(failures[0])
+            failure = self._blaming_the_source(failures[0], opening)
             self.refused.append((opening, failure))
             return failure
         self.openings.append(opening)
         return None
 
-    def _blaming_the_source(self, failure: Failure) -> Failure:
+    def _blaming_the_source(self, failure: Failure, refused: Opening) -> Failure:
         """To the loader it is ctypes that opens a library, but ctypes did not choose it."""
+        if refused.source and failure.soname == refused.request.file:
+            return failure._replace(required_by=refused.source)
         provider, opening = failure.provider, self.opening_of(failure.provider)
         if provider and opening and opening.source and provider.name == opening.request.file:
             return failure._replace(provider=provider._replace(requested_by=opening.source))

@@ -12,9 +12,7 @@ from closurescan.imports.installation import (
     Installation,
 )
 from closurescan.imports.process import SimulatedProcess
-from closurescan.imports.values import UNKNOWN, Facts
 from closurescan.launch.programs import Launch
-from closurescan.loader.cpu import PLATFORMS
 from closurescan.loader.process import Process
 from closurescan.store.view import View
 
@@ -39,9 +37,8 @@ class PythonSetup:
     def session(self, process: Process, *, contrary: bool = False) -> SimulatedProcess:
         """The interpreter, just before it runs its first line."""
         session = SimulatedProcess(self.launch, process.fork(), lambda: self.libraries)
-        machine = PLATFORMS.get(process.search.system.abi.machine, UNKNOWN)
-        facts = Facts(self._view, self.installation.version, machine, self.launch.env.values)
-        importer = Importer(self.installation, self.finder, facts, session.open, contrary=contrary)
+        env = self.launch.env.values
+        importer = Importer(self.installation, self.finder, session, env, contrary=contrary)
         session.importer = importer
         importer.start_up()
         return session
@@ -68,11 +65,19 @@ class PythonSetup:
         site = self.site_of(file)
         return self.finder.module_of(file, site) if site else None
 
+    def public_name(self, extension: str) -> str:
+        """Name a module of the standard library as people import it: `ssl`, and not `_ssl`."""
+        name = os.path.basename(extension).partition(".")[0]
+        is_wrapped = self.finder.find(name.lstrip("_"), self.installation.stdlib)
+        return name.lstrip("_") if is_wrapped else name
+
     def imports_reaching(self, file: str) -> list[str]:
         """Modules whose import may load a file, from the one that people know to its own."""
         site = self.site_of(file)
         if site is None:
             return []
+        if site in self.installation.stdlib:
+            return [self.public_name(file)]
         module = self.module_of(file)
         folders = os.path.dirname(file).removeprefix(site).replace(".libs", "").split("/")[1:]
         parts = module.split(".") if module else folders

@@ -1,14 +1,111 @@
 """Questions about pieces of Python that need nothing evaluated."""
 
 import ast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from closurescan.model.text import clipped
+from closurescan.pysource.outline import LazyFunction
+
+T = TypeVar("T")
 
 
-def as_test(subject: ast.expr, pattern: ast.pattern) -> ast.expr:
+class Routine(NamedTuple):
+    signature: ast.arguments
+    body: Sequence[ast.stmt]
+    is_generator: bool
+
+
+_NO_PARAMETERS = ast.arguments([], [], None, [], [], None, [])
+
+
+def _remembered(question: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Keep the answer on the node itself, so that it goes when the node does."""
+    key = f"_{question.__name__}"
+
+    def ask(node: Any) -> T:
+        answers: dict[str, T] = node.__dict__
+        if key not in answers:
+            answers[key] = question(node)
+        return answers[key]
+
+    return ask
+
+
+@_remembered
+def routine_of(code: LazyFunction | ast.FunctionDef | ast.Lambda) -> Routine:
+    if isinstance(code, ast.Lambda):
+        return Routine(code.args, [ast.Return(code.body)], is_generator=False)
+    node, *lost = (code.body or [ast.Pass()]) if isinstance(code, LazyFunction) else [code]
+    if not isinstance(node, ast.FunctionDef):  # A coroutine runs only when it is awaited.
+        return Routine(_NO_PARAMETERS, [*lost, ast.Return(ast.Constant(...))], is_generator=False)
+    may_yield = not isinstance(code, LazyFunction) or "yield" in code.text
+    return Routine(node.args, [*lost, *node.body], may_yield and _yields(node.body))
+
+
+def _yields(block: Sequence[ast.AST]) -> bool:
+    pending = list(block)
+    for node in pending:
+        if isinstance(node, ast.Yield | ast.YieldFrom):
+            return True
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            pending += ast.iter_child_nodes(node)
+    return False
+
+
+@_remembered
+def names_in(node: ast.expr) -> list[str]:
+    """List the variables and attributes that an expression reads."""
+    found = (n for n in ast.walk(node) if isinstance(n, ast.Name | ast.Attribute))
+    return [each.id if isinstance(each, ast.Name) else each.attr for each in found]
+
+
+@_remembered
+def names_changed_by(statement: ast.stmt) -> list[str]:
+    """List the variables and attributes that it assigns, and the containers that it adds to."""
+    names = []
+    for node in ast.walk(statement):
+        match node:
+            case ast.Name(name, ast.Store()) | ast.Attribute(_, name, ast.Store()):
+                names.append(name)
+            case ast.Subscript(ast.Name(name), _, ast.Store()):
+                names.append(name)
+            case ast.Attribute(ast.Name(name), "append" | "add" | "extend" | "update" | "insert"):
+                names.append(name)
+    return list(dict.fromkeys(names))
+
+
+def guessed_branch(node: ast.If, *, contrary: bool) -> list[ast.stmt]:
+    """Choose the branch to follow where the test is unknown. One that raises is never taken."""
+    likely, other = node.body, node.orelse
+    if _only_leaves(likely) or (_imports(other) and not _imports(likely)):
+        likely, other = other, likely
+    gives_up = bool(other) and isinstance(other[-1], ast.Raise)
+    branch = other if contrary and not gives_up else likely
+    return [] if branch and isinstance(branch[-1], ast.Raise) else branch
+
+
+def source_of(node: ast.expr) -> str:
+    try:
+        return clipped(ast.unparse(node), 60)
+    except RecursionError:
+        return "…"
+
+
+def as_conditions(node: ast.Match) -> list[ast.stmt]:
+    chain: list[ast.stmt] = []
+    for case in reversed(node.cases):
+        tests = [_as_test(node.subject, case.pattern), case.guard or ast.Constant(True)]
+        chain = [ast.If(ast.BoolOp(ast.And(), tests), case.body, chain)]
+    return chain
+
+
+def _as_test(subject: ast.expr, pattern: ast.pattern) -> ast.expr:
     match pattern:
         case ast.MatchValue():
             return ast.Compare(subject, [ast.Eq()], [pattern.value])
         case ast.MatchOr():
-            return ast.BoolOp(ast.Or(), [as_test(subject, each) for each in pattern.patterns])
+            return ast.BoolOp(ast.Or(), [_as_test(subject, each) for each in pattern.patterns])
         case ast.MatchAs(pattern=None):
             return ast.Constant(True)
     return ast.Constant(...)
@@ -35,7 +132,7 @@ def last_names(node: ast.expr | None) -> set[str]:
     }
 
 
-def only_leaves(block: list[ast.stmt]) -> bool:
+def _only_leaves(block: list[ast.stmt]) -> bool:
     last = block[-1]
     if isinstance(last, ast.Raise):
         return True
@@ -43,5 +140,5 @@ def only_leaves(block: list[ast.stmt]) -> bool:
     return len(block) == 1 and (is_bare_return or isinstance(last, ast.Pass | ast.Continue))
 
 
-def imports_in(block: list[ast.stmt]) -> bool:
+def _imports(block: list[ast.stmt]) -> bool:
     return any(isinstance(node, ast.Import | ast.ImportFrom | ast.Try) for node in block)

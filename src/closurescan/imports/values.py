@@ -1,109 +1,232 @@
-"""The values that can be known without running anything."""
+"""The values that scanned code is known to hold, and the heap that keeps forks of it apart.
+
+Strings, numbers, tuples and paths stand for themselves.
+"""
 
 import ast
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from closurescan.imports.finder import Spec
-from closurescan.imports.tasks import RaisedError
-from closurescan.store.view import View
+from closurescan.model.loading import Failure, Kind
+from closurescan.pysource.outline import LazyFunction
 
 RTLD_LAZY, RTLD_NOW, RTLD_GLOBAL = 1, 2, 0x100
-UNKNOWN: Any = Ellipsis
 
 
-@dataclass(frozen=True)
+class Marker(Enum):
+    UNKNOWN = auto()  # a value that only running the code would give
+    MORE = auto()  # in a container: any number of further items
+    ABSENT = auto()  # the answer of a look-up that surely finds nothing
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and these are hashed often.
+
+
+UNKNOWN, MORE, ABSENT = Marker.UNKNOWN, Marker.MORE, Marker.ABSENT
+Content = TypeVar("Content", list[Any], dict[Any, Any])
+
+
+class Box(Generic[Content]):
+    """A mutable container. Read and change it only through a Heap."""
+
+    __slots__ = ("content", "epoch")
+
+    def __init__(self, content: Content, epoch: object) -> None:
+        self.content: Content = content
+        self.epoch = epoch
+
+
+class Items(Box[list[Any]]):
+    """A list or a set."""
+
+    __slots__ = ()
+
+
+class Table(Box[dict[Any, Any]]):
+    """A dict, or the names of a module, a call, a class or an instance."""
+
+    __slots__ = ()
+
+
+class Heap:
+    """Forks share their boxes, and each copies a box when it first changes it."""
+
+    def __init__(self) -> None:
+        self._epoch = object()
+        self._copies: dict[Box[Any], Any] = {}
+
+    def fork(self) -> "Heap":
+        twin = Heap()
+        twin._copies = {box: content.copy() for box, content in self._copies.items()}
+        self._epoch = object()
+        return twin
+
+    def items(self, content: list[Any]) -> Items:
+        return Items(content, self._epoch)
+
+    def table(self, content: dict[Any, Any]) -> Table:
+        return Table(content, self._epoch)
+
+    @overload
+    def read(self, box: Items) -> list[Any]: ...
+
+    @overload
+    def read(self, box: Table) -> dict[Any, Any]: ...
+
+    def read(self, box: Box[Any]) -> Any:
+        return box.content if box.epoch is self._epoch else self._copies.get(box, box.content)
+
+    def write(self, box: Box[Content]) -> Content:
+        if box.epoch is self._epoch:
+            return box.content
+        if box not in self._copies:
+            self._copies[box] = box.content.copy()
+        content: Content = self._copies[box]
+        return content
+
+
+@dataclass(frozen=True, slots=True)
 class Known:
     """Something of the standard library, by its dotted name."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Method:
-    owner: object
-    name: str
-
-
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Module:
     name: str
     spec: Spec
-    names: dict[str, object] = field(default_factory=dict)
-    hooks_imports: bool = False
-    unseen_names: Collection[str] | None = None  # all that its outline may leave unbound, if known
-    after_failure: dict[str, RaisedError] = field(default_factory=dict)  # names that record one
+    names: Table
+    is_standard: bool = False
 
     @property
     def package(self) -> str:
         return self.name if self.spec.locations is not None else self.name.rpartition(".")[0]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, slots=True)
+class Scope:
+    """The local names of a call, and the scope in which its function was defined."""
+
+    names: Table
+    outer: "Scope | None"
+
+
+@dataclass(eq=False, slots=True)
 class Function:
+    code: LazyFunction | ast.FunctionDef | ast.Lambda
     module: Module
-    definition: str | ast.FunctionDef  # the text of a def or a class, until it is needed
-    receiver: object = None  # what a method gets as its first argument
+    outer: Scope | None
+    owner: Table | None = None  # the names of the class whose body defines it
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
+class Class:
+    name: str
+    names: Table
+    ancestors: tuple["Class | Known", ...]
+    is_foreign: bool  # Code that we do not follow has had a part in making it.
+
+
+@dataclass(eq=False, slots=True)
 class Instance:
-    of: Function
-    names: dict[str, object] = field(default_factory=dict)
+    of: Class
+    names: Table
 
 
-@dataclass(frozen=True)
-class ErrorClass:
-    ancestors: frozenset[str]
+@dataclass(eq=False, slots=True)
+class Partial:
+    """A callable with some arguments given, as a bound method is."""
+
+    function: object
+    arguments: tuple[object, ...] = ()
+    named: dict[Any, object] | None = None
 
 
-@dataclass(eq=False)
-class Table:
-    """A dict whose keys are all known."""
-
-    entries: dict[str, object]
-
-
-class Facts(NamedTuple):
-    """About the process in which the code would run."""
-
-    view: View
-    version: tuple[int, ...]
-    machine: str
-    env: dict[str, str]
+@dataclass(eq=False, slots=True)
+class Descriptor:
+    kind: str  # property, staticmethod or classmethod
+    function: object
 
 
-_PLAIN = (str, int, bool, type(None), tuple, PurePosixPath)
+@dataclass(eq=False, slots=True)
+class Method:
+    """A method of a string, a path or a container."""
+
+    owner: object
+    name: str
 
 
-def is_plain(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(map(is_plain, value))
-    return isinstance(value, _PLAIN)
+@dataclass(eq=False, slots=True)
+class Generator:
+    """A call of a generator function, which runs only when something iterates over it."""
+
+    function: Function
+    names: dict[Any, object]
 
 
-def truth(value: object) -> bool | None:
-    if isinstance(value, Module | Function | RaisedError):
-        return True
-    return bool(value) if isinstance(value, _PLAIN) else None
+@dataclass(eq=False, slots=True)
+class Super:
+    receiver: Instance | Class
+    after: Table | None
 
 
-def sequence(items: list[object]) -> object:
-    """Nested only once, so that no chain of assignments can make a value explode."""
-    return tuple(UNKNOWN if _is_nested(item) else item for item in items)
+IMPORT_ERROR = frozenset({"ImportError", "Exception", "BaseException"})
+MODULE_NOT_FOUND = IMPORT_ERROR | {"ModuleNotFoundError"}
+OS_ERROR = frozenset({"OSError", "IOError", "EnvironmentError", "Exception", "BaseException"})
+ATTRIBUTE_ERROR = frozenset({"AttributeError", "Exception", "BaseException"})
 
 
-def _is_nested(value: object) -> bool:
-    return isinstance(value, tuple) and any(isinstance(item, tuple) for item in value)
+class RaisedError(Exception):
+    """An exception in the scanned program, with the failure to load that is behind it, if any."""
+
+    def __init__(
+        self, caught_by: frozenset[str], failure: Failure | None = None, module: str | None = None
+    ) -> None:
+        self.caught_by = caught_by
+        self.failure = failure
+        self.module = module  # the one whose import raised it, unless a `raise` did
+
+    @property
+    def message(self) -> str | None:
+        """As much of its text as handlers look for."""
+        failure = self.failure
+        if self.module is None:
+            return None
+        if failure is None or "ModuleNotFoundError" in self.caught_by:
+            return f"No module named '{self.module}'"
+        provider = failure.provider.path if failure.provider else failure.soname
+        victim = failure.required_by
+        return {
+            Kind.MISSING_VERSION: f"{provider}: version `{failure.version}' not found (required by {victim})",
+            Kind.MISSING_LIBRARY: f"{provider}: cannot open shared object file: No such file or directory",
+            Kind.MISSING_SYMBOL: f"{victim}: undefined symbol: {failure.symbol}",
+        }.get(failure.kind)
 
 
-def elements(value: object) -> tuple[object, ...] | None:
-    if isinstance(value, Table):
-        return tuple(value.entries)
-    return value if isinstance(value, tuple) else None
+@dataclass(eq=False, slots=True)
+class NotFound:
+    """The None that a search for a library gave, which remembers the search."""
+
+    failure: Failure
 
 
-def path_of(value: object) -> str | None:
-    return str(value) if isinstance(value, str | PurePosixPath) else None
+@dataclass(eq=False, slots=True)
+class Library:
+    """What ctypes or cffi has opened. Given the None of a failed search, they open the program."""
+
+    in_place_of: Failure | None = None
+
+
+class Leave(NamedTuple):
+    """A block ended early."""
+
+    how: type[ast.stmt]
+    value: object = None
+
+
+class Blame(NamedTuple):
+    """As a key beside a name: the failure to load that its value records, as a flag does."""
+
+    name: str

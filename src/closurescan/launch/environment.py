@@ -16,7 +16,7 @@ class Environment:
     def after(self, wrapper: str, values: dict[str, str]) -> "Environment":
         added = {
             (name, element): wrapper
-            for name in ("LD_LIBRARY_PATH", "LD_PRELOAD")
+            for name in ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH")
             for element in _elements(values.get(name, "")) - _elements(self.values.get(name, ""))
         }
         return Environment(values, self.added_by | added)

@@ -41,7 +41,8 @@ class Process:
         self.loads: list[Load] = []
         self.undone: list[Load] = []  # what the last failed dlopen had brought
         self.deferred: list[Failure] = []  # missing functions that nothing has called yet
-        self._env = env
+        self.scopes: dict[Mapped, list[Mapped]] = {}  # where each object's symbols were looked for
+        self.env = env
         self._by_identity: dict[Hashable, Mapped] = {}
         self._global_scope: list[Mapped] = []
         self._program: Mapped | None = None
@@ -65,7 +66,7 @@ class Process:
                 roots.append(self._program)
             if self.search.system.path:
                 self._map_given(self.search.system.path, Via.INTERPRETER)
-            roots += self._preload(self._env.get("LD_PRELOAD", ""))
+            roots += self._preload(self.env.get("LD_PRELOAD", ""))
             if file := preload_file or self.search.system.preload_file:
                 listed = re.sub(r"#.*", "", self.search.view.text(file))
                 roots += self._preload(listed, file)
@@ -90,6 +91,14 @@ class Process:
     def scope_of(self, opened: Mapped) -> list[Mapped]:
         """Where the symbols of a file that dlopen brings are looked for, in order."""
         return list(dict.fromkeys(self._global_scope + breadth_first([opened])))
+
+    def can_find(self, name: str, caller: Mapped) -> bool:
+        """Whether a dlopen of this name by `caller` would come to some file."""
+        return name in self.by_name or self._find(name, caller) is not None
+
+    def defines(self, symbol: str) -> bool:
+        """Whether dlsym would find a symbol through the program's own handle."""
+        return any(self.search.view.symbols(m.path).defines(symbol) for m in self._global_scope)
 
     def _open(self, request: Dlopen) -> None:
         known = len(self.objects)
@@ -157,7 +166,7 @@ class Process:
             chain = [*(requester.lineage() if requester else ()), *filter(None, [self._program])]
             inherited = (own_search_path(m.facts, m.origin) for m in chain)
             paths += [path for path in inherited if path and path.via is Via.RPATH]
-        if library_path := self._env.get("LD_LIBRARY_PATH"):
+        if library_path := self.env.get("LD_LIBRARY_PATH"):
             origin = self._program.origin if self._program else ""
             paths.append(SearchPath(Via.LIBRARY_PATH, library_path, origin))
         if own is not None and own.via is Via.RUNPATH:
@@ -207,9 +216,7 @@ class Process:
             return
         if self.search.view.symbols(mapped.path).uses_own_static_tls:
             self._static_tls_used += size
-            tuned = re.search(
-                r"optional_static_tls=(\d{1,12})", self._env.get("GLIBC_TUNABLES", "")
-            )
+            tuned = re.search(r"optional_static_tls=(\d{1,12})", self.env.get("GLIBC_TUNABLES", ""))
             room = _STATIC_TLS_SURPLUS + (int(tuned[1]) - 512 if tuned else 0)
             if self._static_tls_used > room:
                 detail = f"it needs {size:,} bytes of static TLS, more than dlopen has left"
@@ -218,7 +225,8 @@ class Process:
     def _link(self, new: list[Mapped], scope: list[Mapped], *, lazy: bool) -> None:
         if failures := [f for mapped in new for f in missing_versions(mapped, self.by_name)]:
             raise _LoadError(*failures)
-        lazy = lazy and not self._env.get("LD_BIND_NOW")
+        self.scopes |= dict.fromkeys(new, scope)
+        lazy = lazy and not self.env.get("LD_BIND_NOW")
         waived = {soname for mapped in scope for soname in mapped.waived}
         binder = Binder(self.search, scope)
         for mapped in dependencies_first(new):

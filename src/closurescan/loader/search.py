@@ -85,6 +85,10 @@ class Search:
         own = own_search_path(facts, origin)
         return self.find(name, [own] if own else [], defaults=not facts.no_default_folders)
 
+    def cached_names(self) -> list[str]:
+        """List the libraries in a distribution's ld.so.cache, as `ldconfig -p` does."""
+        return list(self._cache)
+
     @cached_property
     def _cache(self) -> dict[str, list[str]]:
         file = self.system.cache_file

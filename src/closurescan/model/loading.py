@@ -14,6 +14,10 @@ class Kind(StrEnum):
     STATIC_TLS = "static-tls"
     RELOCATION_OVERFLOW = "relocation-overflow"
     MISSING_GPU_CODE = "missing-gpu-code"
+    MISSING_MODULE = "missing-module"
+    OTHER_PYTHON = "other-python"
+    TWO_RELEASES = "two-releases"
+    IMPORT_ERROR = "import-error"  # any other failure that a real run shows
 
 
 class Via(StrEnum):
@@ -29,6 +33,7 @@ class Via(StrEnum):
     RUNPATH = "RUNPATH"
     CACHE = "cache"
     DEFAULT = "default"
+    PYTHONPATH = "PYTHONPATH"
 
 
 FROM_OUTSIDE = (Via.LIBRARY_PATH, Via.PRELOAD, Via.PRELOAD_FILE)

@@ -149,6 +149,8 @@ class NoteKind(StrEnum):
     FIXED_PATH = "fixed-path"
     NO_GPU_CODE = "no-gpu-code"
     INCOMPLETE = "incomplete"
+    UNFOLLOWED_LOAD = "unfollowed-load"
+    TWO_RELEASES = "two-releases"
 
 
 @dataclass(frozen=True)

@@ -1,64 +1,96 @@
-"""Parses an outline, giving up single lines rather than the file where the syntax is foreign."""
+"""Parses Python, giving up single statements rather than the file where the syntax is foreign."""
 
 import ast
 import re
 import warnings
 from functools import lru_cache
-from typing import NamedTuple
 
-_REPAIRS = 50
+from closurescan.pysource import tokens
+
+_REPAIRS = 200
 _BLOCK_HEADS = {"elif": "elif ...:", "except": "except Exception:", "def": "def _():"}
-_PLAIN_IMPORT = re.compile(r"^(?:import [\w.]+|from [\w.]+ import (?:\w+|\*))", re.MULTILINE)
+_TYPE_PARAMETERS = re.compile(r"\b((?:def|class) +\w+)\[(?:[^\[\]]|\[[^\[\]]*\])*\]")
+_OLD_OR_NEW_EXCEPT = re.compile(r"(?m)^([ \t]*except) +([\w., ]+,[\w., ]+):")
+_PLAIN_IMPORT = re.compile(r"^[ \t]*(import [\w.]+|from [\w.]+ import (?:\w+|\*))", re.MULTILINE)
 
 
-class Parsed(NamedTuple):
-    statements: list[ast.stmt]
-    repaired: bool
+class Unparsed(ast.stmt):
+    """Stands for code that our Python cannot parse."""
+
+    text: str
 
 
-@lru_cache(maxsize=8192)
-def parse(text: str) -> Parsed:
-    lines = None
+def parse(text: str) -> list[ast.stmt]:
+    """Parse statements, which may all be indented. What had to be given up comes last."""
+    lost: list[str] = []
+    is_indented = re.match(r"(?>(?:[ \t\f]*(?:#.*)?\n)*)[ \t]", text) is not None
+    statements = _parse_or_repair(f"if 1:\n{text}" if is_indented else text, lost)
+    if is_indented and statements and isinstance(statements[0], ast.If):
+        statements[:1] = statements[0].body
+    if lost:
+        unparsed = Unparsed()
+        unparsed.text = "\n".join(lost)
+        statements.append(unparsed)
+    return statements
+
+
+@lru_cache(maxsize=4096)
+def parse_decorator(text: str) -> ast.expr:
+    match parse(text.lstrip()[1:].lstrip()):
+        case [ast.Expr(value)]:
+            return value
+    return ast.Constant(...)
+
+
+def _parse_or_repair(text: str, lost: list[str]) -> list[ast.stmt]:
     for _ in range(_REPAIRS):
         try:
-            return Parsed(_parse(text), repaired=lines is not None)
+            return _parse(text)
         except SyntaxError as error:
-            lines = lines or text.split("\n")
-            if not _repair(lines, error):
+            repaired = _respelled(text)
+            repaired = repaired if repaired != text else _without_line(text, error, lost)
+            if repaired == text:
                 break
-            text = "\n".join(lines)
+            text = repaired
         except (ValueError, RecursionError, MemoryError):
             break
-    statements = []
-    for line in _PLAIN_IMPORT.findall(text):
-        try:
-            statements += _parse(line)
-        except SyntaxError:
-            continue
-    return Parsed(statements, repaired=True)
+    lost.append(text)
+    imports = (line for line in _PLAIN_IMPORT.findall(text) if line != text)
+    return [statement for line in imports for statement in _parse_or_repair(line, [])]
 
 
 def _parse(text: str) -> list[ast.stmt]:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about the scanned code, such as invalid escapes
+        warnings.simplefilter("ignore")  # They are about the scanned code.
         return ast.parse(text).body
 
 
-def _repair(lines: list[str], error: SyntaxError) -> bool:
-    """Replace the offending line by one of the same shape that says nothing."""
-    number = min(max(error.lineno or 1, 1), len(lines)) - 1
-    line = lines[number]
-    code = line.partition("#")[0].strip()
-    indent = line[: len(line) - len(line.lstrip())]
+def _respelled(text: str) -> str:
+    """Rewrite the syntax of other Pythons where nothing that bears on loading is lost by it."""
+    text = _OLD_OR_NEW_EXCEPT.sub(r"\1 (\2):", _TYPE_PARAMETERS.sub(r"\1", text))
+    return text.replace("\0", " ")
+
+
+def _without_line(text: str, error: SyntaxError, lost: list[str]) -> str:
+    """Replace the offending logical line by one of the same shape that says nothing."""
+    offset = sum(len(line) + 1 for line in text.split("\n")[: max(error.lineno or 1, 1) - 1])
+    start, end, above = 0, tokens.end_of_line(text, 0), ""
+    while end <= offset and end < len(text):
+        above = text[start:end] if tokens.has_code(text[start:end]) else above
+        start, end = end, tokens.end_of_line(text, end)
+    line = text[start:end]
+    code = tokens.without_strings(line).strip()
     if "expected an indented block" in error.msg:
-        above = next((text for text in reversed(lines[:number]) if text.strip()), "")
-        lines.insert(number, above[: len(above) - len(above.lstrip())] + " pass")
-        return True
+        return f"{text[:start]}{_indent_of(above)} pass\n{text[start:]}"
     if isinstance(error, IndentationError) or code == "pass":
         replacement = ""
     elif code.endswith(":"):
-        replacement = indent + _BLOCK_HEADS.get(re.split(r"\W", code)[0], "if ...:")
+        replacement = _BLOCK_HEADS.get(re.split(r"\W", code)[0], "if ...:")
     else:
-        replacement = indent + "pass"
-    lines[number] = "" if replacement == line else replacement
-    return lines[number] != line
+        replacement = "pass"
+    lost.append(code)
+    return f"{text[:start]}{_indent_of(line)}{replacement}\n{text[end:]}"
+
+
+def _indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]

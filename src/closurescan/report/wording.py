@@ -8,7 +8,7 @@ from closurescan.model.packages import Maintainer
 from closurescan.model.paths import StorePath, name_of, package_name_of, short, short_position
 from closurescan.model.results import CauseKind, Finding, Verdict
 from closurescan.model.text import clipped, counted, listed
-from closurescan.runtimes.releases import release_of
+from closurescan.runtimes.releases import library_name, release_of
 
 
 def package_words(path: str | None) -> str:
@@ -63,6 +63,14 @@ def problem(finding: Finding) -> str:
             return f"{finding.soname or victim} needs more static TLS than dlopen has left"
         case Kind.RELOCATION_OVERFLOW:
             return "a library's code and data span more than the 2 GiB that relocations can reach"
+        case Kind.MISSING_MODULE:
+            return f"there is no module {finding.soname}"
+        case Kind.IMPORT_ERROR:
+            return "it raised an error when it was run"
+        case Kind.OTHER_PYTHON:
+            return f"{victim} is built for another Python"
+        case Kind.TWO_RELEASES:
+            return f"two releases of {library_name(finding.soname or 'one library')} are in one process"
         case Kind.MISSING_GPU_CODE:
             return (
                 f"{short(finding.required_by or victim)} has no code that {finding.version} can run"

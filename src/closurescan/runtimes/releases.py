@@ -112,3 +112,8 @@ def soname_of(version: str) -> str | None:
 
 def is_musl(soname: str) -> bool:
     return re.fullmatch(r"libc\.so|(?:libc\.|ld-)musl-[\w-]+\.so\.1", soname) is not None
+
+
+def library_name(soname: str) -> str:
+    """Return what all releases of a library share: `libLLVM` for `libLLVM-15.so.1`."""
+    return re.sub(r"(?:-[\d.]+)?\.so(?:\.[\w.]*)?\Z", "", soname.rpartition("/")[2])

@@ -25,7 +25,6 @@ from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import JobResult, ScanJob
 from closurescan.scanner.plan import Planner
-from closurescan.scanner.read_ahead import read_ahead
 from closurescan.scanner.targets import Resolved, define_all, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
 from closurescan.store.store import Store, StoreConfig
@@ -209,8 +208,6 @@ class Scanner:
             for package in packages:
                 job = self._planner.plan(package)
                 if isinstance(job, ScanJob):
-                    if len(packages) == 1:
-                        self._workers.if_idle(partial(read_ahead, self._config), job)
                     yield job
                 else:
                     settled.append((package, ScannedPackage(job)))

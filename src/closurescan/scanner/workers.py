@@ -5,7 +5,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
@@ -32,9 +31,6 @@ class Workers:
         """In any order. The result is None for a job that kills whatever runs it."""
         return ((job, function(job)) for job in jobs)
 
-    def if_idle(self, function: Callable[[Job], object], job: Job) -> None:
-        """Begin work that nothing waits for, if there is a core to spare for it."""
-
     def close(self) -> None:
         pass
 
@@ -54,13 +50,6 @@ class ProcessWorkers(Workers):
             for job in suspects:
                 if (yield from self._until_a_death(function, iter([job]), 1)):
                     yield job, None
-
-    def if_idle(self, function: Callable[[Job], object], job: Job) -> None:
-        from concurrent.futures import BrokenExecutor
-
-        if self._pool is not None and self._count > 1:
-            with suppress(BrokenExecutor):
-                self._pool.submit(function, job)
 
     def _until_a_death(
         self, function: Callable[[Job], Result], jobs: Iterator[Job], width: int

@@ -157,7 +157,7 @@ class _Reader:
                 asked = [self._also[0]]  # Its neighbours will be asked the same.
             for detail in {*likely_wanted(path, head, binary), *asked}:
                 try:
-                    data = _GOOD + extract(detail, source, path)
+                    data = _GOOD + extract(detail, source)
                 except FormatError as error:
                     data = _BAD + str(error).encode(errors="replace")
                 self._hold(_kind(detail), path, data)

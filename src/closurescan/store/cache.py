@@ -8,7 +8,7 @@ from contextlib import suppress
 import zstandard
 
 # Raise this when a change to any stored fact makes the old ones wrong.
-FORMAT = 3
+FORMAT = 4
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS facts (
     key TEXT NOT NULL, kind TEXT NOT NULL, name BLOB NOT NULL, data BLOB NOT NULL,

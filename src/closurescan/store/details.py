@@ -11,38 +11,39 @@ from closurescan.elf.image import Image
 from closurescan.elf.source import FileSource, Source
 from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError, UnreadableError
-from closurescan.pysource.outline import outline
 
 _LARGEST_BINARY_WRAPPER = limits.MIB
 
 
 class Detail(StrEnum):
     TEXT = "text"
-    OUTLINE = "outline"
+    SOURCE = "source"
     SYMBOLS = "symbols"
     MODULE_NAMES = "module-names"
+    DLOPEN_NAMES = "dlopen-names"
     LOADER_SETTINGS = "loader-settings"
     WRAPPER_COMMAND = "wrapper-command"
     ANATOMY = "anatomy"
 
     @property
     def of_elf(self) -> bool:
-        return self not in (Detail.TEXT, Detail.OUTLINE)
+        return self not in (Detail.TEXT, Detail.SOURCE)
 
 
-def extract(detail: Detail, source: Source, relative: str) -> bytes:
+def extract(detail: Detail, source: Source) -> bytes:
     match detail:
         case Detail.TEXT:
             return source.read_up_to(0, limits.TEXT_BYTES)
-        case Detail.OUTLINE:
+        case Detail.SOURCE:
             if source.size > limits.SOURCE_BYTES:
                 raise FormatError(f"it is larger than {limits.SOURCE_BYTES // limits.MIB} MiB")
-            is_package = relative.endswith("__init__.py")
-            return outline(source.read(0, source.size), is_package=is_package).to_bytes()
+            return source.read(0, source.size)
         case Detail.SYMBOLS:
             return SymbolTable.read(Image(source)).to_bytes()
         case Detail.MODULE_NAMES:
             return strings.module_names(Image(source))
+        case Detail.DLOPEN_NAMES:
+            return strings.dlopen_names(Image(source))
         case Detail.LOADER_SETTINGS:
             return strings.loader_settings(Image(source))
         case Detail.WRAPPER_COMMAND:
@@ -55,7 +56,7 @@ def extract(detail: Detail, source: Source, relative: str) -> bytes:
 def extract_from_file(detail: Detail, path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
-            return extract(detail, FileSource(file.fileno(), os.fstat(file.fileno()).st_size), path)
+            return extract(detail, FileSource(file.fileno(), os.fstat(file.fileno()).st_size))
     except OSError as error:
         raise UnreadableError(f"cannot read {path}: {error.strerror}") from None
 
@@ -63,7 +64,7 @@ def extract_from_file(detail: Detail, path: str) -> bytes:
 def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Detail]:
     """What a scan may ask of a file, for archives, which are costly to open again."""
     if isinstance(binary, ElfFacts):
-        wanted = [Detail.SYMBOLS] if binary.is_dynamic else []
+        wanted = [Detail.SYMBOLS, Detail.DLOPEN_NAMES] if binary.is_dynamic else []
         if not binary.is_library:
             return [*wanted, Detail.WRAPPER_COMMAND]
         if not binary.needed:
@@ -73,4 +74,4 @@ def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Det
     is_listing = relative.startswith("nix-support/") or relative.endswith((".pth", "pyvenv.cfg"))
     is_text = is_script or is_listing or relative.startswith(("bin/", "sbin/"))
     is_python = relative.endswith(".py") or (is_script and b"python" in head.partition(b"\n")[0])
-    return [Detail.TEXT] * is_text + [Detail.OUTLINE] * is_python
+    return [Detail.TEXT] * is_text + [Detail.SOURCE] * is_python

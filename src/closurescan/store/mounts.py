@@ -47,8 +47,8 @@ class FolderMount(Mount):
 
     def detail(self, detail: Detail, relative: str) -> bytes:
         path = f"{self._location}/{relative}" if relative else self._location
-        # Symbol tables are large, and as quick to read from the file as from the cache.
-        if self.key is None or detail is Detail.SYMBOLS:
+        # These are large, and as quick to read from the file as from the cache.
+        if self.key is None or detail in (Detail.SYMBOLS, Detail.SOURCE):
             return extract_from_file(detail, path)
         data = self._cache.get(self.key, detail, relative)
         if data is None:

@@ -24,6 +24,10 @@ class PackageFiles:
         return any(map(self.view.is_file, self.roots))
 
     @property
+    def is_wheel(self) -> bool:
+        return any(root.endswith(".whl") for root in self.roots)
+
+    @property
     def is_whole_package(self) -> bool:
         """Then it may be only data, while other things with nothing to load are likelier a slip."""
         return all(str(StorePath.containing(root)) == root for root in self.roots)

@@ -10,7 +10,7 @@ from closurescan.elf.anatomy import Anatomy
 from closurescan.elf.facts import NOT_ELF, Binary, ElfFacts, Unloadable
 from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError
-from closurescan.pysource.outline import Outline
+from closurescan.pysource.outline import Outline, outline
 from closurescan.store.details import Detail
 from closurescan.store.index import EXECUTABLE, PLAIN, Index, Node
 from closurescan.store.local_files import LocalFiles
@@ -78,6 +78,12 @@ class View:
 
     def index(self, root: str) -> Index:
         return self._mounts[root]().index
+
+    def is_mounted(self, path: str) -> bool:
+        """Whether a path lies in one of the mounted trees, be there a file or not."""
+        while path and path not in self._mounts:
+            path = path.rpartition("/")[0]
+        return bool(path)
 
     def lookup(self, path: str) -> Entry | Absent:
         """Follow an absolute path as the kernel would."""
@@ -187,9 +193,7 @@ class View:
 
     def outline(self, path: str) -> Outline:
         key = self._memo_key(path)
-        return self._memo.outlines.get(
-            key, lambda: Outline.from_bytes(self.detail(path, Detail.OUTLINE))
-        )
+        return self._memo.outlines.get(key, lambda: outline(self.detail(path, Detail.SOURCE)))
 
     def _memo_key(self, path: str) -> Hashable:
         entry = self.find(path)

@@ -1,0 +1,209 @@
+"""Calls: of scanned functions and classes, and of the library functions that are modelled."""
+
+import ast
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import PurePosixPath
+from typing import Any, Self
+
+from closurescan.imports import file_system, libraries, natives
+from closurescan.imports.expressions import Evaluator
+from closurescan.imports.standard_library import MODELS
+from closurescan.imports.state import Call
+from closurescan.imports.syntax import routine_of
+from closurescan.imports.values import (
+    ABSENT,
+    MORE,
+    UNKNOWN,
+    Class,
+    Function,
+    Generator,
+    Instance,
+    Known,
+    Leave,
+    Method,
+    Partial,
+    Scope,
+    Super,
+)
+from closurescan.pysource.outline import Statement
+
+_DEEPEST_RECURSION = 1000  # as Python's own limit
+_FLAGS = frozenset({bool, int, type(None)})
+
+
+class Calls(Evaluator):
+    at_yield: Callable[[object], object] | None = None
+    in_try = 0
+
+    @abstractmethod
+    def run(self, block: Sequence[Statement]) -> Leave | None: ...
+
+    def call(
+        self, function: object, arguments: Sequence[object], named: dict[Any, object] | None = None
+    ) -> object:
+        result = (
+            UNKNOWN if function is UNKNOWN else self._dispatch(function, arguments, named or {})
+        )
+        if result is UNKNOWN:
+            self.state.unknown_calls += 1
+            self.state.doubts += bool(self.in_try)  # It may be a probe that raises.
+        return result
+
+    def yielded_by(self, generator: Generator) -> Sequence[object]:
+        """Run a generator to its end at once. Its effects come earlier than they really would."""
+        items: list[object] = []
+        doubts = self.state.doubts
+        self.resume(generator, items.append)
+        return natives.bounded(items if self.state.doubts == doubts else [*items, MORE])
+
+    def resume(self, generator: Generator, at_yield: Callable[[object], object]) -> None:
+        self._run_function(generator.function, generator.names.copy(), at_yield)
+
+    def _yield(self, node: ast.Yield | ast.YieldFrom) -> object:
+        value = self.evaluate(node.value) if node.value else None
+        for item in self.elements(value) if isinstance(node, ast.YieldFrom) else [value]:
+            if self.at_yield:
+                self.at_yield(item)
+        return UNKNOWN
+
+    def _dispatch(
+        self, function: object, arguments: Sequence[object], named: dict[Any, object]
+    ) -> object:
+        match function:
+            case Function():
+                return self._call_function(function, arguments, named)
+            case Known("builtins.super"):
+                return self._super(arguments)
+            case Known("cffi.FFI.dlopen"):
+                return libraries.open_with_cffi(Call(self, arguments, named))
+            case Known(name):
+                return MODELS[name](Call(self, arguments, named)) if name in MODELS else UNKNOWN
+            case Method(owner, name):
+                call = Call(self, arguments, named)
+                result = natives.call_method(call, owner, name)
+                is_about_files = result is UNKNOWN and isinstance(owner, PurePosixPath)
+                return file_system.ask(call, name, owner) if is_about_files else result
+            case Partial():
+                given = [*function.arguments, *arguments]
+                return self.call(function.function, given, (function.named or {}) | named)
+            case Class():
+                return self._instantiate(function, arguments, named)
+            case Instance() if isinstance(
+                method := self.inherited(function.of, "__call__"), Function
+            ):
+                return self._call_function(method, [function, *arguments], named)
+        return UNKNOWN
+
+    def _super(self, arguments: Sequence[object]) -> object:
+        kind, receiver = arguments if len(arguments) == 2 else (None, self.receiver)
+        after = kind.names if isinstance(kind, Class) else self.owner
+        return (
+            Super(receiver, after) if after and isinstance(receiver, Instance | Class) else UNKNOWN
+        )
+
+    def _instantiate(
+        self, kind: Class, arguments: Sequence[object], named: dict[Any, object]
+    ) -> object:
+        if any(isinstance(base, Known) and base.name == "ctypes.CDLL" for base in kind.ancestors):
+            return self.call(Known("ctypes.CDLL"), arguments, named)
+        maker = self.inherited(kind, "__new__")
+        instance: object = Instance(kind, self.state.heap.table({}))
+        if maker is not ABSENT:
+            instance = self.call(maker, [kind, *arguments], named)
+        if isinstance(instance, Instance):
+            self.call(self.inherited(instance.of, "__init__"), [instance, *arguments], named)
+        return instance
+
+    def _call_function(
+        self, function: Function, arguments: Sequence[object], named: dict[Any, object]
+    ) -> object:
+        routine = routine_of(function.code)
+        if function.module.is_standard:
+            helper = libraries.PROGRAM_HELPERS.get(getattr(function.code, "name", ""))
+            # nixpkgs patches these to return at once.
+            if helper and not isinstance(routine.body[0], ast.Return):
+                given = arguments[0] if arguments else None
+                return helper(self.state, given) if isinstance(given, str) else given
+        names = self._parameters(function, routine.signature, arguments, named)
+        return (
+            Generator(function, names)
+            if routine.is_generator
+            else self._run_function(function, names)
+        )
+
+    def _parameters(
+        self,
+        function: Function,
+        signature: ast.arguments,
+        arguments: Sequence[object],
+        named: dict[Any, object],
+    ) -> dict[Any, object]:
+        positional = [each.arg for each in (*signature.posonlyargs, *signature.args)]
+        keywords = [each.arg for each in signature.kwonlyargs]
+        known = arguments[: arguments.index(MORE)] if MORE in arguments else arguments
+        names: dict[Any, object] = dict(zip(positional, known, strict=False))
+        is_open = MORE in named or len(known) < len(arguments)
+        defaults = dict(zip(reversed(positional), reversed(signature.defaults), strict=False))
+        defaults |= {k: d for k, d in zip(keywords, signature.kw_defaults, strict=True) if d}
+        for name in (*positional[len(names) :], *keywords):
+            if name in named or is_open or name not in defaults:
+                names[name] = named.get(name, UNKNOWN)
+            else:
+                names[name] = self._frame(function, function.outer).evaluate(defaults[name])
+        if signature.vararg:
+            rest = arguments[len(positional) :]
+            names[signature.vararg.arg] = (
+                tuple(rest) if len(known) >= len(positional) or not is_open else (MORE,)
+            )
+        if signature.kwarg:
+            others = {name: value for name, value in named.items() if name not in names}
+            names[signature.kwarg.arg] = self.state.heap.table(others)
+        return names
+
+    def _frame(self, function: Function, scope: Scope | None) -> Self:
+        return type(self)(self.state, function.module, scope)
+
+    def _run_function(
+        self,
+        function: Function,
+        names: dict[Any, object],
+        at_yield: Callable[[object], object] | None = None,
+    ) -> object:
+        state, code = self.state, function.code
+        outer_call, doubts = state.calls.get(code), state.doubts
+        if self._would_repeat(function, names, outer_call) and at_yield is None:
+            return UNKNOWN
+        if outer_call is not None and state.depth > _DEEPEST_RECURSION:
+            return UNKNOWN
+        frame = self._frame(function, Scope(state.heap.table(names), function.outer))
+        frame.at_yield, frame.owner = at_yield, function.owner
+        frame.receiver = next(iter(names.values()), None)
+        state.calls[code] = doubts
+        state.descend()
+        try:
+            leave = frame.run(routine_of(code).body)
+        finally:
+            state.depth -= 1
+            if outer_call is None:
+                del state.calls[code]
+            else:
+                state.calls[code] = outer_call
+        result = leave.value if leave else None
+        # Where what it returns rests on a guess, a path or an object is still worth having.
+        return UNKNOWN if state.doubts != doubts and type(result) in _FLAGS else result
+
+    def _would_repeat(
+        self, function: Function, names: dict[Any, object], outer_call: int | None
+    ) -> bool:
+        """Whether a call could only make the guesses of an earlier one again, perhaps for ever."""
+        state = self.state
+        if outer_call is not None and outer_call != state.doubts:
+            return True
+        if not state.guesses:
+            return False
+        told = (each for each in names.values() if isinstance(each, str | PurePosixPath | Function))
+        key = (function.code, *told)
+        is_repeat = key in state.guessed_calls
+        state.guessed_calls.add(key)
+        return is_repeat
