@@ -244,7 +244,9 @@ def test_one_file(tmp_path):
     file = library(tmp_path / "libuser.so", "", *linking(helper))
     assert scan(file).verdict == "ok"
     helper.unlink()
-    assert (scan(file).verdict, scan(tmp_path).verdict) == ("broken", "ok")
+    assert (scan(file).verdict, scan(tmp_path).verdict) == ("broken", "at-risk")
+    cc(tmp_path / "bin/app", "int main() {}")  # Now the library may be an optional plugin.
+    assert scan(tmp_path).verdict == "ok"
     assert scan(tmp_path).notes("optional-library")[0]["soname"] == "libhelper.so"
 
 

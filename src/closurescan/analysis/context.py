@@ -67,8 +67,9 @@ class ScanContext:
         if self.python is None:
             return
         known = len(self.evidence)
-        self.interpreter = self.start(self.python.launch)
+        self.interpreter = self.start(Reproducer(self.python.launch))
         if self.interpreter:
+            self.machine.usual_loader = self.interpreter.search.system.path
             steps = Reproducer(self.python.launch, (), sites=self.python.installation.sites)
             self.bare_python = LiveProcess(self.python.session(self.interpreter), steps)
         elif len(self.evidence) == known:
@@ -98,8 +99,10 @@ class ScanContext:
     ) -> None:
         self.notes[Note(kind, message, soname, path)] = None
 
-    def start(self, launch: Launch, severity: Verdict = Verdict.BROKEN) -> Process | None:
+    def start(self, steps: Reproducer, severity: Verdict = Verdict.BROKEN) -> Process | None:
         """Start each process on the way to a program. None if one fails or is not known."""
+        if (launch := steps.launch) is None:
+            return None
         for wrapper, doubt in launch.doubts:
             message = f"{short(wrapper)} was not fully understood: {doubt}"
             self.note(NoteKind.OPAQUE_WRAPPER, message, path=wrapper)
@@ -108,16 +111,18 @@ class ScanContext:
         for program, env in (*launch.on_the_way, *last):
             process, failures = self.machine.start(program, env.values, self.policy)
             for failure in failures:
-                self._start_failed(failure, replace(launch, env=env), severity)
+                self._start_failed(failure, steps, replace(launch, env=env), severity)
             if failures:
                 return None
         return process if last else None
 
-    def _start_failed(self, failure: Failure, launch: Launch, severity: Verdict) -> None:
+    def _start_failed(
+        self, failure: Failure, steps: Reproducer, launch: Launch, severity: Verdict
+    ) -> None:
         unread = f"{short(launch.doubts[0][0])} was not fully understood" if launch.doubts else None
         is_clash = failure.kind is Kind.MISSING_VERSION
         if is_clash or (severity is Verdict.BROKEN and not unread):
-            self.evidence.append(Evidence(failure, severity, Reproducer(launch), unread))
+            self.evidence.append(Evidence(failure, severity, replace(steps, launch=launch), unread))
         else:
             self.tolerate(failure)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from closurescan.launch.environment import Environment
 from closurescan.launch.programs import Launch
 from closurescan.model.loading import Failure
 from closurescan.model.results import Verdict
@@ -18,6 +19,8 @@ class Reproducer:
     then_imports: tuple[str, ...] = ()
     sites: tuple[str, ...] = ()
     loader: str | None = None
+    unit: str | None = None  # the systemd unit that starts the program
+    env: Environment | None = None  # that unit's
 
     def trigger(self, env: dict[str, str]) -> Trigger:
         """The same steps, less what only this scan knows."""
@@ -26,7 +29,7 @@ class Reproducer:
         if self.imports is None:
             return Trigger(Action.START, self.launch.started, opens=self.dlopens, env=env)
         steps = (self.imports, self.dlopens, self.then_imports)
-        return Trigger(Action.IMPORT, self.launch.started, *steps, env=env)
+        return Trigger(Action.IMPORT, self.launch.started, *steps, env=env, sites=self.sites[:2])
 
 
 @dataclass(frozen=True)

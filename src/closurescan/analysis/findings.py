@@ -36,13 +36,18 @@ def group_of(view: View, item: Evidence) -> object:
 
 def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
     first, steps = group[0], group[0].steps
+    launch = steps.launch
     finding = describe(
-        context.view, first.failure, steps.launch.env if steps.launch else context.env
+        context.view,
+        first.failure,
+        launch.env if launch else context.env,
+        launch.program if launch else None,
     )
     files = {file for item in group for file in (item.failure.required_by, *item.also_affects)}
     copy = context.linkage.copy_at(finding.soname or "", finding.provider or "")
     bringers = {owner_of(user) for user in copy.users} - {owner_of(copy.real_path)} if copy else ()
-    env = {name: value for name, value in context.env.values.items() if name in DECISIVE_VARIABLES}
+    given = steps.env or context.env
+    env = {name: value for name, value in given.values.items() if name in DECISIVE_VARIABLES}
     started = steps.launch.started if steps.launch else None
     trigger = steps.trigger(env)
     is_borrowed = trigger.action is Action.IMPORT and not trigger.program.startswith(
@@ -55,6 +60,7 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
         imports=(*steps.imports, *steps.then_imports) if steps.imports else None,
         program=started if steps.imports is None else None,
         plugin=first.plugin,
+        units=tuple(dict.fromkeys(item.steps.unit for item in group if item.steps.unit)),
         brought_by=tuple(sorted(bringers, key=lambda path: (package_name_of(path), path))),
         also_affects=tuple(sorted(files - {first.failure.required_by})[:_MOST_FILES]),
         uncertain=first.uncertain,

@@ -33,7 +33,9 @@ def own_imports(context: ScanContext, python: PythonSetup) -> list[tuple[str, ..
     if given := context.options.imports or context.files.package.import_checks:
         return [given]
     modules = (m for site in python.own_sites for m in python.finder.top_level_modules(site))
-    return [(module,) for module in dict.fromkeys(modules)]
+    package = context.files.package
+    of_inputs = package.shell.import_checks if package.shell and package.is_shell else ()
+    return list(dict.fromkeys([*of_inputs, *((module,) for module in modules)]))
 
 
 def check_imports(
@@ -43,7 +45,7 @@ def check_imports(
     _check(context, python, process, steps, lambda session: session.import_all(modules))
 
 
-def check_script(context: ScanContext, launch: Launch, process: Process) -> None:
+def check_script(context: ScanContext, steps: Reproducer, launch: Launch, process: Process) -> None:
     """A Python that a wrapper or a #! line has given something to run."""
     view = context.view
     words = _without_options(launch.arguments)
@@ -60,7 +62,7 @@ def check_script(context: ScanContext, launch: Launch, process: Process) -> None
         return None
 
     python = PythonSetup(view, launch, installation_of(view, launch))
-    _check(context, python, process, Reproducer(launch), run)
+    _check(context, python, process, steps, run)
 
 
 def _without_options(arguments: Sequence[str]) -> list[str]:

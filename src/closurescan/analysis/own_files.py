@@ -10,6 +10,7 @@ from closurescan.elf.facts import ElfFacts
 from closurescan.imports.process import SimulatedProcess
 from closurescan.launch.programs import Launch
 from closurescan.model.loading import Failure, Kind
+from closurescan.model.paths import StorePath
 from closurescan.model.results import NoteKind, Verdict
 from closurescan.runtimes.releases import CXX_RUNTIME
 
@@ -17,7 +18,9 @@ from closurescan.runtimes.releases import CXX_RUNTIME
 def check_own_files(context: ScanContext) -> None:
     files = context.files
     loadable = 0
-    for path, facts in files.libraries.items():
+    # A library may find its own needs only through what loads it, so that goes first.
+    wanted = {soname for facts in files.libraries.values() for soname in facts.needed}
+    for path, facts in sorted(files.libraries.items(), key=lambda item: item[1].soname in wanted):
         hosts = _hosts(context, path, facts)
         loadable += bool(hosts)
         for session, steps in hosts:
@@ -94,11 +97,23 @@ def _is_finding(context: ScanContext, failure: Failure, *, is_module: bool) -> b
             from_python = (failure.symbol or "").lstrip("_").startswith("Py") and not is_module
             return failure.provider is not None or (context.options.symbols and not from_python)
         case Kind.MISSING_LIBRARY:
-            return asked_about or (is_module and failure.soname == CXX_RUNTIME)
+            return (
+                asked_about
+                or _has_only_libraries(context, failure)
+                or (is_module and failure.soname == CXX_RUNTIME)
+            )
         case Kind.EXECUTABLE_STACK:
             return asked_about or is_module
         case _:
             return asked_about and failure.soname != failure.required_by
+
+
+def _has_only_libraries(context: ScanContext, failure: Failure) -> bool:
+    """Whether a plain folder has nothing else to judge, nor holds the library for a host to load."""
+    files = context.files
+    is_plain = not any(map(StorePath.containing, files.roots)) and context.python is None
+    holds_it = any(facts.soname == failure.soname for facts in files.libraries.values())
+    return is_plain and not context.processes and not holds_it
 
 
 def _awaits_its_host(failure: Failure, steps: Reproducer) -> bool:

@@ -9,8 +9,10 @@ from closurescan.analysis.imports import check_own_imports
 from closurescan.analysis.interpreter import check_interpreters
 from closurescan.analysis.notes import note_runtimes
 from closurescan.analysis.own_files import check_own_files
-from closurescan.analysis.plugins import check_plugins
+from closurescan.analysis.plugins import calls_dlopen, check_plugins
 from closurescan.analysis.programs import check_programs
+from closurescan.analysis.shells import enter
+from closurescan.analysis.systems import DRIVERS, activated, check_services, log_in, system_root
 from closurescan.analysis.two_releases import check_two_releases
 from closurescan.analysis.usage import links_of, usage_of
 from closurescan.elf.facts import Unloadable
@@ -26,7 +28,12 @@ from closurescan.store.package_files import PackageFiles
 def analyse(files: PackageFiles, options: ScanOptions) -> ScannedPackage:
     """Raises UnreadableError if the files that it needs cannot be had."""
     require_elf(files)
-    context = ScanContext(files, options)
+    files = activated(files)
+    context, system = ScanContext(files, options), system_root(files)
+    if files.package.shell:
+        enter(context, files.package.shell)
+    elif system:
+        log_in(context, system)
     context.start_python()
     python = context.python
     check_own_imports(context)
@@ -39,7 +46,10 @@ def analyse(files: PackageFiles, options: ScanOptions) -> ScannedPackage:
         check_interpreters(context)
         check_two_releases(context)  # Before files that no import was seen to load are added.
         check_own_files(context)
-    check_plugins(context)
+    if system and not options.imports:
+        check_services(context, system)
+        check_plugins(context, [DRIVERS], filter(calls_dlopen, context.processes))
+    check_plugins(context, options.plugins, context.processes)
     if python and context.bare_python:
         _check_orders(context, ClashFinder(context, python, context.bare_python))
     note_runtimes(context)

@@ -52,7 +52,7 @@ def as_typed(steps: Reproducer) -> str:
 
 
 def _command(context: ScanContext, steps: Reproducer) -> tuple[list[str], dict[str, str]]:
-    env = dict(context.env.values)
+    env = dict((steps.env or context.env).values)
     if steps.launch is None:
         return [steps.loader or "", "--list", *steps.dlopens], env
     if steps.imports is not None:

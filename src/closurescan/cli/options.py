@@ -154,6 +154,10 @@ def scan_options(
     python: Annotated[
         str | None, option("--python", metavar="PATH", help="The Python for a wheel or a folder.")
     ] = None,
+    shell: Annotated[
+        str | None,
+        option("--shell", metavar="SHELL", help="Judge it inside this development shell."),
+    ] = None,
     symbols: Annotated[bool, option("--symbols", help="Bind the symbols of every file.")] = False,
     build: Annotated[bool, option("--build", help="Build what no cache has.")] = False,
     verify: Annotated[
@@ -173,6 +177,7 @@ def scan_options(
         plugins=tuple(existing("--plugins", folder) for folder in plugins or ()),
         preload_file=preload_file and existing("--preload-file", preload_file),
         python=python and existing("--python", python),
+        shell=shell,
         symbols=symbols,
         build=build,
         verify=verify,

@@ -3,11 +3,11 @@
 import hashlib
 from dataclasses import replace
 
-from closurescan.diagnosis.string_abi import string_abi_mismatch
+from closurescan.diagnosis.clues import clues_to
 from closurescan.launch.environment import Environment
 from closurescan.model.loading import Failure, Kind, Load, Via
 from closurescan.model.paths import StorePath, owner_of, package_name_of, short
-from closurescan.model.results import CauseKind, Clues, Finding, Note, NoteKind
+from closurescan.model.results import CauseKind, Finding, Note, NoteKind
 from closurescan.runtimes.demangle import demangle
 from closurescan.runtimes.releases import release_of, release_of_copy
 from closurescan.store.view import View
@@ -15,13 +15,13 @@ from closurescan.store.view import View
 _MOST_SYMBOLS = 20
 
 
-def describe(view: View, failure: Failure, env: Environment) -> Finding:
+def describe(view: View, failure: Failure, env: Environment, program: str | None = None) -> Finding:
     """All that one failure tells, whatever the process was for."""
     provider = failure.provider
     provided = view.facts(provider.path) if provider else None
     symbols = symbols_behind(view, failure.required_by, failure.version, failure.symbol)
     cause, cause_kind, loaded_by = _cause_of(view, failure, env)
-    abi_mismatch = string_abi_mismatch(view, failure)
+    clues, explanation = clues_to(view, failure, env, program)
     finding = Finding(
         kind=failure.kind,
         soname=failure.soname,
@@ -39,8 +39,8 @@ def describe(view: View, failure: Failure, env: Environment) -> Finding:
         gets_release=release_of_copy(provider.path, provided.versions)
         if provider and provided
         else None,
-        detail=failure.detail or abi_mismatch,
-        clues=Clues(other_string_abi=abi_mismatch is not None),
+        detail=failure.detail or explanation,
+        clues=clues,
     )
     return with_fingerprint(finding)
 

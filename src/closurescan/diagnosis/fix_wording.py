@@ -34,6 +34,35 @@ _SENTENCES = {
     Remedy.REBUILD_FOR_PYTHON: "take {victim} from the package set of the Python that imports it",
     Remedy.ONE_RELEASE: "build {victim} and {cause} against one release of {library}",
     Remedy.READ_ERROR: "the error is not the loader's: start from its message",
+    Remedy.PATH_FOR_SOURCE: (
+        "put the folder of {library} on LD_LIBRARY_PATH for this Python alone, or patch its full"
+        " path into {victim}'s source"
+    ),
+    Remedy.PATH_FOR_PROGRAM: (
+        "put the libraries of {place} on LD_LIBRARY_PATH for this program alone, through a wrapper;"
+        " or add them to the file with patchelf --add-rpath"
+    ),
+    Remedy.ADD_TO_NIX_LD: "add {place} to programs.nix-ld.libraries",
+    Remedy.REAL_LOADER: (
+        "use nixpkgs' build of {victim}, or give it a real loader: patchelf --set-interpreter"
+        " (autoPatchelfHook in a derivation), programs.nix-ld.enable, or buildFHSEnv"
+    ),
+    Remedy.OLD_SONAME: (
+        "give {victim} the release that has {library}, or a build of it made for {place};"
+        " a link under the old name works only if the two are compatible"
+    ),
+    Remedy.MATCH_WORD_SIZE: (
+        "supply {library} in the program's word size (pkgsi686Linux has the 32-bit builds, and"
+        " hardware.graphics.enable32Bit the drivers)"
+    ),
+    Remedy.MATCH_RELEASE: (
+        "{victim} was built for another release of {library}, older or newer: give it exactly that"
+        " release, or rebuild it against this one"
+    ),
+    Remedy.AVOID_HOST_LIBRARY: (
+        "take {victim} from nixpkgs, not from the host; or link it and all that it needs into one"
+        " folder, and put only that on LD_LIBRARY_PATH"
+    ),
     Remedy.BUILD_FOR_GLIBC: "{victim} was built for musl: take a build for glibc",
     Remedy.PATCH_LOADER: (
         "give {victim} a loader and libraries that exist (autoPatchelfHook does that)"

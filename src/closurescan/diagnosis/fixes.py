@@ -45,6 +45,14 @@ class Remedy(Enum):
     REBUILD_FOR_PYTHON = auto()
     ONE_RELEASE = auto()
     READ_ERROR = auto()
+    OLD_SONAME = auto()
+    MATCH_WORD_SIZE = auto()
+    MATCH_RELEASE = auto()
+    AVOID_HOST_LIBRARY = auto()
+    ADD_TO_NIX_LD = auto()
+    PATH_FOR_PROGRAM = auto()
+    PATH_FOR_SOURCE = auto()
+    REAL_LOADER = auto()
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,7 @@ class Circumstances:
 
     build_inputs: Sequence[str] = ()  # the names of the cause's
     offered: Collection[str] = ()
+    has_derivation: bool = True  # or will have, as a wheel that is being packaged
 
 
 _BY_KIND = {
@@ -75,6 +84,7 @@ _BY_KIND = {
     Kind.BAD_FILE: Remedy.REPLACE_FILE,
     Kind.MISSING_MODULE: Remedy.ADD_MODULE,
     Kind.TWO_RELEASES: Remedy.ONE_RELEASE,
+    Kind.STUB_LOADER: Remedy.REAL_LOADER,
     Kind.IMPORT_ERROR: Remedy.READ_ERROR,
 }
 _BY_CAUSE = {
@@ -92,6 +102,13 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
         library=(finding.soname or "the library").partition(".so")[0],
         release=finding.clues.serving_release or finding.needs_release,
     )
+    clues = finding.clues
+    if clues.other_word_size:
+        return fix(Remedy.MATCH_WORD_SIZE)
+    if clues.beside_host_library:
+        return fix(Remedy.AVOID_HOST_LIBRARY)
+    if clues.renamed_to:
+        return fix(Remedy.OLD_SONAME, library=finding.soname or "", place=short(clues.renamed_to))
     if finding.kind in _BY_KIND:
         return fix(_BY_KIND[finding.kind])
     if finding.kind is Kind.OTHER_PYTHON:
@@ -104,7 +121,7 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
         return fix(_BY_CAUSE[finding.cause_kind], cause=finding.cause, place=_intruder(finding))
     if finding.kind is Kind.MISSING_LIBRARY:
         source = "stdenv.cc.cc.lib" if _is_gcc_runtime(finding) else None
-        return fix(_for_missing_library(finding), place=source)
+        return fix(_for_missing_library(finding, known), place=clues.in_nix_ld or source)
     remedy = _for_mismatch(finding)
     if remedy is not Remedy.DROP_PIN or not _is_gcc_runtime(finding):
         return fix(remedy)
@@ -117,12 +134,16 @@ def compilers(input_names: Sequence[str]) -> list[str]:
     return sorted({name for name in input_names if _COMPILER.match(name)})
 
 
-def _for_missing_library(finding: Finding) -> Remedy:
+def _for_missing_library(finding: Finding, known: Circumstances) -> Remedy:
     soname = finding.soname or ""
     if (finding.required_by or "").endswith(".py"):
-        return Remedy.PATCH_SOURCE
+        return Remedy.PATCH_SOURCE if known.has_derivation else Remedy.PATH_FOR_SOURCE
+    if finding.clues.through_nix_ld:
+        return Remedy.ADD_TO_NIX_LD
     if is_musl(soname):
         return Remedy.BUILD_FOR_GLIBC
+    if not known.has_derivation or finding.clues.in_nix_ld:
+        return Remedy.REAL_LOADER if soname.startswith("/") else Remedy.PATH_FOR_PROGRAM
     return Remedy.PATCH_LOADER if soname.startswith("/") else Remedy.PATCH_RUNPATH
 
 
@@ -134,6 +155,10 @@ def _for_mismatch(finding: Finding) -> Remedy:
         return Remedy.MATCH_HOST_STDENV
     if finding.needs_glibc:
         return Remedy.ONE_REVISION
+    is_its_own_choice = finding.provider and finding.loaded_by == finding.required_by
+    is_private = "PRIVATE" in (finding.version or "").upper()
+    if finding.kind is Kind.MISSING_SYMBOL and (is_private or is_its_own_choice):
+        return Remedy.MATCH_RELEASE
     if finding.kind is Kind.MISSING_SYMBOL and finding.provider is None:
         return Remedy.LINK_DEFINER
     if finding.cause and (finding.provider or "").startswith(finding.cause.removesuffix(".libs")):

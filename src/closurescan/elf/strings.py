@@ -7,7 +7,7 @@ from closurescan.elf.image import Image, Tag
 _DOTTED_NAME = re.compile(rb"\0([A-Za-z_][\w.]{1,200})(?=\0)")
 _LOADER_SETTING = re.compile(
     rb"(?<![ -~])(?:/[!-~]{1,400}|lib(?:32|64|x32)?(?:/[\w-]{1,40})?)(?=\0)"
-    rb"|release version \d+\.\d+"
+    rb"|release version \d+\.\d+|stub-ld|NIX_LD"
 )
 _SONAME = re.compile(rb"lib(?<![!-~]lib)[\w+.-]{1,80}\.so(?:\.\d+){0,3}(?=\0)")
 _WRAPPER_COMMAND = re.compile(rb"(?<![!-~])makeCWrapper '[^\0]*")

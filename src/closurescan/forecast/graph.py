@@ -39,6 +39,7 @@ class Node:
     builds_with: tuple[Wrapper, ...] = ()
     passes_on: tuple[Wrapper, ...] = ()  # to the builds that have it as an input
     maybe_test_inputs: tuple[str, ...] = ()
+    native_inputs: tuple[str, ...] = ()  # kept only for what may be a shell
     unseen: str | None = None  # why `links` may be incomplete
 
 
@@ -62,6 +63,8 @@ class DerivationGraph:
         """Its run-time edges, and the modules that only its own tests import."""
         node = self.nodes[package.drv_path or ""]
         inputs = list(self.run_time.successors(package.drv_path or ""))
+        if package.is_shell:
+            inputs += node.native_inputs
         if package.interpreter or _PYTHON_MODULE.match(node.name):
             for path in node.maybe_test_inputs:
                 other = self.nodes[path]
@@ -80,6 +83,9 @@ class DerivationGraph:
         inputs = [m for m in mentions if m.derivation not in self.toolchains]
         hosted = (m.derivation for m in inputs if m.attribute in _HOST_INPUTS)
         self.run_time.add_edges_from((path, other) for other in hosted)
+        if "src" not in derivation.attributes:
+            native = (m for m in inputs if m.attribute in ("nativeBuildInputs", "packages"))
+            node.native_inputs = tuple(mention.derivation for mention in native)
         if _runs_tests(derivation):
             tested = (m.derivation for m in inputs if m.attribute in _MAYBE_TEST_INPUTS)
             node.maybe_test_inputs = tuple(tested)

@@ -54,8 +54,8 @@ def programs_in(view: View, root: str) -> Iterator[str]:
                     yield path
 
 
-def follow(view: View, path: str, env: Environment) -> Launch:
-    launch = Launch(path, env, program=path, argv0=path)
+def follow(view: View, path: str, env: Environment, arguments: tuple[str, ...] = ()) -> Launch:
+    launch = Launch(path, env, program=path, argv0=path, arguments=arguments)
     for _ in range(limits.WRAPPER_DEPTH):
         following = _next_step(view, launch)
         if following is None:
@@ -119,7 +119,7 @@ def _through_script(view: View, launch: Launch, path: str, interpreter: str, scr
 def _through(view: View, launch: Launch, wrapper: str, runs: str, unwrapped: Unwrapped) -> Launch:
     wrapper = view.real_path(wrapper)
     env = launch.env.after(wrapper, unwrapped.env)
-    target = unwrapped.target and _on_path(view, unwrapped.target, env)
+    target = unwrapped.target and on_path(view, unwrapped.target, env)
     doubt = unwrapped.doubt
     if target and not view.is_file(target) and not StorePath.containing(target):
         target = None
@@ -152,11 +152,11 @@ def _shebang(view: View, script: str, env: Environment) -> list[str]:
     words = script[2:512].partition("\n")[0].split() if script.startswith("#!") else []
     if words and os.path.basename(words[0]) == "env":
         words = [word for word in words[1:] if word != "-S"]
-        words[:1] = [_on_path(view, word, env) or word for word in words[:1]]
+        words[:1] = [on_path(view, word, env) or word for word in words[:1]]
     return words
 
 
-def _on_path(view: View, name: str, env: Environment) -> str | None:
+def on_path(view: View, name: str, env: Environment) -> str | None:
     if "/" in name:
         return name if name.startswith("/") else None
     folders = (f for f in env.values.get("PATH", "").split(":") if f.startswith("/"))

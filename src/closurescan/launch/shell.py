@@ -18,6 +18,9 @@ _ALL_ARGUMENTS = ('"$@"', "$@", '"${@}"', "$*", '${1+"$@"}')
 _OPENS_BLOCK = frozenset({"for", "while", "until", "case", "select"})
 _CLOSES_BLOCK = frozenset({"fi", "done", "esac", "}"})
 _RUNS_UNSEEN_CODE = frozenset({"source", ".", "eval"})
+# These start their argument in the same environment.
+_PASSES_ON = frozenset({"chrt", "ionice", "nice", "nohup", "setsid", "taskset", "timeout"})
+_OWN_ARGUMENT = re.compile(r"-[\w=-]+|\d[\w.,-]*")
 _MOST_COMMANDS = 200_000  # with loops, calls and sourced files, a short script can run long
 
 Command = tuple[list[str], str]
@@ -30,10 +33,12 @@ def read_shell_wrapper(
     arguments: Sequence[str],
     view: View | None = None,
 ) -> Unwrapped:
+    shell = _Shell(env, argv0, arguments, view)
     try:
-        return _Shell(env, argv0, arguments, view).run(script)
+        return shell.run(script)._replace(unknown_variables=tuple(shell.unknown_variables))
     except FormatError as error:
-        return Unwrapped(None, dict(env), doubt=str(error))
+        named = tuple(name for name in DECISIVE_VARIABLES if name in script)
+        return Unwrapped(None, dict(env), doubt=str(error), unknown_variables=named)
 
 
 @dataclass
@@ -60,6 +65,7 @@ class _Shell:
         self._blocks: list[_Block] = []
         self._status: bool | None = None  # whether the last command succeeded
         self._doubts: list[str] = []
+        self.unknown_variables: list[str] = []
         self._size = 0
         self._queued = 0
 
@@ -89,7 +95,8 @@ class _Shell:
             expand(program, self._variables)
         ):
             return self._exec(last)
-        return Unwrapped(None, self._environment(), doubt=next(iter(self._doubts), None))
+        env = self._environment()
+        return Unwrapped(None, env, doubt=next(iter(self._doubts), None))
 
     def _read(self, script: str) -> None:
         if len(script) > limits.SCRIPT_BYTES:
@@ -277,7 +284,10 @@ class _Shell:
                 words = words[1:]
             elif words[0] == "-a" and len(words) > 1:
                 argv0, words = expand(words[1], self._variables), words[1:]
-            elif words[0].strip("'\"").rpartition("/")[2] not in ("env", "--"):
+            elif (name := words[0].strip("'\"").rpartition("/")[2]) in _PASSES_ON:
+                while words[1:] and _OWN_ARGUMENT.fullmatch(words[1]):
+                    words = words[1:]
+            elif name not in ("env", "--"):
                 break
             words = words[1:]
         argv: list[str] = []
@@ -289,7 +299,7 @@ class _Shell:
             else:
                 argv += filter(None, [expand(word, self._variables)])
         env = self._environment()
-        if not argv or UNKNOWN in argv[0] or argv[0] in HARMLESS:
+        if not argv or UNKNOWN in argv[0] or argv[0].startswith("(") or argv[0] in HARMLESS:
             return Unwrapped(None, env, doubt="the program that it starts is worked out as it runs")
         return Unwrapped(argv[0], env, tuple(argv[1:]), argv0, next(iter(self._doubts), None))
 
@@ -299,6 +309,7 @@ class _Shell:
             elements = self._variables[name].split(":")
             known = [element for element in elements if UNKNOWN not in element]
             if known != elements and name in DECISIVE_VARIABLES:
+                self.unknown_variables.append(name)
                 self._doubts.append(f"its {name} is worked out as it runs")
             env[name] = ":".join(known)
         return env

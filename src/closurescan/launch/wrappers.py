@@ -17,6 +17,7 @@ class Unwrapped(NamedTuple):
     arguments: tuple[str, ...] = ()
     argv0: str | None = None
     doubt: str | None = None  # what in it could not be understood
+    unknown_variables: tuple[str, ...] = ()  # those of the loader and of Python
 
 
 def read_binary_wrapper(

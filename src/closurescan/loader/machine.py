@@ -6,7 +6,14 @@ from typing import NamedTuple
 from closurescan.elf.facts import ElfFacts, Unloadable
 from closurescan.loader.process import Policy, Process
 from closurescan.loader.search import Search
-from closurescan.loader.system import System, loader_for_library, system_of
+from closurescan.loader.system import (
+    Shim,
+    System,
+    behind_nix_ld,
+    loader_for_library,
+    shim_for,
+    system_of,
+)
 from closurescan.model.loading import Dlopen, Failure, Kind, Load, LoadTrace, Scenario, Via
 from closurescan.store.view import View
 
@@ -20,6 +27,7 @@ class Machine:
     def __init__(self, view: View, cwd: str | None = None, preload_file: str | None = None) -> None:
         self.view = view
         self.preload_file = preload_file
+        self.usual_loader: str | None = None  # of the process that libraries are meant for
         self._cwd = cwd
         self._searches: dict[System, Search] = {}
         self._systems: dict[str, System | None] = {}
@@ -33,10 +41,16 @@ class Machine:
             return Started(None, (refusal,))
         if facts.interpreter is None:
             return Started(None, ())  # Statically linked: no loader has a say.
-        system = self._system(facts.interpreter)
+        loader, shim = facts.interpreter, shim_for(self.view, facts, env)
+        if shim is Shim.STUB:
+            detail = f"on NixOS, {loader} only prints an error"
+            return Started(None, (Failure(Kind.STUB_LOADER, program, loader, detail=detail),))
+        if shim is Shim.NIX_LD:
+            loader, env = behind_nix_ld(env)
+        system = self._system(loader)
         if system is None or system.abi != facts.abi:
             detail = "this is the program's loader"
-            absent = Failure(Kind.MISSING_LIBRARY, program, facts.interpreter, detail=detail)
+            absent = Failure(Kind.MISSING_LIBRARY, program, loader, detail=detail)
             return Started(None, (absent,))
         process = Process(self._search(system), env, policy)
         return Started(process, process.start(program, self.preload_file))
@@ -49,7 +63,7 @@ class Machine:
     def search_for(self, facts: ElfFacts) -> Search:
         key = (facts.abi, facts.is_library or facts.interpreter, facts.runpath, facts.rpath)
         if key not in self._library_systems:
-            loader = loader_for_library(self.view, facts)
+            loader = loader_for_library(self.view, facts, self.usual_loader)
             system = self._system(loader) if loader else None
             self._library_systems[key] = system or System(facts.abi)
         return self._search(self._library_systems[key])

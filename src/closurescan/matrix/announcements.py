@@ -162,7 +162,7 @@ def described(cause: Cause, addresses: Addresses) -> Iterator[Paragraph]:
     example = cause.example
     yield [wording.headline(example)]
     if example.reproducer:
-        yield ["Reproduce: ", code(example.reproducer)]
+        yield ["Reproduce: ", code(example.command or example.reproducer)]
     if example.fix:
         yield ["Fix: ", example.fix]
     if url := addresses.on_site(cause_page(cause.id)):

@@ -10,7 +10,7 @@ from closurescan.model.text import clipped, printable
 
 # A whole event must stay under 65,536 bytes, and servers add hashes and signatures.
 _CONTENT_BYTES = 32_000
-_SPAN_CHARACTERS = 500
+_SPAN_CHARACTERS = 2000  # A command must arrive whole.
 
 
 class Span(NamedTuple):

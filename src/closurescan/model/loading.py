@@ -16,6 +16,7 @@ class Kind(StrEnum):
     MISSING_GPU_CODE = "missing-gpu-code"
     MISSING_MODULE = "missing-module"
     OTHER_PYTHON = "other-python"
+    STUB_LOADER = "stub-loader"
     TWO_RELEASES = "two-releases"
     IMPORT_ERROR = "import-error"  # any other failure that a real run shows
 

@@ -22,6 +22,21 @@ class Definition:
     attribute: str | None = None
     position: str | None = None
     maintainers: tuple[Maintainer, ...] = ()
+    fix: str | None = None  # in a finding: what to do about this one
+
+
+@dataclass(frozen=True)
+class Shell:
+    """A development shell, which is read and never built or entered."""
+
+    name: str
+    drv_path: str
+    inputs: tuple[str, ...]
+    paths: tuple[str, ...]  # every store path that it brings: inputs, what they propagate, and more
+    variables: tuple[tuple[str, str], ...]
+    hook: str
+    import_checks: tuple[tuple[str, ...], ...] = ()  # of each input
+    files: tuple[str, ...] = field(default=(), repr=False)  # where it may be written
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,11 @@ class Package:
     import_checks: tuple[str, ...] = ()
     maintainers: tuple[Maintainer, ...] = ()
     position: str | None = None
+    shell: Shell | None = None  # the shell that it is, or that it is judged in
+
+    @property
+    def is_shell(self) -> bool:
+        return self.shell is not None and self.shell.drv_path == self.drv_path
 
     @property
     def is_for_darwin(self) -> bool:
@@ -48,7 +68,8 @@ class Package:
     @property
     def inputs(self) -> tuple[str, ...]:
         """The store paths that importing it needs, beside its own."""
-        return tuple(dict.fromkeys(filter(None, (*self.dependencies, self.interpreter))))
+        brought = self.shell.paths if self.shell else ()
+        return tuple(dict.fromkeys(filter(None, (*self.dependencies, self.interpreter, *brought))))
 
 
 @dataclass(frozen=True)
@@ -64,3 +85,4 @@ class ScanOptions:
     build: bool = False
     verify: bool = False
     verify_timeout: int = 60
+    shell: str | None = None  # a development shell to judge each target in

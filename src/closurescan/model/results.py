@@ -64,6 +64,12 @@ class Clues:
 
     serving_release: str | None = None  # of the newest copy at hand that has the needed version
     other_string_abi: bool = False  # a library has the symbol, under the other std::string
+    renamed_to: str | None = None  # a file on the search path that has the library's new soname
+    other_word_size: str | None = None  # a copy on the search path that the loader passes over
+    shadowed: str | None = None  # the copy that it was linked against, and did not get
+    beside_host_library: str | None = None  # where the host has it, which Nix's loader ignores
+    in_nix_ld: str | None = None  # where nix-ld has it, which this program does not start through
+    through_nix_ld: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,8 @@ class Finding:
     cause_position: str | None = None
     cause_maintainers: tuple[Maintainer, ...] = ()
     definitions: tuple[Definition, ...] = ()  # of the store paths in `culprits`
+    units: tuple[str, ...] = ()  # of a system: the systemd units that meet it
+    command: str | None = None
     trigger: Trigger | None = None
     clues: Clues = Clues()
 

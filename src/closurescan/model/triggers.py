@@ -21,6 +21,7 @@ class Trigger:
     opens: tuple[str, ...] = ()  # libraries, opened after `imports`
     then_imports: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict, hash=False)
+    sites: tuple[str, ...] = ()  # the first folders of packages on Python's path
 
     @property
     def python_code(self) -> str:

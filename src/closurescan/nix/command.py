@@ -59,7 +59,7 @@ class Nix:
         # Later settings win, so --option cannot turn building on behind --build's back.
         return [program, *settings, *(() if self.may_build else NO_BUILDS), *arguments]
 
-    @property
+    @cached_property
     def system(self) -> str:
         return self.options.system or self.run(
             "nix", "eval", "--impure", "--raw", "--expr", "builtins.currentSystem"

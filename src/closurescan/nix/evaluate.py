@@ -3,12 +3,15 @@
 import difflib
 import os
 import re
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from closurescan.errors import UsageError
 from closurescan.model.packages import Maintainer, Package
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.installable import Installable, nix_source
+from closurescan.nix.shells import as_shell, written_in
 
 _EVALUATION_TIMEOUT = 600  # It may have to download the package set first.
 # These are for building and reading, and fetching them would cost far more than it finds.
@@ -21,6 +24,7 @@ _NO_SUCH_FLAKE = re.compile(
     r"cannot find flake '|is not part of a flake|does not contain a 'flake\.nix'"
     r"|could not find a flake\.nix|flake\.nix' does not exist|is not a valid URL"
 )
+PER_SYSTEM_OUTPUTS = ("packages", "legacyPackages", "checks", "devShells")
 _TYPE_NAMES = {"lambda": "a function", "null": "null", "int": "a number", "bool": "a Boolean"}
 
 
@@ -44,12 +48,25 @@ def evaluate(nix: Nix, installable: Installable, function: str) -> tuple[Install
                 return evaluate(nix, installable.in_nixpkgs_flake(), function)
             raise UsageError(message) from None
         if _NO_SUCH_ATTRIBUTE.search(message):
+            if (longer := _with_system(nix, installable)) != installable:
+                with suppress(UsageError):
+                    return evaluate(nix, longer, function)
             raise UsageError(_no_such_attribute(nix, installable)) from None
         if installable.flake is None or not _NO_SUCH_FLAKE.search(message):
             raise
         if installable.implied:
             message = "<nixpkgs> is not on NIX_PATH and there is no nixpkgs flake: use -f or -I"
         raise UsageError(message) from None
+
+
+def _with_system(nix: Nix, installable: Installable) -> Installable:
+    """Complete `.#checks.NAME` and `.#NAME` as `nix build` and `nix develop` would."""
+    path = installable.attribute
+    if installable.flake is None or nix.system in path:
+        return installable
+    if path[:1] in [(name,) for name in PER_SYSTEM_OUTPUTS]:
+        return installable.at(path[0], nix.system, *path[1:])
+    return installable.at("devShells", nix.system, *path or ("default",))
 
 
 def evaluate_package(nix: Nix, installable: Installable) -> tuple[Installable, Package]:
@@ -59,7 +76,8 @@ def evaluate_package(nix: Nix, installable: Installable) -> tuple[Installable, P
         advice = f"; try: closurescan sweep {installable}" if is_set else ""
         message = f"{installable} is {kind_of(described)}, not a package{advice}"
         raise NotAPackageError(message, is_set=is_set)
-    return found, package_from(str(installable), described)
+    package = package_from(str(installable), described)
+    return found, replace(package, shell=package.shell and written_in(package.shell, found))
 
 
 def kind_of(described: dict[str, Any]) -> str:
@@ -69,7 +87,7 @@ def kind_of(described: dict[str, Any]) -> str:
 def package_from(target: str, described: dict[str, Any]) -> Package:
     outputs = described["outputs"]
     chosen = described["chosen"]
-    return Package(
+    package = Package(
         target=target,
         name=described["name"] or target,
         outputs=(outputs[chosen],) if chosen in outputs else loadable_outputs(outputs),
@@ -83,6 +101,7 @@ def package_from(target: str, described: dict[str, Any]) -> Package:
         maintainers=tuple(Maintainer(**person) for person in described["maintainers"]),
         position=described["position"],
     )
+    return as_shell(package, described["shell"]) if described.get("shell") else package
 
 
 def loadable_outputs(outputs: dict[str, str]) -> tuple[str, ...]:

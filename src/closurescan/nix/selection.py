@@ -1,14 +1,17 @@
 """Which attributes a set's name, or a pattern, selects."""
 
 import re
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from closurescan.errors import UsageError
 from closurescan.nix.command import Nix, NixError
-from closurescan.nix.evaluate import evaluate
+from closurescan.nix.evaluate import PER_SYSTEM_OUTPUTS, apply_to, evaluate
 from closurescan.nix.installable import Installable
 
-_NAMES = 'x: if (x.type or null) == "derivation" || !builtins.isAttrs x then null else builtins.attrNames x'
+_NAMES = """x: if !builtins.isAttrs x || (x.type or null) == "derivation" || x ? config.system.build
+  then null else builtins.attrNames x"""
+_OTHER_OUTPUTS = ("checks", "devShells", "nixosConfigurations", "legacyPackages")
 
 
 def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str]]]:
@@ -16,6 +19,15 @@ def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str
     if selection.flake is not None and selection.attribute in ((), ("*",), ("packages",)):
         selection = selection.at("packages", nix.system)
     path = selection.attribute
+    names_a_system = len(path) > 1 and re.fullmatch(r"[\w*]+-(?:linux|darwin|\*)", path[1])
+    if (
+        selection.flake is not None
+        and path
+        and path[0] in PER_SYSTEM_OUTPUTS
+        and not names_a_system
+    ):
+        selection = selection.at(path[0], nix.system, *path[1:])
+        path = selection.attribute
     depth = next((n for n, name in enumerate(path) if re.search(r"[*?\[]", name)), len(path))
     found, names = evaluate(nix, selection.at(*path[:depth]), _NAMES)
     if names is None and depth == len(path) > 0:
@@ -37,3 +49,16 @@ def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str
     if not sets:
         raise UsageError(f"{selection} has no attributes to sweep")
     return sets
+
+
+def outputs_left_out(nix: Nix, selection: Installable) -> list[str]:
+    """For a whole flake, list the outputs that can be swept and are not among its packages."""
+    if selection.flake is None or selection.attribute not in ((), ("*",)):
+        return []
+
+    def is_there(name: str) -> bool:
+        with suppress(NixError):
+            return bool(apply_to(nix, selection.at(name), "set: set != { }"))
+        return False
+
+    return [str(selection.at(name)) for name in _OTHER_OUTPUTS if is_there(name)]

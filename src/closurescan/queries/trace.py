@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from closurescan.diagnosis.findings import describe, harmless_failure
 from closurescan.diagnosis.fix_wording import with_fix
+from closurescan.diagnosis.fixes import Circumstances
 from closurescan.elf.facts import NOT_ELF
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.launch.environment import Environment
@@ -26,7 +27,12 @@ def trace_program(
         raise UnreadableError(f"cannot tell which program {program} starts")
     machine = Machine(view, scenario.cwd, preload_file)
     trace = machine.trace(replace(scenario, program=launch.program, env=launch.env.values))
-    findings = [with_fix(describe(view, failure, launch.env)) for failure in trace.failures]
+    findings = [
+        with_fix(
+            describe(view, failure, launch.env, launch.program), Circumstances(has_derivation=False)
+        )
+        for failure in trace.failures
+    ]
     notes = [Note(NoteKind.OPAQUE_WRAPPER, doubt, path=path) for path, doubt in launch.doubts]
     notes += map(harmless_failure, trace.tolerated + trace.deferred)
     return trace, findings, notes

@@ -57,7 +57,7 @@ def _code(text: str) -> str:
 
 def _plain(finding: Finding) -> list[str]:
     rows = (f"  {label:<7} {text}" for label, text in wording.rows(finding))
-    return [clipped(printable(line), 500) for line in (wording.headline(finding), *rows)]
+    return [clipped(printable(line), 2000) for line in (wording.headline(finding), *rows)]
 
 
 def junit(diff: Diff) -> str:

@@ -67,6 +67,8 @@ def problem(finding: Finding) -> str:
             return f"there is no module {finding.soname}"
         case Kind.IMPORT_ERROR:
             return "it raised an error when it was run"
+        case Kind.STUB_LOADER:
+            return f"{victim} asks for the generic loader, which on NixOS is a stub"
         case Kind.OTHER_PYTHON:
             return f"{victim} is built for another Python"
         case Kind.TWO_RELEASES:
@@ -131,11 +133,12 @@ def rows(finding: Finding, alike: Sequence[Finding] = ()) -> list[tuple[str, str
         ),
         ("why", finding.detail),
         ("also", _also(finding, alike)),
+        ("unit", listed(finding.units, 6)),
         ("cause", _cause(finding)),
         ("at", _definition(finding)),
         ("fix", finding.fix),
         ("for now", _workaround(finding)),
-        ("try", finding.reproducer),
+        ("try", finding.command or finding.reproducer),
         ("unsure", finding.uncertain if finding.confirmed is None else None),
         ("run", {True: "confirmed", False: "not reproduced", None: None}[finding.confirmed]),
         ("accepted", _acceptance(finding)),

@@ -8,13 +8,16 @@ from dataclasses import replace
 from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.diagnosis.fixes import Circumstances, compilers
 from closurescan.errors import ClosurescanError
-from closurescan.model.paths import name_of, owner_of
-from closurescan.model.results import Finding, PackageResult
+from closurescan.model.paths import StorePath, name_of, owner_of
+from closurescan.model.results import CauseKind, Finding, PackageResult
 from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
-from closurescan.nix.installable import Installable
+from closurescan.nix.options import NixOptions
+from closurescan.nix.shells import line_that_sets
 from closurescan.scanner.closures import Closures, store_paths
+from closurescan.scanner.commands import command_for
+from closurescan.scanner.targets import Resolved
 from closurescan.store.cache import FactsCache
 
 
@@ -43,24 +46,42 @@ class BuildInputs:
 
 
 class Advisor:
-    def __init__(self, closures: Closures, definitions: Definitions, inputs: BuildInputs) -> None:
+    def __init__(
+        self, nix: NixOptions, closures: Closures, definitions: Definitions, inputs: BuildInputs
+    ) -> None:
+        self._nix = nix
         self._closures = closures
         self._definitions = definitions
         self._inputs = inputs
 
-    def advise(
-        self, result: PackageResult, source: Installable | None, facts: FactsCache
-    ) -> PackageResult:
+    def advise(self, result: PackageResult, resolved: Resolved, facts: FactsCache) -> PackageResult:
+        package, source = resolved
+        has_derivation = any(StorePath.containing(p) or p.endswith(".whl") for p in package.outputs)
         blamed = store_paths(path for finding in result.findings for path in finding.culprits)
         offered: Collection[str] = ()
         if source and blamed:
             self._definitions.find(dict.fromkeys(blamed, source))
             offered = self._definitions.offered_beside(source)
 
-        def advised(finding: Finding) -> Finding:
+        def fixed(finding: Finding) -> Finding:
             info = self._closures.infos.get(finding.cause or "")
             inputs = self._inputs.names(info.deriver, facts) if info and info.deriver else []
-            return self._defined(with_fix(finding, Circumstances(inputs, offered)))
+            return with_fix(finding, Circumstances(inputs, offered, has_derivation))
+
+        def advised(finding: Finding) -> Finding:
+            finding = self._defined(fixed(finding))
+            each = (
+                replace(d, fix=fixed(replace(finding, cause=d.path)).fix)
+                for d in finding.definitions
+            )
+            command = command_for(finding, package, self._closures, self._nix)
+            finding = replace(finding, command=command, definitions=tuple(each))
+            if package.shell and finding.cause_kind is CauseKind.VARIABLE:
+                line = line_that_sets(finding.cause or "", package.shell)
+                return replace(
+                    finding, cause_position=line, cause_attribute=line and package.shell.name
+                )
+            return finding
 
         return replace(result, findings=tuple(map(advised, result.findings)))
 

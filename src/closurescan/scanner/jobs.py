@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,15 @@ from closurescan.store.local_files import stamp_of
 from closurescan.store.store import Store, StoreConfig
 
 T = TypeVar("T")
+_HOST_LIBRARIES = (
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/usr/lib",
+    "/usr/lib32",
+    "/usr/lib64",
+    "/usr/local/lib",
+)
 _local = threading.local()
 
 
@@ -29,6 +39,23 @@ class ScanJob:
     closure: tuple[PathInfo, ...]
     loose: tuple[str, ...] = ()  # files that Nix does not know
     built: bool = True
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """A store package is judged the same on any system, unless the user names the host's files."""
+        options, shell = self.options, self.package.shell
+        named = [
+            *options.plugins,
+            *options.env.values(),
+            options.python or "",
+            shell.hook if shell else "",
+        ]
+        named += (value for _, value in shell.variables) if shell else ()
+        paths = re.findall(r"(?<![\w/.}-])/[^\s:]*", " ".join(named))
+        names_host = any(
+            f"{path}/".startswith(f"{folder}/") for path in paths for folder in _HOST_LIBRARIES
+        )
+        return () if self.loose or names_host else _HOST_LIBRARIES
 
     @property
     def key(self) -> str:
@@ -105,7 +132,7 @@ def _analyse(store: Store, job: ScanJob) -> ScannedPackage:
 
     if analysis := remembered(store, job):  # A worker elsewhere has a cache of its own.
         return analysis
-    view = store.view(job.closure, job.loose)
+    view = store.view(job.closure, job.loose, job.hidden)
     try:
         analysis = analyse(PackageFiles(job.package, view, job.built), job.options)
     except UnreadableError as error:

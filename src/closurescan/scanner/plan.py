@@ -39,9 +39,13 @@ class Planner:
         if _is_floating(package):
             return Reason(ReasonKind.NOT_BUILT, "its output paths are known only once it is built")
         own = self._closures.closure(package.outputs)
+        of_shell = self._closures.closure(package.shell.paths if package.shell else ())
+        if of_shell.absent or of_shell.faults:
+            names = listed([name_of(path) for path in (*of_shell.absent, *of_shell.faults)], 2)
+            return Reason(ReasonKind.NOT_BUILT, f"the shell needs {names}; --build builds that")
         on_disk = all(os.path.lexists(self._locate(path)) for path in package.outputs)
         if package.drv_path is None and not own.infos and on_disk:
-            return ScanJob(package, self._options, (), loose=package.outputs)
+            return ScanJob(package, self._options, tuple(of_shell.infos), loose=package.outputs)
         built = not self.is_unbuilt(package)
         optional = filter(None, [package.dev_output] if built else package.test_inputs)
         required = (*package.outputs, *package.inputs) if built else package.inputs
@@ -62,7 +66,8 @@ class Planner:
 
     def is_unbuilt(self, package: Package) -> bool:
         """Whether no output is at hand. A cache that cannot be asked counts as not having it."""
-        return package.drv_path is not None and self._closures.lacks_any(package.outputs)
+        paths = package.inputs if package.is_shell else package.outputs
+        return package.drv_path is not None and self._closures.lacks_any(paths)
 
     def has_no_binaries(self, package: Package) -> bool:
         return not package.is_for_darwin and (_is_floating(package) or self.is_unbuilt(package))

@@ -7,16 +7,17 @@ from itertools import chain
 from types import TracebackType
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from closurescan.errors import TimeLimitError, UnreadableError
+from closurescan.errors import TimeLimitError, UnreadableError, UsageError
 from closurescan.model.forecasts import Forecast
 from closurescan.model.graph import RuntimeGraph
-from closurescan.model.packages import Package, ScanOptions
+from closurescan.model.packages import Package, ScanOptions, Shell
 from closurescan.model.paths import PathInfo, StorePath, name_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.usage import ScannedPackage
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
+from closurescan.nix.derivations import read_derivation
 from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
 from closurescan.nix.reasons import evaluation_failed
@@ -59,7 +60,7 @@ class Scanner:
         self._definitions = Definitions(self._nix, self._progress)
         self._forecasts: dict[str, Forecast] = {}
         self._build_inputs = BuildInputs(self._nix)
-        self._advisor = Advisor(self._closures, self._definitions, self._build_inputs)
+        self._advisor = Advisor(nix, self._closures, self._definitions, self._build_inputs)
         self._planner = Planner(self._closures, options, self._locate)
 
     def __enter__(self) -> Self:
@@ -89,6 +90,8 @@ class Scanner:
         self, resolved: Sequence[Resolved], *, thorough: bool = False
     ) -> Iterator[ScannedPackage]:
         """In any order. `thorough` looks for a build log even where no build can have started."""
+        if self._options.shell:
+            resolved = [Resolved(replace(p, shell=self._shell), source) for p, source in resolved]
         packages = [package for package, _ in resolved]
         sources = {package.target: source for package, source in resolved}
         self.gather(packages)
@@ -158,6 +161,13 @@ class Scanner:
         self._closures.infos |= {info.path: info for info in infos}
 
     @cached_property
+    def _shell(self) -> Shell:
+        shell = self.evaluate(self._options.shell or "").shell
+        if shell is None:
+            raise UsageError(f"--shell {self._options.shell} is a package, not a development shell")
+        return shell
+
+    @cached_property
     def _forecaster(self) -> "Forecaster":
         from closurescan.scanner.forecasting import Forecaster  # It needs networkx.
 
@@ -179,10 +189,18 @@ class Scanner:
         self._progress.stage("listing closures")
         self._closures.gather(chain.from_iterable(map(_roots, packages)))
         known = self._closures.infos
-        unbuilt = [p for p in packages if p.drv_path and not all(o in known for o in p.outputs)]
-        if self._options.build and unbuilt:
-            derivations = sorted({package.drv_path or "" for package in unbuilt})
-            self._closures.build(derivations, chain.from_iterable(map(_roots, unbuilt)))
+        unbuilt = [
+            p
+            for p in packages
+            if p.drv_path and not p.is_shell and self._closures.lacks_any(p.outputs)
+        ]
+        shells = {p.shell for p in packages if p.shell and self._closures.lacks_any(p.shell.paths)}
+        if self._options.build and (unbuilt or shells):
+            derivations = {package.drv_path or "" for package in unbuilt}
+            derivations.update(
+                path for s in shells for path in read_derivation(self._nix, s.drv_path).inputs
+            )
+            self._closures.build(sorted(derivations), chain.from_iterable(map(_roots, packages)))
         testable = (p for p in unbuilt if all(path in known for path in p.inputs))
         self._closures.gather(path for package in testable for path in package.test_inputs)
         vars(self).pop("_config", None)
@@ -251,7 +269,9 @@ class Scanner:
             failed = FailedBuilds(self._nix, self._closures, self._build_inputs)
             result = failed.explain(package, result, self._store, read_log=read_log)
             analysis = ScannedPackage(result)
-        result = self._advisor.advise(result, sources[package.target], self._store.cache)
+        result = self._advisor.advise(
+            result, Resolved(package, sources[package.target]), self._store.cache
+        )
         return replace(
             analysis, result=replace(result, forecast=self._forecasts.get(result.target))
         )

@@ -45,7 +45,11 @@ def resolve(nix: Nix, target: str) -> Resolved:
 def define_all(resolved: Iterable[Resolved], definitions: Definitions) -> None:
     """Record where these packages are defined, so that none has to be searched for as a cause."""
     for package, source in resolved:
-        for path in filter(None, (package.drv_path, *package.outputs)) if source else ():
+        for path in (
+            filter(None, (package.drv_path, *package.outputs))
+            if source and not package.shell
+            else ()
+        ):
             definitions.add(Definition(path, str(source), package.position, package.maintainers))
 
 

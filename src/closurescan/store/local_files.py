@@ -13,11 +13,17 @@ from closurescan.store.details import Detail, extract_from_file
 class LocalFiles:
     """These files can change, so it notes each that it looks at: results depend on them."""
 
-    def __init__(self, locate: Callable[[str], str] = str) -> None:
+    def __init__(self, locate: Callable[[str], str] = str, hidden: tuple[str, ...] = ()) -> None:
         self.locate = locate
+        self._hidden = tuple(f"{folder}/" for folder in hidden)
         self.seen: dict[str, str] = {}
 
+    def hides(self, path: str) -> bool:
+        return f"{path}/".startswith(self._hidden)
+
     def status(self, path: str) -> os.stat_result | None:
+        if self.hides(path):
+            return None
         location = self.locate(path)
         status = _lstat(location)
         self.seen.setdefault(location, _stamp(status))

@@ -60,13 +60,15 @@ class Store:
 
         return Substituters(self.config.caches)
 
-    def view(self, closure: Iterable[PathInfo], loose: Iterable[str] = ()) -> View:
+    def view(
+        self, closure: Iterable[PathInfo], loose: Iterable[str] = (), hidden: tuple[str, ...] = ()
+    ) -> View:
         """`loose` are files, folders and wheels of which Nix knows nothing."""
         mounts: dict[str, Callable[[], Mount]] = {
             info.path: partial(self.mount, info) for info in closure
         }
         mounts |= {path: cache(partial(self._mount_loose, path)) for path in loose}
-        return View(mounts, LocalFiles(self.config.locate), self._memo)
+        return View(mounts, LocalFiles(self.config.locate, hidden), self._memo)
 
     def _mount_loose(self, path: str) -> Mount:
         if is_wheel(path):

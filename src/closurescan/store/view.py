@@ -59,7 +59,9 @@ class View:
         mounts: Mapping[str, Callable[[], Mount]] | None = None,
         host: LocalFiles | None = None,
         memo: Memo | None = None,
+        links: Mapping[str, str] | None = None,
     ) -> None:
+        self._links = links or {}
         self._mounts = mounts or {}
         self.host = host or LocalFiles()
         self._memo = memo or Memo()
@@ -68,13 +70,17 @@ class View:
         self._host_binaries: dict[str, Binary] = {}
         self._host_listings: dict[str, frozenset[str]] = {}
         self._above_mounts: set[str] = set()
-        for folder in {root.rpartition("/")[0] for root in self._mounts}:
+        for folder in {root.rpartition("/")[0] for root in (*self._mounts, *self._links)}:
             parts = folder.split("/")
             self._above_mounts.update("/".join(parts[: end + 1]) for end in range(len(parts)))
 
     @property
     def roots(self) -> list[str]:
         return list(self._mounts)
+
+    def with_links(self, links: Mapping[str, str]) -> "View":
+        """The same files, with these symlinks in place of whatever the machine has there."""
+        return View(self._mounts, self.host, self._memo, links)
 
     def index(self, root: str) -> Index:
         return self._mounts[root]().index
@@ -233,6 +239,8 @@ class View:
         if path in self._mounts:
             mount = self._mounts[path]()
             return Entry(path, mount.index.tree, folder, mount)
+        if path in self._links:
+            return Entry(path, self._links[path], folder)
         if path in self._above_mounts:
             return Entry(path, {}, folder)
         return self._host_child(folder, path)

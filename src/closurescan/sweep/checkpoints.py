@@ -21,7 +21,9 @@ class Checkpoints:
         self._recording = recording
         self._progress = progress
         # Files outside the store may have changed. The facts cache can tell; a checkpoint cannot.
-        self._may_reuse = not (options.plugins or options.env or options.preload_file)
+        self._may_reuse = not (
+            options.plugins or options.env or options.preload_file or options.shell
+        )
 
     def scan(self, resolved: list[Resolved], scanner: Scanner) -> Iterator[ScannedPackage]:
         """Yield the saved result of each package that has one, and scan the others."""

@@ -9,8 +9,9 @@ from closurescan.model.results import Reason
 from closurescan.nix.command import Nix
 from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
-from closurescan.nix.selection import expand
+from closurescan.nix.selection import expand, outputs_left_out
 from closurescan.nix.sets import SetEvaluator
+from closurescan.nix.shells import written_in
 from closurescan.scanner.targets import Resolved
 
 Selected = dict[Installable, dict[str, None]]  # each set, with the names that are wanted of it
@@ -20,7 +21,12 @@ def select(nix: Nix, sets: Iterable[str], progress: Progress) -> Selected:
     selected: Selected = {}
     for text in sets:
         progress.stage(f"listing {text}")
-        for members, names in expand(nix, _selection(text, nix.options)):
+        selection = _selection(text, nix.options)
+        if left_out := outputs_left_out(nix, selection):
+            progress.warn(
+                f"{text} means its packages; name these to add them: {' '.join(left_out)}"
+            )
+        for members, names in expand(nix, selection):
             selected.setdefault(members, {}).update(dict.fromkeys(names))
     return selected
 
@@ -40,7 +46,8 @@ def evaluate_members(
             source = members.at(*members.attribute, name)
             target = f"{source}{suffix}"
             if isinstance(outcome, Package):
-                yield target, Resolved(replace(outcome, target=target), source)
+                shell = outcome.shell and written_in(outcome.shell, source)
+                yield target, Resolved(replace(outcome, target=target, shell=shell), source)
             else:
                 yield target, outcome
 

@@ -83,7 +83,9 @@ let
 in
 {
   definitions = concatMap
-    ({ from, wanted }: if isDerivation (at from) then map (define from (inputsOf from)) wanted else [ ])
+    ({ from, wanted }:
+      let start = if isDerivation (at from) then from else from ++ [ "config" "system" "build" "toplevel" ]; in
+      if isDerivation (at start) then map (define start (inputsOf start)) wanted else [ ])
     requests;
   # What a fix may name. Old toolchains stay behind as attributes that throw.
   offered = map (builtins.concatStringsSep ".") (filter (holds (value: value != null)) toolchainParts);

@@ -1,6 +1,8 @@
 # All that a scan needs to know about a value, as plain data. Uses builtins only.
-value:
+named:
 let
+  # A NixOS configuration stands for the system that it builds.
+  value = if named ? config.system.build.toplevel && !(named ? drvPath) then named.config.system.build.toplevel else named;
   inherit (builtins) any concatMap deepSeq elem filter genericClosure isAttrs isList isString
     listToAttrs match tryEval typeOf unsafeDiscardStringContext;
 
@@ -39,6 +41,24 @@ let
     inputs [ "nativeInstallCheckInputs" "installCheckInputs" "nativeCheckInputs" "checkInputs" ] given
     ++ filter isModule (inputs [ "nativeBuildInputs" "buildInputs" ] given);
 
+  # A shell has no source: it is made to be entered.
+  isShell = !(given ? src || given ? srcs) && (given ? shellHook || value.name or "" == "nix-shell");
+  shellInputs = inputs [ "packages" "nativeBuildInputs" "buildInputs" "propagatedBuildInputs" ] given;
+  usablePaths = drv:
+    if (drv.outputName or null) != "dev" then [ (pathOf drv) ]
+    else map (name: pathOf drv.${name}) (filter (name: elem name [ "bin" "out" "py" "python" ]) (drv.outputs or [ ]));
+  variables = given // (if isAttrs (given.env or null) then given.env else { });
+  isVariable = name:
+    let it = variables.${name}; in isString it || isDerivation it || (isList it && match "[A-Z_]+" name != null);
+  fileOf = name: (builtins.unsafeGetAttrPos name value).file or null;
+  shell = {
+    inputs = concatMap usablePaths shellInputs;
+    propagated = concatMap usablePaths (withPropagated shellInputs);
+    variables = listToAttrs (map (name: { inherit name; value = toString variables.${name}; })
+      (filter isVariable (builtins.attrNames variables)));
+    importChecks = map (drv: flatten (drv.pythonImportsCheck or [ ])) shellInputs;
+    files = filter isString (map fileOf (builtins.attrNames variables));
+  };
   maintainer = person:
     if isAttrs person then {
       github = text (person.github or null);
@@ -57,6 +77,7 @@ if !isDerivation value then { type = typeOf value; } else {
   interpreter = if isModule value then pathOf value.pythonModule else null;
   dependencies = if usesPython then concatMap runtimePaths dependencies else [ ];
   testInputs = orElse [ ] (concatMap runtimePaths (withPropagated testInputs));
+  shell = if isShell then shell else null;
   importChecks = map text (flatten importChecks);
   maintainers = orElse [ ] (map maintainer (flatten (value.meta.maintainers or [ ])));
   position = orElse null (text (value.meta.position or null));

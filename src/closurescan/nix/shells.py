@@ -1,0 +1,60 @@
+"""Development shells, as evaluation describes them."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from closurescan.model.packages import Package, Shell
+from closurescan.model.paths import StorePath
+from closurescan.nix.installable import Installable
+
+_PATH_IN_TEXT = re.compile(r"/[^\s:\"'`$;=(){}]+")
+
+
+def as_shell(package: Package, described: dict[str, Any]) -> Package:
+    """Make a package of a shell's inputs, which stand in for the outputs that it never has."""
+    variables = dict(described["variables"])
+    hook = variables.pop("shellHook", "")
+    texts = [hook, *(text for name, text in variables.items() if name.isupper())]
+    named = map(StorePath.containing, _PATH_IN_TEXT.findall(" ".join(texts)))
+    store_dir = os.path.dirname(package.drv_path or "")
+    mentioned = (str(path) for path in named if path and path.store_dir == store_dir)
+    files = [*described["files"], (package.position or "").rpartition(":")[0]]
+    shell = Shell(
+        name=package.target,
+        drv_path=package.drv_path or "",
+        inputs=tuple(dict.fromkeys(described["inputs"])),
+        paths=tuple(dict.fromkeys([*described["propagated"], *mentioned])),
+        variables=tuple(variables.items()),
+        hook=hook,
+        import_checks=tuple(
+            tuple(" ".join(names).split()) for names in described["importChecks"] if names
+        ),
+        files=tuple(dict.fromkeys(filter(None, files))),
+    )
+    return replace(package, outputs=shell.inputs, dependencies=(), test_inputs=(), shell=shell)
+
+
+def written_in(shell: Shell, source: Installable) -> Shell:
+    """Add the files that the user has named, where a shell's own lines most likely are."""
+    place = source.file or (source.flake or "").removeprefix("path:")
+    inside = (os.path.join(place, name) for name in ("flake.nix", "shell.nix", "default.nix"))
+    named = [os.path.abspath(file) for file in (place, *inside) if os.path.isfile(file)]
+    return replace(shell, files=(*shell.files, *named))
+
+
+def line_that_sets(variable: str, shell: Shell) -> str | None:
+    """Find it as text, since Nix keeps no positions inside a hook. Returns FILE:LINE."""
+    setting = re.compile(rf"^[^#\n]*(?<![\w$]){re.escape(variable)}\"?\s*\+?=(.*)")
+    candidates: list[tuple[int, str]] = []
+    given = set(re.findall(r"\w+", f"{shell.hook} {dict(shell.variables).get(variable, '')}"))
+    for file in shell.files:
+        with suppress(OSError), open(file, encoding="utf-8", errors="replace") as lines:
+            for number, line in enumerate(lines, 1):
+                if found := setting.match(line):
+                    # A file may hold several shells, so the line that is most like this one wins.
+                    likeness = len(given.intersection(re.findall(r"\w+", found[1])))
+                    candidates.append((likeness, f"{file}:{number}"))
+    return max(candidates, key=lambda pair: pair[0])[1] if candidates else None
