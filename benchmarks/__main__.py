@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks WORK [closure|growth|sweep|forecast|cache]..."""
+"""Usage: python -m benchmarks WORK [closure|growth|sweep|forecast|review|cache]..."""
 
 import compileall
 import sys
@@ -6,13 +6,14 @@ import tempfile
 from pathlib import Path
 
 import closurescan
-from benchmarks import cache, closure, forecast, growth, sweep
+from benchmarks import cache, closure, forecast, growth, review, sweep
 
 BENCHMARKS = {
     "closure": closure,
     "growth": growth,
     "sweep": sweep,
     "forecast": forecast,
+    "review": review,
     "cache": cache,
 }
 

@@ -57,7 +57,28 @@ def _outcome(result, errors, reproduce):
     return {"ok": "rightly ok", "unknown": "UNKNOWN"}.get(verdict, "FALSE ALARM")
 
 
-CHECKS = {"scans": scans}
+def rehearsal(real, home):
+    """Rehearse holding a dozen packages back, on the binaries of the default world."""
+    held = (*WORLDS["held back"], "python3Packages")
+    before, after = (
+        cli(real, home, "sweep", *given, "--label", n)
+        for n, given in (("a", held[-1:]), ("b", held))
+    )
+    foreseen = cli(real, home, "forecast", *held, "--argstr", "rebuild", "x", "--like", "a")
+    known = {p["target"] for p in before["packages"] if p["findings"]}
+    failing = {p["target"] for p in after["packages"] if p["findings"]} - known
+    named = {
+        p["target"] for p in foreseen["packages"] if (p["forecast"] or {}).get("causes")
+    } - known
+    print(f"rehearsal: {len(failing)} newly fail once built, and it names {len(named)}")
+    extra = sorted(named - failing) if len(named - failing) > len(failing) / 10 else []
+    return [
+        *(f"MISSED by the rehearsal: {t}" for t in failing - named),
+        *(f"FALSE ALARM: {t}" for t in extra),
+    ]
+
+
+CHECKS = {"scans": scans, "rehearsal": rehearsal}
 
 
 def main():

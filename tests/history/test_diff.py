@@ -5,8 +5,10 @@ from markdown_it import MarkdownIt
 
 from closurescan.history.diff import Diff
 from closurescan.model.results import Acceptance
+from closurescan.report.pull_request import markdown
+from closurescan.report.runs import diff_tally
 from tests.support.cli import closurescan_cli
-from tests.support.runs import package, record, run
+from tests.support.runs import clash, exposed, package, record, run
 
 
 @pytest.mark.parametrize(
@@ -22,7 +24,7 @@ from tests.support.runs import package, record, run
         ("broken", "unknown", "no_longer_checked", 3),
         ("broken", "skipped", "no_longer_checked", 3),
         ("ok", "unknown", "no_longer_checked", 3),
-        ("unknown", "unknown", None, 0),
+        ("unknown", "unknown", None, 3),
         ("unknown", "ok", None, 0),
         ("ok", "ok", None, 0),
         (None, "ok", "new", 0),
@@ -115,3 +117,25 @@ def test_junit_fails_only_what_is_new(nights):
         [],
     ]
     assert (suite.get("tests"), suite.get("failures")) == ("4", "1")
+
+
+def test_a_new_exposure_fails_and_an_old_one_does_not():
+    before, after = run(package("a"), package("b")), run(exposed("a"), package("b"))
+    diff = Diff(before, after)
+    assert ([p.target for p in diff.packages["newly_exposed"]], diff.exit_status) == (
+        ["python3Packages.a"],
+        1,
+    )
+    assert Diff(after, after).exit_status == 0
+
+
+def test_a_new_conflict_counts_in_the_heading():
+    diff = Diff(run(package("a")), run(package("a"), conflicts=(clash("b"),)))
+    assert diff_tally(diff) == "1 new sibling conflict"
+
+
+def test_a_comment_on_a_change_to_everything_fits_and_keeps_its_coverage():
+    packages = (package(f"p{n}", "broken", gcc=n, cause=f"c{n}") for n in range(2000))
+    comment = markdown(Diff(run(), run(*packages)))
+    assert len(comment) < 65_536
+    assert "2,000 scanned" in comment

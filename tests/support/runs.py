@@ -8,11 +8,11 @@ from dataclasses import replace
 from closurescan.diagnosis.findings import with_fingerprint
 from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.history.history import History
-from closurescan.model.forecasts import Forecast, ForecastCause, Outlook
+from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.model.hashes import nix32
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Maintainer
-from closurescan.model.results import CauseKind, Finding, Link, PackageResult, Verdict
+from closurescan.model.results import CauseKind, Finding, Forecast, Link, PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 
 _nights = itertools.count()

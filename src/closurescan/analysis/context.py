@@ -84,6 +84,8 @@ class ScanContext:
         is_stand_in = bool(self.python and self.python.is_stand_in)
 
         def excuses(symbol: str, waived: Collection[str]) -> bool:
+            if self.files.package.rehearsal:
+                return True  # Its files still hold the symbols of their earlier build.
             # Under another version of Python, a want of its symbols would be our own doing.
             is_pythons = symbol.lstrip("_").startswith("Py")
             return (is_stand_in and is_pythons) or (bool(waived) and is_driver_symbol(symbol))

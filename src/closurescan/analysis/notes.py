@@ -18,11 +18,11 @@ from closurescan.store.details import Detail
 _IOSTREAM_INIT = "_ZNSt8ios_base4InitC1Ev"
 
 
-def stale_runtime_note(linked: Runtime, newer: Runtime, where: str) -> Note:
+def stale_runtime_note(linked: Runtime, newer: Runtime, where: str, who: str = "it") -> Note:
     old, new = (release_of_copy(runtime.path, runtime.versions) for runtime in (linked, newer))
     releases = f" ({old}, against {new})" if old and new and old != new else ""
     origin = _place_of(linked.path)
-    message = f"it links {linked.soname} from {origin}, older than others {where}{releases}"
+    message = f"{who} links {linked.soname} from {origin}, older than others {where}{releases}"
     return Note(NoteKind.STALE_RUNTIME, message, linked.soname, linked.path)
 
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from closurescan.analysis.context import ScanContext
 from closurescan.model.paths import owner_of
 from closurescan.model.results import Link
-from closurescan.model.usage import Need, Runtime, RuntimeUse
-from closurescan.runtimes.releases import newest, release_of_copy
+from closurescan.model.usage import Brought, Need, Runtime, RuntimeUse
+from closurescan.runtimes.releases import CXX_RUNTIME, newest, release_of_copy
 
 
 def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
@@ -44,6 +44,11 @@ def usage_of(context: ScanContext) -> RuntimeUse:
                     needs[owner_of(mapped.entry.path), library].update(needed)
     return RuntimeUse(
         linked=tuple(linked.values()),
+        brought=tuple(
+            Brought(owner, copy.runtime)
+            for copy in context.linkage.copies(CXX_RUNTIME)
+            for owner in sorted(set(map(owner_of, copy.users)) - {owner_of(copy.real_path)})
+        ),
         held=tuple(held.values()),
         needs=tuple(Need(*key, tuple(sorted(versions))) for key, versions in needs.items()),
         interpreter=context.python.launch.program if context.python else None,

@@ -1,5 +1,5 @@
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -28,6 +28,10 @@ def command(
     """Compare two recorded runs. Fails only on what is new or worse."""
     with History(db) as history:
         diff = Diff(history.load(history.find(old)), history.load(history.find(new)))
+    show_diff(diff, shape, as_json=as_json)
+
+
+def show_diff(diff: Diff, shape: Format, *, as_json: bool) -> NoReturn:
     if as_json:
         output.show_json(**diff_document(diff))
     elif shape is Format.TEXT:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 COMMANDS = {
     "scan": "python3Packages.torchvision --import torchvision,scipy.optimize",
     "forecast": "python3Packages -f . --toolchains",
+    "review": "master --arg config '{ cudaSupport = true; }' --format markdown",
     "graph": "python3Packages.jax --format tree",
     "trace": "./prog --dlopen plugin.so:lazy,global",
     "explain": "build.log",

@@ -15,7 +15,8 @@ class FailOn(StrEnum):
 
 
 def exit_status(results: Iterable[PackageResult], fail_on: FailOn = FailOn.AT_RISK) -> int:
-    status = 0
+    results = list(results)
+    status = 0 if any(result.verdict is not Verdict.SKIPPED for result in results) else 3
     for result in results:
         verdict = verdict_of(result.open_findings)
         is_stale = any(note.kind is NoteKind.STALE_RUNTIME for note in result.notes)

@@ -19,6 +19,7 @@ from closurescan.errors import UsageError
 from closurescan.history.exchange import document_of
 from closurescan.history.history import History
 from closurescan.model.packages import ScanOptions
+from closurescan.model.results import Verdict
 from closurescan.nix.options import NixOptions
 from closurescan.report.runs import sweep_lines
 from closurescan.settings.suppressions import Suppressions
@@ -50,6 +51,8 @@ def command(
         accepted = Suppressions.load(suppressions, progress.warn)
         sweep = Sweep(tuple(sets or ["*"]), nix, options, label, jobs, scheduler, accepted)
         run = run_sweep(sweep, history, progress)
+    if all(package.verdict is Verdict.SKIPPED for package in run.packages):
+        output.say(f"no attribute is a package; {run.packages[0].target}: {run.packages[0].reason}")
     if as_json:
         output.show_json(**document_of(run))
     else:

@@ -25,6 +25,7 @@ _PROPAGATED = frozenset({"propagatedBuildInputs", "propagatedNativeBuildInputs"}
 _INPUT_LISTS = _HOST_INPUTS | _MAYBE_TEST_INPUTS | _PROPAGATED
 # These name what must stay out of the outputs, or may be in them. They bring nothing in.
 _REFERENCE_CHECKS = re.compile(r"(?:dis)?allowedRe(?:ferences|quisites)|outputChecks")
+_PATCHES_BINARIES = re.compile(r"auto-?patchelf")
 _PYTHON_MODULE = re.compile(r"(?:python|pypy)\d+(?:\.\d+)?-[A-Za-z_]")
 
 
@@ -40,6 +41,7 @@ class Node:
     passes_on: tuple[Wrapper, ...] = ()  # to the builds that have it as an input
     maybe_test_inputs: tuple[str, ...] = ()
     native_inputs: tuple[str, ...] = ()  # kept only for what may be a shell
+    is_prebuilt: bool = False
     unseen: str | None = None  # why `links` may be incomplete
 
 
@@ -89,6 +91,9 @@ class DerivationGraph:
         if _runs_tests(derivation):
             tested = (m.derivation for m in inputs if m.attribute in _MAYBE_TEST_INPUTS)
             node.maybe_test_inputs = tuple(tested)
+        node.is_prebuilt = any(
+            _PATCHES_BINARIES.match(self.nodes[m.derivation].name) for m in inputs
+        )
         self._add_links(node, mentions)
 
     def _add_links(self, node: Node, mentions: Sequence[Mention]) -> None:

@@ -8,8 +8,9 @@ import networkx as nx
 
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.forecast.toolchains import LIBSTDCXX, Runtime
-from closurescan.model.forecasts import Forecast, ForecastCause, Outlook
+from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.model.packages import Package
+from closurescan.model.results import Forecast
 
 
 class _Reach(NamedTuple):

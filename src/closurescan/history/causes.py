@@ -120,7 +120,8 @@ def causes_of(run: Run) -> list[Cause]:
     stale: dict[str | None, list[PackageResult]] = {}
     for package in packages:
         for note in package.notes:
-            if note.kind is NoteKind.STALE_RUNTIME:
+            is_its_own = any(link.provider == note.path for link in package.links)
+            if note.kind is NoteKind.STALE_RUNTIME and is_its_own:
                 stale.setdefault(note.path, []).append(package)
     for cause in causes.values():
         linking = (p.outputs[0] for provider in _linked(cause) for p in stale.get(provider, ()))

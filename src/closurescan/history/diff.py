@@ -6,14 +6,16 @@ from enum import StrEnum
 from functools import cached_property
 
 from closurescan.history.causes import Cause, causes_of
+from closurescan.model.forecasts import Basis, Outlook
 from closurescan.model.paths import name_of, package_name_of
-from closurescan.model.results import Link, PackageResult, ReasonKind, Verdict
+from closurescan.model.results import Finding, Link, PackageResult, ReasonKind, Verdict
 from closurescan.model.runs import Run, attribute_of
 
 
 class Change(StrEnum):
     NEWLY_FAILING = "newly_failing"
     WORSENED = "worsened"
+    NEWLY_EXPOSED = "newly_exposed"
     NEWLY_FIXED = "newly_fixed"
     STILL_FAILING = "still_failing"
     NEW = "new"
@@ -25,10 +27,22 @@ class Change(StrEnum):
         return self.replace("_", " ")
 
 
+@dataclass(frozen=True)
+class Coverage:
+    """How many packages of the newer run were judged on each kind of evidence."""
+
+    changed: int
+    scanned: int
+    rehearsed: int
+    forecast: int
+    unchecked: int
+
+
 @dataclass
 class Diff:
     old: Run | None
     new: Run
+    accepts_forecasts: bool = False  # as evidence that a package has been checked
     packages: dict[Change, list[PackageResult]] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -37,9 +51,13 @@ class Diff:
         self.packages = {change: [] for change in Change}
         self._changes: dict[str, Change] = {}
         for key, package in self._after.items():
-            if change := _change(self._before.get(key), package):
-                self.packages[change].append(package)
-                self._changes[package.target] = change
+            earlier = self._before.get(key)
+            change = _change(earlier, package)
+            if change is Change.NO_LONGER_CHECKED and self._is_judged(package):
+                change = None
+            for each in filter(None, (change, _exposure(earlier, package))):
+                self.packages[each].append(package)
+                self._changes[package.target] = each
         unknown = {
             f"{attribute_of(p.target)}.": p
             for p in self.new.packages
@@ -77,9 +95,38 @@ class Diff:
     def causes(self) -> list[Cause]:
         return causes_of(self.new)
 
+    @cached_property
+    def new_conflicts(self) -> list[Finding]:
+        known = {finding.fingerprint for finding in self.old.conflicts} if self.old else set()
+        return [finding for finding in self.new.conflicts if finding.fingerprint not in known]
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        packages = [p for p in self.new.packages if p.verdict is not Verdict.SKIPPED]
+        scanned = sum(p.verdict is not Verdict.UNKNOWN for p in packages)
+        bases = Counter(p.forecast.basis for p in packages if p.forecast and _has_only_outlook(p))
+        return Coverage(
+            changed=sum(getattr(self.earlier(p), "outputs", None) != p.outputs for p in packages),
+            scanned=scanned,
+            rehearsed=bases[Basis.REHEARSAL],
+            forecast=bases[Basis.DERIVATIONS],
+            unchecked=len(packages) - scanned - bases.total(),
+        )
+
+    @property
+    def compared_nothing(self) -> bool:
+        packages = self.new.packages
+        return any(map(is_unchecked, packages)) and not any(map(self._is_judged, packages))
+
     @property
     def exit_status(self) -> int:
-        return 1 if self.regressions else 3 if self.packages[Change.NO_LONGER_CHECKED] else 0
+        if self.regressions or self.packages[Change.NEWLY_EXPOSED]:
+            return 1
+        return 3 if self.packages[Change.NO_LONGER_CHECKED] or self.compared_nothing else 0
+
+    def _is_judged(self, package: PackageResult) -> bool:
+        has_verdict = package.verdict is Verdict.OK or package.verdict.failing
+        return has_verdict or (self.accepts_forecasts and _has_only_outlook(package))
 
     def what_changed(self, cause: Cause) -> list[str]:
         """In those that bring the cause, and in those that it hurts."""
@@ -139,6 +186,28 @@ def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
     if not is_unchecked(new):
         return Change.REMOVED
     return None if old.verdict is Verdict.UNKNOWN else Change.NO_LONGER_CHECKED
+
+
+def _exposure(old: PackageResult | None, new: PackageResult) -> Change | None:
+    """A package is newly exposed if it was not failing, and a cause has come that it did not have."""
+    if not new.is_exposed or new.verdict.failing or (old and old.verdict.failing):
+        return None
+    is_known = old is not None and old.is_exposed and _cause_names(new) <= _cause_names(old)
+    return None if is_known else Change.NEWLY_EXPOSED
+
+
+def _cause_names(package: PackageResult) -> set[tuple[str, str]]:
+    causes = package.forecast.causes if package.forecast else ()
+    return {(package_name_of(c.derivation.removesuffix(".drv")), c.library) for c in causes}
+
+
+def _has_only_outlook(package: PackageResult) -> bool:
+    is_foreseen = package.forecast is not None and package.forecast.outlook is not Outlook.UNKNOWN
+    return (
+        is_foreseen
+        and package.reason_kind is ReasonKind.NOT_BUILT
+        and package.verdict is Verdict.UNKNOWN
+    )
 
 
 def is_unchecked(package: PackageResult) -> bool:

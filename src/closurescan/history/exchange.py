@@ -37,7 +37,13 @@ def diff_document(diff: Diff) -> dict[str, object]:
     lists = {str(change): list(map(described, found)) for change, found in diff.packages.items()}
     causes = [cause.summary() | {"changes": diff.what_changed(cause)} for cause in diff.causes]
     runs = {"old_run": diff.old.info if diff.old else None, "new_run": diff.new.info}
-    return {**lists, "causes": causes, **runs}
+    return {
+        **lists,
+        "causes": causes,
+        "new_conflicts": diff.new_conflicts,
+        "coverage": diff.coverage,
+        **runs,
+    }
 
 
 def parse_run(data: bytes, name: str) -> Run:

@@ -36,6 +36,7 @@ _TYPE_NAMES: dict[type, tuple[str, ...]] = {
     **dict.fromkeys((type(None), NotFound, PurePosixPath, Module, Function), ()),
 }
 _OBJECT = Class("object", Table({}, None), (), is_foreign=False)
+_LONG_MAP = 256
 _NEVER_THERE = frozenset(
     {"os.add_dll_directory", "sys.frozen", "sys._MEIPASS", "sys.getwindowsversion", "ctypes.windll"}
     | {"sys.pypy_version_info", "sys.getandroidapilevel", "ctypes.WinDLL", "sys.gettotalrefcount"}
@@ -107,8 +108,11 @@ def _enumerate(call: Call) -> object:
 def _map(call: Call) -> object:
     if len(call.arguments) != 2:
         return UNKNOWN
-    function = call.get(0)
-    return tuple(i if i is MORE else call.frame.call(function, [i]) for i in _elements(call, 1))
+    function, items = call.get(0), _elements(call, 1)
+    # The real one is lazy, and a long one is seldom read to its end.
+    if len(items) > _LONG_MAP and not call.frame.may_load(function):
+        return (MORE,)
+    return tuple(item if item is MORE else call.frame.call(function, [item]) for item in items)
 
 
 def _filter(call: Call) -> object:

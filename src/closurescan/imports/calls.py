@@ -21,6 +21,7 @@ from closurescan.imports.values import (
     Instance,
     Known,
     Leave,
+    Marker,
     Method,
     Partial,
     Scope,
@@ -29,6 +30,7 @@ from closurescan.imports.values import (
 from closurescan.pysource.outline import Statement
 
 _DEEPEST_RECURSION = 1000  # as Python's own limit
+_NO_NEWS = (Marker, Function, bool, type(None))
 _FLAGS = frozenset({bool, int, type(None)})
 
 
@@ -118,6 +120,8 @@ class Calls(Evaluator):
     def _call_function(
         self, function: Function, arguments: Sequence[object], named: dict[Any, object]
     ) -> object:
+        if function.code in self.state.idle and not any(map(self._is_loader, arguments)):
+            return UNKNOWN
         routine = routine_of(function.code)
         if function.module.is_standard:
             helper = libraries.PROGRAM_HELPERS.get(getattr(function.code, "name", ""))
@@ -180,18 +184,54 @@ class Calls(Evaluator):
         frame.at_yield, frame.owner = at_yield, function.owner
         frame.receiver = next(iter(names.values()), None)
         state.calls[code] = doubts
+        heap, loading_calls = state.heap, state.loading_calls
+        state.loading_calls += self._may_load(function, set())
+        changed_before, first_own = heap.oldest_changed, heap.made
+        heap.oldest_changed = first_own
         state.descend()
         try:
             leave = frame.run(routine_of(code).body)
         finally:
             state.depth -= 1
+            changed_others = heap.oldest_changed < first_own
+            heap.oldest_changed = min(heap.oldest_changed, changed_before)
             if outer_call is None:
                 del state.calls[code]
             else:
                 state.calls[code] = outer_call
         result = leave.value if leave else None
+        # Most calls of an import are of this kind: they format docstrings and inspect signatures.
+        is_idle = state.loading_calls == loading_calls and not (changed_others or at_yield)
+        if is_idle and state.doubts != doubts and isinstance(result, _NO_NEWS):
+            state.idle.add(code)
         # Where what it returns rests on a guess, a path or an object is still worth having.
         return UNKNOWN if state.doubts != doubts and type(result) in _FLAGS else result
+
+    def may_load(self, function: object) -> bool:
+        if isinstance(function, Function):
+            return self._may_load(function, set())
+        return self._is_loader(function) or isinstance(function, Partial | Class | Instance)
+
+    def _is_loader(self, value: object) -> bool:
+        return type(value) is Known and value.name.startswith(("ctypes.", "importlib."))
+
+    def _may_load(self, function: Function, asked: set[object]) -> bool:
+        """Whether its code, or that of a function which it names, may import or load something."""
+        routine = routine_of(function.code)
+        if routine.may_load is None and function.code not in asked:
+            asked.add(function.code)
+            scopes = [
+                self.state.heap.read(names)
+                for names in (function.module.names, function.owner)
+                if names
+            ]
+            named = (scope.get(word) for word in routine.called for scope in scopes)
+            routine.may_load = any(
+                self._is_loader(each)
+                or (isinstance(each, Function) and self._may_load(each, asked))
+                for each in named
+            )
+        return bool(routine.may_load)
 
     def _would_repeat(
         self, function: Function, names: dict[Any, object], outer_call: int | None

@@ -109,7 +109,10 @@ class Evaluator(Objects):
             raise RaisedError(ATTRIBUTE_ERROR, failure)
         found = self.attribute(owner, node.attr)
         # cffi's objects come from compiled code, so its dlopen is known by its name alone.
-        return Known("cffi.FFI.dlopen") if found is UNKNOWN and node.attr == "dlopen" else found
+        is_ffi = node.attr == "dlopen" and (
+            found is UNKNOWN or (isinstance(owner, Instance) and owner.of.name == "FFI")
+        )
+        return Known("cffi.FFI.dlopen") if is_ffi else found
 
     def _all(self, nodes: Sequence[ast.expr]) -> list[object]:
         values: list[object] = []

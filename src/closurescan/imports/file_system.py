@@ -44,7 +44,7 @@ def ask(call: Call, question: str, subject: object) -> object:
         case "realpath" | "resolve" if path.startswith("/"):
             real = posixpath.normpath(state.view.real_path(path))
             return real if question == "realpath" else PurePosixPath(real)
-        case "absolute" | "expanduser" if path.startswith("/"):
+        case "absolute" | "expanduser" | "locate" if path.startswith("/"):
             return subject
         case "listdir" | "iterdir" if not state.view.is_folder(path):
             return state.raise_if_caught("FileNotFoundError", "OSError", "IOError")

@@ -83,6 +83,7 @@ def symbol_of(state: State, library: Library, name: str) -> object:
 def find_library(call: Call) -> object:
     """Run the scanned Python's own `find_library`, since distributions patch it."""
     state, name = call.state, call.get(0, "name")
+    state.require("ctypes.util", call.frame.module)
     module = state.modules.get("ctypes.util")
     function = state.heap.read(module.names).get("find_library") if module else None
     if not isinstance(name, str) or not isinstance(function, Function):

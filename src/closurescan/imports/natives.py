@@ -100,7 +100,9 @@ def _simulated(state: State, value: object) -> object:
         return UNKNOWN
     if isinstance(value, list):
         return state.heap.items([_simulated(state, item) for item in value])
-    if isinstance(value, tuple | range):
+    if isinstance(value, range):
+        return tuple(value)
+    if isinstance(value, tuple):
         return tuple(_simulated(state, item) for item in value)
     if isinstance(value, PurePosixPath) and len(str(value)) > limits.NAME_BYTES:
         return UNKNOWN

@@ -32,7 +32,7 @@ from closurescan.imports.values import (
     Table,
 )
 
-_PATH_ATTRIBUTES = frozenset({"name", "parent", "parents", "parts", "stem", "suffix"})
+_PATH_ATTRIBUTES = frozenset({"name", "parent", "parents", "parts", "stem", "suffix", "suffixes"})
 _VERSION_FIELDS = {"major": 0, "minor": 1, "micro": 2}
 _ALWAYS_TRUE = frozenset({Module, Function, Partial, Method, Library, RaisedError, Generator})
 _PLAIN_BASES = (Known("builtins.object"), Known("abc.ABC"))
@@ -101,7 +101,11 @@ class Objects(ABC):
             case tuple() if name in _VERSION_FIELDS:
                 return natives.subscript(self.state, owner, _VERSION_FIELDS[name])
             case PurePosixPath() if name in _PATH_ATTRIBUTES:
-                return tuple(owner.parents) if name == "parents" else getattr(owner, name)
+                return (
+                    tuple(getattr(owner, name))
+                    if name in ("parents", "suffixes")
+                    else getattr(owner, name)
+                )
             case str() | bytes():
                 return Method(owner, name) if hasattr(owner, name) else self._no_attribute()
             case PurePosixPath() | Items() | Table() if not name.startswith("__"):

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
@@ -180,6 +181,21 @@ def _resource(call: Call) -> object:
     return PurePosixPath(folder, *map(str, parts)) if all(map(text_of, parts)) else UNKNOWN
 
 
+def _installed_files(call: Call) -> object:
+    """List the files in a distribution's RECORD, by their full paths."""
+    name, view = call.get(0, "distribution_name"), call.state.view
+    if not isinstance(name, str):
+        return UNKNOWN
+    pattern = re.compile(
+        rf"(?i){'[-_.]+'.join(map(re.escape, re.split(r'[-_.]+', name)))}-[^-]+\.dist-info"
+    )
+    for site in call.state.path:
+        for folder in filter(pattern.fullmatch, view.names_in(site)):
+            lines = view.text(f"{site}/{folder}/RECORD").splitlines()
+            return tuple(PurePosixPath(site, line.partition(",")[0]) for line in lines)
+    return call.state.raise_if_caught("PackageNotFoundError")
+
+
 def _iter_modules(call: Call) -> object:
     folders, prefix = (
         folders_among(call.frame.elements(call.get(0, "path"))),
@@ -235,6 +251,8 @@ MODELS: dict[str, Model] = {
     **{f"os.{name}": _asking(name.rpartition(".")[2]) for name in _FILE_QUESTIONS},
     **{f"pathlib.{name}": pure(PurePosixPath) for name in ("Path", "PurePath", "PosixPath")},
     "builtins.__import__": _dunder_import,
+    "contextlib.ExitStack": _constant(Known("contextlib.ExitStack()")),
+    "contextlib.ExitStack().enter_context": first_argument,
     "contextlib.contextmanager": first_argument,
     "contextlib.nullcontext": first_argument,
     "contextlib.suppress": lambda call: Partial(
@@ -250,6 +268,7 @@ MODELS: dict[str, Model] = {
     "glob.glob": _asking("glob"),
     "glob.iglob": _asking("glob"),
     "importlib.import_module": _import_module,
+    "importlib.metadata.files": _installed_files,
     "importlib.resources.as_file": first_argument,
     "importlib.resources.files": _resource,
     "importlib.resources.path": _resource,

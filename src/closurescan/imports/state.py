@@ -83,6 +83,8 @@ class State(ABC):
         self.unknown_calls = 0
         self.calls: dict[object, int] = {}  # functions under way, and `doubts` as each began
         self.guessed_calls: set[object] = set()
+        self.idle: set[object] = set()  # functions that have run on guesses, to no effect
+        self.loading_calls = 0  # of functions whose code may import or load
         self.depth = 0
         self._budget = limits.STATEMENTS_PER_IMPORT
 
@@ -190,6 +192,8 @@ class Caller(Protocol):
     def set_attribute(self, owner: object, name: object, value: object) -> None: ...
 
     def elements(self, value: object) -> Sequence[object]: ...
+
+    def may_load(self, function: object) -> bool: ...
 
     def truth(self, value: object) -> bool | None: ...
 

@@ -273,7 +273,11 @@ class Frame(Calls):
             is_unseen = (
                 state.unknown_calls != unknown_calls or state.doubts != doubts or self.at_yield
             )
-            if not holds or (is_unseen and tested == self._values_in(node.test)) or state.guesses:
+            if (
+                not holds
+                or (is_unseen and not _has_advanced(tested, self._values_in(node.test)))
+                or state.guesses
+            ):
                 self._doubt()
                 self._forget_growth(node)
                 return None
@@ -281,7 +285,10 @@ class Frame(Calls):
 
     def _values_in(self, test: ast.expr) -> list[object]:
         values = map(self.look_up, syntax.names_in(test))
-        return [len(self.state.heap.read(v)) if isinstance(v, Items | Table) else v for v in values]
+        return [
+            range(len(self.state.heap.read(v))) if isinstance(v, Items | Table) else v
+            for v in values
+        ]
 
     def _forget_growth(self, loop: ast.stmt) -> None:
         """After an unknown number of rounds, counters are unknown and containers may hold more."""
@@ -392,3 +399,13 @@ class Frame(Calls):
         ast.AsyncFunctionDef: lambda frame, node: frame.bind(node.name, UNKNOWN),
         Unparsed: _unparsed,
     }
+
+
+def _has_advanced(before: list[object], after: list[object]) -> bool:
+    """Whether a loop has moved a counter, or taken an item off a container."""
+    return any(
+        len(new) < len(old)
+        if isinstance(old, range) and isinstance(new, range)
+        else type(old) is int and old != new
+        for old, new in zip(before, after, strict=True)
+    )

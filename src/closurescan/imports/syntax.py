@@ -2,18 +2,42 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from closurescan.model.text import clipped
 from closurescan.pysource.outline import LazyFunction
+from closurescan.pysource.parse import Unparsed
 
 T = TypeVar("T")
 
 
-class Routine(NamedTuple):
-    signature: ast.arguments
-    body: Sequence[ast.stmt]
-    is_generator: bool
+_LOADERS = frozenset(
+    {"__import__", "import_module", "CDLL", "PyDLL", "LoadLibrary", "dlopen", "find_library"}
+)
+
+
+class Routine:
+    """A function's code, parsed."""
+
+    def __init__(self, signature: ast.arguments, body: Sequence[ast.stmt]) -> None:
+        self.signature = signature
+        self.body = body
+        self.is_generator = False
+        self.called: set[str] = set()  # the last name of each thing that it calls
+        self.may_load: bool | None = None  # None until the names in `called` have been looked up
+        pending: list[tuple[ast.AST, bool]] = [(node, True) for node in body]
+        for node, is_its_own in pending:
+            if isinstance(node, ast.Call):
+                self.called |= last_names(node)
+            elif isinstance(node, ast.Import | ast.ImportFrom | Unparsed):
+                self.may_load = True
+            self.is_generator |= is_its_own and isinstance(node, ast.Yield | ast.YieldFrom)
+            is_nested = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+            pending += [
+                (child, is_its_own and not is_nested) for child in ast.iter_child_nodes(node)
+            ]
+        if self.called & _LOADERS:
+            self.may_load = True
 
 
 _NO_PARAMETERS = ast.arguments([], [], None, [], [], None, [])
@@ -35,22 +59,11 @@ def _remembered(question: Callable[[Any], T]) -> Callable[[Any], T]:
 @_remembered
 def routine_of(code: LazyFunction | ast.FunctionDef | ast.Lambda) -> Routine:
     if isinstance(code, ast.Lambda):
-        return Routine(code.args, [ast.Return(code.body)], is_generator=False)
+        return Routine(code.args, [ast.Return(code.body)])
     node, *lost = (code.body or [ast.Pass()]) if isinstance(code, LazyFunction) else [code]
     if not isinstance(node, ast.FunctionDef):  # A coroutine runs only when it is awaited.
-        return Routine(_NO_PARAMETERS, [*lost, ast.Return(ast.Constant(...))], is_generator=False)
-    may_yield = not isinstance(code, LazyFunction) or "yield" in code.text
-    return Routine(node.args, [*lost, *node.body], may_yield and _yields(node.body))
-
-
-def _yields(block: Sequence[ast.AST]) -> bool:
-    pending = list(block)
-    for node in pending:
-        if isinstance(node, ast.Yield | ast.YieldFrom):
-            return True
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-            pending += ast.iter_child_nodes(node)
-    return False
+        return Routine(_NO_PARAMETERS, [*lost, ast.Return(ast.Constant(...))])
+    return Routine(node.args, [*lost, *node.body])
 
 
 @_remembered

@@ -30,9 +30,10 @@ Content = TypeVar("Content", list[Any], dict[Any, Any])
 class Box(Generic[Content]):
     """A mutable container. Read and change it only through a Heap."""
 
-    __slots__ = ("content", "epoch")
+    __slots__ = ("content", "epoch", "serial")
 
-    def __init__(self, content: Content, epoch: object) -> None:
+    def __init__(self, content: Content, epoch: object, serial: int = 0) -> None:
+        self.serial = serial
         self.content: Content = content
         self.epoch = epoch
 
@@ -53,20 +54,25 @@ class Heap:
     """Forks share their boxes, and each copies a box when it first changes it."""
 
     def __init__(self) -> None:
+        self.made = 0  # the serial number of the newest box
+        self.oldest_changed = 0
         self._epoch = object()
         self._copies: dict[Box[Any], Any] = {}
 
     def fork(self) -> "Heap":
         twin = Heap()
+        twin.made = self.made
         twin._copies = {box: content.copy() for box, content in self._copies.items()}
         self._epoch = object()
         return twin
 
     def items(self, content: list[Any]) -> Items:
-        return Items(content, self._epoch)
+        self.made += 1
+        return Items(content, self._epoch, self.made)
 
     def table(self, content: dict[Any, Any]) -> Table:
-        return Table(content, self._epoch)
+        self.made += 1
+        return Table(content, self._epoch, self.made)
 
     @overload
     def read(self, box: Items) -> list[Any]: ...
@@ -78,6 +84,8 @@ class Heap:
         return box.content if box.epoch is self._epoch else self._copies.get(box, box.content)
 
     def write(self, box: Box[Content]) -> Content:
+        if box.serial < self.oldest_changed:
+            self.oldest_changed = box.serial
         if box.epoch is self._epoch:
             return box.content
         if box not in self._copies:

@@ -20,7 +20,7 @@ from closurescan.report.runs import diff_tally, reach
 _MOST_NEW_THREADS = 20
 _CONFLICT = "conflict"
 _GRAVITY = {None: 0, _CONFLICT: 1, Verdict.AT_RISK.value: 2, Verdict.BROKEN.value: 3}
-_NEWS = (Change.NEWLY_FIXED, Change.NO_LONGER_CHECKED)
+_NEWS = (Change.NEWLY_EXPOSED, Change.NEWLY_FIXED, Change.NO_LONGER_CHECKED)
 
 
 @dataclass

@@ -9,17 +9,19 @@ from closurescan.model.packages import Maintainer
 class Outlook(StrEnum):
     """Never a verdict: it rests on how a package will be built, not on its binaries."""
 
+    LIKELY = "likely"
     EXPOSED = "exposed"
     UNKNOWN = "unknown"
     CLEAR = "clear"
 
     @property
     def is_alarming(self) -> bool:
-        return self is Outlook.EXPOSED
+        return self in (Outlook.LIKELY, Outlook.EXPOSED)
 
 
 class Basis(StrEnum):
     DERIVATIONS = "derivations"
+    REHEARSAL = "rehearsal"
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,6 @@ class ForecastCause:
     attribute: str | None = None
     position: str | None = None
     maintainers: tuple[Maintainer, ...] = ()
-
-
-@dataclass(frozen=True)
-class Forecast:
-    outlook: Outlook
-    basis: Basis = Basis.DERIVATIONS
-    causes: tuple[ForecastCause, ...] = ()  # the nearest first
-    reason: str | None = None  # what the derivations do not show
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,22 @@ class Shell:
 
 
 @dataclass(frozen=True)
+class Relink:
+    """An earlier store path, and the GCC runtime that its new derivation names."""
+
+    path: str
+    runtime: str
+    gcc: tuple[int, ...]
+    is_prebuilt: bool  # No compiler will change what its files need.
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    relinks: tuple[Relink, ...]
+    assumes_worst: bool = False  # Each file needs all that a newer compiler adds.
+
+
+@dataclass(frozen=True)
 class Package:
     """A thing to scan, as its evaluation, its derivation or its bare path describes it."""
 
@@ -56,6 +72,7 @@ class Package:
     maintainers: tuple[Maintainer, ...] = ()
     position: str | None = None
     shell: Shell | None = None  # the shell that it is, or that it is judged in
+    rehearsal: Rehearsal | None = None  # if its outputs are those of an earlier revision
 
     @property
     def is_shell(self) -> bool:

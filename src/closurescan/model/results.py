@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from closurescan.model.forecasts import Forecast
+from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Definition, Maintainer, Package
 from closurescan.model.paths import owner_of
@@ -179,6 +179,15 @@ class Link:
     provider: str
     release: str | None
     needs: str | None  # the newest version that they need of it
+
+
+@dataclass(frozen=True)
+class Forecast:
+    outlook: Outlook
+    basis: Basis = Basis.DERIVATIONS
+    causes: tuple[ForecastCause, ...] = ()  # the nearest first
+    reason: str | None = None  # what the derivations do not show
+    findings: tuple[Finding, ...] = ()  # of a rehearsal
 
 
 @dataclass(frozen=True)

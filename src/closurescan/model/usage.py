@@ -22,11 +22,18 @@ class Need:
 
 
 @dataclass(frozen=True)
+class Brought:
+    owner: str  # a store path in the closure
+    runtime: Runtime  # what its files link
+
+
+@dataclass(frozen=True)
 class RuntimeUse:
     linked: tuple[Runtime, ...] = ()  # what its own files were linked against
     held: tuple[Runtime, ...] = ()  # what a process holds after importing it
     needs: tuple[Need, ...] = ()  # of all that such a process holds
     interpreter: str | None = None
+    brought: tuple[Brought, ...] = ()  # the C++ runtime of each of its dependencies
 
 
 @dataclass(frozen=True)

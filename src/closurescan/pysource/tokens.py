@@ -14,7 +14,7 @@ _STRING_OR_COMMENT = re.compile(_NOT_CODE, re.DOTALL)
 _NO_CODE = re.compile(rf"(?>(?:\s++|[rRuU]?(?:{_LONG_STRING})|\#[^\n]*+)*)", re.DOTALL)
 _BLANK_LINE = r"[ \t\f]*+[\n#]"
 # No expression holds these words, so a line that starts with one is outside all brackets.
-_SURE_START = re.compile(r"[ \t]*+(?:def|class|import|try|with|while)\s")
+_SURE_START = re.compile(r"[ \t]*+(?:@[\w.]++\n[ \t]*+)*(?:def|class|import|try|with|while)\s")
 DEFINITION = r"(?:@|(?:async[ \t]+)?def[ \t\\]|class[ \t\\])"
 
 

@@ -1,12 +1,14 @@
-"""Forecasts in words. They speak of what will be linked, and never say that something fails."""
+"""Forecasts in words. They speak of what will be linked, or of what a rehearsal met."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from closurescan.history.exposures import Exposure, count_outlooks, exposures_among
-from closurescan.model.forecasts import Forecast, ForecastCause, Outlook, Toolchain
+from closurescan.model.forecasts import Basis, ForecastCause, Outlook, Toolchain
 from closurescan.model.paths import short_position, without_hashes
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.results import Forecast, PackageResult, Verdict
 from closurescan.model.text import clipped, counted, listed
+from closurescan.report import wording
 from closurescan.report.lines import OUTLOOK_STYLES, Line, labelled, plain
 from closurescan.report.wording import handles
 
@@ -15,6 +17,10 @@ _NAMES_SHOWN = 12
 
 
 def forecast_headline(forecast: Forecast) -> str:
+    if forecast.findings:
+        return wording.headline(forecast.findings[0], is_rehearsed=True)
+    if forecast.basis is Basis.REHEARSAL:
+        return "its earlier binaries load with the new runtimes; only a scan can tell that it does"
     if forecast.outlook is Outlook.CLEAR:
         return (
             "its derivations link one release of each runtime; only a scan can tell that it loads"
@@ -40,6 +46,16 @@ def forecast_lines(result: PackageResult) -> Iterator[Line]:
     if forecast.outlook is Outlook.UNKNOWN:
         yield plain(f"  no forecast: {without_hashes(forecast.reason or '')}")
         return
+    if forecast.findings:
+        for first, *alike in wording.by_provider(forecast.findings):
+            yield plain(f"  {wording.headline(first, is_rehearsed=True)}", "bold")
+            yield from (
+                labelled(label, text)
+                for label, text in wording.rows(first, alike)
+                if label != "try"
+            )
+        yield labelled("next", f"closurescan fix {shlex.quote(result.target)}")
+        return
     yield plain(f"  {forecast_headline(forecast)}", "bold" if forecast.causes else "")
     for cause in forecast.causes[:_CAUSES_SHOWN]:
         through = f", through {' → '.join(cause.chain[1:-1])}" if cause.chain[1:-1] else ""
@@ -48,7 +64,7 @@ def forecast_lines(result: PackageResult) -> Iterator[Line]:
     if len(forecast.causes) > _CAUSES_SHOWN:
         yield plain(f"    and {len(forecast.causes) - _CAUSES_SHOWN:,} more, in --json", "dim")
     if forecast.causes:
-        yield labelled("next", "a mix may be harmless: a scan with --build gives the verdict")
+        yield labelled("next", f"closurescan fix {shlex.quote(result.target)}")
 
 
 def outlook_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
@@ -63,6 +79,7 @@ def outlook_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
             )
     else:
         yield from exposure_lines(exposures_among(packages))
+        yield from likely_lines(packages)
         yield from _unknown_lines(packages)
     if len(packages) > 1 or not foreseen:
         yield outlook_tally(packages)
@@ -76,6 +93,17 @@ def exposure_lines(exposures: Sequence[Exposure]) -> Iterator[Line]:
         yield from _definition_lines(cause, indent=2)
         yield labelled("exposed", listed(names, _NAMES_SHOWN), 2, OUTLOOK_STYLES[Outlook.EXPOSED])
         yield plain()
+
+
+def likely_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
+    likely = [(p.target, p.forecast) for p in packages if p.forecast and p.forecast.findings]
+    for target, forecast in likely[:_NAMES_SHOWN]:
+        yield [
+            ("likely: ", OUTLOOK_STYLES[Outlook.LIKELY]),
+            (f"{target}: {forecast_headline(forecast)}", ""),
+        ]
+    if len(likely) > _NAMES_SHOWN:
+        yield plain(f"and {len(likely) - _NAMES_SHOWN:,} more, in --json", "dim")
 
 
 def outlook_tally(packages: Sequence[PackageResult]) -> Line:

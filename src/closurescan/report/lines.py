@@ -14,7 +14,12 @@ VERDICT_STYLES = {
     Verdict.SKIPPED: "dim",
 }
 # Not the colours of verdicts, so that `clear` is not taken for `ok`.
-OUTLOOK_STYLES = {Outlook.EXPOSED: "bold blue", Outlook.UNKNOWN: "magenta", Outlook.CLEAR: "cyan"}
+OUTLOOK_STYLES = {
+    Outlook.LIKELY: "bold blue",
+    Outlook.EXPOSED: "bold blue",
+    Outlook.UNKNOWN: "magenta",
+    Outlook.CLEAR: "cyan",
+}
 
 
 def plain(text: str = "", style: str = "") -> Line:

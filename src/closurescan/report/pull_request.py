@@ -6,10 +6,14 @@ from xml.etree import ElementTree
 
 from closurescan.history.causes import Cause
 from closurescan.history.diff import Change, Diff
+from closurescan.history.exposures import Exposure, exposures_among
+from closurescan.model.packages import Maintainer
+from closurescan.model.paths import short_position
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.text import clipped, printable
 from closurescan.report import wording
-from closurescan.report.runs import diff_tally, reach
+from closurescan.report.forecasts import cause_words
+from closurescan.report.runs import configuration_words, coverage_words, diff_tally, reach
 
 _NAMES_SHOWN = 30
 _LONGEST_COMMENT = 60_000  # GitHub refuses more than 65,536 characters.
@@ -19,15 +23,43 @@ def markdown(diff: Diff) -> str:
     sections = [f"### closurescan: {diff_tally(diff)}"]
     new_first = sorted(diff.causes, key=lambda c: not any(map(diff.is_regression, c.packages)))
     sections += ("\n".join(_cause_section(diff, cause)) for cause in new_first)
-    for change in (Change.NEWLY_FIXED, Change.NO_LONGER_CHECKED, Change.NEW, Change.REMOVED):
+    exposed = diff.packages[Change.NEWLY_EXPOSED]
+    sections += ("\n".join(_exposure_section(each)) for each in exposures_among(exposed))
+    listed_changes = (
+        Change.NEWLY_EXPOSED,
+        Change.NEWLY_FIXED,
+        Change.NO_LONGER_CHECKED,
+        Change.NEW,
+        Change.REMOVED,
+    )
+    for change in listed_changes:
         if diff.packages[change]:
             sections.append(f"**{change.words.capitalize()}:** {_names(diff.packages[change])}")
+    footer = f"{coverage_words(diff)}\n\nFor {_code(configuration_words(diff.new.info))}.\n"
     text = ""
     for section in sections:
         if len(text) + len(section) > _LONGEST_COMMENT:
-            return text + "There is more than fits in a comment: see `closurescan diff --json`.\n"
+            text += "There is more than fits in a comment: see `--json`.\n\n"
+            break
         text += f"{section}\n\n"
-    return text.removesuffix("\n")
+    return text + footer
+
+
+def _exposure_section(exposure: Exposure) -> Iterator[str]:
+    cause = exposure.cause
+    yield f"#### Forecast: {_code(cause_words(cause))}, and the set {_code(cause.set_links)}\n"
+    yield f"- To fix: {_defined(cause.attribute or cause.name, cause.position, cause.maintainers)}"
+    yield f"- **Not built yet:** {_names(exposure.packages)}"
+    findings = (
+        f for package in exposure.packages if package.forecast for f in package.forecast.findings
+    )
+    if finding := next(findings, None):
+        yield f"- For example: {_code(wording.headline(finding, is_rehearsed=True))}"
+
+
+def _defined(name: str, position: str | None, maintainers: Sequence[Maintainer]) -> str:
+    where = f" at {_code(short_position(position))}" if position else ""
+    return f"{_code(name)}{where} ({_code(wording.handles(maintainers))})"
 
 
 def _cause_section(diff: Diff, cause: Cause) -> Iterator[str]:
@@ -36,16 +68,20 @@ def _cause_section(diff: Diff, cause: Cause) -> Iterator[str]:
         if packages := [p for p in cause.packages if diff.change_of(p) is change]:
             yield f"- **{change.words.capitalize()}:** {_names(packages)}"
     yield from (f"- Changed: {_code(text)}" for text in diff.what_changed(cause)[:_NAMES_SHOWN])
-    culprits = [_code(culprit.target or culprit.name) for culprit in cause.culprits[:_NAMES_SHOWN]]
-    if culprits:
-        yield f"- Brought by: {', '.join(culprits)}"
+    for each in cause.culprits[:_NAMES_SHOWN]:
+        yield f"- Brought by: {_defined(each.target or each.name, each.position, each.maintainers)}"
     yield "\nFor example:\n"
     yield from (f"    {line}" for line in _plain(cause.example))
 
 
 def _names(packages: Sequence[PackageResult]) -> str:
     more = f", and {len(packages) - _NAMES_SHOWN:,} more" if len(packages) > _NAMES_SHOWN else ""
-    return ", ".join(f"{_code(p.target)} ({p.verdict})" for p in packages[:_NAMES_SHOWN]) + more
+    return ", ".join(f"{_code(p.target)} ({_state(p)})" for p in packages[:_NAMES_SHOWN]) + more
+
+
+def _state(package: PackageResult) -> str:
+    is_foreseen = package.verdict is Verdict.UNKNOWN and package.is_exposed
+    return package.forecast.outlook if package.forecast and is_foreseen else package.verdict
 
 
 def _code(text: str) -> str:
@@ -68,7 +104,7 @@ def junit(diff: Diff) -> str:
         change = diff.change_of(package)
         names = {"classname": "closurescan", "name": printable(package.target)}
         case = ElementTree.SubElement(suite, "testcase", names)
-        if diff.is_regression(package):
+        if diff.is_regression(package) or change is Change.NEWLY_EXPOSED:
             outcome = "failure"
         elif change is Change.NO_LONGER_CHECKED:
             outcome = "error"

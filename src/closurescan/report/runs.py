@@ -10,7 +10,7 @@ from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
-from closurescan.report.forecasts import exposure_lines, outlook_tally
+from closurescan.report.forecasts import exposure_lines, likely_lines, outlook_tally
 from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, table
 from closurescan.report.terminal import tally_line
 
@@ -56,10 +56,13 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
                 style = "" if change is Change.STILL_FAILING else "bold red"
                 yield [(f"  {change.words}: ", style), (listed(names, _NAMES_SHOWN), "")]
         yield plain()
+    yield from exposure_lines(exposures_among(diff.packages[Change.NEWLY_EXPOSED]))
+    yield from likely_lines(diff.packages[Change.NEWLY_EXPOSED])
     for change in (Change.NEWLY_FIXED, Change.NEW, Change.REMOVED):
         if names := [p.target for p in diff.packages[change]]:
             yield [(f"{change.words}: ", "bold"), (listed(names, _NAMES_SHOWN), "")]
     yield from _reason_lines("no longer checked", diff.packages[Change.NO_LONGER_CHECKED])
+    yield plain(coverage_words(diff), "dim")
     yield plain(
         f"{diff.old.info.name if diff.old else 'nothing'} → {diff.new.info.name}: {diff_tally(diff)}",
         "bold",
@@ -68,7 +71,26 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
 
 def diff_tally(diff: Diff) -> str:
     counts = [f"{len(found):,} {change.words}" for change, found in diff.packages.items() if found]
+    if diff.new_conflicts:
+        counts.append(counted(len(diff.new_conflicts), "new sibling conflict"))
+    if diff.compared_nothing:
+        counts.append("no binaries were compared")
     return ", ".join(counts) or "no change"
+
+
+def coverage_words(diff: Diff) -> str:
+    it = diff.coverage
+    return (
+        f"{counted(it.changed, 'package')} changed. {it.scanned:,} scanned, {it.rehearsed:,} rehearsed,"
+        f" {it.forecast:,} forecast from derivations, {it.unchecked:,} unchecked."
+    )
+
+
+def configuration_words(run: RunInfo) -> str:
+    """Say what was swept, and with which of the settings that change packages."""
+    shown = ("system", "arg", "argstr", "override_input", "imports", "env", "plugins", "shell")
+    settings = [f"{name} {run.configuration[name]}" for name in shown if name in run.configuration]
+    return "; ".join([" ".join(run.sets), *(settings or ["default configuration"])])
 
 
 def history_lines(runs: Sequence[RunInfo]) -> list[Line]:

@@ -79,8 +79,10 @@ def problem(finding: Finding) -> str:
             )
 
 
-def headline(finding: Finding) -> str:
-    fails = "may fail" if finding.uncertain and not finding.confirmed else "fails"
+def headline(finding: Finding, *, is_rehearsed: bool = False) -> str:
+    fails = "will fail" if is_rehearsed else "fails"
+    if finding.uncertain and not finding.confirmed:
+        fails = "may fail"
     if not finding.stands:
         fails = "was predicted to fail"
     if finding.plugin:

@@ -29,6 +29,11 @@ _RELEASES = {
     **{f"GOMP_{number}": f"GCC {gcc}" for number, gcc in _GOMP.items()},
     "GLIBC_ABI_DT_RELR": "glibc 2.36",
 }
+# A file that uses one of these symbols needs this version once it is compiled by a GCC that has it.
+CERTAIN_NEEDS = {
+    "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE": "GLIBCXX_3.4.30",
+    "_ZNSt8ios_base4InitC1Ev": "GLIBCXX_3.4.32",  # <iostream> now refers to ios_base_library_init.
+}
 _NUMBERED = re.compile(r"(?P<family>.*?)_(?P<number>\d{1,9}(?:\.\d{1,9})*)")
 _SONAMES = {
     "GLIBCXX": CXX_RUNTIME,
@@ -117,3 +122,18 @@ def is_musl(soname: str) -> bool:
 def library_name(soname: str) -> str:
     """Return what all releases of a library share: `libLLVM` for `libLLVM-15.so.1`."""
     return re.sub(r"(?:-[\d.]+)?\.so(?:\.[\w.]*)?\Z", "", soname.rpartition("/")[2])
+
+
+def gcc_of(version: str) -> tuple[int, ...]:
+    """Return the GCC release that brought a symbol version; empty if it is old or not GCC's."""
+    release = release_of(version) or ""
+    return tuple(map(int, release[4:].split("."))) if release.startswith("GCC ") else ()
+
+
+def cxx_versions(gcc: tuple[int, ...]) -> list[str]:
+    """List the versions that a release's libstdc++ defines, as far back as the tables go."""
+    return [v for v in _RELEASES if soname_of(v) == CXX_RUNTIME and gcc_of(v) <= gcc]
+
+
+def is_in_tables(gcc: tuple[int, ...]) -> bool:
+    return gcc[:1] <= max(map(gcc_of, _RELEASES))[:1]

@@ -7,13 +7,14 @@ from functools import partial
 from closurescan.errors import TimeLimitError, UnreadableError
 from closurescan.forecast.closure import FORESEEN_SONAMES, foreseen_graph
 from closurescan.forecast.compilers import toolchains_in
-from closurescan.forecast.graph import DerivationGraph
+from closurescan.forecast.graph import DerivationGraph, Node
 from closurescan.forecast.outlooks import Outlooks
 from closurescan.forecast.toolchains import Runtime
-from closurescan.model.forecasts import Forecast, ForecastCause, Outlook, Toolchain
+from closurescan.model.forecasts import ForecastCause, Outlook, Toolchain
 from closurescan.model.graph import RuntimeGraph
 from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
+from closurescan.model.results import Forecast
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import derivations_under, read_derivations
@@ -58,6 +59,10 @@ class Forecaster:
         defined = (self._definitions[path] for path in self._graph.nodes)
         attributes = {each.path: each.attribute for each in defined if each.attribute}
         return toolchains_in(self._graph, [package for package, _ in read], default, attributes)
+
+    def run_time_nodes(self, package: Package) -> dict[str, Node]:
+        """List the derivations that a forecast package reaches, the nearest first."""
+        return {path: self._graph.nodes[path] for path in self._outlooks.chains_from(package)}
 
     def graph_of(self, package: Package, soname: str) -> RuntimeGraph | None:
         if soname not in FORESEEN_SONAMES:

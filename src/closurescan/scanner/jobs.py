@@ -132,7 +132,7 @@ def _analyse(store: Store, job: ScanJob) -> ScannedPackage:
 
     if analysis := remembered(store, job):  # A worker elsewhere has a cache of its own.
         return analysis
-    view = store.view(job.closure, job.loose, job.hidden)
+    view = store.view(job.closure, job.loose, job.hidden, job.package.rehearsal)
     try:
         analysis = analyse(PackageFiles(job.package, view, job.built), job.options)
     except UnreadableError as error:

@@ -1,6 +1,6 @@
 """Scans packages: gets their closures, reads each store path once, and analyses each package."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -8,12 +8,12 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from closurescan.errors import TimeLimitError, UnreadableError, UsageError
-from closurescan.model.forecasts import Forecast
+from closurescan.model.forecasts import Toolchain
 from closurescan.model.graph import RuntimeGraph
 from closurescan.model.packages import Package, ScanOptions, Shell
 from closurescan.model.paths import PathInfo, StorePath, name_of
 from closurescan.model.progress import Progress
-from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind
+from closurescan.model.results import Forecast, Note, NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.usage import ScannedPackage
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
@@ -50,7 +50,10 @@ class Scanner:
         options: ScanOptions,
         progress: Progress | None = None,
         workers: Workers | None = None,
+        earlier: Collection[str] = (),
     ) -> None:
+        """`earlier` are outputs of another revision, on which to rehearse what is not built."""
+        self._earlier = earlier
         nix.require_one_system()
         self._nix = Nix(nix, may_build=options.build)
         self._options = options
@@ -99,7 +102,7 @@ class Scanner:
         if without_binaries := [
             item for item in resolved if self._planner.has_no_binaries(item.package)
         ]:
-            self._forecasts |= self._forecaster.forecast(without_binaries)
+            self._forecasts |= self.forecast(without_binaries)
         to_analyse: list[Package] = []
         needed: dict[str, PathInfo] = {}
         for package in packages:
@@ -117,6 +120,23 @@ class Scanner:
             self._progress.advance()
             yield self._finished(package, analysis, sources, read_log=True)
         self._pass_on(JobResult(None, jobs.take_warnings()))
+
+    def forecast(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
+        """Forecast packages by their derivations, and by a rehearsal where that is possible."""
+        define_all(resolved, self._definitions)
+        forecasts = self._forecaster.forecast(resolved)
+        if self._earlier:
+            from closurescan.scanner.rehearsal import Rehearser
+
+            packages = [package for package, _ in resolved]
+            self.gather(packages)
+            rehearser = Rehearser(self._closures, self._forecaster, self.analyse)
+            forecasts |= rehearser.rehearse(packages, forecasts, self._earlier)
+        return forecasts
+
+    def toolchains(self, resolved: Sequence[Resolved]) -> list[Toolchain]:
+        """List the compilers of packages that have been forecast."""
+        return self._forecaster.toolchains(resolved)
 
     def evaluate(self, target: str) -> Package:
         self._progress.stage(f"evaluating {target}")
@@ -272,9 +292,8 @@ class Scanner:
         result = self._advisor.advise(
             result, Resolved(package, sources[package.target]), self._store.cache
         )
-        return replace(
-            analysis, result=replace(result, forecast=self._forecasts.get(result.target))
-        )
+        forecast = None if package.rehearsal else self._forecasts.get(result.target)
+        return replace(analysis, result=replace(result, forecast=forecast))
 
 
 def _roots(package: Package) -> Iterator[str]:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
+from closurescan.model.packages import Rehearsal
 from closurescan.model.paths import PathInfo
 from closurescan.store.cache import FactsCache, default_location
 from closurescan.store.local_files import LocalFiles
 from closurescan.store.memo import Memo, Recent
 from closurescan.store.mounts import INDEX, LISTED_INDEX, FolderMount, Mount
+from closurescan.store.relinked import rehearsed
 from closurescan.store.remote.settings import CacheSettings
 from closurescan.store.view import View
 
@@ -61,13 +63,18 @@ class Store:
         return Substituters(self.config.caches)
 
     def view(
-        self, closure: Iterable[PathInfo], loose: Iterable[str] = (), hidden: tuple[str, ...] = ()
+        self,
+        closure: Iterable[PathInfo],
+        loose: Iterable[str] = (),
+        hidden: tuple[str, ...] = (),
+        rehearsal: Rehearsal | None = None,
     ) -> View:
         """`loose` are files, folders and wheels of which Nix knows nothing."""
         mounts: dict[str, Callable[[], Mount]] = {
             info.path: partial(self.mount, info) for info in closure
         }
         mounts |= {path: cache(partial(self._mount_loose, path)) for path in loose}
+        mounts = rehearsed(mounts, rehearsal) if rehearsal else mounts
         return View(mounts, LocalFiles(self.config.locate, hidden), self._memo)
 
     def _mount_loose(self, path: str) -> Mount:

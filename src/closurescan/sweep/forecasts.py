@@ -1,20 +1,23 @@
-"""Forecasts packages and whole sets. Nothing is built or installed, and no cache is asked."""
+"""Forecasts packages and whole sets. Nothing is built or installed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from closurescan.errors import TimeLimitError, UnreadableError
-from closurescan.model.forecasts import Forecast, Outlook, Toolchain
+from closurescan.model.forecasts import Basis, Outlook, Toolchain
+from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
-from closurescan.model.results import PackageResult, Reason, ReasonKind, Verdict
+from closurescan.model.results import Forecast, PackageResult, Reason, ReasonKind, Verdict
+from closurescan.model.runs import Run
 from closurescan.nix.command import Nix, NixError
-from closurescan.nix.definitions import Definitions
 from closurescan.nix.evaluate import NotAPackageError
+from closurescan.nix.options import NixOptions
 from closurescan.nix.paths import deriver_of
 from closurescan.nix.reasons import evaluation_failed
-from closurescan.scanner.forecasting import Forecaster
-from closurescan.scanner.targets import Resolved, define_all, resolve
+from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.targets import Resolved, resolve
+from closurescan.scanner.workers import ProcessWorkers
 from closurescan.sweep.members import evaluate_members, originals_among, select
 
 _NOT_SCANNED = Reason(ReasonKind.NOT_BUILT, "only its derivations were read")
@@ -26,16 +29,24 @@ class Forecasts(NamedTuple):
 
 
 def forecast_targets(
-    targets: Sequence[str], nix: Nix, jobs: int, progress: Progress, *, toolchains: bool = False
+    targets: Sequence[str],
+    nix: NixOptions,
+    jobs: int,
+    progress: Progress,
+    *,
+    toolchains: bool = False,
+    like: Run | None = None,
 ) -> Forecasts:
-    evaluated = _evaluate(targets, nix, jobs, progress)
+    evaluated = _evaluate(targets, Nix(nix), jobs, progress)
     packages = {t: outcome for t, outcome in evaluated.items() if isinstance(outcome, Resolved)}
     originals = originals_among(packages.values())
     unique = [packages[target] for target in dict.fromkeys(originals.values())]
-    definitions = Definitions(nix, progress)
-    define_all(unique, definitions)
-    forecaster = Forecaster(nix, definitions, progress)
-    forecasts = forecaster.forecast(unique)
+    earlier = [path for result in like.packages for path in result.outputs] if like else []
+    with Scanner(nix, ScanOptions(), progress, ProcessWorkers(jobs), earlier) as scanner:
+        forecasts = scanner.forecast(unique)
+        compilers = scanner.toolchains(unique) if toolchains else None
+    if like and not any(each.basis is Basis.REHEARSAL for each in forecasts.values()):
+        progress.warn(f"nothing was rehearsed: no binaries of {like.info.name} fit or are at hand")
 
     def result_of(target: str, outcome: Resolved | Reason) -> PackageResult:
         if isinstance(outcome, Reason):
@@ -48,7 +59,7 @@ def forecast_targets(
         return replace(result, forecast=forecasts[original], alias_of=alias_of)
 
     results = [result_of(*item) for item in evaluated.items()]
-    return Forecasts(results, forecaster.toolchains(unique) if toolchains else None)
+    return Forecasts(results, compilers)
 
 
 def _evaluate(

@@ -13,7 +13,7 @@ from itertools import islice, product
 from typing import NamedTuple
 
 from closurescan.analysis.notes import stale_runtime_note
-from closurescan.model.paths import owner_of
+from closurescan.model.paths import name_of, owner_of
 from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
 from closurescan.model.usage import Need, Runtime, ScannedPackage
 from closurescan.runtimes.releases import CXX_RUNTIME
@@ -38,6 +38,8 @@ class Siblings:
         self._scanner = scanner
         self._resolved: dict[str, Resolved] = {}
         self._linked: dict[str, list[Runtime]] = {}
+        self._brought: dict[str, list[tuple[str, Runtime]]] = {}
+        self._outputs: set[str] = set()
         self._runtimes: dict[str, dict[Runtime, Runtime]] = defaultdict(dict)
         # By the interpreter too: only modules for the same one can meet.
         self._holders: dict[tuple[str | None, Runtime], list[_Candidate]] = defaultdict(list)
@@ -50,6 +52,11 @@ class Siblings:
         self._resolved[package.target] = resolved
         self._linked[package.target] = [
             self._runtimes[r.soname].setdefault(r, r) for r in usage.linked
+        ]
+        self._outputs.update(package.outputs)
+        self._brought[package.target] = [
+            (each.owner, self._runtimes[CXX_RUNTIME].setdefault(each.runtime, each.runtime))
+            for each in usage.brought
         ]
         if verdict not in (Verdict.OK, Verdict.AT_RISK):
             return
@@ -70,9 +77,14 @@ class Siblings:
     def with_stale_notes(self, result: PackageResult) -> PackageResult:
         told = {owner_of(n.path or "") for n in result.notes if n.kind is NoteKind.STALE_RUNTIME}
         notes: list[Note] = []
-        for runtime in sorted(
-            self._linked.get(result.target, ()), key=lambda r: r.soname != CXX_RUNTIME
-        ):
+        own = sorted(self._linked.get(result.target, ()), key=lambda r: r.soname != CXX_RUNTIME)
+        # A dependency outside the sweep has no result of its own to carry the note.
+        outside = [
+            (name_of(o), r)
+            for o, r in self._brought.get(result.target, ())
+            if o not in self._outputs
+        ]
+        for who, runtime in (*(("it", runtime) for runtime in own), *outside):
             mine = set(runtime.versions)
             newer = [
                 other for other in self._runtimes[runtime.soname] if mine < set(other.versions)
@@ -80,7 +92,7 @@ class Siblings:
             if newer and owner_of(runtime.path) not in told:
                 told.add(owner_of(runtime.path))
                 newest = max(newer, key=lambda other: (len(other.versions), other.path))
-                notes.append(stale_runtime_note(runtime, newest, "in the sweep"))
+                notes.append(stale_runtime_note(runtime, newest, "in the sweep", who))
         return replace(result, notes=(*result.notes, *notes)) if notes else result
 
     def conflicts(self) -> list[Finding]:

@@ -74,10 +74,10 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
                 evaluator = Nix(nix, may_build=sweep.options.build)
                 evaluated = dict(_evaluate(sweep, evaluator, recording, suffix, progress))
                 checkpoints = Checkpoints(recording, sweep.options, progress)
-                results, found = _scan(evaluated, scanner, checkpoints)
+                results, found = scan_members(evaluated, scanner, checkpoints)
             packages += (replace(r, system=r.system or system) for r in results)
             conflicts += found
-        unchecked = [p for p in packages if p.verdict is Verdict.UNKNOWN]
+        unchecked = [p for p in packages if p.verdict is Verdict.UNKNOWN] or packages
         checked = any(p.verdict is Verdict.OK or p.verdict.failing for p in packages)
         if sweep.must_check_something and unchecked and not checked:
             example = max(unchecked, key=lambda package: bool(package.outputs))
@@ -105,15 +105,17 @@ def _evaluate(
     return evaluate_members(nix, selected, sweep.jobs or core_count(), progress, suffix)
 
 
-def _scan(
-    evaluated: dict[str, Resolved | Reason], scanner: Scanner, checkpoints: Checkpoints
+def scan_members(
+    evaluated: dict[str, Resolved | Reason],
+    scanner: Scanner,
+    checkpoints: Checkpoints | None = None,
 ) -> tuple[list[PackageResult], list[Finding]]:
     packages = {t: outcome for t, outcome in evaluated.items() if isinstance(outcome, Resolved)}
     originals = originals_among(packages.values())
     siblings = Siblings(scanner)
     results: dict[str, PackageResult] = {}
     unique = [packages[target] for target in dict.fromkeys(originals.values())]
-    for analysis in checkpoints.scan(unique, scanner):
+    for analysis in checkpoints.scan(unique, scanner) if checkpoints else scanner.analyse(unique):
         results[analysis.result.target] = analysis.result
         siblings.add(packages[analysis.result.target], analysis)
 

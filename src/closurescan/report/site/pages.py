@@ -103,7 +103,11 @@ def _tabs(diff: Diff) -> list[Tab]:
     lists = diff.packages | {
         Change.NEW: diff.packages[Change.NEW] if diff.old else diff.regressions
     }
-    changes = (change for change in Change if change is not Change.NO_LONGER_CHECKED)
+    changes = (
+        change
+        for change in Change
+        if change not in (Change.NO_LONGER_CHECKED, Change.NEWLY_EXPOSED)
+    )
     return [
         *(
             Tab(change.replace("_", "-"), change.words.capitalize(), lists[change])

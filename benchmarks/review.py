@@ -1,0 +1,49 @@
+"""A review of a change to one leaf of a large set, against evaluating its two revisions."""
+
+import json
+import shutil
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmarks.commands import Closurescan
+from benchmarks.generated import like_nixpkgs
+from benchmarks.measure import medians, run, seconds, show
+from examples.private_store import PrivateStore
+
+PACKAGES = 10_000
+EVALUATE = """from closurescan.model.progress import Progress
+from closurescan.nix.command import Nix, NixOptions
+from closurescan.scanner.workers import core_count
+from closurescan.sweep.members import evaluate_members, select
+nix, quiet = Nix(NixOptions()), Progress()
+list(evaluate_members(nix, select(nix, ["python3Packages"], quiet), core_count(), quiet))"""
+
+
+def main(work: Path, scratch: Path) -> None:
+    print(f"A review of one changed leaf among {PACKAGES:,} generated packages")
+    store, packages = PrivateStore(scratch / "nix"), like_nixpkgs(PACKAGES)
+    store.install_example_set()
+    shutil.copy(Path(__file__).with_name("forecast.nix"), store.pkgs / "default.nix")
+    git = ("git", "-C", store.pkgs, "-c", "user.name=b", "-c", "user.email=b@localhost")
+    store.run(*git, "init")
+    for version in "12":
+        packages[next(reversed(packages))].version = version
+        described = {name: asdict(package) for name, package in packages.items()}
+        (store.pkgs / "generated.json").write_text(json.dumps(described))
+        store.run(*git, "add", "-A")
+        store.run(*git, "commit", "-m", version)
+    review = Closurescan(
+        store, scratch / "home", "review", "HEAD~1", "HEAD", "-C", store.pkgs, "--json"
+    )
+    assert json.loads(run(review.argv, review.env))["coverage"]["changed"] == 1
+    contestants = {
+        "review": lambda: seconds(lambda: run(review.argv, review.env)),
+        "evaluating twice": lambda: (
+            2 * seconds(lambda: run([sys.executable, "-c", EVALUATE], review.env))
+        ),
+    }
+    times = medians(contestants, rounds=3)
+    for name, time in times.items():
+        show(name, time, "s")
+    show("the one against the other", times["review"] / times["evaluating twice"], "x", at_most=1.5)

@@ -1,0 +1,170 @@
+"""Scans the earlier binaries of packages that are not built, relinked as their new derivations say."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from closurescan.forecast.graph import Node
+from closurescan.forecast.toolchains import LIBSTDCXX
+from closurescan.model.forecasts import Basis, ForecastCause, Outlook
+from closurescan.model.loading import Kind
+from closurescan.model.packages import Package, Rehearsal, Relink
+from closurescan.model.paths import name_of, package_name_of
+from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
+from closurescan.model.usage import ScannedPackage
+from closurescan.runtimes.releases import gcc_of, is_in_tables
+from closurescan.scanner.closures import Closures
+from closurescan.scanner.forecasting import Forecaster
+from closurescan.scanner.targets import Resolved
+from closurescan.store.relinked import gcc_in_name
+
+Analyse = Callable[[Sequence[Resolved]], Iterable[ScannedPackage]]
+_NEWER_NEEDS = "its earlier binary does not show whether the newer compiler will make it need this"
+
+
+class Earlier:
+    """Store paths of an earlier revision, found by the names of their successors."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._by_name: dict[object, str] = {}
+        for path in paths:
+            self._by_name.setdefault(name_of(path), path)
+            self._by_name.setdefault(_identity(path), path)
+
+    def of(self, path: str) -> str | None:
+        return self._by_name.get(name_of(path)) or self._by_name.get(_identity(path))
+
+
+def _identity(path: str) -> tuple[str, bool, str]:
+    """Return what stays the same from version to version: the name, its kind, and the output."""
+    name, output = package_name_of(path), name_of(path).rpartition("-")[2]
+    return name, name_of(path).startswith(name), output if output.isalpha() else ""
+
+
+class Rehearser:
+    def __init__(self, closures: Closures, forecaster: Forecaster, analyse: Analyse) -> None:
+        self._closures = closures
+        self._forecaster = forecaster
+        self._analyse = analyse
+
+    def rehearse(
+        self, packages: Sequence[Package], forecasts: Mapping[str, Forecast], earlier: Iterable[str]
+    ) -> dict[str, Forecast]:
+        """Return better forecasts, by target, for those packages that have earlier binaries."""
+        packages = [p for p in packages if forecasts[p.target].outlook is not Outlook.UNKNOWN]
+        wanted = {_identity(path) for p in packages for path in (*p.outputs, *p.inputs)}
+        roots = [path for path in earlier if _identity(path) in wanted]
+        nodes = {package.target: self._forecaster.run_time_nodes(package) for package in packages}
+        runtimes = {
+            r.path for found in nodes.values() for node in found.values() for r in node.links
+        }
+        self._closures.gather([*roots, *(path for path in runtimes if not path.endswith(".drv"))])
+        pool = Earlier(info.path for info in self._closures.closure(roots).infos)
+        staged = list(filter(None, (self._staged(p, nodes[p.target], pool) for p in packages)))
+        certain = self._scan(staged)
+        worst = (
+            replace(p, rehearsal=replace(p.rehearsal, assumes_worst=True))
+            for p in staged
+            if p.rehearsal
+        )
+        possible = self._scan([package for package in worst if self._moves_to_newer(package)])
+        return {
+            p.target: _judged(
+                forecasts[p.target], self._names_in(p), certain[p.target], possible.get(p.target)
+            )
+            for p in staged
+        }
+
+    def _scan(self, packages: Sequence[Package]) -> dict[str, PackageResult]:
+        scanned = self._analyse([Resolved(package) for package in packages]) if packages else ()
+        return {each.result.target: each.result for each in scanned}
+
+    def _staged(self, package: Package, nodes: dict[str, Node], pool: Earlier) -> Package | None:
+        """Put earlier paths in the place of those that are not built. None if some has none."""
+
+        def at_hand(path: str) -> str:
+            return path if self._closures.has(path) else pool.of(path) or ""
+
+        outputs, dependencies = (
+            tuple(map(at_hand, each)) for each in (package.outputs, package.dependencies)
+        )
+        interpreter = package.interpreter and at_hand(package.interpreter)
+        if "" in (*outputs, *dependencies, interpreter):
+            return None
+        successors = {output: node for node in reversed(nodes.values()) for output in node.outputs}
+        by_name = Earlier(reversed(successors))
+        relinks = []
+        for info in self._closures.closure([*outputs, *dependencies, interpreter or ""]).infos:
+            node = None if info.path in successors else successors.get(by_name.of(info.path) or "")
+            # A compiler that a derivation adds comes after its stdenv's, and is the one that it uses.
+            linked = [r for r in node.links if r.library == LIBSTDCXX] if node else []
+            if node and linked and not gcc_in_name(info.path):
+                gcc = tuple(map(int, linked[-1].version.split(".")))
+                relinks.append(Relink(info.path, linked[-1].path, gcc, node.is_prebuilt))
+        built = dict.fromkeys(each.runtime for each in relinks if self._closures.has(each.runtime))
+        if not all(each.runtime in built or is_in_tables(each.gcc) for each in relinks):
+            return None
+        return replace(
+            package,
+            outputs=outputs,
+            dependencies=(*dependencies, *built),
+            interpreter=interpreter,
+            dev_output=None,
+            rehearsal=Rehearsal(tuple(relinks)),
+        )
+
+    def _names_in(self, package: Package) -> set[str]:
+        closure = self._closures.closure([*package.outputs, *package.inputs])
+        return {package_name_of(info.path) for info in closure.infos}
+
+    def _moves_to_newer(self, package: Package) -> bool:
+        return any(
+            () < gcc_in_name(reference) < relink.gcc
+            for relink in (package.rehearsal.relinks if package.rehearsal else ())
+            for reference in self._closures.infos[relink.path].references
+        )
+
+
+def _judged(
+    forecast: Forecast, seen: set[str], certain: PackageResult, possible: PackageResult | None
+) -> Forecast:
+    will = _clashes(certain)
+    known = {(finding.victim, finding.provider) for finding in will}
+    may = [
+        replace(f, uncertain=_NEWER_NEEDS)
+        for f in _clashes(possible)
+        if (f.victim, f.provider) not in known
+    ]
+    if findings := tuple(_with_cause(finding, forecast.causes) for finding in (*will, *may)):
+        return replace(forecast, outlook=Outlook.LIKELY, basis=Basis.REHEARSAL, findings=findings)
+    # It is clear only if the rehearsal went to its end, and saw every cause.
+    is_covered = all(
+        cause.library == LIBSTDCXX
+        and package_name_of(cause.derivation.removesuffix(".drv")) in seen
+        for cause in forecast.causes
+    )
+    results = filter(None, (certain, possible))
+    is_whole = all(each.reason is None and each.verdict is not Verdict.BROKEN for each in results)
+    if is_covered and is_whole and not forecast.reason:
+        return Forecast(Outlook.CLEAR, Basis.REHEARSAL)
+    return forecast
+
+
+def _clashes(result: PackageResult | None) -> list[Finding]:
+    findings = result.findings if result else ()
+    return [f for f in findings if f.kind is Kind.MISSING_VERSION and gcc_of(f.version or "")]
+
+
+def _with_cause(finding: Finding, causes: Sequence[ForecastCause]) -> Finding:
+    """Say where the cause is defined now. There is no command, since nothing is built to run."""
+    finding = replace(finding, command=None)
+    for cause in causes:
+        if package_name_of(cause.derivation.removesuffix(".drv")) == package_name_of(
+            finding.cause or ""
+        ):
+            return replace(
+                finding,
+                cause_attribute=cause.attribute,
+                cause_position=cause.position,
+                cause_maintainers=cause.maintainers,
+            )
+    return finding

@@ -1,0 +1,85 @@
+"""Other revisions of a user's checkout, in clones of our own."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from closurescan import process
+from closurescan.errors import ClosurescanError, UsageError
+from closurescan.nix.options import NixOptions
+
+_GIT_TIMEOUT = 3600
+
+
+def top_of(checkout: str) -> str:
+    return git(
+        checkout, "rev-parse", "--show-toplevel", failure=f"{checkout} is not a git checkout"
+    )
+
+
+def commit_of(top: str, revision: str) -> str:
+    arguments = ("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    return git(top, *arguments, failure=f"{top} has no revision {revision}")
+
+
+@contextmanager
+def clone_of(top: str) -> Iterator[str]:
+    """Unlike `git worktree`, a clone writes nothing to the user's repository, even if we are killed."""
+    with tempfile.TemporaryDirectory(prefix="closurescan-") as scratch:
+        # A derivation that takes the whole tree as its source depends on the folder's name.
+        tree = os.path.join(os.path.realpath(scratch), os.path.basename(top))
+        git(scratch, "clone", "--quiet", "--shared", "--no-checkout", top, tree)
+        yield tree
+
+
+@dataclass(frozen=True)
+class Relocation:
+    """Points what the user has named in a checkout at another tree."""
+
+    checkout: str
+    top: str
+    tree: str
+
+    def path(self, path: str) -> str:
+        relative = os.path.relpath(os.path.realpath(path), self.top)
+        return path if relative.startswith("..") else os.path.normpath(f"{self.tree}/{relative}")
+
+    def target(self, target: str) -> str:
+        flake, is_flake, attribute = target.rpartition("#")
+        place = flake if os.path.realpath(flake).startswith(self.top) else self.checkout
+        return (
+            f"{self.path(place if os.path.exists(place) else self.checkout)}#{attribute}"
+            if is_flake
+            else target
+        )
+
+    def options(self, nix: NixOptions) -> NixOptions:
+        places = (nix.file, os.path.join(self.checkout, nix.file)) if nix.file else ()
+        # A relative file is taken from here if that is inside the checkout, and else from the checkout.
+        found = sorted(
+            filter(os.path.exists, places),
+            key=lambda place: not os.path.realpath(place).startswith(self.top),
+        )
+        file = self.path(found[0]) if found else nix.file
+        return replace(
+            nix, file=file, include=(f"nixpkgs={self.path(self.checkout)}", *nix.include)
+        )
+
+
+def run_git(folder: str, *arguments: str) -> process.Completed:
+    # In a hook or a rebase, these would point git back at the user's repository.
+    redirecting = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    env = {k: v for k, v in process.clean_environment().items() if k not in redirecting}
+    argv = ["git", "-C", folder, "-c", f"core.hooksPath={os.devnull}", *arguments]
+    return process.run(argv, timeout=_GIT_TIMEOUT, env=env | {"LC_ALL": "C"})
+
+
+def git(folder: str, *arguments: str, failure: str | None = None) -> str:
+    done = run_git(folder, *arguments)
+    if done.status and failure:
+        raise UsageError(failure)
+    if done.status:
+        raise ClosurescanError(f"git {arguments[0]}: {' '.join(done.stderr.split())}")
+    return done.stdout.strip()
