@@ -1,4 +1,4 @@
-"""Forecasts a clash in the example set, builds it in a private store, and scans for it."""
+"""Forecasts a clash in the example set, builds it in a private store, scans it, and cures it."""
 
 import shlex
 import subprocess
@@ -14,6 +14,26 @@ def closurescan(store: PrivateStore, *arguments: str) -> int:
     return subprocess.run(command, env=store.env, check=False).returncode
 
 
+def really_imports(store: PrivateStore, arguments: tuple[str, ...]) -> bool:
+    python, *packages = store.build("python3", "python3Packages", arguments=arguments)
+    sites = [str(site) for package in packages for site in package.glob("lib/*/site-packages")]
+    print("\n$ python -c 'import autodiff'", flush=True)
+    command = (
+        "env",
+        f"PYTHONPATH={':'.join(sites)}",
+        python / "bin/python3",
+        "-Bc",
+        "import autodiff",
+    )
+    real = store.run(*command, check=False)
+    print(
+        real.stderr.splitlines()[-1].replace(f"{store.root}/store/", "")
+        if real.returncode
+        else "(it works)"
+    )
+    return real.returncode == 0
+
+
 def main() -> int:
     store = PrivateStore(Path(sys.argv[1]).resolve())
     store.install_example_set()
@@ -21,23 +41,20 @@ def main() -> int:
     forecast = closurescan(store, "forecast", "python3Packages.autodiff", *CUDA)
 
     print(f"\nBuilding the example set in {store.root} ...", flush=True)
-    python, *packages = store.build("python3", "python3Packages", arguments=CUDA)
-
-    sites = [str(site) for package in packages for site in package.glob("lib/*/site-packages")]
-    print("\n$ python -c 'import autodiff'", flush=True)
-    real = store.run(
-        *("env", f"PYTHONPATH={':'.join(sites)}", python / "bin/python3", "-Bc", "import autodiff"),
-        check=False,
-    )
-    print(real.stderr.splitlines()[-1].replace(f"{store.root}/store/", ""))
+    fails = not really_imports(store, CUDA)
 
     targets = [f"python3Packages.{name}" for name in ("autodiff", "vision", "tensors")]
     scan = closurescan(store, *targets, *CUDA)
+    overlay = store.root / "fix.nix"
+    fix = closurescan(store, "fix", targets[0], *CUDA, "--build", "-o", str(overlay))
+    print(f"\n{overlay.read_text()}", end="")
+    works = really_imports(store, (*CUDA, "--arg", "overlays", f"[ (import {overlay}) ]"))
+
     settings = {name: value for name, value in store.env.items() if name.startswith("NIX_")}
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
     (store.root / "env").write_text(f'{exports}PATH={shlex.quote(sys.prefix)}/bin:"$PATH"\n')
     print(f"\nTo go on with this store in a shell of its own:  . {store.root}/env")
-    return 0 if real.returncode and forecast == scan == 1 else 1
+    return 0 if fails and works and (forecast, scan, fix) == (1, 1, 0) else 1
 
 
 if __name__ == "__main__":

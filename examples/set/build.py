@@ -85,6 +85,8 @@ def make(file, recipe):
     else:
         file.write_text(recipe["text"])
         file.chmod(0o755 if recipe["text"].startswith("#!") else 0o644)
+    if "interpreter" in recipe:
+        run("patchelf", "--set-interpreter", recipe["interpreter"], file)
     if "cutAt" in recipe:
         os.truncate(file, recipe["cutAt"])
 

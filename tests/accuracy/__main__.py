@@ -78,7 +78,24 @@ def rehearsal(real, home):
     ]
 
 
-CHECKS = {"scans": scans, "rehearsal": rehearsal}
+def repair(real, home):
+    """Cure the package that has the most causes."""
+    held = WORLDS["held back"]
+    failing = [
+        p["target"]
+        for p in cli(real, home, "sweep", "python3Packages", *held)["packages"]
+        if p["verdict"] == "at-risk"
+    ]
+    forecasts = cli(real, home, "forecast", *failing, *held)["packages"]
+    target = max(forecasts, key=lambda p: len(p["forecast"]["causes"]))["target"]
+    fixed = cli(real, home, "fix", target, *held, "--build")
+    print(
+        f"fix {target}: cured {[cause['attribute'] for cause in fixed['cured']]}, proof {fixed['proof']}"
+    )
+    return [] if fixed["proof"] == "built" else [f"NOT CURED: {target}: {fixed['unfixed']}"]
+
+
+CHECKS = {"scans": scans, "rehearsal": rehearsal, "repair": repair}
 
 
 def main():

@@ -12,7 +12,6 @@ from closurescan.diagnosis import log_text
 from closurescan.diagnosis.logs import read_errors
 from examples.private_store import CUDA
 from tests.support.cli import REPOSITORY, closurescan_cli, without_nix
-from tests.support.world import World
 
 LOGS = REPOSITORY / "tests/data/logs"
 EXPECTED = json.loads((LOGS / "expected.json").read_text())
@@ -149,12 +148,44 @@ def test_standard_input_and_a_compressed_file_say_which_gcc(tmp_path):
         assert "scipy 1.9.3 needs GLIBCXX_3.4.30 (GCC 12) and gets GCC 11's libstdc++" in ran.stdout
 
 
-def test_where_the_paths_are_here_the_cause_is_traced(tmp_path):
-    world = World.with_test_set(tmp_path)  # Nothing else in this store links the old runtime.
+def test_a_traceback_narrows_the_suspects_to_what_was_being_imported(world):
+    world.build("cases.held")  # It links the same old runtime, and has no part in this.
     real = world.really_import("python3Packages.autodiff", ["autodiff"], CUDA)
     finding = world.cli("explain", "-", "--json", input=real.stderr.encode()).finding
-    assert finding["cause"] == str(world.path("python3Packages.tensors", CUDA))
+    assert (
+        [finding["cause"]]
+        == finding["brought_by"]
+        == [str(world.path("python3Packages.tensors", CUDA))]
+    )
     assert finding["symbol"].startswith("std::condition_variable::wait")
+
+
+def test_somebody_elses_paths_are_looked_up_in_the_caches(world, tmp_path):
+    real = world.really_import("python3Packages.autodiff", ["autodiff"], CUDA)
+    trust = world.copy_to_cache(tmp_path, [world.path("python3Packages.autodiff", CUDA)])
+    flags = ("--json", "--from-cache", tmp_path, *trust)
+    ran = world.cli(
+        "explain", "-", *flags, input=real.stderr.encode(), prefix=world.with_empty_store
+    )
+    assert ran.finding["cause"] == str(world.path("python3Packages.tensors", CUDA))
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ('level=error dir=/var/x error="libx.so.1: cannot open shared object file"', {"soname": "libx.so.1"}),
+        ("dir=/var/x err=/a/libx.so: version `X_2' not found (required by /b.so)", {"provider": "/a/libx.so"}),
+        ("  41:\t/a/libx.so: error: version lookup error: version `X_2' not found (required by /b.so) (fatal)", {"provider": "/a/libx.so"}),
+        ("> /a/libx.so: version `X_2' not found (required by /b/liby.so.1", {"required_by": "/b/liby.so.1"}),
+        ("/a/b.so: undefined symbol: link_12_4, version libjit.so.12", {"soname": "libjit.so.12"}),
+        ("Error loading shared library libz.so.1: No such file or directory (needed by /app)", {"required_by": "/app"}),
+        ("Error relocating /app/x.node: fcntl64: symbol not found", {"symbol": "fcntl64"}),
+        ("OSError: libGL.so.1: Ne peut ouvrir le fichier d'objet partagé: Aucun fichier", {"soname": "libGL.so.1"}),
+    ],
+)  # fmt: skip
+def test_other_wordings(line, expected):
+    (error,) = read(f"{line}\n".encode())
+    assert {field: error[field] for field in expected} == expected
 
 
 def test_a_missing_file():

@@ -5,7 +5,8 @@ let
   example = import ./example.nix { inherit config overlays system importChecks; };
   cases = import ./python.nix toolkit example.python3Packages;
 in
-example // import ./programs.nix toolkit // import ./toolchains.nix toolkit // {
+example // import ./programs.nix toolkit //
+import ./nixos.nix toolkit example.python3Packages (import ./programs.nix toolkit).programs // import ./toolchains.nix toolkit // {
   python3Packages = example.python3Packages // {
     recurseForDerivations = true;
     old-tensors = example.python3Packages.tensors;

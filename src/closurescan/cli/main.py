@@ -19,6 +19,7 @@ COMMANDS = {
     "scan": "python3Packages.torchvision --import torchvision,scipy.optimize",
     "forecast": "python3Packages -f . --toolchains",
     "review": "master --arg config '{ cudaSupport = true; }' --format markdown",
+    "fix": "python3Packages.jax --build -o fix.nix",
     "graph": "python3Packages.jax --format tree",
     "trace": "./prog --dlopen plugin.so:lazy,global",
     "explain": "build.log",

@@ -1,6 +1,6 @@
 """Adds to an error from a log what the files themselves can tell."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from closurescan.diagnosis.findings import symbols_behind, with_fingerprint
@@ -8,7 +8,7 @@ from closurescan.diagnosis.logs import LoggedError
 from closurescan.loader.linkage import Linkage
 from closurescan.model.loading import Kind
 from closurescan.model.paths import StorePath, name_of, owner_of
-from closurescan.model.results import CauseKind, Finding
+from closurescan.model.results import CauseKind, Clues, Finding
 from closurescan.runtimes.demangle import demangle
 from closurescan.runtimes.releases import release_in_name, release_of, release_of_copy
 from closurescan.store.view import View
@@ -26,6 +26,7 @@ def from_text_alone(error: LoggedError) -> Finding:
             provider=error.provider,
             required_by=error.required_by,
             detail=error.detail,
+            clues=Clues(other_word_size=error.provider if error.is_wrong_class else None),
             symbols=symbols,
             victim=error.required_by and owner_of(error.required_by),
             needs_release=release_of(error.version),
@@ -34,8 +35,14 @@ def from_text_alone(error: LoggedError) -> Finding:
     )
 
 
-def with_files(finding: Finding, view: View, linkage: Linkage, suspects: Sequence[str]) -> Finding:
-    """`suspects` are the store paths that the log mentions, the likeliest first."""
+def with_files(
+    finding: Finding,
+    view: View,
+    linkage: Linkage,
+    suspects: Sequence[str],
+    imported: Collection[str],
+) -> Finding:
+    """`suspects` are the store paths in the log, the likeliest first; `imported` is their closure."""
     provided = view.facts(finding.provider or "")
     if provided:
         finding = replace(
@@ -49,6 +56,7 @@ def with_files(finding: Finding, view: View, linkage: Linkage, suspects: Sequenc
     for user in copy.users if copy else ():
         files.setdefault(owner_of(user), user)
     files.pop(owner_of(copy.real_path) if copy else "", None)
+    files = {owner: file for owner, file in files.items() if owner in imported} or files
     ranked = [owner for owner in (finding.victim, *suspects) if owner in files]
     cause = next(iter(ranked or (files if len(files) == 1 else ())), None)
     if cause:

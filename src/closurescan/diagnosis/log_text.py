@@ -45,6 +45,7 @@ _PREFIX = re.compile(
     re.VERBOSE,
 )
 _STORE_PATH_START = re.compile(rf"/nix/store/[{NIX32_DIGITS}]{{32}}-")
+_KEY_AND_EQUALS = re.compile(r"""(?:^|\s)[\w.]+=["']?""")
 _PATH_START = re.compile(r"""(?:^|(?<=[\s"'`(\[=]))(?:\.{0,2}|~)/""")
 
 
@@ -70,17 +71,30 @@ class Passage:
     def path_before(self, end: int) -> str | None:
         """The file that a message is about, which stands between two colons."""
         head = self.text[:end].rstrip()
-        head = head.removesuffix(":")
+        head = re.sub(r"(?::\s*error:\s*version\s*lookup\s*error)?:?\Z", "", head)  # from LD_DEBUG
         number = self._line_at(len(head) - 1)
         while number and self._continues_path(number, head):
             number -= 1
         text = re.split(r":\s|: ?(?=/)", head[self._starts[number] :])[-1].strip()
+        text = _KEY_AND_EQUALS.split(text)[-1]
         if starts := [*_STORE_PATH_START.finditer(text)][-1:]:
             opening = [*_PATH_START.finditer(text[: starts[0].start() + 1])][-1:] or starts
             return text[opening[0].start() :]
         if start := _PATH_START.search(text):
             return text[start.start() :]
         return re.split(r"[\s\"'`(]", text)[-1] or None
+
+    def path_after(self, start: int) -> str | None:
+        """The file with which a message ends, however many lines it was wrapped over."""
+        number = self._line_at(start)
+        while number + 1 < len(self._lines) and self._is_full(number):
+            if re.search(r"\s", self._lines[number + 1].strip()):
+                break
+            number += 1
+        return (
+            next(iter(self.text[start : self._starts[number + 1]].split()), "").rstrip("\"'`")
+            or None
+        )
 
     def is_one_path(self, start: int, end: int) -> bool:
         """False for a path that was cut short, and runs on into another line."""

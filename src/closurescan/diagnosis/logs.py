@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from closurescan.diagnosis.log_text import Passage, passages
 from closurescan.model.loading import Kind
 from closurescan.model.paths import StorePath
+from closurescan.model.text import listed
 from closurescan.runtimes.releases import soname_of
 
 _MOST_ERRORS = 1000
@@ -31,6 +32,20 @@ _KEYWORDS = (
         b"=> not found",
         b" symbol: ",
     ),
+    *(b"could not satisfy", b"wanted by", b"not start dyn", b"linked executable: "),
+    *(b"Error loading sh", b"Exec format", b"Error relocating", b"symbol not found"),
+    *(
+        b"ImportError:",
+        b"OSError:",
+        b"Error: lib",
+        b"libraries: lib",
+        b"library not found",
+        b"find lib",
+        b"load lib",
+    ),
+    *(b"mix incompatible", b"this library (", b"more than once", b"CommandLine Error"),
+    *(b"already exists in", b"in database", b"compiled against version"),
+    *(b"No module named", b"ModuleNotFound", b"version mismatch"),
 )
 _QUOTE = r"[`'\"\x80-\uffff]*"  # Typographic quotes too, in whatever state they arrive.
 _VERSION = r"(?P<version>(?a:[A-Za-z_][\w.+-]*\w))"
@@ -43,6 +58,8 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 _MISSING_VERSION = _pattern(rf"(?<!weak\s)version {_QUOTE}{_VERSION}{_QUOTE} not found")
 _REQUIRED_BY = _pattern(r" \(required by (?P<path>(?>(?:[^()]|\([^()]*\)){1,2000}))\)")
+# Markdown takes a closing bracket for the end of a link.
+_UNCLOSED_REQUIRED_BY = _pattern(r" \(required by (?P<path>/[^()]*\.so(?:\.\d+)*)[`*\s]*$")
 _UNDEFINED_SYMBOL = _pattern(r": undefined symbol: ")
 _OLD_UNDEFINED_SYMBOL = _pattern(
     rf": symbol (?P<symbol>[\w.$]+?),? version {_VERSION} not defined in file (?P<soname>\S+?) with"
@@ -57,6 +74,32 @@ _ABOUT_ONE_FILE = {
     Kind.STATIC_TLS: _pattern(r": cannot allocate memory in static TLS block"),
     Kind.BAD_FILE: _pattern(r": (?P<detail>invalid ELF header|file too short|wrong ELF class)"),
 }
+_LIBRARY = r"(?P<soname>lib[\w+.-]*?\.so(?:\.\d+)*)"
+_PATH = r"/[^\s:]*?"
+# Each group is named for the field that it fills.
+_WHOLE_MESSAGES = [
+    (Kind.MISSING_LIBRARY, r"could not satisfy dependency (?P<soname>\S+?) wanted by (?P<required_by>)"),
+    (Kind.STUB_LOADER, r"Could not start dynamically linked executable: (?P<required_by>)"),
+    # musl's loader
+    (Kind.MISSING_LIBRARY, rf"Error loading shared library (?P<soname>\S+?): No such file or directory(?: \(needed by (?P<required_by>{_PATH})\))?"),
+    (Kind.BAD_FILE, r"Error loading shared library (?P<provider>\S+?): (?P<detail>Exec format error)"),
+    (Kind.MISSING_SYMBOL, rf"Error relocating (?P<required_by>{_PATH}): (?P<symbol>\w+): symbol not found"),
+    # In any language, a bare soname with an error of the system is a library that was not found.
+    (Kind.MISSING_LIBRARY, rf"(?:Error|libraries): {_LIBRARY}:(?! (?:error|version|undefined|cannot|failed|invalid|wrong|file too|symbol)) [^:/]{{10,90}}: \w"),
+    # Python code that has searched by itself
+    (Kind.MISSING_LIBRARY, r"Error: (?i:(?:failed to|unable to|could not|cannot) (?:find|load)) (?P<soname>lib(?!rar)[\w+-]+)"),
+    (Kind.MISSING_LIBRARY, r"Error: (?P<soname>\w+?) library not found"),
+    (Kind.OTHER_PYTHON, r"(?P<detail>Python version mismatch: module was compiled for Python \d\.\d+)"),
+    # What libraries say when two releases of them are in one process
+    (Kind.TWO_RELEASES, r"(?P<detail>Cannot mix incompatible (?P<soname>Qt) library \([^)]*\) with this library \([^)]*\))"),
+    (Kind.TWO_RELEASES, r"CommandLine Error: (?P<detail>Option \S+ registered more than once)"),
+    (Kind.TWO_RELEASES, r"(?P<detail>File already exists in database)"),
+    (Kind.TWO_RELEASES, r"(?P<detail>compiled against version [\d.]+ of the Protocol Buffer runtime)"),
+]  # fmt: skip
+_WHOLE_PATTERNS = [(kind, _pattern(text)) for kind, text in _WHOLE_MESSAGES]
+_ABSENT_SUBMODULE = _pattern(rf"No module named {_QUOTE}(?P<module>\w+(?:\.\w+)+)")
+_PYTHON_VERSION = re.compile(r"(?:/lib/python|version\s*is:\s*Python)(\d\.\d+)")
+_TRACEBACK_FILE = re.compile(r'File "(/[^"]+)", line')
 _OVERFLOW = _pattern(
     r"relocation truncated to fit|failed to convert GOTPCREL relocation|relocation R_\w+ out of range"
 )
@@ -74,11 +117,16 @@ class LoggedError:
     required_by: str | None = None
     detail: str | None = None
 
+    @property
+    def is_wrong_class(self) -> bool:
+        return "class" in (self.detail or "") and self.kind is Kind.BAD_FILE
+
 
 @dataclass
 class ReadLog:
     errors: list[LoggedError] = field(default_factory=list)
     mentioned: list[str] = field(default_factory=list)  # store paths near the errors, last first
+    last_source: str | None = None  # the Python file in which the first error was raised
 
     @property
     def files(self) -> list[str]:
@@ -88,16 +136,20 @@ class ReadLog:
 def read_errors(chunks: Iterable[bytes]) -> ReadLog:
     errors: dict[LoggedError, None] = {}
     mentioned: dict[str, None] = {}
+    last_source = None
     for passage in passages(chunks, _KEYWORDS):
         found = sorted(_errors_in(passage), key=lambda pair: pair[0])
         new = [error for _, error in found if error not in errors]
         errors |= dict.fromkeys(new)
         if new:
+            last_source = last_source or next(
+                reversed(_TRACEBACK_FILE.findall(passage.context)), None
+            )
             paths = map(StorePath.containing, re.findall(r"/[^\s\"':]+", passage.context)[::-1])
             mentioned |= dict.fromkeys(map(str, filter(None, paths)))
         if len(errors) >= _MOST_ERRORS:
             break
-    return ReadLog(_without_fragments(list(errors)), list(mentioned))
+    return ReadLog(_without_fragments(list(errors)), list(mentioned), last_source)
 
 
 def _errors_in(passage: Passage) -> Iterator[tuple[int, LoggedError]]:
@@ -106,13 +158,15 @@ def _errors_in(passage: Passage) -> Iterator[tuple[int, LoggedError]]:
         requirer = _REQUIRED_BY.match(passage.text, found.end())
         is_loaders = requirer or ".so" in (provider or "") or soname_of(found["version"])
         if is_loaders:
-            whole = requirer and passage.is_one_path(*requirer.span("path"))
+            is_whole = requirer and passage.is_one_path(*requirer.span("path"))
+            unclosed = _UNCLOSED_REQUIRED_BY.match(passage.rest_of_line(found.end()))
+            named = requirer if is_whole else unclosed
             error = LoggedError(
                 Kind.MISSING_VERSION,
                 soname=_file_name(provider) or soname_of(found["version"]),
                 version=found["version"],
                 provider=provider if provider and "/" in provider else None,
-                required_by=requirer["path"].strip() if requirer and whole else None,
+                required_by=named["path"].strip() if named else None,
             )
             yield found.start(), error
     for found in passage.matches(_UNDEFINED_SYMBOL):
@@ -147,6 +201,16 @@ def _errors_in(passage: Passage) -> Iterator[tuple[int, LoggedError]]:
                 yield found.start(), _about_one_file(kind, file, found.groupdict().get("detail"))
     for found in passage.matches(_OVERFLOW):
         yield found.start(), LoggedError(Kind.RELOCATION_OVERFLOW)
+    for kind, pattern in _WHOLE_PATTERNS:
+        for found in passage.matches(pattern):
+            fields = found.groupdict()
+            if fields.get("required_by") == "":  # It is the rest of the line.
+                fields["required_by"] = passage.path_after(found.end())
+            yield found.start(), LoggedError(kind, **fields)
+    for found in passage.matches(_ABSENT_SUBMODULE):
+        if len(versions := set(_PYTHON_VERSION.findall(passage.text))) > 1:
+            detail = f"{found['module']} is missing, and it mixes Python {listed(sorted(versions))}"
+            yield found.start(), LoggedError(Kind.OTHER_PYTHON, detail=detail)
 
 
 def _about_one_file(kind: Kind, file: str, detail: str | None) -> LoggedError:

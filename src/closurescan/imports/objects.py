@@ -108,6 +108,8 @@ class Objects(ABC):
                 )
             case str() | bytes():
                 return Method(owner, name) if hasattr(owner, name) else self._no_attribute()
+            case PurePosixPath() if name == "__enter__":  # as importlib.resources hands it out
+                return Partial(Known("contextlib.nullcontext"), (owner,))
             case PurePosixPath() | Items() | Table() if not name.startswith("__"):
                 return Method(owner, name)
         return UNKNOWN

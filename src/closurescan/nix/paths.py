@@ -97,6 +97,9 @@ def copy_build_log(
     nix: Nix, drv_path: str, destination: IO[bytes], substituters: Sequence[str] | None = None
 ) -> bool:
     """Copy the log from this machine, or else from a substituter. False if there is none."""
+    substituters = [
+        f"file://{os.path.abspath(u)}" if os.path.isdir(u) else u for u in nix.options.from_cache
+    ] or substituters
     only = () if substituters is None else ("--option", "substituters", " ".join(substituters))
     commands = (("nix-store", "--read-log", drv_path), ("nix", "log", *only, drv_path))
     return any(

@@ -21,7 +21,8 @@ def as_shell(package: Package, described: dict[str, Any]) -> Package:
     named = map(StorePath.containing, _PATH_IN_TEXT.findall(" ".join(texts)))
     store_dir = os.path.dirname(package.drv_path or "")
     mentioned = (str(path) for path in named if path and path.store_dir == store_dir)
-    files = [*described["files"], (package.position or "").rpartition(":")[0]]
+    positions = {name: place for name, place in described["positions"].items() if place}
+    files = [place.rpartition(":")[0] for place in (*positions.values(), package.position or "")]
     shell = Shell(
         name=package.target,
         drv_path=package.drv_path or "",
@@ -32,6 +33,7 @@ def as_shell(package: Package, described: dict[str, Any]) -> Package:
         import_checks=tuple(
             tuple(" ".join(names).split()) for names in described["importChecks"] if names
         ),
+        positions=tuple(positions.items()),
         files=tuple(dict.fromkeys(filter(None, files))),
     )
     return replace(package, outputs=shell.inputs, dependencies=(), test_inputs=(), shell=shell)
@@ -47,7 +49,12 @@ def written_in(shell: Shell, source: Installable) -> Shell:
 
 def line_that_sets(variable: str, shell: Shell) -> str | None:
     """Find it as text, since Nix keeps no positions inside a hook. Returns FILE:LINE."""
-    setting = re.compile(rf"^[^#\n]*(?<![\w$]){re.escape(variable)}\"?\s*\+?=(.*)")
+    setting = re.compile(
+        rf"(?:[^#]*(?:[;{{]|\bexport|\benv\.|\'\'|= \"))?\s*\"?{re.escape(variable)}\"?\s*\+?=(.*)"
+    )
+    declared = dict(shell.positions).get(variable)
+    if declared and variable not in shell.hook:
+        return declared
     candidates: list[tuple[int, str]] = []
     given = set(re.findall(r"\w+", f"{shell.hook} {dict(shell.variables).get(variable, '')}"))
     for file in shell.files:

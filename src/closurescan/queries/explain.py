@@ -6,26 +6,40 @@ import lzma
 import os
 import sys
 import tempfile
+from contextlib import suppress
 
 from closurescan.diagnosis.fix_wording import with_fix
+from closurescan.diagnosis.fixes import Circumstances
 from closurescan.diagnosis.logs import ReadLog, read_errors
-from closurescan.errors import UnreadableError, UsageError
+from closurescan.errors import ClosurescanError, UnreadableError, UsageError
+from closurescan.model.paths import StorePath
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding
 from closurescan.nix.command import Nix, NixMissingError
 from closurescan.nix.paths import copy_build_log
-from closurescan.scanner.closures import relocations, store_paths
+from closurescan.scanner.closures import Closures
 from closurescan.scanner.failed_builds import chunks_of, traced
 from closurescan.scanner.targets import resolve
-from closurescan.store.store import Store, StoreConfig
+from closurescan.store.store import Store
 
 _OPENERS = {b"BZh": bz2.open, b"\x1f\x8b\x08": gzip.open, b"\xfd7z": lzma.open}
 
 
 def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
     log = _errors_in(source, nix)
-    config = StoreConfig(relocations(nix.options.store, store_paths(log.files)))
-    return list(map(with_fix, traced(log, Store(config, progress.warn), nix)))
+    closures, named = Closures(nix, progress), [*log.files, *log.mentioned]
+    if any(error.provider for error in log.errors):  # Only then is there a cause to trace.
+        with suppress(ClosurescanError):  # The text alone still tells what failed.
+            closures.gather(named)
+    store = Store(closures.store_config(for_other_machines=False), progress.warn)
+    findings = traced(log, store, nix, closures.closure(named).infos)
+    return [with_fix(f, Circumstances(has_derivation=_is_packaged(f, log))) for f in findings]
+
+
+def _is_packaged(finding: Finding, log: ReadLog) -> bool:
+    """Whether what fails has a derivation. The last file in a traceback stands in for a victim."""
+    file = finding.required_by or log.last_source
+    return file is None or not file.startswith("/") or StorePath.containing(file) is not None
 
 
 def _errors_in(log: str, nix: Nix) -> ReadLog:

@@ -112,7 +112,12 @@ def release_in_name(store_name: str) -> str | None:
 
 
 def soname_of(version: str) -> str | None:
-    return _SONAMES.get(version.partition("_")[0])
+    """Name the library that a version is of. Some libraries name theirs after their soname."""
+    return (
+        version
+        if re.search(r"\.so(?:\.\d+)*\Z", version)
+        else _SONAMES.get(version.partition("_")[0])
+    )
 
 
 def is_musl(soname: str) -> bool:

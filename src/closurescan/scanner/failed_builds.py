@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import IO
@@ -130,8 +130,19 @@ def traced(
     try:
         others = [*here, *(owner_of(file) for file in files if file.startswith("/"))]
         linkage = Linkage(Machine(view), others)
-        return [with_files(finding, view, linkage, log.mentioned) for finding in findings]
+        imported = _closure(log.mentioned, infos)
+        return [with_files(finding, view, linkage, log.mentioned, imported) for finding in findings]
     except UnreadableError:
         return findings
     finally:
         store.cache.flush()
+
+
+def _closure(roots: Iterable[str], infos: Mapping[str, PathInfo]) -> set[str]:
+    pending = list(dict.fromkeys(roots))
+    found = set(pending)
+    for path in pending:
+        new = set(infos[path].references) - found if path in infos else set()
+        found |= new
+        pending += new
+    return found

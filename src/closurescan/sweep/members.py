@@ -31,6 +31,10 @@ def select(nix: Nix, sets: Iterable[str], progress: Progress) -> Selected:
     return selected
 
 
+def select_from(nix: Nix, selection: Installable) -> Selected:
+    return {members: dict.fromkeys(names) for members, names in expand(nix, selection)}
+
+
 def _selection(text: str, options: NixOptions) -> Installable:
     is_folder = text.startswith((".", "/")) and "#" not in text and not text.endswith(".nix")
     return Installable.parse(f"{text}#" if is_folder else text, options)

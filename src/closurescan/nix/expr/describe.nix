@@ -50,14 +50,15 @@ let
   variables = given // (if isAttrs (given.env or null) then given.env else { });
   isVariable = name:
     let it = variables.${name}; in isString it || isDerivation it || (isList it && match "[A-Z_]+" name != null);
-  fileOf = name: (builtins.unsafeGetAttrPos name value).file or null;
+  positionOf = name:
+    let at = builtins.unsafeGetAttrPos name value; in if at == null then null else "${at.file}:${toString at.line}";
   shell = {
     inputs = concatMap usablePaths shellInputs;
     propagated = concatMap usablePaths (withPropagated shellInputs);
     variables = listToAttrs (map (name: { inherit name; value = toString variables.${name}; })
       (filter isVariable (builtins.attrNames variables)));
     importChecks = map (drv: flatten (drv.pythonImportsCheck or [ ])) shellInputs;
-    files = filter isString (map fileOf (builtins.attrNames variables));
+    positions = builtins.mapAttrs (name: _: positionOf name) variables;
   };
   maintainer = person:
     if isAttrs person then {

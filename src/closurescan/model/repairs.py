@@ -1,0 +1,33 @@
+"""What `fix` comes to. These types are its JSON output."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from closurescan.model.forecasts import ForecastCause
+
+
+class Proof(StrEnum):
+    EVALUATED = "evaluated"  # The forecast is clear with the overlay.
+    BUILT = "built"  # It was also built, scanned and really imported.
+
+
+@dataclass(frozen=True)
+class Unfixed:
+    name: str
+    reason: str
+    position: str | None = None
+
+
+@dataclass(frozen=True)
+class Rebuilds:
+    count: int
+    among: str  # the set, or the one package, that was counted
+
+
+@dataclass(frozen=True)
+class Repair:
+    overlay: str | None = None
+    unfixed: tuple[Unfixed, ...] = ()
+    proof: Proof | None = None
+    cured: tuple[ForecastCause, ...] = ()
+    rebuilds: Rebuilds | None = None

@@ -1,0 +1,1 @@
+"""Overlays that cure a clash, each proven before it is offered."""
