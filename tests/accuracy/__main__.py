@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from closurescan.model.triggers import Trigger
+from tests.accuracy.bumps import bumps
 from tests.accuracy.worlds import WORLDS, RealSet
 from tests.support.cli import closurescan_cli
 
@@ -95,7 +96,7 @@ def repair(real, home):
     return [] if fixed["proof"] == "built" else [f"NOT CURED: {target}: {fixed['unfixed']}"]
 
 
-CHECKS = {"scans": scans, "rehearsal": rehearsal, "repair": repair}
+CHECKS = {"scans": scans, "rehearsal": rehearsal, "repair": repair, "bumps": bumps}
 
 
 def main():

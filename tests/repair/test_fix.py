@@ -35,7 +35,8 @@ def test_a_flakes_package_set(world, tmp_path):
     (tmp_path / "flake.nix").write_text(
         f"""{{ outputs = _: let
           with' = overlays: import {world.pkgs} {{ inherit overlays; config.cudaSupport = true; }};
-        in {{ legacyPackages.${{builtins.currentSystem}} = with' [ ] // {{ appendOverlays = with'; }}; }}; }}"""
+          set = with' [ ] // {{ appendOverlays = with'; }};
+        in {{ legacyPackages.${{builtins.currentSystem}} = set; }}; }}"""
     )
     ran = world.cli("fix", f"{tmp_path}#{TARGET}", "--impure", "--json")
     assert (ran.status, ran.json["proof"]) == (0, "evaluated"), ran.stdout

@@ -30,7 +30,7 @@ _RELEASES = {
     "GLIBC_ABI_DT_RELR": "glibc 2.36",
 }
 # A file that uses one of these symbols needs this version once it is compiled by a GCC that has it.
-CERTAIN_NEEDS = {
+_CERTAIN_NEEDS = {
     "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE": "GLIBCXX_3.4.30",
     "_ZNSt8ios_base4InitC1Ev": "GLIBCXX_3.4.32",  # <iostream> now refers to ios_base_library_init.
 }
@@ -142,3 +142,17 @@ def cxx_versions(gcc: tuple[int, ...]) -> list[str]:
 
 def is_in_tables(gcc: tuple[int, ...]) -> bool:
     return gcc[:1] <= max(map(gcc_of, _RELEASES))[:1]
+
+
+def versions_added(earlier: tuple[int, ...], later: tuple[int, ...]) -> list[str]:
+    """List what a file may come to need when it moves to a newer GCC."""
+    return [version for version in cxx_versions(later) if gcc_of(version) > earlier]
+
+
+def certainly_needed(added: Collection[str], symbols: Collection[str]) -> list[str]:
+    """List what it will come to need, given the symbols that its earlier binary uses."""
+    return [
+        version
+        for symbol, version in _CERTAIN_NEEDS.items()
+        if symbol in symbols and version in added
+    ]

@@ -9,7 +9,13 @@ from closurescan.elf.facts import ElfFacts
 from closurescan.elf.symbols import SymbolTable
 from closurescan.model.packages import Rehearsal, Relink
 from closurescan.model.paths import name_of, owner_of
-from closurescan.runtimes.releases import CERTAIN_NEEDS, CXX_RUNTIME, cxx_versions, gcc_of
+from closurescan.runtimes.releases import (
+    CXX_RUNTIME,
+    certainly_needed,
+    cxx_versions,
+    gcc_of,
+    versions_added,
+)
 from closurescan.store.details import Detail
 from closurescan.store.mounts import Mount
 
@@ -79,13 +85,13 @@ class _Move:
             return facts
         if CXX_RUNTIME not in facts.needed or self.relink.gcc <= earlier:
             return self._capped(facts)
-        added = [version for version in cxx_versions(self.relink.gcc) if gcc_of(version) > earlier]
+        added = versions_added(earlier, self.relink.gcc)
         if added and not self.assumes_worst:
             used = {
                 each.name
                 for each in SymbolTable.from_bytes(base.detail(Detail.SYMBOLS, name)).references
             }
-            added = [v for symbol, v in CERTAIN_NEEDS.items() if symbol in used and v in added]
+            added = certainly_needed(added, used)
         needs = list(dict.fromkeys([*facts.version_needs.get(CXX_RUNTIME, ()), *added]))
         return facts._replace(version_needs=facts.version_needs | {CXX_RUNTIME: needs})
 
