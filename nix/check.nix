@@ -20,7 +20,8 @@ let
     __structuredAttrs = true;
     exportReferencesGraph.closure = builtins.attrValues outputs ++ described.dependencies
       ++ (if described.interpreter == null then [ ] else [ described.interpreter ]);
-    package = described // { inherit outputs; testInputs = [ ]; };
+    # A position moves with every revision of the source, and would rebuild every check.
+    package = described // { inherit outputs; testInputs = [ ]; position = null; };
   };
 in
 # Hydra keeps the report of a failure only if the build succeeds and marks itself as failed.

@@ -38,7 +38,7 @@ def enter(context: ScanContext, shell: Shell) -> None:
     hook = read_shell_wrapper(shell.hook, env, "bash", (), view)
     context.env = Environment(hook.env)
     if hook.doubt:
-        message = f"the shellHook of {shell.name} was not fully understood: {hook.doubt}"
+        message = f"its shellHook was not fully understood: {hook.doubt}"
         context.note(NoteKind.OPAQUE_WRAPPER, message)
     if hook.unknown_variables:
         context.gaps.append(

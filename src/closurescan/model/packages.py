@@ -1,6 +1,6 @@
 """What is scanned, and how."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,19 @@ class Package:
     position: str | None = None
     shell: Shell | None = None  # the shell that it is, or that it is judged in
     rehearsal: Rehearsal | None = None  # if its outputs are those of an earlier revision
+
+    @property
+    def essence(self) -> str:
+        """All that decides its result. Its name and position change with each revision of a channel."""
+        return ascii(
+            replace(
+                self,
+                target="",
+                position=None,
+                maintainers=(),
+                shell=self.shell and replace(self.shell, name=""),
+            )
+        )
 
     @property
     def is_shell(self) -> bool:

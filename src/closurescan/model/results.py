@@ -240,6 +240,12 @@ class PackageResult:
         )
         return cls(target, Verdict.SKIPPED if is_skipped else Verdict.UNKNOWN).because(reason)
 
+    def as_of(self, package: Package) -> "PackageResult":
+        """Give a remembered result the name, position and maintainers that its package has now."""
+        return replace(
+            self, target=package.target, position=package.position, maintainers=package.maintainers
+        )
+
     def because(self, reason: Reason) -> "PackageResult":
         return replace(self, reason=reason.text, reason_kind=reason.kind)
 

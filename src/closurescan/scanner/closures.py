@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import closing
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,7 +10,8 @@ from closurescan.model.paths import PathInfo, StorePath
 from closurescan.model.progress import Progress
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.paths import local_closure, real_store_dir, realise
-from closurescan.store.cache import default_location
+from closurescan.store.cache import FactsCache, default_location
+from closurescan.store.remote.remembered import RememberedInfos
 from closurescan.store.remote.settings import CacheSettings, is_readable
 from closurescan.store.store import StoreConfig
 
@@ -111,12 +113,14 @@ class Closures:
     def _add_remote(self, paths: list[str]) -> None:
         self._progress.stage("asking binary caches")
         found: dict[str, PathInfo] = {}
-        for path, answer in self._substituters.closure(paths, self.infos):
-            self._progress.advance()
-            if isinstance(answer, PathInfo):
-                found[path] = answer
-            elif answer is not None:
-                self._faults[path] = str(answer)
+        with closing(FactsCache(default_location(), self._progress.warn)) as facts:
+            remembered = RememberedInfos(facts, self._caches)
+            for path, answer in self._substituters.closure(paths, self.infos, remembered):
+                self._progress.advance()
+                if isinstance(answer, PathInfo):
+                    found[path] = answer
+                elif answer is not None:
+                    self._faults[path] = str(answer)
         for cache in self._substituters.troubled():
             if cache.url not in self._troubled_caches:
                 self._troubled_caches.add(cache.url)

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
@@ -61,7 +61,7 @@ class ScanJob:
     def key(self) -> str:
         """Everything that the result depends on, but for files outside the closure."""
         paths = [(info.path, info.nar_hash) for info in self.closure]
-        described = [_code_stamp(), repr(self.package), repr(self.options), self.built, paths]
+        described = [_code_stamp(), self.package.essence, repr(self.options), self.built, paths]
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
@@ -113,7 +113,8 @@ def remembered(store: Store, job: ScanJob) -> ScannedPackage | None:
     seen, analysis = json.loads(stored)
     if any(stamp_of(location) != stamp for location, stamp in seen.items()):
         return None
-    return decode(ScannedPackage, analysis)
+    scanned = decode(ScannedPackage, analysis)
+    return replace(scanned, result=scanned.result.as_of(job.package))
 
 
 def _with_store(config: StoreConfig, work: Callable[[Store], T]) -> JobResult[T]:

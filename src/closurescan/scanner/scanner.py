@@ -73,6 +73,8 @@ class Scanner:
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
         self._workers.close()
+        if kind is None and "_config" in vars(self):
+            self._store.cache.prune()
 
     def scan(self, targets: Sequence[str]) -> list[PackageResult]:
         results: dict[str, PackageResult] = {}

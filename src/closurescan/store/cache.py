@@ -2,10 +2,14 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import zstandard
+
+from closurescan import limits
+from closurescan.errors import UsageError
 
 # Raise this when a change to any stored fact makes the old ones wrong.
 FORMAT = 4
@@ -13,6 +17,18 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS facts (
     key TEXT NOT NULL, kind TEXT NOT NULL, name BLOB NOT NULL, data BLOB NOT NULL,
     PRIMARY KEY (key, kind, name)
+);
+CREATE TABLE IF NOT EXISTS uses (key TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;
+"""
+_DEFAULT_MIB = 4096
+# Each row is weighed with what its index takes.
+_PRUNE = """
+DELETE FROM facts WHERE key IN (
+    SELECT key FROM (
+        SELECT key, sum(sum(length(data) + 2 * (length(key) + length(name)) + 64))
+            OVER (ORDER BY max(time) DESC, key) AS size
+        FROM facts LEFT JOIN uses USING (key) GROUP BY key
+    ) WHERE size > ?
 )"""
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -24,6 +40,13 @@ def default_location() -> str:
     return os.path.join(home, "closurescan", f"facts-{FORMAT}.sqlite")
 
 
+def size_limit() -> int:
+    text = os.environ.get("CLOSURESCAN_CACHE_MIB", str(_DEFAULT_MIB))
+    if not text.isdecimal():
+        raise UsageError(f"CLOSURESCAN_CACHE_MIB must be a whole number, not '{text}'")
+    return int(text) * limits.MIB
+
+
 class FactsCache:
     """Facts by key (a NAR hash, mostly), kind and file name. For use by one thread."""
 
@@ -31,6 +54,7 @@ class FactsCache:
         self._path = path
         self._warn = warn
         self._pending: dict[tuple[str, str, bytes], bytes] = {}
+        self._used: dict[str, bool] = {}  # keys, and whether their use has been recorded
         self._connection: sqlite3.Connection | None = None
         self._replaced = False
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
@@ -38,6 +62,7 @@ class FactsCache:
 
     def get(self, key: str, kind: str, name: str = "") -> bytes | None:
         address = (key, kind, os.fsencode(name))
+        self._used.setdefault(key, False)
         if address in self._pending:
             return self._pending[address]
         try:
@@ -60,6 +85,7 @@ class FactsCache:
 
     def put(self, key: str, kind: str, name: str, data: bytes) -> None:
         """Kept in memory until `flush`."""
+        self._used.setdefault(key, False)
         self._pending[key, kind, os.fsencode(name)] = data
 
     def row(self, key: str, kind: str, name: str, data: bytes) -> Row:
@@ -67,7 +93,8 @@ class FactsCache:
 
     def flush(self) -> None:
         pending, self._pending = self._pending, {}
-        if rows := [(*at, self._compressor.compress(data)) for at, data in pending.items()]:
+        rows = [(*at, self._compressor.compress(data)) for at, data in pending.items()]
+        if rows or not all(self._used.values()):
             self.write(lambda: rows)
 
     def write(self, rows: Callable[[], Iterable[Row]]) -> None:
@@ -76,9 +103,34 @@ class FactsCache:
             try:
                 with self._database() as database:
                     database.executemany("REPLACE INTO facts VALUES (?, ?, ?, ?)", rows())
+                    uses = [
+                        (key, int(time.time()))
+                        for key, is_told in self._used.items()
+                        if not is_told
+                    ]
+                    database.executemany("REPLACE INTO uses VALUES (?, ?)", uses)
+                self._used = dict.fromkeys(self._used, True) if len(self._used) < 10_000 else {}
                 return
             except sqlite3.Error as error:
                 self._recover(error)
+
+    def prune(self) -> None:
+        """If it has outgrown its limit, drop what was used longest ago, and leave a quarter free."""
+        self.flush()
+        limit = size_limit()
+        try:
+            database = self._database()
+            (size,) = database.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            ).fetchone()
+            if size <= limit:
+                return
+            with database:
+                database.execute(_PRUNE, (limit * 3 // 4,))
+                database.execute("DELETE FROM uses WHERE key NOT IN (SELECT key FROM facts)")
+            database.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.Error as error:
+            self._recover(error)
 
     def close(self) -> None:
         """It opens again when next used. No connection may be carried across a fork."""
@@ -121,9 +173,11 @@ def _connect(path: str) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=120, isolation_level="IMMEDIATE")
     try:
         connection.execute("PRAGMA synchronous = OFF")
+        if not connection.execute("PRAGMA page_count").fetchone()[0]:
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         with suppress(sqlite3.OperationalError):  # Another process is making the same switch.
             connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute(_SCHEMA)
+        connection.executescript(_SCHEMA)
     except sqlite3.Error:
         connection.close()
         raise

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from closurescan import __version__
 from closurescan.history.history import Recording
@@ -31,7 +32,7 @@ class Checkpoints:
         remaining = []
         for item in resolved:
             if self._may_reuse and (saved := self._recording.checkpoint(keys[item.package.target])):
-                yield saved
+                yield replace(saved, result=saved.result.as_of(item.package))
             else:
                 remaining.append(item)
         if done := len(resolved) - len(remaining):
@@ -42,7 +43,8 @@ class Checkpoints:
         unsaved: dict[str, ScannedPackage] = {}
         saved_at = 0.0
         for scanned in scanner.analyse(remaining):
-            if scanned.result.reason is None:  # What could not be read gets another try.
+            # What could not be read gets another try, and a finding names places that may move.
+            if scanned.result.reason is None and not scanned.result.findings:
                 unsaved[keys[scanned.result.target]] = scanned
             if unsaved and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
                 self._recording.save(unsaved)
@@ -52,4 +54,4 @@ class Checkpoints:
 
 def _key_of(package: Package) -> str:
     """The source may have moved on since the run began, so packages are matched by content."""
-    return hashlib.sha256(ascii((__version__, package)).encode()).hexdigest()
+    return hashlib.sha256(ascii((__version__, package.essence)).encode()).hexdigest()

@@ -13,13 +13,13 @@ from closurescan.model.text import without_credentials
 from closurescan.store.archives import Member
 from closurescan.store.index import Index
 from closurescan.store.remote import nar
+from closurescan.store.remote.breaker import Breaker
 from closurescan.store.remote.listing import index_from_listing
 from closurescan.store.remote.narinfo import fields_of, parse_narinfo
 from closurescan.store.remote.settings import CacheSettings
 from closurescan.store.remote.streams import Chunks, as_file, at_most, decompressed
-from closurescan.store.remote.transport import MissingError, TransientError, fetch, with_retries
+from closurescan.store.remote.transport import MissingError, TransientError, fetch
 
-_FAILURES_THAT_MEAN_DOWN = 32
 _TOO_LARGE = "the archive is larger than its narinfo says"
 
 
@@ -34,8 +34,10 @@ class BinaryCache:
         self._lock = threading.Lock()
         self._description: dict[str, str] | None = None
         self._down: str | None = None
-        self._failures_in_a_row = 0
         self._first_failure: str | None = None
+        self._narinfos = Breaker(32)  # Many are asked for at once.
+        self._listings = Breaker(3)
+        self.archives = Breaker(3)
 
     @property
     def trouble(self) -> str | None:
@@ -122,19 +124,14 @@ class BinaryCache:
 
         if self._down:
             raise UnreadableError(self._down)
+        breaker = self._narinfos if attempts is None else self._listings
         try:
-            data = with_retries(attempt, attempts or self._settings.attempts)
+            return breaker.guarded(attempt, attempts or self._settings.attempts)
         except MissingError:
             if required:
                 raise
-            data = None
+            return None
         except TransientError as error:
-            # Or a sweep would wait out every retry for each of ten thousand paths.
             if attempts is None:
-                self._failures_in_a_row += 1
                 self._first_failure = self._first_failure or str(error)
-            if self._failures_in_a_row >= _FAILURES_THAT_MEAN_DOWN:
-                self._down = str(error)
             raise
-        self._failures_in_a_row = 0
-        return data

@@ -12,8 +12,8 @@ from closurescan.store.archives import Archive, ArchiveMount
 from closurescan.store.cache import FactsCache
 from closurescan.store.index import Index
 from closurescan.store.remote.binary_cache import BinaryCache
+from closurescan.store.remote.remembered import RememberedInfos
 from closurescan.store.remote.settings import CacheSettings
-from closurescan.store.remote.transport import with_retries
 
 Answer = PathInfo | UnreadableError | None
 
@@ -38,7 +38,9 @@ class Substituters:
                 fault = fault or _fault(path, cache, error)
         return fault
 
-    def closure(self, roots: Iterable[str], known: Collection[str]) -> Iterator[tuple[str, Answer]]:
+    def closure(
+        self, roots: Iterable[str], known: Collection[str], remembered: RememberedInfos
+    ) -> Iterator[tuple[str, Answer]]:
         """Follows references as they arrive, a bounded number of requests at a time."""
         work: SimpleQueue[tuple[str, Future[Answer]] | None] = SimpleQueue()
         answered: SimpleQueue[tuple[str, Future[Answer]]] = SimpleQueue()
@@ -57,7 +59,10 @@ class Substituters:
             new = [path for path in paths if path not in asked and path not in known]
             asked.update(new)
             for path in new:
-                work.put((path, Future()))
+                future: Future[Answer] = Future()
+                if info := remembered.get(path):
+                    future.set_result(info)
+                (answered if info else work).put((path, future))
             return len(new)
 
         # Daemons, unlike a ThreadPoolExecutor's threads, do not make Ctrl-C wait for a time-out.
@@ -69,6 +74,8 @@ class Substituters:
             while waiting:
                 path, future = answered.get()
                 answer = future.result()
+                if isinstance(answer, PathInfo):
+                    remembered.put(answer)
                 waiting += ask(answer.references if isinstance(answer, PathInfo) else ()) - 1
                 yield path, answer
         finally:
@@ -91,7 +98,9 @@ class Substituters:
                 try:
                     if offer.nar_hash == info.nar_hash:
                         archive = partial(cache.archive, offer, offer.source)
-                        return with_retries(partial(with_archive, archive), self._settings.attempts)
+                        return cache.archives.guarded(
+                            partial(with_archive, archive), self._settings.attempts
+                        )
                 except UnreadableError as error:
                     fault = fault or _fault(info.path, cache, error)
                 offer = self.query(info.path, tried)

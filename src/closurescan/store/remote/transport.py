@@ -6,7 +6,7 @@ import random
 import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -68,18 +68,59 @@ def _from_folder(path: str) -> Iterator[Chunks]:
 
 @contextmanager
 def _over_http(url: str, settings: CacheSettings) -> Iterator[Chunks]:
+    with _explained(), ExitStack() as responses:
+
+        def get(offset: int) -> "httpx.Response":
+            responses.close()
+            return responses.enter_context(_request(url, settings, offset))
+
+        response = get(0)
+        if response.status_code != 200:
+            if int(response.headers.get("Content-Length", 1 << 20)) < 1 << 16:
+                all(
+                    _steadily(response.iter_raw(), settings.timeout)
+                )  # Then the connection can be reused.
+            raise _refusal(response)
+        body = _steadily(_resuming(response, get), settings.timeout)
+        yield decompressed(body, response.headers.get("Content-Encoding", "").lower())
+
+
+def _request(
+    url: str, settings: CacheSettings, offset: int
+) -> AbstractContextManager["httpx.Response"]:
+    import httpx
+
+    auth = httpx.USE_CLIENT_DEFAULT if urlsplit(url).username else _login(url, settings)
+    headers = {"Range": f"bytes={offset}-"} if offset else {}
+    return _client(settings, os.getpid()).stream("GET", url, auth=auth, headers=headers)
+
+
+def _resuming(response: "httpx.Response", get: Callable[[int], "httpx.Response"]) -> Chunks:
+    """Where a download is cut, ask for the rest, for as long as each request brings something."""
+    import httpx
+
+    received, takes_ranges = 0, response.headers.get("Accept-Ranges") == "bytes"
+    while True:
+        start = received
+        try:
+            for chunk in response.iter_raw():
+                received += len(chunk)
+                yield chunk
+            return
+        except (httpx.NetworkError, httpx.RemoteProtocolError):
+            if received == start or not takes_ranges:
+                raise
+            response = get(received)
+            if not response.headers.get("Content-Range", "").startswith(f"bytes {received}-"):
+                raise
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     import httpx
 
     try:
-        client = _client(settings, os.getpid())
-        auth = httpx.USE_CLIENT_DEFAULT if urlsplit(url).username else _login(url, settings)
-        with client.stream("GET", url, auth=auth) as response:
-            body = _steadily(response.iter_raw(), settings.timeout)
-            if response.status_code != 200:
-                if int(response.headers.get("Content-Length", 1 << 20)) < 1 << 16:
-                    all(body)  # Once read to its end, the connection can be used again.
-                raise _refusal(response)
-            yield decompressed(body, response.headers.get("Content-Encoding", "").lower())
+        yield
     except (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise UnreadableError("its TLS certificate is not trusted") from None
@@ -109,6 +150,7 @@ def _steadily(chunks: Chunks, grace: float) -> Chunks:
         allowance += len(chunk) / _SLOWEST_BYTES_PER_SECOND - (time.monotonic() - asked)
         if allowance < 0:
             raise TransientError("it is too slow")
+        allowance = min(allowance, 2 * grace)  # A fast start buys no time for a slow end.
         yield chunk
 
 
