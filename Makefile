@@ -26,7 +26,7 @@ test-pythons: $(WORK)/pythons/system/done $(WORK)/pythons/newest/done $(WORK)/re
 accuracy: $(WORK)/accuracy/observed.json
 	$(BIN)/python -m tests.accuracy $(WORK)/accuracy $(ONLY)
 
-bench: $(WORK)/replay/observed.json | tools-bench
+bench: $(WORK)/replay/observed.json $(WORK)/accuracy/observed.json | tools-bench
 	$(BIN)/python -m benchmarks $(WORK) $(ONLY)
 
 fuzz: $(WORK)/installed-for-tests

@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks WORK [closure|growth|sweep|forecast|review|cache]..."""
+"""Usage: python -m benchmarks WORK [closure|growth|sweep|forecast|review|imports|cache]..."""
 
 import compileall
 import sys
@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import closurescan
-from benchmarks import cache, closure, forecast, growth, review, sweep
+from benchmarks import cache, closure, forecast, growth, imports, review, sweep
 
 BENCHMARKS = {
     "closure": closure,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "sweep": sweep,
     "forecast": forecast,
     "review": review,
+    "imports": imports,
     "cache": cache,
 }
 

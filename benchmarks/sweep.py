@@ -1,6 +1,7 @@
 """A sweep of 10,000 packages: its growth, its memory, and what a second night reads."""
 
 import json
+import shutil
 import sqlite3
 import statistics
 from collections import Counter
@@ -52,5 +53,9 @@ def main(work: Path, scratch: Path) -> None:
         packages[name].version = "2"
     changed = store.install(packages)
     written = indexes_written(sweep)
-    show(f"a second night, {changed} paths changed", sweep.warm(), "s")
+    # Each revision of a channel is in a new folder.
+    sweep.env["NIX_PATH"] = f"nixpkgs={shutil.copytree(store.pkgs, scratch / 'next/pkgs')}"
+    second = sweep.warm()
+    show(f"a second night, {changed} paths changed", second, "s")
+    show("the second night against the first", second / large, "x", at_most=0.15)
     show("store paths that it reads", len(indexes_written(sweep) - written), at_most=changed)

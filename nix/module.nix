@@ -71,7 +71,7 @@ in
       type = types.nullOr types.str;
       default = null;
       example = "/run/secrets/closurescan-token";
-      description = "A file with the Matrix access token, passed as a systemd credential.";
+      description = "A file with the Matrix access token, or the password of matrix.user, passed as a systemd credential.";
     };
   };
 
@@ -89,6 +89,7 @@ in
 
     users.users.closurescan = { isSystemUser = true; group = "closurescan"; };
     users.groups.closurescan = { };
+    nix.settings.extra-allowed-users = [ "closurescan" ];
 
     systemd.timers.closurescan = {
       wantedBy = [ "timers.target" ];
@@ -97,11 +98,12 @@ in
 
     systemd.services.closurescan = service // {
       description = "closurescan's nightly sweep";
-      path = [ config.nix.package pkgs.gnutar pkgs.xz ];
+      path = [ config.nix.package pkgs.gitMinimal pkgs.gnutar pkgs.xz ];
+      # NIX_PATH is a session variable, which a service does not get.
+      environment = service.environment // { NIX_PATH = lib.concatStringsSep ":" config.nix.nixPath; };
       serviceConfig = hardened // {
         Type = "oneshot";
-        ExecStart = "${program} nightly ${settingsFile}${tokenFlag}";
-        SuccessExitStatus = [ 1 ]; # Finding a regression is its job.
+        ExecStart = "${program} nightly ${settingsFile}${tokenFlag} --exit-zero";
         Nice = 10;
         # The new site is built beside the old one.
         ReadWritePaths = optional (cfg.settings ? output) (dirOf cfg.settings.output);

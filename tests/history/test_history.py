@@ -9,7 +9,9 @@ from dataclasses import replace
 import pytest
 
 from closurescan.history.database import MIGRATIONS
+from closurescan.history.exchange import document_of
 from closurescan.history.history import History
+from closurescan.model.codec import json_text
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.sweep.sweeper import Sweep
@@ -139,3 +141,24 @@ def test_asking_about_a_killed_run_does_not_make_it_look_alive(tmp_path):
     with History(db) as history:
         assert history.failed_since(None)
         assert subprocess.run([sys.executable, "-c", asks], check=False).returncode == 0
+
+
+def test_results_that_return_are_imported_again():
+    def imported(verdict):
+        text = json_text(**document_of(run(package("a", verdict))))
+        return len(
+            closurescan_cli("history", "import", "-", "--json", input=text.encode()).json[
+                "imported"
+            ]
+        )
+
+    assert list(map(imported, ["broken", "ok", "broken", "broken"])) == [1, 1, 1, 0]
+    assert closurescan_cli("diff", "previous", "latest").status == 1
+
+
+def test_an_old_failure_is_no_news_after_a_night_that_could_not_check_it():
+    record(
+        *(run(package("a", verdict), package("b")) for verdict in ("broken", "unknown", "broken"))
+    )
+    ran = closurescan_cli("diff", "previous", "latest", "--json")
+    assert (ran.status, len(ran.json["still_failing"])) == (0, 1)

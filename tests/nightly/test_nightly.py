@@ -35,7 +35,9 @@ def test_nights_are_swept_compared_published_and_pruned(built, tmp_path):
     second = night(True)
     broke = [p["target"].rpartition(".")[2] for p in second.json["newly_failing"]]
     assert (second.status, broke) == (1, ["autodiff", "vision"])
-    assert "2 packages broke since" in (tmp_path / "site/index.html").read_text()
+    assert (
+        "1 package broke and 1 is newly at risk since" in (tmp_path / "site/index.html").read_text()
+    )
     assert night(True).status == 0
     runs = closurescan_cli("history", "list", "--db", tmp_path / "history.sqlite", "--json").json
     assert [run["id"] for run in runs["runs"]] == [2, 3]
@@ -87,3 +89,31 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     assert saved.read_bytes().startswith((codecs.BOM_UTF8, codecs.BOM_UTF16))
     assert load_config(str(saved)) == load_config(str(clean))
     assert load_config(str(saved)).matrix.routes[0].room == "#cuda:example.org"
+
+
+def test_named_configurations_keep_apart_and_take_over_their_earlier_nights(built, tmp_path):
+    file = write_config(tmp_path, built, cuda=True)
+    assert built.cli("nightly", file).status == 1
+    (tmp_path / "nothing.nix").write_text("final: prev: { }")
+    more = (
+        '[configurations.cuda]\n[configurations.plain]\nconfig = {}\noverlays = ["nothing.nix"]\n'
+    )
+    file.write_text(file.read_text() + more)
+    for _ in range(2):
+        ran = built.cli("nightly", file, "--json")
+        failing = {
+            name: len(diff["still_failing"]) for name, diff in ran.json["configurations"].items()
+        }
+        assert (ran.status, failing) == (0, {"cuda": 2, "plain": 0})
+    assert 'href="cuda/index.html"' in (tmp_path / "site/index.html").read_text()
+    assert "cudaSupport" in (tmp_path / "site/cuda/index.html").read_text()
+
+
+def test_a_service_fails_only_when_a_step_does(built, tmp_path):
+    assert built.cli("nightly", write_config(tmp_path, built, cuda=True), "--exit-zero").status == 0
+    assert (
+        built.cli(
+            "nightly", write_config(tmp_path, built, cuda=True, source="gone"), "--exit-zero"
+        ).status
+        == 3
+    )

@@ -78,3 +78,11 @@ def test_a_shell_inside_the_folder_sees_the_new_site(site, monkeypatch):
     publish(".", [("index.html", "newer")])
     with open("index.html") as page:
         assert page.read() == "newer"
+
+
+def test_what_a_killed_report_left_is_cleared_and_nothing_else(tmp_path):
+    for name, file in ((".site.abcd1234", "index.html"), (".site.mybackup", "notes.txt")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / file).touch()
+    publish(str(tmp_path / "site"), [("index.html", "new")])
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".site.mybackup", "site"]

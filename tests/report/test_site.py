@@ -8,11 +8,12 @@ from xml.etree import ElementTree
 
 import pytest
 
+from closurescan.history.causes import cause_id
 from closurescan.model.packages import Maintainer
 from closurescan.model.results import PackageResult, Verdict
 from tests.support.browser import open_tab, shown_packages, visiting
 from tests.support.cli import closurescan_cli
-from tests.support.runs import clash, exposed, package, record, run
+from tests.support.runs import clash, exposed, output_of, package, record, run
 
 ATOM = "{http://www.w3.org/2005/Atom}"
 MARKUP = "<img src=x onerror=alert(1)></script><b>&amp;'\"{{7*7}}"
@@ -23,7 +24,7 @@ TABS = {
     "still-failing": ["stays"],
     "new": ["arrives"],
     "removed": ["leaves"],
-    "not-checked": ["vanishes"],
+    "not-checked": ["aborts", "vanishes"],
     "evaluation-errors": ["aborts"],
 }
 
@@ -58,7 +59,9 @@ def site(tmp_path):
 
 def test_the_front_page_says_what_broke_and_why(browser, site):
     with visiting(browser, site) as page:
-        assert page.inner_text("h1").startswith("2 packages broke since monday")
+        assert page.inner_text("h1").startswith(
+            "1 package broke and 1 is newly at risk since monday"
+        )
         assert "libstdc++ from GCC 11" in page.inner_text(".causes h3")
         assert "torch (al)" in page.inner_text(".causes dd")
         assert "7 of 9 packages checked" in page.inner_text(".figures")
@@ -193,3 +196,73 @@ def test_a_forecast_is_a_class_of_its_own(browser, tmp_path):
         page.click(".rows li:visible a")
         assert page.inner_text("h1").split() == ["python3Packages.jax", "unknown"]
         assert "It is no verdict" in page.inner_text(".card.forecast")
+
+
+def test_a_night_that_checked_nothing_says_so(browser, tmp_path):
+    unread = (
+        package(f"p{n}", "unknown", reason=f"cannot read p{n}-1.0: HTTP 503") for n in range(30)
+    )
+    record(run(package("p1", "broken")), run(*unread))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        assert page.inner_text("h1") == "No package could be checked"
+        assert page.locator("#reasons dt").all_inner_texts() == ["30 packages"]
+        assert page.locator(".trend rect.ok").count() == 0
+        page.click("text=30 packages could not be checked")
+        assert len(shown_packages(page)) == 30
+
+
+def test_the_address_holds_the_filters(browser, site):
+    with visiting(browser, site) as page:
+        open_tab(page, "all")
+        page.select_option("[name=maintainer]", "bo")
+        filtered = shown_packages(page)
+        page.click(".rows li:visible a")
+        page.go_back()
+        assert shown_packages(page) == filtered == ["stays", "breaks"]
+        page.reload()
+        assert (shown_packages(page), page.url.endswith("#all?maintainer=bo")) == (filtered, True)
+
+
+def test_a_search_puts_names_first_and_answers_plainly(browser, site):
+    with visiting(browser, site) as page:
+        for text in ("scipy", "python3.9-scipy"):
+            page.fill("[name=text]", text)
+            assert shown_packages(page)[0] == "scipy"
+        page.select_option("[name=verdict]", "ok")
+        page.fill("[name=text]", "nonesuch")
+        assert (
+            page.inner_text(".none:visible") == "No package matches “nonesuch” and the verdict ok."
+        )
+
+
+def test_the_package_to_fix_says_what_it_breaks_and_commands_can_be_copied(browser, site):
+    with visiting(browser, site) as page:
+        page.fill("[name=text]", "torch")
+        assert "Loads, but breaks 3 packages" in page.inner_text(".rows li:visible")
+        page.click(".rows li:visible >> text=breaks 3 packages")
+        page.click("button:text('Copy')")
+        assert page.evaluate("getSelection().toString()").startswith("python -c")
+        assert page.locator("a[href^='file:']").count() == 0
+    assert "<title>torch: " in (site / "feed.xml").read_text()
+
+
+def test_each_culprit_has_its_maintainers_and_its_fix(browser, tmp_path):
+    both = tuple(map(output_of, ("torch", "zmq")))
+    record(
+        run(
+            package("a", "broken", brought_by=both, gcc=13, gets_release="GCC 13.2"),
+            package("torch", by=["al"]),
+            package("zmq", by=["bo"]),
+        )
+    )
+    with visiting(browser, report(tmp_path / "site")) as page:
+        rows = page.locator(".causes dd").all_inner_texts()
+        assert [row.split()[:4] for row in rows[:2]] == [
+            ["torch", "(al)", "link", "torch"],
+            ["zmq", "(bo)", "link", "zmq"],
+        ]
+        assert "GCC 13.2" not in page.inner_text("main")
+
+
+def test_naming_a_runtime_by_its_major_release_changes_no_id():
+    assert cause_id(clash("a", gcc=13)) == cause_id(clash("a", gcc=13, gets_release="GCC 13.2"))

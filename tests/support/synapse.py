@@ -44,6 +44,7 @@ class Synapse:
             "signing_key_path": str(folder / "signing.key"),
             "macaroon_secret_key": "test-only",
             "bcrypt_rounds": 4,
+            "refreshable_access_token_lifetime": "3s",
             "enable_registration": True,
             "enable_registration_without_verification": True,
             "rc_message": message_rate,

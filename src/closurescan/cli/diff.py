@@ -27,7 +27,7 @@ def command(
 ) -> None:
     """Compare two recorded runs. Fails only on what is new or worse."""
     with History(db) as history:
-        diff = Diff(history.load(history.find(old)), history.load(history.find(new)))
+        diff = history.diff(history.find(old), history.load(history.find(new)))
     show_diff(diff, shape, as_json=as_json)
 
 

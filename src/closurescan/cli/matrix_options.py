@@ -23,13 +23,16 @@ class MatrixOptions(NamedTuple):
 
 def matrix_options(
     homeserver: Annotated[
-        str | None, option("--homeserver", metavar="URL", help="Its API.")
+        str | None, option("--homeserver", metavar="URL", help="Its API, or its name.")
     ] = None,
     rooms: Annotated[
         Many, option("--room", metavar="ROOM", help="An #alias:server or !id.")
     ] = None,
     routes: Annotated[
         Many, option("--route", metavar="PATTERN=ROOM", help="Send these packages' causes there.")
+    ] = None,
+    user: Annotated[
+        str | None, option("--user", metavar="USER", help="Log in; the token is then a password.")
     ] = None,
     token_file: TokenFile = None,
     site_url: SiteUrl = None,
@@ -45,6 +48,7 @@ def matrix_options(
         homeserver=homeserver or base.homeserver,
         rooms=tuple(rooms or base.rooms),
         routes=tuple(map(_route, routes or ())) or base.routes,
+        user=user or base.user,
         token_file=token_file or base.token_file,
     )
     for room in settings.all_rooms:

@@ -16,6 +16,9 @@ from closurescan.report.runs import diff_lines
 def command(
     file: Annotated[str, typer.Argument(metavar="CONFIG", help="A TOML file.")],
     check: Annotated[bool, option("--check", help="Only check the file.")] = False,
+    exit_zero: Annotated[
+        bool, option("--exit-zero", help="Fail only if a step does, whatever is found.")
+    ] = False,
     token_file: TokenFile = None,
     db: Db = None,
     as_json: Json = False,
@@ -31,9 +34,12 @@ def command(
         with output.progress() as progress, History(db or config.history, create=True) as history:
             night = run_night(config, history, progress)
     if as_json:
-        output.show_json(errors=night.errors, **diff_document(night.diff) if night.diff else {})
+        documents = {name: diff_document(diff) for name, diff in night.diffs.items()}
+        named = {name: document for name, document in documents.items() if name}
+        output.show_json(errors=night.errors, **documents.get(None, {}), configurations=named)
     else:
-        output.show(diff_lines(night.diff) if night.diff else [plain(f"{file} is sound")] * check)
+        output.show([plain(f"{file} is sound")] * check)
+        output.show(line for diff in night.diffs.values() for line in diff_lines(diff))
     for error in night.errors:
         output.say(f"error: {error}")
-    raise typer.Exit(3 if night.errors else night.diff.exit_status if night.diff else 0)
+    raise typer.Exit(0 if exit_zero and not night.errors else night.exit_status)

@@ -3,13 +3,15 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Finding, NoteKind, PackageResult, Verdict
 from closurescan.model.runs import Run
+from closurescan.runtimes.releases import CXX_RUNTIME, gcc_series, major_release
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Culprit:
     target: str | None = None
     maintainers: tuple[Maintainer, ...] = ()
     position: str | None = None
+    fix: str | None = None
 
     @property
     def name(self) -> str:
@@ -39,7 +42,7 @@ class Cause:
         finding = self.example
         library = (finding.soname or "").rpartition("/")[2]
         if _is_about_provider(finding):
-            origin = finding.gets_release or name_of(finding.provider or "")
+            origin = major_release(finding.gets_release) or name_of(finding.provider or "")
             return f"{library.partition('.so')[0]} from {origin}"
         what = str(finding.kind).replace("-", " ")
         where = package_name_of(finding.cause or finding.victim or "")
@@ -83,11 +86,19 @@ class Cause:
 def cause_id(finding: Finding) -> str:
     library = (finding.soname or "").rpartition("/")[2]
     if _is_about_provider(finding):
-        parts = [library, finding.gets_release or name_of(finding.provider or "")]
+        parts = [library, _dated(finding) or name_of(finding.provider or "")]
     else:
         parts = [finding.kind, library, package_name_of(finding.cause or finding.victim or "")]
     words = re.sub(r"\.so[.\d]*", "", " ".join(parts)).replace("++", "xx")
     return slug(words, "\0".join(parts))
+
+
+def _dated(finding: Finding) -> str | None:
+    """Ids were first made from the release that last added a version, and must stay as they were."""
+    found = re.match(r"(?:x?gcc|gfortran)-(\d+)\.(\d+)\.", name_of(finding.provider or ""))
+    if found and finding.soname == CXX_RUNTIME and finding.gets_release == f"GCC {found[1]}":
+        return "GCC " + ".".join(map(str, gcc_series((int(found[1]), int(found[2])))))
+    return finding.gets_release
 
 
 def slug(words: str, identity: str) -> str:
@@ -146,5 +157,13 @@ def _culprits(
             culprit = Culprit(path, found.attribute, found.maintainers, found.position)
         else:
             culprit = Culprit(path)
+        fix = defined[path].fix if path in defined else None
+        culprit = replace(culprit, fix=fix or _fix_for(cause.example, path))
         culprits.setdefault(culprit.target or path, culprit)
     return sorted(culprits.values(), key=lambda culprit: (culprit.name, culprit.path))
+
+
+def _fix_for(example: Finding, path: str) -> str | None:
+    """Word the example's fix for another package that brings the same library."""
+    is_other = example.is_brought_by_linking and path != example.cause
+    return with_fix(replace(example, cause=path)).fix if is_other else example.fix

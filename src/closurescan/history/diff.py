@@ -10,6 +10,7 @@ from closurescan.model.forecasts import Basis, Outlook
 from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Finding, Link, PackageResult, ReasonKind, Verdict
 from closurescan.model.runs import Run, attribute_of
+from closurescan.runtimes.releases import major_release
 
 
 class Change(StrEnum):
@@ -159,7 +160,7 @@ class Diff:
 
 
 def _origin(link: Link) -> str:
-    return link.release or name_of(link.provider)
+    return major_release(link.release) or name_of(link.provider)
 
 
 def _by_attribute(run: Run | None) -> dict[str, PackageResult]:

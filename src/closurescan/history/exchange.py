@@ -54,11 +54,11 @@ def parse_run(data: bytes, name: str) -> Run:
             raise UsageError(f"{name} is from a newer closurescan (schema {schema}): upgrade")
         # The output of `sweep --json` says nothing of the run, so that equal sweeps print alike.
         moment = now()
-        unnamed = {"uid": str(uuid.uuid5(uuid.NAMESPACE_OID, repr(document["packages"])))}
-        info = document.get("run") or unnamed | {"started": moment, "finished": moment}
-        run = decode(Run, {**document, "info": info})
+        info = document.get("run") or {"uid": "", "started": moment, "finished": moment}
+        run = decode(Run, {**document, "info": info, "packages": document["packages"]})
         started, finished = (_in_utc(time or "") for time in (run.info.started, run.info.finished))
-        uuid.UUID(run.info.uid)
+        if document.get("run"):
+            uuid.UUID(run.info.uid)
     except (ValueError, LookupError, TypeError, RecursionError, FormatError) as error:
         why = error if isinstance(error, FormatError) else "it is not the JSON of a finished run"
         raise UsageError(f"cannot import {name}: {why}") from None

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,10 +14,11 @@ from typing import Self, TypeVar
 
 from closurescan.errors import ClosurescanError, FormatError, UsageError
 from closurescan.history.database import Database
+from closurescan.history.diff import Diff, is_unchecked
 from closurescan.history.upgrades import upgraded, upgraded_finding
 from closurescan.model.codec import decode, encode
 from closurescan.model.results import Finding, PackageResult, Verdict
-from closurescan.model.runs import Run, RunInfo
+from closurescan.model.runs import Run, RunInfo, attribute_of
 from closurescan.model.text import listed
 from closurescan.model.usage import ScannedPackage
 
@@ -106,6 +107,54 @@ class History:
         )
         return [json.loads(row[0])[0] for row in self.database.query(query, info.id, verdict.value)]
 
+    def diff(self, old: RunInfo | None, new: Run) -> Diff:
+        """Compare two runs. A package that `old` could not check goes by the last night that did."""
+        if old is None:
+            return Diff(None, new)
+        before = self.load(old)
+        checked = {attribute_of(p.target) for p in new.packages if not is_unchecked(p)}
+        gaps = [attribute_of(p.target) for p in before.packages if is_unchecked(p)]
+        whole_sets = tuple(
+            f"{attribute_of(p.target)}."
+            for p in before.packages
+            if is_unchecked(p) and not p.outputs
+        )
+        wanted = checked.intersection(gaps) | {
+            name for name in checked if name.startswith(whole_sets)
+        }
+        known = self.last_checked(old, wanted)
+        packages = [known.pop(attribute_of(p.target), p) for p in before.packages]
+        return Diff(replace(before, packages=(*packages, *known.values())), new)
+
+    def last_checked(
+        self, before: RunInfo, attributes: Collection[str]
+    ) -> dict[str, PackageResult]:
+        """Find each package's newest verdict among the earlier runs of a series."""
+        found: dict[str, PackageResult] = {}
+        for info in reversed(self.series_of(before)[:-1]):
+            if len(found) == len(attributes):
+                break
+            judged = (Verdict.BROKEN, Verdict.AT_RISK, Verdict.OK)
+            names = {
+                attribute_of(target) for verdict in judged for target in self.targets(info, verdict)
+            }
+            if wanted := names.intersection(attributes) - found.keys():
+                results = self.load(info, judged).packages
+                found |= {name: p for p in results if (name := attribute_of(p.target)) in wanted}
+        return found
+
+    def adopt(self, named: RunInfo) -> None:
+        """Give a configuration that has just got a name the nights that it had without one."""
+        runs = self.runs()
+        if any(info.series == named.series for info in runs):
+            return
+        with self.database.transaction() as connection:
+            for info in runs:
+                is_same = info.configuration.get("arg") == named.configuration.get("arg")
+                if is_same and info.series == named.series[:-1]:
+                    configuration = info.configuration | {"name": named.series[-1]}
+                    _update(connection, replace(info, configuration=configuration))
+
     def failed_since(self, run: RunInfo | None) -> RunInfo | None:
         """The newest run of the same sets, if it came to an end without finishing."""
         newest = next(
@@ -126,6 +175,15 @@ class History:
 
     def add(self, run: Run) -> RunInfo | None:
         """A finished run from elsewhere. None if it is here already."""
+        if not run.info.uid:
+            # It is known only by its results, and those may return, as a failure can.
+            latest = next(
+                (i for i in reversed(self.runs()) if i.finished and i.series == run.info.series),
+                None,
+            )
+            if latest and self.load(latest).packages == tuple(map(upgraded, run.packages)):
+                return None
+            run = replace(run, info=replace(run.info, uid=str(uuid.uuid4())))
         with self.database.transaction() as connection:
             if connection.execute("SELECT 1 FROM runs WHERE uid = ?", (run.info.uid,)).fetchone():
                 return None

@@ -1,6 +1,6 @@
 """A run among the nights before it: since when things fail, and what each night broke."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from closurescan.history.causes import Cause, causes_of
 from closurescan.history.diff import Diff
@@ -38,8 +38,13 @@ def timeline_of(history: History, run: Run) -> Timeline:
         if age > _RECENT_NIGHTS and not causes and not failing:
             break
         night = history.load(info, (Verdict.BROKEN, Verdict.AT_RISK))
+        unchecked = set(map(attribute_of, history.targets(info, Verdict.UNKNOWN)))
         if later and age <= _RECENT_NIGHTS:
-            timeline.regressions += _regressions(night, later)
+            returned = unchecked & {attribute_of(package.target) for package in later.packages}
+            earlier = tuple(history.last_checked(info, returned).values())
+            timeline.regressions += _regressions(
+                replace(night, packages=night.packages + earlier), later
+            )
         then = {attribute_of(package.target) for package in night.packages}
         present = {cause.id: cause for cause in causes_of(night)}
         timeline.once_failing |= then
@@ -49,7 +54,6 @@ def timeline_of(history: History, run: Run) -> Timeline:
         timeline.failing_since |= dict.fromkeys(failing & then, info)
         timeline.cause_since |= dict.fromkeys(causes.keys() & present.keys(), info)
         # A night on which something could not be checked does not end its streak.
-        unchecked = set(map(attribute_of, history.targets(info, Verdict.UNKNOWN)))
         failing &= then | unchecked
         causes = {key: hurt for key, hurt in causes.items() if key in present or hurt & unchecked}
         later = night

@@ -10,7 +10,8 @@ import httpx
 
 from closurescan import __version__
 from closurescan.errors import ClosurescanError, UsageError
-from closurescan.matrix.settings import MatrixSettings
+from closurescan.matrix.credentials import Credentials
+from closurescan.matrix.settings import SERVER, MatrixSettings
 from closurescan.model.text import clipped, without_credentials
 
 SYNC_SECONDS = 30
@@ -30,18 +31,40 @@ class RefusedError(ClosurescanError):
 
 class Client:
     def __init__(self, settings: MatrixSettings, warn: Callable[[str], None]) -> None:
-        if not (settings.homeserver or "").startswith(("http://", "https://")):
-            raise UsageError("--homeserver must be a URL, such as https://matrix.org")
-        self._homeserver = without_credentials(settings.homeserver or "").rstrip("/")
-        self._token = settings.token()
+        server = settings.homeserver or ""
+        if not SERVER.fullmatch(server):
+            raise UsageError(
+                "--homeserver must be a URL or a server's name, such as https://matrix.org"
+            )
+        self._named = without_credentials(
+            server if "://" in server else f"https://{server}"
+        ).rstrip("/")
+        self._credentials = Credentials(settings, warn)
         self._warn = warn
-        headers = {
-            "Authorization": f"Bearer {self._token}",
-            "User-Agent": f"closurescan/{__version__}",
-        }
         self._http = httpx.Client(
-            headers=headers, timeout=httpx.Timeout(2 * SYNC_SECONDS, connect=15)
+            headers={"User-Agent": f"closurescan/{__version__}"},
+            timeout=httpx.Timeout(2 * SYNC_SECONDS, connect=15),
         )
+        self._found: str | None = None
+
+    @property
+    def _homeserver(self) -> str:
+        """Find the API: at the address that was named, or where its .well-known points."""
+        if self._found is None:
+            status, answer = self._attempt("GET", f"{self._named}/_matrix/client/versions")
+            if not 200 <= status < 500 or status == 429:
+                return self._named  # It is asked again once it answers.
+            self._found = self._named
+            if "versions" not in answer:
+                pointer = self._attempt("GET", f"{self._named}/.well-known/matrix/client")[1].get(
+                    "m.homeserver"
+                )
+                url = pointer.get("base_url") if isinstance(pointer, dict) else None
+                if isinstance(url, str) and url.startswith(
+                    ("https://", self._named.partition("//")[0])
+                ):
+                    self._found = url.rstrip("/")
+        return self._found
 
     def __enter__(self) -> Self:
         return self
@@ -110,16 +133,23 @@ class Client:
     ) -> dict[str, Any]:
         """Every request that we make is safe to repeat."""
         url = f"{self._homeserver}/_matrix/client/v3/{'/'.join(quote(part, safe='') for part in path)}"
-        failures, waited = 0, 0.0
+        failures, waited, is_renewed = 0, 0.0, False
         while True:
-            status, answer = self._attempt(method, url, body, query)
+            token = self._credentials.token
+            is_login = path[0] in ("login", "refresh")
+            status, answer = self._attempt(method, url, body, query, None if is_login else token)
             said = clipped(
-                str(answer.get("error", f"HTTP {status}")).replace(self._token, "…"), 200
+                self._credentials.hidden_in(str(answer.get("error", f"HTTP {status}"))), 200
             )
             if status == 200:
                 return answer
-            if status == 401:
-                raise UsageError(f"{self._homeserver} does not accept the access token ({said})")
+            if status == 401 and not is_login:
+                if is_renewed or not self._credentials.renew(self._log_in):
+                    raise UsageError(
+                        f"{self._homeserver} does not accept the access token or password ({said})"
+                    )
+                is_renewed = True
+                continue
             if status == 429 and waited < _LONGEST_RATE_LIMIT_SECONDS:
                 asked = answer.get("retry_after_ms")
                 pause = min(max(asked / 1000, 0.1), 600) if isinstance(asked, int) else 5
@@ -134,11 +164,26 @@ class Client:
                 raise UnreachableError(f"cannot reach {self._homeserver}: {said}")
             time.sleep(pause)
 
-    def _attempt(
-        self, method: str, url: str, body: object, query: dict[str, str] | None
-    ) -> tuple[int, dict[str, Any]]:
+    def _log_in(self, endpoint: str, body: dict[str, Any]) -> dict[str, Any] | None:
         try:
-            response = self._http.request(method, url, json=body, params=query)
+            return self._request("POST", endpoint, body=body)
+        except RefusedError:
+            return None
+
+    def _attempt(
+        self,
+        method: str,
+        url: str,
+        body: object = None,
+        query: dict[str, str] | None = None,
+        token: str | None = None,
+    ) -> tuple[int, dict[str, Any]]:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        is_discovery = "/.well-known/" in url
+        try:
+            response = self._http.request(
+                method, url, json=body, params=query, headers=headers, follow_redirects=is_discovery
+            )
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             return 0, {"error": str(error) or type(error).__name__}
         try:

@@ -1,19 +1,30 @@
 """Tells the rooms about a run."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from closurescan.history.causes import causes_of
 from closurescan.history.diff import Diff
 from closurescan.history.history import History
 from closurescan.history.triage import Triage
 from closurescan.matrix.announcements import Announcer, Plan
-from closurescan.matrix.outbox import Message, Outbox
+from closurescan.matrix.outbox import Message, Outbox, Threads
 from closurescan.matrix.settings import MatrixSettings
 from closurescan.model.runs import RunInfo
 from closurescan.report.addresses import Addresses
 
 
 class Notifier:
-    def __init__(self, history: History, settings: MatrixSettings, addresses: Addresses) -> None:
+    def __init__(
+        self,
+        history: History,
+        settings: MatrixSettings,
+        addresses: Addresses,
+        *,
+        from_the_start: bool = False,
+    ) -> None:
+        """`from_the_start` tells a room that has heard nothing of a series all that fails in it."""
+        self._from_the_start = from_the_start
         self._history = history
         self._settings = settings
         self._outbox = Outbox(history.database)
@@ -31,12 +42,16 @@ class Notifier:
     ) -> list[Message]:
         from closurescan.matrix.client import Client
 
+        # They are stored first, so that none is lost for want of a token or a server.
+        for run in runs:
+            plan = self._plan(run, against)
+            threads = {
+                (room, _in_series(run, cause)): each for (room, cause), each in plan.threads.items()
+            }
+            self._outbox.add(self._settings.rooms[0], _name(run), plan.messages, threads)
+            for cause in plan.fixed:  # Should it come back, somebody has to hear of it.
+                self._triage.set_claim(cause, None)
         with Client(self._settings, warn) as client:
-            for run in runs:
-                plan = self._plan(run, against)
-                self._outbox.add(self._settings.rooms[0], _name(run), plan.messages, plan.threads)
-                for cause in plan.fixed:  # Should it come back, somebody has to hear of it.
-                    self._triage.set_claim(cause, None)
             return self._outbox.deliver(client, self._settings.all_rooms)
 
     def _plan(self, run: RunInfo, against: RunInfo | None) -> Plan:
@@ -48,9 +63,35 @@ class Notifier:
         # If a night went unannounced, its news is told with this one's.
         earlier = self._history.series_of(run)[:-1]
         told = [night for night in earlier if night.uid in announced]
-        before = against or next(reversed(told or earlier), None)
-        diff = Diff(self._history.load(before) if before else None, self._history.load(run))
-        return self._announcer.plan(diff, self._outbox.threads())
+        before = against or next(reversed(told or ([] if self._from_the_start else earlier)), None)
+        diff = self._history.diff(before, self._history.load(run))
+        return self._announcer.plan(diff, self._threads_of(diff))
+
+    def _threads_of(self, diff: Diff) -> Threads:
+        """Each named configuration has threads of its own, and keeps those from before its name."""
+        run, stored = diff.new.info, self._outbox.threads()
+        unnamed = {key: thread for key, thread in stored.items() if "/" not in key[1]}
+        if run.configuration_name is None:
+            return unnamed
+        had, prefix = (
+            {c.id for c in causes_of(diff.old)} if diff.old else set(),
+            _in_series(run, ""),
+        )
+        adopted = {
+            key: replace(thread, series=run.series)
+            for key, thread in unnamed.items()
+            if key[1] in had and thread.series == run.series[:-1]
+        }
+        own = {
+            (room, c.removeprefix(prefix)): t
+            for (room, c), t in stored.items()
+            if c.startswith(prefix)
+        }
+        return adopted | own
+
+
+def _in_series(run: RunInfo, cause: str) -> str:
+    return f"{run.configuration_name}/{cause}" if run.configuration_name else cause
 
 
 def _name(run: RunInfo) -> str:

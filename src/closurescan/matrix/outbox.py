@@ -55,7 +55,9 @@ class Outbox:
         keys = {
             row[0] for row in self.database.query("SELECT key FROM outbox WHERE event = ?", event)
         }
-        return next((key[1] for key, thread in self.threads().items() if thread.root in keys), None)
+        return next(
+            (c.rpartition("/")[2] for (_, c), t in self.threads().items() if t.root in keys), None
+        )
 
     def add(self, room: str, run: str, messages: Sequence[Message], threads: Threads) -> None:
         """Does nothing if another process has just done the same."""

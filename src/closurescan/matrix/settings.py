@@ -11,6 +11,7 @@ from closurescan.model.charsets import text_of
 from closurescan.model.runs import attribute_of
 
 TOKEN_VARIABLE = "CLOSURESCAN_MATRIX_TOKEN"
+SERVER = re.compile(r"https?://\S+|[\w-]+(?:\.[\w-]+)+(?::\d+)?")
 ROOM = re.compile(r"![!-~]+|#[^\s:]+:[!-~]+")
 USER = re.compile(r"@[!-9;-~]{1,200}:[\w.:\[\]-]{1,200}", re.ASCII)
 
@@ -32,6 +33,7 @@ class MatrixSettings:
     homeserver: str | None = None
     rooms: tuple[str, ...] = ()  # the first gets summaries, and causes that no route takes
     routes: tuple[Route, ...] = ()
+    user: str | None = None  # With one, the secret is its password.
     token_file: str | None = None
     max_pings: int = 5
     opt_out: tuple[str, ...] = ()  # Matrix ids or GitHub handles
@@ -50,7 +52,8 @@ class MatrixSettings:
                     return route.room
         return self.rooms[0]
 
-    def token(self) -> str:
+    def secret(self) -> str:
+        """Read the access token, the JSON of a login, or the user's password."""
         token = os.environ.get(TOKEN_VARIABLE, "")
         if self.token_file:
             try:
@@ -59,7 +62,8 @@ class MatrixSettings:
             except OSError as error:
                 # Not named, in case it is the token that was given for the file.
                 raise UsageError(f"cannot read the token file: {error.strerror}") from None
-        if not re.fullmatch(r"[!-~]+", token.strip()):
+        is_token = re.fullmatch(r"[!-~]+", token.strip())
+        if not (is_token or token.lstrip().startswith("{") or (self.user and token.strip())):
             raise UsageError(
                 f"give an access token, and nothing else, in {TOKEN_VARIABLE} or --token-file"
             )

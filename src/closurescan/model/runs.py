@@ -21,7 +21,8 @@ class RunInfo:
 
     @property
     def name(self) -> str:
-        return self.label or f"run {self.id}"
+        name = self.label or f"run {self.id}"
+        return f"{name} ({self.configuration_name})" if self.configuration_name else name
 
     @property
     def tally(self) -> str:
@@ -31,7 +32,13 @@ class RunInfo:
     def series(self) -> tuple[str, ...]:
         """Runs are comparable if they sweep the same things, from whichever revision."""
         names = (name.rpartition("#")[2].removesuffix(".*") for name in self.sets)
-        return (*sorted(names), self.configuration.get("system", ""))
+        named = filter(None, [self.configuration_name])
+        return (*sorted(names), self.configuration.get("system", ""), *named)
+
+    @property
+    def configuration_name(self) -> str | None:
+        """Which of a nightly file's named configurations it is a night of."""
+        return self.configuration.get("name")
 
 
 @dataclass(frozen=True)

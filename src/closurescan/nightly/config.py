@@ -2,21 +2,24 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from closurescan.errors import UsageError
-from closurescan.matrix.settings import ROOM, MatrixSettings, Route
+from closurescan.matrix.settings import ROOM, SERVER, MatrixSettings, Route
 from closurescan.model.packages import ScanOptions
-from closurescan.nix.installable import nix_value
+from closurescan.nix.installable import file_expression, nix_value
 from closurescan.nix.options import NixOptions
 from closurescan.report.addresses import Addresses
 from closurescan.settings.files import read_toml, reject_unknown_keys
 
 T = TypeVar("T")
 _WEB = (re.compile(r"https?://\S+"), "an http or https URL")
+_SERVER = (SERVER, "an http or https URL, or a server's name")
 _CACHE = (re.compile(r"(?:https?|file)://\S+"), "an http, https or file URL")
 _ROOM = (ROOM, "a room's #alias:server or !id")
+_CACHE_KEYS = "urls trusted_keys netrc_file"
 _TYPE_NAMES = {str: "text in quotes", int: "a whole number", list: "a list", dict: "a table"}
 
 Form = tuple[re.Pattern[str], str]
@@ -26,7 +29,7 @@ Form = tuple[re.Pattern[str], str]
 class Config:
     sets: tuple[str, ...]
     output: str
-    nix: NixOptions
+    configurations: dict[str | None, NixOptions]  # by name; a file that names none has one
     options: ScanOptions
     addresses: Addresses
     matrix: MatrixSettings | None
@@ -40,8 +43,11 @@ class Config:
 class _Table:
     """Hands out checked values, so that every complaint names its key."""
 
-    def __init__(self, file: str, values: dict[str, Any], keys: str, prefix: str = "") -> None:
-        reject_unknown_keys(values, keys.split(), f"{file}, in [{prefix[:-1]}]" if prefix else file)
+    def __init__(
+        self, file: str, values: dict[str, Any], keys: str | Collection[str], prefix: str = ""
+    ) -> None:
+        known = keys.split() if isinstance(keys, str) else keys
+        reject_unknown_keys(values, known, f"{file}, in [{prefix[:-1]}]" if prefix else file)
         self.values = values
         self._file = file
         self._prefix = prefix
@@ -80,7 +86,7 @@ class _Table:
     def beside_file(self, path: str) -> str:
         return os.path.join(os.path.dirname(os.path.abspath(self._file)), os.path.expanduser(path))
 
-    def table(self, key: str, keys: str, values: object = None) -> "_Table":
+    def table(self, key: str, keys: str | Collection[str], values: object = None) -> "_Table":
         values = (self.get(key, dict) or {}) if values is None else values
         if not isinstance(values, dict):
             raise self.wrong(key, "must be a list of tables")
@@ -98,20 +104,21 @@ def load_config(file: str) -> Config:
     top = _Table(
         file,
         read_toml(file),
-        "sets output site_url history keep suppressions plugins scheduler jobs nixpkgs caches matrix",
+        "sets output site_url history keep suppressions plugins scheduler jobs nixpkgs caches matrix"
+        " configurations",
     )
-    nixpkgs = top.table("nixpkgs", "source flake config systems source_url")
+    nixpkgs = top.table("nixpkgs", "source flake config overlays systems source_url")
     if not (sets := top.texts("sets")):
         raise top.wrong("sets", 'is missing: write sets = ["python3Packages"]')
     if flake := nixpkgs.text("flake"):
-        for key in nixpkgs.values.keys() & {"source", "config"}:
+        for key in nixpkgs.values.keys() & {"source", "config", "overlays"}:
             raise nixpkgs.wrong(key, "cannot go with 'nixpkgs.flake'")
         flake = os.path.normpath(top.beside_file(flake)) if flake.startswith(".") else flake
         sets = tuple(f"{flake}#{name}" for name in sets)
     return Config(
         sets=sets,
         output=top.beside_file(top.required("output")),
-        nix=_nix_options(nixpkgs, top.table("caches", "urls trusted_keys netrc_file")),
+        configurations=_configurations(top, nixpkgs),
         options=ScanOptions(plugins=tuple(map(top.beside_file, top.texts("plugins")))),
         addresses=Addresses(top.text("site_url", _WEB), nixpkgs.text("source_url", _WEB)),
         matrix=_matrix_settings(top) if "matrix" in top.values else None,
@@ -123,14 +130,38 @@ def load_config(file: str) -> Config:
     )
 
 
-def _nix_options(nixpkgs: _Table, caches: _Table) -> NixOptions:
+def _configurations(top: _Table, nixpkgs: _Table) -> dict[str | None, NixOptions]:
+    """Each named configuration has the file's settings, but for those that it gives itself."""
+    caches, named = top.table("caches", _CACHE_KEYS), top.get("configurations", dict) or {}
+    tables = top.table("configurations", named)
+    found: dict[str | None, NixOptions] = {}
+    for name in named:
+        if not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
+            raise tables.wrong(
+                name, "must be named in letters, digits and hyphens: it is a folder of the site"
+            )
+        own = tables.table(name, "config overlays caches")
+        for key in own.values.keys() - {"caches"} if "flake" in nixpkgs.values else ():
+            raise own.wrong(key, "cannot go with 'nixpkgs.flake'")
+        own.values = {
+            key: nixpkgs.values[key] for key in nixpkgs.values.keys() & {"config", "overlays"}
+        } | own.values
+        found[name] = _nix_options(
+            nixpkgs, own, own.table("caches", _CACHE_KEYS) if "caches" in own.values else caches
+        )
+    return found or {None: _nix_options(nixpkgs, nixpkgs, caches)}
+
+
+def _nix_options(nixpkgs: _Table, own: _Table, caches: _Table) -> NixOptions:
     source = nixpkgs.text("source")
     is_path = source is not None and not re.match(r"<|\w+:", source)
-    config = nixpkgs.values.get("config")
+    config = own.values.get("config")
+    files = (file_expression(own.beside_file(file)) for file in own.texts("overlays"))
+    overlays = " ".join(f"(import ({file}))" for file in files)
     try:
-        expression = nix_value(config) if isinstance(config, dict) else nixpkgs.text("config")
+        expression = nix_value(config) if isinstance(config, dict) else own.text("config")
     except TypeError:
-        raise nixpkgs.wrong("config", "cannot hold dates") from None
+        raise own.wrong("config", "cannot hold dates") from None
     keys = caches.texts(
         "trusted_keys", (re.compile(r"[^\s:]+:[\w+/]{43}="), "a public key, NAME:BASE64")
     )
@@ -140,7 +171,11 @@ def _nix_options(nixpkgs: _Table, caches: _Table) -> NixOptions:
     }
     return NixOptions(
         file=os.path.normpath(nixpkgs.beside_file(source)) if source and is_path else source,
-        arg=(("config", expression),) if expression else (),
+        arg=tuple(
+            (name, text)
+            for name, text in (("config", expression), ("overlays", overlays and f"[ {overlays} ]"))
+            if text
+        ),
         option=tuple((name, value) for name, value in settings.items() if value),
         system=",".join(nixpkgs.texts("systems")) or None,
         from_cache=caches.texts("urls", _CACHE),
@@ -148,14 +183,15 @@ def _nix_options(nixpkgs: _Table, caches: _Table) -> NixOptions:
 
 
 def _matrix_settings(top: _Table) -> MatrixSettings:
-    keys = "homeserver room routes token_file max_pings opt_out mute_power_level replies_per_minute"
+    keys = "homeserver user room routes token_file max_pings opt_out mute_power_level replies_per_minute"
     matrix = top.table("matrix", keys)
     routes = (
         matrix.table("routes", "pattern room", each) for each in matrix.get("routes", list) or ()
     )
     defaults = MatrixSettings()
     return MatrixSettings(
-        homeserver=matrix.required("homeserver", _WEB),
+        homeserver=matrix.required("homeserver", _SERVER),
+        user=matrix.text("user"),
         rooms=(matrix.required("room", _ROOM),),
         routes=tuple(
             Route(route.required("pattern"), route.required("room", _ROOM)) for route in routes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from closurescan.errors import ClosurescanError
 from closurescan.history.diff import Diff
@@ -11,7 +11,8 @@ from closurescan.matrix.notify import Notifier
 from closurescan.model.progress import Progress
 from closurescan.model.runs import RunInfo
 from closurescan.nightly.config import Config
-from closurescan.report.site.pages import Report, pages_of
+from closurescan.report.addresses import Addresses
+from closurescan.report.site.pages import Report, pages_of_all
 from closurescan.report.site.publish import publish
 from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep, run_sweep
@@ -19,42 +20,71 @@ from closurescan.sweep.sweeper import Sweep, run_sweep
 
 @dataclass
 class Night:
-    diff: Diff | None = None  # None if the sweep failed
+    diffs: dict[str | None, Diff] = field(
+        default_factory=dict
+    )  # of the configurations that were swept
     errors: list[str] = field(default_factory=list)
 
+    @property
+    def exit_status(self) -> int:
+        statuses = {diff.exit_status for diff in self.diffs.values()}
+        return 3 if self.errors else 1 if 1 in statuses else max(statuses, default=0)
+
     @contextmanager
-    def step(self, name: str) -> Iterator[None]:
+    def step(self, name: str, configuration: str | None = None) -> Iterator[None]:
         try:
             yield
         except ClosurescanError as error:
-            self.errors.append(f"the {name} failed: {error}")
+            of = f" of {configuration}" if configuration else ""
+            self.errors.append(f"the {name}{of} failed: {error}")
 
 
 def run_night(config: Config, history: History, progress: Progress) -> Night:
-    sweep = Sweep(
-        config.sets,
-        config.nix,
-        config.options,
-        label=now()[:10],
-        jobs=config.jobs,
-        scheduler=config.scheduler,
-        suppressions=Suppressions.load(config.suppressions, progress.warn),
-        must_check_something=True,
-    )
-    night = Night()
-    with night.step("sweep"):
-        run_sweep(sweep, history, progress)
-    swept = not night.errors
-    series = RunInfo("", "", sets=sweep.sets, configuration=sweep.configuration).series
-    runs = [info for info in history.runs() if info.series == series]
-    last_good = next((info for info in reversed(runs) if info.finished), None)
+    night, accepted = Night(), Suppressions.load(config.suppressions, progress.warn)
+    series: dict[str | None, tuple[str, ...]] = {}
+    swept = []
+    for name, nix in config.configurations.items():
+        sweep = Sweep(
+            config.sets,
+            nix,
+            config.options,
+            label=now()[:10],
+            jobs=config.jobs,
+            scheduler=config.scheduler,
+            suppressions=accepted,
+            must_check_something=True,
+            name=name,
+        )
+        planned = RunInfo("", "", sets=sweep.sets, configuration=sweep.configuration)
+        series[name] = planned.series
+        with night.step("sweep", name):
+            if name:
+                history.adopt(planned)
+            run_sweep(sweep, history, progress)
+            swept.append(name)
+    runs = {
+        name: [info for info in history.runs() if info.series == key]
+        for name, key in series.items()
+    }
     with night.step("report"):
-        report = Report.from_history(history, last_good, None, config.addresses)
-        night.diff = report.diff if swept else None
-        publish(config.output, pages_of(report))
-    if config.matrix:
-        with night.step("notification"):
-            Notifier(history, config.matrix, config.addresses).send(runs[-1:], None, progress.warn)
-    with night.step("pruning"):
-        history.prune(config.keep, series)
+        reports = {
+            name: _report(history, runs[name], config.addresses.within(name)) for name in runs
+        }
+        night.diffs = {name: diff for name in swept if (diff := reports[name].diff)}
+        publish(config.output, pages_of_all(reports))
+    for name, key in series.items():
+        if config.matrix:
+            with night.step("notification", name):
+                notifier = Notifier(
+                    history, config.matrix, config.addresses.within(name), from_the_start=True
+                )
+                notifier.send(runs[name][-1:], None, progress.warn)
+        with night.step("pruning", name):
+            history.prune(config.keep, key)
     return night
+
+
+def _report(history: History, runs: list[RunInfo], addresses: Addresses) -> Report:
+    last_good = next((info for info in reversed(runs) if info.finished), None)
+    report = Report.from_history(history, last_good, None, addresses)
+    return report if last_good else replace(report, failed=next(reversed(runs), None))

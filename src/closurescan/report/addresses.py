@@ -1,10 +1,11 @@
 """Where things are on the site, and in the package set's source."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from closurescan.history.causes import slug
+from closurescan.model.paths import short_position
 from closurescan.model.runs import RunInfo, attribute_of
 
 _NIXPKGS_ON_GITHUB = "https://github.com/NixOS/nixpkgs/blob/{revision}/{path}#L{line}"
@@ -24,18 +25,24 @@ class Addresses:
     site_url: str | None = None  # where the site is published
     source_url: str | None = None  # with {revision}, {path} and {line}
 
+    def within(self, configuration: str | None) -> "Addresses":
+        """A named configuration's pages are in a folder of their own."""
+        return replace(self, site_url=self.on_site(configuration)) if configuration else self
+
     def on_site(self, page: str) -> str | None:
         return f"{self.site_url.rstrip('/')}/{page}" if self.site_url else None
 
-    def in_source(self, run: RunInfo, position: str) -> tuple[str, str]:
-        """A short form of the position, and a link to it."""
+    def in_source(self, run: RunInfo, position: str) -> tuple[str, str | None]:
+        """Return a short form of the position, and a link to it if one is known."""
         file, _, line = position.rpartition(":")
         file, line = (file, line) if line.isdecimal() else (position, "1")
         path = file.removeprefix(f"{run.source_root}/")
         is_nixpkgs = run.revision and path.startswith("pkgs/")
         template = self.source_url or (_NIXPKGS_ON_GITHUB if is_nixpkgs else None)
-        if template is None or path == file:
-            return f"{path}:{line}", f"file://{quote(os.fsencode('/' + file.lstrip('/')))}"
+        if path == file:  # It is outside the source, and its folders are nobody's business.
+            return "/".join(short_position(f"{file}:{line}").split("/")[-2:]), None
+        if template is None:
+            return f"{path}:{line}", None
         for name, value in (("revision", run.revision or "HEAD"), ("path", path), ("line", line)):
             template = template.replace(f"{{{name}}}", quote(os.fsencode(value)))
         return f"{path}:{line}", template

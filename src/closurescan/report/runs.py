@@ -1,5 +1,6 @@
 """Sweeps and their differences, for the terminal."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from closurescan.history.causes import Cause, Culprit, causes_of
@@ -88,9 +89,26 @@ def coverage_words(diff: Diff) -> str:
 
 def configuration_words(run: RunInfo) -> str:
     """Say what was swept, and with which of the settings that change packages."""
-    shown = ("system", "arg", "argstr", "override_input", "imports", "env", "plugins", "shell")
+    shown = (
+        "name",
+        "system",
+        "arg",
+        "argstr",
+        "override_input",
+        "imports",
+        "env",
+        "plugins",
+        "shell",
+    )
     settings = [f"{name} {run.configuration[name]}" for name in shown if name in run.configuration]
-    return "; ".join([" ".join(run.sets), *(settings or ["default configuration"])])
+    # A nightly file hands its table to Nix as JSON, and its overlays by their paths on that machine.
+    text = re.sub(
+        r'\(builtins\.fromJSON "(.*?)"\)',
+        lambda found: found[1].replace("\\", ""),
+        "; ".join(settings),
+    )
+    text = re.sub(r'\(import \(/\. \+ "[^"]*/([^/"]+)"\)\)', r"\1", text)
+    return f"{' '.join(run.sets)}; {text or 'default configuration'}"
 
 
 def history_lines(runs: Sequence[RunInfo]) -> list[Line]:

@@ -8,7 +8,7 @@ from closurescan.model.packages import Maintainer
 from closurescan.model.paths import StorePath, name_of, package_name_of, short, short_position
 from closurescan.model.results import CauseKind, Finding, Verdict
 from closurescan.model.text import clipped, counted, listed
-from closurescan.runtimes.releases import library_name, release_of
+from closurescan.runtimes.releases import library_name, major_release, release_of
 
 
 def package_words(path: str | None) -> str:
@@ -29,7 +29,7 @@ def library_words(finding: Finding) -> str:
     """`GCC 11's libstdc++`."""
     library = (finding.soname or "library").partition(".so")[0]
     if finding.gets_release and finding.gets_release != finding.needs_release:
-        return f"{finding.gets_release}'s {library}"
+        return f"{major_release(finding.gets_release)}'s {library}"
     if finding.provider is None:
         return f"an older {library}"
     in_store = StorePath.containing(finding.provider)

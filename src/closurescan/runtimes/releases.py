@@ -99,7 +99,12 @@ def release_of_copy(path: str, versions: Iterable[str]) -> str | None:
     if version is None or split_version(version)[0] not in ("GLIBCXX", "GLIBC"):
         return by_name
     is_shared_with_gcc_10 = version == "GLIBCXX_3.4.28" and by_name == "GCC 10"
-    return by_name if is_shared_with_gcc_10 else release_of(version)
+    return by_name if is_shared_with_gcc_10 else major_release(release_of(version))
+
+
+def major_release(release: str | None) -> str | None:
+    """Say `GCC 13` for `GCC 13.2`: versions date a runtime only to the last release that added one."""
+    return release and re.sub(r"\AGCC ([5-9]|\d\d)\.\d+\Z", r"GCC \1", release)
 
 
 def release_in_name(store_name: str) -> str | None:

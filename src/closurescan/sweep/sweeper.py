@@ -35,6 +35,7 @@ class Sweep:
     scheduler: str | None = None
     suppressions: Suppressions = field(default_factory=Suppressions)
     must_check_something: bool = False  # if nothing can be, the run fails and does not finish
+    name: str | None = None  # of a nightly configuration, which has a series of its own
 
     @property
     def configuration(self) -> dict[str, str]:
@@ -45,7 +46,7 @@ class Sweep:
         )
         given = vars(nix) | vars(replace(self.options, env=dict(_public(self.options.env.items()))))
         defaults = vars(NixOptions()) | vars(ScanOptions())
-        return {
+        return ({"name": self.name} if self.name else {}) | {
             name: without_credentials(_words(value))
             for name, value in given.items()
             if value != defaults[name]

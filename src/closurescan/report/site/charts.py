@@ -8,6 +8,7 @@ from closurescan.model.paths import name_of, short
 from closurescan.model.results import CauseKind, Finding, Verdict
 from closurescan.model.runs import RunInfo
 from closurescan.report import wording
+from closurescan.runtimes.releases import major_release
 
 _NIGHTS_SHOWN = 60
 _PLOT_LEFT, _PLOT_WIDTH, _PLOT_BOTTOM, _PLOT_HEIGHT = 36, 380, 110, 100
@@ -41,7 +42,13 @@ def trend(nights: Sequence[RunInfo]) -> Trend:
         heights = {
             v: night.counts[v] / highest * _PLOT_HEIGHT for v in stacked if night.counts.get(v)
         }
-        for verdict, height in (heights or {Verdict.OK: 3.0}).items():
+        # A night that checked nothing must not look like one on which all was mended.
+        quiet = (
+            {Verdict.OK: 3.0}
+            if night.counts.get(Verdict.OK)
+            else {Verdict.UNKNOWN: float(_PLOT_HEIGHT)}
+        )
+        for verdict, height in (heights or quiet).items():
             top -= height
             label = f"{night.name}: {night.counts.get(verdict, 0):,} {verdict}"
             bars.append(
@@ -81,7 +88,7 @@ def picture(finding: Finding) -> Picture:
         first = _box("first", f"1. {who}", short(finding.loaded_by or ""))
     library = finding.soname or "the library"
     if finding.provider:
-        release = f" ({finding.gets_release})" if finding.gets_release else ""
+        release = f" ({major_release(finding.gets_release)})" if finding.gets_release else ""
         middle = _box("library", library + release, name_of(finding.provider))
     else:
         middle = _box("library", library, str(finding.kind).replace("-", " "))

@@ -3,8 +3,8 @@
 import base64
 import hashlib
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.resources import files
 from typing import NamedTuple
@@ -26,8 +26,8 @@ from closurescan.model.runs import Run, RunInfo, attribute_of
 from closurescan.model.text import clipped, counted, printable
 from closurescan.report import forecasts, wording
 from closurescan.report.addresses import Addresses, cause_page, package_page
-from closurescan.report.runs import reach
-from closurescan.report.site import charts
+from closurescan.report.runs import configuration_words, reach
+from closurescan.report.site import charts, summary
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Report:
     failed: RunInfo | None = None  # a later run, which did not finish
     claims: dict[str, str] = field(default_factory=dict)
     mutes: dict[str, Mute] = field(default_factory=dict)
+    configurations: tuple[str, ...] = ()  # all that share the site
 
     @classmethod
     def from_history(
@@ -47,7 +48,7 @@ class Report:
         if run is None:
             return cls(None, addresses, failed=failed)
         new, before = history.load(run), against or history.before(run)
-        diff = Diff(history.load(before) if before else None, new)
+        diff = history.diff(before, new)
         triage = Triage(history.database)
         return cls(
             diff, addresses, timeline_of(history, new), failed, triage.claims(), triage.mutes()
@@ -60,6 +61,19 @@ class Tab(NamedTuple):
     packages: list[PackageResult]
 
 
+def pages_of_all(reports: Mapping[str | None, Report]) -> Iterator[tuple[str, str]]:
+    """Make one site of several named configurations, each in a folder of its own."""
+    names = tuple(filter(None, reports))
+    for name, report in reports.items():
+        pages = pages_of(replace(report, configurations=names))
+        yield from ((f"{name}/{page}" if name else page, text) for page, text in pages)
+    if names:
+        yield (
+            "index.html",
+            _render(_environment(Report(None)), "overview.html.jinja", root="", reports=reports),
+        )
+
+
 def pages_of(report: Report) -> Iterator[tuple[str, str]]:
     render = partial(_render, _environment(report))
     diff, timeline = report.diff, report.timeline
@@ -67,10 +81,14 @@ def pages_of(report: Report) -> Iterator[tuple[str, str]]:
         yield "index.html", render("empty.html.jinja", root="")
         return
     run = diff.new
+    culprits = summary.causes_by_culprit(diff.causes)
     paged = [
         p
         for p in run.packages
-        if p.verdict.failing or p.is_exposed or attribute_of(p.target) in timeline.once_failing
+        if p.verdict.failing
+        or p.is_exposed
+        or p.target in culprits
+        or attribute_of(p.target) in timeline.once_failing
     ]
     linked = {package.target for package in paged}
     handles = {m.handle for package in run.packages for m in package.maintainers}
@@ -98,7 +116,8 @@ def _tabs(diff: Diff) -> list[Tab]:
     packages = diff.new.packages
     unknown = [package for package in packages if package.verdict is Verdict.UNKNOWN]
     lost = diff.packages[Change.NO_LONGER_CHECKED]
-    never = [p for p in unknown if p.outputs and diff.change_of(p) is not Change.NO_LONGER_CHECKED]
+    seen = {package.target for package in unknown}
+    unchecked = [*unknown, *(package for package in lost if package.target not in seen)]
     # On a first night everything is new, which is no news.
     lists = diff.packages | {
         Change.NEW: diff.packages[Change.NEW] if diff.old else diff.regressions
@@ -114,7 +133,7 @@ def _tabs(diff: Diff) -> list[Tab]:
             for change in changes
         ),
         Tab("exposed", "Exposed (forecast)", [p for p in unknown if p.is_exposed]),
-        Tab("not-checked", "Not checked", lost + never),
+        Tab("not-checked", "Not checked", unchecked),
         Tab("evaluation-errors", "Evaluation errors", [p for p in unknown if not p.outputs]),
         Tab("all", "All", list(packages)),
     ]
@@ -135,7 +154,9 @@ def _environment(report: Report) -> jinja2.Environment:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     assets = files("closurescan.report.site") / "templates"
-    script = (assets / "filters.js").read_text(encoding="utf-8")
+    script = "".join(
+        (assets / name).read_text(encoding="utf-8") for name in ("copy.js", "filters.js")
+    )
     run: Run | None = report.diff.new if report.diff else None
     environment.globals |= vars(report) | {
         "run": run,
@@ -143,6 +164,8 @@ def _environment(report: Report) -> jinja2.Environment:
         "script": Markup(script),
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "charts": charts,
+        "summary": summary,
+        "breaks": summary.causes_by_culprit(report.diff.causes if report.diff else ()),
         "wording": wording,
         "forecasts": forecasts,
         "verdicts": list(Verdict),
@@ -152,6 +175,7 @@ def _environment(report: Report) -> jinja2.Environment:
         cause_id,
         cause_page,
         clipped,
+        configuration_words,
         counted,
         name_of,
         package_page,

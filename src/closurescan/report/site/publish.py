@@ -2,8 +2,10 @@
 
 import ctypes
 import errno
+import fcntl
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -12,6 +14,9 @@ from contextlib import suppress
 from closurescan.errors import ClosurescanError, UsageError
 
 MANIFEST = ".closurescan-site.json"
+_PAGE = re.compile(
+    r"(?:[\w-]+/)?(?:(?:causes/.*|packages/.*|index)\.html|feed\.xml|(?:run|diff)\.json)"
+)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -20,9 +25,12 @@ def publish(folder: str, pages: Iterable[tuple[str, str]]) -> list[str]:
     live = os.path.realpath(folder)
     if os.path.exists(live) and not os.path.isdir(live):
         raise UsageError(f"{folder} is not a folder")
+    lock = None
     try:
         os.makedirs(live, exist_ok=True)
         parent, name = os.path.split(live)
+        lock = _locked(parent)
+        _clear_leftovers(live)
         staged = tempfile.mkdtemp(prefix=f".{name}.", dir=parent)
         try:
             written = _write(staged, pages)
@@ -46,7 +54,34 @@ def publish(folder: str, pages: Iterable[tuple[str, str]]) -> list[str]:
         raise ClosurescanError(
             f"cannot write the site to {folder}: {error.strerror}{advice}"
         ) from None
+    finally:
+        if lock is not None:
+            os.close(lock)
     return written
+
+
+def _locked(folder: str) -> int:
+    """Reports take turns, so that a folder which is staged beside the site is surely abandoned."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    with suppress(OSError):  # Some network file systems lock no folders.
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return descriptor
+
+
+def _clear_leftovers(live: str) -> None:
+    """Remove what killed reports have left. A folder that only looks like one of those stays."""
+    parent, name = os.path.split(live)
+    pattern = re.compile(rf"\.{re.escape(name)}\.[a-z0-9_]{{8}}(?:\.old)?")
+    for left in (f"{parent}/{each}" for each in os.listdir(parent) if pattern.fullmatch(each)):
+        files = [
+            os.path.relpath(f"{top}/{file}", left)
+            for top, _, names in os.walk(left)
+            for file in names
+        ]
+        if MANIFEST in files and any(_others(left)):
+            _retire(left, live, replaces=False)
+        elif MANIFEST in files or all(map(_PAGE.fullmatch, files)):
+            shutil.rmtree(left, ignore_errors=True)
 
 
 def _write(staged: str, pages: Iterable[tuple[str, str]]) -> list[str]:
@@ -119,11 +154,12 @@ def _exchange(first: str, second: str) -> None:
         os.rename(f"{first}.old", first)
 
 
-def _retire(old: str, live: str) -> None:
+def _retire(old: str, live: str, *, replaces: bool = True) -> None:
     """Anything that arrived in the old folder at the last moment is moved over first."""
     for name in list(_others(old)):
         source, destination = f"{old}/{name}", f"{live}/{name}"
-        if not os.path.isdir(source) or os.path.islink(source):
+        is_file = not os.path.isdir(source) or os.path.islink(source)
+        if is_file and (replaces or not os.path.lexists(destination)):
             os.makedirs(os.path.dirname(destination), exist_ok=True)
             os.replace(source, destination)
     shutil.rmtree(old, ignore_errors=True)
