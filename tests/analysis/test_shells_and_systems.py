@@ -36,6 +36,14 @@ def test_a_shell_whose_inputs_are_not_built_gets_a_forecast(tmp_path):
     world = World.with_test_set(tmp_path)
     ran = world.cli("devShells.byHook", "devShells.repaired", "--json")
     assert [p["forecast"]["outlook"] for p in ran.json["packages"]] == ["exposed", "clear"]
+    file, _, line = ran.json["packages"][0]["forecast"]["causes"][0]["position"].rpartition(":")
+    assert "in a hook" in Path(file).read_text().splitlines()[int(line) - 1]
+
+
+def test_a_shell_that_does_not_evaluate_is_named_by_its_file(world, tmp_path):
+    (tmp_path / "shell.nix").write_text('abort "no"')
+    (result,) = world.cli("-f", tmp_path / "shell.nix", "--json").json["packages"]
+    assert (result["target"], result["verdict"]) == (str(tmp_path / "shell.nix"), "unknown")
 
 
 @pytest.fixture

@@ -12,13 +12,14 @@ from closurescan.forecast.outlooks import Outlooks
 from closurescan.forecast.toolchains import Runtime
 from closurescan.model.forecasts import ForecastCause, Outlook, Toolchain
 from closurescan.model.graph import RuntimeGraph
-from closurescan.model.packages import Package
+from closurescan.model.packages import Package, Shell
 from closurescan.model.progress import Progress
 from closurescan.model.results import Forecast
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import derivations_under, read_derivations
 from closurescan.nix.installable import Installable
+from closurescan.nix.shells import line_that_sets
 from closurescan.scanner.targets import Resolved
 
 
@@ -47,8 +48,11 @@ class Forecaster:
                 forecast = Forecast(Outlook.UNKNOWN, reason=failure)
             forecasts[package.target] = forecast
         self._find_causes(resolved, forecasts)
+        shells = {p.target: p.shell for p, _ in resolved}
         return {
-            target: replace(forecast, causes=tuple(map(self._defined, forecast.causes)))
+            target: replace(
+                forecast, causes=tuple(self._defined(c, shells[target]) for c in forecast.causes)
+            )
             for target, forecast in forecasts.items()
         }
 
@@ -95,7 +99,11 @@ class Forecaster:
         met.sort(key=lambda pair: -len(pair[0].chain))  # The nearest dependant is asked.
         self._definitions.find({cause.derivation: source for cause, source in met})
 
-    def _defined(self, cause: ForecastCause) -> ForecastCause:
+    def _defined(self, cause: ForecastCause, shell: Shell | None) -> ForecastCause:
+        if shell and cause.derivation == shell.drv_path:
+            # Nix gives mkShell's own file as the position of every shell.
+            lines = (line_that_sets(name, shell) for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"))
+            return replace(cause, attribute=shell.name, position=next(filter(None, lines), None))
         found = self._definitions[cause.derivation]
         return replace(
             cause, attribute=found.attribute, position=found.position, maintainers=found.maintainers

@@ -85,7 +85,8 @@ class Scanner:
                 package, source = resolve(self._nix, target)
                 resolved.append(Resolved(replace(package, target=target or package.target), source))
             except (NixError, TimeLimitError, UnreadableError) as error:
-                results[target] = PackageResult.without_package(target, evaluation_failed(error))
+                name = target or self._nix.options.file or ""
+                results[name] = PackageResult.without_package(name, evaluation_failed(error))
         names = [*results, *(package.target for package, _ in resolved)]
         results |= {a.result.target: a.result for a in self.analyse(resolved, thorough=True)}
         place = {target: number for number, target in enumerate(targets)}
