@@ -26,6 +26,7 @@ WRAPPER_DEPTH = 32
 SHELL_NESTING = 32
 VALUE_CHARACTERS = MIB  # of a shell variable or a Python constant
 VALUE_ITEMS = 65_536  # of a Python list; further ones count as unknown
+IMPORT_DEPTH = 4096  # imports and calls under way; Python itself gives up at 1,000 frames
 STATEMENTS_PER_IMPORT = 5_000_000
 
 # Subprocesses and logs

@@ -9,7 +9,9 @@ from textwrap import dedent
 
 import pytest
 
+from closurescan import limits
 from closurescan.analysis.context import ScanContext
+from closurescan.errors import FormatError
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.store.package_files import PackageFiles
 from closurescan.store.store import Store, StoreConfig
@@ -236,13 +238,36 @@ def test_syntax_that_we_cannot_parse_costs_only_its_line(tmp_path, binaries, sou
     assert predicted(tmp_path / "site-packages") == ["a", "b"]
 
 
-def test_a_chain_of_imports_longer_than_the_recursion_limit(tmp_path, binaries):
-    length = 3 * sys.getrecursionlimit()
-    chain = {
+def chain_of(length, last):
+    links = {
         f"m{n or ''}.py": f"try:\n    import m{n + 1}\nfinally:\n    pass" for n in range(length)
     }
-    write_site(tmp_path / "site-packages", binaries, chain | {f"m{length}.py": "import a"})
+    return links | {f"m{length}.py": last}
+
+
+@pytest.mark.parametrize("last", ["import a", "x = 1" + "+1" * 200_000 + "\nimport a"], ids=len)
+def test_a_chain_of_imports_longer_than_the_recursion_limit(tmp_path, binaries, last):
+    limit = sys.getrecursionlimit()
+    write_site(tmp_path / "site-packages", binaries, chain_of(3000, last))
     assert predicted(tmp_path / "site-packages") == ["a"]
+    assert sys.getrecursionlimit() == limit
+
+
+def test_a_chain_beyond_the_limit_is_refused(tmp_path, binaries):
+    write_site(tmp_path / "site-packages", binaries, chain_of(limits.IMPORT_DEPTH, "import a"))
+    with pytest.raises(FormatError, match="deep"):
+        predicted(tmp_path / "site-packages")
+
+
+def test_the_deepest_calls_fit_on_the_stack(tmp_path, binaries):
+    helpers = "".join(
+        f"def f{n + 1}():\n    return list(x for x in [f{n}() for _ in [1]])\n"
+        for n in range(limits.IMPORT_DEPTH)
+    )
+    source = f"def f0():\n    import a\n{helpers}f{limits.IMPORT_DEPTH}()"
+    write_site(tmp_path / "site-packages", binaries, source)
+    with pytest.raises(FormatError, match="deep"):
+        predicted(tmp_path / "site-packages")
 
 
 # Each looks for libgone, and gives up.

@@ -10,7 +10,7 @@ from closurescan.imports import file_system, libraries, natives
 from closurescan.imports.expressions import Evaluator
 from closurescan.imports.standard_library import MODELS
 from closurescan.imports.state import Call
-from closurescan.imports.syntax import routine_of
+from closurescan.imports.syntax import Routine, routine_of
 from closurescan.imports.values import (
     ABSENT,
     MORE,
@@ -185,7 +185,7 @@ class Calls(Evaluator):
         frame.receiver = next(iter(names.values()), None)
         state.calls[code] = doubts
         heap, loading_calls = state.heap, state.loading_calls
-        state.loading_calls += self._may_load(function, set())
+        state.loading_calls += self._may_load(function)
         changed_before, first_own = heap.oldest_changed, heap.made
         heap.oldest_changed = first_own
         state.descend()
@@ -209,29 +209,40 @@ class Calls(Evaluator):
 
     def may_load(self, function: object) -> bool:
         if isinstance(function, Function):
-            return self._may_load(function, set())
+            return self._may_load(function)
         return self._is_loader(function) or isinstance(function, Partial | Class | Instance)
 
     def _is_loader(self, value: object) -> bool:
         return type(value) is Known and value.name.startswith(("ctypes.", "importlib."))
 
-    def _may_load(self, function: Function, asked: set[object]) -> bool:
+    def _may_load(self, function: Function) -> bool:
         """Whether its code, or that of a function which it names, may import or load something."""
-        routine = routine_of(function.code)
-        if routine.may_load is None and function.code not in asked:
-            asked.add(function.code)
-            scopes = [
-                self.state.heap.read(names)
-                for names in (function.module.names, function.owner)
-                if names
-            ]
-            named = (scope.get(word) for word in routine.called for scope in scopes)
-            routine.may_load = any(
-                self._is_loader(each)
-                or (isinstance(each, Function) and self._may_load(each, asked))
-                for each in named
-            )
-        return bool(routine.may_load)
+        start = routine_of(function.code)
+        if start.may_load is not None:
+            return start.may_load
+        callers: dict[Routine, Routine | None] = {start: None}
+        waiting = [function]
+        while waiting:
+            current = waiting.pop()
+            routine = routine_of(current.code)
+            named = self._named_by(current) if routine.may_load is None else []
+            if routine.may_load or any(map(self._is_loader, named)):
+                on_the_way: Routine | None = routine
+                while on_the_way:
+                    on_the_way.may_load, on_the_way = True, callers[on_the_way]
+                return True
+            for each in named:
+                if isinstance(each, Function) and routine_of(each.code) not in callers:
+                    callers[routine_of(each.code)] = routine
+                    waiting.append(each)
+        for routine in callers:
+            routine.may_load = False
+        return False
+
+    def _named_by(self, function: Function) -> list[object]:
+        tables = filter(None, (function.module.names, function.owner))
+        scopes = list(map(self.state.heap.read, tables))
+        return [scope.get(word) for word in routine_of(function.code).called for scope in scopes]
 
     def _would_repeat(
         self, function: Function, names: dict[Any, object], outer_call: int | None

@@ -74,12 +74,15 @@ class Importer(State):
 
     def _finish(self, action: Callable[..., object], *arguments: object) -> Failure | None:
         self.renew_budget()
+        recursion_limit = sys.getrecursionlimit()
         try:
             action(*arguments)
         except RaisedError as error:
             return error.failure
         except RecursionError:
             raise FormatError("its Python code is nested too deeply to follow") from None
+        finally:
+            sys.setrecursionlimit(recursion_limit)  # A raised one lets C code overrun its stack.
         return None
 
     # What frames ask of it

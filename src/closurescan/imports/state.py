@@ -171,6 +171,8 @@ class State(ABC):
 
     def descend(self) -> None:
         """Make room on our own stack for one more import or call."""
+        if self.depth >= limits.IMPORT_DEPTH:
+            raise FormatError(f"its imports and calls go more than {limits.IMPORT_DEPTH:,} deep")
         self.depth += 1
         if (needed := (self.depth + 10) * _FRAMES_PER_LEVEL) > sys.getrecursionlimit():
             sys.setrecursionlimit(needed)

@@ -2,12 +2,16 @@
 
 import ast
 import re
+import sys
+import traceback
 import warnings
 from functools import lru_cache
 
 from closurescan.pysource import tokens
 
 _REPAIRS = 200
+_SAFE_LENGTH = 10_000
+_PARSER_FRAMES = 2000
 _BLOCK_HEADS = {"elif": "elif ...:", "except": "except Exception:", "def": "def _():"}
 _TYPE_PARAMETERS = re.compile(r"\b((?:def|class) +\w+)\[(?:[^\[\]]|\[[^\[\]]*\])*\]")
 _OLD_OR_NEW_EXCEPT = re.compile(r"(?m)^([ \t]*except) +([\w., ]+,[\w., ]+):")
@@ -60,9 +64,17 @@ def _parse_or_repair(text: str, lost: list[str]) -> list[ast.stmt]:
 
 
 def _parse(text: str) -> list[ast.stmt]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are about the scanned code.
-        return ast.parse(text).body
+    # Python 3.11's parser trusts the recursion limit, which a deep import has raised, and would
+    # overrun the C stack. Only a long text can nest deeply enough.
+    limit = sys.getrecursionlimit()
+    if len(text) > _SAFE_LENGTH:
+        sys.setrecursionlimit(sum(1 for _ in traceback.walk_stack(None)) + _PARSER_FRAMES)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # They are about the scanned code.
+            return ast.parse(text).body
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def _respelled(text: str) -> str:
