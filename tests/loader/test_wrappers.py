@@ -121,5 +121,5 @@ def test_every_option_of_a_binary_wrapper():
     )
     read = read_binary_wrapper(command, {"B": "old", "D": "", "P": "/m"}, "/me", ["last"])
     env = {"A": "it's", "B": "old", "C": "new", "P": "/a:/b:/m:/z"}
-    assert read == ("/bin/real", env, ("-m", "x", "last"), "/me", None)
+    assert read == ("/bin/real", env, ("-m", "x", "last"), "/me", None, ())
     assert "--novel" in read_binary_wrapper("makeCWrapper '/x' --novel", {}, "", []).doubt

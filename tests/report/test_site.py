@@ -89,7 +89,10 @@ def test_search_and_filters(browser, site):
         page.select_option("[name=verdict]", "at-risk")
         assert shown_packages(page) == ["breaks"]
         page.fill("[name=text]", "nothing like it")
-        assert (shown_packages(page), page.inner_text(".none:visible")) == ([], "None.")
+        answer = (
+            "No package matches “nothing like it” and the maintainer bo and the verdict at-risk."
+        )
+        assert (shown_packages(page), page.inner_text(".none:visible")) == ([], answer)
 
 
 def test_a_package_and_its_cause_have_the_whole_story(browser, site):
@@ -118,7 +121,8 @@ def test_every_link_leads_somewhere_and_every_page_fits_a_phone(browser, site):
 
 def test_it_reads_without_javascript(browser, site):
     with visiting(browser, site, java_script_enabled=False) as page:
-        assert shown_packages(page)[: len(TABS)] == [name for (name,) in TABS.values()]
+        in_tabs = [name for names in TABS.values() for name in names]
+        assert shown_packages(page)[: len(in_tabs)] == in_tabs
         assert not page.is_visible("#filters")
 
 
@@ -133,7 +137,7 @@ def test_it_follows_the_colour_scheme(browser, site):
 
 def test_the_feed_and_the_json(site):
     newest = ElementTree.parse(site / "feed.xml").find(f"{ATOM}entry")
-    assert newest.findtext(f"{ATOM}title") == "libstdc++ from GCC 11 breaks 2 more packages"
+    assert newest.findtext(f"{ATOM}title") == "torch: libstdc++ from GCC 11 breaks 2 more packages"
     address = newest.find(f"{ATOM}link").get("href")
     assert (site / address.removeprefix("https://reports.example/scan/")).is_file()
     printed = closurescan_cli("diff", "monday", "tuesday", "--json").json

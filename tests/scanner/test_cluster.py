@@ -62,7 +62,8 @@ def test_the_same_result_as_a_local_sweep(world, cluster, tmp_path, kill_one):
 
     with serving(tmp_path / "cache", interfere) as server:
         ran = world.cli(*sweep, "--scheduler", address, "--from-cache", server.url, *trust)
-    assert (ran.json, once.locked()) == (expected, kill_one)
+    assert f"--option extra-substituters {server.url}" in ran.stdout
+    assert (ran.without_cache_flags().json, once.locked()) == (expected, kill_one)
     assert server.archives_fetched
 
 

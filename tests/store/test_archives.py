@@ -54,12 +54,12 @@ def test_a_sound_one_is_not(tmp_path):
 
 def test_a_4_gib_archive_takes_under_500_mb(tmp_path):
     size, piece = 4 << 30, bytes(1 << 24)
-    head = library(tmp_path / "libbig.so").read_bytes().ljust(len(piece), b"\0")
+    head = library(tmp_path / "libbig.so", "", "-nostdlib").read_bytes().ljust(len(piece), b"\0")
     opening = tokens(
         "nix-archive-1", "(", "type", "directory", "entry", "(", "name", "libbig.so", "node"
     )
     opening += tokens("(", "type", "regular", "contents") + size.to_bytes(8, "little")
     chunks = chain([opening, head], repeat(piece, size // len(piece) - 1), [tokens(")", ")", ")")])
     ran = scan(tmp_path / "cache", chunks, prefix=(sys.executable, "-c", PEAK_MEMORY))
-    assert ran.verdict == "ok"
+    assert ran.verdict == "ok", ran.package["reason"]
     assert int(ran.stderr.split()[-1]) < 500_000

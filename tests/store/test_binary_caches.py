@@ -8,6 +8,7 @@ import re
 import shutil
 import ssl
 import subprocess
+import tempfile
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ class Cache:
         flags = ("--from-cache", url, *self.trust, *flags) if url else (*self.trust, *flags)
         return self.world.cli(
             *targets, *CUDA, *flags, "--json", prefix=self.world.with_empty_store, env=env
-        )
+        ).without_cache_flags()
 
     def narinfo(self, name):
         (file,) = (
@@ -218,16 +219,17 @@ def test_the_cache_of_higher_priority_is_asked_first(cache, original):
 def test_credentials_are_used_and_never_printed(cache, tmp_path):
     wanted = "Basic " + base64.b64encode(b"ann:s3cret").decode()
     (tmp_path / "netrc").write_text("machine 127.0.0.1 login ann password s3cret\n")
-    one = {"targets": ["documented"]}
+
+    def afresh(url, *flags):
+        env = {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=tmp_path)}
+        return cache.scan(url, *flags, targets=["documented"], env=env)
+
     with serving(
         cache.folder, lambda h, _: h.headers["Authorization"] != wanted and h.reply(401)
     ) as server:
-        assert (
-            cache.scan(server.url, "--option", "netrc-file", tmp_path / "netrc", **one).verdict
-            == "ok"
-        )
-        assert cache.scan(server.url.replace("//", "//ann:s3cret@"), **one).verdict == "ok"
-        refused = cache.scan(server.url.replace("//", "//ann:wr0ng@"), **one)
+        assert afresh(server.url, "--option", "netrc-file", tmp_path / "netrc").verdict == "ok"
+        assert afresh(server.url.replace("//", "//ann:s3cret@")).verdict == "ok"
+        refused = afresh(server.url.replace("//", "//ann:wr0ng@"))
     assert "wants credentials" in refused.package["reason"]
     assert "wr0ng" not in refused.stdout + refused.stderr
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -30,6 +31,11 @@ class Ran:
         if "packages" in document:
             jsonschema.validate(document, SCHEMA)
         return document
+
+    def without_cache_flags(self):
+        """A finding's command names the caches that were given, and so differs from a local one."""
+        flag = r" --option extra-substituters (?:'[^']*'|\S+)"
+        return Ran(self.status, re.sub(flag, "", self.stdout), self.stderr)
 
     @property
     def package(self):

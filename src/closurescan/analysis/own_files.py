@@ -22,7 +22,7 @@ def check_own_files(context: ScanContext) -> None:
     wanted = {soname for facts in files.libraries.values() for soname in facts.needed}
     for path, facts in sorted(files.libraries.items(), key=lambda item: item[1].soname in wanted):
         hosts = _hosts(context, path, facts)
-        loadable += bool(hosts)
+        loadable += bool(hosts) or not facts.needed  # One that needs nothing brings no loader.
         for session, steps in hosts:
             # Nothing says that a library which is no module will be bound at once.
             failure = session.dlopen(
@@ -32,7 +32,9 @@ def check_own_files(context: ScanContext) -> None:
                 _weigh(context, failure, path, session, steps)
     started = (host.session.launch.program or "" for host in context.processes)
     if files.libraries and not loadable and not any(map(context.is_own, started)):
-        context.gaps.append("its libraries are for a kind of machine whose loader is not at hand")
+        context.gaps.append(
+            "no loader for its libraries is at hand: they are for another kind of machine, or its closure has no glibc"
+        )
     _report_damage(context)
 
 
