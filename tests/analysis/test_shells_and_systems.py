@@ -97,6 +97,7 @@ def test_a_systems_drivers_are_plugins_of_its_programs(world):
     [
         ("generic", "broken", ["stub-loader"]),
         ("genericHelper", "ok", []),
+        ("onHostShell", "ok", []),
         ("niced", "broken", ["missing-version"]),
         ("throughEnv", "broken", ["missing-version"]),
         ("sandboxed", "unknown", []),

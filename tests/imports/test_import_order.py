@@ -28,6 +28,7 @@ CASES = {
     "relative": {"m/__init__.py": "from .sub import x", "m/sub/__init__.py": "from .. import y\nx = 1", "m/y.py": "import a"},
     "submodule by from": {"m/__init__.py": "from m.p import q", "m/p/__init__.py": "import b", "m/p/q.py": "import a"},
     "star with __all__": {"m/__init__.py": "from .p import *", "m/p/__init__.py": "__all__ = ['q']", "m/p/q.py": "import a", "m/p/r.py": "import b"},
+    "copies all but modules": {"m/__init__.py": "import n, types\nfor key in ['x']:\n    value = getattr(n, key)\n    if isinstance(value, types.ModuleType):\n        continue\n    globals()[key] = value\nfrom m import x", "m/x.py": "import a", "n/__init__.py": "from . import x", "n/x.py": ""},
     "cycle": {"m.py": "import n\nimport a", "n.py": "import m\nimport b"},
     "fallback": "try:\n    import nothing\n    import a\nexcept ImportError:\n    import b\nelse:\n    import c",
     "no fallback needed": "try:\n    import a\nexcept ImportError:\n    import b\nfinally:\n    import c",

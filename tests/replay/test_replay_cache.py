@@ -9,5 +9,5 @@ def test_a_signed_cache_gives_the_same_json_as_the_store(replay, tmp_path):
     trust = replay.copy_to_cache(tmp_path / "cache", outputs)
     with serving(tmp_path / "cache") as server:
         ran = replay.cli(*sweep, "--from-cache", server.url, *trust, prefix=replay.with_empty_store)
-    assert ran.json == expected
+    assert ran.without_cache_flags().json == expected
     assert len(server.archives_fetched) == len(set(server.archives_fetched))

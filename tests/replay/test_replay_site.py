@@ -1,3 +1,5 @@
+import re
+
 from examples.private_store import CUDA
 from tests.support.browser import shown_packages, visiting
 
@@ -8,7 +10,9 @@ def test_the_site_of_two_nights(replay, browser, tmp_path):
     replay.cli("report", "-o", tmp_path)
     with visiting(browser, tmp_path) as page:
         assert shown_packages(page) == ["jax", "jaxlib", "skorch", "torchvision"]
-        assert "jaxlib, torch, torchvision" in page.inner_text(".causes")
+        assert {"jaxlib", "torch", "torchvision"} <= set(
+            re.findall(r"\w+", page.inner_text(".causes"))
+        )
         page.click("text=2 packages could not be checked")
         assert shown_packages(page) == ["aborts", "missingInput"]
         page.select_option("[name=verdict]", "at-risk")

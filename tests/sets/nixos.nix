@@ -50,6 +50,7 @@ in
   launchers = {
     generic = package "generic-1" { files."bin/generic" = generic; };
     genericHelper = package "helped-1" { files = { "bin/run" = program { }; "libexec/helper" = generic; }; };
+    onHostShell = package "hosted-1" { files."bin/hosted" = "#!/bin/sh\nexec ${programs.modern}/bin/modern\n"; };
     niced = script "niced" "export LD_LIBRARY_PATH=${gcc11-lib}/lib\nexec nice -n 5 ${programs.modern}/bin/modern";
     throughEnv = script "through" "exec env LD_LIBRARY_PATH=${gcc11-lib}/lib ${programs.modern}/bin/modern";
     sandboxed = script "sandboxed" "cmd=(enter --bind /a /b)\nexec \"\${cmd[@]}\"";

@@ -91,7 +91,8 @@ class World(PrivateStore):
         sites = [str(site) for path in closure for site in Path(path).glob("lib/*/site-packages")]
         python = self.path("python3") / "bin/python3"
         code = f"import {', '.join(modules)}"
-        return self.really(python, "-Bc", code, env={"PYTHONPATH": ":".join(sites)})
+        env = {"PYTHONPATH": ":".join(sites)}
+        return self.really(python, "-Bc", code, env=env, binds=("--proc", "/proc"))
 
 
 def loader_message(finding):

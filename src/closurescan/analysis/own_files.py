@@ -33,7 +33,8 @@ def check_own_files(context: ScanContext) -> None:
     started = (host.session.launch.program or "" for host in context.processes)
     if files.libraries and not loadable and not any(map(context.is_own, started)):
         context.gaps.append(
-            "no loader for its libraries is at hand: they are for another kind of machine, or its closure has no glibc"
+            "no loader for its libraries is at hand: they are for another kind of machine,"
+            " or its closure has no glibc"
         )
     _report_damage(context)
 

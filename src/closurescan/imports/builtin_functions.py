@@ -175,6 +175,8 @@ def _is_a(value: object, kind: object) -> bool | None:
     name = kind.name.removeprefix("builtins.") if isinstance(kind, Known) else None
     if isinstance(value, RaisedError):
         return name in value.caught_by if name else None
+    if isinstance(value, Module) and name == "types.ModuleType":
+        return True
     if isinstance(value, Instance):
         if kind is value.of or kind in value.of.ancestors:
             return True

@@ -82,7 +82,7 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
     if os.path.basename(interpreter) not in _SHELLS:
         if not interpreter:
             return replace(launch, program=None)
-        if not view.is_file(interpreter):
+        if not view.is_file(interpreter) or _is_the_hosts(view, interpreter):
             return _given_up(launch, path, f"its interpreter, {interpreter}, is not at hand")
         arguments = (*options, path, *launch.arguments)
         return replace(launch, program=interpreter, argv0=interpreter, arguments=arguments)
@@ -90,6 +90,11 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
     if prelude := _SHELL_PRELUDE.match(script):
         script = f"exec {prelude[1]}"
     return _through_script(view, launch, path, interpreter, script)
+
+
+def _is_the_hosts(view: View, program: str) -> bool:
+    """A store package is judged alike on every host, so a program such as /bin/sh has no say."""
+    return view.host.hides_libraries and not view.is_mounted(view.real_path(program))
 
 
 def _through_shell(view: View, launch: Launch, program: str) -> Launch | None:
@@ -121,13 +126,14 @@ def _through(view: View, launch: Launch, wrapper: str, runs: str, unwrapped: Unw
     env = launch.env.after(wrapper, unwrapped.env)
     target = unwrapped.target and on_path(view, unwrapped.target, env)
     doubt = unwrapped.doubt
-    if target and not view.is_file(target) and not StorePath.containing(target):
+    is_absent = target and (not view.is_file(target) or _is_the_hosts(view, target))
+    if target and is_absent and not StorePath.containing(target):
         target = None
     if unwrapped.target and not target:
         doubt = f"it starts {unwrapped.target}, which is not in its closure"
     if not target and view.is_file(_wrapped_file(view, wrapper)):
         target = _wrapped_file(view, wrapper)
-    passed = ((runs, launch.env),) if view.facts(runs) else ()
+    passed = ((runs, launch.env),) if view.facts(runs) and not _is_the_hosts(view, runs) else ()
     return replace(
         launch,
         env=env,

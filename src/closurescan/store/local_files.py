@@ -18,6 +18,10 @@ class LocalFiles:
         self._hidden = tuple(f"{folder}/" for folder in hidden)
         self.seen: dict[str, str] = {}
 
+    @property
+    def hides_libraries(self) -> bool:
+        return bool(self._hidden)
+
     def hides(self, path: str) -> bool:
         return f"{path}/".startswith(self._hidden)
 
