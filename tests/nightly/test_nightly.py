@@ -74,6 +74,9 @@ def test_a_failed_night_says_so_and_keeps_the_last_good_results(built, tmp_path)
         (LEAST + '[matrix]\nroom = "#a:b"', "'matrix.homeserver' is missing"),
         (LEAST + '[matrix]\nhomeserver = "https://a"\nroom = "a"', "'matrix.room' must be a room"),
         (LEAST + "keep = ", "not valid TOML"),
+        (LEAST + "keep =\u00a03", "a no-break space"),
+        (f"```toml\n{LEAST}```", "a Markdown fence"),
+        (LEAST + "history = \u201cx\u201d", "curly quotes"),
     ],
 )
 def test_a_mistake_names_its_key(tmp_path, text, complaint):

@@ -1,6 +1,7 @@
 """Reads TOML files as people save them."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,6 +9,12 @@ from typing import Any
 from closurescan import limits
 from closurescan.errors import UsageError
 from closurescan.model.charsets import text_of
+
+_PASTED = {
+    r"^\s*```": "a Markdown fence",
+    r"\u00a0": "a no-break space",
+    r"=\s*\[?[\u201c\u2018]": "curly quotes",
+}
 
 
 def read_toml(path: str) -> dict[str, Any]:
@@ -18,10 +25,17 @@ def read_toml(path: str) -> dict[str, Any]:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > limits.TEXT_BYTES:
         raise UsageError(f"{path} is larger than {limits.TEXT_BYTES // limits.MIB} MiB")
+    text = text_of(data).replace("\r\n", "\n").replace("\r", "\n")
     try:
-        return tomllib.loads(text_of(data).replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
+        raise UsageError(f"{path} is not valid TOML: {error}{_paste_damage(text)}") from None
+
+
+def _paste_damage(text: str) -> str:
+    """Name what copying from a page or a chat leaves behind, since it is hard to see."""
+    found = (cause for mark, cause in _PASTED.items() if re.search(mark, text, re.MULTILINE))
+    return "".join(f"; it has {cause}" for cause in found)
 
 
 def reject_unknown_keys(table: Mapping[str, object], known: Collection[str], where: str) -> None:
