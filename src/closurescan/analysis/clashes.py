@@ -57,7 +57,8 @@ class ClashFinder:
         contested = [soname for soname in duplicated if soname not in self._base.by_name]
         brought: dict[CopyId, list[str]] = defaultdict(list)
         for file in self._python.libraries if contested else ():
-            by_name = self._with(file).by_name
+            is_involved = any(map(self._base.would_map(file).__contains__, contested))
+            by_name = self._with(file).by_name if is_involved else {}
             for soname in filter(by_name.__contains__, contested):
                 brought[soname, by_name[soname].entry.path].append(file)
         return brought

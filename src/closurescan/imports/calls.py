@@ -75,14 +75,12 @@ class Calls(Evaluator):
         match function:
             case Function():
                 return self._call_function(function, arguments, named)
-            case Known("builtins.super"):
-                return self._super(arguments)
-            case Known("cffi.FFI.dlopen"):
-                return libraries.open_with_cffi(Call(self, arguments, named))
-            case Known(name):
-                return MODELS[name](Call(self, arguments, named)) if name in MODELS else UNKNOWN
-            case Method(owner, name):
-                call = Call(self, arguments, named)
+            case Known():
+                if model := MODELS.get(function.name):
+                    return model(Call(self, arguments, named))
+                return self._super(arguments) if function.name == "builtins.super" else UNKNOWN
+            case Method():
+                call, owner, name = Call(self, arguments, named), function.owner, function.name
                 result = natives.call_method(call, owner, name)
                 is_about_files = result is UNKNOWN and isinstance(owner, PurePosixPath)
                 return file_system.ask(call, name, owner) if is_about_files else result
@@ -129,7 +127,7 @@ class Calls(Evaluator):
             if helper and not isinstance(routine.body[0], ast.Return):
                 given = arguments[0] if arguments else None
                 return helper(self.state, given) if isinstance(given, str) else given
-        names = self._parameters(function, routine.signature, arguments, named)
+        names = self._parameters(function, routine, arguments, named)
         return (
             Generator(function, names)
             if routine.is_generator
@@ -139,18 +137,15 @@ class Calls(Evaluator):
     def _parameters(
         self,
         function: Function,
-        signature: ast.arguments,
+        routine: Routine,
         arguments: Sequence[object],
         named: dict[Any, object],
     ) -> dict[Any, object]:
-        positional = [each.arg for each in (*signature.posonlyargs, *signature.args)]
-        keywords = [each.arg for each in signature.kwonlyargs]
+        signature, positional, defaults = routine.signature, routine.positional, routine.defaults
         known = arguments[: arguments.index(MORE)] if MORE in arguments else arguments
         names: dict[Any, object] = dict(zip(positional, known, strict=False))
         is_open = MORE in named or len(known) < len(arguments)
-        defaults = dict(zip(reversed(positional), reversed(signature.defaults), strict=False))
-        defaults |= {k: d for k, d in zip(keywords, signature.kw_defaults, strict=True) if d}
-        for name in (*positional[len(names) :], *keywords):
+        for name in (*positional[len(names) :], *routine.keywords):
             if name in named or is_open or name not in defaults:
                 names[name] = named.get(name, UNKNOWN)
             else:

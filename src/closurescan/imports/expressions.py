@@ -57,6 +57,11 @@ class Evaluator(Objects):
     def evaluate(self, node: ast.expr) -> Any:
         if type(node) is ast.Constant:
             return node.value if type(node.value) in natives.SCALARS else UNKNOWN
+        if type(node) is ast.Name:
+            found = self.look_up(node.id)
+            if found is not ABSENT:
+                return found
+            return _BUILTINS.get(node.id) or self.state.raise_if_caught("NameError")
         evaluator = self._EVALUATORS.get(type(node))
         return evaluator(self, node) if evaluator else UNKNOWN
 
@@ -92,12 +97,6 @@ class Evaluator(Objects):
             items = [UNKNOWN] * len(targets)
         for target, item in zip(targets, items, strict=True):
             self.assign(target.value if isinstance(target, ast.Starred) else target, item)
-
-    def _name(self, node: ast.Name) -> object:
-        found = self.look_up(node.id)
-        if found is not ABSENT:
-            return found
-        return _BUILTINS.get(node.id) or self.state.raise_if_caught("NameError")
 
     def _attribute(self, node: ast.Attribute) -> object:
         owner = self.evaluate(node.value)
@@ -285,7 +284,6 @@ class Evaluator(Objects):
         return Function(node, self.module, self.closure)
 
     _EVALUATORS: ClassVar[dict[type, Callable[[Any, Any], object]]] = {
-        ast.Name: _name,
         ast.Attribute: _attribute,
         ast.Call: _call,
         ast.Tuple: _tuple,

@@ -9,6 +9,7 @@ from closurescan.errors import FormatError
 from closurescan.imports.finder import Form, Spec
 from closurescan.imports.installation import read_site
 from closurescan.imports.libraries import open_library
+from closurescan.imports.pruning import bearing_on_loads
 from closurescan.imports.state import BlindSpots, State, folders_among
 from closurescan.imports.statements import Frame
 from closurescan.imports.values import (
@@ -279,9 +280,7 @@ class Importer(State):
         self.descend()
         try:
             if form is Form.SOURCE:
-                Frame(self, module).run_module(
-                    self.view.outline(file).body if body is None else body
-                )
+                Frame(self, module).run_module(self._body_of(module) if body is None else body)
             elif form is Form.OPAQUE and file and not module.is_standard:
                 self.blind.sourceless.append(file)
             elif form is Form.EXTENSION:
@@ -296,6 +295,10 @@ class Importer(State):
         finally:
             self.depth -= 1
             self.handled = handled
+
+    def _body_of(self, module: Module) -> Sequence[Statement]:
+        whole = self.view.outline(module.spec.file or "")
+        return whole.body if module.is_followed else bearing_on_loads(whole)
 
     def _run_line(self, code: str, name: str = "site") -> None:
         self._run(self._new_module(name, Spec(Form.SOURCE)), outline(os.fsencode(code)).body)

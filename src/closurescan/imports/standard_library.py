@@ -251,6 +251,7 @@ MODELS: dict[str, Model] = {
     **{f"os.{name}": _asking(name.rpartition(".")[2]) for name in _FILE_QUESTIONS},
     **{f"pathlib.{name}": pure(PurePosixPath) for name in ("Path", "PurePath", "PosixPath")},
     "builtins.__import__": _dunder_import,
+    "cffi.FFI.dlopen": libraries.open_with_cffi,
     "contextlib.ExitStack": _constant(Known("contextlib.ExitStack()")),
     "contextlib.ExitStack().enter_context": first_argument,
     "contextlib.contextmanager": first_argument,

@@ -35,7 +35,6 @@ from closurescan.pysource.parse import Unparsed
 
 _EXCEPTION = frozenset({"Exception", "BaseException"})
 _MAY_LOAD = re.compile(r"import|CDLL|PyDLL|LoadLibrary|dlopen")
-_FOLLOWED_STANDARD_MODULES = ("ctypes.util",)  # In the rest, only the top level is run.
 
 
 class Frame(Calls):
@@ -46,13 +45,19 @@ class Frame(Calls):
         self._handled_at_entry = state.handled
 
     def run_module(self, block: Sequence[Statement]) -> None:
-        outer, self.state.miss = self.state.miss, None
+        state = self.state
+        state.spend(len(block), self.module)
+        outer, state.miss = state.miss, None
         try:
-            for statement in block:
-                self.run((statement,))
-                self.state.miss = None  # From here on, only the names that it has set tell of it.
+            for node in block:
+                if runner := self._RUNNERS.get(type(node)):
+                    misses = state.misses
+                    runner(self, node)
+                    if state.misses != misses:
+                        self._blame(node)
+                    state.miss = None  # From here on, only the names that it has set tell of it.
         finally:
-            self.state.miss = outer
+            state.miss = outer
 
     def run(self, block: Sequence[Statement]) -> Leave | None:
         state = self.state
@@ -61,8 +66,8 @@ class Frame(Calls):
             if runner := self._RUNNERS.get(type(node)):
                 misses = state.misses
                 leave: Leave | None = runner(self, node)
-                if state.misses != misses and state.miss and isinstance(node, ast.stmt):
-                    self._blame(node, state.miss)
+                if state.misses != misses:
+                    self._blame(node)
                 if leave:
                     return leave
         return None
@@ -83,11 +88,13 @@ class Frame(Calls):
         if failure or state.is_caught(exceptions):
             raise RaisedError(exceptions, failure, module)
 
-    def _blame(self, node: ast.stmt, failure: Failure) -> None:
+    def _blame(self, node: Statement) -> None:
         """Code often notes a failure in a flag, and gives up only when it tests that."""
-        self.state.doubts_at_miss = self.state.doubts
-        for name in syntax.names_changed_by(node):
-            self.state.heap.write(self._declared.get(name, self.names))[Blame(name)] = failure
+        state = self.state
+        if state.miss and isinstance(node, ast.stmt):
+            state.doubts_at_miss = state.doubts
+            for name in syntax.names_changed_by(node):
+                state.heap.write(self._declared.get(name, self.names))[Blame(name)] = state.miss
 
     def _failure_behind(self, node: ast.expr) -> Failure | None:
         for name in syntax.names_in(node) if self.state.misses else ():
@@ -304,10 +311,12 @@ class Frame(Calls):
     # Definitions and assignments
 
     def _define(self, node: LazyFunction | ast.FunctionDef) -> None:
-        if self.module.is_standard and self.module.name not in _FOLLOWED_STANDARD_MODULES:
+        if not self.module.is_followed:
             return self.bind(node.name, UNKNOWN)
-        function = Function(node, self.module, self.closure, self.owner)
-        return self.bind(node.name, self._decorated(function, node.decorator_list))
+        function: object = Function(node, self.module, self.closure, self.owner)
+        if node.decorator_list:
+            function = self._decorated(function, node.decorator_list)
+        return self.bind(node.name, function)
 
     def _class(self, node: ClassOutline | ast.ClassDef) -> None:
         if self.module.is_standard:

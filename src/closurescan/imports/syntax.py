@@ -14,6 +14,8 @@ T = TypeVar("T")
 _LOADERS = frozenset(
     {"__import__", "import_module", "CDLL", "PyDLL", "LoadLibrary", "dlopen", "find_library"}
 )
+_LEAVES = frozenset({ast.Name, ast.Constant, ast.Load, str, type(None)})
+_FUNCTIONS = frozenset({ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda})
 
 
 class Routine:
@@ -22,28 +24,42 @@ class Routine:
     def __init__(self, signature: ast.arguments, body: Sequence[ast.stmt]) -> None:
         self.signature = signature
         self.body = body
+        self.positional = [each.arg for each in (*signature.posonlyargs, *signature.args)]
+        self.keywords = [each.arg for each in signature.kwonlyargs]
+        self.defaults = {
+            **dict(zip(reversed(self.positional), reversed(signature.defaults), strict=False)),
+            **{k: d for k, d in zip(self.keywords, signature.kw_defaults, strict=True) if d},
+        }
         self.is_generator = False
         self.called: set[str] = set()  # the last name of each thing that it calls
         self.may_load: bool | None = None  # None until the names in `called` have been looked up
-        pending: list[tuple[ast.AST, bool]] = [(node, True) for node in body]
-        for node, is_its_own in pending:
-            if isinstance(node, ast.Call):
-                self.called |= last_names(node)
-            elif isinstance(node, ast.Import | ast.ImportFrom | Unparsed):
-                self.may_load = True
-            self.is_generator |= is_its_own and isinstance(node, ast.Yield | ast.YieldFrom)
-            is_nested = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
-            pending += [
-                (child, is_its_own and not is_nested) for child in ast.iter_child_nodes(node)
-            ]
+        self._survey(list(body), is_its_own=True)
         if self.called & _LOADERS:
             self.may_load = True
+
+    def _survey(self, nodes: list[Any], *, is_its_own: bool) -> None:
+        nested: list[Any] = []
+        for node in nodes:  # It grows as it goes. `ast.walk` takes three times as long.
+            kind = type(node)
+            if kind is list:
+                nodes += node
+            elif kind not in _LEAVES and hasattr(node, "_fields"):
+                if kind is ast.Call:
+                    self.called |= last_names(node)
+                elif kind in (ast.Import, ast.ImportFrom, Unparsed):
+                    self.may_load = True
+                elif kind in (ast.Yield, ast.YieldFrom):
+                    self.is_generator |= is_its_own
+                inside = nested if is_its_own and kind in _FUNCTIONS else nodes
+                inside += [getattr(node, field, None) for field in node._fields]
+        if nested:
+            self._survey(nested, is_its_own=False)
 
 
 _NO_PARAMETERS = ast.arguments([], [], None, [], [], None, [])
 
 
-def _remembered(question: Callable[[Any], T]) -> Callable[[Any], T]:
+def remembered(question: Callable[[Any], T]) -> Callable[[Any], T]:
     """Keep the answer on the node itself, so that it goes when the node does."""
     key = f"_{question.__name__}"
 
@@ -56,7 +72,7 @@ def _remembered(question: Callable[[Any], T]) -> Callable[[Any], T]:
     return ask
 
 
-@_remembered
+@remembered
 def routine_of(code: LazyFunction | ast.FunctionDef | ast.Lambda) -> Routine:
     if isinstance(code, ast.Lambda):
         return Routine(code.args, [ast.Return(code.body)])
@@ -66,14 +82,14 @@ def routine_of(code: LazyFunction | ast.FunctionDef | ast.Lambda) -> Routine:
     return Routine(node.args, [*lost, *node.body])
 
 
-@_remembered
+@remembered
 def names_in(node: ast.expr) -> list[str]:
     """List the variables and attributes that an expression reads."""
     found = (n for n in ast.walk(node) if isinstance(n, ast.Name | ast.Attribute))
     return [each.id if isinstance(each, ast.Name) else each.attr for each in found]
 
 
-@_remembered
+@remembered
 def names_changed_by(statement: ast.stmt) -> list[str]:
     """List the variables and attributes that it assigns, and the containers that it adds to."""
     names = []

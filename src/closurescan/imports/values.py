@@ -109,6 +109,11 @@ class Module:
     is_standard: bool = False
 
     @property
+    def is_followed(self) -> bool:
+        """Of the standard library's other modules, only the top level is run."""
+        return not self.is_standard or self.name == "ctypes.util"
+
+    @property
     def package(self) -> str:
         return self.name if self.spec.locations is not None else self.name.rpartition(".")[0]
 

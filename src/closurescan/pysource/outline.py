@@ -15,6 +15,7 @@ from closurescan.pysource.parse import parse, parse_decorator
 _HEAD = re.compile(r"[ \t]*(?:(@)|(?:async[ \t]+)?(def|class)[\s\\]+(\w+))")
 _FIRST_INDENT = re.compile(r"(?>(?:[ \t\f]*(?:#.*)?\n)*)([ \t]+)")
 _DEEPEST_CLASS = 50  # Python's own limit is 100 levels of indentation.
+_BYTES_PER_CHARACTER, _BYTES_PER_STATEMENT = 4, 512
 
 Statement: TypeAlias = "ast.stmt | LazyFunction | ClassOutline"
 
@@ -39,14 +40,16 @@ class ClassOutline(NamedTuple):
     body: Sequence[Statement]
 
 
-class Outline(NamedTuple):
-    body: Sequence[Statement]
-    size: int
+class Outline:
+    def __init__(self, body: Sequence[Statement], size: int) -> None:
+        self.body = body
+        self.size = size  # an estimate of the memory that it takes, in bytes
 
 
 def outline(source: bytes) -> Outline:
     text = source.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
-    return Outline(_statements(f"{text}\n", "", 0), len(source))
+    body = _statements(f"{text}\n", "", 0)
+    return Outline(body, _BYTES_PER_CHARACTER * len(text) + _BYTES_PER_STATEMENT * len(body))
 
 
 def _statements(text: str, indent: str, depth: int) -> list[Statement]:

@@ -14,7 +14,8 @@ _STRING_OR_COMMENT = re.compile(_NOT_CODE, re.DOTALL)
 _NO_CODE = re.compile(rf"(?>(?:\s++|[rRuU]?(?:{_LONG_STRING})|\#[^\n]*+)*)", re.DOTALL)
 _BLANK_LINE = r"[ \t\f]*+[\n#]"
 # No expression holds these words, so a line that starts with one is outside all brackets.
-_SURE_START = re.compile(r"[ \t]*+(?:@[\w.]++\n[ \t]*+)*(?:def|class|import|try|with|while)\s")
+_STATEMENT_WORD = r"(?:def|class|import|try|with|while|return|raise)\s"
+_SURE_START = re.compile(rf"[ \t]*+(?:@[\w.]++\n[ \t]*+)*{_STATEMENT_WORD}")
 DEFINITION = r"(?:@|(?:async[ \t]+)?def[ \t\\]|class[ \t\\])"
 
 
@@ -50,6 +51,8 @@ def _end(text: str, start: int, goes_on: str) -> int:
         end = (skipped.end() if skipped else start) + 1
         if end >= len(text) or _SURE_START.match(text, end):
             return min(end, len(text))
+        if skipped and skipped.start("sure") > 0:
+            start, depth = skipped.start("sure"), 0
         code = without_strings(text[start:end])
         depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
         if depth <= 0:
@@ -59,4 +62,6 @@ def _end(text: str, start: int, goes_on: str) -> int:
 
 @cache
 def _skipping_lines_that(goes_on: str) -> re.Pattern[str]:
-    return re.compile(rf"(?>(?:[^\"'#\\\n]++|\n(?={goes_on})|{_NOT_CODE}|\\.|[\"'])*)", re.DOTALL)
+    """The group `sure` marks the last of them that is surely outside all brackets."""
+    newline = rf"\n(?={goes_on})(?:[ \t]*+(?={_STATEMENT_WORD})(?P<sure>)|)"
+    return re.compile(rf"(?>(?:[^\"'#\\\n]++|{newline}|{_NOT_CODE}|\\.|[\"'])*)", re.DOTALL)
