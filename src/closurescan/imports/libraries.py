@@ -54,7 +54,7 @@ def _open_by_hand(call: Call, name: object, mode: object, extension: str) -> obj
     if not file:
         state.saw_unseen_load = True
         state.miss = None  # This may be the one that its search ends with.
-        if source and not state.guesses:
+        if source:
             state.blind.unseen_loads[source] = None
         state.doubts += 1
         return Library()

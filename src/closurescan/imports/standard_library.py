@@ -226,6 +226,21 @@ def _getenv(call: Call) -> object:
     return variables.get(name, call.get(1, "default", None)) if isinstance(name, str) else UNKNOWN
 
 
+def _install_paths(call: Call) -> dict[str, object]:
+    """Give the folders of `sysconfig`'s default scheme."""
+    it = call.state.installation
+    if not (it.prefix and it.stdlib) or it.base_prefix == "/usr":
+        return {}  # Distributions patch the scheme.
+    site = "{}/lib/python{}.{}/site-packages".format(it.prefix, *it.version)
+    return {"purelib": site, "platlib": site, "stdlib": it.stdlib[0], "data": it.prefix}
+
+
+def _install_path(call: Call) -> object:
+    name = call.get(0, "name")
+    is_default = isinstance(name, str) and len(call.arguments) + len(call.named) == 1
+    return _install_paths(call).get(name, UNKNOWN) if is_default else UNKNOWN
+
+
 def _cache(call: Call) -> object:
     """`lru_cache` is used with and without arguments of its own."""
     is_bare = isinstance(call.get(0), Function | Partial)
@@ -288,5 +303,7 @@ MODELS: dict[str, Model] = {
     "sys.exit": exit_program,
     "sys.getdlopenflags": lambda call: call.state.dlopen_flags,
     "sys.setdlopenflags": _set_dlopen_flags,
+    "sysconfig.get_path": _install_path,
+    "sysconfig.get_paths": lambda c: c.state.heap.table({**_install_paths(c), MORE: UNKNOWN}),
     "typing.cast": lambda call: call.get(1),
 }

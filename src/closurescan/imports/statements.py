@@ -47,7 +47,8 @@ class Frame(Calls):
     def run_module(self, block: Sequence[Statement]) -> None:
         state = self.state
         state.spend(len(block), self.module)
-        outer, state.miss = state.miss, None
+        # What one module leaves in doubt says nothing about the code that imports it.
+        outer, state.miss = (state.miss, state.doubts, state.doubts_at_miss), None
         try:
             for node in block:
                 if runner := self._RUNNERS.get(type(node)):
@@ -57,7 +58,7 @@ class Frame(Calls):
                         self._blame(node)
                     state.miss = None  # From here on, only the names that it has set tell of it.
         finally:
-            state.miss = outer
+            state.miss, state.doubts, state.doubts_at_miss = outer
 
     def run(self, block: Sequence[Statement]) -> Leave | None:
         state = self.state
