@@ -24,6 +24,7 @@ SCRIPT_BYTES = MIB  # of a shell wrapper
 SOURCE_BYTES = 64 * MIB
 WRAPPER_DEPTH = 32
 SHELL_NESTING = 32
+SCRIPT_CALLS = 10_000  # different commands that one program starts through scripts
 VALUE_CHARACTERS = MIB  # of a shell variable or a Python constant
 VALUE_ITEMS = 65_536  # of a Python list; further ones count as unknown
 IMPORT_DEPTH = 4096  # imports and calls under way; Python itself gives up at 1,000 frames

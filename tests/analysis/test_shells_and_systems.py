@@ -12,7 +12,12 @@ def scan(world, target, *flags):
 
 
 @pytest.mark.parametrize(
-    ("name", "line"), [("byVariable", 'LD_LIBRARY_PATH = "${gcc11'), ("byHook", "in a hook")]
+    ("name", "line"),
+    [
+        ("byVariable", 'LD_LIBRARY_PATH = "${gcc11'),
+        ("byHook", "in a hook"),
+        ("byHelpers", "by helpers"),
+    ],
 )
 def test_a_shell_that_breaks_an_import_is_blamed_by_its_line(world, name, line):
     ran = scan(world, f"devShells.{name}")
@@ -25,11 +30,22 @@ def test_a_shell_that_breaks_an_import_is_blamed_by_its_line(world, name, line):
 
 @pytest.mark.parametrize(
     ("name", "verdict", "notes"),
-    [("repaired", "ok", 0), ("computed", "unknown", 1), ("garbled", "ok", 1)],
+    [
+        ("repaired", "ok", 0),
+        ("forOneCommand", "ok", 0),
+        ("sourcing", "unknown", 1),
+        ("computed", "unknown", 1),
+        ("garbled", "ok", 1),
+    ],
 )
 def test_other_shells(world, name, verdict, notes):
     ran = scan(world, f"devShells.{name}")
     assert (ran.verdict, len(ran.notes("opaque-wrapper"))) == (verdict, notes)
+
+
+def test_a_hook_sources_files_from_the_folder_where_it_is_entered(world, tmp_path):
+    (tmp_path / "settings").write_text("export LD_LIBRARY_PATH=$OLD\n")
+    assert world.cli("devShells.sourcing", "--build", "--json", cwd=tmp_path).verdict == "broken"
 
 
 def test_a_shell_whose_inputs_are_not_built_gets_a_forecast(tmp_path):
@@ -84,7 +100,29 @@ def test_a_service_that_cannot_start_names_its_unit(world):
         loader_message(finding) in world.run("bash", "-c", finding["command"], check=False).stderr
     )
     assert scan(world, "nixosConfigurations.repaired").verdict == "ok"
-    assert len(scan(world, "nixosConfigurations.garbled").notes("opaque-wrapper")) == 1
+    garbled = scan(world, "nixosConfigurations.garbled")
+    assert (garbled.verdict, len(garbled.notes("opaque-wrapper"))) == ("unknown", 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        *(
+            (name, "broken")
+            for name in ("firstOfScript", "onItsPath", "throughEnv", "throughShell")
+        ),
+        *((name, "broken") for name in ("second", "fromFile", "instance", "byDefault")),
+        ("tolerated", "at-risk"),
+        ("unset", "ok"),
+        ("masked", "ok"),
+    ],
+)
+def test_each_way_in_which_a_unit_starts_a_program(world, name, verdict):
+    ran = scan(world, f"services.{name}")
+    assert ran.verdict == verdict
+    for finding in ran.package["findings"]:
+        pasted = world.run("bash", "-c", finding["command"], check=False)
+        assert f"version `{finding['version']}' not found" in pasted.stderr
 
 
 def test_a_systems_drivers_are_plugins_of_its_programs(world):
@@ -114,9 +152,9 @@ def test_loaders_and_launchers(world, name, verdict, kinds):
 def test_a_flakes_other_outputs_go_by_the_names_that_nix_takes(each_world, tmp_path):
     (tmp_path / "flake.nix").write_text(
         f"""{{ outputs = _: let set = import {each_world.pkgs} {{ }}; system = builtins.currentSystem; in {{
-          packages.${{system}}.fine = set.programs.modern;
+          packages.${{system}} = {{ fine = set.programs.modern; both = set.programs.modern; }};
           checks.${{system}}.tree = set.programs.tree;
-          devShells.${{system}}.default = set.devShells.byVariable;
+          devShells.${{system}} = {{ default = set.devShells.byVariable; both = set.devShells.byHook; }};
           nixosConfigurations.web = set.nixosConfigurations.broken;
         }}; }}"""
     )
@@ -125,13 +163,15 @@ def test_a_flakes_other_outputs_go_by_the_names_that_nix_takes(each_world, tmp_p
         return each_world.cli("sweep", *sets, "--impure", "--build", "--json", cwd=tmp_path)
 
     ran = sweep(".#checks", ".#devShells", ".#nixosConfigurations")
-    assert ran.verdicts == dict.fromkeys(("tree", "default", "web"), "broken")
+    assert ran.verdicts == dict.fromkeys(("tree", "default", "both", "web"), "broken")
     whole = sweep(".")
     assert (whole.verdicts, ".#checks .#devShells .#nixosConfigurations" in whole.stderr) == (
-        {"fine": "ok"},
+        {"fine": "ok", "both": "ok"},
         True,
     )
     assert each_world.cli(".#default", "--impure", "--json", cwd=tmp_path).verdict == "broken"
+    inside = each_world.cli(".#fine", "--shell", ".#both", "--impure", "--json", cwd=tmp_path)
+    assert inside.verdict == "broken"
 
 
 def test_a_host_library_whose_own_needs_are_out_of_reach(world, tmp_path):

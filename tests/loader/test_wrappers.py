@@ -45,6 +45,19 @@ SCRIPTS = [
     "(\nexport V=/y\n)\n( cd /; export V=/z )\n{ export V=/x$V; }",
     "f() { export V=/x; }\nfunction g {\n  export V=/y\n}\nf",
     "cd / && export V=/x",
+    'case "$V" in\n  "") export V=none ;;\n  (/a|/z) export V=a;;\n  /a:*) export V=more ;;\nesac',
+    "case $OSTYPE in darwin*) export V=/mac;; linux*) export V=/linux;; esac",
+    'if [[ "$(uname -s)" == Linux && ( 1 ) ]]; then :; fi; [[ $OSTYPE == "linux-gnu"* ]] && export V=/x',
+    'add() { export V="$1${V:+:$V}"; shift; [ $# -eq 0 ] || V=$V:$*; }\nadd /p\nadd /q /r',
+    'f() { [ -z "$V" ] && return; export V=/x; }\nf',
+    "f() { local V=/inner; export V; }\nf",
+    "(cd /; export V=/y) >/dev/null\nexport V=/z | cat\nV=/w true",
+    'l="p q r s"\nfor d in $l; do [ $d = q ] && continue; export V=$V:$d; [ $d = r ] && break; done',
+    'name=V\neval "export $name=/x"',
+    "typeset -x V=/x\n(( 1 > 2 )) && echo no",
+    "pairs='V=/x W=/y'\nexport $pairs",
+    "cd /usr/bin; cd ..; export V=$PWD/lib:$(pwd)",
+    "diff <(echo a) <(echo a) && echo '(' \"(\" >/dev/null; export V=/x",
 ]
 
 
@@ -70,6 +83,11 @@ def test_each_form(script, before):
         "test -d /x && export LD_LIBRARY_PATH=/x",
         "for d in /x/*; do export LD_LIBRARY_PATH=$d; done",
         "echo 'never closed",
+        "if true; then",
+        "export $(cat .env | xargs)",
+        'eval "$(tool init)"',
+        "f() { tool && return; export LD_LIBRARY_PATH=/x; }; f",
+        "while read line; do export PYTHONPATH=$line; done",
     ],
 )
 def test_what_only_running_decides_is_a_doubt(line):
@@ -90,6 +108,8 @@ def test_what_only_running_decides_is_a_doubt(line):
         'export V=/x\nexec env -i "V=/y" SHOW',
         'P="SHOW"\nexport V=/x\nexec $P',
         "export V=/x\nexec /bin/bash HERE/inner",
+        "exec /bin/bash -eo pipefail -uc 'V=/y exec SHOW'",
+        "exec timeout -s KILL 5 nice --adjustment 5 stdbuf -oL env -C / V=/y SHOW",
         "export V=/x\nexec /bin/bash -c 'V=/y$V SHOW'",
     ],
 )
@@ -121,5 +141,5 @@ def test_every_option_of_a_binary_wrapper():
     )
     read = read_binary_wrapper(command, {"B": "old", "D": "", "P": "/m"}, "/me", ["last"])
     env = {"A": "it's", "B": "old", "C": "new", "P": "/a:/b:/m:/z"}
-    assert read == ("/bin/real", env, ("-m", "x", "last"), "/me", None, ())
+    assert read == ("/bin/real", env, ("-m", "x", "last"), "/me", None, (), (), False)
     assert "--novel" in read_binary_wrapper("makeCWrapper '/x' --novel", {}, "", []).doubt

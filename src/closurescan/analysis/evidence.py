@@ -21,13 +21,15 @@ class Reproducer:
     loader: str | None = None
     unit: str | None = None  # the systemd unit that starts the program
     env: Environment | None = None  # that unit's
+    arguments: tuple[str, ...] = ()  # those that the unit gives
 
     def trigger(self, env: dict[str, str]) -> Trigger:
         """The same steps, less what only this scan knows."""
         if self.launch is None:
             return Trigger(Action.OPEN, self.loader or "ld.so", opens=self.dlopens, env=env)
         if self.imports is None:
-            return Trigger(Action.START, self.launch.started, opens=self.dlopens, env=env)
+            program, arguments = self.launch.started, self.arguments
+            return Trigger(Action.START, program, opens=self.dlopens, env=env, arguments=arguments)
         steps = (self.imports, self.dlopens, self.then_imports)
         return Trigger(Action.IMPORT, self.launch.started, *steps, env=env, sites=self.sites[:2])
 

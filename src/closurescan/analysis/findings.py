@@ -48,6 +48,8 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
     bringers = {owner_of(user) for user in copy.users} - {owner_of(copy.real_path)} if copy else ()
     given = steps.env or context.env
     env = {name: value for name, value in given.values.items() if name in DECISIVE_VARIABLES}
+    if steps.unit and launch and launch.program != launch.started and "PATH" in given.values:
+        env["PATH"] = given.values["PATH"]  # A unit's script finds its programs there.
     started = steps.launch.started if steps.launch else None
     trigger = steps.trigger(env)
     is_borrowed = trigger.action is Action.IMPORT and not trigger.program.startswith(

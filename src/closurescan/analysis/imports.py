@@ -59,6 +59,9 @@ def check_script(context: ScanContext, steps: Reproducer, launch: Launch, proces
                 return importer.run_command(code)
             case [script, *_] if importer and view.is_file(script):
                 return importer.run_script(script)
+            case [_, *_]:
+                message = f"{short(launch.started)} gives Python a script that is not at hand"
+                context.note(NoteKind.OPAQUE_WRAPPER, message)
         return None
 
     python = PythonSetup(view, launch, installation_of(view, launch))

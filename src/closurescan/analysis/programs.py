@@ -1,11 +1,13 @@
 """Do the package's programs start?"""
 
+from dataclasses import replace
+
 from closurescan.analysis.context import LiveProcess, ScanContext
 from closurescan.analysis.evidence import Reproducer
 from closurescan.analysis.imports import check_script
 from closurescan.imports.installation import is_python
 from closurescan.imports.process import SimulatedProcess
-from closurescan.launch.programs import Launch, follow, programs_in
+from closurescan.launch.programs import Launch, calls_of, follow, programs_in
 from closurescan.model.paths import short
 from closurescan.model.results import Verdict
 
@@ -18,6 +20,7 @@ def check_programs(context: ScanContext) -> None:
         for path in programs_in(view, root):
             launch = follow(view, path, context.env)
             stages = (path, launch.program or path, *(stage for stage, _ in launch.on_the_way))
+            stages += tuple(call.program or path for call in launch.calls)
             reached.update(map(view.real_path, stages))
             start_program(context, Reproducer(launch))
             launches.append(launch)
@@ -35,10 +38,19 @@ def check_programs(context: ScanContext) -> None:
 def start_program(
     context: ScanContext, steps: Reproducer, severity: Verdict = Verdict.BROKEN
 ) -> None:
-    launch, process = steps.launch, context.start(steps, severity)
-    if launch is None or process is None:
+    """Start it, and each program that its scripts call."""
+    if steps.launch is None:
         return
-    if is_python(launch.program) and launch.arguments:
-        check_script(context, steps, launch, process)
-    else:
+    _start_one(context, steps, steps.launch, severity)
+    for call in calls_of(context.view, steps.launch):
+        its_severity = Verdict.AT_RISK if call.may_fail else severity
+        _start_one(context, replace(steps, launch=call), call, its_severity)
+
+
+def _start_one(context: ScanContext, steps: Reproducer, launch: Launch, severity: Verdict) -> None:
+    process = context.start(steps, severity)
+    if process and is_python(launch.program) and launch.arguments:
+        if not launch.may_fail:
+            check_script(context, steps, launch, process)
+    elif process:
         context.processes.append(LiveProcess(SimulatedProcess(launch, process), steps))

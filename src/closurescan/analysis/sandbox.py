@@ -61,7 +61,7 @@ def _command(context: ScanContext, steps: Reproducer) -> tuple[list[str], dict[s
     if steps.dlopens and steps.launch.program:  # past the wrappers, which must not get the plugin
         argv = [steps.launch.program, *steps.launch.arguments]
         return argv, steps.trigger(steps.launch.env.values).variables
-    return [steps.launch.started], env
+    return [steps.launch.started, *steps.arguments], env
 
 
 def _mounts(context: ScanContext, steps: Reproducer) -> list[str]:

@@ -9,10 +9,9 @@ from closurescan.imports.installation import (
 )
 from closurescan.launch.environment import Environment
 from closurescan.launch.programs import follow
-from closurescan.launch.shell import read_shell_wrapper
+from closurescan.launch.shell import read_shell_settings
 from closurescan.model.packages import Shell
 from closurescan.model.results import NoteKind
-from closurescan.model.text import listed
 
 
 def enter(context: ScanContext, shell: Shell) -> None:
@@ -35,14 +34,12 @@ def enter(context: ScanContext, shell: Shell) -> None:
     ):
         if any(folders):
             env[name] = ":".join(filter(None, folders))
-    hook = read_shell_wrapper(shell.hook, env, "bash", (), view)
+    hook = read_shell_settings(shell.hook, {"IN_NIX_SHELL": "impure", **env}, view, shell.folder)
     context.env = Environment(hook.env)
     if hook.doubt:
         message = f"its shellHook was not fully understood: {hook.doubt}"
         context.note(NoteKind.OPAQUE_WRAPPER, message)
     if hook.unknown_variables:
-        context.gaps.append(
-            f"only running the shellHook gives its {listed(hook.unknown_variables)}"
-        )
+        context.gaps.append(f"only running the shellHook gives its variables: {hook.doubt}")
     if context.files.package.is_shell and not shell.inputs:
         context.gaps.append("the shell has no inputs to judge")

@@ -6,12 +6,22 @@ from closurescan.analysis.context import ScanContext
 from closurescan.analysis.evidence import Reproducer
 from closurescan.analysis.programs import start_program
 from closurescan.launch.environment import Environment
-from closurescan.launch.programs import follow, on_path
-from closurescan.launch.shell import read_shell_wrapper
-from closurescan.launch.units import activation_links, is_system, read_service, services_in
+from closurescan.launch.programs import follow, on_path, runs_its_arguments
+from closurescan.launch.shell import read_shell_settings
+from closurescan.launch.units import (
+    MANAGERS,
+    Command,
+    Service,
+    activation_links,
+    is_system,
+    read_service,
+    services_in,
+)
 from closurescan.model.paths import StorePath
 from closurescan.model.results import NoteKind, Verdict
+from closurescan.model.text import listed
 from closurescan.store.package_files import PackageFiles
+from closurescan.store.view import View
 
 DRIVERS = "/run/opengl-driver/lib"
 
@@ -33,29 +43,51 @@ def system_root(files: PackageFiles) -> str | None:
 def log_in(context: ScanContext, root: str) -> None:
     """Take the variables that programs on the system's PATH get in a session."""
     file = f"{root}/etc/set-environment"
-    session = read_shell_wrapper(
-        context.view.text(file), context.env.values, file, (), context.view
-    )
+    session = read_shell_settings(context.view.text(file), context.env.values, context.view)
     context.env = context.env.after(context.view.real_path(file), session.env)
+    if session.doubt:
+        message = f"the variables of a session were not fully understood: {session.doubt}"
+        context.note(NoteKind.OPAQUE_WRAPPER, message, path=file)
+        context.gaps += [message] if session.unknown_variables else []
 
 
 def check_services(context: ScanContext, root: str) -> None:
-    view = context.view
-    for name in services_in(view, root):
-        try:
-            service = read_service(view, root, name)
-        except ValueError as error:
-            context.note(
-                NoteKind.OPAQUE_WRAPPER, f"{name} cannot be parsed, and was not judged: {error}"
-            )
-            continue
-        env = Environment(service.env)
-        for (program, *arguments), may_fail in service.commands:
-            path = on_path(view, program, env)
-            if path and (StorePath.containing(path) or view.is_mounted(view.real_path(path))):
-                steps = Reproducer(follow(view, path, env, tuple(arguments)), unit=name, env=env)
-                start_program(context, steps, Verdict.AT_RISK if may_fail else Verdict.BROKEN)
-            else:
-                context.note(
-                    NoteKind.OPAQUE_WRAPPER, f"{name} starts {program}, which is not in the system"
+    for manager in MANAGERS:
+        for name in services_in(context.view, root, manager):
+            service = read_service(context.view, root, manager, name)
+            if service.unparsed:
+                message = (
+                    f"{name} cannot be parsed: its {listed(service.unparsed)} has a stray quote"
                 )
+                context.note(NoteKind.OPAQUE_WRAPPER, message)
+                context.gaps.append(message)
+            for command in service.commands:
+                _check_command(context, name, service, command)
+
+
+def _check_command(context: ScanContext, unit: str, service: Service, command: Command) -> None:
+    view, (program, *given) = context.view, command.argv
+    env, arguments = _from_its_folder(view, service, given)
+    path = on_path(view, program, env)
+    is_in_system = path and (StorePath.containing(path) or view.is_mounted(view.real_path(path)))
+    if path and (is_in_system or runs_its_arguments(path)):
+        launch = follow(view, path, env, arguments)
+        steps = Reproducer(launch, unit=unit, env=env, arguments=arguments)
+        start_program(context, steps, Verdict.AT_RISK if command.may_fail else Verdict.BROKEN)
+    else:
+        context.note(
+            NoteKind.OPAQUE_WRAPPER, f"{unit} starts {program}, which is not in the system"
+        )
+
+
+def _from_its_folder(
+    view: View, service: Service, arguments: list[str]
+) -> tuple[Environment, tuple[str, ...]]:
+    """Spell out what a command finds through a working directory that is part of the system."""
+    env, folder = service.env, service.folder
+    if not folder or not view.is_mounted(folder):
+        return Environment(env), tuple(arguments)
+    if "-m" in arguments:
+        env = env | {"PYTHONPATH": ":".join(filter(None, (folder, env.get("PYTHONPATH"))))}
+    paths = (f"{folder}/{word}" if view.is_file(f"{folder}/{word}") else word for word in arguments)
+    return Environment(env), tuple(paths)

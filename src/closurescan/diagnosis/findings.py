@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from closurescan.diagnosis.clues import clues_to
 from closurescan.launch.environment import Environment
+from closurescan.loader.system import behind_nix_ld
 from closurescan.model.loading import Failure, Kind, Load, Via
 from closurescan.model.paths import StorePath, owner_of, package_name_of, short
 from closurescan.model.results import CauseKind, Finding, Note, NoteKind
@@ -71,11 +72,20 @@ def _cause_of(view: View, failure: Failure, env: Environment) -> tuple[str, Caus
             return injection.entry or "", CauseKind.PRELOAD_FILE, loaded_by
         if wrapper := env.added_by.get((injection.via, injection.entry or "")):
             return wrapper, CauseKind.WRAPPER, wrapper
+        if injection.via is Via.LIBRARY_PATH and _is_added_by_nix_ld(injection, env):
+            return "NIX_LD_LIBRARY_PATH", CauseKind.VARIABLE, loaded_by
         return injection.via.value, CauseKind.VARIABLE, loaded_by
     is_bad_file = provider and failure.kind is Kind.BAD_FILE
     file = provider.path if provider and is_bad_file else loaded_by or failure.required_by
     owner = owner_of(view.real_path(file))
     return owner, CauseKind.PACKAGE if StorePath.containing(owner) else CauseKind.FILE, loaded_by
+
+
+def _is_added_by_nix_ld(load: Load, env: Environment) -> bool:
+    given, extended = (
+        v.get("LD_LIBRARY_PATH", "") for v in (env.values, behind_nix_ld(env.values)[1])
+    )
+    return load.entry in set(extended.split(":")) - set(given.split(":"))
 
 
 def _injection_to_blame(failure: Failure) -> Load | None:

@@ -43,6 +43,7 @@ _SENTENCES = {
         " or add them to the file with patchelf --add-rpath"
     ),
     Remedy.ADD_TO_NIX_LD: "add {place} to programs.nix-ld.libraries",
+    Remedy.NEWER_IN_NIX_LD: "put a newer {wanted} first in programs.nix-ld.libraries",
     Remedy.REAL_LOADER: (
         "use nixpkgs' build of {victim}, or give it a real loader: patchelf --set-interpreter"
         " (autoPatchelfHook in a derivation), programs.nix-ld.enable, or buildFHSEnv"

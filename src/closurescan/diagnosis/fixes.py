@@ -50,6 +50,7 @@ class Remedy(Enum):
     MATCH_RELEASE = auto()
     AVOID_HOST_LIBRARY = auto()
     ADD_TO_NIX_LD = auto()
+    NEWER_IN_NIX_LD = auto()
     PATH_FOR_PROGRAM = auto()
     PATH_FOR_SOURCE = auto()
     REAL_LOADER = auto()
@@ -117,6 +118,8 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
         return fix(
             Remedy.LEAVE_PYTHONPATH if is_on_path else Remedy.REBUILD_FOR_PYTHON, place=short(site)
         )
+    if finding.cause == "NIX_LD_LIBRARY_PATH":
+        return fix(Remedy.NEWER_IN_NIX_LD)
     if finding.cause and finding.cause_kind in _BY_CAUSE:
         return fix(_BY_CAUSE[finding.cause_kind], cause=finding.cause, place=_intruder(finding))
     if finding.kind is Kind.MISSING_LIBRARY:

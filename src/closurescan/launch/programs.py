@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 
 from closurescan import limits
 from closurescan.elf.facts import NOT_ELF, ElfFacts
+from closurescan.errors import UnreadableError
 from closurescan.launch.environment import DECISIVE_VARIABLES, Environment
+from closurescan.launch.launchers import is_launcher, past_launchers
 from closurescan.launch.shell import read_shell_wrapper
 from closurescan.launch.wrappers import Unwrapped, read_binary_wrapper
-from closurescan.model.paths import StorePath
+from closurescan.model.paths import StorePath, short
 from closurescan.store.details import Detail
 from closurescan.store.view import View
 
@@ -31,6 +33,8 @@ class Launch:
     arguments: tuple[str, ...] = ()
     on_the_way: tuple[tuple[str, Environment], ...] = ()  # shells and binary wrappers
     doubts: tuple[tuple[str, str], ...] = ()  # a wrapper, and what in it was not understood
+    calls: tuple["Launch", ...] = ()  # what its scripts start beside that; not yet followed
+    may_fail: bool = False  # as `Unwrapped.may_fail`
 
 
 def programs_in(view: View, root: str) -> Iterator[str]:
@@ -55,13 +59,31 @@ def programs_in(view: View, root: str) -> Iterator[str]:
 
 
 def follow(view: View, path: str, env: Environment, arguments: tuple[str, ...] = ()) -> Launch:
-    launch = Launch(path, env, program=path, argv0=path, arguments=arguments)
+    return _followed(view, Launch(path, env, program=path, argv0=path, arguments=arguments))
+
+
+def calls_of(view: View, launch: Launch) -> Iterator[Launch]:
+    """Follow each program that its scripts call, and those that these call in turn."""
+    pending, seen = list(launch.calls), set()
+    for call in pending:
+        variables = tuple(map(call.env.values.get, DECISIVE_VARIABLES))
+        key = (call.program, call.arguments, variables, call.may_fail)
+        if key not in seen:
+            seen.add(key)
+            if len(seen) > limits.SCRIPT_CALLS:
+                raise UnreadableError(f"{short(launch.started)} starts too many other programs")
+            followed = _followed(view, call)
+            pending += followed.calls
+            yield followed
+
+
+def _followed(view: View, launch: Launch) -> Launch:
     for _ in range(limits.WRAPPER_DEPTH):
         following = _next_step(view, launch)
         if following is None:
             return launch
         launch = following
-    return _given_up(launch, path, "its wrappers never end")
+    return _given_up(launch, launch.started, "its wrappers never end")
 
 
 def _next_step(view: View, launch: Launch) -> Launch | None:
@@ -69,6 +91,12 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
     if path is None:
         return None
     binary = view.binary(path)
+    if is_launcher(path) and launch.arguments and binary is not NOT_ELF:
+        unwrapped = past_launchers([path, *launch.arguments], launch.env.values)
+        # The variables that it sets come from whoever wrote its command line.
+        return _through(view, launch, launch.started, path, unwrapped)
+    if binary is None and _is_the_hosts(view, path):
+        return _through_shell(view, launch, path)
     if isinstance(binary, ElfFacts):
         command = os.fsdecode(view.detail(path, Detail.WRAPPER_COMMAND))
         if not command:
@@ -92,6 +120,10 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
     return _through_script(view, launch, path, interpreter, script)
 
 
+def runs_its_arguments(program: str) -> bool:
+    return is_launcher(program) or os.path.basename(program) in _SHELLS
+
+
 def _is_the_hosts(view: View, program: str) -> bool:
     """A store package is judged alike on every host, so a program such as /bin/sh has no say."""
     return view.host.hides_libraries and not view.is_mounted(view.real_path(program))
@@ -101,11 +133,16 @@ def _through_shell(view: View, launch: Launch, program: str) -> Launch | None:
     """A wrapper may hand a shell its script, instead of leaving that to a #! line."""
     if os.path.basename(program) not in _SHELLS:
         return None
-    match launch.arguments:
-        case ("-c", command, *rest):
+    words, takes_command = list(launch.arguments), False
+    while words and words[0].startswith(("-", "+")):
+        option = words.pop(0)
+        takes_command |= re.fullmatch(r"-[a-z]*c[a-z]*", option) is not None
+        del words[: re.fullmatch(r"[-+][a-z]*o", option) is not None]
+    match words:
+        case [command, *rest] if takes_command:
             inner = replace(launch, arguments=tuple(rest[1:]))
             return _through_script(view, inner, launch.started, program, command)
-        case (file, *rest) if file.startswith("/") and view.is_file(file):
+        case [file, *rest] if file.startswith("/") and view.is_file(file):
             inner = replace(launch, arguments=tuple(rest))
             return _through_script(view, inner, file, program, view.text(file))
     return None
@@ -116,8 +153,9 @@ def _through_script(view: View, launch: Launch, path: str, interpreter: str, scr
     if unwrapped.target is None:
         wraps = view.is_file(_wrapped_file(view, path)) or re.search(r"\bexec\s+[^\d<>]", script)
         matters = wraps or any(name in script for name in DECISIVE_VARIABLES)
-        doubt = unwrapped.doubt or "what it starts cannot be told without running it"
-        unwrapped = unwrapped._replace(doubt=doubt if matters else None)
+        is_clear = any(_in_closure(view, call) for call in unwrapped.calls)
+        doubt = None if is_clear else "what it starts cannot be told without running it"
+        unwrapped = unwrapped._replace(doubt=(unwrapped.doubt or doubt) if matters else None)
     return _through(view, launch, path, interpreter, unwrapped)
 
 
@@ -134,15 +172,37 @@ def _through(view: View, launch: Launch, wrapper: str, runs: str, unwrapped: Unw
     if not target and view.is_file(_wrapped_file(view, wrapper)):
         target = _wrapped_file(view, wrapper)
     passed = ((runs, launch.env),) if view.facts(runs) and not _is_the_hosts(view, runs) else ()
-    return replace(
-        launch,
-        env=env,
-        program=target,
-        argv0=unwrapped.argv0 or target or "",
-        arguments=unwrapped.arguments,
-        on_the_way=launch.on_the_way + passed,
-        doubts=launch.doubts + (((wrapper, doubt),) if doubt else ()),
+
+    def handed_to(program: str | None, call: Unwrapped, doubt: str | None) -> Launch:
+        return replace(
+            launch,
+            env=launch.env.after(wrapper, call.env),
+            program=program,
+            argv0=call.argv0 or program or "",
+            arguments=call.arguments,
+            doubts=launch.doubts + (((wrapper, doubt),) if doubt else ()),
+        )
+
+    calls = (
+        replace(
+            handed_to(program, call, call.doubt),
+            on_the_way=(),
+            calls=(),
+            may_fail=launch.may_fail or call.may_fail,
+        )
+        for call in unwrapped.calls
+        if (program := _in_closure(view, call))
     )
+    return replace(
+        handed_to(target, unwrapped, doubt),
+        on_the_way=launch.on_the_way + passed,
+        calls=(*launch.calls, *calls),
+    )
+
+
+def _in_closure(view: View, call: Unwrapped) -> str | None:
+    path = on_path(view, call.target or "", Environment(call.env))
+    return path if path and view.is_file(path) and view.is_mounted(view.real_path(path)) else None
 
 
 def _given_up(launch: Launch, wrapper: str, doubt: str) -> Launch:

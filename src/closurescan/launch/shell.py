@@ -1,29 +1,24 @@
-"""Follows a shell wrapper up to its exec, without running it."""
+"""Follows a shell script without running it: the variables that it sets, and what it starts."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from closurescan import limits
 from closurescan.errors import FormatError
+from closurescan.launch import shell_syntax as syntax
 from closurescan.launch.environment import DECISIVE_VARIABLES
-from closurescan.launch.shell_conditions import HARMLESS, Conditions, negated
-from closurescan.launch.shell_words import UNKNOWN, Variables, commands, expand
+from closurescan.launch.launchers import past_launchers
+from closurescan.launch.shell_conditions import Conditions, Truth, all_of, any_of, negated
+from closurescan.launch.shell_state import ASSIGNMENT, DECLARATIONS, ShellState
+from closurescan.launch.shell_words import ALL_ARGUMENTS, UNKNOWN, expand, fields
 from closurescan.launch.wrappers import Unwrapped
 from closurescan.model.text import clipped
 from closurescan.store.view import View
 
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
-_ALL_ARGUMENTS = ('"$@"', "$@", '"${@}"', "$*", '${1+"$@"}')
-_OPENS_BLOCK = frozenset({"for", "while", "until", "case", "select"})
-_CLOSES_BLOCK = frozenset({"fi", "done", "esac", "}"})
-_RUNS_UNSEEN_CODE = frozenset({"source", ".", "eval"})
-# These start their argument in the same environment.
-_PASSES_ON = frozenset({"chrt", "ionice", "nice", "nohup", "setsid", "taskset", "timeout"})
-_OWN_ARGUMENT = re.compile(r"-[\w=-]+|\d[\w.,-]*")
-_MOST_COMMANDS = 200_000  # with loops, calls and sourced files, a short script can run long
-
-Command = tuple[list[str], str]
+_SUCCEED = frozenset({":", "true", "echo", "printf", "shopt", "umask", "trap", "alias", "ulimit"})
+_OTHER_BUILTINS = frozenset({"exit", "wait", "hash", "type", "kill", "let", "unalias"})
+_MOST_STEPS = 200_000  # With loops, calls and sourced files, a short script can run long.
 
 
 def read_shell_wrapper(
@@ -33,283 +28,267 @@ def read_shell_wrapper(
     arguments: Sequence[str],
     view: View | None = None,
 ) -> Unwrapped:
-    shell = _Shell(env, argv0, arguments, view)
+    """Find the program that a script hands over to, and those that it calls on the way."""
     try:
-        return shell.run(script)._replace(unknown_variables=tuple(shell.unknown_variables))
+        shell = _Shell(ShellState(env, argv0, arguments), view)
+        shell.run_script(script)
+        return shell.handed_over()
     except FormatError as error:
-        named = tuple(name for name in DECISIVE_VARIABLES if name in script)
-        return Unwrapped(None, dict(env), doubt=str(error), unknown_variables=named)
+        return _unread(script, env, error)
 
 
-@dataclass
-class _Block:
-    runs: bool | None  # None if that cannot be known
-    taken: bool | None = False  # whether one of its earlier branches ran
+def read_shell_settings(
+    script: str, env: Mapping[str, str], view: View, folder: str | None = None
+) -> Unwrapped:
+    """Find the variables that a shell has after sourcing a script, while it is in `folder`."""
+    state = ShellState(env, "bash", ())
+    state.variables["PWD"] = folder or UNKNOWN
+    try:
+        shell = _Shell(state, view, folder)
+        shell.run_script(script)
+        return shell.described(Unwrapped(None, (shell.executed or shell.as_it_stands).env))
+    except FormatError as error:
+        return _unread(script, env, error)
+
+
+def _unread(script: str, env: Mapping[str, str], error: FormatError) -> Unwrapped:
+    named = tuple(name for name in DECISIVE_VARIABLES if name in script)
+    return Unwrapped(None, dict(env), doubt=str(error), unknown_variables=named)
+
+
+class _Leave(Exception):  # noqa: N818 - It is no error.
+    """A `return`, `break`, `continue` or `exec` that is known to run."""
+
+    def __init__(self, how: str) -> None:
+        self.how = how
 
 
 class _Shell:
-    def __init__(
-        self, env: Mapping[str, str], argv0: str, arguments: Sequence[str], view: View | None
-    ) -> None:
-        numbered = {str(n): argument for n, argument in enumerate([argv0, *arguments])}
-        self._variables = Variables({**env, **numbered, "BASH_SOURCE": argv0})
+    def __init__(self, state: ShellState, view: View | None, folder: str | None = None) -> None:
+        self._state = state
+        self._variables = state.variables
+        self._view = view
         if view:
             self._variables.real_path = view.real_path
-        self._view = view
-        self._conditions = Conditions(self._variables, view)
-        self._exported = set(env)
-        self._exports_all = False
-        self._arguments = arguments
-        self._pending: list[Command] = []  # the next one last
-        self._functions: dict[str, list[Command]] = {}
-        self._blocks: list[_Block] = []
-        self._status: bool | None = None  # whether the last command succeeded
-        self._doubts: list[str] = []
-        self.unknown_variables: list[str] = []
-        self._size = 0
-        self._queued = 0
+        self._conditions = Conditions(state.variables, view, folder)
+        self._functions: dict[str, syntax.Node] = {}
+        self._may_have_left: set[str] = set()  # by `return`, `break` or `continue`
+        self._is_tested = False  # whether the command at hand may fail without harm
+        self._calls: list[Unwrapped] = []
+        self._last_call: Unwrapped | None = None  # if it is the last command so far
+        self._unseen: list[str] = []
+        self._steps = 0
+        self._depth = 0
+        self.executed: Unwrapped | None = None
 
-    def run(self, script: str) -> Unwrapped:
-        self._read(script)
-        last: list[str] = []
-        joiner = ""
-        while self._pending:
-            command, operator = self._pending.pop()
-            # Whether && or || lets this command run.
-            reached = {"&&": self._status, "||": negated(self._status), "|": None}.get(joiner, True)
-            joiner = operator
-            words = self._after_keywords(command, reached)
-            states = [reached, *(block.runs for block in self._blocks)]
-            if not words or False in states:
-                continue
-            certain = all(states)
-            if words[0] == "exit":
-                continue  # often for want of arguments, which a user would give
-            self._status = self._conditions.test(words) if reached else None
-            if launched := self._command(words, certain=certain):
-                return launched
-            last = words if certain and words[0] not in self._functions else []
-        # A script that ends by calling a program wraps that program.
-        program = next((word for word in last if not _ASSIGNMENT.fullmatch(word)), "")
-        if any(word in _ALL_ARGUMENTS for word in last) or self._conditions.is_in_closure(
-            expand(program, self._variables)
-        ):
-            return self._exec(last)
-        env = self._environment()
-        return Unwrapped(None, env, doubt=next(iter(self._doubts), None))
+    def run_script(self, script: str) -> None:
+        self._run_within(syntax.parse(script), "return", "break", "continue", "exec")
 
-    def _read(self, script: str) -> None:
-        if len(script) > limits.SCRIPT_BYTES:
-            raise FormatError("it is too long for a wrapper")
-        self._queue(list(commands(script)))
+    @property
+    def as_it_stands(self) -> Unwrapped:
+        return Unwrapped(None, self._state.exported)
 
-    def _queue(self, block: list[Command]) -> None:
-        self._queued += sum(len(word) // 64 + 1 for words, _ in block for word in words)
-        if self._queued > _MOST_COMMANDS:
-            raise FormatError("it runs too long for a wrapper")
-        self._pending += reversed(block)
+    def handed_over(self) -> Unwrapped:
+        """A script that ends by calling a program wraps that program."""
+        final = self.executed or self._last_call or self.as_it_stands
+        calls = (self.described(call) for call in self._calls if call is not final)
+        return self.described(final)._replace(calls=tuple(call for call in calls if call.target))
 
-    def _after_keywords(self, words: list[str], reached: bool | None) -> list[str]:
-        """Keep track of blocks, and return the command that is left."""
-        while words:
-            first = words[0]
-            if first in ("then", "else") and self._blocks:
-                self._enter_branch(self._status if first == "then" else True)
-            elif first == "elif" and self._blocks:
-                self._blocks[-1].runs = negated(self._blocks[-1].taken)
-            elif first in ("if", "{"):
-                self._open(reached)
-                self._blocks[-1].taken = negated(reached)
-            elif first == "(" and words[-1] != ")":
-                self._skip_subshell()
-                return []
-            elif first in _CLOSES_BLOCK and self._blocks:
-                self._blocks.pop()
-                self._status = None
-                return []
-            elif first in _OPENS_BLOCK:
-                if not (reached and self._unroll(words)):
-                    self._open(None)
-                return []
-            elif first == "function" or re.fullmatch(
-                r"[\w.:-]+\(\)\{?", "".join(words[:2]).removesuffix("{")
-            ):
-                self._define(words[1:] if first == "function" else words)
-                return []
-            elif first != "do":
-                break
-            words = words[1:]
-        return words
+    def described(self, call: Unwrapped) -> Unwrapped:
+        """Leave out what is not known of a command, and say so."""
+        env = {
+            name: ":".join(part for part in value.split(":") if UNKNOWN not in part)
+            for name, value in call.env.items()
+        }
+        unknown = tuple(n for n in DECISIVE_VARIABLES if env.get(n) != call.env.get(n))
+        doubts = [*self._unseen, *(f"its {name} is worked out as it runs" for name in unknown)]
+        if call.target and UNKNOWN in call.target:
+            call = Unwrapped(None, env)
+            doubts.insert(0, "the program that it starts is worked out as it runs")
+        return call._replace(
+            env=env,
+            doubt=next(iter(doubts), None),
+            unknown_variables=DECISIVE_VARIABLES if self._unseen else unknown,
+        )
 
-    def _open(self, runs: bool | None) -> None:
-        if len(self._blocks) > limits.SHELL_NESTING:
-            raise FormatError("its blocks are nested too deeply")
-        self._blocks.append(_Block(runs))
+    # Control flow
 
-    def _skip_subshell(self) -> None:
-        """Its variables end with it."""
-        self._status = None
-        while self._pending and not self._pending.pop()[0][-1].endswith(")"):
-            pass
-
-    def _take_block(self, opens: frozenset[str], closer: str) -> list[Command]:
-        """The commands up to the end of the block just begun."""
-        block, depth = [], 1
-        while self._pending:
-            command = self._pending.pop()
-            first = next((word for word in command[0] if word not in ("do", "then", "else")), "")
-            is_function = closer == "}" and command[0][-1].endswith("{")
-            depth += (first in opens or is_function) - (first == closer)
-            if not depth:
-                break
-            block.append(command)
-        return block
-
-    def _unroll(self, words: list[str]) -> bool:
-        items = [expand(word, self._variables) for word in words[3:]]
-        if (
-            words[0] != "for"
-            or not items
-            or re.search(r"[\0*?\[{\s]", "".join(items))
-            or "$@" in "".join(words)
-        ):
-            return False
-        body = self._take_block(_OPENS_BLOCK - {"case"}, "done")
-        if any(word in ("break", "continue") for command, _ in body for word in command[:2]):
-            self._queue([*body, (["done"], "\n")])
-            return False
-        for word, item in reversed(list(zip(words[3:], items, strict=True))):
-            self._queue([([f"{words[1]}={word}"], "\n"), *body] if item else [])
-        return True
-
-    def _define(self, words: list[str]) -> None:
-        opening = next((n for n, word in enumerate(words) if word.endswith("{")), None)
-        if opening is None and self._pending and self._pending[-1][0][0] == "{":
-            words, opening = [*words[:1], *self._pending.pop()[0]], 1
-        if opening is not None:
-            if rest := words[opening + 1 :]:
-                self._pending.append((rest, "\n"))
-            self._functions[words[0].partition("(")[0]] = self._take_block(frozenset("{"), "}")
-
-    def _enter_branch(self, condition: bool | None) -> None:
-        block = self._blocks[-1]
-        taken = block.taken
-        block.runs = False if taken or condition is False else None if taken is None else condition
-        block.taken = taken if block.runs is False else block.runs
-
-    def _command(self, words: list[str], *, certain: bool) -> Unwrapped | None:
-        assignments = []
-        while words and _ASSIGNMENT.fullmatch(words[0]):
-            assignments.append(words[0])
-            words = words[1:]
-        name = words[0] if words else ""
-        if name == "exec" and len(words) > 1 and certain:
-            return self._exec([*assignments, *words[1:]])
-        if name in ("", "export", "declare", "readonly", "local"):
-            exported = name == "export" or "-x" in words or self._exports_all
-            for word in assignments + words[1:]:
-                self._assign(word, certain=certain, exported=exported)
-            if "-n" in words and name == "export" and certain:
-                self._exported -= set(words)
-        elif name == "unset":
-            for variable in words[1:]:
-                self._assign(f"{variable}=", certain=certain, exported=False)
-                if certain:
-                    self._variables.pop(variable, None)
-                    self._exported.discard(variable)
-        elif name == "set" and certain:
-            for word in words[1:]:
-                if re.fullmatch(r"[-+][a-z]*a[a-z]*", word):
-                    self._exports_all = word[0] == "-"
-        elif name == ":" and certain:
-            expand("".join(words), self._variables)  # for the sake of ${name:=default}
-        elif name in self._functions:
-            self._call(name, words[1:], certain=certain)
-        elif name in ("source", ".") and len(words) == 2 and certain and self._source(words[1]):
-            pass
-        elif name in _RUNS_UNSEEN_CODE or (name == "exec" and len(words) > 1):
-            self._doubts.append(f"it runs `{clipped(' '.join(words), 60)}`")
+    def _run(self, node: syntax.Node) -> Truth:
+        """Returns whether it succeeds."""
+        match node:
+            case syntax.Command(words):
+                return self._command(words)
+            case syntax.Group(steps):
+                return [True, *map(self._run, steps)][-1]
+            case syntax.Chain():
+                return self._chain(node)
+            case syntax.Negation(inner):
+                return negated(self._test(inner, True))
+            case syntax.Subshells(parts):
+                for part in parts:
+                    self._in_subshell(part)
+            case syntax.If(branches):
+                untaken: Truth = True
+                for condition, body in branches:
+                    holds = True if condition is None else self._test(condition, untaken)
+                    untaken = self._branch(body, holds, untaken)
+            case syntax.Case(subject, arms):
+                untaken, value = True, expand(subject, self._variables)
+                for patterns, body in arms:
+                    holds = any_of(self._conditions.matches(value, each) for each in patterns)
+                    untaken = self._branch(body, holds, untaken)
+            case syntax.Loop():
+                self._loop(node)
+            case syntax.Definition(name, body):
+                self._functions[name] = body
         return None
 
-    def _call(self, name: str, arguments: list[str], *, certain: bool) -> None:
-        """For sure only if the function sees our own arguments, and runs to its end."""
-        body = self._functions[name]
-        words = [word for command, _ in body for word in command]
-        own_arguments = [word in _ALL_ARGUMENTS for word in arguments] == [True]
-        is_plain = "return" not in words and (
-            own_arguments or not re.search(r"\$\{?[1-9@*]", " ".join(words))
-        )
-        if name in words:
-            raise FormatError("a function in it calls itself")
-        self._open(True if certain and is_plain else None)
-        self._queue([*body, (["}"], "\n")])
+    def _run_if(self, node: syntax.Node, reached: Truth) -> Truth:
+        if reached is False:
+            return None
+        with self._certain_if(reached):
+            return self._run(node)
 
-    def _source(self, word: str) -> bool:
-        path = expand(word, self._variables)
-        if not (self._view and self._conditions.is_in_closure(path) and self._view.is_file(path)):
-            return False
-        script = self._view.text(path)
-        if re.search(r"\breturn\b|BASH_SOURCE", script):
-            return False
-        self._read(script)
-        return True
+    @contextmanager
+    def _certain_if(self, reached: Truth) -> Iterator[None]:
+        outer = self._state.is_certain
+        self._state.is_certain = outer and bool(reached)
+        try:
+            yield
+        finally:
+            self._state.is_certain = outer
 
-    def _assign(self, word: str, *, certain: bool, exported: bool) -> None:
-        word = re.sub(r"""^(["'])(\w+=)""", r"\2\1", word)  # export "name=value"
-        assignment = _ASSIGNMENT.fullmatch(word)
-        name = assignment[1] if assignment else word
-        if exported:
-            self._exported.add(name)
-        if assignment is None:
-            return
-        old = self._variables.get(name, "")
-        if certain:
-            value = (old if assignment[2] else "") + expand(assignment[3], self._variables)
-        else:
-            value = f"{old}:{UNKNOWN}"
-        self._variables[name] = value
-        self._size += len(value)
-        if self._size > 256 * limits.VALUE_CHARACTERS:
-            raise FormatError("its values are too long")
+    def _test(self, node: syntax.Node, reached: Truth) -> Truth:
+        outer, self._is_tested = self._is_tested, True
+        try:
+            return self._run_if(node, reached)
+        finally:
+            self._is_tested = outer
 
-    def _exec(self, words: list[str]) -> Unwrapped:
-        argv0 = None
-        while words:
-            if _ASSIGNMENT.fullmatch(words[0].lstrip("'\"")):
-                self._assign(words[0], certain=True, exported=True)
-            elif words[0] in ("-i", "-c"):
-                self._exported.clear()
-            elif words[0] in ("-u", "--unset") and len(words) > 1:
-                self._exported.discard(expand(words[1], self._variables))
-                words = words[1:]
-            elif words[0] == "-a" and len(words) > 1:
-                argv0, words = expand(words[1], self._variables), words[1:]
-            elif (name := words[0].strip("'\"").rpartition("/")[2]) in _PASSES_ON:
-                while words[1:] and _OWN_ARGUMENT.fullmatch(words[1]):
-                    words = words[1:]
-            elif name not in ("env", "--"):
-                break
-            words = words[1:]
-        argv: list[str] = []
-        for word in words:
-            if word in _ALL_ARGUMENTS:
-                argv += self._arguments
-            elif re.fullmatch(r"\$\w+|\$\{\w+\}", word):
-                argv += expand(word, self._variables).split()
+    def _branch(self, body: syntax.Node, holds: Truth, untaken: Truth) -> Truth:
+        """Returns whether still no branch has been taken."""
+        self._run_if(body, all_of((untaken, holds)))
+        return all_of((untaken, negated(holds)))
+
+    def _chain(self, chain: syntax.Chain) -> Truth:
+        status: Truth = True
+        steps = [("&&", chain.first), *chain.rest]
+        for place, (operator, node) in enumerate(steps, 1):
+            has_fallback = place < len(steps) and steps[-1][0] == "||"
+            run = self._test if has_fallback else self._run_if
+            if operator == "&&":
+                status = all_of((status, run(node, status)))
             else:
-                argv += filter(None, [expand(word, self._variables)])
-        env = self._environment()
-        if not argv or UNKNOWN in argv[0] or argv[0].startswith("(") or argv[0] in HARMLESS:
-            return Unwrapped(None, env, doubt="the program that it starts is worked out as it runs")
-        return Unwrapped(argv[0], env, tuple(argv[1:]), argv0, next(iter(self._doubts), None))
+                status = any_of((status, run(node, negated(status))))
+        return status
 
-    def _environment(self) -> dict[str, str]:
-        env = {}
-        for name in sorted(self._exported & self._variables.keys()):
-            elements = self._variables[name].split(":")
-            known = [element for element in elements if UNKNOWN not in element]
-            if known != elements and name in DECISIVE_VARIABLES:
-                self.unknown_variables.append(name)
-                self._doubts.append(f"its {name} is worked out as it runs")
-            env[name] = ":".join(known)
-        return env
+    def _in_subshell(self, node: syntax.Node) -> None:
+        with self._state.subshell():
+            self._run_within(node, "return", "break", "continue", "exec")
+        self.executed = self._last_call = None
+
+    def _loop(self, loop: syntax.Loop) -> None:
+        items = [item for word in loop.items or () for item in fields(word, self._variables)]
+        is_known = loop.variable and not re.search(r"[\0*?\[{]", "".join(items))
+        with self._ended_by("break"), self._certain_if(bool(is_known)):
+            for item in items if is_known else [UNKNOWN]:
+                self._state.set(loop.variable or "_", item)
+                self._run_within(loop.body, "continue")
+
+    def _run_within(self, node: syntax.Node, *ends: str) -> None:
+        with self._ended_by(*ends):
+            self._run(node)
+
+    @contextmanager
+    def _ended_by(self, *ends: str) -> Iterator[None]:
+        self._depth += 1
+        if self._depth > limits.SHELL_NESTING:
+            raise FormatError("its calls and loops are nested too deeply")
+        outer = self._may_have_left.copy()
+        try:
+            yield
+        except _Leave as leave:
+            if leave.how not in ends:
+                raise
+        finally:
+            self._depth -= 1
+            self._may_have_left = outer | self._may_have_left.difference(ends)
+
+    # Commands
+
+    def _command(self, words: list[str]) -> Truth:
+        self._steps += 1 + sum(len(word) // 64 + 1 for word in words)
+        if self._steps > _MOST_STEPS:
+            raise FormatError("it runs too long for a wrapper")
+        start = next((n for n, word in enumerate(words) if not ASSIGNMENT.fullmatch(word)), None)
+        if words[:1] not in (["exit"], []):
+            self._last_call = None
+        with self._certain_if(not self._may_have_left):
+            if start is None:
+                for word in words:
+                    self._state.assign(word)
+                return None if re.search(r"\$\(|`", "".join(words)) else True
+            if words[start] in ("[[", "[", "test"):
+                return self._conditions.test(words[start:])
+            if words[start] in DECLARATIONS:
+                if not self._state.declare(words[start], words[start + 1 :]):
+                    self._cannot_follow(words)
+                return True
+            argv = [field for word in words[start:] for field in fields(word, self._variables)]
+            with self._state.scope():
+                for word in words[:start]:
+                    self._state.make_local(re.split(r"\+?=", word)[0])
+                    self._state.assign(word, exported=True)
+                return self._dispatch(argv, words)
+
+    def _dispatch(self, argv: list[str], words: list[str]) -> Truth:
+        match argv:
+            case [name, *arguments] if name in self._functions:
+                with self._state.with_arguments(arguments), self._state.scope():
+                    self._run_within(self._functions[name], "return")
+            case ["return" | "break" | "continue" as how, *_]:
+                self._leave(how)
+            case ["source" | ".", file, *_]:
+                self._source(self._conditions.absolute(file), words)
+            case ["eval", *parts] if UNKNOWN not in "".join(parts):
+                self._run_within(syntax.parse(" ".join(parts)))
+            case ["eval", *_]:
+                self._cannot_follow(words)
+            case ["false", *_]:
+                return False
+            case _ if not argv or self._state.run_builtin(argv) or argv[0] in _SUCCEED:
+                return True
+            case [name, *_] if name not in _OTHER_BUILTINS and not name.startswith("(("):
+                return self._start(argv, passes_arguments=not ALL_ARGUMENTS.isdisjoint(words))
+        return None
+
+    def _leave(self, how: str) -> None:
+        if self._state.is_certain:
+            raise _Leave(how)
+        self._may_have_left.add(how)
+
+    def _source(self, path: str, words: list[str]) -> None:
+        if not (self._view and self._conditions.is_known(path) and self._view.is_file(path)):
+            self._cannot_follow(words)
+            return
+        outer, self._variables["BASH_SOURCE"] = self._variables.get("BASH_SOURCE", ""), path
+        self._run_within(syntax.parse(self._view.text(path)), "return")
+        self._variables["BASH_SOURCE"] = outer
+
+    def _cannot_follow(self, words: list[str]) -> None:
+        self._unseen.append(f"it runs `{clipped(' '.join(words), 60)}`")
+
+    def _start(self, argv: list[str], *, passes_arguments: bool) -> Truth:
+        is_certain = self._state.is_certain
+        call = past_launchers(argv[argv[0] == "command" :], self._state.exported)
+        self._steps += len(call.env) // 16
+        if not (program := call.target) or program.startswith("-"):
+            return None
+        call = call._replace(may_fail=self._is_tested or not is_certain)
+        self._calls.append(call)
+        if is_certain and argv[0] == "exec":
+            self.executed = call
+            raise _Leave("exec")
+        if is_certain and (passes_arguments or self._conditions.is_in_closure(program)):
+            self._last_call = call
+        return program.endswith("mkdir") or None  # Scripts chain it with && as a matter of course.

@@ -1,18 +1,21 @@
-"""Splits shell text into commands and words, and expands the words that wrappers use."""
+"""Splits shell text into words and operators, and expands the words that wrappers use."""
 
+import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from closurescan import limits
 from closurescan.errors import FormatError
 
 # Stands for text that only running the script would give. No real word can hold a NUL.
 UNKNOWN = "\0"
+ALL_ARGUMENTS = frozenset({'"$@"', "$@", '"${@}"', "${@}", "$*", '${1+"$@"}'})
 
 _SKIPPED = re.compile(r"(?:[ \t\r]|\\\n)*(?:#[^\n]*)?")
-_OPERATOR = re.compile(r"&&|\|\||;;|[\n;|&]")
-_REDIRECTION = re.compile(r"\d?(?:<<<|<<-?|[<>]&|&>|>>|[<>](?!\())[ \t]*")
+_OPERATOR = re.compile(r"&&|\|[|&]|;;&?|;&|[\n;|&)]|\((?!\()")
+_SAME_OPERATOR = {"|&": "|", ";;&": ";;", ";&": ";;"}
+_REDIRECTION = re.compile(r"\d?(?:<<<|<<-?|[<>]&|&>>?|>[>|]|[<>](?!\())[ \t]*")
 _PLAIN = re.compile(r"""[^\s;|&<>'"\\$`(){}]+""")
 _ANSI_C_STRING = re.compile(r"\$'((?>(?:[^'\\]|\\.)*))'", re.DOTALL)
 _PARAMETER = re.compile(r"\$([A-Za-z_]\w*|[\d@*#?$!-])")
@@ -21,14 +24,22 @@ _CLOSERS = {"'": "'", '"': '"', "`": "`", "(": ")", "{": "}"}
 
 
 class Variables(dict[str, str]):
-    """And the one question about files that expanding a word can raise."""
+    """With the arguments, and the one question about files that expanding a word can raise."""
 
+    arguments: Sequence[str] = ()
     real_path: Callable[[str], str | None] = staticmethod(lambda path: None)
 
+    def value(self, name: str) -> str | None:
+        if name in ("@", "*", "#"):
+            return str(len(self.arguments)) if name == "#" else " ".join(self.arguments)
+        if name.isdecimal() and name != "0":
+            given = self.arguments[: int(name)]
+            return UNKNOWN if UNKNOWN in given else next(iter(given[int(name) - 1 :]), None)
+        return self.get(name)
 
-def commands(script: str) -> Iterator[tuple[list[str], str]]:
-    """Each simple command's words, still quoted, and the operator that ends it."""
-    words: list[str] = []
+
+def tokens(script: str) -> Iterator[str]:
+    """Its operators, and its words with their quotes. Redirections are left out."""
     here_documents: list[str] = []
     at = 0
     while (at := _end_of(_SKIPPED, script, at)) < len(script):
@@ -38,28 +49,29 @@ def commands(script: str) -> Iterator[tuple[list[str], str]]:
                 here_documents.append(re.sub(r"['\"\\]", "", script[redirection.end() : at]))
         elif operator := _OPERATOR.match(script, at):
             at = operator.end()
-            if words:
-                yield words, operator[0]
-            words = []
+            yield _SAME_OPERATOR.get(operator[0], operator[0])
             while here_documents and operator[0] == "\n":
                 last_line = re.compile(rf"(?m)^\t*{re.escape(here_documents.pop(0))}$|\Z")
                 at = found.end() if (found := last_line.search(script, at)) else len(script)
         else:
             end = max(_end_of_word(script, at), at + 1)
-            words.append(script[at:end])
+            yield script[at:end]
             at = end
-    if words:
-        yield words, "\n"
 
 
 def _end_of(pattern: re.Pattern[str], text: str, at: int) -> int:
     return found.end() if (found := pattern.match(text, at)) else at
 
 
-def _end_of_word(text: str, at: int) -> int:
+def _end_of_word(text: str, start: int) -> int:
+    at = start
     while (at := _end_of(_PLAIN, text, at)) < len(text):
-        if text[at].isspace() or text[at] in ";|&<>":
+        if text.startswith(("<(", ">("), at):
+            at += 1
+        elif text[at].isspace() or text[at] in ";|&<>)":
             break
+        elif text[at] == "(" and at > start and text[at - 1] not in "=?*+@!":
+            break  # It opens no array and no extended pattern.
         at = _end_of_part(text, at, 0)
     return min(at, len(text))
 
@@ -72,9 +84,9 @@ def _end_of_part(text: str, at: int, depth: int) -> int:
         return at + 2
     if quoted := _ANSI_C_STRING.match(text, at):
         return quoted.end()
-    if text.startswith(("${", "$(", "=("), at):
+    if text.startswith(("${", "$("), at):
         at += 1
-    elif text[at] not in "'\"`" and not (text[at] == "(" and (depth or text[at - 1] == "=")):
+    elif text[at] not in "'\"`(":
         return at + 1
     opener, at = text[at], at + 1
     while at < len(text) and text[at] != _CLOSERS[opener]:
@@ -87,24 +99,49 @@ def _end_of_part(text: str, at: int, depth: int) -> int:
 
 def expand(word: str, variables: Variables, *, quoted: bool = False) -> str:
     """The word's value, with UNKNOWN for each part that cannot be worked out."""
-    parts, at, size = [], 0, 0
+    return "".join(value for _, value in _parts(word, variables, quoted=quoted))
+
+
+def fields(word: str, variables: Variables) -> list[str]:
+    """The arguments that a word becomes, once what is not quoted has been split at blanks."""
+    if word in ALL_ARGUMENTS:
+        return list(variables.arguments)
+    found: list[str | None] = [None]
+    for part, value in _parts(word, variables):
+        is_split = part[0] in "$`" and not part.startswith("$'")
+        for place, piece in enumerate(re.split(r"\s+", value) if is_split else [value]):
+            if place:
+                found.append(None)
+            if piece or not is_split:
+                found[-1] = (found[-1] or "") + piece
+    return [field for field in found if field is not None]
+
+
+def as_pattern(word: str, variables: Variables) -> str:
+    """The word as `fnmatch` takes it: what is quoted stands for itself."""
+    parts = _parts(word, variables)
+    return "".join(glob.escape(value) if part[0] in "'\"\\" else value for part, value in parts)
+
+
+def _parts(word: str, variables: Variables, *, quoted: bool = False) -> Iterator[tuple[str, str]]:
+    at, size = 0, 0
     while at < len(word):
         if parameter := _PARAMETER.match(word, at):
-            end, value = parameter.end(), variables.get(parameter[1], "")
-        elif quoted and word[at] == "'":
-            end, value = at + 1, "'"
+            end, value = parameter.end(), variables.value(parameter[1]) or ""
+        elif quoted and word[at] in "'(":
+            end, value = at + 1, word[at]
         else:
-            end = _end_of_part(word, at, 0)
+            end = _end_of(_PLAIN, word, at)
+            end = end if end > at else _end_of_part(word, at, 0)
             value = _expand_part(word[at:end], variables, quoted)
         if (size := size + len(value)) > limits.VALUE_CHARACTERS:
             raise FormatError("a value in it is too long")
-        parts.append(value)
+        yield word[at:end], value
         at = end
-    return "".join(parts)
 
 
 def _expand_part(part: str, variables: Variables, quoted: bool) -> str:
-    if len(part) == 1:
+    if len(part) == 1 or _PLAIN.match(part):
         return part
     if part[0] == "\\":
         return "" if part[1] == "\n" else part if quoted and part[1] not in '$`"\\' else part[1]
@@ -123,10 +160,18 @@ def _expand_part(part: str, variables: Variables, quoted: bool) -> str:
 
 
 def _output_of(script: str, variables: Variables) -> str:
-    """Of the commands by which a script finds its own folder."""
-    match [
-        [expand(word, variables) for word in words if word != "--"] for words, _ in commands(script)
-    ]:
+    """Of the commands by which a script finds out where it is."""
+    commands: list[list[str]] = [[]]
+    for token in tokens(script):
+        if _OPERATOR.fullmatch(token):
+            commands.append([])
+        elif token != "--":
+            commands[-1].append(expand(token, variables))
+    match list(filter(None, commands)):
+        case [["pwd"]]:
+            return variables.get("PWD", UNKNOWN)
+        case [[command]] | [[command, "-s"]] if command.endswith("uname"):
+            return "Linux"
         case [[*_, path], *_] if UNKNOWN in path or not path.startswith("/"):
             return UNKNOWN
         case [[command, path]] if command.endswith("dirname"):
@@ -145,11 +190,11 @@ def _output_of(script: str, variables: Variables) -> str:
 
 
 def _expand_braced(name: str, operator: str, operand: str, variables: Variables) -> str:
-    value = variables.get(name, "")
+    value = variables.value(name) or ""
     if not operator or operator[0] == "[" or operator[-1] == "?":
         return value
     if operator[-1] in "-+=":
-        is_set = bool(value) if operator[0] == ":" else name in variables
+        is_set = bool(value) if operator[0] == ":" else variables.value(name) is not None
         if operator[-1] == "=" and not is_set:
             variables[name] = value = expand(operand, variables)
             return value

@@ -18,6 +18,8 @@ class Unwrapped(NamedTuple):
     argv0: str | None = None
     doubt: str | None = None  # what in it could not be understood
     unknown_variables: tuple[str, ...] = ()  # those of the loader and of Python
+    calls: tuple["Unwrapped", ...] = ()  # the other programs that a script starts
+    may_fail: bool = False  # Such a call may not be made, or the script sees to its failure.
 
 
 def read_binary_wrapper(

@@ -36,6 +36,7 @@ class Shell:
     variables: tuple[tuple[str, str], ...]
     hook: str
     import_checks: tuple[tuple[str, ...], ...] = ()  # of each input
+    folder: str | None = None  # from which it would be entered
     positions: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # of its attributes
     files: tuple[str, ...] = field(default=(), repr=False)  # where it may be written
 

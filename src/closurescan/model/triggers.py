@@ -22,6 +22,7 @@ class Trigger:
     then_imports: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict, hash=False)
     sites: tuple[str, ...] = ()  # the first folders of packages on Python's path
+    arguments: tuple[str, ...] = ()  # of a program that is started
 
     @property
     def python_code(self) -> str:
@@ -34,7 +35,9 @@ class Trigger:
     def argv(self) -> list[str]:
         if self.action is Action.IMPORT:
             return [self.program, "-c", self.python_code]
-        return [self.program, *(("--list", *self.opens[-1:]) if self.action is Action.OPEN else ())]
+        if self.action is Action.OPEN:
+            return [self.program, "--list", *self.opens[-1:]]
+        return [self.program, *self.arguments]
 
     @property
     def variables(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Development shells, as evaluation describes them."""
 
+import math
 import os
 import re
 from contextlib import suppress
@@ -35,6 +36,7 @@ def as_shell(package: Package, described: dict[str, Any]) -> Package:
         ),
         positions=tuple(positions.items()),
         files=tuple(dict.fromkeys(filter(None, files))),
+        folder=os.getcwd(),
     )
     return replace(package, outputs=shell.inputs, dependencies=(), test_inputs=(), shell=shell)
 
@@ -49,19 +51,28 @@ def written_in(shell: Shell, source: Installable) -> Shell:
 
 def line_that_sets(variable: str, shell: Shell) -> str | None:
     """Find it as text, since Nix keeps no positions inside a hook. Returns FILE:LINE."""
-    setting = re.compile(
-        rf"(?:[^#]*(?:[;{{]|\bexport|\benv\.|\'\'|= \"))?\s*\"?{re.escape(variable)}\"?\s*\+?=(.*)"
-    )
-    declared = dict(shell.positions).get(variable)
-    if declared and variable not in shell.hook:
-        return declared
-    candidates: list[tuple[int, str]] = []
-    given = set(re.findall(r"\w+", f"{shell.hook} {dict(shell.variables).get(variable, '')}"))
+    positions = dict(shell.positions)
+    if variable in positions and variable not in shell.hook:
+        return positions[variable]
+    setting = re.compile(rf"(?<![\w${{]){re.escape(variable)}\"?(?:\s*\+?=| [\"$/])")
+    name = re.escape(re.split(r"[.#]", shell.name)[-1])
+    definition = re.compile(rf"(?<![\w-]){name}\"?\s*=")
+    ranked: list[tuple[bool, float, float, str]] = []
     for file in shell.files:
+        named_at = hook_at = -math.inf
         with suppress(OSError), open(file, encoding="utf-8", errors="replace") as lines:
             for number, line in enumerate(lines, 1):
-                if found := setting.match(line):
-                    # A file may hold several shells, so the line that is most like this one wins.
-                    likeness = len(given.intersection(re.findall(r"\w+", found[1])))
-                    candidates.append((likeness, f"{file}:{number}"))
-    return max(candidates, key=lambda pair: pair[0])[1] if candidates else None
+                place = f"{file}:{number}"
+                named_at = number if definition.search(line) else named_at
+                hook_at = number if place == positions.get("shellHook") else hook_at
+                if found := setting.search(line.partition("#")[0]):
+                    # A file may hold several shells, and the same line in each.
+                    is_other = not _may_have_become(line[found.start() :], shell.hook)
+                    ranked.append((is_other, number - named_at, number - hook_at, place))
+    return min(ranked)[-1] if ranked else None
+
+
+def _may_have_become(source: str, text: str) -> bool:
+    """Whether the literal words of a line of Nix are all in a string that was evaluated."""
+    literal = re.sub(r"(?<!'')\$\{.*?\}", " ", source)
+    return all(word in text for word in re.findall(r"\w+", literal))

@@ -26,7 +26,7 @@ from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import JobResult, ScanJob
 from closurescan.scanner.plan import Planner
-from closurescan.scanner.targets import Resolved, define_all, resolve
+from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
 from closurescan.store.store import Store, StoreConfig
 
@@ -185,7 +185,7 @@ class Scanner:
 
     @cached_property
     def _shell(self) -> Shell:
-        shell = self.evaluate(self._options.shell or "").shell
+        shell = self.evaluate(as_shell_target(self._nix, self._options.shell or "")).shell
         if shell is None:
             raise UsageError(f"--shell {self._options.shell} is a package, not a development shell")
         return shell

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from closurescan.errors import UsageError
@@ -10,7 +11,7 @@ from closurescan.model.paths import StorePath, name_of
 from closurescan.nix.command import Nix, NixError, NixMissingError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
-from closurescan.nix.evaluate import evaluate_package
+from closurescan.nix.evaluate import apply_to, evaluate_package
 from closurescan.nix.installable import Installable
 
 
@@ -40,6 +41,17 @@ def resolve(nix: Nix, target: str) -> Resolved:
     if in_store and path.endswith(".drv"):
         return Resolved(read_derivation(nix, path).as_package(target))
     return Resolved(Package(target, name_of(path), (path,)))
+
+
+def as_shell_target(nix: Nix, target: str) -> str:
+    """Look among a flake's `devShells` first, as `nix develop` does."""
+    flake, is_flake, name = target.partition("#")
+    if (is_flake or os.path.isfile(f"{flake}/flake.nix")) and "." not in name:
+        shell = f"{flake}#devShells.{nix.system}.{name or 'default'}"
+        with suppress(NixError):
+            apply_to(nix, Installable.parse(shell, nix.options), "_: null")
+            return shell
+    return target
 
 
 def define_all(resolved: Iterable[Resolved], definitions: Definitions) -> None:

@@ -49,7 +49,7 @@ let
     else map (name: pathOf drv.${name}) (filter (name: elem name [ "bin" "out" "py" "python" ]) (drv.outputs or [ ]));
   variables = given // (if isAttrs (given.env or null) then given.env else { });
   isVariable = name:
-    let it = variables.${name}; in isString it || isDerivation it || (isList it && match "[A-Z_]+" name != null);
+    let it = variables.${name}; in isString it || isDerivation it || (isList it && match "[A-Z_]+|(nativeB|propagatedB|b)uildInputs" name != null);
   positionOf = name:
     let at = builtins.unsafeGetAttrPos name value; in if at == null then null else "${at.file}:${toString at.line}";
   shell = {
