@@ -6,7 +6,7 @@ import os
 import sqlite3
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -32,6 +32,9 @@ def now() -> str:
 
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+_JUDGED = (Verdict.BROKEN, Verdict.AT_RISK, Verdict.OK)
 
 
 class History:
@@ -122,26 +125,43 @@ class History:
         wanted = checked.intersection(gaps) | {
             name for name in checked if name.startswith(whole_sets)
         }
-        known = self.last_checked(old, wanted)
+        known: dict[str, PackageResult] = {}
+        conflicts = list(before.conflicts)
+        for run in self._last_to_check(self.series_of(old)[:-1], wanted):
+            known |= {attribute_of(p.target): p for p in run.packages}
+            conflicts += run.conflicts
         packages = [known.pop(attribute_of(p.target), p) for p in before.packages]
-        return Diff(replace(before, packages=(*packages, *known.values())), new)
+        return Diff(Run(before.info, (*packages, *known.values()), tuple(conflicts)), new)
 
     def last_checked(
         self, before: RunInfo, attributes: Collection[str]
     ) -> dict[str, PackageResult]:
         """Find each package's newest verdict among the earlier runs of a series."""
-        found: dict[str, PackageResult] = {}
-        for info in reversed(self.series_of(before)[:-1]):
-            if len(found) == len(attributes):
+        runs = self._last_to_check(self.series_of(before)[:-1], attributes)
+        return {attribute_of(p.target): p for run in runs for p in run.packages}
+
+    def _last_to_check(self, runs: list[RunInfo], attributes: Collection[str]) -> Iterator[Run]:
+        """Give the newest run that judged each package, cut down to what it says of those."""
+        left = set(attributes)
+        for info in reversed(runs):
+            if not left:
                 break
-            judged = (Verdict.BROKEN, Verdict.AT_RISK, Verdict.OK)
-            names = {
-                attribute_of(target) for verdict in judged for target in self.targets(info, verdict)
-            }
-            if wanted := names.intersection(attributes) - found.keys():
-                results = self.load(info, judged).packages
-                found |= {name: p for p in results if (name := attribute_of(p.target)) in wanted}
-        return found
+            names = {attribute_of(t) for verdict in _JUDGED for t in self.targets(info, verdict)}
+            if wanted := names & left:
+                left -= wanted
+                run = self.load(info, _JUDGED)
+                conflicts = (f for f in run.conflicts if wanted & set(map(attribute_of, f.between)))
+                packages = (p for p in run.packages if attribute_of(p.target) in wanted)
+                yield Run(info, tuple(packages), tuple(conflicts))
+
+    def holding_open_failures(self, series: tuple[str, ...]) -> list[RunInfo]:
+        """List the runs that last saw a package fail which has not been checked since."""
+        runs = [info for info in self.runs() if info.series == series and info.finished]
+        gaps = [attribute_of(t) for info in runs[-1:] for t in self.targets(info, Verdict.UNKNOWN)]
+        earlier = self._last_to_check(runs[:-1], gaps)
+        return [
+            r.info for r in earlier if r.conflicts or any(p.verdict.failing for p in r.packages)
+        ]
 
     def adopt(self, named: RunInfo) -> None:
         """Give a configuration that has just got a name the nights that it had without one."""
@@ -189,12 +209,14 @@ class History:
                 return None
             return _store(connection, replace(run, info=_insert(connection, run.info)))
 
-    def prune(self, keep: int, series: tuple[str, ...] | None = None) -> list[RunInfo]:
+    def prune(
+        self, keep: int, series: tuple[str, ...] | None = None, spare: Sequence[RunInfo] = ()
+    ) -> list[RunInfo]:
         """Keeps the newest finished runs of each series, and whatever is newer or running."""
         newer: Counter[tuple[str, ...]] = Counter()
         removed: list[RunInfo] = []
         for info in reversed(self.runs()):
-            is_old = newer[info.series] >= (keep if info.finished else 1)
+            is_old = newer[info.series] >= (keep if info.finished else 1) and info not in spare
             if is_old and series in (None, info.series) and (info.finished or self._claim(info)):
                 removed.insert(0, info)
             newer[info.series] += bool(info.finished)

@@ -80,7 +80,7 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
                 )
                 notifier.send(runs[name][-1:], None, progress.warn)
         with night.step("pruning", name):
-            history.prune(config.keep, key)
+            history.prune(config.keep, key, spare=history.holding_open_failures(key))
     return night
 
 
