@@ -188,5 +188,27 @@ def test_other_wordings(line, expected):
     assert {field: error[field] for field in expected} == expected
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        (
+            "auto-patchelf could not satisfy dependency libcuda.so.1 wanted by lib/libx.so",
+            "autoAddDriverRunpath",
+        ),
+        (
+            "/opt/app: error while loading shared libraries: libz.so.1: cannot open shared object file",
+            "for this program alone",
+        ),
+        (
+            "./a: error al cargar las bibliotecas compartidas: libz.so.1: no se puede abrir: No existe",
+            "libz",
+        ),
+    ],
+)
+def test_the_advice_fits_what_the_line_shows(line, advice):
+    (finding,) = closurescan_cli("explain", "-", "--json", input=line.encode()).json["findings"]
+    assert advice in finding["fix"]
+
+
 def test_a_missing_file():
     closurescan_cli("explain", "./nonexistent.log").assert_refused("No such file")

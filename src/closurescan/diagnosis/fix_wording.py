@@ -48,6 +48,13 @@ _SENTENCES = {
         "use nixpkgs' build of {victim}, or give it a real loader: patchelf --set-interpreter"
         " (autoPatchelfHook in a derivation), programs.nix-ld.enable, or buildFHSEnv"
     ),
+    Remedy.LEAVE_TO_DRIVER: (
+        "{library} comes with the machine's driver, and no package has it: list it in"
+        " autoPatchelfIgnoreMissingDeps, and add autoAddDriverRunpath to nativeBuildInputs"
+    ),
+    Remedy.PATH_TO_DRIVER: (
+        "{library} comes with the machine's driver: put /run/opengl-driver/lib on LD_LIBRARY_PATH"
+    ),
     Remedy.OLD_SONAME: (
         "give {victim} the release that has {library}, or a build of it made for {place};"
         " a link under the old name works only if the two are compatible"

@@ -10,6 +10,7 @@ from functools import partial
 from closurescan.model.loading import FROM_OUTSIDE, Kind
 from closurescan.model.paths import StorePath, name_of, package_name_of, short
 from closurescan.model.results import CauseKind, Finding
+from closurescan.runtimes.drivers import is_driver_library
 from closurescan.runtimes.releases import CXX_RUNTIME, is_musl
 
 _COMPILER = re.compile(r"(?:x?gcc|gfortran|clang|cuda[\w.]*[-_]nvcc|nvcc)(?:-wrapper)?-\d")
@@ -54,6 +55,8 @@ class Remedy(Enum):
     PATH_FOR_PROGRAM = auto()
     PATH_FOR_SOURCE = auto()
     REAL_LOADER = auto()
+    LEAVE_TO_DRIVER = auto()
+    PATH_TO_DRIVER = auto()
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,8 @@ def compilers(input_names: Sequence[str]) -> list[str]:
 
 def _for_missing_library(finding: Finding, known: Circumstances) -> Remedy:
     soname = finding.soname or ""
+    if is_driver_library(soname):
+        return Remedy.LEAVE_TO_DRIVER if known.has_derivation else Remedy.PATH_TO_DRIVER
     if (finding.required_by or "").endswith(".py"):
         return Remedy.PATCH_SOURCE if known.has_derivation else Remedy.PATH_FOR_SOURCE
     if finding.clues.through_nix_ld:

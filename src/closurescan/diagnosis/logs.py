@@ -37,8 +37,7 @@ _KEYWORDS = (
     *(
         b"ImportError:",
         b"OSError:",
-        b"Error: lib",
-        b"libraries: lib",
+        b": lib",
         b"library not found",
         b"find lib",
         b"load lib",
@@ -85,7 +84,7 @@ _WHOLE_MESSAGES = [
     (Kind.BAD_FILE, r"Error loading shared library (?P<provider>\S+?): (?P<detail>Exec format error)"),
     (Kind.MISSING_SYMBOL, rf"Error relocating (?P<required_by>{_PATH}): (?P<symbol>\w+): symbol not found"),
     # In any language, a bare soname with an error of the system is a library that was not found.
-    (Kind.MISSING_LIBRARY, rf"(?:Error|libraries): {_LIBRARY}:(?! (?:error|version|undefined|cannot|failed|invalid|wrong|file too|symbol)) [^:/]{{10,90}}: \w"),
+    (Kind.MISSING_LIBRARY, rf"(?:Error|libraries|:[^:/]{{25,70}}): {_LIBRARY}:(?! (?:error|version|undefined|cannot|failed|invalid|wrong|file too|symbol)) [^:/]{{10,90}}: \w"),
     # Python code that has searched by itself
     (Kind.MISSING_LIBRARY, r"Error: (?i:(?:failed to|unable to|could not|cannot) (?:find|load)) (?P<soname>lib(?!rar)[\w+-]+)"),
     (Kind.MISSING_LIBRARY, r"Error: (?P<soname>\w+?) library not found"),
@@ -99,7 +98,7 @@ _WHOLE_MESSAGES = [
 _WHOLE_PATTERNS = [(kind, _pattern(text)) for kind, text in _WHOLE_MESSAGES]
 _ABSENT_SUBMODULE = _pattern(rf"No module named {_QUOTE}(?P<module>\w+(?:\.\w+)+)")
 _PYTHON_VERSION = re.compile(r"(?:/lib/python|version\s*is:\s*Python)(\d\.\d+)")
-_TRACEBACK_FILE = re.compile(r'File "(/[^"]+)", line')
+_FAILING_FILE = re.compile(r'(?:File "|(?<![\w./]))(/[^"\s:]+)(?:", line|: error while loading)')
 _OVERFLOW = _pattern(
     r"relocation truncated to fit|failed to convert GOTPCREL relocation|relocation R_\w+ out of range"
 )
@@ -126,7 +125,7 @@ class LoggedError:
 class ReadLog:
     errors: list[LoggedError] = field(default_factory=list)
     mentioned: list[str] = field(default_factory=list)  # store paths near the errors, last first
-    last_source: str | None = None  # the Python file in which the first error was raised
+    last_source: str | None = None  # the program or Python file that met the first error
 
     @property
     def files(self) -> list[str]:
@@ -143,7 +142,7 @@ def read_errors(chunks: Iterable[bytes]) -> ReadLog:
         errors |= dict.fromkeys(new)
         if new:
             last_source = last_source or next(
-                reversed(_TRACEBACK_FILE.findall(passage.context)), None
+                reversed(_FAILING_FILE.findall(passage.context)), None
             )
             paths = map(StorePath.containing, re.findall(r"/[^\s\"':]+", passage.context)[::-1])
             mentioned |= dict.fromkeys(map(str, filter(None, paths)))
