@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 
 import pytest
@@ -25,10 +26,23 @@ def test_it_cures_a_forecast_and_composes_with_the_users_overlays(tmp_path):
     world = World.with_test_set(tmp_path)
     pin = "f: p: { tensors = p.tensors.override { stdenv = final.gcc11Stdenv; }; }"
     overlays = f"[ (final: prev: {{ pythonPackagesExtensions = [ ({pin}) ]; }}) ]"
-    ran = world.cli("fix", TARGET, "--arg", "overlays", overlays)
+    (tmp_path / "own.nix").write_text(overlays)
+    flags = ("--arg", "overlays", "import ./own.nix")
+    advised = world.cli("forecast", TARGET, *flags, cwd=tmp_path).stdout.partition("closurescan ")[
+        2
+    ]
+    ran = world.cli(*shlex.split(advised), cwd=tmp_path)
     assert (ran.status, "# proof: it evaluates" in ran.stdout) == (0, True)
     cured = world.cli("forecast", TARGET, "--arg", "overlays", f"{overlays} ++ [ ({ran.stdout}) ]")
     assert (cured.status, list((tmp_path / "store").glob("*-tensors-1.11"))) == (0, [])
+
+
+def test_a_file_that_ignores_overlays_is_not_blamed_on_the_package(world, tmp_path):
+    (tmp_path / "set.nix").write_text(
+        "{ ... }: { inherit (import <nixpkgs> { config.cudaSupport = true; }) python3Packages; }"
+    )
+    ran = world.cli("fix", TARGET, "-f", tmp_path / "set.nix")
+    assert (ran.status, "takes no overlay" in ran.stdout) == (1, True)
 
 
 def test_a_flakes_package_set(world, tmp_path):

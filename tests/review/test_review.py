@@ -1,5 +1,6 @@
 """Reviews of a git copy of the example set."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -132,3 +133,57 @@ def test_a_set_in_which_nothing_is_a_package_any_more_does_not_pass(checkout):
     checkout.edit("    derivation ({", "    assert false; derivation ({", "toolkit.nix")
     assert checkout.review("HEAD").status == 3
     assert checkout.cli("sweep", "python3Packages").status == 3
+
+
+@pytest.mark.parametrize("lost", ["self.misspelt", '(throw "tensors has been removed")'])
+def test_a_package_that_stops_evaluating_does_not_pass_on_an_unbuilt_base(checkout, lost):
+    checkout.edit("self.tensors", lost)
+    ran = checkout.review("HEAD", "--json")
+    assert (ran.status, names(ran.json["no_longer_checked"])) == (3, ["autodiff", "vision"])
+    assert ran.json["coverage"]["unchecked"] == 2
+
+
+def test_a_new_package_that_does_not_evaluate_does_not_pass(checkout):
+    checkout.edit(*PIN)
+    checkout.git("commit", "-qam", "pin")
+    checkout.edit("    solvers = ", "    novel = self.misspelt;\n    solvers = ")
+    ran = checkout.review("HEAD", "--format", "markdown")
+    assert (ran.status, "misspelt" in ran.stdout) == (3, True)
+
+
+def test_a_build_that_fails_does_not_pass(checkout):
+    checkout.build("python3Packages")
+    checkout.edit("import sys\n", "import sys\nsys.exit(1)\n", "build.py")
+    ran = checkout.review("HEAD", "--build", "--set", "python3Packages.solvers", "--json")
+    assert (ran.status, ran.json["no_longer_checked"][0]["reason_kind"]) == (3, "build-failed")
+
+
+def test_each_side_reads_its_own_copy_of_a_file_that_an_argument_names(checkout):
+    (checkout.pkgs / "docs").mkdir()
+    (checkout.pkgs / "config.nix").write_text("{ }")
+    checkout.git("add", "-A")
+    checkout.git("commit", "-qm", "configure")
+    (checkout.pkgs / "config.nix").write_text("{ cudaSupport = true; }")
+    flags = ("--arg", "config", 'import ../config.nix // { unused = "a/b"; }', "--json")
+    ran = checkout.cli("review", "HEAD", *flags, cwd=checkout.pkgs / "docs")
+    assert names(ran.json["newly_exposed"]) == ["autodiff", "tensors", "vision"]
+
+
+def test_a_repository_that_builds_on_nixpkgs(checkout, tmp_path):
+    base = shutil.copytree(checkout.pkgs, tmp_path / "nixpkgs")
+    (checkout.pkgs / "default.nix").write_text("import <nixpkgs> { config = { }; }")
+    checkout.git("commit", "-qam", "extend")
+    checkout.edit("{ }", "{ cudaSupport = true; }")
+    ran = checkout.review("HEAD", "-f", ".", "-I", f"nixpkgs={base}", "--json")
+    assert names(ran.json["newly_exposed"]) == ["autodiff", "tensors", "vision"]
+
+
+def test_a_change_that_is_behind_its_base_is_told_so(checkout):
+    checkout.git("commit", "-qm", "later", "--allow-empty")
+    assert "HEAD...HEAD~1" in checkout.review("HEAD", "HEAD~1").stderr
+    assert "lacks" not in checkout.review("HEAD...HEAD~1").stderr
+
+
+def test_a_syntax_error_names_its_line_in_the_checkout(checkout):
+    checkout.edit("let\n  toolkit", "let ]\n  toolkit")
+    checkout.review("HEAD").assert_refused("default.nix:", status=3)

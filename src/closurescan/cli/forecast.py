@@ -54,5 +54,5 @@ def command(
     elif compilers is not None:
         output.show(toolchain_lines(compilers, packages))
     else:
-        output.show(outlook_lines(packages))
+        output.show(outlook_lines(packages, nix.selecting_flags))
     raise typer.Exit(forecast_status(packages))

@@ -56,5 +56,9 @@ def command(
         request = Sweep(
             tuple(sets or ["python3Packages"]), nix, options, jobs=jobs, suppressions=accepted
         )
-        diff = review(Proposal(checkout, base, head, pull_request), request, progress)
+        try:
+            diff = review(Proposal(checkout, base, head, pull_request), request, progress)
+        except KeyboardInterrupt:
+            progress.warn("interrupted; your checkout is as it was")
+            raise
     show_diff(diff, shape, as_json=as_json)

@@ -45,6 +45,8 @@ def command(
     if as_json:
         output.show_json(packages=results)
     else:
-        output.show(line for result in results for line in result_lines(result))
+        output.show(
+            line for result in results for line in result_lines(result, nix.selecting_flags)
+        )
         output.show([tally_line(results)] if len(results) > 1 else [])
     raise typer.Exit(exit_status(results, fail_on))

@@ -9,7 +9,7 @@ from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import name_of, package_name_of
-from closurescan.model.results import Finding, NoteKind, PackageResult, Verdict
+from closurescan.model.results import CauseKind, Finding, NoteKind, PackageResult, Verdict
 from closurescan.model.runs import Run
 from closurescan.runtimes.releases import CXX_RUNTIME, gcc_series, major_release
 
@@ -148,8 +148,14 @@ def _culprits(
     cause: Cause, also_linking: Iterable[str], by_output: dict[str, PackageResult]
 ) -> list[Culprit]:
     defined = {each.path: each for finding in cause.findings() for each in finding.definitions}
-    blamed = (path for finding in cause.findings() for path in finding.culprits)
+    in_shells = [
+        f for f in cause.findings() if f.cause_kind is CauseKind.VARIABLE and f.cause_attribute
+    ]
+    blamed = (path for f in cause.findings() if f not in in_shells for path in f.culprits)
     culprits: dict[str, Culprit] = {}
+    for each in in_shells:
+        shell = each.cause_attribute or ""
+        culprits[shell] = Culprit(each.cause or "", shell, (), each.cause_position, each.fix)
     for path in (*blamed, *also_linking):
         if package := by_output.get(path):
             culprit = Culprit(path, package.target, package.maintainers, package.position)

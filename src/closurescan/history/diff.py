@@ -54,8 +54,8 @@ class Diff:
         for key, package in self._after.items():
             earlier = self._before.get(key)
             change = _change(earlier, package)
-            if change is Change.NO_LONGER_CHECKED and self._is_judged(package):
-                change = None
+            if earlier and self._is_judged(earlier) and is_unchecked(package):
+                change = None if self._is_judged(package) else Change.NO_LONGER_CHECKED
             for each in filter(None, (change, _exposure(earlier, package))):
                 self.packages[each].append(package)
                 self._changes[package.target] = each
@@ -103,8 +103,12 @@ class Diff:
 
     @cached_property
     def coverage(self) -> Coverage:
-        packages = [p for p in self.new.packages if p.verdict is not Verdict.SKIPPED]
-        scanned = sum(p.verdict is not Verdict.UNKNOWN for p in packages)
+        packages = [
+            p
+            for p in self.new.packages
+            if p.verdict is not Verdict.SKIPPED or self.change_of(p) is Change.NO_LONGER_CHECKED
+        ]
+        scanned = sum(not is_unchecked(p) for p in packages)
         bases = Counter(p.forecast.basis for p in packages if p.forecast and _has_only_outlook(p))
         return Coverage(
             changed=sum(getattr(self.earlier(p), "outputs", None) != p.outputs for p in packages),
@@ -119,11 +123,18 @@ class Diff:
         packages = self.new.packages
         return any(map(is_unchecked, packages)) and not any(map(self._is_judged, packages))
 
+    @cached_property
+    def new_and_unchecked(self) -> list[PackageResult]:
+        """A sweep has unbuilt packages every night. In a review, each has at least a forecast."""
+        new = self.packages[Change.NEW] if self.accepts_forecasts else ()
+        return [package for package in new if not self._is_judged(package)]
+
     @property
     def exit_status(self) -> int:
         if self.regressions or self.packages[Change.NEWLY_EXPOSED]:
             return 1
-        return 3 if self.packages[Change.NO_LONGER_CHECKED] or self.compared_nothing else 0
+        has_gaps = self.packages[Change.NO_LONGER_CHECKED] or self.new_and_unchecked
+        return 3 if has_gaps or self.compared_nothing else 0
 
     def _is_judged(self, package: PackageResult) -> bool:
         has_verdict = package.verdict is Verdict.OK or package.verdict.failing

@@ -102,7 +102,13 @@ def error_message(stderr: str, status: int = 1) -> str:
     """The last error that Nix printed, on one line and without its trace."""
     text = without_colour(stderr)
     if starts := list(_ERROR_LINE.finditer(text)):
-        text = _POSITION_LINE.split(text[starts[-1].end() :], maxsplit=1)[0]
+        last = text[starts[-1].end() :]
+        text = _POSITION_LINE.split(last, maxsplit=1)[0]
+        # Other messages name what they are about, and are grouped by their text.
+        if "syntax error" in text and (
+            place := re.search(r"\bat (/.*?:\d+):\d+", last[len(text) :])
+        ):
+            text += f" at {place[1]}"
     elif status < 0:
         return f"nix was killed by signal {-status}"
     else:

@@ -29,6 +29,19 @@ class NixOptions:
             raise UsageError("only sweep takes more than one --system")
 
     @property
+    def selecting_flags(self) -> list[str]:
+        """The flags with which another command would see the same packages."""
+        single = {"-f": self.file, "--system": self.system, "--store": self.store}
+        return [
+            *(word for flag, value in single.items() if value for word in (flag, value)),
+            *(word for entry in self.include for word in ("-I", entry)),
+            *flags("--arg", self.arg),
+            *flags("--argstr", self.argstr),
+            *flags("--override-input", self.override_input),
+            *["--impure"] * self.impure,
+        ]
+
+    @property
     def string_arguments(self) -> Pairs:
         """--argstr, and `system` too: a package set may take it as an argument alone."""
         given = {name for name, _ in self.arg + self.argstr}

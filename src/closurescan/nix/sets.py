@@ -41,6 +41,7 @@ class SetEvaluator:
         self._progress = progress
         self._cancelled = threading.Event()
         self._results: dict[str, Evaluated] = {}
+        self._defined: set[str] = set()  # of those that throw: the ones whose inputs do so
 
     def evaluate(self, names: Sequence[str]) -> dict[str, Evaluated]:
         self._progress.stage(f"evaluating {self._set or 'the set'}", len(names))
@@ -90,8 +91,10 @@ class SetEvaluator:
             described = json.loads(text)
         except ValueError:
             return
-        if described is None:
+        if described["type"] == "thrown":
             thrown.append(name)
+            if described["isDefined"]:
+                self._defined.add(name)
         elif described["type"] == "derivation":
             self._results[name] = package_from(str(self._member(name)), described)
         else:
@@ -109,7 +112,7 @@ class SetEvaluator:
         for number, name in enumerate(names):
             function = f"set: ({nix_source('describe.nix')}) set.{nix_string(name)}"
             message = messages.get(number) or self._apply(function, lambda _: False)[0]
-            self._results[name] = reason_thrown(message)
+            self._results[name] = reason_thrown(message, is_defined=name in self._defined)
             self._progress.advance()
         return []
 

@@ -96,7 +96,9 @@ class Repairer:
     ) -> tuple[list[Edit], list[Unfixed]]:
         """Cure the causes one by one, the deepest first, keeping each edit that removes its own."""
         current = self._evaluated(trials.with_edits([]))
-        if current is None or current.package.drv_path != package.drv_path:
+        if not (
+            current and current.package.drv_path == package.drv_path and trials.takes_overlays()
+        ):
             why = (
                 "its source takes no overlay: name the package set itself, with -f or as FLAKE#NAME"
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.evaluate import apply_to
 from closurescan.nix.installable import Installable, nix_source, nix_string, nix_value
+from closurescan.nix.literals import with_paths_moved
 from closurescan.repair.candidates import Shape
 from closurescan.repair.overlay import Attribute, Edit, Idiom, interpreter_of, overlay_text
 
@@ -26,11 +27,22 @@ class Trials:
 
     def with_edits(self, edits: Sequence[Edit]) -> Installable:
         """Return the target, in the set with these edits."""
+        return self._with_overlay(overlay_text(edits))
+
+    def takes_overlays(self) -> bool:
+        """A file may accept any argument, and ignore it."""
+        marked = self._with_overlay("final: prev: { closurescanWasHere = true; }").at()
+        try:
+            return bool(apply_to(self._nix, marked, "set: set ? closurescanWasHere"))
+        except NixError:
+            return False
+
+    def _with_overlay(self, overlay: str) -> Installable:
         self._count += 1
         file = f"{self._folder}/{self._count}.nix"
         plain, with_overlay = self._expressions()
         text = (
-            f"{{ ... }}:\nlet\n  overlay = {overlay_text(edits)};\n  set = {plain};\nin\n"
+            f"{{ ... }}:\nlet\n  overlay = {overlay};\n  set = {plain};\nin\n"
             "if set ? appendOverlays then set.appendOverlays [ overlay ]\n"
             f"else if set ? extend then set.extend overlay else {with_overlay}"
         )
@@ -54,7 +66,7 @@ class Trials:
 
     def _expressions(self) -> tuple[str, str]:
         """Write the set as it is, and the set called with one more overlay after the user's own."""
-        options, source = self._nix.options, self._source
+        options, source = with_paths_moved(self._nix.options), self._source
         if source.flake is not None:
             system = nix_string(self._nix.system)
             plain = source.at("legacyPackages", self._nix.system).expression(options)

@@ -38,8 +38,9 @@ def cause_words(cause: ForecastCause) -> str:
     return f"{cause.attribute or cause.name} links {cause.links} ({cause.how})"
 
 
-def forecast_lines(result: PackageResult) -> Iterator[Line]:
-    """What follows a package's first line."""
+def forecast_lines(result: PackageResult, flags: Sequence[str]) -> Iterator[Line]:
+    """What follows a package's first line. `flags` are those that selected the package."""
+    next_step = labelled("next", shlex.join(["closurescan", "fix", result.target, *flags]))
     forecast = result.forecast
     if forecast is None or (forecast.reason and forecast.reason == result.reason):
         return
@@ -54,7 +55,7 @@ def forecast_lines(result: PackageResult) -> Iterator[Line]:
                 for label, text in wording.rows(first, alike)
                 if label != "try"
             )
-        yield labelled("next", f"closurescan fix {shlex.quote(result.target)}")
+        yield next_step
         return
     yield plain(f"  {forecast_headline(forecast)}", "bold" if forecast.causes else "")
     for cause in forecast.causes[:_CAUSES_SHOWN]:
@@ -64,10 +65,10 @@ def forecast_lines(result: PackageResult) -> Iterator[Line]:
     if len(forecast.causes) > _CAUSES_SHOWN:
         yield plain(f"    and {len(forecast.causes) - _CAUSES_SHOWN:,} more, in --json", "dim")
     if forecast.causes:
-        yield labelled("next", f"closurescan fix {shlex.quote(result.target)}")
+        yield next_step
 
 
-def outlook_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
+def outlook_lines(packages: Sequence[PackageResult], flags: Sequence[str]) -> Iterator[Line]:
     """What `forecast` prints: each of a few packages, or else the causes."""
     foreseen = [(package, package.forecast) for package in packages if package.forecast]
     if len(packages) <= _CAUSES_SHOWN:
@@ -75,7 +76,7 @@ def outlook_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
             outlook = (forecast.outlook, OUTLOOK_STYLES[forecast.outlook])
             yield [(package.target, "bold"), (": ", ""), outlook, (" (a forecast)", "dim")]
             yield from forecast_lines(
-                PackageResult(package.target, package.verdict, forecast=forecast)
+                PackageResult(package.target, package.verdict, forecast=forecast), flags
             )
     else:
         yield from exposure_lines(exposures_among(packages))

@@ -35,6 +35,9 @@ def markdown(diff: Diff) -> str:
     for change in listed_changes:
         if diff.packages[change]:
             sections.append(f"**{change.words.capitalize()}:** {_names(diff.packages[change])}")
+    unchecked = [*diff.packages[Change.NO_LONGER_CHECKED], *diff.new_and_unchecked]
+    reasons = (f"- {_code(p.target)}: {_code(p.reason or '')}" for p in unchecked[:_NAMES_SHOWN])
+    sections += filter(None, ["\n".join(reasons)])
     footer = f"{coverage_words(diff)}\n\nFor {_code(configuration_words(diff.new.info))}.\n"
     text = ""
     for section in sections:

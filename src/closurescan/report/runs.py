@@ -16,6 +16,7 @@ from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, tabl
 from closurescan.report.terminal import tally_line
 
 _NAMES_SHOWN = 12
+_FIXES_SHOWN = 3
 
 
 def reach(cause: Cause) -> str:
@@ -63,6 +64,7 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
         if names := [p.target for p in diff.packages[change]]:
             yield [(f"{change.words}: ", "bold"), (listed(names, _NAMES_SHOWN), "")]
     yield from _reason_lines("no longer checked", diff.packages[Change.NO_LONGER_CHECKED])
+    yield from _reason_lines("unchecked", diff.new_and_unchecked)
     yield plain(coverage_words(diff), "dim")
     yield plain(
         f"{diff.old.info.name if diff.old else 'nothing'} → {diff.new.info.name}: {diff_tally(diff)}",
@@ -140,8 +142,10 @@ def _cause_lines(cause: Cause, changes: list[str]) -> Iterator[Line]:
         where = f" at {culprit.position}" if culprit.position else ""
         who = f"{culprit.target or name_of(culprit.path)} ({maintainers_of(culprit)})"
         yield labelled("cause", who + where, 2)
-    if cause.example.fix:
-        yield labelled("fix", cause.example.fix, 2, "green")
+    # One fix stands for all that link the library. A wrapper or a variable has its own.
+    others = (finding.fix for finding in cause.findings() if not finding.is_brought_by_linking)
+    for fix in list(dict.fromkeys(filter(None, (cause.example.fix, *others))))[:_FIXES_SHOWN]:
+        yield labelled("fix", fix, 2, "green")
 
 
 def _reason_lines(label: str, packages: Sequence[PackageResult]) -> Iterator[Line]:

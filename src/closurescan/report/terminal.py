@@ -14,7 +14,7 @@ from closurescan.report.lines import OUTLOOK_STYLES, VERDICT_STYLES, Line, label
 _NOTES_OF_A_KIND = 3
 
 
-def result_lines(result: PackageResult) -> Iterator[Line]:
+def result_lines(result: PackageResult, flags: Sequence[str] = ()) -> Iterator[Line]:
     accepted = " (accepted)" if result.verdict.failing and not result.open_findings else ""
     heading = [*verdict_line(result.target, result.verdict), (accepted, "dim")]
     outlook = result.forecast.outlook if result.forecast else Outlook.UNKNOWN
@@ -26,7 +26,7 @@ def result_lines(result: PackageResult) -> Iterator[Line]:
         yield plain(f"  {without_hashes(result.reason)}")
     yield from finding_lines(result.findings)
     if result.verdict is not Verdict.BROKEN:
-        yield from forecast_lines(result)
+        yield from forecast_lines(result, flags)
     yield from note_lines(result.notes)
 
 

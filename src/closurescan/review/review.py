@@ -27,7 +27,7 @@ Members = dict[str, Resolved | Reason]
 def review(change: Proposal, request: Sweep, progress: Progress) -> Diff:
     """Compare two revisions. Nothing is recorded, so no history takes a review for a night."""
     request.nix.require_one_system()
-    with sides_of(change) as (base, head):
+    with sides_of(change, progress.warn) as (base, head):
         before = _evaluate(base, request, progress)
         if not any(isinstance(member, Resolved) for member in before.values()):
             name, reason = next(iter(before.items()))
@@ -36,6 +36,12 @@ def review(change: Proposal, request: Sweep, progress: Progress) -> Diff:
             )
         after = _evaluate(head, request, progress)
         changed = [name for name in before | after if _differs(before.get(name), after.get(name))]
+        if (
+            not changed
+            and (file := request.nix.file)
+            and base.moved.options(request.nix).file == file
+        ):
+            progress.warn(f"{file} is outside the checkout: it must reach that as <nixpkgs>")
         old = {name: before[name] for name in changed if name in before}
         new = {name: after[name] for name in changed if name in after}
         packages = (member.package for member in old.values() if isinstance(member, Resolved))

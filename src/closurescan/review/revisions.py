@@ -1,7 +1,7 @@
 """The two sides of a review, each as a tree of files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Side(NamedTuple):
 
 
 @contextmanager
-def sides_of(change: Proposal) -> Iterator[tuple[Side, Side]]:
+def sides_of(change: Proposal, warn: Callable[[str], None]) -> Iterator[tuple[Side, Side]]:
     top = top_of(change.checkout)
     base_name, is_range, rest = (change.base or "").partition("..")
     if is_range and change.head:
@@ -37,6 +37,8 @@ def sides_of(change: Proposal) -> Iterator[tuple[Side, Side]]:
     head = commit_of(top, head_name) if head_name else None
     if base and head and rest.startswith("."):
         base = git(top, "merge-base", base, head)
+    has_set = any(os.path.exists(f"{change.checkout}/{n}.nix") for n in ("default", "flake"))
+    checkout = change.checkout if has_set else top
     with ExitStack() as clones:
         base_tree = clones.enter_context(clone_of(top))
         head_tree = clones.enter_context(clone_of(top)) if head or change.pull_request else top
@@ -48,10 +50,16 @@ def sides_of(change: Proposal) -> Iterator[tuple[Side, Side]]:
             if commit:
                 git(tree, "checkout", "--quiet", "--detach", commit)
         yield (
-            Side(base_name or (base or "")[:12], base, Relocation(change.checkout, top, base_tree)),
-            Side(
-                head_name or "the working tree", head, Relocation(change.checkout, top, head_tree)
-            ),
+            Side(base_name or (base or "")[:12], base, Relocation(checkout, top, base_tree)),
+            Side(head_name or "the working tree", head, Relocation(checkout, top, head_tree)),
+        )
+    is_behind = (
+        base and run_git(top, "merge-base", "--is-ancestor", base, head or "HEAD").status == 1
+    )
+    if is_behind and not change.pull_request:
+        warn(
+            f"the change lacks commits of {base_name}, and is blamed for what they mend;"
+            f" {base_name}...{head_name or 'HEAD'} starts from where the two part"
         )
 
 

@@ -29,6 +29,7 @@ class Closures:
     def __init__(self, nix: Nix, progress: Progress, *, installs: bool = False) -> None:
         """If it `installs`, what is missing goes into the store, where it can be run."""
         self.infos: dict[str, PathInfo] = {}
+        self.tried_to_build: set[str] = set()
         self._nix = nix
         self._progress = progress
         self._installs = installs
@@ -49,6 +50,10 @@ class Closures:
             self._substitute(missing)
 
     def build(self, derivations: list[str], outputs: Iterable[str]) -> None:
+        derivations = [path for path in derivations if path not in self.tried_to_build]
+        if not derivations:
+            return
+        self.tried_to_build.update(derivations)
         self._progress.stage("building")
         if complaint := realise(self._nix, derivations, self._progress.stage):
             self._progress.warn(complaint)

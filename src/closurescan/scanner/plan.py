@@ -75,6 +75,9 @@ class Planner:
     def why_unbuilt(self, package: Package, absent_inputs: Sequence[str] = ()) -> Reason:
         if faults := self._closures.closure(package.outputs).faults:
             return Reason(ReasonKind.UNREADABLE, next(iter(faults.values())))
+        if package.drv_path in self._closures.tried_to_build:
+            text = f"its build failed, or that of an input: see nix log {package.drv_path}"
+            return Reason(ReasonKind.BUILD_FAILED, text)
         names = listed([name_of(path) for path in absent_inputs], 2)
         also = (
             f", and {names} {'is' if len(absent_inputs) == 1 else 'are'} not built either"

@@ -1,13 +1,16 @@
 """Other revisions of a user's checkout, in clones of our own."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from closurescan import process
 from closurescan.errors import ClosurescanError, UsageError
+from closurescan.nix.literals import with_paths_moved
 from closurescan.nix.options import NixOptions
 
 _GIT_TIMEOUT = 3600
@@ -63,9 +66,21 @@ class Relocation:
             key=lambda place: not os.path.realpath(place).startswith(self.top),
         )
         file = self.path(found[0]) if found else nix.file
-        return replace(
-            nix, file=file, include=(f"nixpkgs={self.path(self.checkout)}", *nix.include)
-        )
+        root = self.path(self.checkout)
+        given = [self._include(entry) for entry in nix.include]
+        own = [] if file and _extends_nixpkgs(file, root) else [f"nixpkgs={root}"]
+        return replace(with_paths_moved(nix, self.path), file=file, include=(*given, *own))
+
+    def _include(self, entry: str) -> str:
+        prefix, equals, path = entry.rpartition("=")
+        return prefix + equals + (self.path(path) if os.path.exists(path) else path)
+
+
+def _extends_nixpkgs(file: str, root: str) -> bool:
+    """Whether it is a checkout's own default.nix, and builds on <nixpkgs>. It cannot be that too."""
+    default = Path(root, "default.nix")
+    is_default = Path(file) in (Path(root), default) and default.is_file()
+    return is_default and re.search(rb"(?m)^[^#\n]*<nixpkgs>", default.read_bytes()) is not None
 
 
 def run_git(folder: str, *arguments: str) -> process.Completed:
