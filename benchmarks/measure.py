@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 ROUNDS = 9
@@ -37,12 +38,13 @@ def medians(
 def peak_memory(argv: Sequence[object], env: Mapping[str, str]) -> int:
     """Of a command and all its descendants together, with shared pages counted once."""
     quiet = subprocess.DEVNULL
-    peak = 0
+    sizes = [0]
     with subprocess.Popen(list(map(str, argv)), env=env, stdout=quiet, stderr=quiet) as process:
         while process.poll() is None:
-            peak = max(peak, sum(map(_proportional_size, _family(process.pid))))
+            sizes.append(sum(map(_proportional_size, _family(process.pid))))
             time.sleep(0.01)
-    return peak
+    # Between vfork and exec a child shows its parent's pages again, so one sample is not enough.
+    return max(map(min, pairwise([*sizes, 0])))
 
 
 def _family(pid: int) -> Iterator[int]:

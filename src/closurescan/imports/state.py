@@ -87,6 +87,7 @@ class State(ABC):
         self.loading_calls = 0  # of functions whose code may import or load
         self.depth = 0
         self._budget = limits.STATEMENTS_PER_IMPORT
+        self._path: tuple[list[object], tuple[str, ...]] = ([], ())
 
     @abstractmethod
     def require(self, name: str, by: Module) -> object:
@@ -120,7 +121,11 @@ class State(ABC):
 
     @property
     def path(self) -> tuple[str, ...]:
-        return folders_among(self.heap.read(self.sys_path))
+        """Under Nix it has a folder for each package, too many to sift at every import."""
+        entries = self.heap.read(self.sys_path)
+        if entries != self._path[0]:
+            self._path = entries.copy(), folders_among(entries)
+        return self._path[1]
 
     def open_up(self, names: Table) -> None:
         """Record that a table may hold entries which we have not seen."""

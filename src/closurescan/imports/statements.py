@@ -30,7 +30,7 @@ from closurescan.imports.values import (
 )
 from closurescan.model.loading import Failure
 from closurescan.model.paths import short
-from closurescan.pysource.outline import ClassOutline, LazyFunction, Statement
+from closurescan.pysource.outline import ClassOutline, LazyFunction, PlainFunctions, Statement
 from closurescan.pysource.parse import Unparsed
 
 _EXCEPTION = frozenset({"Exception", "BaseException"})
@@ -319,6 +319,14 @@ class Frame(Calls):
             function = self._decorated(function, node.decorator_list)
         return self.bind(node.name, function)
 
+    def _define_all(self, functions: PlainFunctions) -> None:
+        if self._declared or not self.module.is_followed:
+            self.run(functions)
+        else:
+            context = self.module, self.closure, self.owner
+            defined = {each.name: Function(each, *context) for each in functions}
+            self.state.heap.write(self.names).update(defined)
+
     def _class(self, node: ClassOutline | ast.ClassDef) -> None:
         if self.module.is_standard:
             return self.bind(node.name, UNKNOWN)
@@ -382,6 +390,7 @@ class Frame(Calls):
 
     _RUNNERS: ClassVar[dict[type, Callable[[Any, Any], Any]]] = {
         LazyFunction: _define,
+        PlainFunctions: _define_all,
         ast.FunctionDef: _define,
         ClassOutline: _class,
         ast.ClassDef: _class,

@@ -15,9 +15,9 @@ from closurescan.pysource.parse import parse, parse_decorator
 _HEAD = re.compile(r"[ \t]*(?:(@)|(?:async[ \t]+)?(def|class)[\s\\]+(\w+))")
 _FIRST_INDENT = re.compile(r"(?>(?:[ \t\f]*(?:#.*)?\n)*)([ \t]+)")
 _DEEPEST_CLASS = 50  # Python's own limit is 100 levels of indentation.
-_BYTES_PER_CHARACTER, _BYTES_PER_STATEMENT = 4, 512
+_BYTES_PER_CHARACTER, _BYTES_PER_FUNCTION = 5, 400  # as measured on real packages
 
-Statement: TypeAlias = "ast.stmt | LazyFunction | ClassOutline"
+Statement: TypeAlias = "ast.stmt | LazyFunction | PlainFunctions | ClassOutline"
 
 
 class LazyFunction:
@@ -30,6 +30,10 @@ class LazyFunction:
     def body(self) -> list[ast.stmt]:
         """The definition itself, or what could be saved of it."""
         return parse(self.text)
+
+
+class PlainFunctions(list[LazyFunction]):
+    """Successive functions without decorators. They are most statements, and can be bound at once."""
 
 
 class ClassOutline(NamedTuple):
@@ -49,7 +53,7 @@ class Outline:
 def outline(source: bytes) -> Outline:
     text = source.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
     body = _statements(f"{text}\n", "", 0)
-    return Outline(body, _BYTES_PER_CHARACTER * len(text) + _BYTES_PER_STATEMENT * len(body))
+    return Outline(body, _BYTES_PER_CHARACTER * len(text) + _BYTES_PER_FUNCTION * text.count("def "))
 
 
 def _statements(text: str, indent: str, depth: int) -> list[Statement]:
@@ -64,6 +68,10 @@ def _statements(text: str, indent: str, depth: int) -> list[Statement]:
             statements += parse(piece) if tokens.has_code(piece) else ()
         elif head[1]:
             decorators.append(parse_decorator(piece))
+        elif head[2] == "def" and not decorators:
+            if not (statements and isinstance(run := statements[-1], PlainFunctions)):
+                statements.append(run := PlainFunctions())
+            run.append(LazyFunction(head[3], piece, ()))
         else:
             if head[2] == "def":
                 statements.append(LazyFunction(head[3], piece, decorators))

@@ -54,7 +54,7 @@ def command_for(
 def _tops(paths: Iterable[str], closures: Closures) -> list[str]:
     """Keep the store paths that no other of them refers to. Fetching those fetches all."""
     known = [path for path in dict.fromkeys(store_paths(paths)) if path in closures.infos]
-    below = (r for path in known for r in closures.infos[path].references if r != path)
+    below = {r for path in known for r in closures.infos[path].references if r != path}
     covered = {info.path for info in closures.closure(below).infos}
     return [path for path in known if path not in covered]
 

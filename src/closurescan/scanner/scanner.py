@@ -266,6 +266,7 @@ class Scanner:
 
     def _workers_for(self, job_count: int) -> Workers:
         if job_count <= 1 and self._workers.shares_our_cache:
+            self._workers.close()  # Idle workers would only take memory.
             return Workers()
         self._store.cache.close()
         return self._workers

@@ -33,4 +33,4 @@ class Recent(Generic[T]):
 class Memo:
     def __init__(self) -> None:
         self.symbols = Recent[SymbolTable](96 * limits.MIB, lambda table: table.size + 8192)
-        self.outlines = Recent[Outline](256 * limits.MIB, lambda outline: outline.size + 1024)
+        self.outlines = Recent[Outline](384 * limits.MIB, lambda outline: outline.size + 1024)
