@@ -48,7 +48,7 @@ _CRASHED = 70  # EX_SOFTWARE in sysexits.h
 def main() -> NoReturn:
     # A scan makes millions of objects and keeps most. Looking among them for cycles, as it goes
     # and again at exit, took a fifth of its time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(400_000)
     atexit.register(gc.freeze)
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that child processes are ended too
         if signal.getsignal(number) is not signal.SIG_IGN:
