@@ -277,6 +277,7 @@ SEARCHES = {
     "None opens the program": "import ctypes.util\nlib = ctypes.CDLL(ctypes.util.find_library('gone'))\nlib.gone_init",
     "candidates": "import os\ndef find():\n    paths = [p for p in [os.path.dirname(__file__) + '/libgone.so'] if os.path.exists(p)]\n    if not paths:\n        raise RuntimeError('no')\nfind()",
     "a helper that imports": "def load():\n    import ctypes, platform, sysconfig, os\n    if os.path.exists(sysconfig.get_path('platlib') + '/libgone.so'):\n        return True\n    try:\n        ctypes.CDLL('libgone.so')\n    except OSError:\n        return False\nif not load():\n    raise RuntimeError('no')",
+    "settings at home": "import collections, os, pathlib\nends = collections.defaultdict(lambda: '.so', win32='.dll')\ndef find():\n    if pathlib.Path('~/.gone-settings').expanduser().exists():\n        return 'configured'\n    path = os.path.expanduser('~/lib/libgone' + ends['linux'])\n    return path if os.path.exists(path) else None\nfound = find()\nif found is None:\n    raise RuntimeError('no')",
     "glob": "import pathlib\nfound = list(pathlib.Path(__file__).parent.glob('libgone.so'))\nassert found",
     "helper that returns None": "import ctypes\ndef load():\n    try:\n        return ctypes.CDLL('libgone.so')\n    except OSError:\n        return None\nlib = load()\nlib.init()",
 }  # fmt: skip

@@ -15,6 +15,7 @@ from closurescan.imports.values import (
     MORE,
     UNKNOWN,
     Class,
+    DefaultTable,
     Function,
     Instance,
     Known,
@@ -258,6 +259,8 @@ class Evaluator(Objects):
             return self.call(Known("ctypes.CDLL"), [key]) if is_loader else UNKNOWN
         if type(owner) is Instance:
             return self.call(self.attribute(owner, "__getitem__"), [key])
+        if type(owner) is DefaultTable and natives.look_up(self.state, owner, key) is ABSENT:
+            natives.store(self.state, owner, key, self.call(owner.factory, []))
         if type(owner) is Library and isinstance(key, str):
             return libraries.symbol_of(self.state, owner, key)
         return owner if type(owner) is Class else natives.subscript(self.state, owner, key)

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from closurescan.imports.natives import text_of
 from closurescan.imports.state import Call, State
 from closurescan.imports.values import UNKNOWN
+from closurescan.launch.environment import EMPTY_HOME
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import short
 from closurescan.store.view import View
@@ -34,6 +35,9 @@ def ask(call: Call, question: str, subject: object) -> object:
         pattern = path if kind is str else f"{path}/{'**/' * (question == 'rglob')}{call.get(0)}"
         is_known = kind is str or isinstance(call.get(0), str)
         return _matching(call, pattern, kind) if is_known else UNKNOWN
+    if question == "expanduser":
+        home = text_of(state.heap.read(state.environ).get("HOME")) or EMPTY_HOME
+        return kind(home + path[1:]) if path.partition("/")[0] == "~" else kind(path)
     if not _may_look_at(state, path):
         return UNKNOWN
     match question:
@@ -44,7 +48,7 @@ def ask(call: Call, question: str, subject: object) -> object:
         case "realpath" | "resolve" if path.startswith("/"):
             real = posixpath.normpath(state.view.real_path(path))
             return real if question == "realpath" else PurePosixPath(real)
-        case "absolute" | "expanduser" | "locate" if path.startswith("/"):
+        case "absolute" | "locate" if path.startswith("/"):
             return subject
         case "listdir" | "iterdir" if not state.view.is_folder(path):
             return state.raise_if_caught("FileNotFoundError", "OSError", "IOError")
@@ -59,7 +63,13 @@ def _may_look_at(state: State, path: str) -> bool:
     """Whether a file is a library or in the closure. Others may come and go before the real run."""
     prefixes = (state.installation.prefix, state.installation.base_prefix)
     is_pythons = any(prefix and f"{path}/".startswith(f"{prefix}/lib/") for prefix in prefixes)
-    return is_pythons or state.view.is_mounted(path) or _LIBRARY_NAME.search(path) is not None
+    is_in_home = path.startswith(f"{EMPTY_HOME}/")
+    return (
+        is_pythons
+        or is_in_home
+        or state.view.is_mounted(path)
+        or _LIBRARY_NAME.search(path) is not None
+    )
 
 
 def _note_search(call: Call, path: str, *, is_found: bool) -> None:

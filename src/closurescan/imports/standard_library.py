@@ -16,7 +16,7 @@ from closurescan.imports.builtin_functions import (
     pure,
 )
 from closurescan.imports.finder import Spec
-from closurescan.imports.natives import text_of
+from closurescan.imports.natives import entries_given, text_of
 from closurescan.imports.state import Call, State, folders_among
 from closurescan.imports.syntax import absolute_name
 from closurescan.imports.values import (
@@ -241,6 +241,11 @@ def _install_path(call: Call) -> object:
     return _install_paths(call).get(name, UNKNOWN) if is_default else UNKNOWN
 
 
+def _default_dict(call: Call) -> object:
+    entries = entries_given(call._replace(arguments=call.arguments[1:]))
+    return call.state.heap.default_table(entries, call.get(0))
+
+
 def _cache(call: Call) -> object:
     """`lru_cache` is used with and without arguments of its own."""
     is_bare = isinstance(call.get(0), Function | Partial)
@@ -267,6 +272,8 @@ MODELS: dict[str, Model] = {
     **{f"pathlib.{name}": pure(PurePosixPath) for name in ("Path", "PurePath", "PosixPath")},
     "builtins.__import__": _dunder_import,
     "cffi.FFI.dlopen": libraries.open_with_cffi,
+    "collections.OrderedDict": BUILTINS["builtins.dict"],
+    "collections.defaultdict": _default_dict,
     "contextlib.ExitStack": _constant(Known("contextlib.ExitStack()")),
     "contextlib.ExitStack().enter_context": first_argument,
     "contextlib.contextmanager": first_argument,
@@ -294,7 +301,8 @@ MODELS: dict[str, Model] = {
     "os.fspath": pure(os.fspath),
     "os.getenv": _getenv,
     "os.path.abspath": pure(_absolute),
-    "os.path.expanduser": pure(lambda path: UNKNOWN if str(path)[:1] == "~" else os.fspath(path)),
+    "os.path.expanduser": _asking("expanduser"),
+    "pathlib.Path.home": lambda call: file_system.ask(call, "expanduser", PurePosixPath("~")),
     "pkgutil.iter_modules": _iter_modules,
     "platform.machine": lambda call: _machine(call.state),
     "platform.python_implementation": _constant("CPython"),

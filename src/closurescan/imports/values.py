@@ -50,6 +50,13 @@ class Table(Box[dict[Any, Any]]):
     __slots__ = ()
 
 
+class DefaultTable(Table):
+    """A defaultdict."""
+
+    __slots__ = ("factory",)
+    factory: object
+
+
 class Heap:
     """Forks share their boxes, and each copies a box when it first changes it."""
 
@@ -73,6 +80,12 @@ class Heap:
     def table(self, content: dict[Any, Any]) -> Table:
         self.made += 1
         return Table(content, self._epoch, self.made)
+
+    def default_table(self, content: dict[Any, Any], factory: object) -> DefaultTable:
+        self.made += 1
+        table = DefaultTable(content, self._epoch, self.made)
+        table.factory = factory
+        return table
 
     @overload
     def read(self, box: Items) -> list[Any]: ...

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+# As in the build sandbox, so that the files of one user have no say.
+EMPTY_HOME = "/homeless-shelter"
 LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "LD_BIND_NOW", "GLIBC_TUNABLES")
 NIX_LD_VARIABLES = ("NIX_LD", "NIX_LD_LIBRARY_PATH")
 PYTHON_VARIABLES = ("PYTHONPATH", "NIX_PYTHONPATH", "PYTHONHOME")

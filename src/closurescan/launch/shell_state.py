@@ -7,12 +7,13 @@ from contextlib import contextmanager
 
 from closurescan import limits
 from closurescan.errors import FormatError
+from closurescan.launch.environment import EMPTY_HOME
 from closurescan.launch.shell_words import UNKNOWN, Variables, expand, fields
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 DECLARATIONS = frozenset({"export", "declare", "typeset", "readonly", "local"})
 _SET_BY_BASH = {
-    "HOME": "/homeless-shelter",  # A user's own files have no say.
+    "HOME": EMPTY_HOME,
     "OSTYPE": "linux-gnu",
     "BASH_VERSION": "5",
     **dict.fromkeys("PWD OLDPWD UID EUID HOSTNAME HOSTTYPE MACHTYPE".split(), UNKNOWN),  # noqa: SIM905

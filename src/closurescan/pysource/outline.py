@@ -53,7 +53,9 @@ class Outline:
 def outline(source: bytes) -> Outline:
     text = source.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
     body = _statements(f"{text}\n", "", 0)
-    return Outline(body, _BYTES_PER_CHARACTER * len(text) + _BYTES_PER_FUNCTION * text.count("def "))
+    return Outline(
+        body, _BYTES_PER_CHARACTER * len(text) + _BYTES_PER_FUNCTION * text.count("def ")
+    )
 
 
 def _statements(text: str, indent: str, depth: int) -> list[Statement]:
