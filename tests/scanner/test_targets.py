@@ -107,6 +107,12 @@ def test_a_mistyped_attribute_gets_a_suggestion(each_world):
     each_world.cli("python3Package.vision").assert_refused("did you mean python3Packages.vision?")
 
 
+def test_a_name_with_a_dot_is_suggested_in_quotes(each_world, tmp_path):
+    (tmp_path / "set.nix").write_text('{ set = { "ruamel.yaml" = 1; ruamel_base = 2; }; }')
+    ran = each_world.cli("set.ruamel.yaml", "-f", tmp_path / "set.nix")
+    ran.assert_refused('did you mean set."ruamel.yaml"?')
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

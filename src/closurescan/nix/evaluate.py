@@ -122,6 +122,8 @@ def _no_such_attribute(nix: Nix, installable: Installable) -> str:
         names = _names_below(nix, installable.at(*path[:depth]))
         if path[depth] in names:
             break
+        if (dotted := ".".join(path[depth:])) in names:
+            return f"{message}; did you mean {installable.at(*path[:depth], dotted)}?"
         if close := difflib.get_close_matches(path[depth], names, n=1):
             meant = installable.at(*path[:depth], close[0], *path[depth + 1 :])
             return f"{message}; did you mean {meant}?"
