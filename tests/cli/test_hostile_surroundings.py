@@ -90,7 +90,7 @@ def test_ctrl_c_at_any_moment(world, tmp_path, command):
     for step in range(12):
         env = {"XDG_CACHE_HOME": str(tmp_path / str(step))}
         with subprocess.Popen(
-            ["env", "--default-signal=INT", *COMMAND, *arguments],
+            [*COMMAND, *arguments],
             env=world.environment(**env),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
