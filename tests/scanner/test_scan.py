@@ -95,9 +95,10 @@ def test_a_module_that_was_asked_for_and_does_not_exist_is_broken(world):
     )
 
 
-def test_an_absent_dependency_that_nobody_asked_about_is_a_plain_note(tmp_path):
+@pytest.mark.parametrize("source", ["import gone", "import typing, gone"])
+def test_an_absent_dependency_that_nobody_asked_about_is_a_plain_note(tmp_path, source):
     (tmp_path / "site-packages").mkdir()
-    (tmp_path / "site-packages/m.py").write_text("import gone")
+    (tmp_path / "site-packages/m.py").write_text(source)
     (note,) = closurescan_cli(tmp_path / "site-packages", "--json").notes("missing-module")
     assert note["message"] == "import m fails: there is no module gone"
     assert (

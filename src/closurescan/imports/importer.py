@@ -126,6 +126,7 @@ class Importer(State):
         parent = self.modules.get(above)
         if above and parent is None:
             return UNKNOWN
+        self._credit_aliases()
         return self.find(last, parent) or self._without_file(last, parent, by)
 
     def load_file(self, name: str, file: str) -> Module:
@@ -185,9 +186,30 @@ class Importer(State):
             exists = name in sys.stdlib_module_names and name not in _NOT_ON_LINUX
         return Spec(Form.OPAQUE) if exists else None
 
+    def _credit_aliases(self) -> None:
+        """Charge unknown names in sys.modules to the package that is being imported.
+
+        `typing` adds some, and they must not make every absent module of the process exist.
+        """
+        if MORE in self.heap.read(self.sys_modules):
+            del self.heap.write(self.sys_modules)[MORE]
+            if self.running and not self.running.is_standard:
+                self.aliasing.add(_top_level(self.running.name))
+
+    def _is_surely_missing(self, name: str, by: Module) -> bool:
+        if self.aliasing or len(self.path) != len(self.heap.read(self.sys_path)):
+            return False
+        if "." not in name:
+            return not self._may_be_hooked(name, by)
+        # An extension can register submodules of its package, and we cannot read their names.
+        return not any(
+            module.spec.form is Form.EXTENSION and _top_level(module.name) == _top_level(name)
+            for module in self.modules.values()
+        )
+
     def _may_be_hooked(self, name: str, by: Module) -> bool:
         """Whether a finder that the code has installed may answer to this name."""
-        if MORE in self.heap.read(self.sys_modules) and "." in name:
+        if "." in name and _top_level(name) in self.aliasing:
             return True
         frame, hooks = Frame(self, by), self.heap.write(self.meta_path)
         installed, hooks[:] = hooks.copy(), []  # A hook's own imports are not put to the hooks.
@@ -227,6 +249,7 @@ class Importer(State):
         parent = self.modules.get(above)
         if above and parent is None:
             return False  # Code has put the package into sys.modules itself.
+        self._credit_aliases()
         spec = self.find(last, parent)
         other_python = None if spec else self._for_other_python(last, parent)
         if spec := spec or (None if other_python else self._without_file(last, parent, by)):
@@ -235,10 +258,7 @@ class Importer(State):
         self._fail_import(RaisedError(MODULE_NOT_FOUND, other_python, name))
         if not self.guesses and not by.is_standard and name not in self.blind.missing:
             self.blind.missing[name] = by.spec.file or by.name
-            is_sure = MORE not in self.heap.read(self.sys_modules) and len(self.path) == len(
-                self.heap.read(self.sys_path)
-            )
-            if is_sure and (parent or not self._may_be_hooked(name, by)):
+            if self._is_surely_missing(name, by):
                 self.blind.surely_missing.add(name)
         return False
 
@@ -250,7 +270,7 @@ class Importer(State):
 
     def _new_module(self, name: str, spec: Spec) -> Module:
         has_no_file = spec.file is None and spec.form is Form.OPAQUE
-        is_built_in = has_no_file and name.partition(".")[0] in sys.stdlib_module_names
+        is_built_in = has_no_file and _top_level(name) in sys.stdlib_module_names
         module = Module(name, spec, self.heap.table({}), is_built_in or self._is_standard(spec))
         names = self.heap.write(module.names)
         names |= {"__name__": name, "__package__": module.package, "__debug__": True}
@@ -278,6 +298,8 @@ class Importer(State):
         form, file = module.spec.form, module.spec.file or ""
         handled, self.handled = self.handled, None
         self.descend()
+        self._credit_aliases()
+        outer, self.running = self.running, module
         try:
             if form is Form.SOURCE:
                 Frame(self, module).run_module(self._body_of(module) if body is None else body)
@@ -293,8 +315,9 @@ class Importer(State):
                 if not module.is_standard:
                     self._import_from_compiled_code(module, file)
         finally:
+            self._credit_aliases()
             self.depth -= 1
-            self.handled = handled
+            self.handled, self.running = handled, outer
 
     def _body_of(self, module: Module) -> Sequence[Statement]:
         whole = self.view.outline(module.spec.file or "")
@@ -332,5 +355,9 @@ class Importer(State):
         if spec is None or spec.form is Form.NAMESPACE:
             return None
         # Cython code imports other parts of its own package inside functions, to avoid cycles.
-        is_cousin = text.split(".")[0] == by.name.split(".")[0] and not text.startswith(by.package)
+        is_cousin = _top_level(text) == _top_level(by.name) and not text.startswith(by.package)
         return None if is_cython and is_cousin and spec.form is Form.SOURCE else text
+
+
+def _top_level(name: str) -> str:
+    return name.partition(".")[0]

@@ -198,6 +198,8 @@ def look_up(state: State, table: Table, key: object) -> object:
             return Known(key) if key in entries else UNKNOWN
         if isinstance(found, Module):
             state.open_up(found.names)
+        if found is ABSENT and state.aliasing:
+            return UNKNOWN
     return found
 
 

@@ -68,6 +68,8 @@ class State(ABC):
         self.environ = heap.table(dict(env))
         self.sys_path = heap.items(list(installation.path))
         self.sys_modules = heap.table({})
+        self.aliasing: set[str] = set()  # packages that put unknown names into sys.modules
+        self.running: Module | None = None  # the innermost module whose import is under way
         self.meta_path = heap.items([])
         self.modules: dict[str, Module] = {}  # as they were loaded, whatever sys.modules holds now
         self.blind = BlindSpots()
