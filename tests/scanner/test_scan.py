@@ -1,5 +1,8 @@
 """Verdicts on Python packages, each checked against the real interpreter."""
 
+import subprocess
+import sys
+
 import pytest
 
 import closurescan
@@ -104,6 +107,18 @@ def test_an_absent_dependency_that_nobody_asked_about_is_a_plain_note(tmp_path, 
     assert (
         closurescan_cli(tmp_path / "site-packages", "--import", "m", "--json").verdict == "broken"
     )
+
+
+def test_an_absent_module_behind_an_opaque_decorator_is_not_sure_to_fail(tmp_path):
+    (tmp_path / "m.py").write_text(
+        "later = eval('lambda caller: lambda f: lambda: caller(f)')\n"
+        "@later\ndef plotting(f):\n    import gone\n"
+        "@plotting\ndef draw(): pass"
+    )
+    subprocess.run([sys.executable, "-Bc", "import m"], cwd=tmp_path, check=True)
+    ran = closurescan_cli(tmp_path, "--import", "m", "--json")
+    assert ran.verdict == "ok"
+    assert "may fail" in ran.notes("missing-module")[0]["message"]
 
 
 def test_an_old_runtime_that_can_never_be_first_is_only_stale(world):

@@ -199,6 +199,8 @@ class Importer(State):
     def _is_surely_missing(self, name: str, by: Module) -> bool:
         if self.aliasing or len(self.path) != len(self.heap.read(self.sys_path)):
             return False
+        if not self.wrapped_unseen.isdisjoint(self.calls):
+            return False  # The decorator may put the call off until later.
         if "." not in name:
             return not self._may_be_hooked(name, by)
         # An extension can register submodules of its package, and we cannot read their names.

@@ -84,6 +84,7 @@ class State(ABC):
         self.doubts_at_miss = 0
         self.unknown_calls = 0
         self.calls: dict[object, int] = {}  # functions under way, and `doubts` as each began
+        self.wrapped_unseen: set[object] = set()  # functions whose decorator was not followed
         self.guessed_calls: set[object] = set()
         self.idle: set[object] = set()  # functions that have run on guesses, to no effect
         self.loading_calls = 0  # of functions whose code may import or load

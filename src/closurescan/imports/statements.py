@@ -343,7 +343,10 @@ class Frame(Calls):
         """A decorator that cannot be followed is taken to call what it wraps."""
         for decorator in reversed(decorators):
             wrapped = self.call(self.evaluate(decorator), [value])
-            value = value if wrapped is UNKNOWN else wrapped
+            if wrapped is not UNKNOWN:
+                value = wrapped
+            elif isinstance(value, Function):
+                self.state.wrapped_unseen.add(value.code)
         return value
 
     def _expression(self, node: ast.Expr) -> None:
