@@ -146,6 +146,7 @@ FATAL = {
     "absent submodule as fallback": {"m/__init__.py": "try:\n    import unloadable\nexcept ImportError:\n    from . import nothing"},
     "absent submodule after typing": {"m/__init__.py": "import typing\ntry:\n    import unloadable\nexcept ImportError:\n    import m.nothing"},
     "absent submodule after another package's aliases": {"m/__init__.py": "import n\ntry:\n    import unloadable\nexcept ImportError:\n    import m.nothing", "n.py": "import random, sys\nsys.modules[str(random.random())] = sys"},
+    "absent submodule that a hook declines": {"m/__init__.py": "import sys\nclass Hook:\n    def find_spec(self, name, path, target=None):\n        return None if path else eval('None')\nsys.meta_path.append(Hook())\ntry:\n    import unloadable\nexcept ImportError:\n    import m.nothing"},
     "helper that raises": "def die():\n    raise RuntimeError('x')\ntry:\n    import unloadable\nexcept ImportError:\n    die()",
     "test of the message": "try:\n    import unloadable\nexcept ImportError as e:\n    if 'nothing' in str(e):\n        pass\n    else:\n        raise",
     "test of the name": "try:\n    import unloadable\nexcept ImportError as e:\n    if e.name != 'other':\n        raise",

@@ -98,10 +98,18 @@ def test_a_module_that_was_asked_for_and_does_not_exist_is_broken(world):
     )
 
 
-@pytest.mark.parametrize("source", ["import gone", "import typing, gone"])
-def test_an_absent_dependency_that_nobody_asked_about_is_a_plain_note(tmp_path, source):
+DECLINING_HOOK = """import sys
+class Hook:
+    def find_spec(self, name, path, target=None):
+        return getattr(self, "spec_for_{name}".format(**locals()), lambda: None)()
+sys.meta_path.insert(0, Hook())
+"""
+
+
+@pytest.mark.parametrize("before", ["", "import typing\n", DECLINING_HOOK])
+def test_an_absent_dependency_that_nobody_asked_about_is_a_plain_note(tmp_path, before):
     (tmp_path / "site-packages").mkdir()
-    (tmp_path / "site-packages/m.py").write_text(source)
+    (tmp_path / "site-packages/m.py").write_text(f"{before}import gone")
     (note,) = closurescan_cli(tmp_path / "site-packages", "--json").notes("missing-module")
     assert note["message"] == "import m fails: there is no module gone"
     assert (

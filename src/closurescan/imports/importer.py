@@ -213,13 +213,14 @@ class Importer(State):
         """Whether a finder that the code has installed may answer to this name."""
         if "." in name and _top_level(name) in self.aliasing:
             return True
+        parent = self.modules.get(name.rpartition(".")[0])
+        path = self._locations(parent) if parent else None
         frame, hooks = Frame(self, by), self.heap.write(self.meta_path)
         installed, hooks[:] = hooks.copy(), []  # A hook's own imports are not put to the hooks.
         try:
             asked = (frame.attribute(hook, "find_spec") for hook in installed)
             return any(
-                self.guess(lambda: "an import hook", frame.call, method, [name, UNKNOWN])
-                is not None
+                self.guess(lambda: "an import hook", frame.call, method, [name, path]) is not None
                 for method in asked
             )
         except RaisedError:

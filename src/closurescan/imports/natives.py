@@ -29,6 +29,7 @@ from closurescan.imports.values import (
 
 SCALARS = frozenset({str, bytes, int, bool, float, type(None), PurePosixPath, slice})
 _WIDE_FIELD = re.compile(r"[%{][^%{}]{0,20}?(?:\d{4}|[*{])|\{[^{}]*[.\[]_")
+_NAMED_FIELD = re.compile(r"\{([^\W\d]\w*)")
 _STRING_METHODS = frozenset(
     """capitalize casefold count decode encode endswith find format index isalnum isalpha isdigit
     isidentifier islower isupper join lower lstrip partition removeprefix removesuffix replace rfind
@@ -251,6 +252,8 @@ def call_method(call: Call, owner: object, name: str) -> object:
         return _call_on_items(call, owner, name)
     if isinstance(owner, Table):
         return _call_on_table(call, owner, name)
+    if name == "format" and isinstance(owner, str):
+        call = call._replace(named=_used_in(owner, call.named))
     if MORE in call.named:
         return UNKNOWN
     if isinstance(owner, PurePosixPath) and name in _PATH_METHODS:
@@ -261,6 +264,12 @@ def call_method(call: Call, owner: object, name: str) -> object:
     if name in ("format", "replace", "join") and _may_grow_too_far(owner, name, arguments):
         return UNKNOWN
     return apply(state, getattr(owner, name, operator.neg), *arguments, **call.named)
+
+
+def _used_in(template: str, named: dict[Any, object]) -> dict[Any, object]:
+    """`format(**locals())` passes unknown values that the template has no field for."""
+    fields = set(_NAMED_FIELD.findall(template))
+    return {field: named[field] for field in fields} if fields <= named.keys() else named
 
 
 def _may_grow_too_far(text: str | bytes, method: str, arguments: Sequence[object]) -> bool:

@@ -184,9 +184,18 @@ class Objects(ABC):
         found = self.inherited(instance.of, name)
         if found is not ABSENT:
             return self._bound(found, instance)
-        getter = self.inherited(instance.of, "__getattr__")
-        is_asked = getter is not ABSENT and MORE not in names and not name.startswith("__")
-        return self.call(getter, [instance, name]) if is_asked else UNKNOWN
+        if MORE in names or name.startswith("__"):
+            return UNKNOWN
+        if (getter := self.inherited(instance.of, "__getattr__")) is not ABSENT:
+            return self.call(getter, [instance, name])
+        return self._no_attribute() if self._is_stateless(instance) else UNKNOWN
+
+    def _is_stateless(self, instance: Instance) -> bool:
+        """Whether it has only methods. Unfollowed code may have given other objects attributes."""
+        kind, read = instance.of, self.state.heap.read
+        tables = [read(each.names) for each in (kind, *kind.ancestors) if isinstance(each, Class)]
+        may_have_more = any(MORE in names or "__init__" in names for names in tables)
+        return bool(tables[0]) and not (kind.is_foreign or may_have_more or read(instance.names))
 
     def _of_class(self, kind: Class, name: str) -> object:
         return kind.name if name == "__name__" else self._bound(self.inherited(kind, name), kind)
