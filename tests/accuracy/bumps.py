@@ -40,6 +40,7 @@ def compiled(root, gcc):
             "CXX": cxx,
             "LDSHARED": f"{cxx} -shared",
             "LDCXXSHARED": f"{cxx} -shared",
+            "CPPFLAGS": "-include stdint.h",  # GCC 13's headers no longer bring it along.
         }
         names = ",".join(source.partition("=")[0] for source in SOURCES)
         install = (
