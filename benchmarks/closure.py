@@ -12,6 +12,7 @@ from examples.private_store import CUDA, PrivateStore
 
 TARGET = "python3Packages.torchvision"
 COLD, WARM = "closurescan, empty facts cache", "closurescan, warm"
+NO_CLASH = "closurescan, empty cache, without the clash"
 LDD_EACH, LDD_ALL = "ldd, a call for each file", "ldd, one call"
 FIND_RODATA = """import sys; from elftools.elf.elffile import ELFFile
 for name in sys.argv[1:]: ELFFile.load_from_path(name).get_section_by_name(".rodata")"""
@@ -36,6 +37,8 @@ def main(work: Path, scratch: Path) -> None:
     print(f"{TARGET} with cudaSupport: {len(closure)} store paths, {len(files)} ELF files")
 
     scan = Closurescan(replay, scratch / "home", TARGET, *CUDA, "--json")
+    replay.build(TARGET)
+    sound = Closurescan(replay, scratch / "sound", TARGET, "--json", status=0)
     (python,) = replay.build("python3", arguments=CUDA)
     sites = ":".join(str(site) for path in closure for site in path.glob("lib/*/site-packages"))
     importing = [python / "bin/python3", "-Bc", "import torchvision"]
@@ -50,6 +53,7 @@ def main(work: Path, scratch: Path) -> None:
         {
             COLD: scan.cold,
             WARM: scan.warm,
+            NO_CLASH: sound.cold,
             LDD_EACH: checking(["ldd"], 1),
             LDD_ALL: checking(["ldd"], len(files)),
             "libtree, one call": checking(["libtree"], len(files)),
@@ -63,13 +67,14 @@ def main(work: Path, scratch: Path) -> None:
     for baseline in (LDD_EACH, LDD_ALL):
         show(f"cold against {baseline}", times[COLD] / times[baseline], "x", at_most=0.5)
         show(f"warm against {baseline}", times[WARM] / times[baseline], "x", at_most=0.2)
+    show(f"no clash against {LDD_ALL}", times[NO_CLASH] / times[LDD_ALL], "x", at_most=0.3)
     modules = [file for file in files if ".cpython-" in file.name]
     lookups = seconds(lambda: run([sys.executable, "-c", FIND_RODATA, *modules], replay.env))
     show("pyelftools finding each module's .rodata", lookups / times[COLD], "of cold")
-    scan.forget()
-    show(
-        "peak memory, cold, all processes",
-        peak_memory(scan.argv, scan.env) // MB,
-        "MB",
-        at_most=200,
-    )
+
+    def cold_peak() -> float:
+        scan.forget()
+        return peak_memory(scan.argv, scan.env) // MB
+
+    peak = medians({COLD: cold_peak}, rounds=3)[COLD]
+    show("peak memory, cold, all processes", peak, "MB", at_most=200)

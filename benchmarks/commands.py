@@ -23,8 +23,12 @@ def source_at(revision: str, scratch: Path) -> Path:
 
 
 class Closurescan:
-    def __init__(self, store: PrivateStore, home: Path, *arguments: object) -> None:
+    def __init__(
+        self, store: PrivateStore, home: Path, *arguments: object, status: int = 1
+    ) -> None:
+        """`status` is the right answer, which is checked because a wrong one could be fast."""
         self.home = home
+        self.status = status
         self.argv = [Path(sys.executable).with_name("closurescan"), *arguments]
         self.env = store.env | {"XDG_CACHE_HOME": f"{home}/cache", "XDG_DATA_HOME": f"{home}/data"}
         self.output = ""
@@ -37,7 +41,7 @@ class Closurescan:
         return self.warm()
 
     def warm(self) -> float:
-        def scan() -> None:  # Each target here has a clash, and anything but finding it is a fault.
-            self.output = run(self.argv, self.env, statuses=[1])
+        def scan() -> None:
+            self.output = run(self.argv, self.env, statuses=[self.status])
 
         return seconds(scan)
