@@ -229,10 +229,15 @@ def _getenv(call: Call) -> object:
 def _install_paths(call: Call) -> dict[str, object]:
     """Give the folders of `sysconfig`'s default scheme."""
     it = call.state.installation
-    if not (it.prefix and it.stdlib) or it.base_prefix == "/usr":
-        return {}  # Distributions patch the scheme.
-    site = "{}/lib/python{}.{}/site-packages".format(it.prefix, *it.version)
-    return {"purelib": site, "platlib": site, "stdlib": it.stdlib[0], "data": it.prefix}
+    if not (it.prefix and it.stdlib):
+        return {}
+    prefix, packages = it.prefix, "site-packages"
+    if prefix == "/usr":  # Distributions patch the scheme, and we know only Debian's.
+        if not call.state.view.is_folder("/usr/lib/python3/dist-packages"):
+            return {}
+        prefix, packages = "/usr/local", "dist-packages"
+    site = "{}/lib/python{}.{}/{}".format(prefix, *it.version, packages)
+    return {"purelib": site, "platlib": site, "stdlib": it.stdlib[0], "data": prefix}
 
 
 def _install_path(call: Call) -> object:
