@@ -176,7 +176,7 @@ class Importer(State):
         """Stand in for a module that has no file, but that Python would import all the same."""
         if parent:
             exists = parent.spec.locations is None or parent.spec.form is Form.EXTENSION
-            exists = exists or self._may_be_hooked(f"{parent.name}.{name}", by)
+            exists = exists or self._may_be_hooked(f"{parent.name}.{name}", parent, by)
         elif self.installation.stdlib:
             is_private = name.startswith("_") and (
                 name in sys.stdlib_module_names or by.is_standard
@@ -202,18 +202,17 @@ class Importer(State):
         if not self.wrapped_unseen.isdisjoint(self.calls):
             return False  # The decorator may put the call off until later.
         if "." not in name:
-            return not self._may_be_hooked(name, by)
+            return not self._may_be_hooked(name, None, by)
         # An extension can register submodules of its package, and we cannot read their names.
         return not any(
             module.spec.form is Form.EXTENSION and _top_level(module.name) == _top_level(name)
             for module in self.modules.values()
         )
 
-    def _may_be_hooked(self, name: str, by: Module) -> bool:
+    def _may_be_hooked(self, name: str, parent: Module | None, by: Module) -> bool:
         """Whether a finder that the code has installed may answer to this name."""
-        if "." in name and _top_level(name) in self.aliasing:
+        if parent and _top_level(name) in self.aliasing:
             return True
-        parent = self.modules.get(name.rpartition(".")[0])
         path = self._locations(parent) if parent else None
         frame, hooks = Frame(self, by), self.heap.write(self.meta_path)
         installed, hooks[:] = hooks.copy(), []  # A hook's own imports are not put to the hooks.

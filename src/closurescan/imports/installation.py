@@ -44,6 +44,12 @@ def site_folders(view: View, prefix: str, version: Sequence[int] = ()) -> list[s
     ]
 
 
+def debian_sites(prefix: str, version: Sequence[int]) -> tuple[str, str]:
+    """Where Debian's Python keeps what pip installs, and what apt does."""
+    dotted = ".".join(map(str, version))
+    return f"{prefix}/local/lib/python{dotted}/dist-packages", f"{prefix}/lib/python3/dist-packages"
+
+
 def version_in(path: str) -> tuple[int, ...]:
     """The Python version that a path names last, if any."""
     found = _LIBRARY_FOLDER.findall(path)
@@ -130,6 +136,5 @@ def _own_sites(view: View, argv0: str, prefix: str, version: tuple[int, ...]) ->
     settings = view.text(f"{above}/pyvenv.cfg")
     if settings and not re.search(r"(?im)^include-system-site-packages\s*=\s*true", settings):
         return sites
-    dotted = ".".join(map(str, version))
-    debian = [f"{prefix}/{n}/dist-packages" for n in (f"local/lib/python{dotted}", "lib/python3")]
-    return sites + site_folders(view, prefix, version) + list(filter(view.is_folder, debian))
+    debian = filter(view.is_folder, debian_sites(prefix, version))
+    return [*sites, *site_folders(view, prefix, version), *debian]

@@ -120,7 +120,7 @@ class Objects(ABC):
         elif owner == Known("sys") and name == "path":
             natives.store(self.state, self.state.sys_path, slice(None), value)
 
-    def inherited(self, kind: Class, name: str, after: Table | None = None) -> object:
+    def inherited(self, kind: Class, name: str | Marker, after: Table | None = None) -> object:
         """Look a name up along a class's ancestors, or along those that come `after` one."""
         for each in (kind, *kind.ancestors):
             if isinstance(each, Class):
@@ -193,9 +193,9 @@ class Objects(ABC):
     def _is_stateless(self, instance: Instance) -> bool:
         """Whether it has only methods. Unfollowed code may have given other objects attributes."""
         kind, read = instance.of, self.state.heap.read
-        tables = [read(each.names) for each in (kind, *kind.ancestors) if isinstance(each, Class)]
-        may_have_more = any(MORE in names or "__init__" in names for names in tables)
-        return bool(tables[0]) and not (kind.is_foreign or may_have_more or read(instance.names))
+        if kind.is_foreign or read(instance.names) or not read(kind.names):
+            return False
+        return self.inherited(kind, "__init__") is ABSENT and self.inherited(kind, MORE) is ABSENT
 
     def _of_class(self, kind: Class, name: str) -> object:
         return kind.name if name == "__name__" else self._bound(self.inherited(kind, name), kind)

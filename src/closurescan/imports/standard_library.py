@@ -16,6 +16,7 @@ from closurescan.imports.builtin_functions import (
     pure,
 )
 from closurescan.imports.finder import Spec
+from closurescan.imports.installation import debian_sites
 from closurescan.imports.natives import entries_given, text_of
 from closurescan.imports.state import Call, State, folders_among
 from closurescan.imports.syntax import absolute_name
@@ -231,13 +232,13 @@ def _install_paths(call: Call) -> dict[str, object]:
     it = call.state.installation
     if not (it.prefix and it.stdlib):
         return {}
-    prefix, packages = it.prefix, "site-packages"
-    if prefix == "/usr":  # Distributions patch the scheme, and we know only Debian's.
-        if not call.state.view.is_folder("/usr/lib/python3/dist-packages"):
+    site, data = "{}/lib/python{}.{}/site-packages".format(it.prefix, *it.version), it.prefix
+    if it.prefix == "/usr":  # Distributions patch the scheme, and we know only Debian's.
+        from_pip, from_apt = debian_sites(it.prefix, it.version)
+        if not call.state.view.is_folder(from_apt):
             return {}
-        prefix, packages = "/usr/local", "dist-packages"
-    site = "{}/lib/python{}.{}/{}".format(prefix, *it.version, packages)
-    return {"purelib": site, "platlib": site, "stdlib": it.stdlib[0], "data": prefix}
+        site, data = from_pip, "/usr/local"
+    return {"purelib": site, "platlib": site, "stdlib": it.stdlib[0], "data": data}
 
 
 def _install_path(call: Call) -> object:
