@@ -3,12 +3,12 @@
 import atexit
 import gc
 import os
-import signal
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from closurescan import __version__
+from closurescan.cli.signals import ending_on_signals
 from closurescan.errors import ClosurescanError, UsageError
 
 if TYPE_CHECKING:
@@ -50,11 +50,9 @@ def main() -> NoReturn:
     # and again at exit, took a fifth of its time.
     gc.set_threshold(400_000)
     atexit.register(gc.freeze)
-    for number in (signal.SIGTERM, signal.SIGHUP):  # so that child processes are ended too
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        _run(sys.argv[1:])
+        with ending_on_signals():
+            _run(sys.argv[1:])
     except KeyboardInterrupt:
         sys.exit(130)
     except ClosurescanError as error:
