@@ -52,7 +52,7 @@ class Outline:
 
 def outline(source: bytes) -> Outline:
     text = source.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
-    body = _statements(f"{text}\n", "", 0)
+    body = _statements(tokens.folded(f"{text}\n"), "", 0)
     return Outline(
         body, _BYTES_PER_CHARACTER * len(text) + _BYTES_PER_FUNCTION * text.count("def ")
     )

@@ -27,6 +27,7 @@ class Unparsed(ast.stmt):
 def parse(text: str) -> list[ast.stmt]:
     """Parse statements, which may all be indented. What had to be given up comes last."""
     lost: list[str] = []
+    text = tokens.unfolded(text)
     is_indented = re.match(r"(?>(?:[ \t\f]*(?:#.*)?\n)*)[ \t]", text) is not None
     statements = _parse_or_repair(f"if 1:\n{text}" if is_indented else text, lost)
     if is_indented and statements and isinstance(statements[0], ast.If):
