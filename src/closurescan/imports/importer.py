@@ -5,11 +5,11 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from closurescan.errors import FormatError
 from closurescan.imports.finder import Form, Spec
 from closurescan.imports.installation import read_site
 from closurescan.imports.libraries import open_library
 from closurescan.imports.pruning import bearing_on_loads
+from closurescan.imports.stack import run_deep
 from closurescan.imports.state import BlindSpots, State, folders_among
 from closurescan.imports.statements import Frame
 from closurescan.imports.values import (
@@ -75,15 +75,10 @@ class Importer(State):
 
     def _finish(self, action: Callable[..., object], *arguments: object) -> Failure | None:
         self.renew_budget()
-        recursion_limit = sys.getrecursionlimit()
         try:
-            action(*arguments)
+            run_deep(lambda: action(*arguments))
         except RaisedError as error:
             return error.failure
-        except RecursionError:
-            raise FormatError("its Python code is nested too deeply to follow") from None
-        finally:
-            sys.setrecursionlimit(recursion_limit)  # A raised one lets C code overrun its stack.
         return None
 
     # What frames ask of it

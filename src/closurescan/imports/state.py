@@ -1,7 +1,6 @@
 """What one simulated interpreter knows: its modules, its guesses, and what it could not follow."""
 
 import copy
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
@@ -10,12 +9,11 @@ from closurescan import limits
 from closurescan.errors import FormatError
 from closurescan.imports.finder import Finder, Spec
 from closurescan.imports.installation import Installation
+from closurescan.imports.stack import make_room
 from closurescan.imports.values import MORE, RTLD_NOW, UNKNOWN, Heap, Module, RaisedError, Table
 from closurescan.loader.process import Process
 from closurescan.model.loading import Dlopen, Failure
 from closurescan.model.paths import short
-
-_FRAMES_PER_LEVEL = 100  # of our own stack, for each import or call that is under way
 
 
 class Opening(NamedTuple):
@@ -179,11 +177,8 @@ class State(ABC):
 
     def descend(self) -> None:
         """Make room on our own stack for one more import or call."""
-        if self.depth >= limits.IMPORT_DEPTH:
-            raise FormatError(f"its imports and calls go more than {limits.IMPORT_DEPTH:,} deep")
+        make_room(self.depth + 1)
         self.depth += 1
-        if (needed := (self.depth + 10) * _FRAMES_PER_LEVEL) > sys.getrecursionlimit():
-            sys.setrecursionlimit(needed)
 
 
 class Caller(Protocol):
