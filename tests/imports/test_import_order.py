@@ -134,6 +134,9 @@ CASES = {
     "property": "class L:\n    @property\n    def lib(self):\n        import a\n    def __getattr__(self, name):\n        return self.lib\nL().anything",
     "margin inside a function": "def f():\n    x = [\n1]\n    y = '''\ndef g():\n'''\n    import a\nimport b\nf()",
     "the program in place of libm": "import ctypes\nctypes.CDLL(None).printf\nimport a",
+    "helper called twice in a module that is imported on a guess": {"m.py": "import random\nif random.random() < 2:\n    import n", "n.py": "NAMES = []\ndef add(more):\n    NAMES.extend(more)\nadd(['b'])\nadd(['a'])\nfor name in NAMES:\n    __import__(name)"},
+    "star with a computed name": {"m.py": "try:\n    from p import x\n    import a\nexcept ImportError:\n    import b", "p/__init__.py": "from .q import *", "p/q.py": "import codecs\nx = 1\n__all__ = [codecs.decode('k', 'rot13')]"},
+    "second instance that is made on a guess": "import random\nclass Proxy:\n    def __init__(self):\n        self.x = 1\n    def __getattr__(self, name):\n        import a\nif random.random() < 2:\n    first, second = Proxy(), Proxy()\nsecond.x\nimport b",
     "defined, not imported": {"m.py": "try:\n    from p import f, x\n    import a\nexcept ImportError:\n    import b", "p/__init__.py": "def f(): pass\nx = 1 + 1"},
 }  # fmt: skip
 
@@ -195,8 +198,12 @@ def really_import(site):
 
 
 def predicted(site):
-    session = new_session(site)
+    """The second process replays what the first has recorded."""
+    first = new_session(site)
+    session = first.fork()
+    assert first.import_all(["m"]) is None
     assert session.import_all(["m"]) is None
+    assert session.openings == first.openings
     opened = (Path(opening.request.file) for opening in session.openings)
     return [file.stem.removeprefix("lib") for file in opened if file.is_relative_to(site)]
 

@@ -26,6 +26,7 @@ from closurescan.imports.values import (
     Partial,
     Scope,
     Super,
+    new_serial,
 )
 from closurescan.pysource.outline import Statement
 
@@ -112,7 +113,13 @@ class Calls(Evaluator):
         if maker is not ABSENT:
             instance = self.call(maker, [kind, *arguments], named)
         if isinstance(instance, Instance):
-            self.call(self.inherited(instance.of, "__init__"), [instance, *arguments], named)
+            set_up = self.inherited(instance.of, "__init__")
+            result = self.call(set_up, [instance, *arguments], named)
+            is_skipped = set_up is not ABSENT and result is UNKNOWN
+            if is_skipped and not self.state.heap.read(instance.names):
+                self.state.open_up(
+                    instance.names
+                )  # Else __getattr__ would be asked for its own fields.
         return instance
 
     def _call_function(
@@ -181,7 +188,7 @@ class Calls(Evaluator):
         state.calls[code] = doubts
         heap, loading_calls = state.heap, state.loading_calls
         state.loading_calls += self._may_load(function)
-        changed_before, first_own = heap.oldest_changed, heap.made
+        changed_before, first_own = heap.oldest_changed, new_serial()
         heap.oldest_changed = first_own
         state.descend()
         try:
@@ -246,7 +253,7 @@ class Calls(Evaluator):
         state = self.state
         if outer_call is not None and outer_call != state.doubts:
             return True
-        if not state.guesses:
+        if not state.is_guessing_here:
             return False
         told = (each for each in names.values() if isinstance(each, str | PurePosixPath | Function))
         key = (function.code, *told)

@@ -103,7 +103,7 @@ class Evaluator(Objects):
         owner = self.evaluate(node.value)
         if (
             owner is None
-            and not self.state.guesses
+            and not self.state.is_guessing
             and (failure := self._failure_behind(node.value))
         ):
             raise RaisedError(ATTRIBUTE_ERROR, failure)
@@ -173,7 +173,7 @@ class Evaluator(Objects):
         results: list[object],
     ) -> None:
         loop, *inner = loops
-        self.state.spend(len(items), self.module)
+        self.state.spend(len(items))
         for item in items:
             holds: bool | None = None
             if item is not MORE:

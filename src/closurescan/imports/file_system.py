@@ -8,20 +8,16 @@ from pathlib import PurePosixPath
 
 from closurescan.imports.natives import text_of
 from closurescan.imports.state import Call, State
-from closurescan.imports.values import UNKNOWN
+from closurescan.imports.values import ENVIRON, UNKNOWN
 from closurescan.launch.environment import EMPTY_HOME
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import short
-from closurescan.store.view import View
 
 _LIBRARY_NAME = re.compile(r"\.so(?:[.*][^/]*)?\Z")
-_TESTS: dict[str, Callable[[View, str], bool]] = {
-    "exists": lambda view, path: view.find(path) is not None,
-    "isfile": View.is_file,
-    "is_file": View.is_file,
-    "access": View.is_file,
-    "isdir": View.is_folder,
-    "is_dir": View.is_folder,
+_TESTS = {  # each with the method of a view that answers it
+    "exists": "exists",
+    **dict.fromkeys(("isfile", "is_file", "access"), "is_file"),
+    **dict.fromkeys(("isdir", "is_dir"), "is_folder"),
 }
 
 
@@ -36,13 +32,13 @@ def ask(call: Call, question: str, subject: object) -> object:
         is_known = kind is str or isinstance(call.get(0), str)
         return _matching(call, pattern, kind) if is_known else UNKNOWN
     if question == "expanduser":
-        home = text_of(state.heap.read(state.environ).get("HOME")) or EMPTY_HOME
+        home = text_of(state.heap.read(ENVIRON).get("HOME")) or EMPTY_HOME
         return kind(home + path[1:]) if path.partition("/")[0] == "~" else kind(path)
     if not _may_look_at(state, path):
         return UNKNOWN
     match question:
         case test if test in _TESTS:
-            is_there = path.startswith("/") and _TESTS[test](state.view, path)
+            is_there = path.startswith("/") and getattr(state.view, _TESTS[test])(path)
             _note_search(call, path, is_found=is_there)
             return is_there
         case "realpath" | "resolve" if path.startswith("/"):
@@ -101,10 +97,10 @@ def _matching(call: Call, pattern: str, kind: Callable[[str], object]) -> object
                     for p in inside
                     if view.is_folder(p) and view.real_path(p).endswith(p[len(fixed) :])
                 ]
-                call.state.spend(0, call.frame.module)
+                call.state.spend(0)
         elif re.search(r"[*?\[]", part):
             paths = [f"{f}/{name}" for f in paths for name in fnmatch.filter(view.listdir(f), part)]
         else:
-            paths = [f"{folder}/{part}" for folder in paths if view.find(f"{folder}/{part}")]
+            paths = [f"{folder}/{part}" for folder in paths if view.exists(f"{folder}/{part}")]
     _note_search(call, pattern, is_found=bool(paths))
     return call.state.heap.items(list(map(kind, paths)))

@@ -25,18 +25,13 @@ def run_import_from(frame: Calls, node: ast.ImportFrom) -> None:
     state = frame.state
     name = absolute_name("." * node.level + (node.module or ""), frame.module.package)
     source = state.require(name, frame.module) if name else UNKNOWN
-    package = source if isinstance(source, Module) else state.modules.get(name)
-    given = state.heap.read(source.names) if isinstance(source, Module) else {}
+    package = source if isinstance(source, Module) else name
     for alias in node.names:
         for member in _exported(frame, source) if alias.name == "*" else [alias.name]:
-            if member in given:
-                value = given[member]
-            else:
-                if package:
-                    state.require_member(package, member, frame.module)
-                value = frame.attribute(source, member)
-            frame.bind(alias.asname or member, value)
-            if state.misses and (failure := given.get(Blame(member))):
+            state.require_member(package, member, frame.module)
+            frame.bind(alias.asname or member, frame.attribute(source, member))
+            given = state.heap.read(source.names) if isinstance(source, Module) else {}
+            if failure := given.get(Blame(member)):
                 state.heap.write(frame.names)[Blame(alias.asname or member)] = failure
 
 
@@ -44,7 +39,7 @@ def _exported(frame: Calls, source: object) -> list[str]:
     names = frame.state.heap.read(source.names) if isinstance(source, Module) else {MORE: UNKNOWN}
     listed = frame.elements(names.get("__all__"))
     exported = [name for name in listed if isinstance(name, str)]
-    if MORE in listed:
+    if MORE in listed or UNKNOWN in listed:
         exported += [name for name in names if isinstance(name, str) and name[:1] != "_"]
         if MORE in names:
             frame.state.open_up(frame.names)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from closurescan.launch.programs import Launch
 from closurescan.store.view import View
@@ -22,6 +22,13 @@ class Installation:
     startup: tuple[str, ...]  # the lines of .pth files that Python executes
     prefix: str = ""  # as sys.prefix: a virtual environment's own
     base_prefix: str = ""
+
+    def is_standard(self, file: str) -> bool:
+        return file.startswith(self.stdlib) and "-packages/" not in file
+
+    def without_path(self) -> "Installation":
+        """Keep only what is the same for every package on this Python."""
+        return replace(self, path=(), sites=(), startup=())
 
 
 def is_python(program: str | None) -> bool:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable
 
 from closurescan.imports.natives import text_of
-from closurescan.imports.state import Call, Opening, State, folders_among
+from closurescan.imports.state import Call, Opening, ProcessState, State, folders_among
 from closurescan.imports.values import (
     ATTRIBUTE_ERROR,
+    ENVIRON,
     OS_ERROR,
     RTLD_GLOBAL,
     UNKNOWN,
@@ -21,11 +22,12 @@ from closurescan.runtimes.drivers import is_driver_library
 
 
 def open_library(
-    state: State, request: Dlopen, caught_by: frozenset[str], source: str | None = None
+    process: ProcessState, request: Dlopen, caught_by: frozenset[str], source: str | None = None
 ) -> None:
     """Have the loader open a file, and raise what Python would if it refuses."""
-    guess = state.guesses[-1]() if state.guesses else None
-    if failure := state.loader.open(Opening(request, guess, state.saw_unseen_load, source=source)):
+    guess = process.guesses[-1]() if process.guesses else None
+    opening = Opening(request, guess, process.saw_unseen_load, source=source)
+    if failure := process.loader.open(opening):
         raise RaisedError(caught_by, failure, os.path.basename(request.file).partition(".")[0])
 
 
@@ -52,17 +54,15 @@ def _open_by_hand(call: Call, name: object, mode: object, extension: str) -> obj
         return Library(name.failure if name else None)
     file = text_of(name)
     if not file:
-        state.saw_unseen_load = True
+        state.ask_process(setattr, "saw_unseen_load", True)
         state.miss = None  # This may be the one that its search ends with.
         if source:
             state.blind.unseen_loads[source] = None
         state.doubts += 1
         return Library()
-    caller = state.modules.get(extension)
     is_global = not isinstance(mode, int) or bool(mode & RTLD_GLOBAL)
-    request = Dlopen(file, is_global=is_global, caller=caller.spec.file if caller else None)
     try:
-        open_library(state, request, OS_ERROR, source)
+        state.ask_process(_open_through, extension, Dlopen(file, is_global=is_global), source)
     except RaisedError as error:
         is_absent = error.failure and error.failure.kind is Kind.MISSING_LIBRARY
         if not (is_absent and is_driver_library(os.path.basename(file))):
@@ -72,10 +72,24 @@ def _open_by_hand(call: Call, name: object, mode: object, extension: str) -> obj
     return Library()
 
 
+def _open_through(
+    process: ProcessState, extension: str, request: Dlopen, source: str | None
+) -> None:
+    """The loader searches on behalf of the extension that calls dlopen."""
+    caller = process.modules.get(extension)
+    open_library(
+        process, request._replace(caller=caller.spec.file if caller else None), OS_ERROR, source
+    )
+
+
+def _is_in_program(process: ProcessState, symbol: str) -> bool:
+    return process.loader.process.defines(symbol)
+
+
 def symbol_of(state: State, library: Library, name: str) -> object:
     """A function of the library that was not found is an error, unless the program has it."""
     failure = library.in_place_of
-    if failure and not name.startswith("_") and not state.loader.process.defines(name):
+    if failure and not name.startswith("_") and not state.ask_process(_is_in_program, name):
         raise RaisedError(ATTRIBUTE_ERROR, failure)
     return UNKNOWN
 
@@ -105,7 +119,7 @@ def find_library(call: Call) -> object:
 
 
 def _ask_ldconfig(state: State, name: str) -> str | None:
-    listed = state.loader.process.search.cached_names()
+    listed = state.ask_process(lambda process: process.loader.process.search.cached_names())
     return next((soname for soname in listed if soname.startswith(f"lib{name}.")), None)
 
 
@@ -119,11 +133,8 @@ def _ask_ld(state: State, name: str) -> str | None:
 
 def _linkable(state: State, name: str, variable: str) -> str | None:
     """Find what -lNAME would link. Nix's tools search no folder of their own accord."""
-    system = state.loader.process.search.system
-    folders = folders_among(
-        (text_of(state.heap.read(state.environ).get(variable)) or "").split(":")
-    )
-    defaults = () if system.is_nix else system.default_folders
+    folders = folders_among((text_of(state.heap.read(ENVIRON).get(variable)) or "").split(":"))
+    defaults = () if state.system.is_nix else state.system.default_folders
     files = (f"{folder}/lib{name}.so" for folder in (*folders, *defaults))
     return next(filter(state.view.is_file, files), None)
 

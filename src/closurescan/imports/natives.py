@@ -13,6 +13,8 @@ from closurescan.imports.state import Call, State
 from closurescan.imports.values import (
     ABSENT,
     MORE,
+    SYS_MODULES,
+    SYS_PATH,
     UNKNOWN,
     Class,
     Generator,
@@ -118,7 +120,7 @@ def combine(state: State, operation: ast.AST, left: object, right: object) -> ob
         joined = bounded([*items_of(state, left), *items_of(state, right)])
         return tuple(joined) if tuple in (type(left), type(right)) else state.heap.items(joined)
     if kind is ast.BitOr and isinstance(left, Table) and isinstance(right, Table):
-        return state.heap.table(state.heap.read(left) | state.heap.read(right))
+        return state.heap.table({**state.heap.read(left), **state.heap.read(right)})
     if kind not in _OPERATORS or _may_explode(kind, left, right):
         return UNKNOWN
     return apply(state, _OPERATORS[kind], left, right)
@@ -193,7 +195,7 @@ def look_up(state: State, table: Table, key: object) -> object:
     if not is_key(key):
         return UNKNOWN if entries else ABSENT
     found = entries.get(key, UNKNOWN if MORE in entries else ABSENT)
-    if table is state.sys_modules and isinstance(key, str):
+    if table is SYS_MODULES and isinstance(key, str):
         # Only what the code asks for is followed, so the standard library's part is not known.
         if key.partition(".")[0] in sys.stdlib_module_names:
             return Known(key) if key in entries else UNKNOWN
@@ -242,8 +244,7 @@ def store(state: State, owner: object, key: object, value: object) -> None:
 
 def _lose_track(state: State, box: Items) -> None:
     # Code that rearranges sys.path nearly always keeps what was on it.
-    items = state.heap.write(box)
-    items[:] = [*items, MORE] if box is state.sys_path else [MORE]
+    state.heap.write(box)[:] = [*state.heap.read(box), MORE] if box is SYS_PATH else [MORE]
 
 
 def call_method(call: Call, owner: object, name: str) -> object:
@@ -292,7 +293,8 @@ def _call_on_items(call: Call, box: Items, name: str) -> object:
         case "append" | "add" if len(items) < limits.VALUE_ITEMS:
             items.append(first)
         case "extend" | "update":
-            items[:] = bounded([*items, *call.frame.elements(first)])
+            added = call.frame.elements(first)
+            state.heap.write(box)[:] = bounded([*state.heap.read(box), *added])
         case "insert" if isinstance(first, int):
             items.insert(first, call.get(1))
         case "remove" | "discard" if is_key(first):
@@ -331,7 +333,8 @@ def _call_on_table(call: Call, box: Table, name: str) -> object:
         case "copy":
             return state.heap.table(entries.copy())
         case "update":
-            state.heap.write(box).update(entries_given(call))
+            given = entries_given(call)
+            state.heap.write(box).update(given)
             return None
     state.open_up(box)
     return UNKNOWN
@@ -341,7 +344,7 @@ def entries_given(call: Call) -> dict[Any, object]:
     """Read the arguments of `dict` or of its `update`."""
     given = call.get(0, default=())
     if isinstance(given, Table):
-        return call.state.heap.read(given) | call.named
+        return {**call.state.heap.read(given), **call.named}
     return dict(_pairs(call.frame.elements(given))) | call.named
 
 

@@ -13,6 +13,7 @@ from closurescan.imports.values import (
     ATTRIBUTE_ERROR,
     MORE,
     OS_ERROR,
+    SYS_PATH,
     UNKNOWN,
     Class,
     Descriptor,
@@ -118,7 +119,7 @@ class Objects(ABC):
         if isinstance(owner, Module | Instance | Class):
             natives.store(self.state, owner.names, name, value)
         elif owner == Known("sys") and name == "path":
-            natives.store(self.state, self.state.sys_path, slice(None), value)
+            natives.store(self.state, SYS_PATH, slice(None), value)
 
     def inherited(self, kind: Class, name: str | Marker, after: Table | None = None) -> object:
         """Look a name up along a class's ancestors, or along those that come `after` one."""

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from closurescan.elf.facts import ElfFacts
-from closurescan.imports.importer import Importer
+from closurescan.imports.interpreter import Interpreter
 from closurescan.imports.state import Opening
 from closurescan.launch.programs import Launch
 from closurescan.loader.process import Process
@@ -19,7 +19,7 @@ class SimulatedProcess:
         """`libraries` are those that code may have opened under names that we cannot work out."""
         self.launch = launch
         self.process = process
-        self.importer: Importer | None = None
+        self.importer: Interpreter | None = None
         self.openings: list[Opening] = []  # those that succeeded
         self.refused: list[tuple[Opening, Failure]] = []
         self._libraries = libraries
@@ -32,6 +32,16 @@ class SimulatedProcess:
         twin._opened_by = self._opened_by.copy()
         twin.importer = self.importer and self.importer.fork(twin)
         return twin
+
+    def bookmark(self) -> Callable[[], None]:
+        earlier = self.fork()
+
+        def rewind() -> None:
+            if self.importer and earlier.importer:
+                self.importer.rewind_to(earlier.importer)
+            vars(self).update(vars(earlier), importer=self.importer)
+
+        return rewind
 
     def import_all(self, modules: Sequence[str]) -> Failure | None:
         for module in modules:

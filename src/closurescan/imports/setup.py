@@ -7,10 +7,8 @@ from functools import cached_property
 
 from closurescan.elf.facts import ElfFacts
 from closurescan.imports.finder import Finder
-from closurescan.imports.importer import Importer
-from closurescan.imports.installation import (
-    Installation,
-)
+from closurescan.imports.installation import Installation
+from closurescan.imports.interpreter import Interpreter
 from closurescan.imports.process import SimulatedProcess
 from closurescan.launch.programs import Launch
 from closurescan.loader.process import Process
@@ -38,7 +36,7 @@ class PythonSetup:
         """The interpreter, just before it runs its first line."""
         session = SimulatedProcess(self.launch, process.fork(), lambda: self.libraries)
         env = self.launch.env.values
-        importer = Importer(self.installation, self.finder, session, env, contrary=contrary)
+        importer = Interpreter(self.installation, self.finder, session, env, contrary=contrary)
         session.importer = importer
         importer.start_up()
         return session

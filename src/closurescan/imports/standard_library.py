@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable
+from operator import attrgetter, methodcaller
 from pathlib import PurePosixPath
 
 from closurescan.imports import file_system, libraries
@@ -18,13 +19,17 @@ from closurescan.imports.builtin_functions import (
 from closurescan.imports.finder import Spec
 from closurescan.imports.installation import debian_sites
 from closurescan.imports.natives import entries_given, text_of
-from closurescan.imports.state import Call, State, folders_among
+from closurescan.imports.state import Call, ProcessState, State, folders_among
 from closurescan.imports.syntax import absolute_name
 from closurescan.imports.values import (
+    ENVIRON,
+    META_PATH,
     MORE,
     RTLD_GLOBAL,
     RTLD_LAZY,
     RTLD_NOW,
+    SYS_MODULES,
+    SYS_PATH,
     UNKNOWN,
     Class,
     Function,
@@ -84,7 +89,7 @@ def modelled_members(module: str) -> list[str]:
 
 
 def _machine(state: State) -> object:
-    return PLATFORMS.get(state.loader.process.search.system.abi.machine, UNKNOWN)
+    return PLATFORMS.get(state.system.abi.machine, UNKNOWN)
 
 
 def _version_info(state: State) -> object:
@@ -98,21 +103,21 @@ def _hexversion(state: State) -> object:
 
 
 _VARIABLES: dict[str, Callable[[State], object]] = {
-    "os.environ": lambda state: state.environ,
+    "os.environ": lambda state: ENVIRON,
     "sys.base_prefix": lambda state: state.installation.base_prefix or UNKNOWN,
     "sys.exec_prefix": lambda state: state.installation.prefix or UNKNOWN,
     "sys.hexversion": _hexversion,
-    "sys.maxsize": lambda state: (1 << state.loader.process.search.system.abi.bits - 1) - 1,
-    "sys.meta_path": lambda state: state.meta_path,
-    "sys.modules": lambda state: state.sys_modules,
-    "sys.path": lambda state: state.sys_path,
+    "sys.maxsize": lambda state: (1 << state.system.abi.bits - 1) - 1,
+    "sys.meta_path": lambda state: META_PATH,
+    "sys.modules": lambda state: SYS_MODULES,
+    "sys.path": lambda state: SYS_PATH,
     "sys.prefix": lambda state: state.installation.prefix or UNKNOWN,
     "sys.version_info": _version_info,
 }
 
 
 def _unseen_import(call: Call) -> object:
-    if (file := call.frame.module.spec.file) and not call.state.guesses:
+    if (file := call.frame.module.spec.file) and not call.state.is_guessing:
         call.state.blind.unseen_imports[file] = None
     return UNKNOWN
 
@@ -149,7 +154,7 @@ def _dunder_import(call: Call) -> object:
 def _find_spec(call: Call) -> object:
     text, by = call.get(0, "name"), call.frame.module
     name = absolute_name(text, by.package) if isinstance(text, str) else ""
-    found = call.state.find_spec(name, by) if name else UNKNOWN
+    found = call.state.ask_process(methodcaller("find_spec", name, by)) if name else UNKNOWN
     return module_spec(call.state, name, found) if isinstance(found, Spec) else found
 
 
@@ -184,17 +189,18 @@ def _resource(call: Call) -> object:
 
 def _installed_files(call: Call) -> object:
     """List the files in a distribution's RECORD, by their full paths."""
-    name, view = call.get(0, "distribution_name"), call.state.view
-    if not isinstance(name, str):
-        return UNKNOWN
-    pattern = re.compile(
-        rf"(?i){'[-_.]+'.join(map(re.escape, re.split(r'[-_.]+', name)))}-[^-]+\.dist-info"
-    )
-    for site in call.state.path:
-        for folder in filter(pattern.fullmatch, view.names_in(site)):
-            lines = view.text(f"{site}/{folder}/RECORD").splitlines()
+    name = call.get(0, "distribution_name")
+    return call.state.ask_process(_files_of, name) if isinstance(name, str) else UNKNOWN
+
+
+def _files_of(process: ProcessState, distribution: str) -> object:
+    spelling = "[-_.]+".join(map(re.escape, re.split(r"[-_.]+", distribution)))
+    pattern = re.compile(rf"(?i){spelling}-[^-]+\.dist-info")
+    for site in process.path:
+        for folder in filter(pattern.fullmatch, process.view.names_in(site)):
+            lines = process.view.text(f"{site}/{folder}/RECORD").splitlines()
             return tuple(PurePosixPath(site, line.partition(",")[0]) for line in lines)
-    return call.state.raise_if_caught("PackageNotFoundError")
+    return process.raise_if_caught("PackageNotFoundError")
 
 
 def _iter_modules(call: Call) -> object:
@@ -211,19 +217,18 @@ def _iter_modules(call: Call) -> object:
 
 def _add_site(call: Call) -> object:
     for folder in folders_among([text_of(call.get(0, "sitedir"))]):
-        call.state.add_site(folder)
+        call.state.ask_process(methodcaller("add_site", folder))
     return UNKNOWN
 
 
-def _set_dlopen_flags(call: Call) -> None:
-    flags = call.get(0)
-    call.state.saw_unseen_load |= not isinstance(flags, int)
-    call.state.dlopen_flags = flags if isinstance(flags, int) else call.state.dlopen_flags
+def _set_dlopen_flags(process: ProcessState, flags: object) -> None:
+    process.saw_unseen_load |= not isinstance(flags, int)
+    process.dlopen_flags = flags if isinstance(flags, int) else process.dlopen_flags
 
 
 def _getenv(call: Call) -> object:
     name = call.get(0, "key")
-    variables = call.state.heap.read(call.state.environ)
+    variables = call.state.heap.read(ENVIRON)
     return variables.get(name, call.get(1, "default", None)) if isinstance(name, str) else UNKNOWN
 
 
@@ -315,8 +320,8 @@ MODELS: dict[str, Model] = {
     "platform.system": _constant("Linux"),
     "site.addsitedir": _add_site,
     "sys.exit": exit_program,
-    "sys.getdlopenflags": lambda call: call.state.dlopen_flags,
-    "sys.setdlopenflags": _set_dlopen_flags,
+    "sys.getdlopenflags": lambda call: call.state.ask_process(attrgetter("dlopen_flags")),
+    "sys.setdlopenflags": lambda call: call.state.ask_process(_set_dlopen_flags, call.get(0)),
     "sysconfig.get_path": _install_path,
     "sysconfig.get_paths": lambda c: c.state.heap.table({**_install_paths(c), MORE: UNKNOWN}),
     "typing.cast": lambda call: call.get(1),

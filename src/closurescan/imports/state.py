@@ -3,17 +3,33 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from closurescan import limits
 from closurescan.errors import FormatError
 from closurescan.imports.finder import Finder, Spec
 from closurescan.imports.installation import Installation
 from closurescan.imports.stack import make_room
-from closurescan.imports.values import MORE, RTLD_NOW, UNKNOWN, Heap, Module, RaisedError, Table
+from closurescan.imports.syntax import top_level
+from closurescan.imports.values import (
+    ENVIRON,
+    MORE,
+    RTLD_NOW,
+    SYS_MODULES,
+    SYS_PATH,
+    UNKNOWN,
+    Heap,
+    Module,
+    RaisedError,
+    Table,
+)
 from closurescan.loader.process import Process
+from closurescan.loader.system import System
 from closurescan.model.loading import Dlopen, Failure
 from closurescan.model.paths import short
+from closurescan.store.view import View
+
+T = TypeVar("T")
 
 
 class Opening(NamedTuple):
@@ -31,6 +47,9 @@ class Loader(Protocol):
 
     def open(self, opening: Opening) -> Failure | None: ...
 
+    def bookmark(self) -> Callable[[], None]:
+        """Return a function that undoes all that happens to the process from now on."""
+
 
 class BlindSpots:
     """What the imports so far did that could not be followed, or that leads nowhere."""
@@ -46,34 +65,34 @@ class BlindSpots:
 
 
 class State(ABC):
-    """Where a condition cannot be known it takes the likelier branch, or if `contrary` the other."""
+    """What the code that is running knows. It reaches the loader through `ask_process`.
+
+    Where a condition cannot be known it takes the likelier branch, or if `contrary` the other.
+    """
 
     def __init__(
         self,
         installation: Installation,
+        system: System,
         finder: Finder,
-        loader: Loader,
-        env: dict[str, str],
+        view: View,
+        heap: Heap,
         *,
-        contrary: bool = False,
+        contrary: bool,
     ) -> None:
         self.installation = installation
+        self.system = system
         self.finder = finder
-        self.view = finder.view
-        self.loader = loader
+        self.view = view
+        self.heap = heap
         self.contrary = contrary
-        self.heap = heap = Heap()
-        self.environ = heap.table(dict(env))
-        self.sys_path = heap.items(list(installation.path))
-        self.sys_modules = heap.table({})
         self.aliasing: set[str] = set()  # packages that put unknown names into sys.modules
         self.running: Module | None = None  # the innermost module whose import is under way
-        self.meta_path = heap.items([])
         self.modules: dict[str, Module] = {}  # as they were loaded, whatever sys.modules holds now
         self.blind = BlindSpots()
-        self.dlopen_flags = RTLD_NOW
-        self.saw_unseen_load = False
         self.guesses: list[Callable[[], str]] = []  # those under way, each able to describe itself
+        self.is_started_on_a_guess = False
+        self.guesses_at_import = 0  # how many of them led to the running module
         self.handlers: list[frozenset[str] | None] = []  # None marks where a guess began
         self.handled: RaisedError | None = None  # what the code now running is a reaction to
         self.miss: Failure | None = None  # a search for a library that has found none so far
@@ -87,7 +106,8 @@ class State(ABC):
         self.idle: set[object] = set()  # functions that have run on guesses, to no effect
         self.loading_calls = 0  # of functions whose code may import or load
         self.depth = 0
-        self._budget = limits.STATEMENTS_PER_IMPORT
+        self.outer_depth = 0  # of the imports and calls that led here
+        self.spent = 0  # statements
         self._path: tuple[list[object], tuple[str, ...]] = ([], ())
 
     @abstractmethod
@@ -95,42 +115,56 @@ class State(ABC):
         """Import a module, and return it."""
 
     @abstractmethod
-    def find(self, name: str, parent: Module | None) -> Spec | None: ...
+    def require_member(self, source: Module | str, name: str, by: Module) -> None:
+        """`from source import name` imports a submodule, if there is one by that name."""
 
     @abstractmethod
-    def find_spec(self, name: str, by: Module) -> object: ...
+    def locations(self, package: Module | None) -> tuple[str, ...]:
+        """List the folders that hold a package's submodules, or the top-level modules."""
 
     @abstractmethod
-    def require_member(self, package: Module, name: str, by: Module) -> None: ...
-
-    @abstractmethod
-    def load_file(self, name: str, file: str) -> Module: ...
-
-    @abstractmethod
-    def add_site(self, site: str) -> None: ...
+    def load_file(self, name: str, file: str) -> None: ...
 
     @abstractmethod
     def import_namesake(self, package: Module) -> None: ...
 
-    def fork(self, loader: Loader) -> Self:
-        twin = copy.copy(self)
-        twin.loader, twin.heap, twin.blind = loader, self.heap.fork(), copy.deepcopy(self.blind)
-        for name, value in vars(self).items():
-            if isinstance(value, list | dict | set):
-                setattr(twin, name, value.copy())
-        return twin
+    @abstractmethod
+    def ask_process(self, action: Callable[..., T], *arguments: Any) -> T:
+        """Call `action` with the ProcessState and these arguments, which must not change later."""
+
+    def find(self, name: str, parent: Module | None) -> Spec | None:
+        return self.finder.find(name, self.locations(parent))
 
     @property
     def path(self) -> tuple[str, ...]:
         """Under Nix it has a folder for each package, too many to sift at every import."""
-        entries = self.heap.read(self.sys_path)
+        entries = self.heap.read(SYS_PATH)
         if entries != self._path[0]:
             self._path = entries.copy(), folders_among(entries)
         return self._path[1]
 
+    @property
+    def is_guessing(self) -> bool:
+        return bool(self.guesses) or self.is_started_on_a_guess
+
+    @property
+    def is_guessing_here(self) -> bool:
+        """Whether the running module has guessed. A guess that it is imported does not count."""
+        return len(self.guesses) > self.guesses_at_import
+
     def open_up(self, names: Table) -> None:
         """Record that a table may hold entries which we have not seen."""
         self.heap.write(names)[MORE] = UNKNOWN
+
+    def credit_aliases(self) -> None:
+        """Charge unknown names in sys.modules to the package that is being imported.
+
+        `typing` adds some, and they must not make every absent module of the process exist.
+        """
+        if MORE in self.heap.read(SYS_MODULES):
+            self.heap.write(SYS_MODULES).pop(MORE)
+            if self.running and not self.running.is_standard:
+                self.aliasing.add(top_level(self.running.name))
 
     def guess(
         self, describe: Callable[[], str], action: Callable[..., Any], *arguments: Any
@@ -149,7 +183,16 @@ class State(ABC):
         for exceptions in reversed(self.handlers):
             if exceptions is None or exceptions & caught_by:
                 return exceptions is not None
+        return self.is_caught_outside(caught_by)
+
+    def is_caught_outside(self, caught_by: frozenset[str]) -> bool:
         return False
+
+    def fail_import(self, error: RaisedError) -> None:
+        """Where a fallback is absent, the failure that it was to make up for is fatal after all."""
+        error.failure = (self.handled.failure if self.handled else None) or error.failure
+        if error.failure or self.is_caught(error.caught_by):
+            raise error
 
     def raise_if_caught(self, *names: str) -> object:
         """Raise an exception that the code expects by name. Otherwise the value is unknown."""
@@ -164,21 +207,63 @@ class State(ABC):
         if self.miss is None or _weight(failure) > _weight(self.miss):
             self.miss = failure
 
-    def renew_budget(self) -> None:
-        self._budget = limits.STATEMENTS_PER_IMPORT
-
-    def spend(self, statements: int, module: Module) -> None:
-        self._budget -= statements + 1
-        if self._budget < 0:
-            where = short(module.spec.file or module.name)
+    def spend(self, statements: int) -> None:
+        self.spent += statements + 1
+        if self.spent > limits.STATEMENTS_PER_IMPORT:
+            where = (
+                f", in {short(self.running.spec.file or self.running.name)}" if self.running else ""
+            )
             raise FormatError(
-                f"an import runs more than {limits.STATEMENTS_PER_IMPORT:,} statements, in {where}"
+                f"an import runs more than {limits.STATEMENTS_PER_IMPORT:,} statements{where}"
             )
 
     def descend(self) -> None:
         """Make room on our own stack for one more import or call."""
-        make_room(self.depth + 1)
+        make_room(self.outer_depth + self.depth + 1)
         self.depth += 1
+
+
+class ProcessState(State):
+    """The state of the process itself, which alone has the loader."""
+
+    def __init__(
+        self,
+        installation: Installation,
+        finder: Finder,
+        loader: Loader,
+        env: dict[str, str],
+        *,
+        contrary: bool = False,
+    ) -> None:
+        system = loader.process.search.system
+        super().__init__(installation, system, finder, finder.view, Heap(), contrary=contrary)
+        self.heap.write(ENVIRON).update(env)
+        self.heap.write(SYS_PATH).extend(installation.path)
+        self.loader = loader
+        self.dlopen_flags = RTLD_NOW
+        self.saw_unseen_load = False
+        self.recordings: frozenset[int] = frozenset()  # those whose modules it holds
+        self.expected: frozenset[int] | None = None  # those that the replay under way was made with
+
+    @abstractmethod
+    def find_spec(self, name: str, by: Module) -> object: ...
+
+    @abstractmethod
+    def add_site(self, site: str) -> None: ...
+
+    def ask_process(self, action: Callable[..., T], *arguments: Any) -> T:
+        return action(self, *arguments)
+
+    def fork(self, loader: Loader) -> Self:
+        twin = _with_own_containers(self)
+        twin.loader, twin.heap = loader, self.heap.fork()
+        twin.blind = _with_own_containers(self.blind)
+        return twin
+
+    def rewind_to(self, earlier: Self) -> None:
+        """Become an earlier fork. Frames that are under way keep this object and its heap."""
+        vars(self.heap).update(vars(earlier.heap))
+        vars(self).update(vars(earlier), heap=self.heap, loader=self.loader)
 
 
 class Caller(Protocol):
@@ -220,6 +305,14 @@ class Call(NamedTuple):
         if place < len(self.arguments):
             return self.arguments[place]
         return self.named.get(name, UNKNOWN if MORE in self.named else default)
+
+
+def _with_own_containers(original: T) -> T:
+    twin = copy.copy(original)
+    for name, value in vars(original).items():
+        if isinstance(value, list | dict | set):
+            setattr(twin, name, value.copy())
+    return twin
 
 
 def folders_among(entries: Sequence[object]) -> tuple[str, ...]:

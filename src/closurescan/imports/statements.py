@@ -46,7 +46,7 @@ class Frame(Calls):
 
     def run_module(self, block: Sequence[Statement]) -> None:
         state = self.state
-        state.spend(len(block), self.module)
+        state.spend(len(block))
         # What one module leaves in doubt says nothing about the code that imports it.
         outer, state.miss = (state.miss, state.doubts, state.doubts_at_miss), None
         try:
@@ -62,7 +62,7 @@ class Frame(Calls):
 
     def run(self, block: Sequence[Statement]) -> Leave | None:
         state = self.state
-        state.spend(len(block), self.module)
+        state.spend(len(block))
         for node in block:
             if runner := self._RUNNERS.get(type(node)):
                 misses = state.misses
@@ -98,7 +98,7 @@ class Frame(Calls):
                 state.heap.write(self._declared.get(name, self.names))[Blame(name)] = state.miss
 
     def _failure_behind(self, node: ast.expr) -> Failure | None:
-        for name in syntax.names_in(node) if self.state.misses else ():
+        for name in syntax.names_in(node):
             if isinstance(failure := self.look_up(Blame(name)), Failure):
                 return failure
         return None
@@ -284,7 +284,7 @@ class Frame(Calls):
             if (
                 not holds
                 or (is_unseen and not _has_advanced(tested, self._values_in(node.test)))
-                or state.guesses
+                or state.is_guessing_here
             ):
                 self._doubt()
                 self._forget_growth(node)

@@ -152,6 +152,10 @@ def absolute_name(name: str, package: str) -> str:
     return ".".join(filter(None, [*parents[: len(parents) - level + 1], rest]))
 
 
+def top_level(module: str) -> str:
+    return module.partition(".")[0]
+
+
 def last_names(node: ast.expr | None) -> set[str]:
     """The exception classes that an expression names."""
     node = node.func if isinstance(node, ast.Call) else node

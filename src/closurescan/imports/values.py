@@ -4,6 +4,8 @@ Strings, numbers, tuples and paths stand for themselves.
 """
 
 import ast
+import copy
+import itertools
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, TypeVar, overload
@@ -57,33 +59,36 @@ class DefaultTable(Table):
     factory: object
 
 
+# Every process has these, each with a content of its own.
+ENVIRON, SYS_MODULES = Table({}, None), Table({}, None)
+SYS_PATH, META_PATH = Items([], None), Items([], None)
+new_serial = itertools.count(1).__next__
+
+
 class Heap:
-    """Forks share their boxes, and each copies a box when it first changes it."""
+    """Heaps share their boxes, and each copies one that is not its own when it first changes it."""
 
     def __init__(self) -> None:
-        self.made = 0  # the serial number of the newest box
-        self.oldest_changed = 0
-        self._epoch = object()
+        self.oldest_changed = 0  # by its serial number
+        self.used_epochs: set[object] = set()  # of the shared boxes that were read or changed
+        self.epoch = object()  # marks the boxes that are its own
         self._copies: dict[Box[Any], Any] = {}
 
     def fork(self) -> "Heap":
-        twin = Heap()
-        twin.made = self.made
+        twin = copy.copy(self)
+        twin.used_epochs = self.used_epochs.copy()
         twin._copies = {box: content.copy() for box, content in self._copies.items()}
-        self._epoch = object()
+        self.epoch, twin.epoch = object(), object()
         return twin
 
     def items(self, content: list[Any]) -> Items:
-        self.made += 1
-        return Items(content, self._epoch, self.made)
+        return Items(content, self.epoch, new_serial())
 
     def table(self, content: dict[Any, Any]) -> Table:
-        self.made += 1
-        return Table(content, self._epoch, self.made)
+        return Table(content, self.epoch, new_serial())
 
     def default_table(self, content: dict[Any, Any], factory: object) -> DefaultTable:
-        self.made += 1
-        table = DefaultTable(content, self._epoch, self.made)
+        table = DefaultTable(content, self.epoch, new_serial())
         table.factory = factory
         return table
 
@@ -94,17 +99,22 @@ class Heap:
     def read(self, box: Table) -> dict[Any, Any]: ...
 
     def read(self, box: Box[Any]) -> Any:
-        return box.content if box.epoch is self._epoch else self._copies.get(box, box.content)
+        return box.content if box.epoch is self.epoch else self._read_shared(box)
 
     def write(self, box: Box[Content]) -> Content:
+        """Do not keep the content across an import or a call, which may share the box."""
         if box.serial < self.oldest_changed:
             self.oldest_changed = box.serial
-        if box.epoch is self._epoch:
-            return box.content
+        return box.content if box.epoch is self.epoch else self._write_shared(box)
+
+    def _read_shared(self, box: Box[Any]) -> Any:
+        self.used_epochs.add(box.epoch)
+        return self._copies.get(box, box.content)
+
+    def _write_shared(self, box: Box[Any]) -> Any:
         if box not in self._copies:
             self._copies[box] = box.content.copy()
-        content: Content = self._copies[box]
-        return content
+        return self._read_shared(box)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +122,11 @@ class Known:
     """Something of the standard library, by its dotted name."""
 
     name: str
+
+
+def is_followed(module: str, *, is_standard: bool) -> bool:
+    """Of the standard library's other modules, only the top level is run."""
+    return not is_standard or module == "ctypes.util"
 
 
 @dataclass(eq=False, slots=True)
@@ -123,8 +138,7 @@ class Module:
 
     @property
     def is_followed(self) -> bool:
-        """Of the standard library's other modules, only the top level is run."""
-        return not self.is_standard or self.name == "ctypes.util"
+        return is_followed(self.name, is_standard=self.is_standard)
 
     @property
     def package(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from closurescan import limits
 from closurescan.elf.symbols import SymbolTable
@@ -20,17 +20,26 @@ class Recent(Generic[T]):
         self._values: OrderedDict[Hashable, T] = OrderedDict()
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        if (value := self.peek(key)) is None:
+            self.put(key, value := make())
+        return value
+
+    def peek(self, key: Hashable) -> T | None:
         if key in self._values:
             self._values.move_to_end(key)
-            return self._values[key]
-        value = self._values[key] = make()
+        return self._values.get(key)
+
+    def put(self, key: Hashable, value: T) -> None:
+        if key in self._values:
+            self._room += self._weigh(self._values.pop(key))
+        self._values[key] = value
         self._room -= self._weigh(value)
         while self._room < 0 and len(self._values) > 1:
             self._room += self._weigh(self._values.popitem(last=False)[1])
-        return value
 
 
 class Memo:
     def __init__(self) -> None:
         self.symbols = Recent[SymbolTable](96 * limits.MIB, lambda table: table.size + 8192)
         self.outlines = Recent[Outline](384 * limits.MIB, lambda outline: outline.size + 1024)
+        self.imports = Recent[list[Any]](256 * limits.MIB, lambda some: sum(r.size for r in some))
