@@ -24,7 +24,7 @@ class _DivergedError(Exception):
 class _Recording(NamedTuple):
     serial: int
     steps: list[Step]
-    made_with: frozenset[int]  # the serial numbers of the recordings that its process held
+    made_with: set[int]  # the serial numbers of the recordings that its process held
     size: int  # an estimate of the memory that it keeps, in bytes
 
 
@@ -56,7 +56,7 @@ def _play(process: ProcessState, name: str, spec: Spec, parent: Module | None) -
     if not guest.recorder.can_be_replayed:
         return None
     serial, steps = new_serial(), guest.recorder.steps
-    process.recordings |= {serial}
+    process.recordings.add(serial)
     size = _BYTES_PER_STEP * len(steps) + _BYTES_PER_STATEMENT * guest.spent
     return _Recording(serial, steps, process.recordings, size)
 
@@ -76,7 +76,7 @@ def _try_to_replay(process: ProcessState, recording: _Recording) -> bool:
 
 
 def _replay(process: ProcessState, recording: _Recording) -> None:
-    process.recordings |= {recording.serial}
+    process.recordings.add(recording.serial)
     for step in recording.steps:
         if not step.holds_in(process):
             raise _DivergedError

@@ -242,8 +242,8 @@ class ProcessState(State):
         self.loader = loader
         self.dlopen_flags = RTLD_NOW
         self.saw_unseen_load = False
-        self.recordings: frozenset[int] = frozenset()  # those whose modules it holds
-        self.expected: frozenset[int] | None = None  # those that the replay under way was made with
+        self.recordings: set[int] = set()  # those whose modules it holds
+        self.expected: set[int] | None = None  # those that the replay under way was made with
 
     @abstractmethod
     def find_spec(self, name: str, by: Module) -> object: ...

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from itertools import chain
 
 from closurescan.elf.facts import ElfFacts
 from closurescan.elf.image import EM_386, EM_AARCH64, EM_X86_64, Abi
@@ -93,10 +94,13 @@ def system_of(view: View, interpreter: str) -> System | None:
 def loader_for_library(view: View, facts: ElfFacts, of_process: str | None = None) -> str | None:
     """A library names no loader: take its own glibc's, else the closure's, else this machine's."""
     usual = _USUAL_PATHS.get(facts.abi.machine, "")
-    folders = (facts.runpath or facts.rpath or "").split(":") + [f"{r}/lib" for r in view.roots]
-    beside = [f"{f}/{os.path.basename(usual)}" for f in folders if f.startswith("/")]
+    folders = chain(
+        (facts.runpath or facts.rpath or "").split(":"), (f"{r}/lib" for r in view.roots)
+    )
+    name = os.path.basename(usual)
+    beside = (f"{folder}/{name}" for folder in folders if folder.startswith("/"))
     own = None if facts.is_library else facts.interpreter  # libc names one, so that it can be run
-    for candidate in (own, *beside, of_process, usual):
+    for candidate in chain([own], beside, [of_process, usual]):
         loader = view.facts(candidate) if candidate else None
         if candidate and loader and loader.abi == facts.abi and is_loader(loader):
             return candidate
