@@ -23,7 +23,7 @@ def note_blind_spots(
         files = listed([short(file) for file in blind.sourceless])
         message = f"there is only bytecode for {files}, so imports in it are missed"
         # Other scans try every order anyway; with one copy of each library, none matters.
-        if context.options.imports and context.linkage.duplicated():
+        if context.options.imports and context.linkage.duplicated:
             context.gaps.append(message)
         else:
             context.note(NoteKind.UNPARSED_SOURCE, message, path=blind.sourceless[0])

@@ -53,7 +53,7 @@ class ClashFinder:
         return None
 
     def _copies_brought(self) -> dict[CopyId, list[str]]:
-        duplicated = self._context.linkage.duplicated()
+        duplicated = self._context.linkage.duplicated
         contested = [soname for soname in duplicated if soname not in self._base.by_name]
         brought: dict[CopyId, list[str]] = defaultdict(list)
         for file in self._python.libraries if contested else ():

@@ -32,7 +32,7 @@ def _place_of(path: str) -> str:
 
 def note_runtimes(context: ScanContext) -> None:
     # One compiler's libraries come and go together, so the C++ runtime speaks for the rest.
-    duplicated = context.linkage.duplicated()
+    duplicated = context.linkage.duplicated
     told: set[frozenset[str]] = set()
     for soname in sorted(duplicated, key=lambda soname: soname != CXX_RUNTIME):
         copies = duplicated[soname]

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from closurescan.elf.facts import ElfFacts
 from closurescan.loader.machine import Machine
@@ -67,6 +68,7 @@ class Linkage:
                 copies.setdefault(path, Copy(soname, path, path, self._files[path]))
         return list(self._copies[soname].values())
 
+    @cached_property
     def duplicated(self) -> dict[str, list[Copy]]:
         """Each soname that more than one file could answer to."""
         # With a single copy in the closure, a second one can only be this machine's.

@@ -106,7 +106,7 @@ class Scanner:
             item for item in resolved if self._planner.has_no_binaries(item.package)
         ]:
             self._forecasts |= self.forecast(without_binaries)
-        to_analyse: list[Package] = []
+        to_analyse: list[tuple[int, Package]] = []  # each with the size of its closure
         needed: dict[str, PathInfo] = {}
         for package in packages:
             job = self._planner.plan(package)
@@ -115,11 +115,13 @@ class Scanner:
             elif self._workers.shares_our_cache and (analysis := jobs.remembered(self._store, job)):
                 yield self._finished(package, analysis, sources, read_log=True)
             else:
-                to_analyse.append(package)
+                to_analyse.append((sum(info.nar_size for info in job.closure), package))
                 needed |= {info.path: info for info in job.closure}
         self._index(needed.values())
         self._progress.stage("analysing", len(to_analyse))
-        for package, analysis in self._run(to_analyse):
+        if not self._options.verify:  # That runs them one at a time.
+            to_analyse.sort(key=lambda sized: -sized[0])  # No large one is left to run alone.
+        for package, analysis in self._run([package for _, package in to_analyse]):
             self._progress.advance()
             yield self._finished(package, analysis, sources, read_log=True)
         self._pass_on(JobResult(None, jobs.take_warnings()))
@@ -265,7 +267,9 @@ class Scanner:
         yield from settled
 
     def _workers_for(self, job_count: int) -> Workers:
-        if job_count <= 1 and self._workers.shares_our_cache:
+        if job_count == 0:
+            return Workers()  # Ours stay, with all that they remember, for the next stage.
+        if job_count == 1 and self._workers.shares_our_cache:
             self._workers.close()  # Idle workers would only take memory.
             return Workers()
         self._store.cache.close()

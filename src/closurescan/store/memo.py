@@ -41,5 +41,5 @@ class Recent(Generic[T]):
 class Memo:
     def __init__(self) -> None:
         self.symbols = Recent[SymbolTable](96 * limits.MIB, lambda table: table.size + 8192)
-        self.outlines = Recent[Outline](384 * limits.MIB, lambda outline: outline.size + 1024)
-        self.imports = Recent[list[Any]](256 * limits.MIB, lambda some: sum(r.size for r in some))
+        self.outlines = Recent[Outline](256 * limits.MIB, lambda outline: outline.size + 1024)
+        self.imports = Recent[list[Any]](192 * limits.MIB, lambda some: sum(r.size for r in some))
