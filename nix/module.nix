@@ -115,6 +115,7 @@ in
       wantedBy = [ "multi-user.target" ];
       serviceConfig = hardened // {
         ExecStart = "${program} bot --config ${settingsFile}${tokenFlag}";
+        SuccessExitStatus = 143; # It ends so when it is stopped.
         Restart = "always";
         RestartSec = 30;
       };
