@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -26,6 +27,7 @@ class Chat:
     @contextmanager
     def listening(self):
         command = [*COMMAND, "bot", "--homeserver", self.bot.url, "--room", self.room]
+        command += ["--site-url", "https://example.org"]
         options = {"env": self.bot.environment, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, **options) as process:
             try:
@@ -151,3 +153,16 @@ def test_it_skips_old_messages_and_survives_restarts(tmp_path):
             chat.ask("status")
         assert chat.replies_to(old) == []
         assert len(chat.admin.messages(chat.room, chat.bot)) == 3
+
+
+def test_it_answers_for_each_named_configuration(chat):
+    for name, verdict in (("cuda", "broken"), ("plain", "ok")):
+        night = run(package("torch"), package("jax", verdict))
+        record(replace(night, info=replace(night.info, configuration={"name": name})))
+    cuda, plain = chat.ask("why jax").split("In plain:")
+    assert "In cuda:" in cuda
+    assert "jax is broken" in cuda.replace("`", "")
+    assert "https://example.org/cuda/packages/" in cuda
+    assert "jax is ok" in plain.replace("`", "")
+    assert f"claimed by {chat.member.id}" in chat.ask("claim jax")
+    assert chat.ask("optout") == f"I will not ping {chat.member.id}."

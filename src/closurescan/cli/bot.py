@@ -18,6 +18,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Answer questions in Matrix rooms from the history, until stopped."""
+    from closurescan.matrix.answers import Answers
     from closurescan.matrix.bot import Bot
     from closurescan.matrix.client import Client
 
@@ -27,7 +28,8 @@ def command(
     if mute_power_level is not None:
         settings = replace(settings, mute_power_level=mute_power_level)
     with Client(settings, output.say) as client, History(matrix.db, create=True) as history:
-        bot = Bot(client, history, settings, matrix.addresses, output.say)
+        answers = Answers(history, settings, matrix.addresses, matrix.configurations)
+        bot = Bot(client, history, settings, answers, output.say)
 
         def announce() -> None:
             if as_json:

@@ -19,6 +19,7 @@ class MatrixOptions(NamedTuple):
     settings: MatrixSettings
     addresses: Addresses
     db: str | None
+    configurations: tuple[str, ...]  # those that the nightly file names
 
 
 def matrix_options(
@@ -55,7 +56,10 @@ def matrix_options(
         if not ROOM.fullmatch(room):
             raise UsageError(f"'{room}' is not a room: give its #alias:server or its !id")
     url = web_address("--site-url", site_url) or (config.addresses.site_url if config else None)
-    return MatrixOptions(settings, Addresses(url), db or (config.history if config else None))
+    names = tuple(filter(None, config.configurations)) if config else ()
+    return MatrixOptions(
+        settings, Addresses(url), db or (config.history if config else None), names
+    )
 
 
 def _route(text: str) -> Route:

@@ -35,8 +35,10 @@ def command(
         opt_out=(*settings.opt_out, *(opt_out or ())),
     )
     with History(matrix.db) as history:
-        notifier = Notifier(history, settings, matrix.addresses)
         runs, before = _runs(history, run), history.find(against) if against else None
+        name = runs[0].configuration_name
+        folder = name if name in matrix.configurations else None
+        notifier = Notifier(history, settings, matrix.addresses.within(folder))
         messages = (
             notifier.preview(runs, before) if dry_run else notifier.send(runs, before, output.say)
         )

@@ -87,6 +87,13 @@ class History:
         known = listed(list(dict.fromkeys(info.label or str(info.id) for info in finished)), 6)
         raise UsageError(f"there is no run '{reference}'; there are {known}")
 
+    def latest_of(self, configuration: str | None) -> RunInfo:
+        """The newest finished run of a named configuration. Failing that, the newest of all."""
+        finished = (info for info in reversed(self.runs()) if info.finished and configuration)
+        return next(
+            (i for i in finished if i.configuration_name == configuration), None
+        ) or self.find(None)
+
     def load(self, info: RunInfo, verdicts: Iterable[Verdict] = Verdict) -> Run:
         packages = self.database.query(
             "SELECT result FROM results WHERE run = ?"

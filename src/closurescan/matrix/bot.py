@@ -10,12 +10,12 @@ from typing import Any, NoReturn, TypeVar
 
 from closurescan.errors import ClosurescanError
 from closurescan.history.history import History
+from closurescan.matrix.answers import Answers
 from closurescan.matrix.client import Client, RefusedError, UnreachableError
-from closurescan.matrix.commands import Commands, NotUnderstoodError, Request
+from closurescan.matrix.commands import NotUnderstoodError, Request
 from closurescan.matrix.messages import content_of, in_thread
 from closurescan.matrix.outbox import Outbox
 from closurescan.matrix.settings import MatrixSettings
-from closurescan.report.addresses import Addresses
 
 T = TypeVar("T")
 _OLDEST_ANSWERED_SECONDS = 300
@@ -28,14 +28,14 @@ class Bot:
         client: Client,
         history: History,
         settings: MatrixSettings,
-        addresses: Addresses,
+        answers: Answers,
         say: Callable[[str], None],
     ) -> None:
         self._client = client
         self._database = history.database
         self._settings = settings
         self._say = say
-        self._commands = Commands(history, settings, addresses)
+        self._answers = answers
         self._replied: dict[str, deque[float]] = defaultdict(deque)
         self._account = self._patiently(client.whoami)
         self.rooms = [self._patiently(partial(client.join, room)) for room in settings.all_rooms]
@@ -118,9 +118,7 @@ class Bot:
         )
         is_for_us = address is not None and address[0] != "!"
         try:
-            return (
-                content_of(self._commands.answer(name.lower() or "help", request)) if text else None
-            )
+            return content_of(self._answers.to(name.lower() or "help", request)) if text else None
         except (UnreachableError, RefusedError):
             raise
         except NotUnderstoodError as error:

@@ -52,7 +52,15 @@ class Request:
 
 
 class Commands:
-    def __init__(self, history: History, settings: MatrixSettings, addresses: Addresses) -> None:
+    def __init__(
+        self,
+        history: History,
+        settings: MatrixSettings,
+        addresses: Addresses,
+        configuration: str | None,
+    ) -> None:
+        """Answers from the latest run of a configuration, or with None from the latest of all."""
+        self._configuration = configuration
         self._history = history
         self._settings = settings
         self._addresses = addresses
@@ -84,7 +92,7 @@ class Commands:
         raise NotUnderstoodError("I do not know that command. Try: !closurescan help")
 
     def _latest(self) -> tuple[Run, list[Cause]]:
-        info = self._history.find(None)
+        info = self._history.latest_of(self._configuration)
         if self._loaded is None or self._loaded[0].info != info:
             run = self._history.load(info)
             self._loaded = run, causes_of(run)
