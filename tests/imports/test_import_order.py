@@ -201,8 +201,8 @@ def predicted(site):
     """The second process replays what the first has recorded."""
     first = new_session(site)
     session = first.fork()
-    assert first.import_all(["m"]) is None
-    assert session.import_all(["m"]) is None
+    assert first.importer.run_command("import m") is None
+    assert session.importer.run_command("import m") is None
     assert session.openings == first.openings
     opened = (Path(opening.request.file) for opening in session.openings)
     return [file.stem.removeprefix("lib") for file in opened if file.is_relative_to(site)]

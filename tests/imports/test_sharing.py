@@ -1,13 +1,15 @@
 """An import that is replayed from another process, against the same import played afresh."""
 
+import gc
 import random
+import weakref
 
 import pytest
 
 from closurescan.analysis.context import ScanContext
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo
-from closurescan.store.memo import Memo
+from closurescan.store.memo import Memo, RecentCycles
 from closurescan.store.package_files import PackageFiles
 from closurescan.store.store import Store, StoreConfig
 
@@ -61,7 +63,8 @@ def start(store, site, *dependencies):
 
 def after(session, modules):
     session = session.fork()
-    assert session.import_all(modules) is None
+    for module in modules:
+        assert session.importer.run_command(f"import {module}") is None
     return session.importer
 
 
@@ -101,6 +104,21 @@ def test_a_file_that_has_changed_is_played_again(store, site):
     assert list(after(start(store, site), ["m"]).blind.missing) == ["old"]
     write(site, {"m.py": "import new"})
     assert list(after(start(store, site), ["m"]).blind.missing) == ["new"]
+
+
+def test_what_is_forgotten_is_freed_though_it_holds_cycles():
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+    memo, alive = RecentCycles(10, lambda value: 1), weakref.WeakSet()
+    gc.disable()
+    try:
+        for key in range(100):
+            alive.add(memo.get(key, Cycle))
+    finally:
+        gc.enable()
+    assert 10 <= len(alive) <= 15
 
 
 @pytest.mark.parametrize("seed", range(100))

@@ -37,6 +37,7 @@ class Guest(Importer):
         self.is_started_on_a_guess = process.is_guessing
         self._outside = Oracle(recorder, _itself)
         self._outlines = process.view.outline
+        self.size_of_functions = 0  # in bytes, of the modules that it has run
         self._package = package
         self._required: set[object] = set()
 
@@ -77,7 +78,9 @@ class Guest(Importer):
 
     def _outline(self, file: str) -> Outline:
         self.view.content_key(file)  # A replay needs the same content, but need not read it.
-        return self._outlines(file)
+        outline = self._outlines(file)
+        self.size_of_functions += outline.size_of_functions
+        return outline
 
     def _part(self, name: str) -> Any:
         locate = attrgetter(name)

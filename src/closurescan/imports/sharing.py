@@ -42,8 +42,11 @@ def load(process: ProcessState, name: str, spec: Spec, parent: Module | None) ->
             raise _DivergedError
         _replay(process, expected[-1])
         return
-    is_replayed = any(_try_to_replay(process, each) for each in unused)
-    if not is_replayed and (recording := _play(process, name, spec, parent)):
+    if any(_try_to_replay(process, each) for each in unused):
+        return
+    recording = _play(process, name, spec, parent)
+    # Most packages are imported by no other, so only a dependency is worth remembering.
+    if recording and process.running:
         memo.put(key, [recording, *recordings][:_RECORDINGS_PER_IMPORT])
 
 
@@ -58,7 +61,7 @@ def _play(process: ProcessState, name: str, spec: Spec, parent: Module | None) -
     serial, steps = new_serial(), guest.recorder.steps
     process.recordings.add(serial)
     size = _BYTES_PER_STEP * len(steps) + _BYTES_PER_STATEMENT * guest.spent
-    return _Recording(serial, steps, process.recordings, size)
+    return _Recording(serial, steps, process.recordings, size + guest.size_of_functions)
 
 
 def _try_to_replay(process: ProcessState, recording: _Recording) -> bool:

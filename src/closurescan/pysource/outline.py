@@ -45,17 +45,19 @@ class ClassOutline(NamedTuple):
 
 
 class Outline:
-    def __init__(self, body: Sequence[Statement], size: int) -> None:
+    """The sizes are estimates of memory, in bytes."""
+
+    def __init__(self, body: Sequence[Statement], text: str) -> None:
         self.body = body
-        self.size = size  # an estimate of the memory that it takes, in bytes
+        per_function = _BYTES_PER_FUNCTION * text.count("def ")
+        self.size = _BYTES_PER_CHARACTER * len(text) + per_function
+        self.size_of_functions = len(text) + per_function
 
 
 def outline(source: bytes) -> Outline:
     text = source.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
     body = _statements(tokens.folded(f"{text}\n"), "", 0)
-    return Outline(
-        body, _BYTES_PER_CHARACTER * len(text) + _BYTES_PER_FUNCTION * text.count("def ")
-    )
+    return Outline(body, text)
 
 
 def _statements(text: str, indent: str, depth: int) -> list[Statement]:
