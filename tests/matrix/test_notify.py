@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -210,6 +211,20 @@ def test_a_dry_run_needs_no_server_and_changes_nothing():
     first, second = (closurescan_cli("notify", "--dry-run") for _ in range(2))
     assert (first.status, first.stdout) == (0, second.stdout)
     assert "libstdc++ from GCC 11 affects" in first.stdout
+
+
+def test_it_tells_of_each_named_configuration(tmp_path):
+    for name, verdict in (("cuda", "ok"), ("plain", "ok"), ("cuda", "broken"), ("plain", "ok")):
+        night = run(package("jax", verdict))
+        record(replace(night, info=replace(night.info, configuration={"name": name})))
+    file = tmp_path / "nightly.toml"
+    file.write_text(
+        'sets = ["python3Packages"]\noutput = "site"\nsite_url = "https://example.org"\n'
+        "[configurations.cuda]\n[configurations.plain]\n"
+    )
+    assert "1 newly failing" in closurescan_cli("notify", "--dry-run").stdout
+    told = closurescan_cli("notify", "--dry-run", "--config", file).stdout
+    assert "https://example.org/cuda/causes/" in told
 
 
 def test_nightly_notifies(world, synapse, tmp_path):

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated
 
@@ -35,10 +36,10 @@ def command(
         opt_out=(*settings.opt_out, *(opt_out or ())),
     )
     with History(matrix.db) as history:
-        runs, before = _runs(history, run), history.find(against) if against else None
-        name = runs[0].configuration_name
-        folder = name if name in matrix.configurations else None
-        notifier = Notifier(history, settings, matrix.addresses.within(folder))
+        names = [None] if against else history.configurations(matrix.configurations)
+        runs = [history.find(run, unfinished=True)] if run else _latest_runs(history, names)
+        before = history.find(against) if against else None
+        notifier = Notifier(history, settings, matrix.addresses, matrix.configurations)
         messages = (
             notifier.preview(runs, before) if dry_run else notifier.send(runs, before, output.say)
         )
@@ -53,11 +54,11 @@ def command(
     output.say(f"{counted(len(messages), 'message')} {'to send' if dry_run else 'sent'}")
 
 
-def _runs(history: History, reference: str | None) -> list[RunInfo]:
-    """By default the latest finished run, and a later one if that failed."""
-    if reference:
-        return [history.find(reference, unfinished=True)]
+def _latest_runs(history: History, configurations: Iterable[str | None]) -> list[RunInfo]:
+    """The latest finished run of each, and any later one that failed."""
     failed = history.failed_since(None)
     if failed and not any(info.finished for info in history.runs()):
         return [failed]
-    return [history.find(None), *filter(None, [failed])]
+    finished = [history.latest_of(name) for name in configurations]
+    runs = [*finished, *map(history.failed_since, finished), failed]
+    return list({info.id: info for info in runs if info}.values())

@@ -87,6 +87,19 @@ class History:
         known = listed(list(dict.fromkeys(info.label or str(info.id) for info in finished)), 6)
         raise UsageError(f"there is no run '{reference}'; there are {known}")
 
+    def configurations(self, named: Collection[str] = ()) -> list[str | None]:
+        """The configurations in use that have a finished run, or just None if runs have no name.
+
+        `named` are those of the nightly file, where that is at hand.
+        """
+        finished = [info for info in self.runs() if info.finished]
+        names = sorted({info.configuration_name or "" for info in finished} - {""})
+        if named:
+            names = [name for name in named if name in names]
+        elif finished and not finished[-1].configuration_name:
+            names = []
+        return [*names] or [None]
+
     def latest_of(self, configuration: str | None) -> RunInfo:
         """The newest finished run of a named configuration. Failing that, the newest of all."""
         finished = (info for info in reversed(self.runs()) if info.finished and configuration)

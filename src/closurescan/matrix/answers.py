@@ -27,7 +27,7 @@ class Answers:
     def to(self, command: str, request: Request) -> Answer:
         answers: dict[str | None, Answer] = {}
         complaints = []
-        for name in (names := self._configurations()):
+        for name in (names := self._history.configurations(self._named)):
             try:
                 answers[name] = self._commands_of(name).answer(command, request)
             except NotUnderstoodError as complaint:
@@ -38,15 +38,6 @@ class Answers:
         if all(answers.get(name) == first for name in names):
             return first
         return [line for name, lines in answers.items() for line in ([bold(f"In {name}:")], *lines)]
-
-    def _configurations(self) -> list[str | None]:
-        finished = [info for info in self._history.runs() if info.finished]
-        names = sorted({info.configuration_name or "" for info in finished} - {""})
-        if self._named:
-            names = [name for name in self._named if name in names]
-        elif finished and not finished[-1].configuration_name:
-            names = []
-        return [*names] or [None]
 
     def _commands_of(self, name: str | None) -> Commands:
         if name not in self._commands:

@@ -1,6 +1,6 @@
 """Tells the rooms about a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from closurescan.history.causes import causes_of
@@ -20,17 +20,21 @@ class Notifier:
         history: History,
         settings: MatrixSettings,
         addresses: Addresses,
+        folders: Collection[str | None] = (),
         *,
         from_the_start: bool = False,
     ) -> None:
-        """`from_the_start` tells a room that has heard nothing of a series all that fails in it."""
+        """`folders` are the configurations that have a folder of the site.
+
+        `from_the_start` tells a room that has heard nothing of a series all that fails in it.
+        """
+        self._addresses = addresses
+        self._folders = folders
         self._from_the_start = from_the_start
         self._history = history
         self._settings = settings
         self._outbox = Outbox(history.database)
         self._triage = Triage(history.database)
-        quiet = {*self._triage.claims(), *self._triage.mutes()}
-        self._announcer = Announcer(settings, addresses, quiet, self._triage.opted_out())
 
     def preview(self, runs: list[RunInfo], against: RunInfo | None = None) -> list[Message]:
         """What `send` would send. It needs no server, and changes nothing."""
@@ -59,13 +63,19 @@ class Notifier:
         if _name(run) in announced:
             return Plan()
         if not run.finished:
-            return Plan([self._announcer.failure(run)])
+            return Plan([self._announcer(run).failure(run)])
         # If a night went unannounced, its news is told with this one's.
         earlier = self._history.series_of(run)[:-1]
         told = [night for night in earlier if night.uid in announced]
         before = against or next(reversed(told or ([] if self._from_the_start else earlier)), None)
         diff = self._history.diff(before, self._history.load(run))
-        return self._announcer.plan(diff, self._threads_of(diff))
+        return self._announcer(run).plan(diff, self._threads_of(diff))
+
+    def _announcer(self, run: RunInfo) -> Announcer:
+        name = run.configuration_name
+        addresses = self._addresses.within(name if name in self._folders else None)
+        quiet = {*self._triage.claims(), *self._triage.mutes()}
+        return Announcer(self._settings, addresses, quiet, self._triage.opted_out())
 
     def _threads_of(self, diff: Diff) -> Threads:
         """Each named configuration has threads of its own, and keeps those from before its name."""

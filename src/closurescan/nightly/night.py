@@ -76,7 +76,7 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
         if config.matrix:
             with night.step("notification", name):
                 notifier = Notifier(
-                    history, config.matrix, config.addresses.within(name), from_the_start=True
+                    history, config.matrix, config.addresses, series, from_the_start=True
                 )
                 notifier.send(runs[name][-1:], None, progress.warn)
         with night.step("pruning", name):
