@@ -21,6 +21,14 @@ class FormatError(UnreadableError):
     """Bytes do not follow their format, or go beyond one of the stated limits."""
 
 
+class TransientError(UnreadableError):
+    """A cache failed in a way that may pass, perhaps after `wait` seconds."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
 class TimeLimitError(ClosurescanError):
     """A subprocess ran out of time, and was ended."""
 

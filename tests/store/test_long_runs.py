@@ -3,16 +3,19 @@
 import os
 import shutil
 import sqlite3
+import time
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
+from closurescan.errors import TransientError
 from closurescan.store.cache import FactsCache
 from closurescan.store.remote import breaker, transport
 from closurescan.store.remote.settings import CacheSettings
-from closurescan.store.remote.transport import TransientError, fetch
+from closurescan.store.remote.transport import fetch
 from tests.support.server import serving
 
 
@@ -92,3 +95,39 @@ def test_a_fast_start_buys_no_time_for_a_drip(monkeypatch):
     monkeypatch.setattr(transport.time, "monotonic", Mock(side_effect=range(0, 10_000, 5)))
     with pytest.raises(TransientError, match="too slow"):
         list(transport._steadily(iter([bytes(10_000_000), *[b"x"] * 20]), 10))
+
+
+def test_headers_that_drip_end_at_a_deadline(tmp_path):
+    def drip(handler, name):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nX-Padding: ")
+        for _ in range(100):
+            handler.wfile.write(b"a")
+            time.sleep(0.1)
+        return True
+
+    with (
+        serving(tmp_path, drip) as server,
+        pytest.raises(TransientError, match="too slow"),
+        fetch(server.url, "nar/a", CacheSettings(timeout=1)),
+    ):
+        pytest.fail("the headers never ended")
+
+
+@pytest.mark.parametrize(("refusals", "verdict"), [(3, "ok"), (1000, "unknown")])
+def test_archives_that_an_outage_cost_are_asked_for_again(world, tmp_path, refusals, verdict):
+    path = world.path("python3Packages.vision")
+    trust, asked = world.copy_to_cache(tmp_path, [path]), Counter()
+
+    def outage(handler, name):
+        asked[name.partition("/")[0]] += 1
+        return name.startswith("nar/") and asked["nar"] <= refusals and handler.reply(503)
+
+    with serving(tmp_path, outage) as server:
+        flags = ("--from-cache", server.url, *trust, "--option", "download-attempts", "1")
+        ran = world.cli(path, *flags, "--json", prefix=world.with_empty_store)
+    assert (ran.verdict, "going on without" in ran.stderr) == (verdict, verdict == "unknown")
+
+
+def test_a_bad_size_limit_is_refused_before_any_work(world):
+    ran = world.cli("no-such-attribute", env={"CLOSURESCAN_CACHE_MIB": "4G"})
+    ran.assert_refused("CLOSURESCAN_CACHE_MIB must be a whole number")

@@ -20,6 +20,7 @@ from closurescan.store.local_files import stamp_of
 from closurescan.store.store import Store, StoreConfig
 
 T = TypeVar("T")
+Faults = dict[str, UnreadableError]  # by store path
 _HOST_LIBRARIES = (
     "/lib",
     "/lib32",
@@ -86,16 +87,16 @@ def take_warnings() -> tuple[str, ...]:
     return warnings
 
 
-def index_paths(config: StoreConfig, infos: Sequence[PathInfo]) -> JobResult[dict[str, str]]:
+def index_paths(config: StoreConfig, infos: Sequence[PathInfo]) -> JobResult[Faults]:
     """Returns why, for each path that could not be read."""
 
-    def work(store: Store) -> dict[str, str]:
-        faults = {}
+    def work(store: Store) -> Faults:
+        faults: Faults = {}
         for info in infos:
             try:
                 store.mount(info)
             except UnreadableError as error:
-                faults[info.path] = str(error)
+                faults[info.path] = error.with_traceback(None)
         return faults
 
     return _with_store(config, work)

@@ -26,8 +26,10 @@ from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import JobResult, ScanJob
 from closurescan.scanner.plan import Planner
+from closurescan.scanner.reading import batched, read_patiently
 from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
+from closurescan.store.cache import size_limit
 from closurescan.store.store import Store, StoreConfig
 
 if TYPE_CHECKING:
@@ -35,7 +37,6 @@ if TYPE_CHECKING:
     from closurescan.store.package_files import PackageFiles
 
 T = TypeVar("T")
-_BYTES_WORTH_A_WORKER = 64 << 20
 _KILLED = Reason(ReasonKind.UNREADABLE, "scanning it killed its worker")
 _UNLISTED = Note(
     NoteKind.INCOMPLETE,
@@ -55,6 +56,7 @@ class Scanner:
         """`earlier` are outputs of another revision, on which to rehearse what is not built."""
         self._earlier = earlier
         nix.require_one_system()
+        size_limit()  # A mistake in it is told now, and not when all the work is done.
         self._nix = Nix(nix, may_build=options.build)
         self._options = options
         self._progress = progress or Progress()
@@ -234,15 +236,21 @@ class Scanner:
         if not self._workers.shares_our_cache:
             return
         unread = [info for info in infos if not self._store.is_indexed(info)]
-        self._progress.stage("reading store paths", len(unread))
-        batches = _batches(unread)
+        faults = read_patiently(unread, self._read, self._progress)
+        self._planner.rule_out({path: str(error) for path, error in faults.items()})
+
+    def _read(self, infos: list[PathInfo]) -> jobs.Faults:
+        self._progress.stage("reading store paths", len(infos))
+        batches, faults = batched(infos), jobs.Faults()
         work = partial(jobs.index_paths, self._config)
         for batch, outcome in self._workers_for(len(batches)).map(work, batches):
             killed = {
-                info.path: f"reading {name_of(info.path)} killed its worker" for info in batch
+                info.path: UnreadableError(f"reading {name_of(info.path)} killed its worker")
+                for info in batch
             }
-            self._planner.rule_out(self._pass_on(outcome) if outcome else killed)
+            faults |= self._pass_on(outcome) if outcome else killed
             self._progress.advance(len(batch))
+        return faults
 
     def _run(self, packages: list[Package]) -> Iterator[tuple[Package, ScannedPackage]]:
         settled: list[tuple[Package, ScannedPackage]] = []
@@ -306,17 +314,3 @@ class Scanner:
 
 def _roots(package: Package) -> Iterator[str]:
     return filter(None, (*package.outputs, *package.inputs, package.dev_output))
-
-
-def _batches(infos: list[PathInfo]) -> list[list[PathInfo]]:
-    """The largest first, so that none is left to run alone at the end; small local ones together."""
-    batches: list[list[PathInfo]] = []
-    room = 0
-    for info in sorted(infos, key=lambda info: -info.nar_size):
-        size = _BYTES_WORTH_A_WORKER if info.source else max(info.nar_size, 1 << 20)
-        if room < size:
-            batches.append([])
-            room = _BYTES_WORTH_A_WORKER
-        batches[-1].append(info)
-        room -= size
-    return batches

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from urllib.parse import parse_qs
 
 from closurescan import limits
-from closurescan.errors import FormatError, UnreadableError
+from closurescan.errors import FormatError, TransientError, UnreadableError
 from closurescan.model.paths import NarSource, PathInfo
 from closurescan.model.text import without_credentials
 from closurescan.store.archives import Member
@@ -18,7 +18,7 @@ from closurescan.store.remote.listing import index_from_listing
 from closurescan.store.remote.narinfo import fields_of, parse_narinfo
 from closurescan.store.remote.settings import CacheSettings
 from closurescan.store.remote.streams import Chunks, as_file, at_most, decompressed
-from closurescan.store.remote.transport import MissingError, TransientError, fetch
+from closurescan.store.remote.transport import MissingError, fetch
 
 _TOO_LARGE = "the archive is larger than its narinfo says"
 

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from closurescan.store.remote.transport import TransientError, with_retries
+from closurescan.errors import TransientError
+from closurescan.store.remote.transport import with_retries
 
 T = TypeVar("T")
 _PAUSE_SECONDS = 15
@@ -21,8 +22,8 @@ class Breaker:
 
     def guarded(self, attempt: Callable[[], T], attempts: int) -> T:
         if self._failures_in_a_row >= self._patience:
-            if time.monotonic() < self._next_try:
-                raise TransientError(f"it is down ({self._last_failure})")
+            if (wait := self._next_try - time.monotonic()) > 0:
+                raise TransientError(f"it is down ({self._last_failure})", wait)
             attempts, self._next_try = 1, time.monotonic() + _PAUSE_SECONDS
         try:
             result = with_retries(attempt, attempts)

@@ -6,7 +6,7 @@ from functools import partial
 from queue import SimpleQueue
 from threading import Thread
 
-from closurescan.errors import UnreadableError
+from closurescan.errors import TransientError, UnreadableError
 from closurescan.model.paths import PathInfo, name_of
 from closurescan.store.archives import Archive, ArchiveMount
 from closurescan.store.cache import FactsCache
@@ -116,4 +116,9 @@ class Substituters:
 
 
 def _fault(path: str, cache: BinaryCache, error: UnreadableError) -> UnreadableError:
-    return UnreadableError(f"cannot read {name_of(path)} from {cache.name}: {error}")
+    text = f"cannot read {name_of(path)} from {cache.name}: {error}"
+    return (
+        TransientError(text, error.wait)
+        if isinstance(error, TransientError)
+        else UnreadableError(text)
+    )

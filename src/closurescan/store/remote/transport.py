@@ -6,13 +6,15 @@ import random
 import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import cache
+from threading import Thread
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from closurescan import __version__
-from closurescan.errors import FormatError, UnreadableError
+from closurescan.errors import FormatError, TransientError, UnreadableError
 from closurescan.store.remote.settings import CacheSettings
 from closurescan.store.remote.streams import Chunks, decompressed, pieces
 
@@ -26,12 +28,6 @@ _SLOWEST_BYTES_PER_SECOND = 10_000
 
 class MissingError(UnreadableError):
     """The cache does not have the file, or will not show it."""
-
-
-class TransientError(UnreadableError):
-    def __init__(self, message: str, wait: float | None = None) -> None:
-        super().__init__(message)
-        self.wait = wait
 
 
 def with_retries(attempt: Callable[[], T], attempts: int) -> T:
@@ -72,7 +68,7 @@ def _over_http(url: str, settings: CacheSettings) -> Iterator[Chunks]:
 
         def get(offset: int) -> "httpx.Response":
             responses.close()
-            return responses.enter_context(_request(url, settings, offset))
+            return responses.enter_context(closing(_request(url, settings, offset)))
 
         response = get(0)
         if response.status_code != 200:
@@ -85,14 +81,38 @@ def _over_http(url: str, settings: CacheSettings) -> Iterator[Chunks]:
         yield decompressed(body, response.headers.get("Content-Encoding", "").lower())
 
 
-def _request(
-    url: str, settings: CacheSettings, offset: int
-) -> AbstractContextManager["httpx.Response"]:
+def _request(url: str, settings: CacheSettings, offset: int) -> "httpx.Response":
     import httpx
 
     auth = httpx.USE_CLIENT_DEFAULT if urlsplit(url).username else _login(url, settings)
+    client = _client(settings, os.getpid())
     headers = {"Range": f"bytes={offset}-"} if offset else {}
-    return _client(settings, os.getpid()).stream("GET", url, auth=auth, headers=headers)
+    request = client.build_request("GET", url, headers=headers)
+    return _in_time(lambda: client.send(request, auth=auth, stream=True), 2 * settings.timeout)
+
+
+def _in_time(send: Callable[[], "httpx.Response"], seconds: float) -> "httpx.Response":
+    """httpx has no deadline for headers that drip, so another thread waits for them."""
+    sent: Future[httpx.Response] = Future()
+
+    def wait_for_headers() -> None:
+        try:
+            sent.set_result(send())
+        except Exception as error:
+            sent.set_exception(error)
+
+    thread = Thread(target=wait_for_headers, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if not sent.done():
+        sent.add_done_callback(_discard)
+        raise TransientError("it is too slow")
+    return sent.result()
+
+
+def _discard(late: "Future[httpx.Response]") -> None:
+    if late.exception() is None:
+        late.result().close()
 
 
 def _resuming(response: "httpx.Response", get: Callable[[int], "httpx.Response"]) -> Chunks:
@@ -136,7 +156,8 @@ def _refusal(response: "httpx.Response") -> UnreadableError:
         return MissingError(f"HTTP {status}")
     if status in (408, 429) or status >= 500:
         wait = response.headers.get("Retry-After", "")
-        return TransientError(f"HTTP {status}", int(wait) if wait.isdecimal() else None)
+        pause = min(int(wait), _LONGEST_WAIT_SECONDS) if wait.isdecimal() else None
+        return TransientError(f"HTTP {status}", pause)
     return UnreadableError(f"HTTP {status}")
 
 
