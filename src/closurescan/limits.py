@@ -32,4 +32,5 @@ STATEMENTS_PER_IMPORT = 5_000_000
 
 # Subprocesses and logs
 BUILD_FLAGS = 10_000
+ERROR_CHARACTERS = 20_000  # of a message of Nix
 OUTPUT_BYTES = 512 * MIB

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from closurescan import process
+from closurescan import limits, process
 from closurescan.errors import ClosurescanError, UsageError
 from closurescan.model.text import clipped, without_colour, without_credentials
 from closurescan.nix.configuration import read_settings, shown_settings
@@ -114,7 +114,7 @@ def error_message(stderr: str, status: int = 1) -> str:
     else:
         text = text.strip().rpartition("\n")[2]
     text = without_credentials(" ".join(text.split()))
-    return clipped(text, 600) or f"nix ended with status {status}"
+    return clipped(text, limits.ERROR_CHARACTERS) or f"nix ended with status {status}"
 
 
 def batches(items: Sequence[str], size: int = 2000) -> list[Sequence[str]]:

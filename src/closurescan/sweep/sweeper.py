@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from closurescan.errors import UnreadableError
 from closurescan.history.history import History, Recording
+from closurescan.history.reasons import grouped_reasons
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, PackageResult, Reason, Verdict
 from closurescan.model.runs import Run
-from closurescan.model.text import without_credentials
+from closurescan.model.text import counted, without_credentials
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
@@ -22,6 +23,7 @@ from closurescan.sweep.checkpoints import Checkpoints
 from closurescan.sweep.members import evaluate_members, originals_among, select
 from closurescan.sweep.siblings import Siblings
 
+_REASONS_TOLD = 3
 _SECRET = re.compile(r"token|secret|passw|credential|(?<!public-)key", re.IGNORECASE)
 
 
@@ -81,10 +83,9 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
         unchecked = [p for p in packages if p.verdict is Verdict.UNKNOWN] or packages
         checked = any(p.verdict is Verdict.OK or p.verdict.failing for p in packages)
         if sweep.must_check_something and unchecked and not checked:
-            example = max(unchecked, key=lambda package: bool(package.outputs))
-            raise UnreadableError(
-                f"no package could be checked; {example.target}: {example.reason}"
-            )
+            reasons = grouped_reasons(unchecked)[:_REASONS_TOLD]
+            why = "; ".join(f"{counted(count, 'package')}: {reason}" for reason, count in reasons)
+            raise UnreadableError(f"no package could be checked; {why}")
         accepted = sweep.suppressions
         return recording.finish(map(accepted.apply, packages), map(accepted.mark, conflicts))
 
