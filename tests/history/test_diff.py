@@ -1,14 +1,15 @@
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
 from closurescan.history.diff import Diff
-from closurescan.model.results import Acceptance
+from closurescan.model.results import Acceptance, Note, NoteKind
 from closurescan.report.pull_request import markdown
 from closurescan.report.runs import diff_tally
 from tests.support.cli import closurescan_cli
-from tests.support.runs import clash, exposed, package, record, run
+from tests.support.runs import clash, exposed, package, record, run, runtime
 
 
 @pytest.mark.parametrize(
@@ -127,6 +128,14 @@ def test_a_new_exposure_fails_and_an_old_one_does_not():
         1,
     )
     assert Diff(after, after).exit_status == 0
+
+
+@pytest.mark.parametrize(("default", "is_news"), [(12, False), (10, True)])
+def test_a_pin_that_was_scanned_is_no_news_once_unbuilt_unless_the_default_moves(default, is_news):
+    stale = Note(NoteKind.STALE_RUNTIME, "it is old", "libstdc++.so.6", runtime(11))
+    pinned, other = replace(package("torch", links=11), notes=(stale,)), package("b", links=default)
+    diff = Diff(run(pinned, other), run(exposed("torch"), other))
+    assert bool(diff.packages["newly_exposed"]) == is_news
 
 
 def test_a_new_conflict_counts_in_the_heading():

@@ -156,22 +156,8 @@ def test_results_that_return_are_imported_again():
     assert closurescan_cli("diff", "previous", "latest").status == 1
 
 
-def test_an_old_failure_is_no_news_after_a_night_that_could_not_check_it():
-    record(
-        *(run(package("a", verdict), package("b")) for verdict in ("broken", "unknown", "broken"))
-    )
-    ran = closurescan_cli("diff", "previous", "latest", "--json")
-    assert (ran.status, len(ran.json["still_failing"])) == (0, 1)
-
-
-def test_what_was_last_seen_to_fail_outlives_pruning_and_is_no_news():
-    pair = ("python3Packages.a", "python3Packages.b")
-    failing = (package("a", "broken"), package("b"))
-    conflicts = (clash("b", between=pair),)
-    gaps = (run(package("a", "unknown"), package("b")) for _ in range(3))
-    first, *_, last = record(run(*failing, conflicts=conflicts), *gaps)
-    with History(None) as history:
-        history.prune(1, spare=history.holding_open_failures(last.series))
-        assert history.runs() == [first, last]
-        diff = history.diff(last, run(*failing, conflicts=conflicts))
-    assert (diff.regressions, diff.new_conflicts) == ([], [])
+def test_equal_results_under_a_new_label_are_another_run():
+    text = json_text(**document_of(run(package("a", "broken")))).encode()
+    for label in ("tuesday", "wednesday"):
+        closurescan_cli("history", "import", "-", "--label", label, input=text)
+    assert len(closurescan_cli("diff", "tuesday", "wednesday", "--json").json["still_failing"]) == 1

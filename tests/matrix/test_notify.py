@@ -12,7 +12,7 @@ from closurescan.history.history import History
 from closurescan.model.packages import Maintainer
 from examples.private_store import CUDA
 from tests.support.cli import COMMAND, closurescan_cli
-from tests.support.runs import clash, package, record, run
+from tests.support.runs import clash, package, record, run, unbuilt_at_risk
 from tests.support.server import serving
 from tests.support.synapse import Synapse, body, thread_root, unique
 from tests.support.waiting import wait_until
@@ -99,6 +99,24 @@ def test_nor_is_a_conflict_whose_other_side_could_not_be_checked(room):
     for verdict, is_fixed in (("unknown", False), ("ok", True)):
         record(run(package("torch", verdict), package("zmq")))
         assert any("Fixed" in body(event) for event in room.notify()) == is_fixed
+
+
+def test_the_news_of_an_unannounced_night_outlasts_one_that_could_not_check_it(room):
+    room.notify()
+    room.night("jax")
+    record(run(package("torch"), package("jax", "unknown"), package("skorch")))
+    room.notify()
+    room.night("jax")
+    assert "libstdc++ from GCC 11 affects" in body(room.notify()[1])
+
+
+def test_a_broken_package_that_is_unbuilt_for_a_night_does_not_spread(room):
+    room.night("jax")
+    room.notify()
+    record(run(package("torch"), unbuilt_at_risk("jax"), package("skorch")))
+    assert room.notify() == []
+    room.night("jax")
+    assert room.notify() == []
 
 
 def test_a_failed_sweep_is_announced_once(room):

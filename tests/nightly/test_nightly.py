@@ -38,7 +38,9 @@ def test_nights_are_swept_compared_published_and_pruned(built, tmp_path):
     assert (
         "1 package broke and 1 is newly at risk since" in (tmp_path / "site/index.html").read_text()
     )
-    assert night(True).status == 0
+    third = night(True)
+    assert third.status == 0
+    assert ["another config" in ran.stderr for ran in (second, third)] == [True, False]
     runs = closurescan_cli("history", "list", "--db", tmp_path / "history.sqlite", "--json").json
     assert [run["id"] for run in runs["runs"]] == [2, 3]
 
@@ -110,6 +112,10 @@ def test_named_configurations_keep_apart_and_take_over_their_earlier_nights(buil
         assert (ran.status, failing) == (0, {"cuda": 2, "plain": 0})
     assert 'href="cuda/index.html"' in (tmp_path / "site/index.html").read_text()
     assert "cudaSupport" in (tmp_path / "site/cuda/index.html").read_text()
+    history, pages = ("--db", tmp_path / "history.sqlite"), set(tmp_path.glob("site/**/*"))
+    assert closurescan_cli("report", "-o", tmp_path / "site", *history).status == 0
+    assert set(tmp_path.glob("site/**/*")) == pages
+    assert "python3Packages (cuda)" in closurescan_cli("history", "list", *history).stdout
 
 
 def test_a_service_fails_only_when_a_step_does(built, tmp_path):
@@ -120,3 +126,15 @@ def test_a_service_fails_only_when_a_step_does(built, tmp_path):
         ).status
         == 3
     )
+
+
+def test_a_night_that_can_check_nothing_gives_its_reasons_whole(world, tmp_path):
+    lines = "\\n".join(f"line {number} of the error" for number in range(100))
+    (tmp_path / "set.nix").write_text(
+        f'{{ ... }}: {{ python3Packages = {{ a = abort "{lines}"; b = abort "{lines}"; }}; }}'
+    )
+    ran = world.cli("nightly", write_config(tmp_path, world, cuda=False, source="set.nix"))
+    page = (tmp_path / "site/index.html").read_text()
+    assert ran.status == 3
+    assert "no package could be checked; 2 packages: it could not be evaluated" in page
+    assert "line 99 of the error" in page

@@ -65,7 +65,7 @@ def test_the_front_page_says_what_broke_and_why(browser, site):
         assert "libstdc++ from GCC 11" in page.inner_text(".causes h3")
         assert "torch (al)" in page.inner_text(".causes dd")
         assert "7 of 9 packages checked" in page.inner_text(".figures")
-        assert page.locator(".trend rect title").count() == 4
+        assert page.locator(".trend rect title").count() == 5
         assert shown_packages(page) == ["breaks"]
 
 
@@ -137,7 +137,8 @@ def test_it_follows_the_colour_scheme(browser, site):
 
 def test_the_feed_and_the_json(site):
     newest = ElementTree.parse(site / "feed.xml").find(f"{ATOM}entry")
-    assert newest.findtext(f"{ATOM}title") == "torch: libstdc++ from GCC 11 breaks 2 more packages"
+    title = "torch: libstdc++ from GCC 11 breaks 2 more packages (1 broken, 1 at risk)"
+    assert newest.findtext(f"{ATOM}title") == title
     address = newest.find(f"{ATOM}link").get("href")
     assert (site / address.removeprefix("https://reports.example/scan/")).is_file()
     printed = closurescan_cli("diff", "monday", "tuesday", "--json").json
@@ -213,6 +214,31 @@ def test_a_night_that_checked_nothing_says_so(browser, tmp_path):
         assert page.locator(".trend rect.ok").count() == 0
         page.click("text=30 packages could not be checked")
         assert len(shown_packages(page)) == 30
+
+
+def test_a_night_that_lost_sight_of_the_failures_does_not_look_fixed(browser, tmp_path):
+    record(
+        run(package("a", "broken"), package("b", "at-risk"), package("c")),
+        run(package("a", "unknown"), package("b", "skipped"), package("c")),
+    )
+    with visiting(browser, report(tmp_path / "site")) as page:
+        assert page.inner_text("h1").endswith(", but 2 packages could no longer be checked")
+        assert "2 packages failed when last checked" in page.inner_text("main")
+        assert "1 of 3 packages checked" in page.inner_text(".figures")
+        assert page.locator("#reasons dt").count() == 2
+        assert page.locator(".trend rect.ok").count() == 0
+        assert page.get_attribute(".trend rect.unknown", "height") == "100.0"
+
+
+def test_a_culprit_is_charged_only_with_what_it_breaks(browser, tmp_path):
+    victims = (package("a", "broken"), package("b", "at-risk"), package("c", "broken", cause="zmq"))
+    record(run(*victims, package("torch"), package("zmq")))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        open_tab(page, "all")
+        assert page.locator("#all .why").all_inner_texts()[-2:] == [
+            "Loads, but breaks 2 packages (1 broken, 1 at risk)",
+            "Loads, but breaks 1 package",
+        ]
 
 
 def test_the_address_holds_the_filters(browser, site):

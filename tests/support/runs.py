@@ -79,6 +79,11 @@ def package(
     )
 
 
+def unbuilt_at_risk(name, **fields):
+    """A package that is not built, and whose inputs clash."""
+    return package(name, "at-risk", reason="it is not built", **fields)
+
+
 def exposed(name, *, cause="torch", by=()):
     """A package that is not built, and will mix two runtimes."""
     people = tuple(Maintainer(handle, f"@{handle}:localhost") for handle in by)

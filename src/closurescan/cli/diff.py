@@ -7,6 +7,7 @@ from closurescan.cli import output
 from closurescan.cli.options import Db, Json, option
 from closurescan.history.diff import Diff
 from closurescan.history.exchange import diff_document
+from closurescan.history.gaps import diff_across_gaps
 from closurescan.history.history import History
 from closurescan.report.pull_request import junit, markdown
 from closurescan.report.runs import diff_lines
@@ -27,7 +28,7 @@ def command(
 ) -> None:
     """Compare two recorded runs. Fails only on what is new or worse."""
     with History(db) as history:
-        diff = history.diff(history.find(old), history.load(history.find(new)))
+        diff = diff_across_gaps(history, history.find(old), history.load(history.find(new)))
     show_diff(diff, shape, as_json=as_json)
 
 

@@ -21,7 +21,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Write a static site about a recorded run."""
-    from closurescan.report.site.pages import Report, pages_of
+    from closurescan.report.site.pages import Report, pages_of_all
     from closurescan.report.site.publish import publish
 
     addresses = Addresses(
@@ -29,9 +29,19 @@ def command(
     )
     with History(db) as history:
         before = history.find(against) if against else None
-        report = Report.from_history(history, history.find(run), before, addresses)
+        chosen = history.find(run)
+        own = chosen.configuration_name
+        # Named configurations share one site, so each is written, from its latest run.
+        names = history.configurations() if own else []
+        runs = {name: history.latest_of(name) for name in names if name} | {own: chosen}
+        reports = {
+            name: Report.from_history(
+                history, info, before if name == own else None, addresses.within(name)
+            )
+            for name, info in runs.items()
+        }
     front_page = os.path.join(os.path.abspath(folder), "index.html")
-    files = publish(folder, pages_of(report))
+    files = publish(folder, pages_of_all(reports))
     if as_json:
         output.show_json(index=front_page, files=files)
     else:

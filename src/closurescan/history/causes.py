@@ -70,6 +70,16 @@ class Cause:
     def findings_in(self, package: PackageResult) -> list[Finding]:
         return [f for f in package.findings if f.stands and cause_id(f) == self.id]
 
+    def through(self, culprit: PackageResult) -> "Cause":
+        """The part of its reach that one culprit has a share in."""
+
+        def is_blamed(finding: Finding) -> bool:
+            is_named = finding.cause_attribute == culprit.target
+            return is_named or not set(finding.culprits).isdisjoint(culprit.outputs)
+
+        packages = [p for p in self.packages if any(map(is_blamed, self.findings_in(p)))]
+        return replace(self, packages=packages, conflicts=list(filter(is_blamed, self.conflicts)))
+
     def summary(self) -> dict[str, object]:
         return {
             "id": self.id,

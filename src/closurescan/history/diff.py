@@ -1,16 +1,19 @@
 """What changed between two runs, in Hydra's words. A pure function of the two."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
 from closurescan.history.causes import Cause, causes_of
-from closurescan.model.forecasts import Basis, Outlook
+from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.paths import name_of, package_name_of
-from closurescan.model.results import Finding, Link, PackageResult, ReasonKind, Verdict
+from closurescan.model.results import Finding, Link, NoteKind, PackageResult, ReasonKind, Verdict
 from closurescan.model.runs import Run, attribute_of
 from closurescan.runtimes.releases import major_release
+
+_MIXED = (NoteKind.STALE_RUNTIME, NoteKind.SEVERAL_RUNTIMES)
 
 
 class Change(StrEnum):
@@ -56,7 +59,7 @@ class Diff:
             change = _change(earlier, package)
             if earlier and self._is_judged(earlier) and is_unchecked(package):
                 change = None if self._is_judged(package) else Change.NO_LONGER_CHECKED
-            for each in filter(None, (change, _exposure(earlier, package))):
+            for each in filter(None, (change, self._exposure(earlier, package))):
                 self.packages[each].append(package)
                 self._changes[package.target] = each
         unknown = {
@@ -118,6 +121,14 @@ class Diff:
             unchecked=len(packages) - scanned - bases.total(),
         )
 
+    @cached_property
+    def unchecked(self) -> list[PackageResult]:
+        """The unknown packages, and those that were checked before and are skipped or lost now."""
+        unknown = {p.target: p for p in self.new.packages if p.verdict is Verdict.UNKNOWN}
+        return list(
+            (unknown | {p.target: p for p in self.packages[Change.NO_LONGER_CHECKED]}).values()
+        )
+
     @property
     def compared_nothing(self) -> bool:
         packages = self.new.packages
@@ -139,6 +150,29 @@ class Diff:
     def _is_judged(self, package: PackageResult) -> bool:
         has_verdict = package.verdict is Verdict.OK or package.verdict.failing
         return has_verdict or (self.accepts_forecasts and _has_only_outlook(package))
+
+    def _exposure(self, old: PackageResult | None, new: PackageResult) -> Change | None:
+        """A package is newly exposed if it was not failing, and has a cause that it did not have."""
+        if not new.is_exposed or new.verdict.failing or (old and old.verdict.failing):
+            return None
+        if old and old.is_exposed and _cause_names(new) <= _cause_names(old):
+            return None
+        causes = new.forecast.causes if new.forecast and not new.forecast.findings else ()
+        is_known = old and causes and all(self._was_scanned_with(old, cause) for cause in causes)
+        return None if is_known else Change.NEWLY_EXPOSED
+
+    def _was_scanned_with(self, old: PackageResult, cause: ForecastCause) -> bool:
+        """Whether binaries showed the same mix before: the same pin, under the same default."""
+        culprit = self._before.get(attribute_of(cause.attribute or ""))
+        if culprit is None or not any(note.kind in _MIXED for note in old.notes):
+            return False
+        stale = {note.path for note in culprit.notes if note.kind is NoteKind.STALE_RUNTIME}
+        pinned = {_series(link.release) for link in culprit.links if link.provider in stale}
+        return _series(cause.links) in pinned and _series(cause.set_links) in self._old_releases
+
+    @cached_property
+    def _old_releases(self) -> set[str]:
+        return {_series(link.release) for p in self._before.values() for link in p.links}
 
     def what_changed(self, cause: Cause) -> list[str]:
         """In those that bring the cause, and in those that it hurts."""
@@ -168,6 +202,11 @@ class Diff:
     @cached_property
     def _by_output(self) -> dict[str, PackageResult]:
         return {path: p for p in self.new.packages if not p.alias_of for path in p.outputs}
+
+
+def _series(release: str | None) -> str:
+    """Derivations say `GCC 11.3.0` where binaries say `GCC 11`."""
+    return re.sub(r"\A(GCC \d+)\..*", r"\1", release or "")
 
 
 def _origin(link: Link) -> str:
@@ -200,14 +239,6 @@ def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
     return None if old.verdict is Verdict.UNKNOWN else Change.NO_LONGER_CHECKED
 
 
-def _exposure(old: PackageResult | None, new: PackageResult) -> Change | None:
-    """A package is newly exposed if it was not failing, and a cause has come that it did not have."""
-    if not new.is_exposed or new.verdict.failing or (old and old.verdict.failing):
-        return None
-    is_known = old is not None and old.is_exposed and _cause_names(new) <= _cause_names(old)
-    return None if is_known else Change.NEWLY_EXPOSED
-
-
 def _cause_names(package: PackageResult) -> set[tuple[str, str]]:
     causes = package.forecast.causes if package.forecast else ()
     return {(package_name_of(c.derivation.removesuffix(".drv")), c.library) for c in causes}
@@ -227,3 +258,8 @@ def is_unchecked(package: PackageResult) -> bool:
     if package.verdict is Verdict.SKIPPED:
         return package.reason_kind is not ReasonKind.REMOVED
     return package.verdict is Verdict.UNKNOWN
+
+
+def may_be_worse(package: PackageResult) -> bool:
+    """It is at risk on part of the evidence, such as its inputs alone, and may well be broken."""
+    return package.verdict is Verdict.AT_RISK and package.reason is not None

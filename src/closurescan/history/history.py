@@ -14,11 +14,10 @@ from typing import Self, TypeVar
 
 from closurescan.errors import ClosurescanError, FormatError, UsageError
 from closurescan.history.database import Database
-from closurescan.history.diff import Diff, is_unchecked
 from closurescan.history.upgrades import upgraded, upgraded_finding
 from closurescan.model.codec import decode, encode
 from closurescan.model.results import Finding, PackageResult, Verdict
-from closurescan.model.runs import Run, RunInfo, attribute_of
+from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import listed
 from closurescan.model.usage import ScannedPackage
 
@@ -32,9 +31,6 @@ def now() -> str:
 
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-_JUDGED = (Verdict.BROKEN, Verdict.AT_RISK, Verdict.OK)
 
 
 class History:
@@ -130,59 +126,6 @@ class History:
         )
         return [json.loads(row[0])[0] for row in self.database.query(query, info.id, verdict.value)]
 
-    def diff(self, old: RunInfo | None, new: Run) -> Diff:
-        """Compare two runs. A package that `old` could not check goes by the last night that did."""
-        if old is None:
-            return Diff(None, new)
-        before = self.load(old)
-        checked = {attribute_of(p.target) for p in new.packages if not is_unchecked(p)}
-        gaps = [attribute_of(p.target) for p in before.packages if is_unchecked(p)]
-        whole_sets = tuple(
-            f"{attribute_of(p.target)}."
-            for p in before.packages
-            if is_unchecked(p) and not p.outputs
-        )
-        wanted = checked.intersection(gaps) | {
-            name for name in checked if name.startswith(whole_sets)
-        }
-        known: dict[str, PackageResult] = {}
-        conflicts = list(before.conflicts)
-        for run in self._last_to_check(self.series_of(old)[:-1], wanted):
-            known |= {attribute_of(p.target): p for p in run.packages}
-            conflicts += run.conflicts
-        packages = [known.pop(attribute_of(p.target), p) for p in before.packages]
-        return Diff(Run(before.info, (*packages, *known.values()), tuple(conflicts)), new)
-
-    def last_checked(
-        self, before: RunInfo, attributes: Collection[str]
-    ) -> dict[str, PackageResult]:
-        """Find each package's newest verdict among the earlier runs of a series."""
-        runs = self._last_to_check(self.series_of(before)[:-1], attributes)
-        return {attribute_of(p.target): p for run in runs for p in run.packages}
-
-    def _last_to_check(self, runs: list[RunInfo], attributes: Collection[str]) -> Iterator[Run]:
-        """Give the newest run that judged each package, cut down to what it says of those."""
-        left = set(attributes)
-        for info in reversed(runs):
-            if not left:
-                break
-            names = {attribute_of(t) for verdict in _JUDGED for t in self.targets(info, verdict)}
-            if wanted := names & left:
-                left -= wanted
-                run = self.load(info, _JUDGED)
-                conflicts = (f for f in run.conflicts if wanted & set(map(attribute_of, f.between)))
-                packages = (p for p in run.packages if attribute_of(p.target) in wanted)
-                yield Run(info, tuple(packages), tuple(conflicts))
-
-    def holding_open_failures(self, series: tuple[str, ...]) -> list[RunInfo]:
-        """List the runs that last saw a package fail which has not been checked since."""
-        runs = [info for info in self.runs() if info.series == series and info.finished]
-        gaps = [attribute_of(t) for info in runs[-1:] for t in self.targets(info, Verdict.UNKNOWN)]
-        earlier = self._last_to_check(runs[:-1], gaps)
-        return [
-            r.info for r in earlier if r.conflicts or any(p.verdict.failing for p in r.packages)
-        ]
-
     def adopt(self, named: RunInfo) -> None:
         """Give a configuration that has just got a name the nights that it had without one."""
         runs = self.runs()
@@ -221,7 +164,8 @@ class History:
                 (i for i in reversed(self.runs()) if i.finished and i.series == run.info.series),
                 None,
             )
-            if latest and self.load(latest).packages == tuple(map(upgraded, run.packages)):
+            is_same = latest and self.load(latest).packages == tuple(map(upgraded, run.packages))
+            if latest and is_same and run.info.label in (None, latest.label):
                 return None
             run = replace(run, info=replace(run.info, uid=str(uuid.uuid4())))
         with self.database.transaction() as connection:

@@ -1,11 +1,12 @@
 """A run among the nights before it: since when things fail, and what each night broke."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from closurescan.history.causes import Cause, causes_of
 from closurescan.history.diff import Diff
+from closurescan.history.gaps import failures_by_night
 from closurescan.history.history import History
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, RunInfo, attribute_of
 
 _RECENT_NIGHTS = 30
@@ -24,6 +25,8 @@ class Timeline:
     failing_since: dict[str, RunInfo] = field(default_factory=dict)  # by attribute
     cause_since: dict[str, RunInfo] = field(default_factory=dict)
     regressions: list[Regression] = field(default_factory=list)  # of recent nights, newest first
+    # By each night's id, how many packages it could not check that had failed before.
+    unchecked_failures: dict[int, int] = field(default_factory=dict)
     # What has failed lately keeps its address after it is gone.
     last_seen: dict[str, tuple[RunInfo, Cause]] = field(default_factory=dict)
     once_failing: set[str] = field(default_factory=set)
@@ -31,39 +34,22 @@ class Timeline:
 
 def timeline_of(history: History, run: Run) -> Timeline:
     timeline = Timeline(history.series_of(run.info))
-    causes = {cause.id: _attributes(cause) for cause in causes_of(run)}
-    failing = {attribute_of(p.target) for p in run.packages if p.verdict.failing}
-    later: Run | None = None
-    for age, info in enumerate(reversed(timeline.nights)):
-        if age > _RECENT_NIGHTS and not causes and not failing:
-            break
-        night = history.load(info, (Verdict.BROKEN, Verdict.AT_RISK))
-        unchecked = set(map(attribute_of, history.targets(info, Verdict.UNKNOWN)))
-        if later and age <= _RECENT_NIGHTS:
-            returned = unchecked & {attribute_of(package.target) for package in later.packages}
-            earlier = tuple(history.last_checked(info, returned).values())
-            timeline.regressions += _regressions(
-                replace(night, packages=night.packages + earlier), later
-            )
-        then = {attribute_of(package.target) for package in night.packages}
-        present = {cause.id: cause for cause in causes_of(night)}
-        timeline.once_failing |= then
-        timeline.last_seen = {
-            key: (info, cause) for key, cause in present.items()
-        } | timeline.last_seen
-        timeline.failing_since |= dict.fromkeys(failing & then, info)
-        timeline.cause_since |= dict.fromkeys(causes.keys() & present.keys(), info)
+    recent = timeline.nights[-_RECENT_NIGHTS:]
+    before: Run | None = None
+    for failures in failures_by_night(history, timeline.nights):
+        night, standing = failures.seen, failures.standing
         # A night on which something could not be checked does not end its streak.
-        failing &= then | unchecked
-        causes = {key: hurt for key, hurt in causes.items() if key in present or hurt & unchecked}
-        later = night
-    if later and later.info.id == timeline.nights[0].id and len(timeline.nights) <= _RECENT_NIGHTS:
-        timeline.regressions += _regressions(None, later)
+        failing = (attribute_of(package.target) for package in standing.packages)
+        timeline.failing_since = {k: timeline.failing_since.get(k, night.info) for k in failing}
+        causes = (cause.id for cause in causes_of(standing))
+        timeline.cause_since = {k: timeline.cause_since.get(k, night.info) for k in causes}
+        timeline.unchecked_failures[night.info.id] = len(failures.unchecked)
+        if night.info in recent:
+            timeline.regressions[:0] = _regressions(before, night)
+            timeline.once_failing.update(timeline.failing_since)
+            timeline.last_seen |= {cause.id: (night.info, cause) for cause in causes_of(night)}
+        before = standing
     return timeline
-
-
-def _attributes(cause: Cause) -> set[str]:
-    return set(map(attribute_of, cause.targets))
 
 
 def _regressions(before: Run | None, night: Run) -> list[Regression]:

@@ -1,11 +1,11 @@
 """Decides what to say about a run: a pure function of its diff and of what was said before."""
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from closurescan.history.causes import Cause, causes_of
-from closurescan.history.diff import Change, Diff, is_unchecked
+from closurescan.history.diff import Change, Diff, is_unchecked, may_be_worse
 from closurescan.matrix.messages import Paragraph, Part, bold, code, content_of, joined, link, pill
 from closurescan.matrix.outbox import Message, Thread, Threads
 from closurescan.matrix.settings import USER, MatrixSettings
@@ -58,7 +58,7 @@ class Announcer:
                 )
             if thread and (worse or thread.is_open):
                 # Those that could not be checked are remembered, so that their return is no news.
-                told = {name: known[name] for name in _unchecked(diff, known)} | hurt
+                told = hurt | {name: known[name] for name in _unchecked(diff, known)}
                 bringers = tuple(
                     sorted({attribute_of(c.between[0]) for c in cause.conflicts if c.between})
                 )
@@ -90,7 +90,7 @@ class Announcer:
                 is_ours
                 and thread.is_open
                 and cause not in present
-                and not _unchecked(diff, [*thread.told, *thread.bringers])
+                and not _unchecked(diff, dict.fromkeys(thread.bringers, _CONFLICT) | thread.told)
             ):
                 said: Paragraph = [
                     bold("Fixed"),
@@ -109,7 +109,7 @@ class Announcer:
             bold(f"closurescan, {run.name}"),
             f": {tally}; {counted(len(diff.causes), 'cause')}.",
         ]
-        if unknown := run.counts.get(Verdict.UNKNOWN):
+        if unknown := len(diff.unchecked):
             yield [f"The run is incomplete: {counted(unknown, 'package')} could not be checked."]
         if untold > 0:
             yield [f"{counted(untold, 'smaller cause')} got no thread."]
@@ -182,9 +182,12 @@ def _hurt(cause: Cause) -> dict[str, str]:
     return hurt | {attribute_of(package.target): package.verdict.value for package in packages}
 
 
-def _unchecked(diff: Diff, names: Collection[str]) -> list[str]:
+def _unchecked(diff: Diff, told: Mapping[str, str]) -> list[str]:
+    """Those of which tonight cannot say that they are better than the room was told."""
     not_seen = [*filter(is_unchecked, diff.new.packages), *diff.packages[Change.NO_LONGER_CHECKED]]
-    return [name for package in not_seen if (name := attribute_of(package.target)) in names]
+    unsettled = (attribute_of(p.target) for p in diff.new.packages if may_be_worse(p))
+    names = [name for package in not_seen if (name := attribute_of(package.target)) in told]
+    return names + [name for name in unsettled if told.get(name) == Verdict.BROKEN]
 
 
 def _key(run: RunInfo, room: str, subject: str) -> str:

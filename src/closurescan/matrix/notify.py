@@ -1,10 +1,12 @@
 """Tells the rooms about a run."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import takewhile
 
 from closurescan.history.causes import causes_of
 from closurescan.history.diff import Diff
+from closurescan.history.gaps import diff_across_gaps
 from closurescan.history.history import History
 from closurescan.history.triage import Triage
 from closurescan.matrix.announcements import Announcer, Plan
@@ -20,16 +22,11 @@ class Notifier:
         history: History,
         settings: MatrixSettings,
         addresses: Addresses,
-        folders: Collection[str | None] = (),
         *,
         from_the_start: bool = False,
     ) -> None:
-        """`folders` are the configurations that have a folder of the site.
-
-        `from_the_start` tells a room that has heard nothing of a series all that fails in it.
-        """
+        """`from_the_start` tells a room that has heard nothing of a series all that fails in it."""
         self._addresses = addresses
-        self._folders = folders
         self._from_the_start = from_the_start
         self._history = history
         self._settings = settings
@@ -66,14 +63,15 @@ class Notifier:
             return Plan([self._announcer(run).failure(run)])
         # If a night went unannounced, its news is told with this one's.
         earlier = self._history.series_of(run)[:-1]
-        told = [night for night in earlier if night.uid in announced]
-        before = against or next(reversed(told or ([] if self._from_the_start else earlier)), None)
-        diff = self._history.diff(before, self._history.load(run))
+        known = [night for night in earlier if night.uid in announced]
+        if not self._from_the_start:
+            known[:0] = takewhile(lambda night: night.uid not in announced, earlier)
+        before, among = (against, None) if against else (next(reversed(known), None), known)
+        diff = diff_across_gaps(self._history, before, self._history.load(run), among)
         return self._announcer(run).plan(diff, self._threads_of(diff))
 
     def _announcer(self, run: RunInfo) -> Announcer:
-        name = run.configuration_name
-        addresses = self._addresses.within(name if name in self._folders else None)
+        addresses = self._addresses.within(run.configuration_name)
         quiet = {*self._triage.claims(), *self._triage.mutes()}
         return Announcer(self._settings, addresses, quiet, self._triage.opted_out())
 

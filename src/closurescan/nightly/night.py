@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from closurescan.errors import ClosurescanError
 from closurescan.history.diff import Diff
+from closurescan.history.gaps import holding_open_failures
 from closurescan.history.history import History, now
 from closurescan.matrix.notify import Notifier
 from closurescan.model.progress import Progress
@@ -16,6 +17,11 @@ from closurescan.report.site.pages import Report, pages_of_all
 from closurescan.report.site.publish import publish
 from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep, run_sweep
+
+_OTHER_SETTINGS = (
+    "the last night in this history had another config or other overlays, and tonight is compared"
+    " with it; to sweep both every night, name them under [configurations] in one file"
+)
 
 
 @dataclass
@@ -60,6 +66,8 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
         with night.step("sweep", name):
             if name:
                 history.adopt(planned)
+            elif _follows_other_settings(history, planned):
+                progress.warn(_OTHER_SETTINGS)
             run_sweep(sweep, history, progress)
             swept.append(name)
     runs = {
@@ -75,13 +83,16 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
     for name, key in series.items():
         if config.matrix:
             with night.step("notification", name):
-                notifier = Notifier(
-                    history, config.matrix, config.addresses, series, from_the_start=True
-                )
+                notifier = Notifier(history, config.matrix, config.addresses, from_the_start=True)
                 notifier.send(runs[name][-1:], None, progress.warn)
         with night.step("pruning", name):
-            history.prune(config.keep, key, spare=history.holding_open_failures(key))
+            history.prune(config.keep, key, spare=holding_open_failures(history, key))
     return night
+
+
+def _follows_other_settings(history: History, planned: RunInfo) -> bool:
+    earlier = [info for info in history.runs() if info.series == planned.series]
+    return any(i.configuration.get("arg") != planned.configuration.get("arg") for i in earlier[-1:])
 
 
 def _report(history: History, runs: list[RunInfo], addresses: Addresses) -> Report:

@@ -125,7 +125,7 @@ def history_lines(runs: Sequence[RunInfo]) -> list[Line]:
             i.label or "",
             i.started[:16].replace("T", " "),
             (i.revision or "")[:12],
-            " ".join(i.sets),
+            " ".join(i.sets) + f" ({i.configuration_name})" * bool(i.configuration_name),
             state(i),
         ]
         for i in runs

@@ -1,8 +1,8 @@
 """The geometry and the words of the site's pictures. The templates draw them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
+from closurescan.history.timeline import Timeline
 from closurescan.model.loading import Kind
 from closurescan.model.paths import name_of, short
 from closurescan.model.results import CauseKind, Finding, Verdict
@@ -31,17 +31,20 @@ class Trend(NamedTuple):
     last: RunInfo
 
 
-def trend(nights: Sequence[RunInfo]) -> Trend:
-    nights = nights[-_NIGHTS_SHOWN:]
-    stacked = (Verdict.BROKEN, Verdict.AT_RISK)
-    highest = max(1, *(sum(night.counts.get(v, 0) for v in stacked) for night in nights))
+def trend(timeline: Timeline) -> Trend:
+    nights = timeline.nights[-_NIGHTS_SHOWN:]
+    # A failure that could not be checked again has not gone.
+    stacks = [
+        {verdict: night.counts.get(verdict, 0) for verdict in (Verdict.BROKEN, Verdict.AT_RISK)}
+        | {Verdict.UNKNOWN: timeline.unchecked_failures[night.id]}
+        for night in nights
+    ]
+    highest = max(1, *(sum(stack.values()) for stack in stacks))
     step = _PLOT_WIDTH / max(len(nights), 7)
     bars = []
-    for number, night in enumerate(reversed(nights), 1):
+    for number, (night, stack) in enumerate(zip(nights[::-1], stacks[::-1], strict=True), 1):
         x, top = _PLOT_LEFT + _PLOT_WIDTH - number * step, float(_PLOT_BOTTOM)
-        heights = {
-            v: night.counts[v] / highest * _PLOT_HEIGHT for v in stacked if night.counts.get(v)
-        }
+        heights = {v: count / highest * _PLOT_HEIGHT for v, count in stack.items() if count}
         # A night that checked nothing must not look like one on which all was mended.
         quiet = (
             {Verdict.OK: 3.0}
@@ -51,6 +54,8 @@ def trend(nights: Sequence[RunInfo]) -> Trend:
         for verdict, height in (heights or quiet).items():
             top -= height
             label = f"{night.name}: {night.counts.get(verdict, 0):,} {verdict}"
+            if verdict is Verdict.UNKNOWN and heights:
+                label = f"{night.name}: {stack[verdict]:,} not checked, and failing before"
             bars.append(
                 Bar(
                     verdict,

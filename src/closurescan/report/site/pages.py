@@ -16,7 +16,9 @@ from closurescan.history.causes import cause_id
 from closurescan.history.diff import Change, Diff
 from closurescan.history.exchange import diff_document, exported
 from closurescan.history.exposures import count_outlooks, exposures_among
+from closurescan.history.gaps import diff_across_gaps
 from closurescan.history.history import History
+from closurescan.history.reasons import grouped_reasons
 from closurescan.history.timeline import Timeline, timeline_of
 from closurescan.history.triage import Mute, Triage
 from closurescan.model.codec import json_text
@@ -48,7 +50,7 @@ class Report:
         if run is None:
             return cls(None, addresses, failed=failed)
         new, before = history.load(run), against or history.before(run)
-        diff = history.diff(before, new)
+        diff = diff_across_gaps(history, before, new)
         triage = Triage(history.database)
         return cls(
             diff, addresses, timeline_of(history, new), failed, triage.claims(), triage.mutes()
@@ -115,9 +117,6 @@ def pages_of(report: Report) -> Iterator[tuple[str, str]]:
 def _tabs(diff: Diff) -> list[Tab]:
     packages = diff.new.packages
     unknown = [package for package in packages if package.verdict is Verdict.UNKNOWN]
-    lost = diff.packages[Change.NO_LONGER_CHECKED]
-    seen = {package.target for package in unknown}
-    unchecked = [*unknown, *(package for package in lost if package.target not in seen)]
     # On a first night everything is new, which is no news.
     lists = diff.packages | {
         Change.NEW: diff.packages[Change.NEW] if diff.old else diff.regressions
@@ -132,8 +131,8 @@ def _tabs(diff: Diff) -> list[Tab]:
             Tab(change.replace("_", "-"), change.words.capitalize(), lists[change])
             for change in changes
         ),
-        Tab("exposed", "Exposed (forecast)", [p for p in unknown if p.is_exposed]),
-        Tab("not-checked", "Not checked", unchecked),
+        Tab("exposed", "Exposed (forecast)", [p for p in packages if p.is_exposed]),
+        Tab("not-checked", "Not checked", diff.unchecked),
         Tab("evaluation-errors", "Evaluation errors", [p for p in unknown if not p.outputs]),
         Tab("all", "All", list(packages)),
     ]
@@ -177,6 +176,7 @@ def _environment(report: Report) -> jinja2.Environment:
         clipped,
         configuration_words,
         counted,
+        grouped_reasons,
         name_of,
         package_page,
         reach,

@@ -1,16 +1,12 @@
 """The sentences that sum a run up on its front page."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from closurescan.history.causes import Cause
-from closurescan.history.diff import Diff
-from closurescan.model.paths import without_hashes
-from closurescan.model.results import PackageResult, ReasonKind, Verdict
+from closurescan.history.diff import Change, Diff
+from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.text import counted
-
-_REASONS_SHOWN = 8
 
 
 def headline(diff: Diff) -> str:
@@ -29,17 +25,18 @@ def headline(diff: Diff) -> str:
     return f"{counted(at_risk, 'package')} {risks}" if at_risk else "No new failures"
 
 
-def grouped_reasons(packages: Iterable[PackageResult]) -> list[tuple[str, int]]:
-    """Count why packages were not checked, taking reasons that differ only in names as one."""
-    groups: dict[object, list[str]] = {}
-    for package in packages:
-        if package.verdict is Verdict.UNKNOWN:
-            reason = without_hashes(package.reason or "")
-            is_unbuilt = package.reason_kind is ReasonKind.NOT_BUILT
-            reason = "it is not built, and no binary cache has it" if is_unbuilt else reason
-            groups.setdefault(re.sub(r"\S*\d\S*", "", reason), []).append(reason)
-    ranked = sorted(groups.values(), key=len, reverse=True)
-    return [(reasons[0], len(reasons)) for reasons in ranked[:_REASONS_SHOWN]]
+def loss(diff: Diff) -> str:
+    """What the headline must add, so that a night which checked less does not read as a good one."""
+    lost = len(diff.packages[Change.NO_LONGER_CHECKED])
+    if diff.regressions or diff.compared_nothing or not lost:
+        return ""
+    return f", but {counted(lost, 'package')} could no longer be checked"
+
+
+def harm(packages: Sequence[PackageResult]) -> str:
+    """Tell the broken from those at risk, where a count would merge them."""
+    at_risk = sum(package.verdict is Verdict.AT_RISK for package in packages)
+    return f" ({len(packages) - at_risk:,} broken, {at_risk:,} at risk)" if at_risk else ""
 
 
 def causes_by_culprit(causes: Iterable[Cause]) -> dict[str, list[Cause]]:
