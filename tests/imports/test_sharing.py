@@ -42,6 +42,8 @@ STATEMENTS = [
     "sys.modules[os.getpid()] = None",
     "class Hook:\n    def find_spec(self, name, path):\n        return FLAG or None\n"
     "sys.meta_path.append(Hook())",
+    "class Hook:\n    def find_spec(self, name, path):\n        import {other}\n"
+    "sys.meta_path.append(Hook())",
 ]
 
 

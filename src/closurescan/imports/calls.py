@@ -219,26 +219,26 @@ class Calls(Evaluator):
 
     def _may_load(self, function: Function) -> bool:
         """Whether its code, or that of a function which it names, may import or load something."""
-        start = routine_of(function.code)
-        if start.may_load is not None:
-            return start.may_load
+        start, known = routine_of(function.code), self.state.may_load
+        if start in known:
+            return known[start]
         callers: dict[Routine, Routine | None] = {start: None}
         waiting = [function]
         while waiting:
             current = waiting.pop()
             routine = routine_of(current.code)
-            named = self._named_by(current) if routine.may_load is None else []
-            if routine.may_load or any(map(self._is_loader, named)):
+            loads = routine.loads_itself or known.get(routine)
+            named = self._named_by(current) if loads is None else []
+            if loads or any(map(self._is_loader, named)):
                 on_the_way: Routine | None = routine
                 while on_the_way:
-                    on_the_way.may_load, on_the_way = True, callers[on_the_way]
+                    known[on_the_way], on_the_way = True, callers[on_the_way]
                 return True
             for each in named:
                 if isinstance(each, Function) and routine_of(each.code) not in callers:
                     callers[routine_of(each.code)] = routine
                     waiting.append(each)
-        for routine in callers:
-            routine.may_load = False
+        known |= dict.fromkeys(callers, False)
         return False
 
     def _named_by(self, function: Function) -> list[object]:

@@ -58,6 +58,7 @@ class Guest(Importer):
         return bool(self._outside.is_caught(caught_by))
 
     def ask_process(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        self.loading_calls += 1
         place = _Place(
             tuple(self.handlers),
             self.guesses[-1]() if self.guesses else None,

@@ -25,6 +25,7 @@ from closurescan.pysource.outline import Outline, Statement
 
 class Importer(State):
     def require(self, name: str, by: Module) -> object:
+        self.loading_calls += 1
         if name not in self.heap.read(SYS_MODULES):
             above = name.rpartition(".")[0]
             if above and self.require(above, by) is UNKNOWN and above not in self.modules:

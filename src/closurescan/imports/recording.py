@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from closurescan.imports.state import ProcessState
 from closurescan.imports.values import RaisedError
+from closurescan.model.loading import Failure
 
 Locator = Callable[[ProcessState], Any]
 _NO_ENTRY = object()
@@ -26,9 +27,16 @@ class Step(NamedTuple):
             answer = self.action(process, *self.arguments)
         except RaisedError as error:
             answer = error if error.failure else _Raised(error.caught_by, error.module)
-        return answer is self.answer or (
-            type(answer) is type(self.answer) and answer == self.answer
-        )
+        return _is_same(answer, self.answer)
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Code can tell 1 from 1.0, and a process tells its own failure to load from an equal one."""
+    if one is other:
+        return True
+    if type(one) is not type(other) or type(one) is Failure or one != other:
+        return False
+    return type(one) not in (tuple, list) or all(map(_is_same, one, other))
 
 
 class Recorder:

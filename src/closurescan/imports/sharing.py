@@ -6,6 +6,7 @@ same answers to the same steps, the import would make the same modules, and they
 
 from typing import NamedTuple
 
+from closurescan.errors import UnreadableError
 from closurescan.imports.finder import Spec
 from closurescan.imports.guest import Guest
 from closurescan.imports.recording import Step
@@ -55,7 +56,7 @@ def _play(process: ProcessState, name: str, spec: Spec, parent: Module | None) -
     try:
         guest.load(name, spec, parent)
     finally:
-        guest.recorder.take(ProcessState.spend, guest.spent)
+        guest.recorder.take(ProcessState.afford, guest.spent, guest.greatest_depth)
     if not guest.recorder.can_be_replayed:
         return None
     serial, steps = new_serial(), guest.recorder.steps
@@ -70,7 +71,7 @@ def _try_to_replay(process: ProcessState, recording: _Recording) -> bool:
     process.expected = recording.made_with
     try:
         _replay(process, recording)
-    except _DivergedError:
+    except (_DivergedError, UnreadableError):  # If the error is real, playing meets it again.
         rewind()
         return False
     finally:

@@ -10,7 +10,7 @@ from closurescan.errors import FormatError
 from closurescan.imports.finder import Finder, Spec
 from closurescan.imports.installation import Installation
 from closurescan.imports.stack import make_room
-from closurescan.imports.syntax import top_level
+from closurescan.imports.syntax import Routine, top_level
 from closurescan.imports.values import (
     ENVIRON,
     MORE,
@@ -104,8 +104,10 @@ class State(ABC):
         self.wrapped_unseen: set[object] = set()  # functions whose decorator was not followed
         self.guessed_calls: set[object] = set()
         self.idle: set[object] = set()  # functions that have run on guesses, to no effect
-        self.loading_calls = 0  # of functions whose code may import or load
+        self.may_load: dict[Routine, bool] = {}  # by the functions that each names
+        self.loading_calls = 0  # what has imported or loaded, or has code that may
         self.depth = 0
+        self.greatest_depth = 0
         self.outer_depth = 0  # of the imports and calls that led here
         self.spent = 0  # statements
         self._path: tuple[list[object], tuple[str, ...]] = ([], ())
@@ -221,6 +223,12 @@ class State(ABC):
         """Make room on our own stack for one more import or call."""
         make_room(self.outer_depth + self.depth + 1)
         self.depth += 1
+        self.greatest_depth = max(self.greatest_depth, self.depth)
+
+    def afford(self, statements: int, depth: int) -> None:
+        """Hold an import to the limits, whether it was played or replayed."""
+        self.spend(statements)
+        make_room(self.outer_depth + self.depth + depth)
 
 
 class ProcessState(State):
@@ -252,6 +260,7 @@ class ProcessState(State):
     def add_site(self, site: str) -> None: ...
 
     def ask_process(self, action: Callable[..., T], *arguments: Any) -> T:
+        self.loading_calls += 1
         return action(self, *arguments)
 
     def fork(self, loader: Loader) -> Self:
@@ -261,9 +270,12 @@ class ProcessState(State):
         return twin
 
     def rewind_to(self, earlier: Self) -> None:
-        """Become an earlier fork. Frames that are under way keep this object and its heap."""
+        """Become an earlier fork. Frames that are under way keep the parts that they hold."""
         vars(self.heap).update(vars(earlier.heap))
-        vars(self).update(vars(earlier), heap=self.heap, loader=self.loader)
+        _refill(self.blind, vars(earlier.blind))
+        _refill(
+            self, vars(earlier) | {"heap": self.heap, "loader": self.loader, "blind": self.blind}
+        )
 
 
 class Caller(Protocol):
@@ -313,6 +325,19 @@ def _with_own_containers(original: T) -> T:
         if isinstance(value, list | dict | set):
             setattr(twin, name, value.copy())
     return twin
+
+
+def _refill(owner: object, values: dict[str, object]) -> None:
+    """Set attributes. A container stays the same object, with the new content."""
+    for name, value in values.items():
+        held = getattr(owner, name)
+        if isinstance(held, list) and isinstance(value, list):
+            held[:] = value
+        elif isinstance(held, dict | set) and isinstance(value, dict | set):
+            held.clear()
+            held.update(value)
+        else:
+            setattr(owner, name, value)
 
 
 def folders_among(entries: Sequence[object]) -> tuple[str, ...]:

@@ -32,10 +32,9 @@ class Routine:
         }
         self.is_generator = False
         self.called: set[str] = set()  # the last name of each thing that it calls
-        self.may_load: bool | None = None  # None until the names in `called` have been looked up
+        self.loads_itself = False  # Its own code imports, or calls a loader by name.
         self._survey(list(body), is_its_own=True)
-        if self.called & _LOADERS:
-            self.may_load = True
+        self.loads_itself |= not self.called.isdisjoint(_LOADERS)
 
     def _survey(self, nodes: list[Any], *, is_its_own: bool) -> None:
         nested: list[Any] = []
@@ -47,7 +46,7 @@ class Routine:
                 if kind is ast.Call:
                     self.called |= last_names(node)
                 elif kind in (ast.Import, ast.ImportFrom, Unparsed):
-                    self.may_load = True
+                    self.loads_itself = True
                 elif kind in (ast.Yield, ast.YieldFrom):
                     self.is_generator |= is_its_own
                 inside = nested if is_its_own and kind in _FUNCTIONS else nodes
