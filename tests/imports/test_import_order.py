@@ -5,7 +5,7 @@ import random
 import subprocess
 import sys
 from pathlib import Path
-from textwrap import dedent
+from textwrap import dedent, indent
 
 import pytest
 
@@ -250,10 +250,11 @@ def test_syntax_that_we_cannot_parse_costs_only_its_line(tmp_path, binaries, sou
     assert predicted(tmp_path / "site-packages") == ["a", "b"]
 
 
-def chain_of(length, last):
-    links = {
-        f"m{n or ''}.py": f"try:\n    import m{n + 1}\nfinally:\n    pass" for n in range(length)
-    }
+def chain_of(length, last, nesting=1):
+    link = "import m{}"
+    for _ in range(nesting):
+        link = f"try:\n{indent(link, '    ')}\nfinally:\n    pass"
+    links = {f"m{n or ''}.py": link.format(n + 1) for n in range(length)}
     return links | {f"m{length}.py": last}
 
 
@@ -265,8 +266,10 @@ def test_a_chain_of_imports_longer_than_the_recursion_limit(tmp_path, binaries, 
     assert sys.getrecursionlimit() == limit
 
 
-def test_a_chain_beyond_the_limit_is_refused(tmp_path, binaries):
-    write_site(tmp_path / "site-packages", binaries, chain_of(limits.IMPORT_DEPTH, "import a"))
+@pytest.mark.parametrize("nesting", [1, 10])
+def test_a_chain_beyond_the_limit_is_refused(tmp_path, binaries, nesting):
+    chain = chain_of(limits.IMPORT_DEPTH, "import a", nesting)
+    write_site(tmp_path / "site-packages", binaries, chain)
     with pytest.raises(FormatError, match="deep"):
         predicted(tmp_path / "site-packages")
 

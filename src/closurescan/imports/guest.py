@@ -68,7 +68,7 @@ class Guest(Importer):
             self.depth,
         )
         try:
-            return self.recorder.take(_as_if_at, place, action, *arguments)
+            return self.recorder.take(_as_if_at, place, action, arguments)
         finally:
             for container in self._containers.values():
                 container.forget()
@@ -121,7 +121,7 @@ class _Place(NamedTuple):
 
 
 def _as_if_at(
-    process: ProcessState, place: _Place, action: Callable[..., Any], *arguments: Any
+    process: ProcessState, place: _Place, action: Callable[..., Any], arguments: tuple[Any, ...]
 ) -> Any:
     there = {
         "handlers": [*process.handlers, *place.handlers],

@@ -1,5 +1,6 @@
 """Our own stack, on which the imports and calls of scanned code nest."""
 
+import resource
 import sys
 from collections.abc import Callable
 
@@ -13,12 +14,16 @@ _RESERVED_WORDS = 1 << 17
 def run_deep(action: Callable[[], object]) -> None:
     """Run an action that calls `make_room` as it descends."""
     recursion_limit = sys.getrecursionlimit()
+    soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
     try:
+        # Python 3.11 recurses in C for some calls, and does not look whether there is room.
+        resource.setrlimit(resource.RLIMIT_STACK, (hard, hard))
         _in_a_large_frame(action)
     except RecursionError:
         raise FormatError("its Python code is nested too deeply to follow") from None
     finally:
         sys.setrecursionlimit(recursion_limit)  # A raised one lets C code overrun its stack.
+        resource.setrlimit(resource.RLIMIT_STACK, (soft, hard))
 
 
 def make_room(depth: int) -> None:
