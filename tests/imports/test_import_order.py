@@ -250,10 +250,13 @@ def test_syntax_that_we_cannot_parse_costs_only_its_line(tmp_path, binaries, sou
     assert predicted(tmp_path / "site-packages") == ["a", "b"]
 
 
-def chain_of(length, last, nesting=1):
+TRY, GUESS = "try:\n{}\nfinally:\n    pass", "if unknown():\n{}"
+
+
+def chain_of(length, last, blocks=(TRY,)):
     link = "import m{}"
-    for _ in range(nesting):
-        link = f"try:\n{indent(link, '    ')}\nfinally:\n    pass"
+    for block in blocks:
+        link = block.format(indent(link, "    "))
     links = {f"m{n or ''}.py": link.format(n + 1) for n in range(length)}
     return links | {f"m{length}.py": last}
 
@@ -266,9 +269,9 @@ def test_a_chain_of_imports_longer_than_the_recursion_limit(tmp_path, binaries, 
     assert sys.getrecursionlimit() == limit
 
 
-@pytest.mark.parametrize("nesting", [1, 10])
-def test_a_chain_beyond_the_limit_is_refused(tmp_path, binaries, nesting):
-    chain = chain_of(limits.IMPORT_DEPTH, "import a", nesting)
+@pytest.mark.parametrize("blocks", [[TRY], [TRY, GUESS] * 5], ids=len)
+def test_a_chain_beyond_the_limit_is_refused(tmp_path, binaries, blocks):
+    chain = chain_of(limits.IMPORT_DEPTH, "import a", blocks)
     write_site(tmp_path / "site-packages", binaries, chain)
     with pytest.raises(FormatError, match="deep"):
         predicted(tmp_path / "site-packages")

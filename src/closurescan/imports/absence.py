@@ -92,11 +92,12 @@ def _may_be_hooked(process: ProcessState, wanted: Wanted) -> bool:
     frame, installed = Frame(process, wanted.by), process.heap.read(META_PATH).copy()
     process.heap.write(META_PATH).clear()  # A hook's own imports are not put to the hooks.
     try:
-        asked = (frame.attribute(hook, "find_spec") for hook in installed)
-        return any(
-            process.guess(lambda: "an import hook", frame.call, method, arguments) is not None
-            for method in asked
-        )
+        for hook in installed:
+            method = frame.attribute(hook, "find_spec")
+            with process.guessing(lambda: "an import hook"):
+                if frame.call(method, arguments) is not None:
+                    return True
+        return False
     except RaisedError:
         return True
     finally:

@@ -19,7 +19,8 @@ def run_extension(state: State, module: Module, file: str) -> None:
     for name in state.ask_process(_modules_named_in, file, module, beside):
         guess = f"the compiled module {short(file)} importing {name}"
         try:
-            state.guess(guess.__str__, state.require, name, module)
+            with state.guessing(guess.__str__):
+                state.require(name, module)
         except RaisedError as error:
             # It may as well be an optional import, or one made later by some function.
             if error.failure and error.failure.kind is Kind.MISSING_VERSION:

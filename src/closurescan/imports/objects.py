@@ -168,9 +168,8 @@ class Objects(ABC):
         getter = names.get("__getattr__")
         if getter is UNKNOWN and self.state.find(name, module):
             guess = f"{module.name} importing {name} on first use"
-            return self.state.guess(
-                lambda: guess, self.state.require, f"{module.name}.{name}", module
-            )
+            with self.state.guessing(lambda: guess):
+                return self.state.require(f"{module.name}.{name}", module)
         is_lazy = getter is not None and not name.startswith("__")
         return self.call(getter, [name]) if is_lazy else UNKNOWN
 

@@ -2,7 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from closurescan import limits
@@ -168,14 +169,13 @@ class State(ABC):
             if self.running and not self.running.is_standard:
                 self.aliasing.add(top_level(self.running.name))
 
-    def guess(
-        self, describe: Callable[[], str], action: Callable[..., Any], *arguments: Any
-    ) -> Any:
-        """Do what may or may not really be done."""
+    @contextmanager
+    def guessing(self, describe: Callable[[], str]) -> Iterator[None]:
+        """Mark what may or may not really be done."""
         self.guesses.append(describe)
         self.handlers.append(None)
         try:
-            return action(*arguments)
+            yield
         finally:
             self.handlers.pop()
             self.guesses.pop()

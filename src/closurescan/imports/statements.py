@@ -132,7 +132,7 @@ class Frame(Calls):
     def _try(self, node: ast.Try | ast.TryStar) -> Leave | None:
         caught = [self._caught_by(clause.type) for clause in node.handlers]
         try:
-            leave, error = self._catching(frozenset().union(*caught), partial(self.run, node.body))
+            leave, error = self._catching(frozenset().union(*caught), lambda: self.run(node.body))
             if error:
                 handler = next(
                     h for h, c in zip(node.handlers, caught, strict=True) if c & error.caught_by
@@ -191,14 +191,14 @@ class Frame(Calls):
                 return body(UNKNOWN)
             case Partial(Known("contextlib.suppress"), kinds):
                 return self._catching(
-                    self.exception_names(kinds, ancestors=False), partial(body, None)
+                    self.exception_names(kinds, ancestors=False), lambda: body(None)
                 )[0]
             case Instance():
                 return self._within(manager, body)
         # A manager that we cannot see into may swallow it.
         may_swallow = manager is UNKNOWN and self.state.contrary and not self._is_standard(item)
         if may_swallow:
-            return self._catching(frozenset({"ImportError"}), partial(body, manager))[0]
+            return self._catching(frozenset({"ImportError"}), lambda: body(manager))[0]
         return body(manager)
 
     def _is_standard(self, item: ast.withitem) -> bool:
@@ -241,8 +241,8 @@ class Frame(Calls):
             self.state.open_up(self.names)
 
     def _guess(self, describe: Callable[[], str], block: Sequence[Statement]) -> Leave | None:
-        leave: Leave | None = self.state.guess(describe, self.run, block)
-        return leave
+        with self.state.guessing(describe):
+            return self.run(block)
 
     def _describe(self, test: ast.expr) -> str:
         return (
