@@ -57,3 +57,11 @@ def test_so_does_a_conflict():
         history.prune(1, spare=holding_open_failures(history, last.series))
         assert history.runs() == [first, last]
         assert diff_across_gaps(history, last, run(*both, conflicts=conflicts)).new_conflicts == []
+
+
+def test_one_attribute_of_two_flakes_is_news_only_once():
+    both = [replace(BROKEN, target=f"{flake}#{BROKEN.target}") for flake in ("one", "two")]
+    first, *_, last = record(*(run(*both) for _ in range(3)))
+    with History(None) as history:
+        timeline = timeline_of(history, history.load(last))
+    assert [regression.night for regression in timeline.regressions] == [first]

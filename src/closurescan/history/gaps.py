@@ -22,15 +22,12 @@ class Failures(NamedTuple):
 
     @property
     def standing(self) -> Run:
-        runs = [self.seen, *reversed(self.carried)]
-        conflicts = tuple(conflict for run in runs for conflict in run.conflicts)
-        return Run(self.seen.info, tuple(_as_last_seen(runs).values()), conflicts)
+        return _bridged(self.seen, self.carried[::-1])
 
     @property
-    def unchecked(self) -> list[PackageResult]:
-        """The packages that failed when they were last checked, and have no verdict now."""
-        judged = _by_attribute(self.seen.packages)
-        return [p for p in self.standing.packages if attribute_of(p.target) not in judged]
+    def unchecked(self) -> set[str]:
+        """The attributes that failed when they were last checked, and have no verdict now."""
+        return _attributes_in(self.carried) - _attributes_in([self.seen])
 
 
 def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[Failures]:
@@ -72,11 +69,15 @@ def diff_across_gaps(
         or (name in then and may_be_worse(then[name]) and now.verdict is Verdict.BROKEN)
     }
     nights = [info for info in history.series_of(old)[:-1] if among is None or info in among]
-    earlier = list(_last_to_check(history, nights, wanted))
-    known = _as_last_seen([_cut_down(before, wanted), *earlier])
-    packages = [known.pop(attribute_of(p.target), p) for p in before.packages]
-    conflicts = tuple(conflict for run in (before, *earlier) for conflict in run.conflicts)
-    return Diff(Run(before.info, (*packages, *known.values()), conflicts), new)
+    return Diff(_bridged(before, list(_last_to_check(history, nights, wanted))), new)
+
+
+def _bridged(night: Run, earlier: Sequence[Run]) -> Run:
+    """Fill a night's gaps with what the earlier ones, newest first, say of those packages."""
+    known = _as_last_seen([_cut_down(night, _attributes_in(earlier)), *earlier])
+    packages = [known.pop(attribute_of(p.target), p) for p in night.packages]
+    conflicts = tuple(conflict for run in (night, *earlier) for conflict in run.conflicts)
+    return Run(night.info, (*packages, *known.values()), conflicts)
 
 
 def _gaps_of(history: History, night: RunInfo) -> Callable[[str], bool]:
@@ -138,6 +139,10 @@ def _as_last_seen(newest_first: Iterable[Run]) -> dict[str, PackageResult]:
             ):
                 known[name] = package
     return known
+
+
+def _attributes_in(runs: Iterable[Run]) -> set[str]:
+    return {attribute_of(package.target) for run in runs for package in run.packages}
 
 
 def _by_attribute(packages: Iterable[PackageResult]) -> dict[str, PackageResult]:
