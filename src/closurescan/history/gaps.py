@@ -45,7 +45,7 @@ def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[F
 def holding_open_failures(history: History, series: tuple[str, ...]) -> list[RunInfo]:
     """List the runs that last saw a package fail which has not been checked since."""
     carried: list[Run] = []
-    nights = (info for info in history.runs() if info.series == series and info.finished)
+    nights = (info for info in history.runs_in(series) if info.finished)
     for failures in failures_by_night(history, nights):
         carried = failures.carried
     return [run.info for run in carried]

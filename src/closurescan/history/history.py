@@ -52,9 +52,12 @@ class History:
         infos = (replace(self._decoded(RunInfo, info), id=number) for number, info in rows)
         return sorted(infos, key=lambda info: (info.finished or info.started, info.id))
 
+    def runs_in(self, series: tuple[str, ...]) -> list[RunInfo]:
+        return [info for info in self.runs() if info.series == series]
+
     def series_of(self, run: RunInfo) -> list[RunInfo]:
         """The finished runs of the same sets, up to and with this one."""
-        finished = [info for info in self.runs() if info.finished and info.series == run.series]
+        finished = [info for info in self.runs_in(run.series) if info.finished]
         return finished[: [info.id for info in finished].index(run.id) + 1]
 
     def before(self, run: RunInfo) -> RunInfo | None:
@@ -160,10 +163,7 @@ class History:
         """A finished run from elsewhere. None if it is here already."""
         if not run.info.uid:
             # It is known only by its results, and those may return, as a failure can.
-            latest = next(
-                (i for i in reversed(self.runs()) if i.finished and i.series == run.info.series),
-                None,
-            )
+            latest = next((i for i in reversed(self.runs_in(run.info.series)) if i.finished), None)
             is_same = latest and self.load(latest).packages == tuple(map(upgraded, run.packages))
             if latest and is_same and run.info.label in (None, latest.label):
                 return None

@@ -70,10 +70,7 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
                 progress.warn(_OTHER_SETTINGS)
             run_sweep(sweep, history, progress)
             swept.append(name)
-    runs = {
-        name: [info for info in history.runs() if info.series == key]
-        for name, key in series.items()
-    }
+    runs = {name: history.runs_in(key) for name, key in series.items()}
     with night.step("report"):
         reports = {
             name: _report(history, runs[name], config.addresses.within(name)) for name in runs
@@ -91,7 +88,7 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
 
 
 def _follows_other_settings(history: History, planned: RunInfo) -> bool:
-    earlier = [info for info in history.runs() if info.series == planned.series]
+    earlier = history.runs_in(planned.series)
     return any(i.configuration.get("arg") != planned.configuration.get("arg") for i in earlier[-1:])
 
 
