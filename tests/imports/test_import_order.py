@@ -198,12 +198,8 @@ def really_import(site):
 
 
 def predicted(site):
-    """The second process replays what the first has recorded."""
-    first = new_session(site)
-    session = first.fork()
-    assert first.importer.run_command("import m") is None
+    session = new_session(site)
     assert session.importer.run_command("import m") is None
-    assert session.openings == first.openings
     opened = (Path(opening.request.file) for opening in session.openings)
     return [file.stem.removeprefix("lib") for file in opened if file.is_relative_to(site)]
 

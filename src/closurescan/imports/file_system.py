@@ -12,12 +12,13 @@ from closurescan.imports.values import ENVIRON, UNKNOWN
 from closurescan.launch.environment import EMPTY_HOME
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import short
+from closurescan.store.view import View
 
 _LIBRARY_NAME = re.compile(r"\.so(?:[.*][^/]*)?\Z")
-_TESTS = {  # each with the method of a view that answers it
-    "exists": "exists",
-    **dict.fromkeys(("isfile", "is_file", "access"), "is_file"),
-    **dict.fromkeys(("isdir", "is_dir"), "is_folder"),
+_TESTS: dict[str, Callable[[View, str], bool]] = {
+    "exists": View.exists,
+    **dict.fromkeys(("isfile", "is_file", "access"), View.is_file),
+    **dict.fromkeys(("isdir", "is_dir"), View.is_folder),
 }
 
 
@@ -38,7 +39,7 @@ def ask(call: Call, question: str, subject: object) -> object:
         return UNKNOWN
     match question:
         case test if test in _TESTS:
-            is_there = path.startswith("/") and getattr(state.view, _TESTS[test])(path)
+            is_there = path.startswith("/") and _TESTS[test](state.view, path)
             _note_search(call, path, is_found=is_there)
             return is_there
         case "realpath" | "resolve" if path.startswith("/"):

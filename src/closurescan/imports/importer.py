@@ -20,7 +20,7 @@ from closurescan.imports.values import (
     Module,
     RaisedError,
 )
-from closurescan.pysource.outline import Outline, Statement
+from closurescan.pysource.outline import Statement
 
 
 class Importer(State):
@@ -50,7 +50,7 @@ class Importer(State):
             member = self.require(dotted, by)
             self.heap.write(package.names).setdefault(name, member)
         elif MORE not in names and "__getattr__" not in names and not package.is_standard:
-            failure = self.ask_process(absence.other_python, name, self.locations(package))
+            failure = absence.other_python(self, name, self.locations(package))
             self.fail_import(RaisedError(IMPORT_ERROR, failure))
 
     def locations(self, package: Module | None) -> tuple[str, ...]:
@@ -84,7 +84,7 @@ class Importer(State):
             if spec and spec.form is Form.EXTENSION and spec.file:
                 self.load_file(package.name, spec.file)
 
-    def load(self, name: str, spec: Spec, parent: Module | None) -> None:
+    def _load(self, name: str, spec: Spec, parent: Module | None) -> None:
         """Run a module that has been found, and make it an attribute of `parent`."""
         module = self.modules[name] = self._new_module(name, spec)
         self.heap.write(SYS_MODULES)[name] = Known(name) if module.is_standard else module
@@ -105,11 +105,11 @@ class Importer(State):
             return False  # Code has put the package into sys.modules itself.
         self.credit_aliases()
         locations = self.locations(parent)
-        spec = self.finder.find(last, locations) or self.ask_process(
-            absence.not_found, absence.Wanted(name, parent, locations, by)
+        spec = self.finder.find(last, locations) or absence.not_found(
+            self, absence.Wanted(name, parent, locations, by)
         )
         if spec:
-            self.load(name, spec, None if parent and parent.is_standard else parent)
+            self._load(name, spec, None if parent and parent.is_standard else parent)
         return spec is not None
 
     def _is_standard(self, name: str, spec: Spec) -> bool:
@@ -147,8 +147,5 @@ class Importer(State):
             self.handled, self.running, self.guesses_at_import = outer
 
     def _body_of(self, module: Module) -> Sequence[Statement]:
-        whole = self._outline(module.spec.file or "")
+        whole = self.view.outline(module.spec.file or "")
         return whole.body if module.is_followed else bearing_on_loads(whole)
-
-    def _outline(self, file: str) -> Outline:
-        return self.view.outline(file)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from closurescan.launch.programs import Launch
 from closurescan.store.view import View
@@ -25,10 +25,6 @@ class Installation:
 
     def is_standard(self, file: str) -> bool:
         return file.startswith(self.stdlib) and "-packages/" not in file
-
-    def without_path(self) -> "Installation":
-        """Keep only what is the same for every package on this Python."""
-        return replace(self, path=(), sites=(), startup=())
 
 
 def is_python(program: str | None) -> bool:

@@ -4,18 +4,18 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from closurescan.imports import absence, sharing
+from closurescan.imports import absence
 from closurescan.imports.finder import Form, Spec
 from closurescan.imports.importer import Importer
 from closurescan.imports.installation import read_site
 from closurescan.imports.stack import run_deep
-from closurescan.imports.state import BlindSpots, ProcessState
-from closurescan.imports.values import SYS_PATH, UNKNOWN, Module, RaisedError, is_followed
+from closurescan.imports.state import BlindSpots
+from closurescan.imports.values import SYS_PATH, UNKNOWN, Module, RaisedError
 from closurescan.model.loading import Failure
 from closurescan.pysource.outline import outline
 
 
-class Interpreter(Importer, ProcessState):
+class Interpreter(Importer):
     def start_up(self) -> None:
         """Do what `site` does before any script. It only prints the errors of this."""
         for line in self.installation.startup:
@@ -51,6 +51,7 @@ class Interpreter(Importer, ProcessState):
         return self._finish(self._run_line, code, "__main__")
 
     def find_spec(self, name: str, by: Module) -> object:
+        self.loading_calls += 1
         above, _, last = name.rpartition(".")
         if above:
             self.require(above, by)
@@ -68,12 +69,6 @@ class Interpreter(Importer, ProcessState):
             for line in lines:
                 with suppress(RaisedError):
                     self._run_line(line)
-
-    def load(self, name: str, spec: Spec, parent: Module | None) -> None:
-        if is_followed(name, is_standard=self._is_standard(name, spec)):
-            sharing.load(self, name, spec, parent)
-        else:
-            super().load(name, spec, parent)
 
     def _finish(self, action: Callable[..., object], *arguments: object) -> Failure | None:
         self.spent = 0

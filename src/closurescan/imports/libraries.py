@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from closurescan.imports.natives import text_of
-from closurescan.imports.state import Call, Opening, ProcessState, State, folders_among
+from closurescan.imports.state import Call, Opening, State, folders_among
 from closurescan.imports.values import (
     ATTRIBUTE_ERROR,
     ENVIRON,
@@ -22,12 +22,13 @@ from closurescan.runtimes.drivers import is_driver_library
 
 
 def open_library(
-    process: ProcessState, request: Dlopen, caught_by: frozenset[str], source: str | None = None
+    state: State, request: Dlopen, caught_by: frozenset[str], source: str | None = None
 ) -> None:
     """Have the loader open a file, and raise what Python would if it refuses."""
-    guess = process.guesses[-1]() if process.guesses else None
-    opening = Opening(request, guess, process.saw_unseen_load, source=source)
-    if failure := process.loader.open(opening):
+    state.loading_calls += 1
+    guess = state.guesses[-1]() if state.guesses else None
+    opening = Opening(request, guess, state.saw_unseen_load, source=source)
+    if failure := state.loader.open(opening):
         raise RaisedError(caught_by, failure, os.path.basename(request.file).partition(".")[0])
 
 
@@ -54,15 +55,18 @@ def _open_by_hand(call: Call, name: object, mode: object, extension: str) -> obj
         return Library(name.failure if name else None)
     file = text_of(name)
     if not file:
-        state.ask_process(setattr, "saw_unseen_load", True)
+        state.saw_unseen_load = True
+        state.loading_calls += 1
         state.miss = None  # This may be the one that its search ends with.
         if source:
             state.blind.unseen_loads[source] = None
         state.doubts += 1
         return Library()
     is_global = not isinstance(mode, int) or bool(mode & RTLD_GLOBAL)
+    caller = state.modules.get(extension)  # The loader searches on behalf of that extension.
+    request = Dlopen(file, is_global=is_global, caller=caller.spec.file if caller else None)
     try:
-        state.ask_process(_open_through, extension, Dlopen(file, is_global=is_global), source)
+        open_library(state, request, OS_ERROR, source)
     except RaisedError as error:
         is_absent = error.failure and error.failure.kind is Kind.MISSING_LIBRARY
         if not (is_absent and is_driver_library(os.path.basename(file))):
@@ -72,24 +76,10 @@ def _open_by_hand(call: Call, name: object, mode: object, extension: str) -> obj
     return Library()
 
 
-def _open_through(
-    process: ProcessState, extension: str, request: Dlopen, source: str | None
-) -> None:
-    """The loader searches on behalf of the extension that calls dlopen."""
-    caller = process.modules.get(extension)
-    open_library(
-        process, request._replace(caller=caller.spec.file if caller else None), OS_ERROR, source
-    )
-
-
-def _is_in_program(process: ProcessState, symbol: str) -> bool:
-    return process.loader.process.defines(symbol)
-
-
 def symbol_of(state: State, library: Library, name: str) -> object:
     """A function of the library that was not found is an error, unless the program has it."""
     failure = library.in_place_of
-    if failure and not name.startswith("_") and not state.ask_process(_is_in_program, name):
+    if failure and not name.startswith("_") and not state.loader.process.defines(name):
         raise RaisedError(ATTRIBUTE_ERROR, failure)
     return UNKNOWN
 
@@ -119,7 +109,7 @@ def find_library(call: Call) -> object:
 
 
 def _ask_ldconfig(state: State, name: str) -> str | None:
-    listed = state.ask_process(lambda process: process.loader.process.search.cached_names())
+    listed = state.loader.process.search.cached_names()
     return next((soname for soname in listed if soname.startswith(f"lib{name}.")), None)
 
 

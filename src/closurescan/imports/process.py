@@ -33,16 +33,6 @@ class SimulatedProcess:
         twin.importer = self.importer and self.importer.fork(twin)
         return twin
 
-    def bookmark(self) -> Callable[[], None]:
-        earlier = self.fork()
-
-        def rewind() -> None:
-            if self.importer and earlier.importer:
-                self.importer.rewind_to(earlier.importer)
-            vars(self).update(vars(earlier), importer=self.importer)
-
-        return rewind
-
     def import_all(self, modules: Sequence[str]) -> Failure | None:
         for module in modules:
             if self.importer and (failure := self.importer.import_module(module)):

@@ -4,7 +4,6 @@ import os
 import posixpath
 import re
 from collections.abc import Callable
-from operator import attrgetter, methodcaller
 from pathlib import PurePosixPath
 
 from closurescan.imports import file_system, libraries
@@ -19,7 +18,7 @@ from closurescan.imports.builtin_functions import (
 from closurescan.imports.finder import Spec
 from closurescan.imports.installation import debian_sites
 from closurescan.imports.natives import entries_given, text_of
-from closurescan.imports.state import Call, ProcessState, State, folders_among
+from closurescan.imports.state import Call, State, folders_among
 from closurescan.imports.syntax import absolute_name
 from closurescan.imports.values import (
     ENVIRON,
@@ -154,7 +153,7 @@ def _dunder_import(call: Call) -> object:
 def _find_spec(call: Call) -> object:
     text, by = call.get(0, "name"), call.frame.module
     name = absolute_name(text, by.package) if isinstance(text, str) else ""
-    found = call.state.ask_process(methodcaller("find_spec", name, by)) if name else UNKNOWN
+    found = call.state.find_spec(name, by) if name else UNKNOWN
     return module_spec(call.state, name, found) if isinstance(found, Spec) else found
 
 
@@ -190,17 +189,17 @@ def _resource(call: Call) -> object:
 def _installed_files(call: Call) -> object:
     """List the files in a distribution's RECORD, by their full paths."""
     name = call.get(0, "distribution_name")
-    return call.state.ask_process(_files_of, name) if isinstance(name, str) else UNKNOWN
+    return _files_of(call.state, name) if isinstance(name, str) else UNKNOWN
 
 
-def _files_of(process: ProcessState, distribution: str) -> object:
+def _files_of(state: State, distribution: str) -> object:
     spelling = "[-_.]+".join(map(re.escape, re.split(r"[-_.]+", distribution)))
     pattern = re.compile(rf"(?i){spelling}-[^-]+\.dist-info")
-    for site in process.path:
-        for folder in filter(pattern.fullmatch, process.view.names_in(site)):
-            lines = process.view.text(f"{site}/{folder}/RECORD").splitlines()
+    for site in state.path:
+        for folder in filter(pattern.fullmatch, state.view.names_in(site)):
+            lines = state.view.text(f"{site}/{folder}/RECORD").splitlines()
             return tuple(PurePosixPath(site, line.partition(",")[0]) for line in lines)
-    return process.raise_if_caught("PackageNotFoundError")
+    return state.raise_if_caught("PackageNotFoundError")
 
 
 def _iter_modules(call: Call) -> object:
@@ -217,13 +216,15 @@ def _iter_modules(call: Call) -> object:
 
 def _add_site(call: Call) -> object:
     for folder in folders_among([text_of(call.get(0, "sitedir"))]):
-        call.state.ask_process(methodcaller("add_site", folder))
+        call.state.add_site(folder)
     return UNKNOWN
 
 
-def _set_dlopen_flags(process: ProcessState, flags: object) -> None:
-    process.saw_unseen_load |= not isinstance(flags, int)
-    process.dlopen_flags = flags if isinstance(flags, int) else process.dlopen_flags
+def _set_dlopen_flags(call: Call) -> None:
+    state, flags = call.state, call.get(0)
+    state.loading_calls += 1
+    state.saw_unseen_load |= not isinstance(flags, int)
+    state.dlopen_flags = flags if isinstance(flags, int) else state.dlopen_flags
 
 
 def _getenv(call: Call) -> object:
@@ -320,8 +321,8 @@ MODELS: dict[str, Model] = {
     "platform.system": _constant("Linux"),
     "site.addsitedir": _add_site,
     "sys.exit": exit_program,
-    "sys.getdlopenflags": lambda call: call.state.ask_process(attrgetter("dlopen_flags")),
-    "sys.setdlopenflags": lambda call: call.state.ask_process(_set_dlopen_flags, call.get(0)),
+    "sys.getdlopenflags": lambda call: call.state.dlopen_flags,
+    "sys.setdlopenflags": _set_dlopen_flags,
     "sysconfig.get_path": _install_path,
     "sysconfig.get_paths": lambda c: c.state.heap.table({**_install_paths(c), MORE: UNKNOWN}),
     "typing.cast": lambda call: call.get(1),

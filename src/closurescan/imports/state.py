@@ -25,10 +25,8 @@ from closurescan.imports.values import (
     Table,
 )
 from closurescan.loader.process import Process
-from closurescan.loader.system import System
 from closurescan.model.loading import Dlopen, Failure
 from closurescan.model.paths import short
-from closurescan.store.view import View
 
 T = TypeVar("T")
 
@@ -48,9 +46,6 @@ class Loader(Protocol):
 
     def open(self, opening: Opening) -> Failure | None: ...
 
-    def bookmark(self) -> Callable[[], None]:
-        """Return a function that undoes all that happens to the process from now on."""
-
 
 class BlindSpots:
     """What the imports so far did that could not be followed, or that leads nowhere."""
@@ -66,7 +61,7 @@ class BlindSpots:
 
 
 class State(ABC):
-    """What the code that is running knows. It reaches the loader through `ask_process`.
+    """What the code that is running knows.
 
     Where a condition cannot be known it takes the likelier branch, or if `contrary` the other.
     """
@@ -74,25 +69,28 @@ class State(ABC):
     def __init__(
         self,
         installation: Installation,
-        system: System,
         finder: Finder,
-        view: View,
-        heap: Heap,
+        loader: Loader,
+        env: dict[str, str],
         *,
-        contrary: bool,
+        contrary: bool = False,
     ) -> None:
         self.installation = installation
-        self.system = system
         self.finder = finder
-        self.view = view
-        self.heap = heap
+        self.view = finder.view
+        self.loader = loader
+        self.system = loader.process.search.system
         self.contrary = contrary
+        self.heap = Heap()
+        self.heap.write(ENVIRON).update(env)
+        self.heap.write(SYS_PATH).extend(installation.path)
+        self.dlopen_flags = RTLD_NOW
+        self.saw_unseen_load = False
         self.aliasing: set[str] = set()  # packages that put unknown names into sys.modules
         self.running: Module | None = None  # the innermost module whose import is under way
         self.modules: dict[str, Module] = {}  # as they were loaded, whatever sys.modules holds now
         self.blind = BlindSpots()
         self.guesses: list[Callable[[], str]] = []  # those under way, each able to describe itself
-        self.is_started_on_a_guess = False
         self.guesses_at_import = 0  # how many of them led to the running module
         self.handlers: list[frozenset[str] | None] = []  # None marks where a guess began
         self.handled: RaisedError | None = None  # what the code now running is a reaction to
@@ -108,8 +106,6 @@ class State(ABC):
         self.may_load: dict[Routine, bool] = {}  # by the functions that each names
         self.loading_calls = 0  # what has imported or loaded, or has code that may
         self.depth = 0
-        self.greatest_depth = 0
-        self.outer_depth = 0  # of the imports and calls that led here
         self.spent = 0  # statements
         self._path: tuple[list[object], tuple[str, ...]] = ([], ())
 
@@ -132,8 +128,10 @@ class State(ABC):
     def import_namesake(self, package: Module) -> None: ...
 
     @abstractmethod
-    def ask_process(self, action: Callable[..., T], *arguments: Any) -> T:
-        """Call `action` with the ProcessState and these arguments, which must not change later."""
+    def find_spec(self, name: str, by: Module) -> object: ...
+
+    @abstractmethod
+    def add_site(self, site: str) -> None: ...
 
     def find(self, name: str, parent: Module | None) -> Spec | None:
         return self.finder.find(name, self.locations(parent))
@@ -148,7 +146,7 @@ class State(ABC):
 
     @property
     def is_guessing(self) -> bool:
-        return bool(self.guesses) or self.is_started_on_a_guess
+        return bool(self.guesses)
 
     @property
     def is_guessing_here(self) -> bool:
@@ -185,9 +183,6 @@ class State(ABC):
         for exceptions in reversed(self.handlers):
             if exceptions is None or exceptions & caught_by:
                 return exceptions is not None
-        return self.is_caught_outside(caught_by)
-
-    def is_caught_outside(self, caught_by: frozenset[str]) -> bool:
         return False
 
     def fail_import(self, error: RaisedError) -> None:
@@ -221,61 +216,14 @@ class State(ABC):
 
     def descend(self) -> None:
         """Make room on our own stack for one more import or call."""
-        make_room(self.outer_depth + self.depth + 1)
+        make_room(self.depth + 1)
         self.depth += 1
-        self.greatest_depth = max(self.greatest_depth, self.depth)
-
-    def afford(self, statements: int, depth: int) -> None:
-        """Hold an import to the limits, whether it was played or replayed."""
-        self.spend(statements)
-        make_room(self.outer_depth + self.depth + depth)
-
-
-class ProcessState(State):
-    """The state of the process itself, which alone has the loader."""
-
-    def __init__(
-        self,
-        installation: Installation,
-        finder: Finder,
-        loader: Loader,
-        env: dict[str, str],
-        *,
-        contrary: bool = False,
-    ) -> None:
-        system = loader.process.search.system
-        super().__init__(installation, system, finder, finder.view, Heap(), contrary=contrary)
-        self.heap.write(ENVIRON).update(env)
-        self.heap.write(SYS_PATH).extend(installation.path)
-        self.loader = loader
-        self.dlopen_flags = RTLD_NOW
-        self.saw_unseen_load = False
-        self.recordings: set[int] = set()  # those whose modules it holds
-        self.expected: set[int] | None = None  # those that the replay under way was made with
-
-    @abstractmethod
-    def find_spec(self, name: str, by: Module) -> object: ...
-
-    @abstractmethod
-    def add_site(self, site: str) -> None: ...
-
-    def ask_process(self, action: Callable[..., T], *arguments: Any) -> T:
-        self.loading_calls += 1
-        return action(self, *arguments)
 
     def fork(self, loader: Loader) -> Self:
         twin = _with_own_containers(self)
         twin.loader, twin.heap = loader, self.heap.fork()
         twin.blind = _with_own_containers(self.blind)
         return twin
-
-    def rewind_to(self, earlier: Self) -> None:
-        """Become an earlier fork. Frames that are under way keep the parts that they hold."""
-        vars(self.heap).update(vars(earlier.heap))
-        _refill(self.blind, vars(earlier.blind))
-        _refill(
-            self, vars(earlier) | {"heap": self.heap, "loader": self.loader, "blind": self.blind}
-        )
 
 
 class Caller(Protocol):
@@ -325,19 +273,6 @@ def _with_own_containers(original: T) -> T:
         if isinstance(value, list | dict | set):
             setattr(twin, name, value.copy())
     return twin
-
-
-def _refill(owner: object, values: dict[str, object]) -> None:
-    """Set attributes. A container stays the same object, with the new content."""
-    for name, value in values.items():
-        held = getattr(owner, name)
-        if isinstance(held, list) and isinstance(value, list):
-            held[:] = value
-        elif isinstance(held, dict | set) and isinstance(value, dict | set):
-            held.clear()
-            held.update(value)
-        else:
-            setattr(owner, name, value)
 
 
 def folders_among(entries: Sequence[object]) -> tuple[str, ...]:

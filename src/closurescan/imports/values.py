@@ -70,13 +70,11 @@ class Heap:
 
     def __init__(self) -> None:
         self.oldest_changed = 0  # by its serial number
-        self.used_epochs: set[object] = set()  # of the shared boxes that were read or changed
         self.epoch = object()  # marks the boxes that are its own
         self._copies: dict[Box[Any], Any] = {}
 
     def fork(self) -> "Heap":
         twin = copy.copy(self)
-        twin.used_epochs = self.used_epochs.copy()
         twin._copies = {box: content.copy() for box, content in self._copies.items()}
         self.epoch, twin.epoch = object(), object()
         return twin
@@ -99,22 +97,18 @@ class Heap:
     def read(self, box: Table) -> dict[Any, Any]: ...
 
     def read(self, box: Box[Any]) -> Any:
-        return box.content if box.epoch is self.epoch else self._read_shared(box)
+        return box.content if box.epoch is self.epoch else self._copies.get(box, box.content)
 
     def write(self, box: Box[Content]) -> Content:
         """Do not keep the content across an import or a call, which may share the box."""
         if box.serial < self.oldest_changed:
             self.oldest_changed = box.serial
-        return box.content if box.epoch is self.epoch else self._write_shared(box)
-
-    def _read_shared(self, box: Box[Any]) -> Any:
-        self.used_epochs.add(box.epoch)
-        return self._copies.get(box, box.content)
-
-    def _write_shared(self, box: Box[Any]) -> Any:
+        if box.epoch is self.epoch:
+            return box.content
         if box not in self._copies:
             self._copies[box] = box.content.copy()
-        return self._read_shared(box)
+        content: Content = self._copies[box]
+        return content
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,11 +116,6 @@ class Known:
     """Something of the standard library, by its dotted name."""
 
     name: str
-
-
-def is_followed(module: str, *, is_standard: bool) -> bool:
-    """Of the standard library's other modules, only the top level is run."""
-    return not is_standard or module == "ctypes.util"
 
 
 @dataclass(eq=False, slots=True)
@@ -138,7 +127,8 @@ class Module:
 
     @property
     def is_followed(self) -> bool:
-        return is_followed(self.name, is_standard=self.is_standard)
+        """Of the standard library's other modules, only the top level is run."""
+        return not self.is_standard or self.name == "ctypes.util"
 
     @property
     def package(self) -> str:

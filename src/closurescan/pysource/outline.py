@@ -45,13 +45,11 @@ class ClassOutline(NamedTuple):
 
 
 class Outline:
-    """The sizes are estimates of memory, in bytes."""
+    """The size is an estimate of its memory, in bytes."""
 
     def __init__(self, body: Sequence[Statement], text: str) -> None:
         self.body = body
-        per_function = _BYTES_PER_FUNCTION * text.count("def ")
-        self.size = _BYTES_PER_CHARACTER * len(text) + per_function
-        self.size_of_functions = len(text) + per_function
+        self.size = _BYTES_PER_CHARACTER * len(text) + _BYTES_PER_FUNCTION * text.count("def ")
 
 
 def outline(source: bytes) -> Outline:

@@ -64,7 +64,7 @@ class View:
         self._links = links or {}
         self._mounts = mounts or {}
         self.host = host or LocalFiles()
-        self.memo = memo or Memo()
+        self._memo = memo or Memo()
         self._root = Entry("", {}, None)
         self._found: dict[str, Entry | Absent] = {"": self._root}
         self._host_binaries: dict[str, Binary] = {}
@@ -80,7 +80,7 @@ class View:
 
     def with_links(self, links: Mapping[str, str]) -> "View":
         """The same files, with these symlinks in place of whatever the machine has there."""
-        return View(self._mounts, self.host, self.memo, links)
+        return View(self._mounts, self.host, self._memo, links)
 
     def index(self, root: str) -> Index:
         return self._mounts[root]().index
@@ -192,8 +192,8 @@ class View:
         return os.fsdecode(self.detail(path, Detail.TEXT))
 
     def symbols(self, path: str) -> SymbolTable:
-        key = self.content_key(path)
-        return self.memo.symbols.get(
+        key = self._content_key(path)
+        return self._memo.symbols.get(
             key, lambda: SymbolTable.from_bytes(self.detail(path, Detail.SYMBOLS))
         )
 
@@ -201,10 +201,10 @@ class View:
         return Anatomy.from_bytes(self.detail(path, Detail.ANATOMY))
 
     def outline(self, path: str) -> Outline:
-        key = self.content_key(path)
-        return self.memo.outlines.get(key, lambda: outline(self.detail(path, Detail.SOURCE)))
+        key = self._content_key(path)
+        return self._memo.outlines.get(key, lambda: outline(self.detail(path, Detail.SOURCE)))
 
-    def content_key(self, path: str) -> Hashable:
+    def _content_key(self, path: str) -> Hashable:
         """Files with equal keys have the same content, even in different views."""
         entry = self.find(path)
         if entry and entry.mount and entry.mount.key:
