@@ -78,7 +78,7 @@ $(WORK)/synapse/done: tests/synapse-constraints.txt | tools-test
 $(WORK)/replay/observed.json: $(addprefix tests/replay/,march-2023.toml package-set.nix install.py) | $(WORK)/installed-for-tests
 	$(BIN)/python -m tests.replay.prepare $(@D)
 
-$(WORK)/accuracy/observed.json: tests/accuracy/many-fields.toml | $(WORK)/installed-for-tests
+$(WORK)/accuracy/observed.json: tests/accuracy/many-fields.toml tests/accuracy/worlds.py tests/replay/install.py | $(WORK)/installed-for-tests
 	$(BIN)/python -m tests.accuracy.prepare $(@D)
 
 $(WORK)/wheels/done: tests/replay/wheels.txt | $(WORK)/installed

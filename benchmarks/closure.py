@@ -13,7 +13,8 @@ from examples.private_store import CUDA, PrivateStore
 TARGET = "python3Packages.torchvision"
 COLD, WARM = "closurescan, empty facts cache", "closurescan, warm"
 NO_CLASH = "closurescan, empty cache, without the clash"
-LDD_EACH, LDD_ALL = "ldd, a call for each file", "ldd, one call"
+MODEL = "closurescan --no-run, empty cache"
+IMPORT, LDD_ALL = "the plain import", "ldd, one call"
 FIND_RODATA = """import sys; from elftools.elf.elffile import ELFFile
 for name in sys.argv[1:]: ELFFile.load_from_path(name).get_section_by_name(".rodata")"""
 
@@ -54,20 +55,18 @@ def main(work: Path, scratch: Path) -> None:
             COLD: scan.cold,
             WARM: scan.warm,
             NO_CLASH: sound.cold,
-            LDD_EACH: checking(["ldd"], 1),
+            MODEL: Closurescan(replay, scratch / "model", TARGET, *CUDA, "--no-run").cold,
             LDD_ALL: checking(["ldd"], len(files)),
             "libtree, one call": checking(["libtree"], len(files)),
-            "the real import": lambda: seconds(lambda: run(importing, {"PYTHONPATH": sites})),
+            IMPORT: lambda: seconds(lambda: run(importing, {"PYTHONPATH": sites})),
         }
     )
     times["lddtree, one call (timed once)"] = checking(lddtree, len(files))()
     assert json.loads(scan.output)["packages"][0]["verdict"] == "at-risk"
     for name, time in times.items():
         show(name, time, "s")
-    for baseline in (LDD_EACH, LDD_ALL):
-        show(f"cold against {baseline}", times[COLD] / times[baseline], "x", at_most=0.5)
-        show(f"warm against {baseline}", times[WARM] / times[baseline], "x", at_most=0.2)
-    show(f"no clash against {LDD_ALL}", times[NO_CLASH] / times[LDD_ALL], "x", at_most=0.3)
+    for name, key, target in (("no clash", NO_CLASH, 2), ("cold", COLD, 3), ("warm", WARM, 0.45)):
+        show(f"{name} against {IMPORT}", times[key] / times[IMPORT], "x", at_most=target)
     modules = [file for file in files if ".cpython-" in file.name]
     lookups = seconds(lambda: run([sys.executable, "-c", FIND_RODATA, *modules], replay.env))
     show("pyelftools finding each module's .rodata", lookups / times[COLD], "of cold")
@@ -77,4 +76,4 @@ def main(work: Path, scratch: Path) -> None:
         return peak_memory(scan.argv, scan.env) // MB
 
     peak = medians({COLD: cold_peak}, rounds=3)[COLD]
-    show("peak memory, cold, all processes", peak, "MB", at_most=200)
+    show("peak memory, cold, with the imports", peak, "MB")

@@ -57,5 +57,5 @@ def main(work: Path, scratch: Path) -> None:
     sweep.env["NIX_PATH"] = f"nixpkgs={shutil.copytree(store.pkgs, scratch / 'next/pkgs')}"
     second = sweep.warm()
     show(f"a second night, {changed} paths changed", second, "s")
-    show("the second night against the first", second / large, "x", at_most=0.15)
+    show("the second night against the first", second / large, "x", at_most=0.08)
     show("store paths that it reads", len(indexes_written(sweep) - written), at_most=changed)

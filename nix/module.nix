@@ -45,6 +45,20 @@ let
     SystemCallArchitectures = "native";
     SystemCallFilter = [ "@system-service" ];
   } // optionalAttrs hasMatrix { LoadCredential = [ "matrix-token:${toString cfg.tokenFile}" ]; };
+  # What bubblewrap needs in order to build the sandbox in which imports run.
+  withSandbox = {
+    RestrictNamespaces = "user mnt pid net ipc uts cgroup";
+    RestrictAddressFamilies = hardened.RestrictAddressFamilies ++ [ "AF_NETLINK" ];
+    SystemCallFilter = hardened.SystemCallFilter ++ [ "@mount" "sethostname" ];
+    # A forbidden call must fail, and not kill: a signal would be put down to the package.
+    SystemCallErrorNumber = "EPERM";
+    ProtectHostname = false;
+    # These cover parts of /proc, and the kernel then refuses the sandbox a /proc of its own.
+    ProtectKernelLogs = false;
+    ProtectKernelTunables = false;
+    # It also forbids openat2, with which bubblewrap opens what it mounts.
+    RestrictSUIDSGID = false;
+  };
 in
 {
   options.services.closurescan = {
@@ -98,10 +112,10 @@ in
 
     systemd.services.closurescan = service // {
       description = "closurescan's nightly sweep";
-      path = [ config.nix.package pkgs.gitMinimal pkgs.gnutar pkgs.xz ];
+      path = [ config.nix.package pkgs.bubblewrap pkgs.gitMinimal pkgs.gnutar pkgs.xz ];
       # NIX_PATH is a session variable, which a service does not get.
       environment = service.environment // { NIX_PATH = lib.concatStringsSep ":" config.nix.nixPath; };
-      serviceConfig = hardened // {
+      serviceConfig = hardened // withSandbox // {
         Type = "oneshot";
         ExecStart = "${program} nightly ${settingsFile}${tokenFlag} --exit-zero";
         Nice = 10;

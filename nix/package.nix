@@ -18,6 +18,7 @@ python3Packages.buildPythonApplication {
   build-system = [ python3Packages.setuptools ];
   dependencies = with python3Packages; [
     brotli
+    certifi
     charset-normalizer
     cryptography
     httpx

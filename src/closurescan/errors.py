@@ -35,3 +35,11 @@ class TimeLimitError(ClosurescanError):
 
 class MemoryLimitError(ClosurescanError):
     """A subprocess outgrew its memory allowance, and was ended."""
+
+
+class SandboxLimitError(ClosurescanError):
+    """Code in the sandbox took more of something than it may, and was ended."""
+
+
+class NoRoomError(ClosurescanError):
+    """Archives cannot be unpacked on this machine, so their code cannot be run."""

@@ -29,6 +29,16 @@ VALUE_CHARACTERS = MIB  # of a shell variable or a Python constant
 VALUE_ITEMS = 65_536  # of a Python list; further ones count as unknown
 IMPORT_DEPTH = 4096  # imports and calls under way; Python itself gives up at 1,000 frames
 STATEMENTS_PER_IMPORT = 5_000_000
+IMPORTS_PER_SEARCH = 12  # modules of one package that are tried for an order that fails
+
+# Each import that is run
+RUN_MEMORY_BYTES = 4096 * MIB  # of all its processes together
+RUN_PROCESSES = 256
+RUN_THREADS = 4096
+RUN_WRITTEN_BYTES = 512 * MIB  # in each of its two writable folders
+RUN_WRITTEN_FILES = 100_000
+RUN_TRACE_BYTES = 16 * MIB
+RUNS_TO_FIND_LIBRARIES = 8  # further runs, each with the libraries that the last one missed
 
 # Subprocesses and logs
 BUILD_FLAGS = 10_000

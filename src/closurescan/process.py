@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 from closurescan import limits
 from closurescan.errors import ClosurescanError, MemoryLimitError, TimeLimitError
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.05
 _KEPT_STDERR_LINES = 2000
 
 
@@ -40,18 +40,24 @@ def run(
     consume: Callable[[str], bool] | None = None,
     max_memory: int | None = None,
     cancelled: Callable[[], bool] | None = None,
+    pass_fds: Sequence[int] = (),
+    started: Callable[[int], None] | None = None,
+    watch: Callable[[], None] | None = None,
 ) -> Completed:
     """Run a command in a process group of its own, which ends however this call does.
 
     `consume` sees each line of stderr. A line for which it returns true is a sign of progress:
-    it restarts the time limit, and is left out of the result.
+    it restarts the time limit, and is left out of the result. `started` is given the process id.
+    `watch` is called many times a second, and may raise to end the command.
     """
     name = os.path.basename(argv[0])
-    with _process_group(argv, env, cwd, stdin, stdout) as child:
+    with _process_group(argv, env, cwd, stdin, stdout, pass_fds) as child:
+        if started:
+            started(child.pid)
         output = _Output(child, consume)
-        started = time.monotonic()
+        began = time.monotonic()
         while not output.read_until_exit():
-            if time.monotonic() - max(started, output.last_progress) > timeout:
+            if time.monotonic() - max(began, output.last_progress) > timeout:
                 raise TimeLimitError(f"{name} did not finish within {timeout:g} s")
             if max_memory and _resident_bytes(child.pid) > max_memory:
                 raise MemoryLimitError(f"{name} used more than {max_memory // limits.MIB} MiB")
@@ -59,6 +65,8 @@ def run(
                 raise ClosurescanError(f"{name} printed more than can be read")
             if cancelled and cancelled():
                 raise ClosurescanError(f"{name} was cancelled")
+            if watch:
+                watch()
         return Completed(child.returncode, _text(output.stdout), "\n".join(output.stderr))
 
 
@@ -69,6 +77,7 @@ def _process_group(
     cwd: str | None,
     stdin: IO[bytes] | None,
     stdout: IO[bytes] | None,
+    pass_fds: Sequence[int],
 ) -> Iterator["subprocess.Popen[bytes]"]:
     try:
         child = subprocess.Popen(
@@ -79,6 +88,7 @@ def _process_group(
             stdout=stdout or subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
+            pass_fds=pass_fds,
         )
     except OSError as error:
         raise ClosurescanError(f"cannot run {argv[0]}: {error.strerror}") from error

@@ -5,6 +5,7 @@ import re
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from closurescan.model.triggers import Trigger
@@ -21,17 +22,17 @@ def cli(real, home, *arguments):
     return closurescan_cli(*arguments, "--json", env=real.env | homes).json
 
 
-def scans(real, home):
+def scans(real, home, *flags):
     """Returns the disagreements."""
     observed, wrong = json.loads((real.root / "observed.json").read_text()), []
     for world, arguments in WORLDS.items():
         python, outputs = real.built(arguments)
-        swept = cli(real, home, "sweep", "python3Packages", *arguments, "--label", world)
+        swept = cli(real, home, "sweep", "python3Packages", *arguments, *flags, "--label", world)
         counts = Counter()
         for result in (p for p in swept["packages"] if p["target"] in outputs):
             errors = " ".join(observed[world][result["target"]].values())
-            reproduce = lambda code: real.error_of(python, outputs[result["target"]], code)  # noqa: B023, E731
-            outcome = _outcome(result, errors, reproduce)
+            reproduce = partial(real.error_of, python, outputs[result["target"]])
+            outcome = _outcome(result, errors, reproduce, is_modelled=bool(flags))
             counts[outcome] += 1
             if outcome.isupper():
                 told = result["reason"] or [
@@ -39,23 +40,31 @@ def scans(real, home):
                 ]
                 wrong.append(f"{outcome} in {world}: {result['target']}: {told} {errors[-200:]!r}")
         print(
-            f"{world}: {len(outputs)} packages;",
+            f"{' '.join([world, *flags])}: {len(outputs)} packages;",
             ", ".join(f"{n} {what}" for what, n in counts.most_common()),
         )
     return wrong
 
 
-def _outcome(result, errors, reproduce):
-    """Disagreements are in capitals."""
+def model(real, home):
+    return scans(real, home, "--no-run")
+
+
+def _outcome(result, errors, reproduce, *, is_modelled):
+    """Disagreements are in capitals. The model answers only for failures to load a library."""
     verdict = result["verdict"]
-    if _NATIVE.search(errors):
-        return "failures found" if verdict == "broken" else "MISSED"
+    if errors and verdict == "broken":
+        return "failures to load found" if _NATIVE.search(errors) else "other failures found"
     if errors:
-        return "failures of other kinds"
+        return (
+            f"other failures {verdict}" if is_modelled and not _NATIVE.search(errors) else "MISSED"
+        )
     if verdict == "at-risk":
         is_real = all(reproduce(Trigger(**f["trigger"]).python_code) for f in result["findings"])
         return "risks that reproduce" if is_real else "FALSE ALARM"
-    return {"ok": "rightly ok", "unknown": "UNKNOWN"}.get(verdict, "FALSE ALARM")
+    if verdict == "unknown":
+        return "working but unknown" if is_modelled else "UNKNOWN"
+    return "rightly ok" if verdict == "ok" else "FALSE ALARM"
 
 
 def rehearsal(real, home):
@@ -96,7 +105,7 @@ def repair(real, home):
     return [] if fixed["proof"] == "built" else [f"NOT CURED: {target}: {fixed['unfixed']}"]
 
 
-CHECKS = {"scans": scans, "rehearsal": rehearsal, "repair": repair, "bumps": bumps}
+CHECKS = {"scans": scans, "model": model, "rehearsal": rehearsal, "repair": repair, "bumps": bumps}
 
 
 def main():

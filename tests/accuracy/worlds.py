@@ -6,6 +6,8 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import certifi
+
 from examples.private_store import CUDA, PrivateStore
 
 RECIPE = Path(__file__).with_name("many-fields.toml")
@@ -27,7 +29,7 @@ class RealSet(PrivateStore):
         described = json.loads((self.pkgs / "packages.json").read_text())
         self.site = described["sitePackages"]
         self.names = [name for name, p in described["packages"].items() if p["isPython"]]
-        (self.root / "pyc").mkdir(exist_ok=True)
+        self._closures = {}
 
     def built(self, arguments):
         """Build a world. Returns its Python, and each package's output by its attribute."""
@@ -42,27 +44,24 @@ class RealSet(PrivateStore):
             if name.isidentifier() and (is_package or entry.suffix in (".py", ".so")):
                 yield name
 
+    def closure_of(self, package):
+        if package not in self._closures:
+            self._closures[package] = self.run("nix-store", "-qR", package).stdout.split()
+        return self._closures[package]
+
     def error_of(self, python, package, code):
         """Run code with only the store mounted. Returns the end of its error, if it fails."""
         store = self.root / "store"
-        closure = self.run("nix-store", "-qR", package).stdout.split()
         variables = {
             "HOME": "/tmp",
             "USER": "nobody",
-            "PYTHONPATH": ":".join(f"{path}/{self.site}" for path in closure),
-            "PYTHONPYCACHEPREFIX": "/pyc",
+            "PYTHONPATH": ":".join(f"{path}/{self.site}" for path in self.closure_of(package)),
+            "SSL_CERT_FILE": "/ca.pem",
         }
         command = [
             *("bwrap", "--tmpfs", "/tmp", "--ro-bind", store, store, "--dev", "/dev"),
-            *(
-                "--bind",
-                self.root / "pyc",
-                "/pyc",
-                "--proc",
-                "/proc",
-                "--unshare-net",
-                "--clearenv",
-            ),
+            *("--ro-bind", certifi.where(), "/ca.pem", "--proc", "/proc"),
+            *("--unshare-net", "--clearenv"),
             *(word for pair in variables.items() for word in ("--setenv", *pair)),
             *(python / "bin/python3", "-c", code),
         ]

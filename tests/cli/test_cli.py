@@ -76,7 +76,7 @@ def test_it_runs_when_installed_elsewhere(world, tmp_path, source):
     assert files(tmp_path / "installed/closurescan") == files(REPOSITORY / "src/closurescan")
     world.build("named")
     ran = world.cli("named", env={"PYTHONPATH": str(tmp_path / "installed")}, cwd="/")
-    assert ran.stdout == "named: ok\n"
+    assert ran.stdout.startswith("named: ok\n")
 
 
 def test_a_crash_has_an_exit_status_of_its_own():

@@ -25,9 +25,10 @@ def test_each_report(folder, tmp_path_factory):
         assert bool(subprocess.run(run, capture_output=True, check=False).returncode) == (
             twin == "broken"
         )
-        package = closurescan_cli(*scan, "--json").package
-        told = json.dumps([package[field] for field in ("findings", "notes", "reason")])
-        assert package["verdict"] in case[twin], told
-        if twin == "broken":
-            assert re.search(case["says"] or "", told), told
-            assert not (case["never"] and re.search(case["never"], told)), told
+        for flags in ([], ["--no-run"]):
+            package = closurescan_cli(*scan, *flags, "--json").package
+            told = json.dumps([package[field] for field in ("findings", "notes", "reason")])
+            assert package["verdict"] in case[twin], told
+            if twin == "broken":
+                assert re.search(case["says"] or "", told), told
+                assert not (case["never"] and re.search(case["never"], told)), told

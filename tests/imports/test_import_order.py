@@ -188,7 +188,7 @@ def new_session(site):
     view = Store(StoreConfig(), pytest.fail).view([], [str(site)])
     context = ScanContext(PackageFiles(Package("m", "m", (str(site),)), view), ScanOptions())
     context.start_python()
-    return context.bare_python.session.fork()
+    return context.python.session(context.interpreter)
 
 
 def really_import(site):
@@ -218,7 +218,7 @@ def test_a_failure_that_is_caught_can_still_be_fatal(tmp_path, binaries, name):
     site = tmp_path / "site-packages"
     write_site(site, binaries, FATAL[name])
     assert really_import(site).returncode == 1
-    assert new_session(site).import_all(["m"]).soname == "libgone.so"
+    assert new_session(site).importer.import_module("m").soname == "libgone.so"
 
 
 def test_a_package_that_swaps_itself_for_its_extension(tmp_path, binaries):
@@ -301,7 +301,7 @@ def test_a_search_that_finds_nothing_is_the_fault_of_the_file_that_asks(tmp_path
     site = tmp_path / "site-packages"
     write_site(site, binaries, SEARCHES[name])
     assert really_import(site).returncode == 1
-    failure = new_session(site).import_all(["m"])
+    failure = new_session(site).importer.import_module("m")
     assert (failure.soname, failure.required_by) == ("libgone.so", f"{site}/m.py")
 
 
@@ -316,10 +316,10 @@ def test_a_fork_changes_nothing_in_its_parent(tmp_path, binaries):
         files | {"m.py": "import flags\nif flags.ON or flags.N:\n    import a"},
     )
     parent = new_session(tmp_path / "site-packages")
-    parent.import_all(["flags"])
+    parent.importer.import_module("flags")
     fork = parent.fork()
-    fork.import_all(["n", "m"])
-    parent.import_all(["m"])
+    fork.importer.run_command("import n, m")
+    parent.importer.import_module("m")
     assert len(fork.openings) == len(parent.openings) + 1
 
 
@@ -328,12 +328,7 @@ def test_a_fork_changes_nothing_in_its_parent(tmp_path, binaries):
 )
 def test_what_cannot_be_followed_to_its_end_is_not_ok(tmp_path, source):
     (tmp_path / "m.py").write_text(source)
-    assert closurescan_cli(tmp_path, "--import", "m", "--json").verdict == "unknown"
-
-
-def test_a_load_that_cannot_be_followed_is_a_note(tmp_path):
-    (tmp_path / "m.py").write_text("import ctypes\nctypes.CDLL(input())")
-    assert closurescan_cli(tmp_path, "--import", "m", "--json").notes("unfollowed-load")
+    assert closurescan_cli(tmp_path, "--import", "m", "--no-run", "--json").verdict == "unknown"
 
 
 ONE_FILE = [case for case in CASES.values() if isinstance(case, str) and len(case) < 1000]

@@ -12,7 +12,7 @@ from closurescan.history.history import History
 from closurescan.model.packages import Maintainer
 from examples.private_store import CUDA
 from tests.support.cli import COMMAND, closurescan_cli
-from tests.support.runs import clash, package, record, run, unbuilt_at_risk
+from tests.support.runs import by_run, clash, package, record, run, unbuilt_at_risk
 from tests.support.server import serving
 from tests.support.synapse import Synapse, body, thread_root, unique
 from tests.support.waiting import wait_until
@@ -34,8 +34,8 @@ class Room:
     def notify(self, *flags):
         """Returns the messages that it added."""
         before = len(self.messages)
-        ran = self.bot.cli("notify", self.id, *flags)
-        assert ran.status == 0, ran.stderr
+        done = self.bot.cli("notify", self.id, *flags)
+        assert done.status == 0, done.stderr
         return self.messages[before:]
 
     @property
@@ -62,6 +62,27 @@ def test_the_maintainer_of_the_cause_is_notified_and_not_the_victims(room):
         assert part in body(opening)
     assert wait_until(room.culprit.pings) == [opening["event_id"]]
     assert room.victim.pings() == []
+
+
+def test_nobody_is_pinged_for_what_the_first_run_shows(room):
+    room.notify()
+    record(run(package("torch", by=[room.culprit.name]), by_run("jax", "broken")))
+    (summary,) = room.notify()
+    assert "1 first seen by run" in body(summary)
+    record(run(package("torch", by=[room.culprit.name]), by_run("jax", "broken")))
+    assert (room.notify(), room.culprit.pings()) == ([], [])
+
+
+def test_nothing_is_called_fixed_while_the_model_stands_in_for_a_run(room):
+    def night(result):
+        record(run(package("torch", by=[room.culprit.name]), result))
+        return " ".join(map(body, room.notify()))
+
+    night(by_run("jax"))
+    assert "To fix" in night(by_run("jax", "broken"))
+    assert "Fixed" not in night(package("jax")) + night(package("jax"))
+    assert night(by_run("jax", "broken")) == ""
+    assert "Fixed" in night(by_run("jax"))
 
 
 def test_a_thread_follows_its_cause_and_a_quiet_night_says_nothing(room):

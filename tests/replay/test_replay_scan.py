@@ -25,6 +25,18 @@ def test_the_verdicts_with_cuda(replay):
     assert finding["uncertain"] is None
 
 
+def test_runs_give_the_findings_of_the_model(replay):
+    scan = (*targets("jax", "jaxlib", "skorch", "torchvision"), *CUDA, "--json")
+    ran, modelled = (replay.cli(*scan, *flags).json["packages"] for flags in ([], ["--no-run"]))
+    for real, model in zip(ran, modelled, strict=True):
+        assert (real["basis"], model["basis"]) == ("run", "model")
+        assert {finding["confirmed"] for finding in real["findings"]} == {True}
+        told = [(f["fingerprint"], f["provider"], f["loaded_by"]) for f in real["findings"]]
+        assert told == [
+            (f["fingerprint"], f["provider"], f["loaded_by"]) for f in model["findings"]
+        ]
+
+
 def test_every_package_is_ok_without_it(replay):
     described = json.loads((replay.pkgs / "packages.json").read_text())["packages"]
     names = [name for name, package in described.items() if package["isPython"]]
@@ -36,7 +48,9 @@ def test_each_observed_import_is_predicted(replay, observed, number):
     assert len(observed) == ROWS
     row = observed[number]
     world = CUDA if row["world"] == "cudaSupport" else ()
-    ran = replay.cli(row["attr"], "--import", ",".join(row["imports"]), *world, "--json")
+    ran = replay.cli(
+        row["attr"], "--import", ",".join(row["imports"]), *world, "--no-run", "--json"
+    )
     assert ran.verdict == ("ok" if row["ok"] else "broken")
     if not row["ok"]:
         assert loader_message(ran.finding) in row["error"]

@@ -50,6 +50,7 @@ def test_each_package_is_judged_on_the_best_evidence(checkout):
     assert ran.json["coverage"] == {
         "changed": 3,
         "scanned": 0,
+        "ran": 0,
         "rehearsed": 0,
         "forecast": 3,
         "unchecked": 0,

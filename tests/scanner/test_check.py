@@ -47,6 +47,13 @@ def test_hydra_gets_the_report_of_a_failure(world, tmp_path):
     assert "libstdc++ from GCC 11" in (output / "report/index.html").read_text()
 
 
+def test_the_build_is_the_sandbox_in_which_imports_run(world, tmp_path):
+    failed = build_check(world, tmp_path, "cases.prying", cuda=False)
+    assert (failed.returncode != 0, "RuntimeError: " in failed.stderr) == (True, True)
+    modelled = build_check(world, tmp_path, "cases.prying", cuda=False, flags='"--no-run"')
+    assert "raises RuntimeError" in modelled.stderr
+
+
 @pytest.mark.parametrize(("flags", "passes"), [("", False), ('"--fail-on" "broken"', True)])
 def test_flags_choose_what_fails_it(world, tmp_path, flags, passes):
     built = build_check(world, tmp_path, "python3Packages.vision", cuda=True, flags=flags)

@@ -39,7 +39,11 @@ def cluster(world, tmp_path):
         address = json.loads(file.read_text())["address"]
         isolated = (shutil.which("bwrap"), *world.with_empty_store[1:])
         worker = (*isolated, *DASK, "worker", address, *LOOPBACK, "--no-nanny", "--nthreads", "1")
-        homes = (env | {"PATH": "/nonexistent", "XDG_CACHE_HOME": str(tmp_path / n)} for n in "ab")
+        (tmp_path / "bin").mkdir()
+        (tmp_path / "bin/bwrap").symlink_to(isolated[0])
+        homes = (
+            env | {"PATH": str(tmp_path / "bin"), "XDG_CACHE_HOME": str(tmp_path / n)} for n in "ab"
+        )
         workers = [stack.enter_context(running(*worker, env=home)) for home in homes]
         joined = f"import distributed; distributed.Client('{address}').wait_for_workers(2, 120)"
         subprocess.run([sys.executable, "-c", joined], check=True)

@@ -10,6 +10,7 @@ from closurescan.diagnosis.fix_wording import fix_words
 from closurescan.diagnosis.fixes import Fix, Remedy
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli
+from tests.support.sites import scan_module
 from tests.support.world import loader_message
 
 
@@ -38,7 +39,8 @@ def test_the_terminal_output_reads_like_a_compiler_error(world):
         "    then    solvers/fft/_plans.so needs std::condition_variable::wait",
     ]
     assert "    for now import solvers.fft before autodiff" in lines
-    assert len(lines) <= 10
+    assert lines[-1] == "  based on a run of its imports"
+    assert len(lines) <= 12
 
 
 @pytest.mark.parametrize(
@@ -57,8 +59,9 @@ def test_the_terminal_output_reads_like_a_compiler_error(world):
         ("programs.futureModule", "broken", "missing-version"),
     ],
 )
-def test_each_finding_reproduces_and_each_workaround_works(world, attribute, verdict, kind):
-    ran = world.scan(attribute, arguments=CUDA)
+@pytest.mark.parametrize("flags", [[], ["--no-run"]])
+def test_each_finding_reproduces_and_each_workaround_works(world, attribute, verdict, kind, flags):
+    ran = world.scan(attribute, *flags, arguments=CUDA)
     finding = ran.finding
     assert (ran.verdict, finding["kind"]) == (verdict, kind)
     expected = {
@@ -107,14 +110,9 @@ sys.meta_path.insert(0, Hook())
 
 
 @pytest.mark.parametrize("before", ["", "import typing\n", DECLINING_HOOK])
-def test_an_absent_dependency_that_nobody_asked_about_is_a_plain_note(tmp_path, before):
-    (tmp_path / "site-packages").mkdir()
-    (tmp_path / "site-packages/m.py").write_text(f"{before}import gone")
-    (note,) = closurescan_cli(tmp_path / "site-packages", "--json").notes("missing-module")
-    assert note["message"] == "import m fails: there is no module gone"
-    assert (
-        closurescan_cli(tmp_path / "site-packages", "--import", "m", "--json").verdict == "broken"
-    )
+def test_the_model_is_sure_of_an_absent_dependency(tmp_path, before):
+    ran = scan_module(tmp_path, f"{before}import gone", "--no-run")
+    assert (ran.verdict, ran.finding["soname"]) == ("broken", "gone")
 
 
 def test_an_absent_module_behind_an_opaque_decorator_is_not_sure_to_fail(tmp_path):
@@ -124,9 +122,9 @@ def test_an_absent_module_behind_an_opaque_decorator_is_not_sure_to_fail(tmp_pat
         "@plotting\ndef draw(): pass"
     )
     subprocess.run([sys.executable, "-Bc", "import m"], cwd=tmp_path, check=True)
-    ran = closurescan_cli(tmp_path, "--import", "m", "--json")
-    assert ran.verdict == "ok"
-    assert "may fail" in ran.notes("missing-module")[0]["message"]
+    assert closurescan_cli(tmp_path, "--import", "m", "--json").verdict == "ok"
+    ran = closurescan_cli(tmp_path, "--import", "m", "--no-run", "--json")
+    assert (ran.verdict, "may fail" in ran.package["reason"]) == ("unknown", True)
 
 
 def test_an_old_runtime_that_can_never_be_first_is_only_stale(world):
@@ -142,7 +140,7 @@ def test_fail_on_broken_lets_at_risk_pass(world):
 
 
 def test_an_order_that_depends_on_a_condition_is_not_called_broken(world):
-    ran = world.scan("cases.conditional")
+    ran = world.scan("cases.conditional", "--no-run")
     assert ran.verdict == "at-risk"
     assert "`if random.random() > 2` in conditional/__init__.py" in ran.finding["uncertain"]
 
@@ -155,7 +153,8 @@ def test_an_absent_backend_is_a_note_on_its_owner_alone(world):
 
 
 def test_a_driver_library_raises_no_alarm(world):
-    ran = world.scan("cases.gpu")
+    assert "needs a GPU driver" in world.scan("cases.gpu").package["reason"]
+    ran = world.scan("cases.gpu", "--no-run")
     assert (ran.verdict, ran.notes("driver-library")[0]["soname"]) == ("ok", "libcuda.so.1")
 
 

@@ -23,6 +23,10 @@ import ./nixos.nix toolkit example.python3Packages (import ./programs.nix toolki
     dependencies = [ cases.held example.python3Packages.solvers ];
     modules."stalls.py" = "import time; time.sleep(600); import held, solvers.fft";
   };
+  bulky = builtins.mapAttrs (name: _: toolkit.pythonPackage "${name}-1" {
+    modules."${name}.py" = "";
+    files.ballast = { text = name; cutAt = 3 * 1024 * 1024; };
+  }) { one = 1; two = 2; three = 3; };
   documented = toolkit.package "documented-1" {
     files."bin/run" = toolkit.program { };
     files."share/doc".symlink = toolkit.package "manual-1" { files."html/index.html" = "Read me."; };

@@ -124,6 +124,10 @@ rec {
     imports = [ "looping" ];
     modules = { "looping".symlink = "other"; "other".symlink = "looping"; };
   };
+  prying = pure "prying" ''
+    import os
+    raise RuntimeError(" ".join(os.listdir("/") + os.listdir("${builtins.storeDir}")))
+  '' [ ];
   darwin = package "darwin-1" { attrs.system = "aarch64-darwin"; };
 
   script = pythonPackage "script-1" {

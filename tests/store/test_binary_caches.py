@@ -1,8 +1,6 @@
 """Scans of caches that real `nix copy` has written, with nothing in the local store."""
 
 import base64
-import gzip
-import json
 import os
 import re
 import shutil
@@ -14,7 +12,6 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-import brotli
 import pytest
 import zstandard
 
@@ -78,8 +75,6 @@ def test_the_same_json_each_archive_once_and_then_none(cache):
         assert cache.scan(server.url).json == cache.expected
         assert set(Counter(server.archives_fetched).values()) == {1}
         assert len(server.connections) < len(server.requests) / 2
-        # Its listing shows that there is nothing in it to load.
-        assert f"nar/{cache.archive('manual-1').name}" not in server.archives_fetched
         server.requests.clear()
         assert cache.scan(server.url, "--symbols").verdicts["autodiff"] == "broken"
         assert server.archives_fetched == []
@@ -166,18 +161,14 @@ def test_a_fault_costs_those_that_need_it_and_poisons_nothing(cache, original, d
     assert cache.scan(*both, targets=targets).json["packages"][0] == cache.expected["packages"][0]
 
 
-def test_a_listing_that_hides_a_library_is_not_believed(cache):
+@pytest.mark.parametrize("flags", [[], ["--no-run"]])
+def test_a_listing_that_renames_a_library_hides_nothing(cache, flags):
     listing = cache.narinfo("gcc-11.3.0-lib").with_suffix(".ls")
-    listing.write_text(json.dumps({"version": 1, "root": {"type": "directory", "entries": {}}}))
-    assert cache.scan(f"file://{cache.folder}").json == cache.expected
-
-
-@pytest.mark.parametrize("compress", [zstandard.compress, brotli.compress, gzip.compress])
-def test_a_listing_compressed_without_saying_so(cache, compress):
-    listing = cache.narinfo("manual-1").with_suffix(".ls")
-    listing.write_bytes(compress(listing.read_bytes()))
-    cache.archive("manual-1").unlink()
-    assert cache.scan(f"file://{cache.folder}", targets=["documented"]).verdict == "ok"
+    text = listing.read_text().replace("libstdc++.so.6", "libstdc++.tx.6")
+    listing.write_text(text.replace('"executable":true', '"executable":false'))
+    ran = cache.scan(f"file://{cache.folder}", *flags, targets=TARGETS[:1])
+    assert ran.finding["fingerprint"] == cache.expected["packages"][0]["findings"][0]["fingerprint"]
+    assert ran.package["basis"] == ("model" if flags else "run")
 
 
 def test_each_request_may_fail_once_in_any_way(cache):

@@ -32,7 +32,6 @@ from closurescan.queries.inspection.build_flags import flags_of_log
 from closurescan.report import wording
 from closurescan.store.details import Detail, extract
 from closurescan.store.local_files import LocalFiles
-from closurescan.store.remote.listing import index_from_listing
 from closurescan.store.remote.nar import members
 from closurescan.store.remote.narinfo import parse_narinfo
 from closurescan.store.view import View
@@ -125,7 +124,6 @@ def narinfo(data):
         parsed = parse_narinfo(data, "file:///cache")
         assert not parsed.is_signed_by([f"key-1:{'B' * 43}="])
         _ = parsed.is_named_by_its_content
-    index_from_listing(data, 1)
 
 
 def narinfo_seeds(folder):

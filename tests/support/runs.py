@@ -8,7 +8,7 @@ from dataclasses import replace
 from closurescan.diagnosis.findings import with_fingerprint
 from closurescan.diagnosis.fix_wording import with_fix
 from closurescan.history.history import History
-from closurescan.model.forecasts import ForecastCause, Outlook
+from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.hashes import nix32
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Maintainer
@@ -71,12 +71,19 @@ def package(
         tuple(m if isinstance(m, Maintainer) else Maintainer(m, f"@{m}:localhost") for m in by),
         (clash(name, verdict, salt=salt, **finding),) if verdict.failing else (),
         reason=reason or {"unknown": "no cache has it", "skipped": "marked as broken"}.get(verdict),
+        basis=Basis.MODEL if verdict.failing or verdict is Verdict.OK else None,
         outputs=(output_of(name, salt),),
         position=f"/src/pkgs/{''.join(filter(str.isalnum, name))}/default.nix:7",
         links=(Link("libstdc++.so.6", runtime(links, salt), f"GCC {links}", needs),)
         if links
         else (),
     )
+
+
+def by_run(name, verdict="ok", *, is_clash=False, **fields):
+    """A package whose imports were run. Unless it has a clash, it fails as only a run shows."""
+    raising = {} if is_clash else {"kind": Kind.IMPORT_ERROR, "provider": None, "soname": None}
+    return replace(package(name, verdict, confirmed=True, **raising, **fields), basis=Basis.RUN)
 
 
 def unbuilt_at_risk(name, **fields):

@@ -68,6 +68,33 @@ def test_commits_that_cannot_be_checked_leave_several_candidates(world, tmp_path
     assert {step["commit"] for step in ran.json["candidates"]} == set(commits[1:])
 
 
+def test_a_run_that_gives_way_to_the_model_is_no_fix(world, tmp_path):
+    def commit(source, ballast):
+        files = f'files.ballast = {{ text = ""; cutAt = {ballast}; }};'
+        (tmp_path / "default.nix").write_text(
+            f"let kit = import {world.pkgs}/toolkit.nix {{ system = builtins.currentSystem; }};"
+            f' in {{ it = kit.pythonPackage "it-1" {{ modules."it.py" = "{source}"; {files} }}; }}'
+        )
+        git(tmp_path, "add", "default.nix")
+        git(tmp_path, "commit", "-qm", source)
+        built = world.run("nix-build", tmp_path, "--no-out-link").stdout.strip()
+        return git(tmp_path, "rev-parse", "HEAD"), world.copy_to_cache(tmp_path / "cache", [built])
+
+    git(tmp_path, "init", "-q")
+    # The second is too large to unpack, and the model does not see it fail.
+    (first, trust), (second, _), (third, _) = (
+        commit(*each) for each in (("1 / 0", 1), ("2 / 0", 200 << 20), ("2 / 1", 1))
+    )
+    ran = world.cli(
+        *("bisect", "it", "--good", first, "--bad", third, "--json"),
+        *("--from-cache", tmp_path / "cache", *trust),
+        cwd=tmp_path,
+        prefix=world.with_empty_store,
+        env={"CLOSURESCAN_SCRATCH_MIB": "190"},
+    )
+    assert {step["commit"] for step in ran.json["candidates"]} == {second, third}
+
+
 def test_bad_usage(world, tmp_path, checkout):
     world.cli("bisect", "a", "--good", "x", "--bad", "y", "-C", tmp_path).assert_refused(
         "not a git checkout"

@@ -141,11 +141,11 @@ def runs(world, *flags):
 def test_a_killed_run_never_counts_and_resumes(world, tmp_path):
     build_set(world)
     db = tmp_path / "history.sqlite"
-    # Importing this one takes as long as --verify lets it.
+    # Importing this one takes as long as --run-timeout lets it.
     world.build("stalls")
     first = sweep(world, "python3Packages.solvers", "--db", db, "--label", "night")
     arguments = ("python3Packages.solvers", "stalls", "--db", db, "--label", "night")
-    arguments += ("--verify", "--verify-timeout", "6")
+    arguments += ("--run-timeout", "6")
 
     def checkpoints():
         with closing(sqlite3.connect(db, timeout=60)) as connection:
@@ -163,7 +163,7 @@ def test_a_killed_run_never_counts_and_resumes(world, tmp_path):
 
     resumed = sweep(world, *arguments)
     assert "1 package done" in resumed.stderr
-    assert resumed.verdicts == {"solvers": "ok", "stalls": "broken"}
+    assert resumed.verdicts == {"solvers": "ok", "stalls": "at-risk"}
     assert [(run["id"], bool(run["finished"])) for run in runs(world, "--db", db)] == [
         (1, True),
         (2, True),

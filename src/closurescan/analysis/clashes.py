@@ -1,36 +1,40 @@
 """Modules that load alone, and fail after another.
 
-Pairs are never tried. Each shared object is loaded once by itself, to see which copy of a
-contested library it brings, and once after each other copy. Only what then fails is played
-through as real imports, since a package may well load a good copy before it gets that far.
+Pairs are never enumerated. Each shared object is loaded once by itself, to see which copy of a
+contested library it brings, and once after each other copy. Only the modules behind what then
+fails are traced, since a package may well load a good copy before it gets that far. Two traces are
+played one after the other, and only a pair that fails so is imported together.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 
+from closurescan import limits
 from closurescan.analysis.context import VERSIONS_ONLY, LiveProcess, ScanContext
-from closurescan.analysis.evidence import Evidence
-from closurescan.imports.process import SimulatedProcess
+from closurescan.analysis.evidence import Evidence, Reproducer
+from closurescan.analysis.observer import Observation, Observer
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
 from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import owner_of, short
-from closurescan.model.results import Verdict
+from closurescan.model.results import ReasonKind, Verdict
 
 _CLASH_KINDS = (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL)
-_TRIES_PER_PACKAGE = 12
 
 CopyId = tuple[str, str]  # a soname, and the real path of one copy of it
+Victims = dict[str, Failure]  # the files of one package that fail to open, and how
 
 
 class ClashFinder:
-    def __init__(self, context: ScanContext, python: PythonSetup, bare: LiveProcess) -> None:
+    def __init__(
+        self, context: ScanContext, python: PythonSetup, observer: Observer, bare: LiveProcess
+    ) -> None:
         self._context = context
         self._python = python
+        self._observer = observer
         self._bare = bare
         self._base = bare.session.process.fork(VERSIONS_ONLY)
-        self._after_import = cache(self._import_alone)
 
     def find(self) -> None:
         brought = self._copies_brought()
@@ -40,16 +44,16 @@ class ClashFinder:
             victims = self._victims(self._with(bringers[0]), candidates, real_path)
             # Only a copy that does harm is worth the import of those that bring it.
             if victims and (first := self._bringer((soname, real_path), bringers)):
-                for failures in victims.values():
+                for failures in victims:
                     self._confirm(first, failures, real_path)
 
     def workaround(self, failure: Failure, modules: tuple[str, ...]) -> tuple[str, ...] | None:
         """An order of imports under which the failure does not happen."""
         for module in self._python.imports_reaching(failure.required_by):
-            session = self._after_import(module)
-            holds_a_copy = session and failure.soname in session.process.by_name
-            if session and holds_a_copy and not session.fork().import_all(modules):
-                return tuple(dict.fromkeys((module, *modules)))
+            alone, order = self._observe(module), tuple(dict.fromkeys((module, *modules)))
+            holds_a_copy = alone.works and failure.soname in alone.session.process.by_name
+            if holds_a_copy and self._observe(*order).works:
+                return order
         return None
 
     def _copies_brought(self) -> dict[CopyId, list[str]]:
@@ -68,16 +72,13 @@ class ClashFinder:
         process.dlopen(Dlopen(file))
         return process
 
-    def _victims(
-        self, process: Process, files: list[str], provider: str
-    ) -> dict[str, dict[str, Failure]]:
-        """By the package that suffers: each file that fails to open, and how."""
-        victims: dict[str, dict[str, Failure]] = defaultdict(dict)
+    def _victims(self, process: Process, files: list[str], provider: str) -> list[Victims]:
+        by_package: dict[str, Victims] = defaultdict(dict)
         for file in files:
             for failure in process.fork().dlopen(Dlopen(file))[:1]:
                 if self._is_caused_by(failure, provider):
-                    victims[self._owner(failure.required_by)][file] = failure
-        return victims
+                    by_package[self._owner(failure.required_by)][file] = failure
+        return list(by_package.values())
 
     def _bringer(self, copy: CopyId, files: list[str]) -> LiveProcess | None:
         """A process that holds the copy: the package's own, or else the shortest import."""
@@ -96,58 +97,77 @@ class ClashFinder:
         for file in files:
             by_owner[self._owner(file)].append(file)
         for owned in by_owner.values():
-            for module in self._modules_reaching(owned):
-                session = self._after_import(module)
-                if session and session.holds(*copy):
-                    return LiveProcess(session, replace(self._bare.steps, imports=(module,)))
+            for module, alone in self._imports_reaching(owned):
+                if alone.session.holds(*copy):
+                    return LiveProcess(alone.session, self._importing(module))
         return None
 
-    def _confirm(self, first: LiveProcess, failures: dict[str, Failure], provider: str) -> None:
+    def _confirm(self, first: LiveProcess, failures: Victims, provider: str) -> None:
         victims = tuple(dict.fromkeys(failure.required_by for failure in failures.values()))
         before = first.steps.imports or ()
-        for module in self._modules_reaching(list(failures)):
-            session = first.session.fork()
-            failure = session.import_all([module])
-            if failure and self._is_caused_by(failure, provider) and self._after_import(module):
-                guess = session.guess_behind(failure)
-                if first.steps.dlopens:
-                    steps = replace(first.steps, then_imports=(module,))
-                    guess = f"its code opening {short(first.steps.dlopens[0])}"
-                else:
-                    steps = replace(first.steps, imports=(*before, module))
-                is_same_package = self._owner(failure.required_by) == self._owner(victims[0])
-                evidence = Evidence(
-                    failure,
-                    Verdict.AT_RISK,
-                    steps,
-                    uncertain=guess and f"the order depends on {guess}",
-                    also_affects=victims if is_same_package else (),
-                    workaround=self._reversed_order(module, first, before),
-                )
-                self._context.evidence.append(evidence)
-                return
+        for module, alone in self._imports_reaching(list(failures)):
+            predicted = self._failure_after(first, alone, provider)
+            if predicted is None:
+                continue
+            if first.steps.dlopens:
+                steps = replace(first.steps, then_imports=(module,))
+            else:
+                steps = replace(first.steps, imports=(*before, module))
+            pair = self._observer.observe(steps.python_steps)
+            is_shown = pair.failure is not None and self._is_caused_by(pair.failure, provider)
+            # Code may survive the failure, or another library may fail first and be told of apart.
+            if pair.works or (pair.failure and pair.failure.provider and not is_shown):
+                continue
+            failure = pair.failure if pair.failure and is_shown else predicted
+            guess = pair.trace.ending.guess
+            if first.steps.dlopens:
+                guess = f"its code opening {short(first.steps.dlopens[0])}"
+            is_same_package = self._owner(failure.required_by) == self._owner(victims[0])
+            evidence = Evidence(
+                failure,
+                Verdict.AT_RISK,
+                steps,
+                uncertain=guess and f"the order depends on {guess}",
+                also_affects=victims if is_same_package else (),
+                workaround=_reversed_order(module, alone, first),
+                confirmed=pair.confirmed if is_shown else None,
+                error=pair.error if is_shown else None,
+            )
+            self._context.evidence.append(evidence)
+            return
 
-    def _reversed_order(
-        self, module: str, first: LiveProcess, before: tuple[str, ...]
-    ) -> tuple[str, ...] | None:
-        """The victim first, if all that the other loaded can still be loaded after it."""
-        session = self._after_import(module)
-        if session is None or module in before:
-            return None
-        process = session.process.fork(VERSIONS_ONLY)
-        if any(process.dlopen(opening.request) for opening in first.session.openings):
-            return None
-        return (module, *before)
+    def _failure_after(
+        self, first: LiveProcess, alone: Observation, provider: str
+    ) -> Failure | None:
+        session = first.session.fork(VERSIONS_ONLY)
+        failures = (session.open(opening) for opening in alone.trace.openings if opening.loaded)
+        return next((f for f in failures if f and self._is_caused_by(f, provider)), None)
 
-    def _import_alone(self, module: str) -> SimulatedProcess | None:
-        session = self._bare.session.fork()
-        return None if session.import_all([module]) else session
-
-    def _modules_reaching(self, files: list[str]) -> list[str]:
+    def _imports_reaching(self, files: list[str]) -> Iterator[tuple[str, Observation]]:
+        """Yield each module that may load one of the files, and that works alone."""
         chains = [self._python.imports_reaching(file) for file in files]
         # Whole packages first, since those are what people import.
         ranked = [chain[0] for chain in chains if chain] + [m for chain in chains for m in chain]
-        return list(dict.fromkeys(ranked))[:_TRIES_PER_PACKAGE]
+        modules = list(dict.fromkeys(ranked))
+        for module in modules[: limits.IMPORTS_PER_SEARCH]:
+            alone = self._observe(module)
+            if alone.works:
+                yield module, alone
+            elif alone.doubt and alone.doubt.kind is ReasonKind.DID_NOT_FINISH:
+                self._context.doubt(
+                    f"in the search for another order, import {module}", alone.doubt
+                )
+        if len(modules) > limits.IMPORTS_PER_SEARCH:
+            self._context.gaps.append(
+                f"the search for an order that fails was cut short: {limits.IMPORTS_PER_SEARCH} of"
+                f" {len(modules)} modules of {short(self._owner(files[0]))} were tried"
+            )
+
+    def _importing(self, *modules: str) -> Reproducer:
+        return replace(self._bare.steps, imports=modules)
+
+    def _observe(self, *modules: str) -> Observation:
+        return self._observer.observe(self._importing(*modules).python_steps)
 
     def _is_caused_by(self, failure: Failure, provider: str) -> bool:
         if failure.kind not in _CLASH_KINDS or failure.provider is None:
@@ -156,3 +176,12 @@ class ClashFinder:
 
     def _owner(self, file: str) -> str:
         return owner_of(self._context.view.real_path(file))
+
+
+def _reversed_order(module: str, alone: Observation, first: LiveProcess) -> tuple[str, ...] | None:
+    """The victim first, if all that the other loaded can still be loaded after it."""
+    before = first.steps.imports or ()
+    process = alone.session.process.fork(VERSIONS_ONLY)
+    if module in before or any(process.dlopen(each.request) for each in first.session.openings):
+        return None
+    return (module, *before)

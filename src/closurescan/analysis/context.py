@@ -6,19 +6,23 @@ from functools import cached_property
 from typing import NamedTuple
 
 from closurescan.analysis.evidence import Evidence, Reproducer
+from closurescan.analysis.observer import Observation, Observer
 from closurescan.diagnosis.findings import harmless_failure
 from closurescan.imports.choice import python_for
-from closurescan.imports.process import SimulatedProcess
 from closurescan.imports.setup import PythonSetup
 from closurescan.launch.environment import Environment
 from closurescan.launch.programs import Launch
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
 from closurescan.loader.process import Policy, Process
+from closurescan.loader.replay import Replay
+from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
-from closurescan.model.results import Note, NoteKind, Verdict
+from closurescan.model.results import Note, NoteKind, Reason, Verdict
+from closurescan.model.traces import Outcome
+from closurescan.running.runner import Runner
 from closurescan.runtimes.drivers import is_driver_library, is_driver_symbol
 from closurescan.store.package_files import PackageFiles
 
@@ -29,8 +33,12 @@ VERSIONS_ONLY = Policy(binds_fully=lambda path: False, waives=lambda soname: Tru
 class LiveProcess(NamedTuple):
     """A process that has come up, and the steps that lead to it."""
 
-    session: SimulatedProcess
+    session: Replay
     steps: Reproducer
+
+    @property
+    def program(self) -> str:
+        return (self.steps.launch and self.steps.launch.program) or ""
 
     def fork(self) -> "LiveProcess":
         return LiveProcess(self.session.fork(), self.steps)
@@ -46,7 +54,11 @@ def distinct(hosts: Iterable[LiveProcess]) -> list[LiveProcess]:
 
 
 class ScanContext:
-    def __init__(self, files: PackageFiles, options: ScanOptions) -> None:
+    def __init__(
+        self, files: PackageFiles, options: ScanOptions, runner: Runner | None = None
+    ) -> None:
+        """Without a runner, the model answers every question."""
+        self.runner = runner
         self.files = files
         self.view = files.view
         self.options = options
@@ -56,10 +68,14 @@ class ScanContext:
         self.notes: dict[Note, None] = {}
         self.gaps: list[str] = []  # what could not be read: with any, the verdict is never ok
         self.processes: list[LiveProcess] = []
-        self.imported: list[tuple[str, ...]] = []  # its own imports, a sequence for each process
+        self.failed: list[LiveProcess] = []  # those that ended for no reason of the loader's
+        self.doubts: list[Reason] = []  # the imports that neither worked nor failed
+        self.bases: set[Basis] = set()  # of the imports that were judged
         self.python: PythonSetup | None = None
         self.interpreter: Process | None = None  # that Python, as the loader leaves it
-        self.bare_python: LiveProcess | None = None  # the same after `site`; fork it to use it
+        self.bare_python: LiveProcess | None = None  # the same, with its steps; fork it to use it
+        self.observer: Observer | None = None  # of that Python
+        self.script_observers: dict[object, Observer] = {}
 
     def start_python(self) -> None:
         """Start the package's Python, if it has one. A failure to start is evidence."""
@@ -71,7 +87,8 @@ class ScanContext:
         if self.interpreter:
             self.machine.usual_loader = self.interpreter.search.system.path
             steps = Reproducer(self.python.launch, (), sites=self.python.installation.sites)
-            self.bare_python = LiveProcess(self.python.session(self.interpreter), steps)
+            self.bare_python = LiveProcess(Replay(self.interpreter), steps)
+            self.observer = Observer(self, self.python, self.interpreter)
         elif len(self.evidence) == known:
             self.gaps.append(f"what {short(self.python.launch.started)} starts cannot be followed")
 
@@ -100,6 +117,55 @@ class ScanContext:
         self, kind: NoteKind, message: str, soname: str | None = None, path: str | None = None
     ) -> None:
         self.notes[Note(kind, message, soname, path)] = None
+
+    def doubt(self, subject: str, reason: Reason) -> None:
+        self.doubts.append(reason._replace(text=f"{subject} {reason.text}"))
+
+    def record(
+        self,
+        steps: Reproducer,
+        seen: Observation,
+        subject: str,
+        *,
+        is_import: bool = True,
+        keeps_process: bool = True,
+    ) -> None:
+        """Take in what happened to one of the package's own imports or scripts."""
+        trace, failure = seen.trace, seen.failure
+        may_survive = trace.ending.outcome is Outcome.MAY_FAIL
+        self.notes |= dict.fromkeys(trace.notes)
+        self.bases.update([trace.basis] if is_import else ())
+        if seen.doubt:
+            self.doubt(subject, seen.doubt)
+        if failure is None:
+            self.gaps += trace.unfollowed
+        elif (
+            failure.kind is Kind.MISSING_LIBRARY
+            and steps.launch
+            and steps.launch.doubts
+            and not seen.confirmed
+        ):
+            self.tolerate(failure)  # What the wrapper hides may be just the path to it.
+        else:
+            is_risk = may_survive and not self.options.imports
+            why = trace.ending.guess and f"the order depends on {trace.ending.guess}"
+            evidence = Evidence(failure, Verdict.AT_RISK if is_risk else Verdict.BROKEN, steps, why)
+            self.evidence.append(
+                replace(evidence, is_own_import=True, confirmed=seen.confirmed, error=seen.error)
+            )
+        if keeps_process and (seen.works or may_survive):
+            self.processes.append(LiveProcess(seen.session.fork(), steps))
+        elif failure and failure.kind in (Kind.CRASH, Kind.IMPORT_ERROR):
+            self.failed.append(LiveProcess(seen.session, steps))
+
+    def process_for(self, steps: Reproducer) -> Process | None:
+        """Give the process that the steps begin with, be it one that fails to start."""
+        launch = steps.launch
+        program = (launch.program or next(iter(dict(launch.on_the_way)), None)) if launch else None
+        if launch and program:
+            return self.machine.start(program, launch.env.values, VERSIONS_ONLY).process
+        facts = self.view.facts(steps.loader or "")
+        return facts and self.machine.start_empty(facts, self.env.values, VERSIONS_ONLY).process
 
     def start(self, steps: Reproducer, severity: Verdict = Verdict.BROKEN) -> Process | None:
         """Start each process on the way to a program. None if one fails or is not known."""
@@ -130,6 +196,3 @@ class ScanContext:
 
     def tolerate(self, failure: Failure) -> None:
         self.notes[harmless_failure(failure)] = None
-
-    def is_own(self, path: str) -> bool:
-        return self.files.owns(self.view.real_path(path))

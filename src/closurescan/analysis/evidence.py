@@ -6,6 +6,7 @@ from closurescan.launch.environment import Environment
 from closurescan.launch.programs import Launch
 from closurescan.model.loading import Failure
 from closurescan.model.results import Verdict
+from closurescan.model.traces import Step, Steps, Verb
 from closurescan.model.triggers import Action, Trigger
 
 
@@ -22,6 +23,15 @@ class Reproducer:
     unit: str | None = None  # the systemd unit that starts the program
     env: Environment | None = None  # that unit's
     arguments: tuple[str, ...] = ()  # those that the unit gives
+
+    @property
+    def python_steps(self) -> Steps:
+        verbs = (
+            (Verb.IMPORT, self.imports or ()),
+            (Verb.OPEN, self.dlopens),
+            (Verb.IMPORT, self.then_imports),
+        )
+        return tuple(Step(verb, each) for verb, arguments in verbs for each in arguments)
 
     def trigger(self, env: dict[str, str]) -> Trigger:
         """The same steps, less what only this scan knows."""
@@ -45,3 +55,4 @@ class Evidence:
     also_affects: tuple[str, ...] = ()
     is_own_import: bool = False  # the steps are just the package's own imports
     confirmed: bool | None = None
+    error: str | None = None

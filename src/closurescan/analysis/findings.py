@@ -30,7 +30,7 @@ def group_of(view: View, item: Evidence) -> object:
     failure = item.failure
     provider = view.real_path(failure.provider.path) if failure.provider else failure.soname
     victim = owner_of(view.real_path(failure.required_by))
-    provider = failure.detail if failure.kind is Kind.IMPORT_ERROR else provider
+    provider = failure.detail if failure.kind in (Kind.IMPORT_ERROR, Kind.CRASH) else provider
     return failure.kind, provider, victim, item.confirmed is False
 
 
@@ -59,6 +59,7 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
         finding,
         severity=first.severity,
         confirmed=first.confirmed,
+        error=first.error,
         imports=(*steps.imports, *steps.then_imports) if steps.imports else None,
         program=started if steps.imports is None else None,
         plugin=first.plugin,

@@ -1,133 +1,98 @@
-"""Does importing the package work, and do its Python scripts start?"""
+"""Does importing the package work?"""
 
-import re
-from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from closurescan.analysis.blind_spots import note_blind_spots
-from closurescan.analysis.context import LiveProcess, ScanContext
-from closurescan.analysis.evidence import Evidence, Reproducer
-from closurescan.imports.installation import installation_of
-from closurescan.imports.process import SimulatedProcess
+from closurescan.analysis.context import ScanContext
+from closurescan.analysis.evidence import Reproducer
+from closurescan.analysis.observer import Observation, Observer
+from closurescan.imports.distributions import Distribution, distributions_in, normalised
+from closurescan.imports.finder import Form
 from closurescan.imports.setup import PythonSetup
-from closurescan.launch.programs import Launch
-from closurescan.loader.process import Process
-from closurescan.model.loading import Failure, Kind
-from closurescan.model.paths import short
-from closurescan.model.results import NoteKind, Verdict
+from closurescan.model.paths import package_name_of
+from closurescan.model.results import NoteKind
 
-_OPTION_WITH_VALUE = re.compile(r"-[A-Za-z]*?([cmWX])(.*)", re.DOTALL)
-_UNDECIDED = "a condition that only running it decides"
+# What a careless build installs beside the package. Nobody imports these.
+_STRAY_NAMES = frozenset(
+    """bench benchmark benchmarks bin build ci conftest demo demos doc docs example examples noxfile
+    sample samples script scripts setup test testing tests tools""".split()  # noqa: SIM905
+)
 
-Action = Callable[[SimulatedProcess], Failure | None]
+
+def start_own_imports(context: ScanContext) -> None:
+    """Start the runs, so that other work can be done while they last."""
+    if context.observer:
+        context.observer.expect(steps.python_steps for steps in _own_imports(context))
 
 
 def check_own_imports(context: ScanContext) -> None:
-    if (python := context.python) and context.interpreter and context.files.built:
-        for modules in own_imports(context, python):
-            context.imported.append(modules)
-            check_imports(context, python, context.interpreter, modules)
+    if not (context.python and (observer := context.observer)):
+        return
+    own = _own_imports(context)
+    seen = [(steps, observer.make_sure(steps.python_steps)) for steps in own]
+    for steps, observation in seen:
+        file = observation.failure and _extension_of(context.python, steps)
+        if not (file and _is_helper(context, context.python, observer, file, steps, seen)):
+            context.record(steps, observation, f"import {', '.join(steps.imports or ())}")
 
 
-def own_imports(context: ScanContext, python: PythonSetup) -> list[tuple[str, ...]]:
+def _own_imports(context: ScanContext) -> list[Reproducer]:
     """A sequence for each process. Top-level modules have no order, so each gets its own."""
-    if given := context.options.imports or context.files.package.import_checks:
-        return [given]
-    modules = (m for site in python.own_sites for m in python.finder.top_level_modules(site))
-    package = context.files.package
+    python, bare, package = context.python, context.bare_python, context.files.package
+    if not (python and bare and context.files.built):
+        return []
+    if given := context.options.imports or package.import_checks:
+        return [replace(bare.steps, imports=given)]
     of_inputs = package.shell.import_checks if package.shell and package.is_shell else ()
-    return list(dict.fromkeys([*of_inputs, *((module,) for module in modules)]))
+    sequences = dict.fromkeys([*of_inputs, *((m,) for m in _public_modules(context, python))])
+    return [replace(bare.steps, imports=modules) for modules in sequences]
 
 
-def check_imports(
-    context: ScanContext, python: PythonSetup, process: Process, modules: tuple[str, ...]
-) -> None:
-    steps = Reproducer(python.launch, modules, sites=python.installation.sites)
-    _check(context, python, process, steps, lambda session: session.import_all(modules))
+def _public_modules(context: ScanContext, python: PythonSetup) -> list[str]:
+    modules = [m for site in python.own_sites for m in python.finder.top_level_modules(site)]
+    strays = _STRAY_NAMES - _project_names(context, python)
+    meant = [m for m in modules if m.partition(".")[0] not in strays and not m.startswith("test_")]
+    return meant or modules
 
 
-def check_script(context: ScanContext, steps: Reproducer, launch: Launch, process: Process) -> None:
-    """A Python that a wrapper or a #! line has given something to run."""
-    view = context.view
-    words = _without_options(launch.arguments)
-
-    def run(session: SimulatedProcess) -> Failure | None:
-        importer = session.importer
-        match words:
-            case ["-m", module, *_] if importer:
-                return importer.run_module(module)
-            case ["-c", code, *_] if importer:
-                return importer.run_command(code)
-            case [script, *_] if importer and view.is_file(script):
-                return importer.run_script(script)
-            case [_, *_]:
-                message = f"{short(launch.started)} gives Python a script that is not at hand"
-                context.note(NoteKind.OPAQUE_WRAPPER, message)
-        return None
-
-    python = PythonSetup(view, launch, installation_of(view, launch))
-    _check(context, python, process, steps, run)
+def _distributions(context: ScanContext, python: PythonSetup) -> list[Distribution]:
+    return [each for site in python.own_sites for each in distributions_in(context.view, site)]
 
 
-def _without_options(arguments: Sequence[str]) -> list[str]:
-    """What Python is to run: a script, or -m or -c and its value."""
-    words = list(arguments)
-    while words and words[0].startswith("-"):
-        if found := _OPTION_WITH_VALUE.fullmatch(words.pop(0).strip()):
-            value = found[2] or (words.pop(0) if words else "")
-            if found[1] in "cm":
-                return [f"-{found[1]}", value]
-    return words
+def _project_names(context: ScanContext, python: PythonSetup) -> set[str]:
+    own = normalised(package_name_of(context.files.main_root))
+    return {own, *(each.name for each in _distributions(context, python))}
 
 
-def _check(
-    context: ScanContext, python: PythonSetup, process: Process, steps: Reproducer, action: Action
-) -> None:
-    session = python.session(process)
-    failure = action(session) or _absent_module(context, session, steps)
-    uncertain = session.guess_behind(failure) if failure else None
-    severity = Verdict.BROKEN
-    if failure or context.options.imports:
-        # It is certain only if the import also fails when every guess goes the other way.
-        contrary = python.session(process, contrary=True)
-        other = action(contrary) or _absent_module(context, contrary, steps)
-        other_guess = contrary.guess_behind(other) if other else None
-        if other and not failure and other.kind is Kind.MISSING_VERSION:
-            guess = other_guess or _UNDECIDED
-            message = f"{short(other.required_by)} could lack {other.version}, depending on {guess}"
-            context.note(NoteKind.UNCERTAIN_ORDER, message, other.soname, other.required_by)
-        elif other and not failure:
-            context.tolerate(other)
-        elif other and uncertain and not other_guess:
-            session, failure, uncertain = contrary, other, None
-        elif failure and (not other or (uncertain and other.soname != failure.soname)):
-            uncertain = uncertain or _UNDECIDED
-            session = contrary
-            severity = Verdict.BROKEN if context.options.imports else Verdict.AT_RISK
-            if failure.kind is not Kind.MISSING_VERSION:
-                context.tolerate(failure)
-                failure = None
-    if failure and failure.kind is Kind.MISSING_LIBRARY and python.launch.doubts:
-        context.tolerate(failure)  # What the wrapper hides may be just the path to it.
-    elif failure:
-        why = uncertain and f"the order depends on {uncertain}"
-        context.evidence.append(Evidence(failure, severity, steps, why, is_own_import=True))
-    if failure is None or severity is Verdict.AT_RISK:
-        context.processes.append(LiveProcess(session, steps))
-    if session.importer:
-        note_blind_spots(context, session.importer.blind, steps.imports or (), failure)
+def _extension_of(python: PythonSetup, steps: Reproducer) -> str | None:
+    """Return the file, if the steps import nothing but one top-level extension."""
+    spec = python.finder.find(",".join(steps.imports or ()), tuple(python.own_sites))
+    return spec.file if spec and spec.form is Form.EXTENSION and not spec.locations else None
 
 
-def _absent_module(
-    context: ScanContext, session: SimulatedProcess, steps: Reproducer
-) -> Failure | None:
-    """An absent module is a failure only of the imports that somebody has asked for."""
-    files = context.files
-    is_asked = steps.imports and (context.options.imports or files.package.import_checks)
-    if not is_asked or session.importer is None or files.is_bare_store_path or files.is_wheel:
-        return None  # A bare path and a wheel come without their dependencies.
-    blind = session.importer.blind
-    for name, importer in blind.missing.items():
-        if name in blind.surely_missing:
-            is_file = importer.startswith("/")
-            return Failure(Kind.MISSING_MODULE, importer if is_file else files.roots[0], name)
-    return None
+def _is_helper(
+    context: ScanContext,
+    python: PythonSetup,
+    observer: Observer,
+    file: str,
+    alone: Reproducer,
+    seen: list[tuple[Reproducer, Observation]],
+) -> bool:
+    """Whether an extension that fails alone is meant to be reached through another module."""
+    (name,) = alone.imports or ()
+    if context.options.imports or normalised(name) in _project_names(context, python):
+        return False
+    listed = (each.top_level_names for each in _distributions(context, python))
+    fellows = next((names for names in listed if name in names), None)
+    for steps, observation in seen:
+        module = (steps.imports or ("",))[0]
+        if _extension_of(python, steps) or (fellows and module.partition(".")[0] not in fellows):
+            continue
+        after = replace(steps, imports=(*(steps.imports or ()), name))
+        if observation.failure and observation.failure.required_by == file:
+            return True  # That import has the failure that counts.
+        if observation.works and (through := observer.observe(after.python_steps)).works:
+            context.record(after, through, f"import {module}, {name}")
+            message = f"{name} cannot be imported alone, and works after {module}"
+            context.note(NoteKind.OPTIONAL_IMPORT, message, path=file)
+            return True
+    return False

@@ -41,10 +41,11 @@ def check_interpreters(context: ScanContext) -> None:
         libraries = (
             m for m in session.process.objects if (m.facts.soname or "").startswith("libpython")
         )
+        env = steps.launch.env if steps.launch else context.env
         for library in libraries:
             # An embedded Python finds its standard library beside libpython.
             prefix = os.path.dirname(os.path.dirname(library.entry.path))
-            launch = Launch(library.path, session.launch.env, f"{prefix}/bin/python")
+            launch = Launch(library.path, env, f"{prefix}/bin/python")
             embedded = PythonSetup(context.view, launch, installation_of(context.view, launch))
             check_standard_extensions(context, embedded, session.process, steps)
 

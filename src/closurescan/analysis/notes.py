@@ -61,7 +61,7 @@ def _note_copies(context: ScanContext, soname: str, copies: list[Copy]) -> None:
 
 def _note_process(context: ScanContext, process: Process) -> None:
     for failure in {failure.required_by: failure for failure in process.deferred}.values():
-        if context.is_own(failure.required_by):
+        if context.files.is_own(failure.required_by):
             context.tolerate(failure)
     for mapped in process.objects:
         for soname, versions in mapped.facts.version_needs.items():

@@ -3,12 +3,12 @@
 import os
 import re
 from dataclasses import replace
+from itertools import chain
 
 from closurescan.analysis.context import LiveProcess, ScanContext, distinct
 from closurescan.analysis.evidence import Evidence, Reproducer
 from closurescan.elf.facts import ElfFacts
-from closurescan.imports.process import SimulatedProcess
-from closurescan.launch.programs import Launch
+from closurescan.loader.replay import Replay
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import StorePath
 from closurescan.model.results import NoteKind, Verdict
@@ -18,20 +18,21 @@ from closurescan.runtimes.releases import CXX_RUNTIME
 def check_own_files(context: ScanContext) -> None:
     files = context.files
     loadable = 0
+    judged = {item.failure.required_by for item in context.evidence if item.is_own_import}
     # A library may find its own needs only through what loads it, so that goes first.
     wanted = {soname for facts in files.libraries.values() for soname in facts.needed}
     for path, facts in sorted(files.libraries.items(), key=lambda item: item[1].soname in wanted):
         hosts = _hosts(context, path, facts)
         loadable += bool(hosts) or not facts.needed  # One that needs nothing brings no loader.
-        for session, steps in hosts:
+        for session, steps in hosts if path not in judged else ():
             # Nothing says that a library which is no module will be bound at once.
-            failure = session.dlopen(
+            failure = session.open_on_trial(
                 path, lazy=steps.imports is None and not context.options.symbols
             )
             if failure:
                 _weigh(context, failure, path, session, steps)
-    started = (host.session.launch.program or "" for host in context.processes)
-    if files.libraries and not loadable and not any(map(context.is_own, started)):
+    started = (host.program for host in context.processes)
+    if files.libraries and not loadable and not any(map(context.files.is_own, started)):
         context.gaps.append(
             "no loader for its libraries is at hand: they are for another kind of machine,"
             " or its closure has no glibc"
@@ -42,7 +43,7 @@ def check_own_files(context: ScanContext) -> None:
 def _hosts(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess]:
     """The processes that would open a library."""
     site = context.python.site_of(path) if context.python else None
-    own = context.is_own(path)
+    own = context.files.is_own(path)
     pythons = [host for host in context.processes if host.steps.imports is not None]
     if site and context.bare_python:
         # Into one process, one after another, as the package's own code would load them.
@@ -50,34 +51,29 @@ def _hosts(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess
         its_own = (
             h for h in pythons if package in [m.split(".")[0] for m in h.steps.imports or ()]
         )
+        holders = (h for h in pythons if path in h.session.process.by_name)
         only = pythons[0] if own and len(pythons) == 1 else context.bare_python.fork()
-        hosts = [next(its_own, only)]
+        hosts = [next(chain(holders, its_own), only)]
     elif own:
-        programs = [
-            host for host in context.processes if context.is_own(host.session.launch.program or "")
-        ]
+        programs = [host for host in context.processes if context.files.is_own(host.program)]
         hosts = [host.fork() for host in distinct(programs) or pythons[:1]]
     else:
         hosts = []
     fitting = [host for host in hosts if host.session.process.search.system.abi == facts.abi]
-    return fitting if hosts else _empty_process(context, path, facts)
+    return fitting if hosts else _empty_process(context, facts)
 
 
-def _empty_process(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess]:
+def _empty_process(context: ScanContext, facts: ElfFacts) -> list[LiveProcess]:
     process, failures = context.machine.start_empty(facts, context.env.values, context.policy)
     if process is None or process.search.system.path is None:
         return []
     steps = Reproducer(loader=process.search.system.path)
     context.evidence += [Evidence(failure, Verdict.BROKEN, steps) for failure in failures]
-    return (
-        []
-        if failures
-        else [LiveProcess(SimulatedProcess(Launch(path, context.env), process), steps)]
-    )
+    return [] if failures else [LiveProcess(Replay(process), steps)]
 
 
 def _weigh(
-    context: ScanContext, failure: Failure, path: str, session: SimulatedProcess, steps: Reproducer
+    context: ScanContext, failure: Failure, path: str, session: Replay, steps: Reproducer
 ) -> None:
     module = (
         context.python.module_of(path) if context.python and steps.imports is not None else None
@@ -86,7 +82,7 @@ def _weigh(
         severity = Verdict.BROKEN if context.files.is_single_file else Verdict.AT_RISK
         steps = _steps_to(context, path, module, session, failure, steps)
         context.evidence.append(Evidence(failure, severity, steps))
-    elif context.is_own(path) and not _awaits_its_host(failure, steps):
+    elif context.files.is_own(path) and not _awaits_its_host(failure, steps):
         context.tolerate(failure)
 
 
@@ -129,7 +125,7 @@ def _steps_to(
     context: ScanContext,
     path: str,
     module: str | None,
-    session: SimulatedProcess,
+    session: Replay,
     failure: Failure,
     steps: Reproducer,
 ) -> Reproducer:
@@ -147,7 +143,7 @@ def _steps_to(
 
 def _report_damage(context: ScanContext) -> None:
     for path, message in context.files.damage.items():
-        if context.is_own(path):
+        if context.files.is_own(path):
             if ".so" in os.path.basename(path) or context.files.is_single_file:
                 context.gaps.append(message)
             else:

@@ -3,14 +3,16 @@
 from dataclasses import replace
 
 from closurescan.analysis.clashes import ClashFinder
+from closurescan.analysis.confirmation import confirm_predictions
 from closurescan.analysis.context import ScanContext
 from closurescan.analysis.findings import findings_of
-from closurescan.analysis.imports import check_own_imports
+from closurescan.analysis.imports import check_own_imports, start_own_imports
 from closurescan.analysis.interpreter import check_interpreters
 from closurescan.analysis.notes import note_runtimes
 from closurescan.analysis.own_files import check_own_files
 from closurescan.analysis.plugins import calls_dlopen, check_plugins
 from closurescan.analysis.programs import check_programs
+from closurescan.analysis.scripts import check_declared_scripts
 from closurescan.analysis.shells import enter
 from closurescan.analysis.systems import DRIVERS, activated, check_services, log_in, system_root
 from closurescan.analysis.two_releases import check_two_releases
@@ -18,24 +20,58 @@ from closurescan.analysis.usage import links_of, usage_of
 from closurescan.elf.facts import Unloadable
 from closurescan.errors import UnreadableError
 from closurescan.launch.programs import programs_in
+from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Kind
 from closurescan.model.packages import ScanOptions
-from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind, reason_from
+from closurescan.model.results import (
+    Note,
+    NoteKind,
+    PackageResult,
+    Reason,
+    ReasonKind,
+    Verdict,
+    reason_from,
+)
 from closurescan.model.usage import ScannedPackage
+from closurescan.running.runner import Runner
 from closurescan.store.package_files import PackageFiles
 
 
-def analyse(files: PackageFiles, options: ScanOptions) -> ScannedPackage:
-    """Raises UnreadableError if the files that it needs cannot be had."""
+def analyse(
+    files: PackageFiles,
+    options: ScanOptions,
+    runner: Runner | None = None,
+    unrun: Note | None = None,
+) -> ScannedPackage:
+    """Raises UnreadableError if the files that it needs cannot be had.
+
+    `unrun` says why there is no runner, and is kept if there are imports that it would have run.
+    """
+    context = _checked(files, options, runner)
+    files = context.files
+    findings = findings_of(context)
+    fatal = {f.soname for f in findings if f.kind is Kind.MISSING_LIBRARY and f.stands}
+    notes = [
+        n for n in context.notes if n.kind is not NoteKind.OPTIONAL_LIBRARY or n.soname not in fatal
+    ]
+    notes += [unrun] if unrun and context.bases else []
+    result = PackageResult.of(files.package, findings, notes, _reason(context), _basis(context))
+    usage = usage_of(context)
+    return ScannedPackage(replace(result, links=links_of(context, usage)), usage)
+
+
+def _checked(files: PackageFiles, options: ScanOptions, runner: Runner | None) -> ScanContext:
     require_elf(files)
     files = activated(files)
-    context, system = ScanContext(files, options), system_root(files)
+    context, system = ScanContext(files, options, runner), system_root(files)
     if files.package.shell:
         enter(context, files.package.shell)
     elif system:
         log_in(context, system)
     context.start_python()
-    python = context.python
+    start_own_imports(context)
+    python, observer, bare = context.python, context.observer, context.bare_python
+    finder = ClashFinder(context, python, observer, bare) if python and observer and bare else None
     check_own_imports(context)
     if python is None:
         _require_something_to_load(context)
@@ -43,6 +79,7 @@ def analyse(files: PackageFiles, options: ScanOptions) -> ScannedPackage:
         check_two_releases(context)
     else:
         check_programs(context)
+        check_declared_scripts(context)
         check_interpreters(context)
         check_two_releases(context)  # Before files that no import was seen to load are added.
         check_own_files(context)
@@ -50,23 +87,25 @@ def analyse(files: PackageFiles, options: ScanOptions) -> ScannedPackage:
         check_services(context, system)
         check_plugins(context, [DRIVERS], filter(calls_dlopen, context.processes))
     check_plugins(context, options.plugins, context.processes)
-    if python and context.bare_python:
-        _check_orders(context, ClashFinder(context, python, context.bare_python))
+    if finder:
+        _check_orders(context, finder)
+    confirm_predictions(context)
     note_runtimes(context)
-    if options.verify:
-        from closurescan.analysis.verify import verify
+    return context
 
-        verify(context)
-    gaps = reason_from(context.gaps)
-    reason = Reason(ReasonKind.NOT_FOLLOWED, gaps) if gaps else None
-    findings = findings_of(context)
-    fatal = {f.soname for f in findings if f.kind is Kind.MISSING_LIBRARY and f.stands}
-    notes = [
-        n for n in context.notes if n.kind is not NoteKind.OPTIONAL_LIBRARY or n.soname not in fatal
-    ]
-    result = PackageResult.of(files.package, findings, notes, reason)
-    usage = usage_of(context)
-    return ScannedPackage(replace(result, links=links_of(context, usage)), usage)
+
+def _reason(context: ScanContext) -> Reason | None:
+    # The first decides the kind, and with it whether the package is tried again next time.
+    doubts = sorted(context.doubts, key=lambda reason: not reason.kind.may_pass)
+    text = reason_from([*(reason.text for reason in doubts), *context.gaps])
+    return Reason(doubts[0].kind if doubts else ReasonKind.NOT_FOLLOWED, text) if text else None
+
+
+def _basis(context: ScanContext) -> Basis:
+    """A verdict rests on a run if every import was run, or if a run has shown its failure."""
+    gravest = min(context.evidence, key=lambda e: e.severity is not Verdict.BROKEN, default=None)
+    is_shown = gravest is not None and gravest.confirmed
+    return Basis.RUN if is_shown or context.bases == {Basis.RUN} else Basis.MODEL
 
 
 def require_elf(files: PackageFiles) -> None:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from closurescan.analysis.context import LiveProcess, ScanContext
 from closurescan.analysis.evidence import Reproducer
-from closurescan.analysis.imports import check_script
+from closurescan.analysis.scripts import check_script
 from closurescan.imports.installation import is_python
-from closurescan.imports.process import SimulatedProcess
 from closurescan.launch.programs import Launch, calls_of, follow, programs_in
+from closurescan.loader.replay import Replay
 from closurescan.model.paths import short
 from closurescan.model.results import Verdict
 
@@ -31,7 +31,7 @@ def check_programs(context: ScanContext) -> None:
     # Helpers are started by other programs, in an environment that we cannot know.
     for path, facts in files.elf_files.items():
         is_program = facts.interpreter and not facts.is_library
-        if is_program and view.real_path(path) not in reached and context.is_own(path):
+        if is_program and view.real_path(path) not in reached and context.files.is_own(path):
             context.start(Reproducer(follow(view, path, context.env)), Verdict.AT_RISK)
 
 
@@ -53,4 +53,4 @@ def _start_one(context: ScanContext, steps: Reproducer, launch: Launch, severity
         if not launch.may_fail:
             check_script(context, steps, launch, process)
     elif process:
-        context.processes.append(LiveProcess(SimulatedProcess(launch, process), steps))
+        context.processes.append(LiveProcess(Replay(process), steps))

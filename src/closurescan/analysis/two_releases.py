@@ -17,7 +17,7 @@ from closurescan.runtimes.releases import library_name
 
 
 def check_two_releases(context: ScanContext) -> None:
-    for session, steps in distinct(context.processes):
+    for session, steps in distinct([*context.processes, *context.failed]):
         process = session.process
         by_library: dict[str, list[Mapped]] = defaultdict(list)
         for mapped in process.objects:

@@ -10,7 +10,7 @@ from closurescan.runtimes.releases import CXX_RUNTIME, newest, release_of_copy
 
 
 def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
-    own = [facts for path, facts in context.files.elf_files.items() if context.is_own(path)]
+    own = [facts for path, facts in context.files.elf_files.items() if context.files.is_own(path)]
     return tuple(
         Link(
             runtime.soname,
@@ -24,7 +24,7 @@ def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
 
 def usage_of(context: ScanContext) -> RuntimeUse:
     linked: dict[str, Runtime] = {}
-    own = [(p, facts) for p, facts in context.files.elf_files.items() if context.is_own(p)]
+    own = [(p, facts) for p, facts in context.files.elf_files.items() if context.files.is_own(p)]
     for soname in sorted({soname for _, facts in own for soname in facts.needed}):
         for copy in context.linkage.copies(soname):
             if copy.facts.versions and any(map(context.files.owns, copy.users)):

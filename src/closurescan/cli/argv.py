@@ -9,7 +9,16 @@ from closurescan.errors import UsageError
 
 PAIR_OPTIONS = ("--arg", "--argstr", "--option", "--override-input")
 _ABOUT_THE_PROGRAM = ("-h", "--help", "--version", "--install-completion", "--show-completion")
-_SWITCHES = ("--json", "--impure", "--symbols", "--build", "--verify", "--inherit-env", "--dry-run")
+_SWITCHES = (
+    "--json",
+    "--impure",
+    "--symbols",
+    "--build",
+    "--verify",
+    "--no-run",
+    "--inherit-env",
+    "--dry-run",
+)
 
 
 def lift_pairs(argv: Sequence[str]) -> list[str]:

@@ -10,7 +10,7 @@ from closurescan.history.exposures import exposures_among
 from closurescan.history.history import History
 from closurescan.nix.options import NixOptions
 from closurescan.report.forecasts import outlook_lines, toolchain_lines
-from closurescan.scanner.workers import core_count
+from closurescan.running.capacity import core_count
 
 
 @with_groups(nix=nix_options)

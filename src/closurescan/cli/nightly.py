@@ -5,7 +5,7 @@ import typer
 
 from closurescan.cli import output
 from closurescan.cli.matrix_options import TokenFile
-from closurescan.cli.options import Db, Json, option
+from closurescan.cli.options import Db, Json, NoRun, option
 from closurescan.history.exchange import diff_document
 from closurescan.history.history import History
 from closurescan.nightly.config import load_config
@@ -19,6 +19,7 @@ def command(
     exit_zero: Annotated[
         bool, option("--exit-zero", help="Fail only if a step does, whatever is found.")
     ] = False,
+    no_run: NoRun = False,
     token_file: TokenFile = None,
     db: Db = None,
     as_json: Json = False,
@@ -29,6 +30,8 @@ def command(
     config = load_config(file)
     if config.matrix and token_file:
         config = replace(config, matrix=replace(config.matrix, token_file=token_file))
+    if no_run:
+        config = replace(config, options=replace(config.options, run=False))
     night = Night()
     if not check:
         with output.progress() as progress, History(db or config.history, create=True) as history:

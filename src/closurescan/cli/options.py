@@ -35,6 +35,7 @@ Env = Annotated[Many, option("--env", metavar="NAME=VALUE", help="Set a variable
 InheritEnv = Annotated[
     bool, option("--inherit-env", help="Take LD_* and PYTHONPATH from this shell.")
 ]
+NoRun = Annotated[bool, option("--no-run", help="Run no scanned code: model the imports.")]
 PreloadFile = Annotated[
     str | None, option("--preload-file", metavar="FILE", help="In place of /etc/ld-nix.so.preload.")
 ]
@@ -160,13 +161,17 @@ def scan_options(
     ] = None,
     symbols: Annotated[bool, option("--symbols", help="Bind the symbols of every file.")] = False,
     build: Annotated[bool, option("--build", help="Build what no cache has.")] = False,
+    no_run: NoRun = False,
     verify: Annotated[
-        bool, option("--verify", help="Really run its imports and each finding's reproducer.")
+        bool, option("--verify", help="Insist on a run, and start programs that are to fail too.")
     ] = False,
     verify_timeout: Annotated[
-        int, option("--verify-timeout", metavar="SECONDS", min=1, help="For each reproducer.")
+        int,
+        option("--run-timeout", "--verify-timeout", metavar="SECONDS", min=1, help="For each run."),
     ] = ScanOptions.verify_timeout,
 ) -> ScanOptions:
+    if verify and no_run:
+        raise UsageError("--verify runs code, so it cannot go with --no-run")
     modules = tuple(name.strip() for names in imports or () for name in names.split(","))
     for module in modules:
         if not all(part.isidentifier() for part in module.split(".")):
@@ -180,6 +185,7 @@ def scan_options(
         shell=shell,
         symbols=symbols,
         build=build,
+        run=not no_run,
         verify=verify,
         verify_timeout=verify_timeout,
     )

@@ -1,11 +1,11 @@
 """Looks around a failure for what explains it better than the loader's message does."""
 
 import os
-import re
 from dataclasses import replace
 
 from closurescan.diagnosis.string_abi import string_abi_mismatch
 from closurescan.launch.environment import Environment
+from closurescan.loader.search import own_folders
 from closurescan.loader.system import starts_through_nix_ld
 from closurescan.model.loading import FROM_OUTSIDE, Failure, Kind
 from closurescan.model.paths import StorePath, short
@@ -27,7 +27,7 @@ def clues_to(
         clues, words = _to_missing_library(view, failure, env, through_nix_ld=through_nix_ld)
         return replace(clues, through_nix_ld=through_nix_ld), words
     if facts and failure.provider and failure.provider.via in FROM_OUTSIDE:
-        files = (f"{folder}/{failure.soname}" for folder in _own_folders(view, failure.required_by))
+        files = (f"{folder}/{failure.soname}" for folder in own_folders(view, failure.required_by))
         if meant := next((file for file in files if view.facts(file)), None):
             return Clues(
                 shadowed=meant
@@ -39,7 +39,7 @@ def _to_missing_library(
     view: View, failure: Failure, env: Environment, *, through_nix_ld: bool
 ) -> tuple[Clues, str | None]:
     soname, asker = failure.soname or "", view.facts(failure.required_by)
-    searched = [*_listed(env, "LD_LIBRARY_PATH"), *_own_folders(view, failure.required_by)]
+    searched = [*_listed(env, "LD_LIBRARY_PATH"), *own_folders(view, failure.required_by)]
     for file in (f"{folder}/{soname}" for folder in searched):
         if asker and (other := view.facts(file)) and other.abi.bits != asker.abi.bits:
             words = (
@@ -74,13 +74,3 @@ def _to_missing_library(
 
 def _listed(env: Environment, variable: str) -> list[str]:
     return [folder for folder in env.values.get(variable, "").split(":") if folder[:1] == "/"]
-
-
-def _own_folders(view: View, file: str) -> list[str]:
-    facts, origin = view.facts(file), os.path.dirname(file)
-    path = re.sub(
-        r"\$(?:ORIGIN|\{ORIGIN\})",
-        lambda _: origin,
-        (facts and (facts.runpath or facts.rpath)) or "",
-    )
-    return [folder for folder in path.split(":") if folder[:1] == "/"]

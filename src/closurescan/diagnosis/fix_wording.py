@@ -33,7 +33,10 @@ _SENTENCES = {
     Remedy.LEAVE_PYTHONPATH: "keep {place} off PYTHONPATH: its packages are for another Python",
     Remedy.REBUILD_FOR_PYTHON: "take {victim} from the package set of the Python that imports it",
     Remedy.ONE_RELEASE: "build {victim} and {cause} against one release of {library}",
-    Remedy.READ_ERROR: "the error is not the loader's: start from its message",
+    Remedy.READ_ERROR: "mend {cause}, or give it the releases of its dependencies that it expects",
+    Remedy.DEBUG_CRASH: (
+        "rebuild {cause} against the libraries that it gets; python -X faulthandler shows the line"
+    ),
     Remedy.PATH_FOR_SOURCE: (
         "put the folder of {library} on LD_LIBRARY_PATH for this Python alone, or patch its full"
         " path into {victim}'s source"

@@ -46,6 +46,7 @@ class Remedy(Enum):
     REBUILD_FOR_PYTHON = auto()
     ONE_RELEASE = auto()
     READ_ERROR = auto()
+    DEBUG_CRASH = auto()
     OLD_SONAME = auto()
     MATCH_WORD_SIZE = auto()
     MATCH_RELEASE = auto()
@@ -90,6 +91,7 @@ _BY_KIND = {
     Kind.TWO_RELEASES: Remedy.ONE_RELEASE,
     Kind.STUB_LOADER: Remedy.REAL_LOADER,
     Kind.IMPORT_ERROR: Remedy.READ_ERROR,
+    Kind.CRASH: Remedy.DEBUG_CRASH,
 }
 _BY_CAUSE = {
     CauseKind.WRAPPER: Remedy.LEAVE_WRAPPER,

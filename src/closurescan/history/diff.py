@@ -8,6 +8,7 @@ from functools import cached_property
 
 from closurescan.history.causes import Cause, causes_of
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
+from closurescan.model.loading import Kind
 from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Finding, Link, NoteKind, PackageResult, ReasonKind, Verdict
 from closurescan.model.runs import Run, attribute_of
@@ -19,6 +20,7 @@ _MIXED = (NoteKind.STALE_RUNTIME, NoteKind.SEVERAL_RUNTIMES)
 class Change(StrEnum):
     NEWLY_FAILING = "newly_failing"
     WORSENED = "worsened"
+    FIRST_SEEN_BY_RUN = "first_seen_by_run"
     NEWLY_EXPOSED = "newly_exposed"
     NEWLY_FIXED = "newly_fixed"
     STILL_FAILING = "still_failing"
@@ -31,12 +33,17 @@ class Change(StrEnum):
         return self.replace("_", " ")
 
 
+_WORSE = (Change.NEWLY_FAILING, Change.WORSENED)
+_SHOWN_BY_RUNS = (Kind.IMPORT_ERROR, Kind.CRASH, Kind.MISSING_MODULE)
+
+
 @dataclass(frozen=True)
 class Coverage:
     """How many packages of the newer run were judged on each kind of evidence."""
 
     changed: int
     scanned: int
+    ran: int  # of those that were scanned
     rehearsed: int
     forecast: int
     unchecked: int
@@ -59,6 +66,8 @@ class Diff:
             change = _change(earlier, package)
             if earlier and self._is_judged(earlier) and is_unchecked(package):
                 change = None if self._is_judged(package) else Change.NO_LONGER_CHECKED
+            if change in _WORSE and all(self.may_be_old(package, f) for f in _gravest(package)):
+                change = Change.FIRST_SEEN_BY_RUN
             for each in filter(None, (change, self._exposure(earlier, package))):
                 self.packages[each].append(package)
                 self._changes[package.target] = each
@@ -88,8 +97,19 @@ class Diff:
         return self._changes.get(package.target)
 
     def is_regression(self, package: PackageResult) -> bool:
-        worse = (Change.NEWLY_FAILING, Change.WORSENED, Change.NEW)
-        return self.change_of(package) in worse and bool(package.open_findings)
+        return self.change_of(package) in (*_WORSE, Change.NEW) and bool(package.open_findings)
+
+    def may_be_old(self, package: PackageResult, finding: Finding) -> bool:
+        """Whether only a run can show a failure, and the older result had none to go by.
+
+        A review gives no such benefit of the doubt: it must not pass what may be new.
+        """
+        old = self.earlier(package)
+        if old is None or package.basis is not Basis.RUN or self.accepts_forecasts:
+            return False
+        was_modelled = old.basis is Basis.MODEL or old.reason_kind is ReasonKind.NOT_FOLLOWED
+        was_missed = old.outputs == package.outputs and finding.confirmed and not finding.plugin
+        return was_modelled and (finding.kind in _SHOWN_BY_RUNS or bool(was_missed))
 
     @cached_property
     def regressions(self) -> list[PackageResult]:
@@ -116,6 +136,7 @@ class Diff:
         return Coverage(
             changed=sum(getattr(self.earlier(p), "outputs", None) != p.outputs for p in packages),
             scanned=scanned,
+            ran=sum(p.basis is Basis.RUN for p in packages),
             rehearsed=bases[Basis.REHEARSAL],
             forecast=bases[Basis.DERIVATIONS],
             unchecked=len(packages) - scanned - bases.total(),
@@ -230,6 +251,8 @@ def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
             return Change.NEWLY_FAILING
         worse = (old.verdict, new.verdict) == (Verdict.AT_RISK, Verdict.BROKEN)
         return Change.WORSENED if worse else Change.STILL_FAILING
+    if new.cannot_undo(old):
+        return Change.NO_LONGER_CHECKED
     if new.verdict is Verdict.OK:
         return Change.NEWLY_FIXED if old.verdict.failing else None
     if old.verdict is Verdict.SKIPPED:
@@ -237,6 +260,10 @@ def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
     if not is_unchecked(new):
         return Change.REMOVED
     return None if old.verdict is Verdict.UNKNOWN else Change.NO_LONGER_CHECKED
+
+
+def _gravest(package: PackageResult) -> list[Finding]:
+    return [f for f in package.findings if f.stands and f.severity is package.verdict]
 
 
 def _cause_names(package: PackageResult) -> set[tuple[str, str]]:

@@ -1,5 +1,9 @@
-"""Bridges the nights that could not check a package: it stands as it was last seen."""
+"""Bridges the nights that could not check a package: it stands as it was last seen.
 
+A night that only modelled a package is such a gap for whatever an earlier run has shown.
+"""
+
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -7,6 +11,7 @@ from typing import NamedTuple
 
 from closurescan.history.diff import Diff, is_unchecked, may_be_worse
 from closurescan.history.history import History
+from closurescan.model.forecasts import Basis
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo, attribute_of
 
@@ -29,6 +34,14 @@ class Failures(NamedTuple):
         """The attributes that failed when they were last checked, and have no verdict now."""
         return _attributes_in(self.carried) - _attributes_in([self.seen])
 
+    @property
+    def unsettled(self) -> set[str]:
+        """The attributes that were worse off on an earlier night, and may be so still."""
+        conflicts = (conflict for run in self.carried for conflict in run.conflicts)
+        return _attributes_in(self.carried) | {
+            attribute_of(t) for c in conflicts for t in c.between
+        }
+
 
 def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[Failures]:
     """`nights` are finished runs of one series, oldest first."""
@@ -36,7 +49,10 @@ def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[F
     for info in nights:
         seen = history.load(info, _FAILING)
         is_gap = _gaps_of(history, info)
-        still_open = (_still_open(run, seen, is_gap) for run in earlier)
+        was_run = any(package.basis is Basis.RUN for run in earlier for package in run.packages)
+        was_run = was_run or any(c.confirmed for run in earlier for c in run.conflicts)
+        modelled = judged_in(history, info, Basis.MODEL) if was_run else set()
+        still_open = (_still_open(run, seen, is_gap, modelled) for run in earlier)
         carried = [run for run in still_open if run.packages or run.conflicts]
         yield Failures(seen, carried)
         earlier = [*carried, seen]
@@ -44,11 +60,12 @@ def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[F
 
 def holding_open_failures(history: History, series: tuple[str, ...]) -> list[RunInfo]:
     """List the runs that last saw a package fail which has not been checked since."""
-    carried: list[Run] = []
-    nights = (info for info in history.runs_in(series) if info.finished)
-    for failures in failures_by_night(history, nights):
-        carried = failures.carried
-    return [run.info for run in carried]
+    failures = failures_after(history, [info for info in history.runs_in(series) if info.finished])
+    return [run.info for run in failures.carried] if failures else []
+
+
+def failures_after(history: History, nights: Iterable[RunInfo]) -> Failures | None:
+    return next(iter(deque(failures_by_night(history, nights), maxlen=1)), None)
 
 
 def diff_across_gaps(
@@ -69,7 +86,9 @@ def diff_across_gaps(
         or (name in then and may_be_worse(then[name]) and now.verdict is Verdict.BROKEN)
     }
     nights = [info for info in history.series_of(old)[:-1] if among is None or info in among]
-    return Diff(_bridged(before, list(_last_to_check(history, nights, wanted))), new)
+    before = _bridged(before, list(_last_to_check(history, nights, wanted)))
+    run_again = _attributes_on(Basis.MODEL, before) & _attributes_on(Basis.RUN, new)
+    return Diff(_bridged(before, list(_last_to_check(history, nights, run_again, Basis.RUN))), new)
 
 
 def _bridged(night: Run, earlier: Sequence[Run]) -> Run:
@@ -89,33 +108,40 @@ def _gaps_of(history: History, night: RunInfo) -> Callable[[str], bool]:
     return lambda name: not unchecked.isdisjoint(accumulate(name.split("."), "{}.{}".format))
 
 
-def _still_open(earlier: Run, night: Run, is_gap: Callable[[str], bool]) -> Run:
-    unsettled = _by_attribute(filter(may_be_worse, night.packages))
+def _still_open(earlier: Run, night: Run, is_gap: Callable[[str], bool], modelled: set[str]) -> Run:
+    failing = _by_attribute(night.packages)
     packages = (
         package
         for name, package in _by_attribute(earlier.packages).items()
-        if is_gap(name) or (name in unsettled and package.verdict is Verdict.BROKEN)
+        if is_gap(name)
+        or (name in failing and _leaves_open(failing[name], package))
+        or (name not in failing and name in modelled and package.basis is Basis.RUN)
     )
     seen_again = {conflict.fingerprint for conflict in night.conflicts}
     conflicts = (
         conflict
         for conflict in earlier.conflicts
         if conflict.fingerprint not in seen_again
-        and any(map(is_gap, map(attribute_of, conflict.between)))
+        and any(
+            is_gap(name) or (conflict.confirmed and name in modelled)
+            for name in map(attribute_of, conflict.between)
+        )
     )
     return replace(earlier, packages=tuple(packages), conflicts=tuple(conflicts))
 
 
 def _last_to_check(
-    history: History, nights: Sequence[RunInfo], attributes: Collection[str]
+    history: History,
+    nights: Sequence[RunInfo],
+    attributes: Collection[str],
+    basis: Basis | None = None,
 ) -> Iterator[Run]:
     """Go back until each package has been wholly checked, giving what each night says of them."""
     left = set(attributes)
     for info in reversed(nights):
         if not left:
             break
-        judged = {attribute_of(t) for verdict in _JUDGED for t in history.targets(info, verdict)}
-        if wanted := judged & left:
+        if wanted := judged_in(history, info, basis) & left:
             run = _cut_down(history.load(info, _JUDGED), wanted)
             left -= {attribute_of(p.target) for p in run.packages if not may_be_worse(p)}
             yield run
@@ -133,12 +159,27 @@ def _as_last_seen(newest_first: Iterable[Run]) -> dict[str, PackageResult]:
     for run in newest_first:
         for name, package in _by_attribute(run.packages).items():
             later = known.get(name)
-            is_undecided = later is None or is_unchecked(later)
-            if is_undecided or (
-                later and may_be_worse(later) and package.verdict is Verdict.BROKEN
-            ):
+            if later is None or is_unchecked(later) or _leaves_open(later, package):
                 known[name] = package
     return known
+
+
+def _leaves_open(later: PackageResult, earlier: PackageResult) -> bool:
+    is_confirmed = (later.verdict, earlier.verdict, earlier.basis) == (
+        Verdict.OK,
+        Verdict.OK,
+        Basis.RUN,
+    )
+    is_partial = may_be_worse(later) and earlier.verdict is Verdict.BROKEN
+    return is_partial or later.cannot_undo(earlier) or (is_confirmed and later.basis is Basis.MODEL)
+
+
+def judged_in(history: History, night: RunInfo, basis: Basis | None) -> set[str]:
+    return {attribute_of(t) for verdict in _JUDGED for t in history.targets(night, verdict, basis)}
+
+
+def _attributes_on(basis: Basis, run: Run) -> set[str]:
+    return {attribute_of(package.target) for package in run.packages if package.basis is basis}
 
 
 def _attributes_in(runs: Iterable[Run]) -> set[str]:

@@ -16,6 +16,7 @@ from closurescan.errors import ClosurescanError, FormatError, UsageError
 from closurescan.history.database import Database
 from closurescan.history.upgrades import upgraded, upgraded_finding
 from closurescan.model.codec import decode, encode
+from closurescan.model.forecasts import Basis
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import listed
@@ -121,13 +122,15 @@ class History:
             tuple(upgraded_finding(self._decoded(Finding, row[0])) for row in conflicts),
         )
 
-    def targets(self, info: RunInfo, verdict: Verdict) -> list[str]:
+    def targets(self, info: RunInfo, verdict: Verdict, basis: Basis | None = None) -> list[str]:
         query = (
             # Asked for two fields, SQLite leaves them as JSON, and so leaves odd names whole.
             "SELECT json_extract(result, '$.target', '$.verdict') FROM results"
-            " WHERE run = ? AND verdict = ?"
+            " WHERE run = ?1 AND verdict = ?2"
+            " AND (?3 IS NULL OR ifnull(json_extract(result, '$.basis'), 'model') = ?3)"
         )
-        return [json.loads(row[0])[0] for row in self.database.query(query, info.id, verdict.value)]
+        rows = self.database.query(query, info.id, verdict.value, basis and basis.value)
+        return [json.loads(row[0])[0] for row in rows]
 
     def adopt(self, named: RunInfo) -> None:
         """Give a configuration that has just got a name the nights that it had without one."""

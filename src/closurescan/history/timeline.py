@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from closurescan.history.causes import Cause, causes_of
 from closurescan.history.diff import Diff
-from closurescan.history.gaps import failures_by_night
+from closurescan.history.gaps import diff_across_gaps, failures_by_night, judged_in
 from closurescan.history.history import History
+from closurescan.model.forecasts import Basis
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, RunInfo, attribute_of
 
@@ -45,15 +46,19 @@ def timeline_of(history: History, run: Run) -> Timeline:
         timeline.cause_since = {k: timeline.cause_since.get(k, night.info) for k in causes}
         timeline.unchecked_failures[night.info.id] = len(failures.unchecked)
         if night.info in recent:
-            timeline.regressions[:0] = _regressions(before, night)
+            timeline.regressions[:0] = _regressions(history, before, night)
             timeline.once_failing.update(timeline.failing_since)
             timeline.last_seen |= {cause.id: (night.info, cause) for cause in causes_of(night)}
         before = standing
     return timeline
 
 
-def _regressions(before: Run | None, night: Run) -> list[Regression]:
+def _regressions(history: History, before: Run | None, night: Run) -> list[Regression]:
     diff = Diff(before, night)
+    by_run = {attribute_of(p.target) for p in diff.regressions if p.basis is Basis.RUN}
+    # The failures alone do not tell whether the night before had only the model to go by.
+    if before and by_run and not by_run.isdisjoint(judged_in(history, before.info, Basis.MODEL)):
+        diff = diff_across_gaps(history, before.info, night)
     found = (
         Regression(night.info, c, list(filter(diff.is_regression, c.packages))) for c in diff.causes
     )

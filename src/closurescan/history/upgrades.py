@@ -1,8 +1,9 @@
-"""Fills in the typed fields that runs of formats 1 and 2 held only as prose."""
+"""Fills in the fields that runs of earlier formats lacked, or held only as prose."""
 
 import re
 from dataclasses import replace
 
+from closurescan.model.forecasts import Basis
 from closurescan.model.results import Finding, PackageResult, ReasonKind, Verdict
 from closurescan.model.triggers import Action, Trigger
 from closurescan.nix.reasons import reason_thrown
@@ -11,6 +12,8 @@ from closurescan.nix.reasons import reason_thrown
 def upgraded(result: PackageResult) -> PackageResult:
     if result.reason and result.reason_kind is None:
         result = replace(result, reason_kind=_kind_of(result))
+    if result.basis is None and (result.verdict.failing or result.verdict is Verdict.OK):
+        result = replace(result, basis=Basis.MODEL)
     if result.findings:
         result = replace(result, findings=tuple(map(upgraded_finding, result.findings)))
     return result

@@ -8,6 +8,7 @@ from closurescan.imports import natives
 from closurescan.imports.state import Call
 from closurescan.imports.values import (
     ABSENT,
+    IMPORT_ERROR,
     MORE,
     UNKNOWN,
     Class,
@@ -215,6 +216,8 @@ def _vars(call: Call) -> object:
 
 
 def _exec(call: Call) -> object:
+    if isinstance(code := call.get(0), str) and "import" in code.split():
+        call.state.record_unfollowed(call.frame.module, "imports a module", IMPORT_ERROR)
     call.state.open_up(call.frame.module.names)
     if isinstance(names := call.get(1), Table):
         call.state.open_up(names)
@@ -233,7 +236,9 @@ def _reduce(call: Call) -> object:
 
 
 def exit_program(call: Call) -> object:
-    call.frame.fail(frozenset({"SystemExit", "BaseException"}))
+    status = call.get(0, default=None)
+    is_failure = isinstance(status, str) or (isinstance(status, int) and status != 0)
+    call.frame.fail(frozenset({"SystemExit", "BaseException"}), "exits" if is_failure else None)
     return UNKNOWN
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 from typing import Any, Self
 
+from closurescan.errors import FormatError
 from closurescan.imports import file_system, libraries, natives
 from closurescan.imports.expressions import Evaluator
 from closurescan.imports.standard_library import MODELS
@@ -181,7 +182,8 @@ class Calls(Evaluator):
         if self._would_repeat(function, names, outer_call) and at_yield is None:
             return UNKNOWN
         if outer_call is not None and state.depth > _DEEPEST_RECURSION:
-            return UNKNOWN
+            state.raise_if_caught("RecursionError", "RuntimeError", "Exception")
+            raise FormatError(f"a function of {function.module.name} calls itself without end")
         frame = self._frame(function, Scope(state.heap.table(names), function.outer))
         frame.at_yield, frame.owner = at_yield, function.owner
         frame.receiver = next(iter(names.values()), None)

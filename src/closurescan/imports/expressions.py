@@ -47,7 +47,10 @@ class Evaluator(Objects):
         self._declared: dict[str, Table] = {}  # by `global` and `nonlocal`
 
     @abstractmethod
-    def fail(self, exceptions: frozenset[str]) -> None: ...
+    def fail(self, exceptions: frozenset[str], action: str | None = None) -> None: ...
+
+    @abstractmethod
+    def _use_unbound(self, name: str) -> object: ...
 
     @abstractmethod
     def _yield(self, node: ast.Yield | ast.YieldFrom) -> object: ...
@@ -62,7 +65,7 @@ class Evaluator(Objects):
             found = self.look_up(node.id)
             if found is not ABSENT:
                 return found
-            return _BUILTINS.get(node.id) or self.state.raise_if_caught("NameError")
+            return _BUILTINS.get(node.id) or self._use_unbound(node.id)
         evaluator = self._EVALUATORS.get(type(node))
         return evaluator(self, node) if evaluator else UNKNOWN
 

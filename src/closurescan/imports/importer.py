@@ -52,6 +52,7 @@ class Importer(State):
         elif MORE not in names and "__getattr__" not in names and not package.is_standard:
             failure = absence.other_python(self, name, self.locations(package))
             self.fail_import(RaisedError(IMPORT_ERROR, failure))
+            self.record_error(by, f"imports {name} from {package.name}, which lacks it")
 
     def locations(self, package: Module | None) -> tuple[str, ...]:
         if package is None:

@@ -22,6 +22,7 @@ class Installation:
     startup: tuple[str, ...]  # the lines of .pth files that Python executes
     prefix: str = ""  # as sys.prefix: a virtual environment's own
     base_prefix: str = ""
+    is_isolated: bool = False  # The interpreter's own packages are left out.
 
     def is_standard(self, file: str) -> bool:
         return file.startswith(self.stdlib) and "-packages/" not in file
@@ -88,6 +89,7 @@ def installation_of(
         startup=tuple(startup),
         prefix=above if view.is_file(f"{above}/pyvenv.cfg") else prefix,
         base_prefix=prefix,
+        is_isolated=isolated,
     )
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from closurescan.imports.natives import text_of
-from closurescan.imports.state import Call, Opening, State, folders_among
+from closurescan.imports.state import Call, State, folders_among
 from closurescan.imports.values import (
     ATTRIBUTE_ERROR,
     ENVIRON,
@@ -18,6 +18,7 @@ from closurescan.imports.values import (
     RaisedError,
 )
 from closurescan.model.loading import Dlopen, Failure, Kind
+from closurescan.model.traces import Opening
 from closurescan.runtimes.drivers import is_driver_library
 
 
@@ -27,7 +28,7 @@ def open_library(
     """Have the loader open a file, and raise what Python would if it refuses."""
     state.loading_calls += 1
     guess = state.guesses[-1]() if state.guesses else None
-    opening = Opening(request, guess, state.saw_unseen_load, source=source)
+    opening = Opening(request, source, guess=guess)
     if failure := state.loader.open(opening):
         raise RaisedError(caught_by, failure, os.path.basename(request.file).partition(".")[0])
 
@@ -58,8 +59,7 @@ def _open_by_hand(call: Call, name: object, mode: object, extension: str) -> obj
         state.saw_unseen_load = True
         state.loading_calls += 1
         state.miss = None  # This may be the one that its search ends with.
-        if source:
-            state.blind.unseen_loads[source] = None
+        state.record_unfollowed(call.frame.module, "opens a library", OS_ERROR)
         state.doubts += 1
         return Library()
     is_global = not isinstance(mode, int) or bool(mode & RTLD_GLOBAL)

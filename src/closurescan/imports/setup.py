@@ -4,15 +4,17 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from closurescan.elf.facts import ElfFacts
 from closurescan.imports.finder import Finder
 from closurescan.imports.installation import Installation
-from closurescan.imports.interpreter import Interpreter
-from closurescan.imports.process import SimulatedProcess
 from closurescan.launch.programs import Launch
 from closurescan.loader.process import Process
 from closurescan.store.view import View
+
+if TYPE_CHECKING:
+    from closurescan.imports.process import SimulatedProcess
 
 
 class PythonSetup:
@@ -32,14 +34,11 @@ class PythonSetup:
         self.finder = Finder(view, installation.version)
         self._view = view
 
-    def session(self, process: Process, *, contrary: bool = False) -> SimulatedProcess:
+    def session(self, process: Process, *, contrary: bool = False) -> "SimulatedProcess":
         """The interpreter, just before it runs its first line."""
-        session = SimulatedProcess(self.launch, process.fork(), lambda: self.libraries)
-        env = self.launch.env.values
-        importer = Interpreter(self.installation, self.finder, session, env, contrary=contrary)
-        session.importer = importer
-        importer.start_up()
-        return session
+        from closurescan.imports.process import SimulatedProcess  # A real run needs none of it.
+
+        return SimulatedProcess(self, process.fork(), contrary=contrary)
 
     @cached_property
     def folders(self) -> list[str]:

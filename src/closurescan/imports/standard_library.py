@@ -22,6 +22,7 @@ from closurescan.imports.state import Call, State, folders_among
 from closurescan.imports.syntax import absolute_name
 from closurescan.imports.values import (
     ENVIRON,
+    IMPORT_ERROR,
     META_PATH,
     MORE,
     RTLD_GLOBAL,
@@ -116,8 +117,7 @@ _VARIABLES: dict[str, Callable[[State], object]] = {
 
 
 def _unseen_import(call: Call) -> object:
-    if (file := call.frame.module.spec.file) and not call.state.is_guessing:
-        call.state.blind.unseen_imports[file] = None
+    call.state.record_unfollowed(call.frame.module, "imports a module", IMPORT_ERROR)
     return UNKNOWN
 
 

@@ -25,20 +25,11 @@ from closurescan.imports.values import (
     Table,
 )
 from closurescan.loader.process import Process
-from closurescan.model.loading import Dlopen, Failure
+from closurescan.model.loading import Failure
 from closurescan.model.paths import short
+from closurescan.model.traces import Opening
 
 T = TypeVar("T")
-
-
-class Opening(NamedTuple):
-    """A dlopen that an import makes."""
-
-    request: Dlopen
-    guess: str | None = None  # what it depends on, if that cannot be known
-    follows_unseen_load: bool = False  # something was opened under a name that we cannot know
-    is_speculative: bool = False  # no import was seen to make it
-    source: str | None = None  # the Python file that asks ctypes or cffi for it
 
 
 class Loader(Protocol):
@@ -55,8 +46,9 @@ class BlindSpots:
         self.surely_missing: set[str] = set()  # those of them that no import hook supplies
         self.unparsed: dict[str, bool] = {}  # files, and whether what was lost may load something
         self.sourceless: list[str] = []
-        self.unseen_loads: dict[str, None] = {}  # files that open a library of unknown name
-        self.unseen_imports: dict[str, None] = {}  # files that import a module of unknown name
+        # A file, what it loads under a name that we cannot know, and whether no `try` guards that.
+        self.unfollowed: dict[tuple[str, str], bool] = {}
+        self.errors: dict[str, None] = {}  # exceptions that nothing seems to catch
         self.drivers: dict[str, str] = {}  # absent driver libraries, and the file that opens each
 
 
@@ -185,6 +177,17 @@ class State(ABC):
                 return exceptions is not None
         return False
 
+    def record_unfollowed(self, by: Module, action: str, raises: frozenset[str]) -> None:
+        if by.spec.file and not by.is_standard:
+            is_guarded = any(raises & exceptions for exceptions in self.handlers if exceptions)
+            key, unfollowed = (by.spec.file, action), self.blind.unfollowed
+            unfollowed[key] = unfollowed.get(key) or not (is_guarded or self.is_guessing)
+
+    def record_error(self, by: Module, what: str) -> None:
+        """The import goes on, because the error may only show a gap in what we can see."""
+        if not self.is_guessing and not by.is_standard:
+            self.blind.errors[f"{short(by.spec.file or by.name)} {what}"] = None
+
     def fail_import(self, error: RaisedError) -> None:
         """Where a fallback is absent, the failure that it was to make up for is fatal after all."""
         error.failure = (self.handled.failure if self.handled else None) or error.failure
@@ -201,7 +204,7 @@ class State(ABC):
         """Of a search's several misses, keep the one that tells a person most."""
         self.misses += 1
         self.doubts_at_miss = self.doubts
-        if self.miss is None or _weight(failure) > _weight(self.miss):
+        if self.miss is None or failure.weight > self.miss.weight:
             self.miss = failure
 
     def spend(self, statements: int) -> None:
@@ -247,7 +250,7 @@ class Caller(Protocol):
 
     def truth(self, value: object) -> bool | None: ...
 
-    def fail(self, exceptions: frozenset[str]) -> None: ...
+    def fail(self, exceptions: frozenset[str], action: str | None = None) -> None: ...
 
 
 class Call(NamedTuple):
@@ -277,9 +280,3 @@ def _with_own_containers(original: T) -> T:
 
 def folders_among(entries: Sequence[object]) -> tuple[str, ...]:
     return tuple(entry for entry in entries if isinstance(entry, str) and entry[:1] == "/")
-
-
-def _weight(failure: Failure) -> tuple[bool, bool]:
-    """A library that is there and does not load says more than a name for another system."""
-    is_for_linux = not (failure.soname or "").removesuffix(".so").endswith((".dll", ".dylib"))
-    return not failure.required_by.endswith(".py"), is_for_linux

@@ -27,6 +27,7 @@ from closurescan.imports.values import (
     RaisedError,
     Scope,
     Table,
+    Unbound,
 )
 from closurescan.model.loading import Failure
 from closurescan.model.paths import short
@@ -34,6 +35,7 @@ from closurescan.pysource.outline import ClassOutline, LazyFunction, PlainFuncti
 from closurescan.pysource.parse import Unparsed
 
 _EXCEPTION = frozenset({"Exception", "BaseException"})
+_RAISES_AGAIN = "raises an error that it has caught"
 _MAY_LOAD = re.compile(r"import|CDLL|PyDLL|LoadLibrary|dlopen")
 
 
@@ -75,8 +77,11 @@ class Frame(Calls):
 
     # Failures, and what the code makes of them
 
-    def fail(self, exceptions: frozenset[str]) -> None:
-        """Raise an exception. A failure to load stays the reason, whatever it is dressed up as."""
+    def fail(self, exceptions: frozenset[str], action: str | None = None) -> None:
+        """Raise an exception. A failure to load stays the reason, whatever it is dressed up as.
+
+        `action` words an exception that is a failure by itself.
+        """
         state, handled = self.state, self.state.handled
         module = None
         if handled and not exceptions:
@@ -88,6 +93,21 @@ class Frame(Calls):
             failure = state.miss or failure
         if failure or state.is_caught(exceptions):
             raise RaisedError(exceptions, failure, module)
+        if action and self._is_surely_reached:
+            state.record_error(self.module, action)
+
+    @property
+    def _is_surely_reached(self) -> bool:
+        return self.scope is None or self.state.doubts == self._doubts_at_entry
+
+    def _use_unbound(self, name: str) -> object:
+        self.state.raise_if_caught("NameError")
+        error = self.look_up(Unbound(name))
+        if isinstance(error, RaisedError) and self._is_surely_reached:
+            if error.failure and not self.state.is_guessing:
+                raise RaisedError(_EXCEPTION | {"NameError"}, error.failure)
+            self.state.record_error(self.module, f"uses {name}, whose import has failed")
+        return UNKNOWN
 
     def _blame(self, node: Statement) -> None:
         """Code often notes a failure in a flag, and gives up only when it tests that."""
@@ -116,11 +136,13 @@ class Frame(Calls):
         if isinstance(value, RaisedError):
             if value.failure or self.state.is_caught(value.caught_by):
                 raise value
+            self.fail(value.caught_by, _RAISES_AGAIN)
         elif named:
             names = self.exception_names(value, ancestors=True) | syntax.last_names(named)
-            self.fail(names | _EXCEPTION)
+            action = None if "SystemExit" in names else f"raises {syntax.source_of(named)}"
+            self.fail(names | _EXCEPTION, action)
         else:
-            self.fail(frozenset())
+            self.fail(frozenset(), _RAISES_AGAIN)
         return Leave(ast.Raise, UNKNOWN) if self.scope else None
 
     def _assert(self, node: ast.Assert) -> None:
@@ -137,6 +159,8 @@ class Frame(Calls):
                 handler = next(
                     h for h, c in zip(node.handlers, caught, strict=True) if c & error.caught_by
                 )
+                for name in syntax.names_imported_by(node):
+                    self.state.heap.write(self.names)[Unbound(name)] = error
                 if handler.name:
                     self.bind(handler.name, error)
                 leave = self._reacting_to(error, handler.body)

@@ -103,6 +103,11 @@ def names_changed_by(statement: ast.stmt) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def names_imported_by(node: ast.Try | ast.TryStar) -> list[str]:
+    imports = (each for each in node.body if isinstance(each, ast.Import | ast.ImportFrom))
+    return [alias.asname or top_level(alias.name) for each in imports for alias in each.names]
+
+
 def guessed_branch(node: ast.If, *, contrary: bool) -> list[ast.stmt]:
     """Choose the branch to follow where the test is unknown. One that raises is never taken."""
     likely, other = node.body, node.orelse

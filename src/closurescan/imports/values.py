@@ -260,3 +260,10 @@ class Blame(NamedTuple):
     """As a key beside a name: the failure to load that its value records, as a flag does."""
 
     name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unbound:
+    """As a key in place of a name: the caught error that kept an import from binding it."""
+
+    name: str

@@ -22,6 +22,7 @@ _STATIC_TLS_SURPLUS = 1664 + 64
 class Policy:
     """Where a caller wants less than the loader's full rigour."""
 
+    binds: bool = True
     binds_fully: Callable[[str], bool] = lambda real_path: True
     waives: Callable[[str], bool] = lambda soname: False
     # For a symbol that nothing defines, given the libraries that were waived.
@@ -239,6 +240,8 @@ class Process:
         if failures := [f for mapped in new for f in missing_versions(mapped, self.by_name)]:
             raise _LoadError(*failures)
         self.scopes |= dict.fromkeys(new, scope)
+        if not self.policy.binds:
+            return
         lazy = lazy and not self.env.get("LD_BIND_NOW")
         waived = {soname for mapped in scope for soname in mapped.waived}
         binder = Binder(self.search, scope)

@@ -39,6 +39,14 @@ def own_search_path(facts: ElfFacts, origin: str) -> SearchPath | None:
     return None if facts.rpath is None else SearchPath(Via.RPATH, facts.rpath, origin)
 
 
+def own_folders(view: View, file: str) -> list[str]:
+    """List the folders of a file's RUNPATH or RPATH."""
+    facts, origin = view.facts(file), os.path.dirname(file)
+    own = facts and own_search_path(facts, origin)
+    text = re.sub(r"\$(?:ORIGIN|\{ORIGIN\})", lambda _: origin, own.text if own else "")
+    return [folder for folder in text.split(":") if folder[:1] == "/"]
+
+
 class Search:
     """Remembers its answers, so that one serves all the processes that share a loader."""
 
@@ -88,6 +96,9 @@ class Search:
     def cached_names(self) -> list[str]:
         """List the libraries in a distribution's ld.so.cache, as `ldconfig -p` does."""
         return list(self._cache)
+
+    def cached_folders(self) -> set[str]:
+        return {os.path.dirname(file) for files in self._cache.values() for file in files}
 
     @cached_property
     def _cache(self) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ from closurescan.history.diff import Change, Diff, is_unchecked, may_be_worse
 from closurescan.matrix.messages import Paragraph, Part, bold, code, content_of, joined, link, pill
 from closurescan.matrix.outbox import Message, Thread, Threads
 from closurescan.matrix.settings import USER, MatrixSettings
+from closurescan.model.forecasts import Basis
 from closurescan.model.paths import without_hashes
 from closurescan.model.results import Verdict
 from closurescan.model.runs import RunInfo, attribute_of
@@ -20,7 +21,12 @@ from closurescan.report.runs import diff_tally, reach
 _MOST_NEW_THREADS = 20
 _CONFLICT = "conflict"
 _GRAVITY = {None: 0, _CONFLICT: 1, Verdict.AT_RISK.value: 2, Verdict.BROKEN.value: 3}
-_NEWS = (Change.NEWLY_EXPOSED, Change.NEWLY_FIXED, Change.NO_LONGER_CHECKED)
+_NEWS = (
+    Change.FIRST_SEEN_BY_RUN,
+    Change.NEWLY_EXPOSED,
+    Change.NEWLY_FIXED,
+    Change.NO_LONGER_CHECKED,
+)
 
 
 @dataclass
@@ -36,6 +42,7 @@ class Announcer:
     addresses: Addresses
     quiet_causes: Collection[str] = ()  # claimed or muted
     opted_out: Collection[str] = ()
+    unsettled: Collection[str] = ()  # attributes that failed, and are not known to be better
 
     def plan(self, diff: Diff, threads: Threads) -> Plan:
         plan = Plan()
@@ -46,7 +53,8 @@ class Announcer:
             room = room_of.get(cause.id) or self.settings.room_for(cause)
             thread, hurt = threads.get((room, cause.id)), _hurt(cause)
             known = thread.told if thread and thread.is_open else before.get(cause.id, {})
-            worse = [name for name in hurt if _GRAVITY[hurt[name]] > _GRAVITY[known.get(name)]]
+            new = hurt.keys() - _first_seen_by_run(diff, cause)
+            worse = [n for n in hurt if n in new and _GRAVITY[hurt[n]] > _GRAVITY[known.get(n)]]
             if thread is None and worse and (opened := opened + 1) <= _MOST_NEW_THREADS:
                 message = self._message(diff, room, cause, self._opening(diff, cause))
                 thread = Thread(message.key, cause.title, diff.new.info.series)
@@ -58,7 +66,7 @@ class Announcer:
                 )
             if thread and (worse or thread.is_open):
                 # Those that could not be checked are remembered, so that their return is no news.
-                told = hurt | {name: known[name] for name in _unchecked(diff, known)}
+                told = hurt | {name: known[name] for name in self._unchecked(diff, known)}
                 bringers = tuple(
                     sorted({attribute_of(c.between[0]) for c in cause.conflicts if c.between})
                 )
@@ -90,7 +98,9 @@ class Announcer:
                 is_ours
                 and thread.is_open
                 and cause not in present
-                and not _unchecked(diff, dict.fromkeys(thread.bringers, _CONFLICT) | thread.told)
+                and not self._unchecked(
+                    diff, dict.fromkeys(thread.bringers, _CONFLICT) | thread.told
+                )
             ):
                 said: Paragraph = [
                     bold("Fixed"),
@@ -101,6 +111,22 @@ class Announcer:
                 )
                 plan.threads[room, cause] = replace(thread, told={}, is_open=False)
                 plan.fixed.append(cause)
+
+    def _unchecked(self, diff: Diff, told: Mapping[str, str]) -> list[str]:
+        """Those of which tonight cannot say that they are better than the room was told."""
+        lost = diff.packages[Change.NO_LONGER_CHECKED]
+        not_seen = {
+            attribute_of(p.target) for p in (*filter(is_unchecked, diff.new.packages), *lost)
+        }
+        in_part = {attribute_of(p.target) for p in diff.new.packages if may_be_worse(p)}
+        modelled = {attribute_of(p.target) for p in diff.new.packages if p.basis is Basis.MODEL}
+        return [
+            name
+            for name, state in told.items()
+            if name in not_seen
+            or (name in in_part and state == Verdict.BROKEN)
+            or (name in modelled and name in self.unsettled)
+        ]
 
     def _summary(self, diff: Diff, untold: int) -> Iterator[Paragraph]:
         run = diff.new.info
@@ -182,12 +208,13 @@ def _hurt(cause: Cause) -> dict[str, str]:
     return hurt | {attribute_of(package.target): package.verdict.value for package in packages}
 
 
-def _unchecked(diff: Diff, told: Mapping[str, str]) -> list[str]:
-    """Those of which tonight cannot say that they are better than the room was told."""
-    not_seen = [*filter(is_unchecked, diff.new.packages), *diff.packages[Change.NO_LONGER_CHECKED]]
-    unsettled = (attribute_of(p.target) for p in diff.new.packages if may_be_worse(p))
-    names = [name for package in not_seen if (name := attribute_of(package.target)) in told]
-    return names + [name for name in unsettled if told.get(name) == Verdict.BROKEN]
+def _first_seen_by_run(diff: Diff, cause: Cause) -> set[str]:
+    """Nobody is called for a failure that may always have been there."""
+    return {
+        attribute_of(package.target)
+        for package in cause.packages
+        if all(diff.may_be_old(package, finding) for finding in cause.findings_in(package))
+    }
 
 
 def _key(run: RunInfo, room: str, subject: str) -> str:

@@ -126,7 +126,9 @@ class Commands:
             return [self._cause_line(cause), *described(cause, self._addresses)]
         package = self._package(request.argument)
         reason = f" ({package.reason})" if package.reason else ""
-        answer: Answer = [[code(attribute_of(package.target)), f" is {package.verdict}{reason}."]]
+        basis = f" That is based on {wording.basis_words(package)}." if package.basis else ""
+        state = f" is {package.verdict}{reason}.{basis}"
+        answer: Answer = [[code(attribute_of(package.target)), state]]
         if package.forecast and package.is_exposed:
             answer.append([f"Forecast, not a verdict: {forecast_headline(package.forecast)}."])
             answer += (["cause: ", cause_words(c)] for c in package.forecast.causes[:_SHOWN])

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from closurescan.history.causes import causes_of
 from closurescan.history.diff import Diff
-from closurescan.history.gaps import diff_across_gaps
+from closurescan.history.gaps import diff_across_gaps, failures_after
 from closurescan.history.history import History
 from closurescan.history.triage import Triage
 from closurescan.matrix.announcements import Announcer, Plan
@@ -68,7 +68,9 @@ class Notifier:
             known[:0] = takewhile(lambda night: night.uid not in announced, earlier)
         before, among = (against, None) if against else (next(reversed(known), None), known)
         diff = diff_across_gaps(self._history, before, self._history.load(run), among)
-        return self._announcer(run).plan(diff, self._threads_of(diff))
+        failures = failures_after(self._history, [*earlier, run])
+        announcer = replace(self._announcer(run), unsettled=failures.unsettled if failures else ())
+        return announcer.plan(diff, self._threads_of(diff))
 
     def _announcer(self, run: RunInfo) -> Announcer:
         addresses = self._addresses.within(run.configuration_name)

@@ -20,6 +20,10 @@ class Outlook(StrEnum):
 
 
 class Basis(StrEnum):
+    """What a result rests on. The first two give a verdict, and the others an outlook."""
+
+    RUN = "run"
+    MODEL = "model"
     DERIVATIONS = "derivations"
     REHEARSAL = "rehearsal"
 

@@ -18,6 +18,7 @@ class Kind(StrEnum):
     OTHER_PYTHON = "other-python"
     STUB_LOADER = "stub-loader"
     TWO_RELEASES = "two-releases"
+    CRASH = "crash"  # The import ended by a signal.
     IMPORT_ERROR = "import-error"  # any other failure that a real run shows
 
 
@@ -84,6 +85,12 @@ class Failure(NamedTuple):
     detail: str | None = None
     injection: Load | None = None  # how the environment brought the victim, if it did
     libraries: tuple[str, ...] = ()  # those that the victim loads, where a symbol is missing
+
+    @property
+    def weight(self) -> tuple[bool, bool]:
+        """Of a search's misses, a library that is there says more than a name for another system."""
+        is_for_linux = not (self.soname or "").removesuffix(".so").endswith((".dll", ".dylib"))
+        return not self.required_by.endswith(".py"), is_for_linux
 
 
 @dataclass(frozen=True)

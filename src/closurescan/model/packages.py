@@ -115,6 +115,7 @@ class ScanOptions:
     python: str | None = None  # the interpreter for a wheel or a plain folder
     symbols: bool = False
     build: bool = False
-    verify: bool = False
-    verify_timeout: int = 60
+    verify: bool = False  # insist on a run, and start the programs that are predicted to fail
+    verify_timeout: int = 60  # for each run, in seconds
     shell: str | None = None  # a development shell to judge each target in
+    run: bool = True  # really import it, in a sandbox

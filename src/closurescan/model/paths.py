@@ -1,6 +1,7 @@
 """Store paths, in any store folder."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,6 +53,13 @@ def owner_of(path: str) -> str:
     """The store path that holds a file; else its Python package; else the file itself."""
     package = _TOP_LEVEL_PACKAGE.match(path)
     return str(StorePath.containing(path) or (package[0] if package else path))
+
+
+def lies_in(path: str, folders: Container[str]) -> bool:
+    """Whether a path is one of the folders, or is inside one."""
+    while path and path not in folders:
+        path = path.rpartition("/")[0]
+    return bool(path)
 
 
 def name_of(path: str) -> str:

@@ -23,6 +23,10 @@ class Verdict(StrEnum):
     def failing(self) -> bool:
         return self in (Verdict.BROKEN, Verdict.AT_RISK)
 
+    @property
+    def gravity(self) -> int:
+        return {Verdict.BROKEN: 2, Verdict.AT_RISK: 1}.get(self, 0)
+
 
 class ReasonKind(StrEnum):
     """Why a package is `unknown` or `skipped`, or was scanned only in part."""
@@ -37,6 +41,15 @@ class ReasonKind(StrEnum):
     OTHER_PLATFORM = "other-platform"
     UNREADABLE = "unreadable"
     NOT_FOLLOWED = "not-followed"  # its files were read, but not all that they do can be told
+    NEEDS_MORE = "needs-more"  # than the sandbox has: a driver, a display or the network
+    DID_NOT_FINISH = "did-not-finish"
+    FLAKY = "flaky"
+    NO_SANDBOX = "no-sandbox"
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether the same files may give another result on the next try."""
+        return self in (ReasonKind.DID_NOT_FINISH, ReasonKind.FLAKY, ReasonKind.NO_SANDBOX)
 
 
 class Reason(NamedTuple):
@@ -113,6 +126,7 @@ class Finding:
     command: str | None = None
     trigger: Trigger | None = None
     clues: Clues = Clues()
+    error: str | None = None  # what a real run ended with
 
     @property
     def needs_glibc(self) -> bool:
@@ -159,6 +173,8 @@ class NoteKind(StrEnum):
     INCOMPLETE = "incomplete"
     UNFOLLOWED_LOAD = "unfollowed-load"
     TWO_RELEASES = "two-releases"
+    NOT_RUN = "not-run"
+    OPTIONAL_IMPORT = "optional-import"
 
 
 @dataclass(frozen=True)
@@ -206,6 +222,7 @@ class PackageResult:
     links: tuple[Link, ...] = ()
     forecast: Forecast | None = None  # for a package that has no binaries
     reason_kind: ReasonKind | None = None
+    basis: Basis | None = None  # a run or the model, where there is a verdict
 
     @classmethod
     def of(
@@ -214,11 +231,14 @@ class PackageResult:
         findings: Iterable[Finding] = (),
         notes: Iterable[Note] = (),
         reason: Reason | None = None,
+        basis: Basis = Basis.MODEL,
     ) -> "PackageResult":
         findings = tuple(findings)
+        verdict = verdict_of(findings, complete=reason is None)
         return cls(
             target=package.target,
-            verdict=verdict_of(findings, complete=reason is None),
+            verdict=verdict,
+            basis=None if verdict is Verdict.UNKNOWN else basis,
             maintainers=package.maintainers,
             findings=findings,
             notes=tuple(notes),
@@ -248,6 +268,11 @@ class PackageResult:
 
     def because(self, reason: Reason) -> "PackageResult":
         return replace(self, reason=reason.text, reason_kind=reason.kind)
+
+    def cannot_undo(self, earlier: "PackageResult") -> bool:
+        """Whether it looks better only by the model, which is blind to much that a run has shown."""
+        has_given_way = (earlier.basis, self.basis) == (Basis.RUN, Basis.MODEL)
+        return has_given_way and self.verdict.gravity < earlier.verdict.gravity
 
     @property
     def is_exposed(self) -> bool:

@@ -40,3 +40,4 @@ class RuntimeUse:
 class ScannedPackage:
     result: PackageResult
     usage: RuntimeUse = field(default_factory=RuntimeUse)
+    warning: str | None = None  # about the machine that scanned it, and the same for many packages

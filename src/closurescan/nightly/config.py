@@ -20,7 +20,13 @@ _SERVER = (SERVER, "an http or https URL, or a server's name")
 _CACHE = (re.compile(r"(?:https?|file)://\S+"), "an http, https or file URL")
 _ROOM = (ROOM, "a room's #alias:server or !id")
 _CACHE_KEYS = "urls trusted_keys netrc_file"
-_TYPE_NAMES = {str: "text in quotes", int: "a whole number", list: "a list", dict: "a table"}
+_TYPE_NAMES = {
+    str: "text in quotes",
+    int: "a whole number",
+    list: "a list",
+    dict: "a table",
+    bool: "true or false",
+}
 
 Form = tuple[re.Pattern[str], str]
 
@@ -105,7 +111,7 @@ def load_config(file: str) -> Config:
         file,
         read_toml(file),
         "sets output site_url history keep suppressions plugins scheduler jobs nixpkgs caches matrix"
-        " configurations",
+        " configurations run",
     )
     nixpkgs = top.table("nixpkgs", "source flake config overlays systems source_url")
     if not (sets := top.texts("sets")):
@@ -119,7 +125,10 @@ def load_config(file: str) -> Config:
         sets=sets,
         output=top.beside_file(top.required("output")),
         configurations=_configurations(top, nixpkgs),
-        options=ScanOptions(plugins=tuple(map(top.beside_file, top.texts("plugins")))),
+        options=ScanOptions(
+            plugins=tuple(map(top.beside_file, top.texts("plugins"))),
+            run=top.get("run", bool) is not False,
+        ),
         addresses=Addresses(top.text("site_url", _WEB), nixpkgs.text("source_url", _WEB)),
         matrix=_matrix_settings(top) if "matrix" in top.values else None,
         history=top.path("history"),

@@ -20,10 +20,10 @@ from closurescan.nix.options import NixOptions
 from closurescan.repair.candidates import Shape, candidates_for
 from closurescan.repair.overlay import Edit, overlay_text
 from closurescan.repair.trials import Trials
+from closurescan.running.capacity import core_count
 from closurescan.runtimes.releases import gcc_of
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved, resolve
-from closurescan.scanner.workers import core_count
 from closurescan.sweep.members import evaluate_members, select_from
 
 

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 from closurescan.history.causes import Cause
 from closurescan.history.diff import Change, Diff
 from closurescan.history.exposures import Exposure, exposures_among
+from closurescan.history.reasons import why_unchecked
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import short_position
 from closurescan.model.results import Finding, PackageResult, Verdict
@@ -36,7 +37,7 @@ def markdown(diff: Diff) -> str:
         if diff.packages[change]:
             sections.append(f"**{change.words.capitalize()}:** {_names(diff.packages[change])}")
     unchecked = [*diff.packages[Change.NO_LONGER_CHECKED], *diff.new_and_unchecked]
-    reasons = (f"- {_code(p.target)}: {_code(p.reason or '')}" for p in unchecked[:_NAMES_SHOWN])
+    reasons = (f"- {_code(p.target)}: {_code(why_unchecked(p))}" for p in unchecked[:_NAMES_SHOWN])
     sections += filter(None, ["\n".join(reasons)])
     footer = f"{coverage_words(diff)}\n\nFor {_code(configuration_words(diff.new.info))}.\n"
     text = ""
@@ -84,7 +85,9 @@ def _names(packages: Sequence[PackageResult]) -> str:
 
 def _state(package: PackageResult) -> str:
     is_foreseen = package.verdict is Verdict.UNKNOWN and package.is_exposed
-    return package.forecast.outlook if package.forecast and is_foreseen else package.verdict
+    if package.forecast and is_foreseen:
+        return package.forecast.outlook
+    return f"{package.verdict}, by {package.basis}" if package.basis else package.verdict
 
 
 def _code(text: str) -> str:

@@ -1,11 +1,14 @@
 """Sweeps and their differences, for the terminal."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from closurescan.history.causes import Cause, Culprit, causes_of
 from closurescan.history.diff import Change, Diff
 from closurescan.history.exposures import exposures_among
+from closurescan.history.reasons import why_unchecked
+from closurescan.model.forecasts import Basis
 from closurescan.model.paths import name_of, without_hashes
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
@@ -47,6 +50,11 @@ def sweep_lines(run: Run) -> Iterator[Line]:
     yield from _reason_lines("unknown", sorted(unknown, key=lambda p: p.forecast is not None))
     if foreseen := [package for package in run.packages if package.forecast]:
         yield [*outlook_tally(foreseen), (", of the packages that are not built", "")]
+    bases = Counter(package.basis for package in run.packages)
+    if bases[Basis.RUN] or bases[Basis.MODEL]:
+        yield plain(
+            f"{bases[Basis.RUN]:,} judged by a run, {bases[Basis.MODEL]:,} by the model", "dim"
+        )
     yield [*tally_line(run.packages), (f"; recorded as {_names(run.info)}", "")]
 
 
@@ -86,6 +94,8 @@ def coverage_words(diff: Diff) -> str:
     return (
         f"{counted(it.changed, 'package')} changed. {it.scanned:,} scanned, {it.rehearsed:,} rehearsed,"
         f" {it.forecast:,} forecast from derivations, {it.unchecked:,} unchecked."
+        + f" Of those scanned, {it.ran:,} had their imports run."
+        * bool(it.scanned)
     )
 
 
@@ -150,7 +160,7 @@ def _cause_lines(cause: Cause, changes: list[str]) -> Iterator[Line]:
 
 def _reason_lines(label: str, packages: Sequence[PackageResult]) -> Iterator[Line]:
     for package in packages[:_NAMES_SHOWN]:
-        reason = clipped(without_hashes(package.reason or ""), 160)
+        reason = clipped(without_hashes(why_unchecked(package)), 160)
         yield [(f"{label}: ", VERDICT_STYLES[Verdict.UNKNOWN]), (f"{package.target}: {reason}", "")]
     if len(packages) > _NAMES_SHOWN:
         yield plain(f"and {len(packages) - _NAMES_SHOWN:,} more, in --json", "dim")

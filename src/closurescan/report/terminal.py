@@ -28,6 +28,8 @@ def result_lines(result: PackageResult, flags: Sequence[str] = ()) -> Iterator[L
     if result.verdict is not Verdict.BROKEN:
         yield from forecast_lines(result, flags)
     yield from note_lines(result.notes)
+    if basis := wording.basis_words(result):
+        yield plain(f"  based on {basis}", "dim")
 
 
 def verdict_line(subject: str, verdict: Verdict) -> Line:

@@ -3,10 +3,18 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from closurescan.model.forecasts import Basis
 from closurescan.model.loading import FROM_OUTSIDE, Kind
 from closurescan.model.packages import Maintainer
-from closurescan.model.paths import StorePath, name_of, package_name_of, short, short_position
-from closurescan.model.results import CauseKind, Finding, Verdict
+from closurescan.model.paths import (
+    StorePath,
+    name_of,
+    package_name_of,
+    short,
+    short_position,
+    without_hashes,
+)
+from closurescan.model.results import CauseKind, Finding, PackageResult, Verdict
 from closurescan.model.text import clipped, counted, listed
 from closurescan.runtimes.releases import library_name, major_release, release_of
 
@@ -23,6 +31,16 @@ def package_words(path: str | None) -> str:
 
 def handles(maintainers: Sequence[Maintainer]) -> str:
     return listed([f"@{person.handle.lstrip('@')}" for person in maintainers], 5) or "no maintainer"
+
+
+def basis_words(result: PackageResult) -> str | None:
+    if result.basis is Basis.RUN:
+        return (
+            "a run: its imports ran, and worked"
+            if result.verdict is Verdict.OK
+            else "a run of its imports"
+        )
+    return "the model, from reading its files" if result.basis else None
 
 
 def library_words(finding: Finding) -> str:
@@ -66,7 +84,9 @@ def problem(finding: Finding) -> str:
         case Kind.MISSING_MODULE:
             return f"there is no module {finding.soname}"
         case Kind.IMPORT_ERROR:
-            return "it raised an error when it was run"
+            return f"{victim} raises an error"
+        case Kind.CRASH:
+            return f"it crashes in {victim}"
         case Kind.STUB_LOADER:
             return f"{victim} asks for the generic loader, which on NixOS is a stub"
         case Kind.OTHER_PYTHON:
@@ -134,6 +154,7 @@ def rows(finding: Finding, alike: Sequence[Finding] = ()) -> list[tuple[str, str
             victim and (f"{victim} needs {symbol}{more}" if needs else victim),
         ),
         ("why", finding.detail),
+        ("error", _error(finding)),
         ("also", _also(finding, alike)),
         ("unit", listed(finding.units, 6)),
         ("cause", _cause(finding)),
@@ -155,6 +176,14 @@ def by_provider(findings: Iterable[Finding]) -> list[list[Finding]]:
         key = (finding.kind, source, finding.stands, finding.accepted)
         groups.setdefault(key, []).append(finding)
     return list(groups.values())
+
+
+def _error(finding: Finding) -> str | None:
+    """Give the real error, unless the other rows say the same."""
+    error = finding.error or ""
+    said = filter(None, (finding.version, finding.soname, finding.symbol))
+    is_said = error in (finding.detail or "") or any(word in error for word in said)
+    return None if is_said else without_hashes(error)
 
 
 def _first(finding: Finding) -> str | None:

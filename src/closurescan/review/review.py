@@ -15,9 +15,10 @@ from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.runs import Run, RunInfo, attribute_of
 from closurescan.nix.command import Nix, NixError
 from closurescan.review.revisions import Proposal, Side, sides_of
+from closurescan.running.capacity import core_count, runs_at_once
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
-from closurescan.scanner.workers import ProcessWorkers, core_count
+from closurescan.scanner.workers import ProcessWorkers
 from closurescan.sweep.members import evaluate_members, select
 from closurescan.sweep.sweeper import Sweep, scan_members
 
@@ -99,7 +100,7 @@ def _judge(
         else member
         for name, member in members.items()
     }
-    workers = ProcessWorkers(request.jobs or core_count())
+    workers = ProcessWorkers(request.jobs or runs_at_once())
     with Scanner(
         side.moved.options(request.nix), request.options, progress, workers, earlier
     ) as scanner:

@@ -26,13 +26,11 @@ class Closure(NamedTuple):
 
 
 class Closures:
-    def __init__(self, nix: Nix, progress: Progress, *, installs: bool = False) -> None:
-        """If it `installs`, what is missing goes into the store, where it can be run."""
+    def __init__(self, nix: Nix, progress: Progress) -> None:
         self.infos: dict[str, PathInfo] = {}
         self.tried_to_build: set[str] = set()
         self._nix = nix
         self._progress = progress
-        self._installs = installs
         self._asked: set[str] = set()
         self._faults: dict[str, str] = {}
         self._troubled_caches: set[str] = set()
@@ -41,12 +39,10 @@ class Closures:
         wanted = sorted(set(store_paths(paths)) - self._asked - self.infos.keys())
         self._asked.update(wanted)
         missing = self._add_local(wanted)
-        if missing and self._installs:
-            missing = self._substitute(missing)
         if missing and self._caches.urls:
             self._add_remote(missing)
         missing = [path for path in missing if path not in self.infos]
-        if missing and not self._installs and self._has_substituters_only_nix_can_reach():
+        if missing and self._has_substituters_only_nix_can_reach():
             self._substitute(missing)
 
     def build(self, derivations: list[str], outputs: Iterable[str]) -> None:

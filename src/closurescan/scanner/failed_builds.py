@@ -13,6 +13,7 @@ from closurescan.diagnosis.logs import ReadLog, read_errors
 from closurescan.errors import ClosurescanError, UnreadableError
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
+from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Package
 from closurescan.model.paths import PathInfo, owner_of
@@ -63,7 +64,10 @@ class FailedBuilds:
                 notes.insert(0, Note(NoteKind.NOT_BUILT, message, path=package.drv_path))
                 result = result.because(_BUILD_FAILED)
         verdict = verdict_of(findings, complete=False)
-        return replace(result, verdict=verdict, findings=tuple(findings), notes=tuple(notes))
+        basis = (result.basis or Basis.MODEL) if findings else None
+        return replace(
+            result, verdict=verdict, basis=basis, findings=tuple(findings), notes=tuple(notes)
+        )
 
     def _logged_errors(
         self, package: Package, predicted: list[Finding], store: Store

@@ -6,16 +6,19 @@ import os
 import re
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
-from closurescan.errors import UnreadableError
+from closurescan.errors import NoRoomError, UnreadableError
 from closurescan.model.codec import decode, encode
 from closurescan.model.packages import Package, ScanOptions
-from closurescan.model.paths import PathInfo
-from closurescan.model.results import PackageResult, Reason, ReasonKind
+from closurescan.model.paths import PathInfo, name_of
+from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.usage import ScannedPackage
+from closurescan.running.capacity import is_native
+from closurescan.running.sandbox import why_no_sandbox
 from closurescan.store.local_files import stamp_of
 from closurescan.store.store import Store, StoreConfig
 
@@ -30,6 +33,7 @@ _HOST_LIBRARIES = (
     "/usr/lib64",
     "/usr/local/lib",
 )
+_PYTHON_PACKAGE = re.compile(r"python|pypy")
 _local = threading.local()
 
 
@@ -40,6 +44,16 @@ class ScanJob:
     closure: tuple[PathInfo, ...]
     loose: tuple[str, ...] = ()  # files that Nix does not know
     built: bool = True
+    runs_at_once: int = 1
+    is_nix_build: bool = False
+
+    @property
+    def wants_runs(self) -> bool:
+        """Whether there may be something to run. Only that is worth unpacking archives for."""
+        package, options = self.package, self.options
+        names = (name_of(info.path) for info in self.closure)
+        has_python = self.loose or options.python or any(map(_PYTHON_PACKAGE.match, names))
+        return options.run and not package.rehearsal and bool(has_python or options.verify)
 
     @property
     def hidden(self) -> tuple[str, ...]:
@@ -58,12 +72,25 @@ class ScanJob:
         )
         return () if self.loose or names_host else _HOST_LIBRARIES
 
-    @property
-    def key(self) -> str:
+    def key(self, obstacle: "Obstacle | None") -> str:
         """Everything that the result depends on, but for files outside the closure."""
         paths = [(info.path, info.nar_hash) for info in self.closure]
-        described = [_code_stamp(), self.package.essence, repr(self.options), self.built, paths]
+        described = [
+            _code_stamp(),
+            self.package.essence,
+            repr(self.options),
+            self.built,
+            paths,
+            obstacle,
+        ]
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()
+
+
+class Obstacle(NamedTuple):
+    """Why the imports of a package cannot be run here."""
+
+    text: str
+    is_for_all: bool = False  # It is this machine's, and so worth one warning and no more.
 
 
 class JobResult(NamedTuple, Generic[T]):
@@ -87,13 +114,27 @@ def take_warnings() -> tuple[str, ...]:
     return warnings
 
 
-def index_paths(config: StoreConfig, infos: Sequence[PathInfo]) -> JobResult[Faults]:
-    """Returns why, for each path that could not be read."""
+def obstacle_to(store: Store, job: ScanJob) -> Obstacle | None:
+    if not job.wants_runs:
+        return None
+    if not job.is_nix_build and (why := why_no_sandbox()):
+        return Obstacle(why, is_for_all=True)
+    if not is_native(job.package.system):
+        return Obstacle(f"it is built for {job.package.system}")
+    refusal = store.scratch.refusal_of(store.parcels(job.closure, job.loose).values())
+    return Obstacle(refusal) if refusal else None
+
+
+def index_paths(config: StoreConfig, paths: Sequence[tuple[PathInfo, bool]]) -> JobResult[Faults]:
+    """Read each path, and unpack those that are marked. Returns why, for each that fails."""
 
     def work(store: Store) -> Faults:
         faults: Faults = {}
-        for info in infos:
+        for info, is_to_run in paths:
             try:
+                with suppress(NoRoomError), store.unpacked([info] * is_to_run) as places:
+                    store.mount(info, places.get(info.path))
+                    continue
                 store.mount(info)
             except UnreadableError as error:
                 faults[info.path] = error.with_traceback(None)
@@ -103,12 +144,12 @@ def index_paths(config: StoreConfig, infos: Sequence[PathInfo]) -> JobResult[Fau
 
 
 def scan_package(config: StoreConfig, job: ScanJob) -> JobResult[ScannedPackage]:
-    return _with_store(config, lambda store: _analyse(store, job))
+    return _with_store(config, lambda store: _scan(store, job))
 
 
-def remembered(store: Store, job: ScanJob) -> ScannedPackage | None:
+def remembered(store: Store, job: ScanJob, obstacle: Obstacle | None) -> ScannedPackage | None:
     """An earlier analysis of the same files, if nothing that it saw has changed since."""
-    stored = store.cache.get(job.key, "analysis") if _is_repeatable(job) else None
+    stored = store.cache.get(job.key(obstacle), "analysis") if _is_repeatable(job) else None
     if stored is None:
         return None
     seen, analysis = json.loads(stored)
@@ -127,25 +168,68 @@ def _with_store(config: StoreConfig, work: Callable[[Store], T]) -> JobResult[T]
     return JobResult(value, take_warnings())
 
 
-def _analyse(store: Store, job: ScanJob) -> ScannedPackage:
+def _scan(store: Store, job: ScanJob) -> ScannedPackage:
+    obstacle = obstacle_to(store, job)
+    if analysis := remembered(store, job, obstacle):  # A worker elsewhere has a cache of its own.
+        return analysis
+    try:
+        if job.wants_runs and not obstacle:
+            try:
+                with store.unpacked(job.closure, job.loose) as places:
+                    return _analyse(store, job, places, None)
+            except NoRoomError as error:
+                obstacle = Obstacle(str(error))
+        if job.options.verify and not job.package.rehearsal:
+            why = obstacle.text if obstacle else "--no-run forbids that"
+            reason = Reason(ReasonKind.NO_SANDBOX, f"--verify has to run it, and cannot: {why}")
+            return ScannedPackage(PackageResult.of(job.package, reason=reason))
+        return _analyse(store, job, None, obstacle)
+    except UnreadableError as error:
+        reason = Reason(ReasonKind.UNREADABLE, str(error))
+        return ScannedPackage(PackageResult.of(job.package, reason=reason))
+
+
+def _analyse(
+    store: Store, job: ScanJob, unpacked: dict[str, str] | None, obstacle: Obstacle | None
+) -> ScannedPackage:
+    """Its imports are run if its archives have been `unpacked`."""
     # Imported late, since a scan whose results are all remembered needs none of it.
+    from closurescan.analysis.observer import not_run
     from closurescan.analysis.package import analyse
+    from closurescan.running.runner import Runner, Venue
     from closurescan.store.package_files import PackageFiles
 
-    if analysis := remembered(store, job):  # A worker elsewhere has a cache of its own.
-        return analysis
-    view = store.view(job.closure, job.loose, job.hidden, job.package.rehearsal)
-    try:
-        analysis = analyse(PackageFiles(job.package, view, job.built), job.options)
-    except UnreadableError as error:
-        return ScannedPackage(
-            PackageResult.of(job.package, reason=Reason(ReasonKind.UNREADABLE, str(error)))
+    view = store.view(job.closure, job.loose, job.hidden, job.package.rehearsal, unpacked or {})
+    files = PackageFiles(job.package, view, job.built)
+    if unpacked is None:
+        note = not_run(obstacle.text) if obstacle else None
+        analysis = analyse(files, job.options, unrun=note)
+        if obstacle and obstacle.is_for_all and note in analysis.result.notes:
+            analysis = _as_warning(analysis, obstacle)
+    else:
+        venue = Venue(
+            places={root: store.config.locate(root) for root in view.roots} | unpacked,
+            hashes={info.path: info.nar_hash for info in job.closure},
+            cache=store.cache,
+            timeout=job.options.verify_timeout,
+            at_once=job.runs_at_once,
+            is_nix_build=job.is_nix_build,
         )
-    if _is_repeatable(job):
-        store.cache.put(
-            job.key, "analysis", "", json.dumps([view.host.seen, encode(analysis)]).encode()
-        )
+        with closing(Runner(venue)) as runner:
+            analysis = analyse(files, job.options, runner)
+        if not runner.is_repeatable:
+            return analysis
+    kind = analysis.result.reason_kind
+    if _is_repeatable(job) and not (kind and kind.may_pass):
+        stored = json.dumps([view.host.seen, encode(analysis)]).encode()
+        store.cache.put(job.key(obstacle), "analysis", "", stored)
     return analysis
+
+
+def _as_warning(analysis: ScannedPackage, obstacle: Obstacle) -> ScannedPackage:
+    notes = tuple(note for note in analysis.result.notes if note.kind is not NoteKind.NOT_RUN)
+    warning = f"imports are modelled and not run, because there is no sandbox; {obstacle.text}"
+    return replace(analysis, result=replace(analysis.result, notes=notes), warning=warning)
 
 
 def _is_repeatable(job: ScanJob) -> bool:

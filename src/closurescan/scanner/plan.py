@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import StorePath, name_of
@@ -13,11 +14,16 @@ from closurescan.scanner.jobs import ScanJob
 
 class Planner:
     def __init__(
-        self, closures: Closures, options: ScanOptions, locate: Callable[[str], str]
+        self,
+        closures: Closures,
+        options: ScanOptions,
+        locate: Callable[[str], str],
+        *,
+        is_nix_build: bool,
     ) -> None:
         """`locate` gives the place of a store path on this machine."""
         self._closures = closures
-        self._options = options
+        self._job = partial(ScanJob, options=options, is_nix_build=is_nix_build)
         self._locate = locate
         self._unreadable: dict[str, str] = {}
 
@@ -45,7 +51,7 @@ class Planner:
             return Reason(ReasonKind.NOT_BUILT, f"the shell needs {names}; --build builds that")
         on_disk = all(os.path.lexists(self._locate(path)) for path in package.outputs)
         if package.drv_path is None and not own.infos and on_disk:
-            return ScanJob(package, self._options, tuple(of_shell.infos), loose=package.outputs)
+            return self._job(package, closure=tuple(of_shell.infos), loose=package.outputs)
         built = not self.is_unbuilt(package)
         optional = filter(None, [package.dev_output] if built else package.test_inputs)
         required = (*package.outputs, *package.inputs) if built else package.inputs
@@ -62,7 +68,7 @@ class Planner:
             )
         if not built and (closure.absent or not closure.infos):
             return self.why_unbuilt(package, closure.absent)
-        return ScanJob(package, self._options, tuple(closure.infos), built=built)
+        return self._job(package, closure=tuple(closure.infos), built=built)
 
     def is_unbuilt(self, package: Package) -> bool:
         """Whether no output is at hand. A cache that cannot be asked counts as not having it."""

@@ -1,15 +1,58 @@
 """In what order store paths are read, and when those that failed are tried again."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from closurescan.errors import TransientError
+from closurescan.model.packages import Package
 from closurescan.model.paths import PathInfo
 from closurescan.model.progress import Progress
 from closurescan.model.text import counted
 from closurescan.scanner.jobs import Faults
+from closurescan.store.scratch import Parcel
+from closurescan.store.store import Store
 
 _BYTES_WORTH_A_WORKER = 64 << 20
+
+
+class Pending(NamedTuple):
+    package: Package
+    closure: tuple[PathInfo, ...]
+    is_to_run: bool
+
+
+class Wave(NamedTuple):
+    packages: list[Package]
+    paths: list[PathInfo]
+    to_unpack: set[str]
+
+
+def waves(pending: list[Pending], store: Store) -> Iterator[Wave]:
+    """Group packages so that the archives of each group fit into the scratch area together.
+
+    The largest come first, so that none is left to run alone at the end.
+    """
+    group: list[Pending] = []
+    parcels: dict[str, Parcel] = {}
+    room = store.scratch.limit
+    for each in sorted(pending, key=lambda each: -sum(info.nar_size for info in each.closure)):
+        its_own = store.parcels(each.closure) if each.is_to_run else {}
+        room -= sum(parcel.size for path, parcel in its_own.items() if path not in parcels)
+        if room < 0 and group:
+            yield _wave(group, parcels, store)
+            group, parcels = [], {}
+            room = store.scratch.limit - sum(parcel.size for parcel in its_own.values())
+        group.append(each)
+        parcels |= its_own
+    if group:
+        yield _wave(group, parcels, store)
+
+
+def _wave(group: list[Pending], parcels: dict[str, Parcel], store: Store) -> Wave:
+    paths = {info.path: info for each in group for info in each.closure}
+    absent = {path for path, parcel in parcels.items() if not store.scratch.touch(parcel)}
+    return Wave([each.package for each in group], list(paths.values()), absent)
 
 
 def read_patiently(

@@ -32,7 +32,10 @@ def check_build(attributes_file: str, options: ScanOptions, progress: Progress) 
         raise UsageError(f"cannot read {attributes_file}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError, FormatError):
         raise UsageError(f"{attributes_file} is not from a derivation of nix/check.nix") from None
-    with Scanner(NixOptions(option=(("substituters", ""),)), options, progress) as scanner:
+    # Nix gives a builder both. A nix-shell has only the first, and confines nothing.
+    is_nix_build = {"NIX_BUILD_TOP", "NIX_LOG_FD"} <= os.environ.keys()
+    nix = NixOptions(option=(("substituters", ""),))
+    with Scanner(nix, options, progress, is_nix_build=is_nix_build) as scanner:
         scanner.assume(infos.values())
         (analysis,) = scanner.analyse([Resolved(package)])
     return Checked(analysis.result, output)

@@ -21,15 +21,16 @@ from closurescan.nix.derivations import read_derivation
 from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
 from closurescan.nix.reasons import evaluation_failed
+from closurescan.running.capacity import runs_at_once
 from closurescan.scanner import jobs
 from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import JobResult, ScanJob
 from closurescan.scanner.plan import Planner
-from closurescan.scanner.reading import batched, read_patiently
+from closurescan.scanner.reading import Pending, batched, read_patiently, waves
 from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve
-from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
-from closurescan.store.cache import size_limit
+from closurescan.scanner.workers import ProcessWorkers, Workers
+from closurescan.store.cache import scratch_limit, size_limit
 from closurescan.store.store import Store, StoreConfig
 
 if TYPE_CHECKING:
@@ -52,21 +53,26 @@ class Scanner:
         progress: Progress | None = None,
         workers: Workers | None = None,
         earlier: Collection[str] = (),
+        *,
+        is_nix_build: bool = False,
     ) -> None:
         """`earlier` are outputs of another revision, on which to rehearse what is not built."""
         self._earlier = earlier
         nix.require_one_system()
-        size_limit()  # A mistake in it is told now, and not when all the work is done.
+        (
+            size_limit(),
+            scratch_limit(),
+        )  # A mistake in them is told now, and not when all the work is done.
         self._nix = Nix(nix, may_build=options.build)
         self._options = options
         self._progress = progress or Progress()
-        self._closures = Closures(self._nix, self._progress, installs=options.verify)
-        self._workers = workers or ProcessWorkers(core_count())
+        self._closures = Closures(self._nix, self._progress)
+        self._workers = workers or ProcessWorkers(runs_at_once())
         self._definitions = Definitions(self._nix, self._progress)
         self._forecasts: dict[str, Forecast] = {}
         self._build_inputs = BuildInputs(self._nix)
         self._advisor = Advisor(nix, self._closures, self._definitions, self._build_inputs)
-        self._planner = Planner(self._closures, options, self._locate)
+        self._planner = Planner(self._closures, options, self._locate, is_nix_build=is_nix_build)
 
     def __enter__(self) -> Self:
         return self
@@ -108,24 +114,26 @@ class Scanner:
             item for item in resolved if self._planner.has_no_binaries(item.package)
         ]:
             self._forecasts |= self.forecast(without_binaries)
-        to_analyse: list[tuple[int, Package]] = []  # each with the size of its closure
-        needed: dict[str, PathInfo] = {}
+        to_analyse: list[Pending] = []
         for package in packages:
             job = self._planner.plan(package)
             if isinstance(job, PackageResult):
                 yield self._finished(package, ScannedPackage(job), sources, read_log=thorough)
-            elif self._workers.shares_our_cache and (analysis := jobs.remembered(self._store, job)):
+                continue
+            is_ours = self._workers.shares_our_cache
+            obstacle = jobs.obstacle_to(self._store, job) if is_ours else None
+            if is_ours and (analysis := jobs.remembered(self._store, job, obstacle)):
                 yield self._finished(package, analysis, sources, read_log=True)
             else:
-                to_analyse.append((sum(info.nar_size for info in job.closure), package))
-                needed |= {info.path: info for info in job.closure}
-        self._index(needed.values())
-        self._progress.stage("analysing", len(to_analyse))
-        if not self._options.verify:  # That runs them one at a time.
-            to_analyse.sort(key=lambda sized: -sized[0])  # No large one is left to run alone.
-        for package, analysis in self._run([package for _, package in to_analyse]):
-            self._progress.advance()
-            yield self._finished(package, analysis, sources, read_log=True)
+                to_analyse.append(
+                    Pending(package, job.closure, is_ours and job.wants_runs and not obstacle)
+                )
+        for wave in waves(to_analyse, self._store):
+            self._index(wave.paths, wave.to_unpack)
+            self._progress.stage("analysing", len(wave.packages))
+            for package, analysis in self._run(wave.packages):
+                self._progress.advance()
+                yield self._finished(package, analysis, sources, read_log=True)
         self._pass_on(JobResult(None, jobs.take_warnings()))
 
     def forecast(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
@@ -232,21 +240,22 @@ class Scanner:
         self._closures.gather(path for package in testable for path in package.test_inputs)
         vars(self).pop("_config", None)
 
-    def _index(self, infos: Iterable[PathInfo]) -> None:
+    def _index(self, infos: Iterable[PathInfo], to_unpack: Collection[str] = ()) -> None:
         if not self._workers.shares_our_cache:
             return
-        unread = [info for info in infos if not self._store.is_indexed(info)]
-        faults = read_patiently(unread, self._read, self._progress)
+        unread = [i for i in infos if i.path in to_unpack or not self._store.is_indexed(i)]
+        faults = read_patiently(unread, partial(self._read, to_unpack), self._progress)
         self._planner.rule_out({path: str(error) for path, error in faults.items()})
 
-    def _read(self, infos: list[PathInfo]) -> jobs.Faults:
+    def _read(self, to_unpack: Collection[str], infos: list[PathInfo]) -> jobs.Faults:
         self._progress.stage("reading store paths", len(infos))
-        batches, faults = batched(infos), jobs.Faults()
+        batches = [[(i, i.path in to_unpack) for i in batch] for batch in batched(infos)]
+        faults = jobs.Faults()
         work = partial(jobs.index_paths, self._config)
         for batch, outcome in self._workers_for(len(batches)).map(work, batches):
             killed = {
                 info.path: UnreadableError(f"reading {name_of(info.path)} killed its worker")
-                for info in batch
+                for info, _ in batch
             }
             faults |= self._pass_on(outcome) if outcome else killed
             self._progress.advance(len(batch))
@@ -259,12 +268,11 @@ class Scanner:
             for package in packages:
                 job = self._planner.plan(package)
                 if isinstance(job, ScanJob):
-                    yield job
+                    yield replace(job, runs_at_once=max(self._workers.count // len(packages), 1))
                 else:
                     settled.append((package, ScannedPackage(job)))
 
-        # Reproducers are children of ours, so that Ctrl-C ends them.
-        workers = Workers() if self._options.verify else self._workers_for(len(packages))
+        workers = self._workers_for(len(packages))
         for job, outcome in workers.map(partial(jobs.scan_package, self._config), runnable()):
             killed = ScannedPackage(PackageResult.of(job.package, reason=_KILLED))
             analysis = self._pass_on(outcome) if outcome else killed
@@ -298,6 +306,8 @@ class Scanner:
     ) -> ScannedPackage:
         """Add what only Nix knows: a build log, definitions, fixes and the forecast."""
         result = analysis.result
+        if analysis.warning:
+            self._progress.warn(analysis.warning)
         if self._planner.is_unbuilt(package) and not package.is_for_darwin:
             from closurescan.scanner.failed_builds import FailedBuilds  # It needs the loader.
 

@@ -16,14 +16,11 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 class Workers:
     """Runs each job here and now."""
 
     shares_our_cache = True
+    count = 1
 
     def map(
         self, function: Callable[[Job], Result], jobs: Iterable[Job]
@@ -37,7 +34,7 @@ class Workers:
 
 class ProcessWorkers(Workers):
     def __init__(self, count: int) -> None:
-        self._count = count
+        self.count = count
         self._pool: ProcessPoolExecutor | None = None
         self._lifeline: list[Connection] = []
 
@@ -45,7 +42,7 @@ class ProcessWorkers(Workers):
         self, function: Callable[[Job], Result], jobs: Iterable[Job]
     ) -> Iterator[tuple[Job, Result | None]]:
         waiting = iter(jobs)
-        while suspects := (yield from self._until_a_death(function, waiting, 3 * self._count)):
+        while suspects := (yield from self._until_a_death(function, waiting, 3 * self.count)):
             # Any of the jobs in flight may have been the killer, so each is tried alone.
             for job in suspects:
                 if (yield from self._until_a_death(function, iter([job]), 1)):
@@ -82,7 +79,7 @@ class ProcessWorkers(Workers):
             # A fork starts in a millisecond, and does not import the caller's __main__ again.
             context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
             self._lifeline = list(context.Pipe(duplex=False))
-            self._pool = ProcessPoolExecutor(self._count, context, _serve, tuple(self._lifeline))
+            self._pool = ProcessPoolExecutor(self.count, context, _serve, tuple(self._lifeline))
         return self._pool
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from closurescan import limits
 from closurescan.elf import facts as elf_facts
@@ -13,8 +13,9 @@ from closurescan.errors import FormatError, UnreadableError
 from closurescan.store.cache import FactsCache, Row
 from closurescan.store.details import Detail, extract, likely_wanted
 from closurescan.store.index import EXECUTABLE, PLAIN, Index, Node, check_size, is_worth_opening
-from closurescan.store.mounts import INDEX, LISTED_INDEX, Mount
+from closurescan.store.mounts import INDEX, Mount
 
+T = TypeVar("T")
 _HEAD_BYTES = 256
 _LARGEST_IN_MEMORY = 32 * limits.MIB
 _GOOD, _BAD = b"+", b"!"
@@ -37,28 +38,16 @@ class Member(NamedTuple):
 # Leaving the context without an error means that the members were whole and genuine.
 Archive = Callable[[], AbstractContextManager[Iterable[Member]]]
 # Hands the reader an archive, and another if that one fails.
-Supplier = Callable[[Callable[[Archive], Index]], Index]
+Supplier = Callable[[Callable[[Archive], T]], T]
 
 
 class ArchiveMount(Mount):
-    def __init__(
-        self,
-        supplier: Supplier,
-        cache: FactsCache,
-        key: str,
-        listed: Callable[[], Index | None] = lambda: None,
-    ) -> None:
-        """`listed` may give the index of an archive that is not worth reading."""
+    def __init__(self, supplier: Supplier[Index], cache: FactsCache, key: str) -> None:
         self._supplier = supplier
         self._cache = cache
         self.key: str = key
-        if cached := cache.get(key, INDEX) or cache.get(key, LISTED_INDEX):
-            self.index = Index.from_bytes(cached)
-        elif index := listed():
-            self.index = index
-            cache.put(key, LISTED_INDEX, "", index.to_bytes())
-        else:
-            self.index = self._read()
+        cached = cache.get(key, INDEX)
+        self.index = Index.from_bytes(cached) if cached else self._read()
 
     def detail(self, detail: Detail, relative: str) -> bytes:
         # Under a kind of its own, because a fault in a file is stored as well as a fact.

@@ -21,6 +21,7 @@ CREATE TABLE IF NOT EXISTS facts (
 CREATE TABLE IF NOT EXISTS uses (key TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;
 """
 _DEFAULT_MIB = 4096
+_DEFAULT_SCRATCH_MIB = 20_480
 # Each row is weighed with what its index takes.
 _PRUNE = """
 DELETE FROM facts WHERE key IN (
@@ -35,15 +36,27 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 Row = tuple[str, str, bytes, bytes]
 
 
-def default_location() -> str:
+def cache_folder() -> str:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(home, "closurescan", f"facts-{FORMAT}.sqlite")
+    return os.path.join(home, "closurescan")
+
+
+def default_location() -> str:
+    return os.path.join(cache_folder(), f"facts-{FORMAT}.sqlite")
 
 
 def size_limit() -> int:
-    text = os.environ.get("CLOSURESCAN_CACHE_MIB", str(_DEFAULT_MIB))
+    return _size_from("CLOSURESCAN_CACHE_MIB", _DEFAULT_MIB)
+
+
+def scratch_limit() -> int:
+    return _size_from("CLOSURESCAN_SCRATCH_MIB", _DEFAULT_SCRATCH_MIB)
+
+
+def _size_from(variable: str, default_mib: int) -> int:
+    text = os.environ.get(variable, str(default_mib))
     if not text.isdecimal():
-        raise UsageError(f"CLOSURESCAN_CACHE_MIB must be a whole number, not '{text}'")
+        raise UsageError(f"{variable} must be a whole number, not '{text}'")
     return int(text) * limits.MIB
 
 

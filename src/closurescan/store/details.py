@@ -13,6 +13,7 @@ from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError, UnreadableError
 
 _LARGEST_BINARY_WRAPPER = limits.MIB
+_SETTINGS_FILES = (".pth", "pyvenv.cfg", "/entry_points.txt", "/RECORD")
 
 
 class Detail(StrEnum):
@@ -71,7 +72,7 @@ def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Det
             wanted.append(Detail.LOADER_SETTINGS)
         return [*wanted, Detail.MODULE_NAMES] if relative.endswith(".so") else wanted
     is_script = head.startswith(b"#!")
-    is_listing = relative.startswith("nix-support/") or relative.endswith((".pth", "pyvenv.cfg"))
+    is_listing = relative.startswith("nix-support/") or relative.endswith(_SETTINGS_FILES)
     is_text = is_script or is_listing or relative.startswith(("bin/", "sbin/"))
     is_python = relative.endswith(".py") or (is_script and b"python" in head.partition(b"\n")[0])
     return [Detail.TEXT] * is_text + [Detail.SOURCE] * is_python

@@ -9,7 +9,6 @@ from closurescan.store.details import Detail, extract_from_file
 from closurescan.store.index import Index, index_files
 
 INDEX = "index"
-LISTED_INDEX = "listed-index"  # made from a listing, without the archive
 
 
 class Mount(ABC):
@@ -23,7 +22,10 @@ class Mount(ABC):
 class FolderMount(Mount):
     """Files on this machine. Details are read when they are asked for."""
 
-    def __init__(self, location: str, cache: FactsCache, key: str | None = None) -> None:
+    def __init__(
+        self, location: str, cache: FactsCache, key: str | None = None, *, is_ours: bool = False
+    ) -> None:
+        """A folder that `is_ours` was unpacked from a verified archive, and is known to be whole."""
         self._location = location
         self._cache = cache
         self.key = key
@@ -32,16 +34,16 @@ class FolderMount(Mount):
         elif cached := cache.get(key, INDEX):
             self.index = Index.from_bytes(cached)
         else:
-            self.index = self._index_store_path(key)
+            self.index = self._index_store_path(key, is_ours=is_ours)
 
-    def _index_store_path(self, key: str) -> Index:
+    def _index_store_path(self, key: str, *, is_ours: bool) -> Index:
         # The garbage collector makes a folder writable before it empties it, and part of a
         # tree must never be remembered as the whole.
         before = _state_of(self._location)
         index = index_files(self._location)
         if _state_of(self._location) != before:
             raise UnreadableError(f"{self._location} changed while it was being read")
-        if not (before[0] & 0o200 and isinstance(index.tree, dict)):
+        if is_ours or not (before[0] & 0o200 and isinstance(index.tree, dict)):
             self._cache.put(key, INDEX, "", index.to_bytes())
         return index
 

@@ -1,11 +1,13 @@
 """A package together with the files that it can see."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from closurescan.elf.facts import Binary, ElfFacts, Unloadable
 from closurescan.model.packages import Package
 from closurescan.model.paths import StorePath, name_of, short
+from closurescan.model.text import listed
 from closurescan.store.view import View
 
 
@@ -31,6 +33,11 @@ class PackageFiles:
     def is_whole_package(self) -> bool:
         """Then it may be only data, while other things with nothing to load are likelier a slip."""
         return all(str(StorePath.containing(root)) == root for root in self.roots)
+
+    @property
+    def is_from_the_store(self) -> bool:
+        """Whether it has a closure that Nix or a cache has listed."""
+        return all(str(StorePath.containing(root)) in self.view.roots for root in self.roots)
 
     @property
     def is_bare_store_path(self) -> bool:
@@ -62,6 +69,25 @@ class PackageFiles:
             for path, binary in self.binaries.items()
             if isinstance(binary, Unloadable) and binary.damaged
         }
+
+    @property
+    def main_root(self) -> str:
+        """What a failure is put down to, if no file can be named."""
+        return self.package.outputs[0] if self.package.outputs else self.package.name
+
+    def comes_without(self, module: str) -> bool:
+        """Whether a module may be absent only because of how the package was named."""
+        return (self.is_wheel or self.is_bare_store_path) and "." not in module
+
+    def words_for_lack_of(self, modules: Sequence[str]) -> str:
+        if self.is_wheel:
+            advice = "a wheel comes without its dependencies, so scan it where it is installed"
+        else:
+            advice = "it may be behind a dev output, so scan the attribute or the .drv"
+        return f"needs {listed(modules)}, which is not at hand: {advice}"
+
+    def is_own(self, path: str) -> bool:
+        return self.owns(self.view.real_path(path))
 
     def owns(self, real_path: str) -> bool:
         """Whether a file is the package's own, and not another's that it links to."""

@@ -1,23 +1,28 @@
 """Mounts store paths, wherever they are, and puts views together from them."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from closurescan.model.packages import Rehearsal
 from closurescan.model.paths import PathInfo
-from closurescan.store.cache import FactsCache, default_location
+from closurescan.store.archives import ArchiveMount
+from closurescan.store.cache import FactsCache, cache_folder, default_location, scratch_limit
 from closurescan.store.local_files import LocalFiles
 from closurescan.store.memo import Memo, Recent
-from closurescan.store.mounts import INDEX, LISTED_INDEX, FolderMount, Mount
+from closurescan.store.mounts import INDEX, FolderMount, Mount
 from closurescan.store.relinked import rehearsed
 from closurescan.store.remote.settings import CacheSettings
+from closurescan.store.scratch import Parcel, Scratch
 from closurescan.store.view import View
 
 if TYPE_CHECKING:
     from closurescan.store.remote.substituters import Substituters
+    from closurescan.store.wheels import Wheel
 
 
 @dataclass(frozen=True)
@@ -39,22 +44,50 @@ class Store:
     def __init__(self, config: StoreConfig, warn: Callable[[str], None]) -> None:
         self.config = config
         self.cache = FactsCache(config.cache_file or default_location(), warn)
+        self.scratch = Scratch(os.path.join(cache_folder(), "unpacked"), scratch_limit())
         self._memo = Memo()
         self._mounts = Recent[Mount](60_000, lambda mount: 10 + len(mount.index.binaries))
 
     def is_indexed(self, info: PathInfo) -> bool:
-        kinds = (INDEX, LISTED_INDEX) if info.source else (INDEX,)
-        return any(self.cache.has(info.nar_hash, kind) for kind in kinds)
+        return self.cache.has(info.nar_hash, INDEX)
 
-    def mount(self, info: PathInfo) -> Mount:
-        return self._mounts.get((info.path, info.nar_hash, info.source), lambda: self._mount(info))
+    def is_elsewhere(self, info: PathInfo) -> bool:
+        """On another machine than the one that listed it, a local path may be in a cache alone."""
+        has_caches = bool(self.config.caches.urls)
+        return bool(info.source) or (
+            has_caches and not os.path.lexists(self.config.locate(info.path))
+        )
 
-    def _mount(self, info: PathInfo) -> Mount:
-        location = self.config.locate(info.path)
-        # On another machine than the one that listed it, a local path may be in a cache alone.
-        if info.source is None and (os.path.lexists(location) or not self.config.caches.urls):
-            return FolderMount(location, self.cache, info.nar_hash)
-        return self._substituters.mount(info, self.cache)
+    def mount(self, info: PathInfo, unpacked_at: str | None = None) -> Mount:
+        key = (info.path, info.nar_hash, info.source, unpacked_at)
+        return self._mounts.get(key, lambda: self._mount(info, unpacked_at))
+
+    def _mount(self, info: PathInfo, unpacked_at: str | None) -> Mount:
+        if unpacked_at:
+            return FolderMount(unpacked_at, self.cache, info.nar_hash, is_ours=True)
+        if self.is_elsewhere(info):
+            return ArchiveMount(partial(self._substituters.read, info), self.cache, info.nar_hash)
+        return FolderMount(self.config.locate(info.path), self.cache, info.nar_hash)
+
+    @contextmanager
+    def unpacked(
+        self, closure: Iterable[PathInfo], loose: Iterable[str] = ()
+    ) -> Iterator[dict[str, str]]:
+        """Give the place of each archive among these. Raises NoRoomError if they cannot have one."""
+        parcels = self.parcels(closure, loose)
+        with self.scratch.reserved(parcels.values()):
+            yield {path: self.scratch.unpacked(parcel) for path, parcel in parcels.items()}
+
+    def parcels(self, closure: Iterable[PathInfo], loose: Iterable[str] = ()) -> dict[str, Parcel]:
+        """List the archives among these, whose code can run only once they are unpacked."""
+        found = {
+            info.path: Parcel(info.nar_hash, info.nar_size, partial(self._substituters.read, info))
+            for info in filter(self.is_elsewhere, closure)
+        }
+        for path in filter(is_wheel, loose):
+            wheel = _wheel_at(path)
+            found[path] = Parcel(wheel.key, wheel.size, wheel.read)
+        return found
 
     @cached_property
     def _substituters(self) -> "Substituters":
@@ -68,21 +101,29 @@ class Store:
         loose: Iterable[str] = (),
         hidden: tuple[str, ...] = (),
         rehearsal: Rehearsal | None = None,
+        unpacked: Mapping[str, str] = MappingProxyType({}),
     ) -> View:
         """`loose` are files, folders and wheels of which Nix knows nothing."""
         mounts: dict[str, Callable[[], Mount]] = {
-            info.path: partial(self.mount, info) for info in closure
+            info.path: partial(self.mount, info, unpacked.get(info.path)) for info in closure
         }
-        mounts |= {path: cache(partial(self._mount_loose, path)) for path in loose}
+        mounts |= {
+            path: cache(partial(self._mount_loose, path, unpacked.get(path))) for path in loose
+        }
         mounts = rehearsed(mounts, rehearsal) if rehearsal else mounts
         return View(mounts, LocalFiles(self.config.locate, hidden), self._memo)
 
-    def _mount_loose(self, path: str) -> Mount:
-        if is_wheel(path):
-            from closurescan.store.wheels import mount_wheel
+    def _mount_loose(self, path: str, unpacked_at: str | None) -> Mount:
+        if is_wheel(path) and not unpacked_at:
+            wheel = _wheel_at(path)
+            return ArchiveMount(wheel.read, self.cache, wheel.key)
+        return FolderMount(unpacked_at or self.config.locate(path), self.cache)
 
-            return mount_wheel(path, self.cache)
-        return FolderMount(self.config.locate(path), self.cache)
+
+def _wheel_at(path: str) -> "Wheel":
+    from closurescan.store.wheels import Wheel
+
+    return Wheel(path)
 
 
 def is_wheel(path: str) -> bool:

@@ -10,6 +10,7 @@ from closurescan.elf.anatomy import Anatomy
 from closurescan.elf.facts import NOT_ELF, Binary, ElfFacts, Unloadable
 from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError
+from closurescan.model.paths import lies_in
 from closurescan.pysource.outline import Outline, outline
 from closurescan.store.details import Detail
 from closurescan.store.index import EXECUTABLE, PLAIN, Index, Node
@@ -87,9 +88,7 @@ class View:
 
     def is_mounted(self, path: str) -> bool:
         """Whether a path lies in one of the mounted trees, be there a file or not."""
-        while path and path not in self._mounts:
-            path = path.rpartition("/")[0]
-        return bool(path)
+        return lies_in(path, self._mounts)
 
     def lookup(self, path: str) -> Entry | Absent:
         """Follow an absolute path as the kernel would."""

@@ -5,14 +5,15 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from closurescan import limits
 from closurescan.errors import FormatError, UsageError
-from closurescan.store.archives import ArchiveMount, Member
-from closurescan.store.cache import FactsCache
+from closurescan.store.archives import Archive, Member
 
+T = TypeVar("T")
 _INSTALLED_AT_TOP = re.compile(r"^[^/]+\.data/(?:platlib|purelib)/")
 _ZIP_FAULTS = (
     zipfile.BadZipFile,
@@ -26,25 +27,43 @@ _ZIP_FAULTS = (
 )
 
 
-def mount_wheel(path: str, cache: FactsCache) -> ArchiveMount:
-    @contextmanager
-    def archive() -> Iterator[Iterable[Member]]:
+class Wheel:
+    def __init__(self, path: str) -> None:
+        self._path = path
         try:
-            with zipfile.ZipFile(path) as wheel:
-                yield _members(wheel)
-        except _ZIP_FAULTS as error:
-            raise UsageError(f"{path} is a damaged wheel: {error}") from None
+            with open(path, "rb") as file:
+                self.key = f"wheel-{hashlib.file_digest(file, 'sha256').hexdigest()}"
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
-    try:
-        with open(path, "rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    return ArchiveMount(lambda read: read(archive), cache, f"wheel-{digest}")
+    @property
+    def size(self) -> int:
+        with self._opened() as wheel:
+            return _size_of(wheel)
+
+    def read(self, reader: Callable[[Archive], T]) -> T:
+        return reader(self._archive)
+
+    @contextmanager
+    def _archive(self) -> Iterator[Iterable[Member]]:
+        with self._opened() as wheel:
+            yield _members(wheel)
+
+    @contextmanager
+    def _opened(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with zipfile.ZipFile(self._path) as wheel:
+                yield wheel
+        except _ZIP_FAULTS as error:
+            raise UsageError(f"{self._path} is a damaged wheel: {error}") from None
+
+
+def _size_of(wheel: zipfile.ZipFile) -> int:
+    return sum(info.file_size for info in wheel.infolist())
 
 
 def _members(wheel: zipfile.ZipFile) -> Iterator[Member]:
-    if sum(info.file_size for info in wheel.infolist()) > limits.WHEEL_BYTES:
+    if _size_of(wheel) > limits.WHEEL_BYTES:
         raise FormatError(f"it unpacks to more than {limits.WHEEL_BYTES >> 30} GiB")
     for info in wheel.infolist():
         if info.filename.endswith("/"):

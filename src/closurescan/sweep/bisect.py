@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from closurescan.errors import ClosurescanError, UsageError
+from closurescan.model.forecasts import Basis
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import PackageResult, Reason, ReasonKind, Verdict
@@ -11,7 +12,6 @@ from closurescan.nix.options import NixOptions
 from closurescan.scanner.scanner import Scanner
 from closurescan.sweep.checkouts import Relocation, clone_of, commit_of, git, run_git, top_of
 
-_GRAVITY = {Verdict.OK: 0, Verdict.AT_RISK: 1, Verdict.BROKEN: 2}
 _COMMIT = r"[0-9a-f]{40,64}"
 
 
@@ -21,6 +21,7 @@ class Step:
     subject: str
     verdict: Verdict
     reason: str | None
+    basis: Basis | None
 
 
 @dataclass(frozen=True)
@@ -62,17 +63,23 @@ class _Bisector:
         self._steps: dict[str, Step] = {}
 
     def run(self, good: str, bad: str) -> Bisection:
-        before, result = self._endpoint(good).verdict, self._endpoint(bad)
+        first, result = self._endpoint(good), self._endpoint(bad)
+        before, worse = first.verdict, max(first, result, key=lambda each: each.verdict.gravity)
         if before is result.verdict:
             raise UsageError(f"{self._name} is {before} at both revisions, so nothing turned")
-        direction = 1 if _GRAVITY[result.verdict] > _GRAVITY[before] else -1
-        threshold = _GRAVITY[result.verdict] * direction
+        if first.cannot_undo(worse) or result.cannot_undo(worse):
+            raise ClosurescanError(
+                f"{self._name} is {worse.verdict} when it is run, and at the other revision it can"
+                " only be modelled; use --no-run to compare by the model"
+            )
+        direction = 1 if worse is result else -1
+        threshold = result.verdict.gravity * direction
         said = self._bisect("start", bad, good)
         while not (candidates := _conclusion(said)):
             here = self._scan(git(self._tree, "rev-parse", "HEAD"))
-            if here.verdict not in _GRAVITY:
+            if here.basis is None or here.cannot_undo(worse):
                 said = self._bisect("skip")
-            elif _GRAVITY[here.verdict] * direction >= threshold:
+            elif here.verdict.gravity * direction >= threshold:
                 said, result = self._bisect("bad"), here
             else:
                 said = self._bisect("good")
@@ -82,7 +89,7 @@ class _Bisector:
     def _endpoint(self, commit: str) -> PackageResult:
         git(self._tree, "checkout", "--quiet", "--detach", commit)
         result = self._scan(commit)
-        if result.verdict not in _GRAVITY:
+        if result.basis is None:
             raise ClosurescanError(
                 f"{self._name} cannot be checked at {commit[:12]}: {result.reason}"
             )
@@ -100,7 +107,7 @@ class _Bisector:
                 self._name, Reason(ReasonKind.EVALUATION_FAILED, str(error))
             )
         subject = git(self._tree, "log", "-1", "--format=%s", commit)
-        self._steps[commit] = Step(commit, subject, result.verdict, result.reason)
+        self._steps[commit] = Step(commit, subject, result.verdict, result.reason, result.basis)
         position = result.position and result.position.replace(self._tree, self._top)
         return replace(result, target=self._name, position=position)
 

@@ -9,11 +9,11 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice, product
+from itertools import product
 from typing import NamedTuple
 
 from closurescan.analysis.notes import stale_runtime_note
-from closurescan.model.paths import name_of, owner_of
+from closurescan.model.paths import name_of, owner_of, short
 from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
 from closurescan.model.usage import Need, Runtime, ScannedPackage
 from closurescan.runtimes.releases import CXX_RUNTIME
@@ -39,6 +39,7 @@ class Siblings:
         self._resolved: dict[str, Resolved] = {}
         self._linked: dict[str, list[Runtime]] = {}
         self._brought: dict[str, list[tuple[str, Runtime]]] = {}
+        self._cut_short: dict[str, str] = {}  # packages, and the runtime that they may clash with
         self._outputs: set[str] = set()
         self._runtimes: dict[str, dict[Runtime, Runtime]] = defaultdict(dict)
         # By the interpreter too: only modules for the same one can meet.
@@ -74,7 +75,8 @@ class Siblings:
             group = self._needers[need.soname].setdefault((usage.interpreter, need), [])
             offer(group, is_its_own=need.owner in package.outputs)
 
-    def with_stale_notes(self, result: PackageResult) -> PackageResult:
+    def with_notes(self, result: PackageResult) -> PackageResult:
+        """Add what only the whole set shows. The search for conflicts has to come first."""
         told = {owner_of(n.path or "") for n in result.notes if n.kind is NoteKind.STALE_RUNTIME}
         notes: list[Note] = []
         own = sorted(self._linked.get(result.target, ()), key=lambda r: r.soname != CXX_RUNTIME)
@@ -93,13 +95,19 @@ class Siblings:
                 told.add(owner_of(runtime.path))
                 newest = max(newer, key=lambda other: (len(other.versions), other.path))
                 notes.append(stale_runtime_note(runtime, newest, "in the sweep", who))
+        if copy := self._cut_short.get(result.target):
+            message = (
+                f"it may fail after a package that brings {short(copy)}; the search was cut short"
+                f" after {_PAIRS_PER_GROUP} pairs that worked"
+            )
+            notes.append(Note(NoteKind.INCOMPLETE, message, path=copy))
         return replace(result, notes=(*result.notes, *notes)) if notes else result
 
     def conflicts(self) -> list[Finding]:
         """One for each old runtime and victim store path."""
         found: dict[tuple[str | None, str | None], Finding] = {}
         pairs = {
-            (runtime.path, need.owner): islice(self._unrelated(holders, needers), _PAIRS_PER_GROUP)
+            (runtime.path, need.owner): self._unrelated(holders, needers)
             for (python, runtime), holders in self._holders.items()
             for (its_python, need), needers in self._needers[runtime.soname].items()
             if python == its_python and not set(runtime.versions).issuperset(need.versions)
@@ -121,6 +129,9 @@ class Siblings:
                 for key, pair in wanted.items()
                 if key not in found and (key[0], pair) not in clashing
             ]
+        for key in unsettled:
+            if untried := next(pairs[key], None):
+                self._cut_short[untried[1]] = key[0]
         return sorted(found.values(), key=lambda f: (f.between, f.provider or "", f.victim or ""))
 
     def _unrelated(

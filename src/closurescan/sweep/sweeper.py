@@ -15,9 +15,10 @@ from closurescan.model.text import counted, without_credentials
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
+from closurescan.running.capacity import core_count, runs_at_once
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
-from closurescan.scanner.workers import ProcessWorkers, Workers, core_count
+from closurescan.scanner.workers import ProcessWorkers, Workers
 from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.checkpoints import Checkpoints
 from closurescan.sweep.members import evaluate_members, originals_among, select
@@ -95,7 +96,7 @@ def _workers(sweep: Sweep) -> Workers:
         from closurescan.scanner.cluster import ClusterWorkers
 
         return ClusterWorkers(sweep.scheduler)
-    return ProcessWorkers(sweep.jobs or core_count())
+    return ProcessWorkers(sweep.jobs or runs_at_once())
 
 
 def _evaluate(
@@ -124,9 +125,10 @@ def scan_members(
     def result_of(target: str, outcome: Resolved | Reason) -> PackageResult:
         if isinstance(outcome, Reason):
             return PackageResult.without_package(target, outcome)
-        result = siblings.with_stale_notes(results[originals[target]])
+        result = siblings.with_notes(results[originals[target]])
         if result.target == target:
             return result
         return replace(result, target=target, alias_of=result.target)
 
-    return [result_of(*item) for item in evaluated.items()], siblings.conflicts()
+    conflicts = siblings.conflicts()
+    return [result_of(*item) for item in evaluated.items()], conflicts

@@ -125,6 +125,7 @@ def _tabs(diff: Diff) -> list[Tab]:
         change
         for change in Change
         if change not in (Change.NO_LONGER_CHECKED, Change.NEWLY_EXPOSED)
+        and (lists[change] or change is not Change.FIRST_SEEN_BY_RUN)
     )
     return [
         *(

@@ -1,4 +1,4 @@
-"""One binary cache: its narinfos, listings and archives, each checked as Nix would."""
+"""One binary cache: its narinfos and archives, each checked as Nix would."""
 
 import hashlib
 import threading
@@ -11,10 +11,8 @@ from closurescan.errors import FormatError, TransientError, UnreadableError
 from closurescan.model.paths import NarSource, PathInfo
 from closurescan.model.text import without_credentials
 from closurescan.store.archives import Member
-from closurescan.store.index import Index
 from closurescan.store.remote import nar
 from closurescan.store.remote.breaker import Breaker
-from closurescan.store.remote.listing import index_from_listing
 from closurescan.store.remote.narinfo import fields_of, parse_narinfo
 from closurescan.store.remote.settings import CacheSettings
 from closurescan.store.remote.streams import Chunks, as_file, at_most, decompressed
@@ -36,7 +34,6 @@ class BinaryCache:
         self._down: str | None = None
         self._first_failure: str | None = None
         self._narinfos = Breaker(32)  # Many are asked for at once.
-        self._listings = Breaker(3)
         self.archives = Breaker(3)
 
     @property
@@ -73,15 +70,6 @@ class BinaryCache:
             raise UnreadableError("it is not signed by a key in trusted-public-keys")
         return narinfo.info
 
-    def listed_index(self, info: PathInfo) -> Index | None:
-        try:
-            data = self._small_file(
-                f"{info.path.rpartition('/')[2][:32]}.ls", limits.LISTING_BYTES, attempts=1
-            )
-        except UnreadableError:
-            return None
-        return index_from_listing(data, info.nar_size) if data else None
-
     @contextmanager
     def archive(self, info: PathInfo, source: NarSource) -> Iterator[Iterable[Member]]:
         """One attempt. The hash is checked as the context is left."""
@@ -115,23 +103,19 @@ class BinaryCache:
                     self._down = str(error)
             return self._description
 
-    def _small_file(
-        self, name: str, limit: int, *, attempts: int | None = None, required: bool = False
-    ) -> bytes | None:
+    def _small_file(self, name: str, limit: int, *, required: bool = False) -> bytes | None:
         def attempt() -> bytes:
             with fetch(self._base, name, self._settings) as chunks:
                 return b"".join(at_most(chunks, limit, f"{name} is larger than {limit:,} bytes"))
 
         if self._down:
             raise UnreadableError(self._down)
-        breaker = self._narinfos if attempts is None else self._listings
         try:
-            return breaker.guarded(attempt, attempts or self._settings.attempts)
+            return self._narinfos.guarded(attempt, self._settings.attempts)
         except MissingError:
             if required:
                 raise
             return None
         except TransientError as error:
-            if attempts is None:
-                self._first_failure = self._first_failure or str(error)
+            self._first_failure = self._first_failure or str(error)
             raise

@@ -8,7 +8,7 @@ from closurescan.model.codec import decode, encode
 from closurescan.model.paths import PathInfo
 from closurescan.model.text import without_credentials
 from closurescan.store.cache import FactsCache
-from closurescan.store.mounts import INDEX, LISTED_INDEX
+from closurescan.store.mounts import INDEX
 from closurescan.store.remote.settings import CacheSettings
 
 
@@ -30,9 +30,7 @@ class RememberedInfos:
         if stored is None:
             return None
         info = decode(PathInfo, json.loads(stored))
-        if info.source is None or not any(
-            self._facts.has(info.nar_hash, k) for k in (INDEX, LISTED_INDEX)
-        ):
+        if info.source is None or not self._facts.has(info.nar_hash, INDEX):
             return None
         return replace(info, source=info.source._replace(cache=self._urls[int(info.source.cache)]))
 

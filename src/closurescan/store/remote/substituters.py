@@ -5,16 +5,16 @@ from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
 from threading import Thread
+from typing import TypeVar
 
 from closurescan.errors import TransientError, UnreadableError
 from closurescan.model.paths import PathInfo, name_of
-from closurescan.store.archives import Archive, ArchiveMount
-from closurescan.store.cache import FactsCache
-from closurescan.store.index import Index
+from closurescan.store.archives import Archive
 from closurescan.store.remote.binary_cache import BinaryCache
 from closurescan.store.remote.remembered import RememberedInfos
 from closurescan.store.remote.settings import CacheSettings
 
+T = TypeVar("T")
 Answer = PathInfo | UnreadableError | None
 
 
@@ -83,36 +83,25 @@ class Substituters:
             for _ in threads:
                 work.put(None)
 
-    def mount(self, info: PathInfo, facts: FactsCache) -> ArchiveMount:
-        """From the cache that described it, or else from any other that has the same archive."""
-
-        def read(with_archive: Callable[[Archive], Index]) -> Index:
-            tried: list[str] = []
-            fault = None
-            offer: Answer = info if info.source else self.query(info.path)
-            while isinstance(offer, PathInfo) and offer.source:
-                cache = self._caches.get(offer.source.cache) or BinaryCache(
-                    offer.source.cache, self._settings
-                )
-                tried.append(cache.url)
-                try:
-                    if offer.nar_hash == info.nar_hash:
-                        archive = partial(cache.archive, offer, offer.source)
-                        return cache.archives.guarded(
-                            partial(with_archive, archive), self._settings.attempts
-                        )
-                except UnreadableError as error:
-                    fault = fault or _fault(info.path, cache, error)
-                offer = self.query(info.path, tried)
-            raise fault or UnreadableError(
-                f"{name_of(info.path)} is gone from the store, and no cache has it"
-            )
-
-        def listed() -> Index | None:
-            cache = self._caches.get(info.source.cache) if info.source else None
-            return cache.listed_index(info) if cache else None
-
-        return ArchiveMount(read, facts, info.nar_hash, listed)
+    def read(self, info: PathInfo, reader: Callable[[Archive], T]) -> T:
+        """Hand over the archive from the cache that described it, or from any other that has it."""
+        tried: list[str] = []
+        fault = None
+        offer: Answer = info if info.source else self.query(info.path)
+        while isinstance(offer, PathInfo) and offer.source:
+            url = offer.source.cache
+            cache = self._caches.get(url) or BinaryCache(url, self._settings)
+            tried.append(cache.url)
+            try:
+                if offer.nar_hash == info.nar_hash:
+                    archive = partial(cache.archive, offer, offer.source)
+                    return cache.archives.guarded(partial(reader, archive), self._settings.attempts)
+            except UnreadableError as error:
+                fault = fault or _fault(info.path, cache, error)
+            offer = self.query(info.path, tried)
+        raise fault or UnreadableError(
+            f"{name_of(info.path)} is gone from the store, and no cache has it"
+        )
 
 
 def _fault(path: str, cache: BinaryCache, error: UnreadableError) -> UnreadableError:

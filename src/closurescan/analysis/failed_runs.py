@@ -1,0 +1,136 @@
+"""Explains a real import that did not work: by a failure of the package, or by what it lacked."""
+
+import os
+import re
+from collections.abc import Callable
+
+from closurescan.diagnosis import endings
+from closurescan.diagnosis.logs import LoggedError
+from closurescan.imports.setup import PythonSetup
+from closurescan.loader.process import Process
+from closurescan.loader.replay import Replay
+from closurescan.model.loading import Failure, Kind
+from closurescan.model.paths import owner_of
+from closurescan.model.results import Reason, ReasonKind
+from closurescan.model.traces import ImportTrace, Opening, Outcome
+from closurescan.runtimes.drivers import is_driver_library
+from closurescan.store.package_files import PackageFiles
+
+_OPENS_FOR_OTHERS = re.compile(r".*/(?:_cffi_backend|_ctypes)\.[^/]*")
+
+
+class FailedRun:
+    def __init__(
+        self, files: PackageFiles, python: PythonSetup, process: Process, trace: ImportTrace
+    ) -> None:
+        self._files = files
+        self._python = python
+        self._session = Replay(process.fork())
+        self._trace = trace
+        self._ending = trace.ending
+        self._refusals = self._replay()
+
+    def explanation(self, foreseen: Callable[[], Failure | None]) -> Failure | Reason:
+        """`foreseen` asks the model of Python, which can follow a failure that code has reworded."""
+        ending = self._ending
+        if found := self._load_failure():
+            return found
+        if name := ending.missing_module:
+            return self._missing_module(name, foreseen)
+        if want := endings.want_behind(ending, self._refusals):
+            return self._lacking(want)
+        if ending.outcome is Outcome.CRASHED:
+            return Failure(Kind.CRASH, self._file_at_fault, detail=f"it ended with {ending.error}")
+        if ending.outcome is Outcome.EXITED and ending.error == "0":
+            return Reason(ReasonKind.NOT_FOLLOWED, "ends the process, with status 0")
+        if (failure := foreseen()) and self._agrees_with(failure):
+            return failure
+        return Failure(Kind.IMPORT_ERROR, self._file_at_fault, detail=ending.words)
+
+    def _load_failure(self) -> Failure | Reason | None:
+        if self._ending.outcome is Outcome.CRASHED:
+            # What it printed need not be why it crashed. But the loader dies of a truncated file.
+            is_opening = self._refusals and not self._trace.openings[-1].loaded
+            last = self._refusals[-1][1] if is_opening else None
+            return last if last and last.kind is Kind.BAD_FILE else None
+        refused = [failure for _, failure in self._refusals if failure]
+        # A function that is bound only when it is called ends the process, and refuses no dlopen.
+        failure = endings.fatal_failure(self._ending, [*refused, *self._session.process.deferred])
+        told = endings.loader_errors_in(self._ending.all_errors)
+        # The loader model sees all of this machine, so it can open what the sandbox hides.
+        hidden = [opening for opening, refusal in self._refusals if refusal is None]
+        absent = next((error for error in told if error.kind is Kind.MISSING_LIBRARY), None)
+        soname = failure.soname if failure else absent.soname if absent else None
+        if is_driver_library(os.path.basename(soname or "")):
+            return self._lacking(endings.GPU_DRIVER)
+        if absent and hidden and not failure:
+            return self._lacking(endings.HIDDEN_FILE)
+        if failure or not told:
+            return failure
+        if hidden:
+            return self._as_told(told[0], hidden[-1].source or hidden[-1].request.file)
+        return self._as_told(told[0], self._file_at_fault) if told[0].symbol else None
+
+    def _missing_module(
+        self, name: str, foreseen: Callable[[], Failure | None]
+    ) -> Failure | Reason:
+        view, last = self._files.view, name.rpartition(".")[2]
+        namesakes = (path for path in self._python.libraries if f"/{last}.cpython-" in path)
+        failure = foreseen() if self._refusals or any(namesakes) else None
+        if failure and failure.kind is not Kind.MISSING_MODULE and self._agrees_with(failure):
+            return failure
+        if self._files.comes_without(name):
+            return Reason(ReasonKind.NEEDS_MORE, self._files.words_for_lack_of([name]))
+        hidden = tuple(filter(view.is_folder, self._ending.absent_folders))
+        if self._python.finder.find(name.partition(".")[0], hidden):
+            return self._lacking(endings.HIDDEN_FILE)
+        return Failure(Kind.MISSING_MODULE, self._file_at_fault, name)
+
+    def _agrees_with(self, foreseen: Failure) -> bool:
+        """Whether the run shows what the model predicts, and not only fails as well."""
+        if foreseen.kind is Kind.OTHER_PYTHON:
+            return bool(re.search(r"(?m)^(?:ModuleNotFound|Import)Error", self._ending.all_errors))
+        if foreseen.kind is Kind.MISSING_MODULE:
+            return f"No module named '{foreseen.soname}'" in self._ending.all_errors
+        refused = {(f.kind, f.soname) for _, f in self._refusals if f}
+        searched = owner_of(foreseen.required_by) == owner_of(self._file_at_fault)
+        return (foreseen.kind, foreseen.soname) in refused or (
+            foreseen.required_by.endswith(".py") and searched
+        )
+
+    def _as_told(self, error: LoggedError, opened: str) -> Failure:
+        """The loader model has no reason for it, so the loader's own words have to do."""
+        file = error.required_by or opened
+        return Failure(
+            error.kind, file, error.soname, error.version, error.symbol, None, error.detail
+        )
+
+    def _lacking(self, want: str) -> Reason:
+        return Reason(ReasonKind.NEEDS_MORE, f"needs {want}: {self._ending.words}")
+
+    def _replay(self) -> list[endings.Refusal]:
+        refusals = []
+        for opening in self._trace.openings:
+            if opening.loaded:
+                self._session.admit(opening)
+            else:
+                refusals.append((opening, self._session.refusal_of(self._with_source(opening))))
+        return refusals
+
+    def _with_source(self, opening: Opening) -> Opening:
+        """cffi does not say who calls it, so that is taken to be the code that then fails."""
+        is_for_another = _OPENS_FOR_OTHERS.fullmatch(opening.request.caller or "")
+        if opening.source or not is_for_another:
+            return opening
+        callers = (file for file in self._own_frames if "/cffi/" not in file)
+        return opening._replace(source=next(callers, None))
+
+    @property
+    def _own_frames(self) -> list[str]:
+        is_standard = self._python.installation.is_standard
+        frames = self._ending.frames
+        return [file for file in frames if not is_standard(file) and self._files.view.is_file(file)]
+
+    @property
+    def _file_at_fault(self) -> str:
+        return next(iter(self._own_frames), self._files.main_root)

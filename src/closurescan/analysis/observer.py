@@ -1,0 +1,216 @@
+"""Finds out what one Python does when it takes some steps: by a run, or else by the model.
+
+Either gives an ImportTrace. The loader model replays that, to name the files behind a failure.
+"""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from closurescan import limits
+from closurescan.analysis.failed_runs import FailedRun
+from closurescan.errors import UnreadableError
+from closurescan.imports.installation import is_python
+from closurescan.imports.setup import PythonSetup
+from closurescan.loader.process import Process
+from closurescan.loader.replay import Replay
+from closurescan.model.forecasts import Basis
+from closurescan.model.loading import Failure
+from closurescan.model.results import Note, NoteKind, Reason, ReasonKind
+from closurescan.model.text import one_line
+from closurescan.model.traces import ImportTrace, Outcome, Steps
+from closurescan.running.capacity import can_execute
+from closurescan.running.runner import Python, Runner
+from closurescan.running.sandbox import Sight
+from closurescan.running.sight import Pointers, sight_for
+
+if TYPE_CHECKING:
+    from closurescan.analysis.context import ScanContext
+    from closurescan.analysis.modelled import ModelTracer
+
+
+@dataclass(frozen=True)
+class Observation:
+    trace: ImportTrace
+    start: Process  # the interpreter, before the steps
+    doubt: Reason | None = None  # why it is not known whether they work, less its subject
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.trace.ending.failure
+
+    @property
+    def works(self) -> bool:
+        """Whether the process goes on, as far as can be seen."""
+        is_modelled = self.trace.basis is Basis.MODEL
+        return not self.failure and (is_modelled or self.trace.ending.outcome is Outcome.WORKED)
+
+    @property
+    def is_clear(self) -> bool:
+        return self.works and self.doubt is None
+
+    @property
+    def confirmed(self) -> bool | None:
+        return True if self.failure and self.trace.basis is Basis.RUN else None
+
+    @property
+    def error(self) -> str | None:
+        return self.trace.ending.words if self.confirmed else None
+
+    @cached_property
+    def session(self) -> Replay:
+        """The process after the steps. Fork it to use it."""
+        session = Replay(self.start.fork())
+        for opening in self.trace.openings:
+            if opening.loaded:
+                session.admit(opening)
+        return session
+
+
+class Observer:
+    def __init__(
+        self, context: "ScanContext", python: PythonSetup, process: Process, *, runs: bool = True
+    ) -> None:
+        self._runner = context.runner if runs else None
+        self._context = context
+        self._python = python
+        self._process = process
+        self._opened: list[str] = []
+        self._seen: dict[Steps, Observation] = {}
+
+    def expect(self, many: Iterable[Steps]) -> None:
+        """Start the runs whose results will be asked for."""
+        for steps in many:
+            if self._command and self._runner:
+                self._runner.start(self._command, steps)
+
+    def observe(self, steps: Steps) -> Observation:
+        """Take the steps once."""
+        if steps not in self._seen:
+            self._seen[steps] = self._run(steps) or self.foresee(steps)
+        return self._seen[steps]
+
+    def make_sure(self, steps: Steps) -> Observation:
+        """Take the steps, and test a failure: run them again, or play them on other guesses."""
+        first, runner = self.observe(steps), self._runner
+        if first.trace.basis is Basis.MODEL:
+            second = self.foresee_surely(steps)
+            return replace(second, doubt=first.doubt or second.doubt)
+        if first.failure and runner and self._command:
+            outcome = runner.trace_again(self._command, steps).ending.outcome
+            if outcome is not first.trace.ending.outcome:
+                how = "worked" if outcome is Outcome.WORKED else "ended otherwise"
+                text = f"comes and goes: it failed with {first.error}, and {how} when run again"
+                ending = replace(first.trace.ending, outcome=Outcome.UNDECIDED, failure=None)
+                trace = replace(first.trace, ending=ending)
+                return Observation(trace, self._process, Reason(ReasonKind.FLAKY, text))
+        return first
+
+    def foresee(self, steps: Steps) -> Observation:
+        """Ask the model, even where a run is possible."""
+        return self._foreseen(self._model.trace(steps))
+
+    def foresee_surely(self, steps: Steps) -> Observation:
+        likely = self.foresee(steps)
+        is_tested = likely.failure or self._context.options.imports
+        return self._foreseen(self._model.trace_both_ways(steps)) if is_tested else likely
+
+    def _foreseen(self, trace: ImportTrace) -> Observation:
+        is_doubtful = trace.ending.outcome is Outcome.UNDECIDED
+        doubt = Reason(ReasonKind.NOT_FOLLOWED, trace.ending.error) if is_doubtful else None
+        return Observation(trace, self._process, doubt)
+
+    def _run(self, steps: Steps) -> Observation | None:
+        runner = self._runner
+        if runner is None or self._command is None:
+            return None
+        trace = runner.trace(self._command, steps)
+        for _ in range(limits.RUNS_TO_FIND_LIBRARIES):
+            if not (hidden := self._libraries_missed_in(trace)):
+                break
+            self._opened += hidden
+            self._command = self._command._replace(sight=self._sight(runner))
+            trace = runner.trace(self._command, steps)
+        ending = trace.ending
+        if ending.outcome is Outcome.WORKED:
+            return Observation(trace, self._process)
+        if ending.outcome is Outcome.NOT_STARTED:
+            self._not_run(f"its Python did not start in the sandbox ({one_line(ending.error)})")
+            return None
+        if ending.outcome is Outcome.UNDECIDED:
+            return Observation(
+                trace, self._process, Reason(ReasonKind.DID_NOT_FINISH, ending.error)
+            )
+        failed = FailedRun(self._context.files, self._python, self._process, trace)
+        found = failed.explanation(lambda: self._foreseen_failure(steps))
+        if isinstance(found, Failure):
+            return Observation(replace(trace, ending=replace(ending, failure=found)), self._process)
+        if ending.outcome is Outcome.EXITED and found.kind is ReasonKind.NOT_FOLLOWED:
+            return Observation(trace, self._process, found)
+        # The model can go on where the run could not, and may find a real failure there.
+        return replace(self.foresee(steps), doubt=found)
+
+    def _libraries_missed_in(self, trace: ImportTrace) -> list[str]:
+        """List the libraries of this machine that code outside the store has asked for by path."""
+        files = self._context.files
+        asked = (each.request.file for each in trace.openings if not each.loaded)
+        return [
+            file
+            for file in (() if files.is_from_the_store else asked)
+            if file.startswith("/") and file not in self._opened
+            if (facts := files.view.facts(file)) and facts.is_library
+            if not (self._command and self._command.sight.shows(files.view.real_path(file)))
+        ]
+
+    def _sight(self, runner: Runner) -> Sight:
+        context, env = self._context, self._context.env.values
+        given = Pointers(context.options, env, self._process, self._python, self._opened)
+        return sight_for(context.files, runner.venue.places, given)
+
+    def _foreseen_failure(self, steps: Steps) -> Failure | None:
+        try:
+            return self.foresee(steps).failure
+        except UnreadableError:
+            return None  # The run has decided already. The model could only have said more.
+
+    @cached_property
+    def _model(self) -> "ModelTracer":
+        from closurescan.analysis.modelled import ModelTracer  # Most scans need none of it.
+
+        return ModelTracer(self._context.files, self._python, self._process)
+
+    @cached_property
+    def _command(self) -> Python | None:
+        context, python, launch = self._context, self._python, self._python.launch
+        if self._runner is None:
+            return None
+        if python.is_stand_in:
+            self._not_run("its modules are for another version of Python: name one with --python")
+            return None
+        if not can_execute(self._process.search.system.abi):
+            self._not_run("it is for another kind of processor")
+            return None
+        program, env = launch.started, context.env.values
+        if launch.arguments:  # A script's wrappers would start the script, so they are skipped.
+            is_named = is_python(launch.argv0) and context.view.is_file(launch.argv0)
+            program, env = launch.argv0 if is_named else launch.program or "", launch.env.values
+        places = self._runner.venue.places
+        folders = (f"{root}/bin" for root in places if context.view.is_folder(f"{root}/bin"))
+        path = ":".join(
+            [os.path.dirname(program), *folders, "/usr/bin", "/bin", "/usr/sbin", "/sbin"]
+        )
+        return Python(
+            (program, "-S") if python.installation.is_isolated else (program,),
+            {"PATH": path, **env},
+            python.installation.sites,
+            self._sight(self._runner),
+        )
+
+    def _not_run(self, why: str) -> None:
+        self._context.notes[not_run(why)] = None
+
+
+def not_run(why: str) -> Note:
+    return Note(NoteKind.NOT_RUN, f"its imports were modelled and not run, because {why}")

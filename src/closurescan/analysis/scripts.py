@@ -1,0 +1,147 @@
+"""Do the package's Python scripts start? Their imports are run, and the rest is only modelled."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from closurescan.analysis.context import ScanContext
+from closurescan.analysis.evidence import Reproducer
+from closurescan.analysis.observer import Observation, Observer
+from closurescan.errors import FormatError
+from closurescan.imports.distributions import DeclaredScript, distributions_in
+from closurescan.imports.installation import installation_of
+from closurescan.imports.setup import PythonSetup
+from closurescan.launch.programs import Launch
+from closurescan.launch.units import is_system
+from closurescan.loader.process import Process
+from closurescan.model.forecasts import Basis
+from closurescan.model.paths import StorePath, short
+from closurescan.model.results import NoteKind
+from closurescan.model.traces import Ending, Outcome, Step, Steps, Verb
+from closurescan.pysource.outline import outline
+from closurescan.pysource.preamble import preamble
+
+_OPTION_WITH_VALUE = re.compile(r"-[A-Za-z]*?([cmWX])(.*)", re.DOTALL)
+
+
+def check_script(context: ScanContext, steps: Reproducer, launch: Launch, process: Process) -> None:
+    """A Python that a wrapper or a #! line has given something to run."""
+    parts = _imports_and_whole(context, launch)
+    if parts is None:
+        return
+    imports, whole = parts
+    name = os.path.basename(launch.started)
+    observer = _observer_for(context, launch, process)
+    start = observer.make_sure(imports) if imports else None
+    if start and _is_excused(context, name, start):
+        return
+    if start:
+        context.record(steps, start, f"starting {name}", keeps_process=False)
+    if start and (not start.works or start.doubt):
+        return
+    try:
+        # Where the model is wrong about the imports, it is no guide to what follows them.
+        if start and start.trace.basis is Basis.RUN and not observer.foresee(imports).is_clear:
+            context.record(steps, start, f"starting {name}")
+        elif not _is_excused(context, name, rest := observer.foresee_surely((*imports, whole))):
+            context.record(steps, rest, f"starting {name}", is_import=False)
+    except FormatError as error:
+        if not (start and start.trace.basis is Basis.RUN):
+            raise
+        context.note(NoteKind.UNFOLLOWED_LOAD, f"{name} was followed only to its imports: {error}")
+
+
+def check_declared_scripts(context: ScanContext) -> None:
+    """A wheel or a folder of packages has no bin/, and only says which scripts belong there."""
+    python, bare, observer = context.python, context.bare_python, context.observer
+    roots = context.files.roots
+    if not (python and bare and observer) or any(map(StorePath.containing, roots)):
+        return
+    if set(python.own_sites) <= set(roots):
+        for script in _declared(context):
+            steps = replace(bare.steps, imports=(script.module,))
+            start = observer.make_sure(steps.python_steps)
+            if not _is_excused(context, script.name, start):
+                context.record(steps, start, f"import {script.module}")
+
+
+def _declared(context: ScanContext) -> list[DeclaredScript]:
+    sites = context.python.own_sites if context.python else ()
+    found = (each for site in sites for each in distributions_in(context.view, site))
+    return [script for each in found for script in each.scripts]
+
+
+def _is_excused(context: ScanContext, name: str, start: Observation) -> bool:
+    """Whether a script's trouble is no fault of the package, and so gets a note at most."""
+    ending = start.trace.ending
+    if not (start.failure or start.doubt):
+        return False
+    if extra := next((each.extra for each in _declared(context) if each.name == name), None):
+        message = f"{name} is for the extra '{extra}', and does not start without that"
+        context.note(NoteKind.OPTIONAL_IMPORT, message)
+        return True
+    if not _has_started_its_program(ending):
+        return False
+    context.note(NoteKind.OPTIONAL_IMPORT, f"importing {name} started it, and it ended by itself")
+    return True
+
+
+def _has_started_its_program(ending: Ending) -> bool:
+    """A module without a test of __name__ ends as programs do: content, or asking for arguments."""
+    return ending.outcome is Outcome.EXITED and ending.error in ("0", "2")
+
+
+def _observer_for(context: ScanContext, launch: Launch, process: Process) -> Observer:
+    """Scripts of one package mostly share their Python, and then what is known of it."""
+    key = (launch.program, launch.argv0, bool(launch.doubts), *launch.env.values.items())
+    if key not in context.script_observers:
+        python = PythonSetup(context.view, launch, installation_of(context.view, launch))
+        # A script may need what a wrapper hides from us, or a whole running system around it.
+        in_system = any(is_system(context.view, root) for root in context.files.roots)
+        runs = not (launch.doubts or in_system)
+        context.script_observers[key] = Observer(context, python, process, runs=runs)
+    return context.script_observers[key]
+
+
+def _imports_and_whole(context: ScanContext, launch: Launch) -> tuple[Steps, Step] | None:
+    match _without_options(launch.arguments):
+        case ["-m", module, *_]:
+            return (Step(Verb.IMPORT, module),), Step(Verb.RUN_MODULE, module)
+        case ["-c", code, *_]:
+            start = preamble(outline(os.fsencode(code)).body)
+            return _executing(start), Step(Verb.RUN_COMMAND, code)
+        case [script, *_] if context.view.is_file(script):
+            file = context.view.real_path(script)
+            if start := preamble(context.view.outline(file).body):
+                named = f"__file__ = {script!a}\n" if "__file__" in start else ""
+                start = _after_futures(
+                    f"import sys\nsys.path.insert(0, {os.path.dirname(file)!a})\n{named}", start
+                )
+            return _executing(start), Step(Verb.RUN_SCRIPT, script)
+        case [_, *_]:
+            message = f"{short(launch.started)} gives Python a script that is not at hand"
+            context.note(NoteKind.OPAQUE_WRAPPER, message)
+    return None
+
+
+def _after_futures(addition: str, code: str) -> str:
+    """Python takes an import from __future__ only at the top."""
+    futures = re.match(r"(?s).*^from __future__ [^\n]*\n", code, re.MULTILINE)
+    at = futures.end() if futures else 0
+    return code[:at] + addition + code[at:]
+
+
+def _executing(code: str) -> Steps:
+    return (Step(Verb.EXECUTE, code),) if code else ()
+
+
+def _without_options(arguments: Sequence[str]) -> list[str]:
+    """What Python is to run: a script, or -m or -c and its value."""
+    words = list(arguments)
+    while words and words[0].startswith("-"):
+        if found := _OPTION_WITH_VALUE.fullmatch(words.pop(0).strip()):
+            value = found[2] or (words.pop(0) if words else "")
+            if found[1] in "cm":
+                return [f"-{found[1]}", value]
+    return words

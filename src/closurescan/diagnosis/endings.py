@@ -1,0 +1,86 @@
+"""Tells from the end of a real run whether the package failed, or only lacked something here."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from closurescan.diagnosis.logs import LoggedError, read_errors
+from closurescan.model.loading import Failure, Kind
+from closurescan.model.paths import StorePath
+from closurescan.model.traces import Ending, Opening
+from closurescan.runtimes.drivers import is_driver_library
+
+GPU_DRIVER = "a GPU driver"
+HIDDEN_FILE = "a file that the sandbox hides"
+_FROM_THE_LOADER = (
+    *(Kind.MISSING_VERSION, Kind.MISSING_LIBRARY, Kind.MISSING_SYMBOL, Kind.BAD_FILE),
+    *(Kind.EXECUTABLE_STACK, Kind.STATIC_TLS),
+)
+# Each thing that the sandbox lacks, and the words in which libraries miss it.
+_WANTS = {
+    GPU_DRIVER: r"""(?ix)
+        no\ (?:nvidia|cuda|gpu|hip|rocm|opencl)[\w\ -]{0,20}(?:driver|device|gpu|platform)
+        | no\ gpu\b | (?:nvidia|cuda|gpu)\ driver | (?:cuda|hip)_?error_?(?:no_?device|insufficient)
+        | nvml.*(?:not\ ?found|not\ ?loaded) | platform_not_found_khr | /dev/(?:nvidia|kfd|dri)""",
+    "a display": r"""(?x)
+        \b(?:WAYLAND_)?DISPLAY\b | (?i:
+        \b(?:no|open|to|bad|needs\ a|requires\ a)\ (?:the\ |an?\ )?(?:x11?\ |wayland\ )?display\b
+        | \b(?:x11?|wayland)\ (?:server|display|compositor) | no\ available\ video\ device)""",
+    "the network": r"""(?ix)
+        \bgaierror: | network\ is\ unreachable | failure\ in\ name\ resolution | no\ route\ to\ host
+        | name\ or\ service\ not\ known | could(?:n't|\ not)\ resolve\ host | connection\ refused""",
+    "more memory, disk or processes than the sandbox allows": r"""(?mx)
+        ^MemoryError: | No\ space\ left\ on\ device | File\ too\ large | can't\ start\ new\ thread
+        | Resource\ temporarily\ unavailable""",
+    "a program that is not in its closure, though every machine has it": r"""(?x)
+        No\ such\ file\ or\ directory:\ b?'(?:/bin/|/usr/bin/)?
+        (?:sh|env|uname|hostname|id|whoami|ls|cat|grep|sed|getconf|nproc|ps|which)'""",
+}
+_ABOUT_A_GPU = re.compile(r"(?i)cuda|gpu|nvidia|nvml|driver")
+_READ_ONLY = re.compile(r"Read-only file system: b?'(/[^']*)'")
+_ABSENT_SETTINGS = re.compile(r"No such file or directory: b?'(/(?:etc|sys|dev|run|var)/[^']*)'")
+
+Refusal = tuple[Opening, Failure | None]  # with the loader model's reason, if it has one
+
+
+def want_behind(ending: Ending, refusals: Sequence[Refusal]) -> str | None:
+    """Name what the code asked of the machine, if the sandbox's lack of that is why it failed."""
+    text = ending.all_errors
+    for want, pattern in _WANTS.items():
+        if re.search(pattern, text):
+            return want
+    missed = (
+        failure.soname or "" if failure else opening.request.file for opening, failure in refusals
+    )
+    if _ABOUT_A_GPU.search(text) and any(map(is_driver_library, map(os.path.basename, missed))):
+        return GPU_DRIVER
+    if any(not StorePath.containing(path) for path in _READ_ONLY.findall(text)):
+        return "to write outside its home, which the sandbox forbids"
+    return HIDDEN_FILE if any(map(os.path.exists, _ABSENT_SETTINGS.findall(text))) else None
+
+
+def fatal_failure(ending: Ending, failures: Sequence[Failure]) -> Failure | None:
+    """Pick the failure to load that the errors speak of. Code survives many others."""
+    for text in (ending.error, *ending.earlier_errors):
+        told = loader_errors_in(text)
+        named = [f for f in failures if any(is_same_failure(error, f) for error in told)]
+        if named:
+            return max(named, key=lambda failure: failure.weight)
+    return None
+
+
+def loader_errors_in(text: str) -> list[LoggedError]:
+    errors = read_errors([text.encode(errors="replace")]).errors
+    return [error for error in errors if error.kind in _FROM_THE_LOADER]
+
+
+def is_same_failure(told: LoggedError, failure: Failure) -> bool:
+    if told.kind is not failure.kind:
+        return False
+    if failure.kind is Kind.MISSING_LIBRARY:
+        return told.soname == failure.soname
+    if failure.kind is Kind.MISSING_VERSION:
+        return told.version == failure.version
+    # Of several symbols that one file lacks, the loader names whichever it binds first.
+    names = {os.path.basename(file) for file in (told.required_by, failure.required_by) if file}
+    return len(names) == 1

@@ -1,0 +1,42 @@
+"""What an installer records beside the modules in a folder: names, files and scripts."""
+
+import re
+from typing import NamedTuple
+
+from closurescan.store.view import View
+
+_SCRIPT_SECTION = re.compile(r"(?ms)^\[(?:console|gui)_scripts\]\s*$(.*?)(?=^\[|\Z)")
+_ENTRY_POINT = re.compile(r"(?m)^\s*([^\s=#]+)\s*=\s*([\w.]+)[^\[\n]*(?:\[([^\]\n]*)\])?")
+
+
+class DeclaredScript(NamedTuple):
+    name: str
+    module: str
+    extra: str  # empty unless the script is only for those who install that extra
+
+
+class Distribution(NamedTuple):
+    view: View
+    folder: str
+
+    @property
+    def name(self) -> str:
+        return normalised(re.split(r"-|\.(?:dist|egg)-info", self.folder.rpartition("/")[2])[0])
+
+    @property
+    def top_level_names(self) -> set[str]:
+        return set(re.findall(r"(?m)^\w+", self.view.text(f"{self.folder}/RECORD")))
+
+    @property
+    def scripts(self) -> list[DeclaredScript]:
+        sections = _SCRIPT_SECTION.findall(self.view.text(f"{self.folder}/entry_points.txt"))
+        return [DeclaredScript(*entry) for entry in _ENTRY_POINT.findall("\n".join(sections))]
+
+
+def distributions_in(view: View, site: str) -> list[Distribution]:
+    names = (name for name in view.listdir(site) if name.endswith((".dist-info", ".egg-info")))
+    return [Distribution(view, f"{site}/{name}") for name in names]
+
+
+def normalised(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()

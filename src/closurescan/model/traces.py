@@ -1,0 +1,87 @@
+"""What an import asked the loader to open, and how it ended. A real run or the model makes it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from closurescan.model.forecasts import Basis
+from closurescan.model.loading import Dlopen, Failure
+from closurescan.model.results import Note
+from closurescan.model.text import one_line
+
+
+class Verb(StrEnum):
+    IMPORT = "import"  # a module
+    OPEN = "open"  # a library, as ctypes does
+    EXECUTE = "execute"  # the first lines of a script
+    RUN_SCRIPT = "run-script"
+    RUN_MODULE = "run-module"
+    RUN_COMMAND = "run-command"
+
+    @property
+    def starts_a_program(self) -> bool:
+        """Only the model takes such a step."""
+        return self in (Verb.RUN_SCRIPT, Verb.RUN_MODULE, Verb.RUN_COMMAND)
+
+
+class Step(NamedTuple):
+    """One thing that a Python is told to do."""
+
+    verb: Verb
+    argument: str
+
+
+Steps = tuple[Step, ...]
+
+
+class Opening(NamedTuple):
+    """One dlopen."""
+
+    request: Dlopen
+    source: str | None = None  # the Python file that asks ctypes or cffi for it
+    loaded: bool = True
+    guess: str | None = None  # what it depends on, where the model cannot know that
+    is_speculative: bool = False  # No import was seen to make it.
+
+
+class Outcome(StrEnum):
+    WORKED = "worked"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    EXITED = "exited"  # The code chose to end the process, and gave only a number.
+    MAY_FAIL = "may-fail"  # It fails on one way past a condition, and works on the other.
+    UNDECIDED = "undecided"
+    NOT_STARTED = "not-started"
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome = Outcome.WORKED
+    error: str = ""  # the last exception, the signal, or why nothing was decided
+    earlier_errors: tuple[str, ...] = ()  # those that led to it, the nearest first
+    frames: tuple[str, ...] = ()  # the Python files under way, the innermost first
+    missing_module: str | None = None
+    absent_folders: tuple[str, ...] = ()  # entries of sys.path that the process could not see
+    failure: Failure | None = None  # The model knows this at once. A run's is found by a replay.
+    guess: str | None = None  # what the failure depends on
+
+    @property
+    def words(self) -> str:
+        """Say it in one line. An ending without an exception has only what it printed last."""
+        is_status = self.outcome is Outcome.EXITED
+        said = [f"exit status {self.error}" if is_status else self.error]
+        said += self.earlier_errors[:1] if self.outcome is not Outcome.FAILED else ()
+        return one_line(", after ".join(said))
+
+    @property
+    def all_errors(self) -> str:
+        return "\n".join((self.error, *self.earlier_errors))
+
+
+@dataclass(frozen=True)
+class ImportTrace:
+    basis: Basis
+    openings: tuple[Opening, ...] = ()
+    ending: Ending = Ending()
+    unfollowed: tuple[str, ...] = ()  # what it did that could not be followed, and may fail
+    notes: tuple[Note, ...] = ()

@@ -1,0 +1,1 @@
+"""Runs real imports in a sandbox, and records what they load."""

@@ -1,0 +1,122 @@
+"""Reads what the probe and glibc's loader wrote during one run."""
+
+import os
+import re
+import signal
+from collections import defaultdict
+from contextlib import suppress
+
+from closurescan.model.forecasts import Basis
+from closurescan.model.loading import Dlopen
+from closurescan.model.traces import Ending, ImportTrace, Opening, Outcome
+from closurescan.process import Completed
+
+_LINE = re.compile(
+    r"""^(?:
+        @(?P<event>[a-z]+)(?P<fields>[\ 0-9a-f]*)
+        | \ *(?P<pid>\d+):\t(?:
+            file=(?P<asked>.*)\ \[0\];\ \ dynamically\ loaded\ by\ (?P<caller>.*)\ \[0\]
+            | opening\ file=(?P<opened>.*)\ \[0\];.*
+            | (?P<initialised>calling\ init:).*
+            | (?P<began>transferring\ control:).*
+            | (?P<undone>file=.*;\ \ destroying\ link\ map)
+        )
+        | \ \ File\ "(?P<frame>.*)",\ line\ .*
+    )$""",
+    re.MULTILINE | re.VERBOSE,
+)
+_LAST_LINES = 10
+
+
+def read_trace(log: bytes, pid: int, done: Completed) -> ImportTrace:
+    loads = _Loads()
+    told: dict[str, list[str]] = defaultdict(list)
+    for line in _LINE.finditer(os.fsdecode(log)):
+        if line["event"]:
+            with suppress(ValueError):  # The package can write here too.
+                fields = [_text(field) for field in line["fields"].split(" ")[1:-1]]
+                if line["event"] == "dlopen":
+                    loads.announce(*_opening(fields))
+                else:
+                    told[line["event"]] += fields or [""]
+        elif line["frame"]:  # faulthandler writes these.
+            told["frame"].append(line["frame"])
+        elif line["pid"] == str(pid):
+            loads = _Loads() if line["began"] and not told else loads  # A wrapper came first.
+            loads.follow(line)
+    return ImportTrace(Basis.RUN, tuple(loads.openings), _ending(told, done))
+
+
+def _text(field: str) -> str:
+    return bytes.fromhex(field).decode("utf-8", "surrogatepass")
+
+
+def _opening(fields: list[str]) -> tuple[Dlopen, str | None]:
+    file, flags, source = fields
+    is_lazy, is_global = (bool(int(flags) & flag) for flag in (os.RTLD_LAZY, os.RTLD_GLOBAL))
+    return Dlopen(file, is_lazy, is_global), source or None
+
+
+class _Loads:
+    """Python announces a dlopen with its flags. The loader then shows it, unless it has the file."""
+
+    def __init__(self) -> None:
+        self.openings: list[Opening] = []
+        self._is_announced = False
+        self._is_under_way = False
+
+    def announce(self, request: Dlopen, source: str | None) -> None:
+        self.openings.append(Opening(request, source))
+        self._is_announced, self._is_under_way = True, False
+
+    def follow(self, line: re.Match[str]) -> None:
+        if line["asked"]:
+            self._begin(line["asked"], line["caller"])
+        elif line["undone"]:
+            self._is_under_way = False
+        elif self._is_under_way:
+            name = os.path.basename(self.openings[-1].request.file)
+            if line["initialised"] or os.path.basename(line["opened"] or "") == name:
+                self.openings[-1] = self.openings[-1]._replace(loaded=True)
+                self._is_under_way = False
+
+    def _begin(self, file: str, caller: str) -> None:
+        if self._is_announced and self.openings[-1].request.file == file:
+            request, source, *_ = self.openings.pop()
+            request = request._replace(caller=caller) if source else request
+        else:
+            request, source = Dlopen(file, lazy=True, caller=caller), None
+        self.openings.append(Opening(request, source, loaded=False))
+        self._is_announced, self._is_under_way = False, True
+
+
+def _ending(told: dict[str, list[str]], done: Completed) -> Ending:
+    frames = tuple(dict.fromkeys(file for file in told["frame"] if file.startswith("/")))
+    if told["worked"]:
+        return Ending()
+    if told["exited"]:
+        return Ending(Outcome.EXITED, told["exited"][0], last_lines(done), frames)
+    if told["error"]:
+        error, *earlier = told["error"]
+        missing = next(iter(told["missing"]), None)
+        return Ending(Outcome.FAILED, error, tuple(earlier), frames, missing, tuple(told["absent"]))
+    if not told["started"]:
+        return Ending(Outcome.NOT_STARTED, " ".join(last_lines(done)[:1]) or _status(done))
+    if done.status == -signal.SIGKILL:
+        return Ending(Outcome.UNDECIDED, "was killed, as happens when a machine is out of memory")
+    if done.status < 0:
+        return Ending(Outcome.CRASHED, _status(done), last_lines(done), frames)
+    return Ending(Outcome.EXITED, str(done.status), last_lines(done))
+
+
+def last_lines(done: Completed) -> tuple[str, ...]:
+    """List the last lines of stderr, the latest first."""
+    return tuple(filter(str.strip, reversed(done.stderr.splitlines())))[:_LAST_LINES]
+
+
+def _status(done: Completed) -> str:
+    if done.status >= 0:
+        return f"exit status {done.status}"
+    names = {each.value: each.name for each in signal.Signals}
+    name = names.get(-done.status, f"signal {-done.status}")
+    return f"{name} ({signal.strsignal(-done.status)})"

@@ -1,0 +1,72 @@
+"""Under --no-run, what the model sees fail or cannot follow is never ok."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.cli import closurescan_cli
+from tests.support.compile import extension, using
+from tests.support.sites import make_venv, scan_module, site_of, write_files
+
+TRY = "try:\n    import {}\nexcept ImportError:\n    pass\n"
+FAILING = {
+    "a missing module": ("import gone", "broken"),
+    "a bare raise": ("raise ImportError", "unknown"),
+    "a raise in a helper": ("def f():\n    raise RuntimeError('no')\nf()", "unknown"),
+    "a raise after a caught import": ("try:\n    import gone\nexcept ImportError:\n    raise", "unknown"),
+    "an exit": ("import sys\nsys.exit('no')", "unknown"),
+    "a load that cannot be followed": ("import ctypes, os\nctypes.CDLL(str(os.getpid()))", "unknown"),
+    "an import that cannot be followed": ("import os\n__import__('m%d' % os.getpid())", "unknown"),
+    "an import through exec": ("exec('import gone')", "unknown"),
+    "a name that an absent module left unbound": (TRY.format("gone") + "gone.go()", "unknown"),
+    "a name that a failed load left unbound": (TRY.format("_lacking") + "_lacking.go()", "broken"),
+    "a function that calls itself twice": ("def f(n):\n    f(n + 1)\n    f(n + 2)\nf(0)", "unknown"),
+}  # fmt: skip
+WORKING = {
+    "a guarded load": "import ctypes, os\ntry:\n    ctypes.CDLL(str(os.getpid()))\nexcept OSError:\n    pass",
+    "a raise on a condition": "import os\nif os.getpid() < 0:\n    raise ImportError",
+    "a raise after a return": "import os\ndef f():\n    if os.getpid():\n        return\n    raise ImportError\nf()",
+    "a name that is bound after all": TRY.format("gone") + "gone = None\nprint(gone)",
+}  # fmt: skip
+
+
+def really_imports(site):
+    command = [sys.executable, "-Bc", "import m"]
+    return subprocess.run(command, cwd=site, capture_output=True, check=False).returncode == 0
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_an_import_that_fails_is_not_ok(tmp_path, name):
+    source, verdict = FAILING[name]
+    if "_lacking" in source:
+        extension(tmp_path / "site-packages/_lacking.so", code=using("gone"))
+    assert scan_module(tmp_path, source, "--no-run").verdict == verdict
+    assert not really_imports(tmp_path / "site-packages")
+
+
+@pytest.mark.parametrize("name", WORKING)
+def test_its_working_twin_is_ok(tmp_path, name):
+    assert scan_module(tmp_path, WORKING[name], "--no-run").verdict == "ok"
+    assert really_imports(tmp_path / "site-packages")
+
+
+def test_a_load_that_cannot_be_followed_is_named(tmp_path):
+    ran = scan_module(tmp_path, "import ctypes\nctypes.CDLL(input())", "--no-run")
+    assert (ran.verdict, len(ran.notes("unfollowed-load"))) == ("unknown", 1)
+    assert "m.py opens a library" in ran.package["reason"]
+
+
+def test_a_dependencys_undefined_symbol_needs_no_flag(tmp_path):
+    extension(tmp_path / "dependency/theirs.so", code=using("gone"))
+    flags = ("--no-run", "--env", f"PYTHONPATH={tmp_path}/dependency")
+    ran = scan_module(tmp_path, "import theirs", *flags)
+    assert (ran.verdict, ran.finding["symbol"]) == ("broken", "gone")
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-run"]])
+def test_a_script_that_is_seen_to_fail_is_not_ok(tmp_path, flags):
+    venv = make_venv(tmp_path / "venv")
+    write_files(venv, {"bin/tool": f"#!{venv}/bin/python\nfrom m import main\nmain()\n"})
+    write_files(site_of(venv), {"m.py": "def main():\n    import gone"})
+    assert closurescan_cli(venv, "--json", *flags).finding["soname"] == "gone"

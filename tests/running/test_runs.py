@@ -1,0 +1,239 @@
+"""Verdicts that rest on a real run."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from examples.private_store import CUDA
+from tests.support.cli import closurescan_cli
+from tests.support.compile import defining, extension, library, linking, using
+from tests.support.sites import add_clash, make_venv, scan_module, site_of, write_files
+
+FAILURES = {
+    "raise ValueError('numpy.dtype size\\nchanged')": ("import-error", "ValueError: numpy.dtype size changed"),
+    "from os import nothing": ("import-error", "cannot import name 'nothing'"),
+    "def f(:": ("import-error", "SyntaxError"),
+    "import sys\nsys.exit('needs a licence')": ("import-error", "needs a licence"),
+    "import os\nos.write(2, b'giving up')\nos._exit(7)": ("import-error", "exit status 7, after giving up"),
+    "import gone": ("missing-module", "No module named 'gone'"),
+    "import ctypes\nctypes.string_at(0)": ("crash", "SIGSEGV"),
+    "import os\nos.abort()": ("crash", "SIGABRT"),
+    "import ctypes\nctypes.CDLL('libgone.so.1')": ("missing-library", "libgone.so.1"),
+    "import ctypes.util\nassert ctypes.util.find_library('gone'), 'no gone'": ("missing-library", "no gone"),
+}  # fmt: skip
+WANTS = {
+    "import ctypes\nctypes.CDLL('libcuda.so.1')": "a GPU driver",
+    "raise RuntimeError('Found no NVIDIA driver on your system')": "a GPU driver",
+    "import ctypes\ntry:\n    ctypes.CDLL('libcuda.so.1')\n    ok = 1\nexcept OSError:\n    ok = 0\nassert ok, 'CUDA is needed'": "a GPU driver",
+    "import os\nos.environ['DISPLAY']": "a display",
+    "import os\nos.write(2, b'qt.qpa.xcb: could not connect to display')\nos.abort()": "a display",
+    "import socket\nsocket.create_connection(('192.0.2.1', 80))": "the network",
+    "import urllib.request as r\ntry:\n    r.urlopen('http://example.invalid')\nexcept OSError:\n    raise RuntimeError('no data') from None": "the network",
+    "open(__file__ + '.cache', 'w')": "to write",
+}  # fmt: skip
+
+
+@pytest.fixture
+def site(tmp_path):
+    return add_clash(tmp_path / "site-packages")
+
+
+@pytest.mark.parametrize("source", FAILURES)
+def test_an_import_that_fails_for_a_reason_of_its_own_is_broken(tmp_path, source):
+    kind, words = FAILURES[source]
+    ran = scan_module(tmp_path, source)
+    assert (ran.status, ran.verdict, ran.package["basis"]) == (1, "broken", "run")
+    assert (ran.finding["kind"], ran.finding["confirmed"]) == (kind, True)
+    assert words in ran.finding["error"]
+    assert ran.finding["required_by"].endswith("/site-packages" if "_exit" in source else "/m.py")
+
+
+@pytest.mark.parametrize("source", WANTS)
+def test_an_import_that_only_lacks_something_of_the_machine_is_unknown(tmp_path, source):
+    ran = scan_module(tmp_path, source)
+    assert (ran.status, ran.verdict, ran.package["basis"]) == (3, "unknown", None)
+    assert f"import m needs {WANTS[source]}" in ran.package["reason"]
+
+
+def test_a_clash_behind_an_absent_driver_is_still_found(site, tmp_path):
+    ran = scan_module(tmp_path, "import ctypes\nctypes.CDLL('libcuda.so.1')\nimport old, new")
+    assert (ran.verdict, ran.package["basis"], ran.finding["version"]) == (
+        "broken",
+        "model",
+        "RT_2",
+    )
+
+
+def test_an_import_that_ends_the_process_quietly_is_no_pass(tmp_path):
+    assert scan_module(tmp_path, "raise SystemExit").verdict == "unknown"
+
+
+def test_a_failure_that_comes_and_goes_is_said_to(tmp_path):
+    # Nothing lasts from run to run, so each module tosses a coin. One in four fails only once.
+    modules = {f"m{n}.py": "import os\nassert os.urandom(1)[0] % 2" for n in range(60)}
+    ran = closurescan_cli(write_files(tmp_path / "site-packages", modules), "--json")
+    assert ran.package["reason_kind"] == "flaky"
+    assert "comes and goes: it failed with AssertionError" in ran.package["reason"]
+
+
+@pytest.mark.parametrize(
+    ("source", "verdict"),
+    [
+        ("exec('imp' + 'ort new')\nimport old, new", "ok"),
+        ("import random\nif random.random() < 2:\n    import old\nimport new", "broken"),
+        ("import ctypes, os\nctypes.CDLL(os.environ.get('X', FIRST))\nimport new", "broken"),
+    ],
+)
+def test_the_run_decides(site, tmp_path, source, verdict):
+    source = source.replace("FIRST", repr(f"{tmp_path}/1/librt0.so"))
+    ran = scan_module(tmp_path, source, "--import", "m")
+    assert (ran.verdict, ran.package["basis"]) == (verdict, "run")
+
+
+def test_a_library_that_native_code_opens_is_in_the_trace(site, tmp_path):
+    opens = f'void *dlopen(const char *, int); dlopen("{tmp_path}/1/librt0.so", 2)'
+    extension(site / "host.so", init=opens)
+    ran = closurescan_cli(site, "--import", "host,new", "--json")
+    assert (ran.finding["version"], ran.finding["loaded_by"]) == ("RT_2", f"{site}/host.so")
+
+
+@pytest.mark.parametrize(
+    "attribute",
+    [
+        "python3Packages.autodiff",
+        "python3Packages.vision",
+        "cases.split",
+        "cases.hidden",
+        "cases.unlinked",
+    ],
+)
+def test_the_run_and_the_model_give_the_same_findings(world, attribute):
+    modelled, ran = (world.scan(attribute, *flags, arguments=CUDA) for flags in (["--no-run"], []))
+    assert (modelled.package["basis"], ran.package["basis"]) == ("model", "run")
+    assert (modelled.finding["confirmed"], ran.finding["confirmed"]) == (None, True)
+    blank = {"confirmed": None, "error": None}
+    assert [f | blank for f in ran.package["findings"]] == modelled.package["findings"]
+
+
+@pytest.mark.parametrize("attribute", ["cases.script", "programs.nested"])
+def test_only_verify_starts_a_program(world, attribute):
+    assert world.scan(attribute).finding["confirmed"] is None
+    assert world.scan(attribute, "--verify").finding["confirmed"] is True
+
+
+def test_a_search_that_is_cut_short_says_so(site, tmp_path):
+    (site / "many").mkdir()
+    (site / "many/__init__.py").touch()
+    for number in range(13):  # Each fails after `old`, but cannot be imported alone either.
+        code = "void *PyErr_NoMemory(void);" + using("b")
+        file = site / f"many/e{number}.so"
+        extension(file, *linking(tmp_path / "2/librt0.so"), code=code, init="return 0")
+    (site / "new.so").unlink()
+    ran = closurescan_cli(site, "--json")
+    assert "cut short: 12 of 14 modules" in ran.package["reason"]
+
+
+def test_stray_modules_decide_nothing(tmp_path):
+    strays = ("tests/__init__.py", "examples/first.py", "setup.py", "docs/conf.py")
+    site = write_files(tmp_path / "site-packages", dict.fromkeys(strays, "import pytest_gone"))
+    assert scan_module(tmp_path, "").verdict == "ok"
+    (site / "examples-1.0.dist-info").mkdir()  # Now it is what somebody installed.
+    assert scan_module(tmp_path, "").finding["imports"] == ["examples.first"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-run"]])
+def test_a_helper_extension_is_judged_after_its_package(tmp_path, flags):
+    site = tmp_path / "site-packages"
+    core = library(site / "pkg/lib/libcore.so", defining("a"))
+    extension(site / "pkg/_c.so", *linking(core))
+    extension(site / "helper.so", core, code=using("a"))
+    write_files(site, {"pkg/__init__.py": "from . import _c\ndef later():\n    import helper"})
+    ran = closurescan_cli(site, "--json", *flags)
+    assert (ran.verdict, ran.notes("optional-library")) == ("ok", [])
+    write_files(site, {"pkg/__init__.py": ""})
+    assert closurescan_cli(site, "--json", *flags).verdict == "broken"
+
+
+SCRIPT = "#!{python}\nimport sys\nfrom app.cli import main\nsys.exit(main())\n"
+ENTRY_POINTS = "[console_scripts]\ntool = app.cli:main{extra}\n"
+CLI_MODULES = {
+    "def main():\n    import os\n    os.abort()": "ok",
+    "import argparse\nargparse.ArgumentParser().error('no arguments')\ndef main(): pass": "ok",
+    "import gone\ndef main(): pass": "broken",
+    "def other(): pass": "broken",
+    "import sys\nsys.exit(1)": "broken",
+}
+
+
+@pytest.mark.parametrize("source", CLI_MODULES)
+def test_the_module_behind_a_script_is_imported_and_not_called(tmp_path, source):
+    venv = make_venv(tmp_path / "venv")
+    write_files(venv, {"bin/tool": SCRIPT.format(python=venv / "bin/python")})
+    write_files(site_of(venv), {"app/__init__.py": "", "app/cli.py": source})
+    ran = closurescan_cli(venv, "--json")
+    assert (ran.verdict, ran.package["basis"]) == (CLI_MODULES[source], "run")
+    assert [f["program"] for f in ran.package["findings"]] in ([], [f"{venv}/bin/tool"])
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-run"]])
+@pytest.mark.parametrize("form", ["venv", "wheel"])
+@pytest.mark.parametrize(("extra", "verdict"), [("", "broken"), (" [cli]", "ok")])
+def test_a_script_for_an_extra_gives_only_a_note(tmp_path, form, extra, verdict, flags):
+    target = make_venv(tmp_path / "venv")
+    write_files(target, {"bin/tool": SCRIPT.format(python=target / "bin/python")})
+    files = {"app/__init__.py": "", "app/cli.py": "import app.gone"}
+    files["app-1.dist-info/entry_points.txt"] = ENTRY_POINTS.format(extra=extra)
+    site = write_files(site_of(target), files)
+    if form == "wheel":
+        target = Path(shutil.make_archive(tmp_path / "w", "zip", site)).rename(tmp_path / "a-1.whl")
+    ran = closurescan_cli(target, "--json", *flags)
+    assert (ran.verdict, len(ran.notes("optional-import"))) == (verdict, bool(extra))
+
+
+def test_a_wheel_is_run_and_is_not_blamed_for_its_dependencies(tmp_path):
+    for source, verdict in (("", "ok"), ("1 / 0", "broken"), ("import pytest", "unknown")):
+        site = write_files(tmp_path / "site", {"m.py": source})
+        wheel = Path(shutil.make_archive(tmp_path / "w", "zip", site)).rename(tmp_path / "m-1.whl")
+        assert closurescan_cli(wheel, "--json").verdict == verdict
+
+
+@pytest.fixture
+def counting(tmp_path):
+    """A PATH whose bwrap is the real one, and a function that counts the imports run since."""
+    log = tmp_path / "log"
+    script = f'#!/bin/sh\necho "$1" >>{log}\nexec {shutil.which("bwrap")} "$@"\n'
+    write_files(tmp_path, {"bin/bwrap": script, "log": ""})
+
+    def count():
+        runs = log.read_text().count("--info-fd")
+        log.write_text("")
+        return runs
+
+    return tmp_path / "bin", count
+
+
+def test_no_unchanged_package_runs_again(world, counting):
+    folder, count = counting
+    env = {"PATH": f"{folder}:{world.env['PATH']}"}
+    world.build("python3Packages.autodiff", "python3Packages.messaging", arguments=CUDA)
+    first = world.cli("sweep", "python3Packages", *CUDA, "--json", env=env)
+    assert count() > 0
+    assert world.cli("sweep", "python3Packages", *CUDA, "--json", env=env).json == first.json
+    other_flags = world.cli("python3Packages.messaging", *CUDA, "--symbols", "--json", env=env)
+    assert (other_flags.package["basis"], count()) == ("run", 0)
+
+
+def test_an_import_that_did_not_finish_is_tried_again(world, counting):
+    folder, count = counting
+    world.build("stalls")
+    for _ in range(2):
+        env = {"PATH": f"{folder}:{world.env['PATH']}"}
+        ran = world.cli("stalls", "--import", "stalls", "--run-timeout", "1", "--json", env=env)
+        assert (ran.verdict, count()) == ("unknown", 1)
+
+
+def test_the_terminal_says_what_a_verdict_rests_on(tmp_path):
+    site = write_files(tmp_path / "site-packages", {"m.py": ""})
+    assert "based on a run" in closurescan_cli(site).stdout
+    assert "based on the model" in closurescan_cli(site, "--no-run").stdout
