@@ -28,7 +28,7 @@ SCRIPT_CALLS = 10_000  # different commands that one program starts through scri
 VALUE_CHARACTERS = MIB  # of a shell variable or a Python constant
 VALUE_ITEMS = 65_536  # of a Python list; further ones count as unknown
 IMPORT_DEPTH = 4096  # imports and calls under way; Python itself gives up at 1,000 frames
-STATEMENTS_PER_IMPORT = 5_000_000
+STATEMENTS_PER_IMPORT = 1_000_000
 IMPORTS_PER_SEARCH = 12  # modules of one package that are tried for an order that fails
 
 # Each import that is run

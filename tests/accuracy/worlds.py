@@ -37,12 +37,14 @@ class RealSet(PrivateStore):
         python, *outputs = self.build("python3", *targets, arguments=arguments)
         return python, dict(zip(targets, outputs, strict=True))
 
-    def modules_of(self, package):
-        for entry in sorted((package / self.site).glob("[!_]*")):
+    def modules_of(self, package, namespace=()):
+        for entry in sorted(package.joinpath(self.site, *namespace).glob("[!_]*")):
             name = entry.name.partition(".")[0]
             is_package = entry.is_dir() and any(entry.glob("__init__.*"))
             if name.isidentifier() and (is_package or entry.suffix in (".py", ".so")):
-                yield name
+                yield ".".join((*namespace, name))
+            elif entry.name.isidentifier() and entry.is_dir():
+                yield from self.modules_of(package, (*namespace, name))
 
     def closure_of(self, package):
         if package not in self._closures:

@@ -155,6 +155,17 @@ def test_a_helper_extension_is_judged_after_its_package(tmp_path, flags):
     assert closurescan_cli(site, "--json", *flags).verdict == "broken"
 
 
+def test_a_private_extension_may_need_the_package_that_it_serves(tmp_path):
+    needs = 'if (!PyImport_ImportModule("parent")) return 0'
+    extension(tmp_path / "site-packages/_speedups.so", init=needs)
+    ran = closurescan_cli(tmp_path / "site-packages", "--json")
+    assert (ran.verdict, ran.package["basis"], len(ran.notes("optional-import"))) == (
+        "ok",
+        "run",
+        1,
+    )
+
+
 SCRIPT = "#!{python}\nimport sys\nfrom app.cli import main\nsys.exit(main())\n"
 ENTRY_POINTS = "[console_scripts]\ntool = app.cli:main{extra}\n"
 CLI_MODULES = {

@@ -124,7 +124,8 @@ def test_an_absent_module_behind_an_opaque_decorator_is_not_sure_to_fail(tmp_pat
     subprocess.run([sys.executable, "-Bc", "import m"], cwd=tmp_path, check=True)
     assert closurescan_cli(tmp_path, "--import", "m", "--json").verdict == "ok"
     ran = closurescan_cli(tmp_path, "--import", "m", "--no-run", "--json")
-    assert (ran.verdict, "may fail" in ran.package["reason"]) == ("unknown", True)
+    assert ran.verdict == "ok"
+    assert "may fail" in ran.notes("missing-module")[0]["message"]
 
 
 def test_an_old_runtime_that_can_never_be_first_is_only_stale(world):

@@ -8,6 +8,7 @@ from closurescan.analysis.observer import Observation, Observer
 from closurescan.imports.distributions import Distribution, distributions_in, normalised
 from closurescan.imports.finder import Form
 from closurescan.imports.setup import PythonSetup
+from closurescan.model.loading import Kind
 from closurescan.model.paths import package_name_of
 from closurescan.model.results import NoteKind
 
@@ -81,6 +82,17 @@ def _is_helper(
     (name,) = alone.imports or ()
     if context.options.imports or normalised(name) in _project_names(context, python):
         return False
+    by_itself = observer.observe(alone.python_steps)
+    if (
+        name.startswith("_")
+        and (failure := by_itself.failure)
+        and failure.kind is Kind.MISSING_MODULE
+    ):
+        # The package that it serves depends on it, and so cannot be in its closure.
+        message = f"{name} loads, and is meant to be reached through {failure.soname}"
+        context.note(NoteKind.OPTIONAL_IMPORT, message, path=file)
+        context.bases.add(by_itself.trace.basis)
+        return True
     listed = (each.top_level_names for each in _distributions(context, python))
     fellows = next((names for names in listed if name in names), None)
     for steps, observation in seen:

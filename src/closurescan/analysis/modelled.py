@@ -112,6 +112,9 @@ class ModelTracer:
             names = listed([short(file) for file in blind.sourceless])
             message = f"there is only bytecode for {names}, so imports in it are missed"
             yield Note(NoteKind.UNPARSED_SOURCE, message, path=blind.sourceless[0]), True
+        for name, file in blind.missed_later.items():
+            message = f"{short(file)} may fail later: there is no module {name}"
+            yield Note(NoteKind.MISSING_MODULE, message), False
         for (file, action), is_unguarded in blind.unfollowed.items():
             message = f"{short(file)} {action} whose name only running it gives"
             if is_unguarded or is_own(file):

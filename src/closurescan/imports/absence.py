@@ -34,8 +34,10 @@ def not_found(state: State, wanted: Wanted) -> Spec | None:
         return spec
     state.fail_import(RaisedError(MODULE_NOT_FOUND, failure, name))
     if not state.is_guessing and not by.is_standard and name not in blind.missing:
-        blind.missing[name] = by.spec.file or by.name
-        if _is_surely_missing(state, wanted):
+        (blind.missed_later if state.may_be_put_off else blind.missing)[name] = (
+            by.spec.file or by.name
+        )
+        if not state.may_be_put_off and _is_surely_missing(state, wanted):
             blind.surely_missing.add(name)
     return None
 
@@ -73,8 +75,6 @@ def other_python(state: State, name: str, locations: tuple[str, ...]) -> Failure
 def _is_surely_missing(state: State, wanted: Wanted) -> bool:
     if state.aliasing or len(state.path) != len(state.heap.read(SYS_PATH)):
         return False
-    if not state.wrapped_unseen.isdisjoint(state.calls):
-        return False  # The decorator may put the call off until later.
     if wanted.parent is None:
         return not _may_be_hooked(state, wanted)
     # An extension can register submodules of its package, and we cannot read their names.

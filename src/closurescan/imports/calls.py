@@ -182,6 +182,8 @@ class Calls(Evaluator):
         if self._would_repeat(function, names, outer_call) and at_yield is None:
             return UNKNOWN
         if outer_call is not None and state.depth > _DEEPEST_RECURSION:
+            if getattr(code, "name", None) == "__getattr__":
+                return UNKNOWN  # It asks for a field that was set in a way which we do not follow.
             state.raise_if_caught("RecursionError", "RuntimeError", "Exception")
             raise FormatError(f"a function of {function.module.name} calls itself without end")
         frame = self._frame(function, Scope(state.heap.table(names), function.outer))

@@ -11,6 +11,7 @@ from closurescan.imports.statements import Frame
 from closurescan.imports.syntax import top_level
 from closurescan.imports.values import (
     IMPORT_ERROR,
+    META_PATH,
     MODULE_NOT_FOUND,
     MORE,
     SYS_MODULES,
@@ -52,7 +53,8 @@ class Importer(State):
         elif MORE not in names and "__getattr__" not in names and not package.is_standard:
             failure = absence.other_python(self, name, self.locations(package))
             self.fail_import(RaisedError(IMPORT_ERROR, failure))
-            self.record_error(by, f"imports {name} from {package.name}, which lacks it")
+            if not self.heap.read(META_PATH):  # An import hook may supply it.
+                self.record_error(by, f"imports {name} from {package.name}, which lacks it")
 
     def locations(self, package: Module | None) -> tuple[str, ...]:
         if package is None:

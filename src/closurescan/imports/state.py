@@ -44,6 +44,7 @@ class BlindSpots:
     def __init__(self) -> None:
         self.missing: dict[str, str] = {}  # modules that are not there, and who imports each
         self.surely_missing: set[str] = set()  # those of them that no import hook supplies
+        self.missed_later: dict[str, str] = {}  # absent modules in code that may not run on import
         self.unparsed: dict[str, bool] = {}  # files, and whether what was lost may load something
         self.sourceless: list[str] = []
         # A file, what it loads under a name that we cannot know, and whether no `try` guards that.
@@ -141,6 +142,11 @@ class State(ABC):
         return bool(self.guesses)
 
     @property
+    def may_be_put_off(self) -> bool:
+        """Whether this code runs only if a decorator that we cannot follow calls it at once."""
+        return not self.wrapped_unseen.isdisjoint(self.calls)
+
+    @property
     def is_guessing_here(self) -> bool:
         """Whether the running module has guessed. A guess that it is imported does not count."""
         return len(self.guesses) > self.guesses_at_import
@@ -181,11 +187,13 @@ class State(ABC):
         if by.spec.file and not by.is_standard:
             is_guarded = any(raises & exceptions for exceptions in self.handlers if exceptions)
             key, unfollowed = (by.spec.file, action), self.blind.unfollowed
-            unfollowed[key] = unfollowed.get(key) or not (is_guarded or self.is_guessing)
+            unfollowed[key] = unfollowed.get(key) or not (
+                is_guarded or self.is_guessing or self.may_be_put_off
+            )
 
     def record_error(self, by: Module, what: str) -> None:
         """The import goes on, because the error may only show a gap in what we can see."""
-        if not self.is_guessing and not by.is_standard:
+        if not (self.is_guessing or self.may_be_put_off or by.is_standard):
             self.blind.errors[f"{short(by.spec.file or by.name)} {what}"] = None
 
     def fail_import(self, error: RaisedError) -> None:

@@ -35,6 +35,8 @@ from closurescan.pysource.outline import ClassOutline, LazyFunction, PlainFuncti
 from closurescan.pysource.parse import Unparsed
 
 _EXCEPTION = frozenset({"Exception", "BaseException"})
+# With these a function answers `hasattr`, `in` or a loop, whose catching we do not follow.
+_ANSWERS = frozenset({"AttributeError", "KeyError", "IndexError", "StopIteration"})
 _RAISES_AGAIN = "raises an error that it has caught"
 _MAY_LOAD = re.compile(r"import|CDLL|PyDLL|LoadLibrary|dlopen")
 
@@ -139,7 +141,8 @@ class Frame(Calls):
             self.fail(value.caught_by, _RAISES_AGAIN)
         elif named:
             names = self.exception_names(value, ancestors=True) | syntax.last_names(named)
-            action = None if "SystemExit" in names else f"raises {syntax.source_of(named)}"
+            is_answer = "SystemExit" in names or (self.scope and names & _ANSWERS)
+            action = None if is_answer else f"raises {syntax.source_of(named)}"
             self.fail(names | _EXCEPTION, action)
         else:
             self.fail(frozenset(), _RAISES_AGAIN)
