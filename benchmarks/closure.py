@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.commands import Closurescan
+from benchmarks.commands import Closurescan, source_at
 from benchmarks.measure import MB, medians, peak_memory, run, seconds, show
 from examples.private_store import CUDA, PrivateStore
 
@@ -15,6 +15,8 @@ COLD, WARM = "closurescan, empty facts cache", "closurescan, warm"
 NO_CLASH = "closurescan, empty cache, without the clash"
 MODEL = "closurescan --no-run, empty cache"
 IMPORT, LDD_ALL = "the plain import", "ldd, one call"
+BEFORE_RUNS = "2463382"  # The last commit at which imports were only modelled.
+WARM_BEFORE = f"closurescan of {BEFORE_RUNS}, warm"
 FIND_RODATA = """import sys; from elftools.elf.elffile import ELFFile
 for name in sys.argv[1:]: ELFFile.load_from_path(name).get_section_by_name(".rodata")"""
 
@@ -40,6 +42,9 @@ def main(work: Path, scratch: Path) -> None:
     scan = Closurescan(replay, scratch / "home", TARGET, *CUDA, "--json")
     replay.build(TARGET)
     sound = Closurescan(replay, scratch / "sound", TARGET, "--json", status=0)
+    before = Closurescan(replay, scratch / "before", TARGET, *CUDA, "--json")
+    before.env["PYTHONPATH"] = str(source_at(BEFORE_RUNS, scratch))
+    before.cold()
     (python,) = replay.build("python3", arguments=CUDA)
     sites = ":".join(str(site) for path in closure for site in path.glob("lib/*/site-packages"))
     importing = [python / "bin/python3", "-Bc", "import torchvision"]
@@ -54,6 +59,7 @@ def main(work: Path, scratch: Path) -> None:
         {
             COLD: scan.cold,
             WARM: scan.warm,
+            WARM_BEFORE: before.warm,
             NO_CLASH: sound.cold,
             MODEL: Closurescan(replay, scratch / "model", TARGET, *CUDA, "--no-run").cold,
             LDD_ALL: checking(["ldd"], len(files)),
@@ -65,8 +71,9 @@ def main(work: Path, scratch: Path) -> None:
     assert json.loads(scan.output)["packages"][0]["verdict"] == "at-risk"
     for name, time in times.items():
         show(name, time, "s")
-    for name, key, target in (("no clash", NO_CLASH, 2), ("cold", COLD, 3), ("warm", WARM, 0.45)):
+    for name, key, target in (("no clash", NO_CLASH, 2), ("cold", COLD, 3), ("warm", WARM, None)):
         show(f"{name} against {IMPORT}", times[key] / times[IMPORT], "x", at_most=target)
+    show(f"warm against {BEFORE_RUNS}", times[WARM] / times[WARM_BEFORE], "x", at_most=1)
     modules = [file for file in files if ".cpython-" in file.name]
     lookups = seconds(lambda: run([sys.executable, "-c", FIND_RODATA, *modules], replay.env))
     show("pyelftools finding each module's .rodata", lookups / times[COLD], "of cold")

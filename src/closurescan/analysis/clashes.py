@@ -9,6 +9,8 @@ played one after the other, and only a pair that fails so is imported together.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 from closurescan import limits
 from closurescan.analysis.context import VERSIONS_ONLY, LiveProcess, ScanContext
@@ -21,9 +23,16 @@ from closurescan.model.paths import owner_of, short
 from closurescan.model.results import ReasonKind, Verdict
 
 _CLASH_KINDS = (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL)
+_LIKELIEST = 2
 
 CopyId = tuple[str, str]  # a soname, and the real path of one copy of it
 Victims = dict[str, Failure]  # the files of one package that fail to open, and how
+
+
+class _Contest(NamedTuple):
+    copy: CopyId
+    bringers: list[str]
+    victims: list[Victims]
 
 
 class ClashFinder:
@@ -36,16 +45,18 @@ class ClashFinder:
         self._bare = bare
         self._base = bare.session.process.fork(VERSIONS_ONLY)
 
+    def start_runs(self) -> None:
+        """Do what needs no trace while the package's own import runs, and queue the likeliest."""
+        for contest in self._contests:
+            for failures in contest.victims:
+                modules = self._modules_reaching(list(failures))[:_LIKELIEST]
+                self._observer.expect(self._importing(module).python_steps for module in modules)
+
     def find(self) -> None:
-        brought = self._copies_brought()
-        for (soname, real_path), bringers in brought.items():
-            others = (files for (s, r), files in brought.items() if s == soname and r != real_path)
-            candidates = [file for files in others for file in files]
-            victims = self._victims(self._with(bringers[0]), candidates, real_path)
-            # Only a copy that does harm is worth the import of those that bring it.
-            if victims and (first := self._bringer((soname, real_path), bringers)):
+        for copy, bringers, victims in self._contests:
+            if first := self._bringer(copy, bringers):
                 for failures in victims:
-                    self._confirm(first, failures, real_path)
+                    self._confirm(first, failures, copy[1])
 
     def workaround(self, failure: Failure, modules: tuple[str, ...]) -> tuple[str, ...] | None:
         """An order of imports under which the failure does not happen."""
@@ -55,6 +66,17 @@ class ClashFinder:
             if holds_a_copy and self._observe(*order).works:
                 return order
         return None
+
+    @cached_property
+    def _contests(self) -> list[_Contest]:
+        """List the copies that do harm. Only those are worth the import of what brings them."""
+        brought, contests = self._copies_brought(), []
+        for (soname, real_path), bringers in brought.items():
+            others = (files for (s, r), files in brought.items() if s == soname and r != real_path)
+            candidates = [file for files in others for file in files]
+            if victims := self._victims(self._with(bringers[0]), candidates, real_path):
+                contests.append(_Contest((soname, real_path), bringers, victims))
+        return contests
 
     def _copies_brought(self) -> dict[CopyId, list[str]]:
         duplicated = self._context.linkage.duplicated
@@ -145,10 +167,7 @@ class ClashFinder:
 
     def _imports_reaching(self, files: list[str]) -> Iterator[tuple[str, Observation]]:
         """Yield each module that may load one of the files, and that works alone."""
-        chains = [self._python.imports_reaching(file) for file in files]
-        # Whole packages first, since those are what people import.
-        ranked = [chain[0] for chain in chains if chain] + [m for chain in chains for m in chain]
-        modules = list(dict.fromkeys(ranked))
+        modules = self._modules_reaching(files)
         for module in modules[: limits.IMPORTS_PER_SEARCH]:
             alone = self._observe(module)
             if alone.works:
@@ -162,6 +181,12 @@ class ClashFinder:
                 f"the search for an order that fails was cut short: {limits.IMPORTS_PER_SEARCH} of"
                 f" {len(modules)} modules of {short(self._owner(files[0]))} were tried"
             )
+
+    def _modules_reaching(self, files: list[str]) -> list[str]:
+        chains = [self._python.imports_reaching(file) for file in files]
+        # Whole packages first, since those are what people import.
+        ranked = [chain[0] for chain in chains if chain] + [m for chain in chains for m in chain]
+        return list(dict.fromkeys(ranked))
 
     def _importing(self, *modules: str) -> Reproducer:
         return replace(self._bare.steps, imports=modules)

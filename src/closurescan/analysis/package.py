@@ -1,5 +1,6 @@
 """All the checks of one package, in order, and their verdict."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from closurescan.analysis.clashes import ClashFinder
@@ -60,6 +61,16 @@ def analyse(
     return ScannedPackage(replace(result, links=links_of(context, usage)), usage)
 
 
+def start_early(files: PackageFiles, options: ScanOptions, runner: Runner) -> None:
+    """Start the package's own imports. `analyse` asks for the same runs, and finds them under way."""
+    if files.package.shell or system_root(files):
+        return
+    with suppress(UnreadableError):  # `analyse` meets it again.
+        context = ScanContext(files, options, runner)
+        context.start_python()
+        start_own_imports(context)
+
+
 def _checked(files: PackageFiles, options: ScanOptions, runner: Runner | None) -> ScanContext:
     require_elf(files)
     files = activated(files)
@@ -72,6 +83,8 @@ def _checked(files: PackageFiles, options: ScanOptions, runner: Runner | None) -
     start_own_imports(context)
     python, observer, bare = context.python, context.observer, context.bare_python
     finder = ClashFinder(context, python, observer, bare) if python and observer and bare else None
+    if finder and runner and runner.venue.at_once > 1 and not options.imports:
+        finder.start_runs()
     check_own_imports(context)
     if python is None:
         _require_something_to_load(context)

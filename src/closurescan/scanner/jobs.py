@@ -46,6 +46,7 @@ class ScanJob:
     built: bool = True
     runs_at_once: int = 1
     is_nix_build: bool = False
+    is_unindexed: bool = False  # Its store paths are to be read while its imports run.
 
     @property
     def wants_runs(self) -> bool:
@@ -195,7 +196,7 @@ def _analyse(
     """Its imports are run if its archives have been `unpacked`."""
     # Imported late, since a scan whose results are all remembered needs none of it.
     from closurescan.analysis.observer import not_run
-    from closurescan.analysis.package import analyse
+    from closurescan.analysis.package import analyse, start_early
     from closurescan.running.runner import Runner, Venue
     from closurescan.store.package_files import PackageFiles
 
@@ -216,6 +217,9 @@ def _analyse(
             is_nix_build=job.is_nix_build,
         )
         with closing(Runner(venue)) as runner:
+            if job.is_unindexed:
+                early = replace(files, view=store.unindexed_view(job.closure, job.hidden))
+                start_early(early, job.options, runner)
             analysis = analyse(files, job.options, runner)
         if not runner.is_repeatable:
             return analysis

@@ -26,6 +26,7 @@ class Wave(NamedTuple):
     packages: list[Package]
     paths: list[PathInfo]
     to_unpack: set[str]
+    is_one_local_run: bool  # Then the import can start before anything is read.
 
 
 def waves(pending: list[Pending], store: Store) -> Iterator[Wave]:
@@ -52,7 +53,9 @@ def waves(pending: list[Pending], store: Store) -> Iterator[Wave]:
 def _wave(group: list[Pending], parcels: dict[str, Parcel], store: Store) -> Wave:
     paths = {info.path: info for each in group for info in each.closure}
     absent = {path for path, parcel in parcels.items() if not store.scratch.touch(parcel)}
-    return Wave([each.package for each in group], list(paths.values()), absent)
+    first = group[0]
+    is_alone = len(group) == 1 and first.is_to_run and not parcels and first.package.drv_path
+    return Wave([each.package for each in group], list(paths.values()), absent, bool(is_alone))
 
 
 def read_patiently(

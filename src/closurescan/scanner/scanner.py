@@ -27,7 +27,7 @@ from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import JobResult, ScanJob
 from closurescan.scanner.plan import Planner
-from closurescan.scanner.reading import Pending, batched, read_patiently, waves
+from closurescan.scanner.reading import Pending, Wave, batched, read_patiently, waves
 from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers
 from closurescan.store.cache import scratch_limit, size_limit
@@ -129,9 +129,10 @@ class Scanner:
                     Pending(package, job.closure, is_ours and job.wants_runs and not obstacle)
                 )
         for wave in waves(to_analyse, self._store):
-            self._index(wave.paths, wave.to_unpack)
+            if not wave.is_one_local_run:
+                self._index(wave.paths, wave.to_unpack)
             self._progress.stage("analysing", len(wave.packages))
-            for package, analysis in self._run(wave.packages):
+            for package, analysis in self._run(wave):
                 self._progress.advance()
                 yield self._finished(package, analysis, sources, read_log=True)
         self._pass_on(JobResult(None, jobs.take_warnings()))
@@ -261,14 +262,15 @@ class Scanner:
             self._progress.advance(len(batch))
         return faults
 
-    def _run(self, packages: list[Package]) -> Iterator[tuple[Package, ScannedPackage]]:
+    def _run(self, wave: Wave) -> Iterator[tuple[Package, ScannedPackage]]:
+        packages, at_once = wave.packages, max(self._workers.count // len(wave.packages), 1)
         settled: list[tuple[Package, ScannedPackage]] = []
 
         def runnable() -> Iterator[ScanJob]:  # one at a time, since each holds a whole closure
             for package in packages:
                 job = self._planner.plan(package)
                 if isinstance(job, ScanJob):
-                    yield replace(job, runs_at_once=max(self._workers.count // len(packages), 1))
+                    yield replace(job, runs_at_once=at_once, is_unindexed=wave.is_one_local_run)
                 else:
                     settled.append((package, ScannedPackage(job)))
 

@@ -113,6 +113,11 @@ class Store:
         mounts = rehearsed(mounts, rehearsal) if rehearsal else mounts
         return View(mounts, LocalFiles(self.config.locate, hidden), self._memo)
 
+    def unindexed_view(self, closure: Iterable[PathInfo], hidden: tuple[str, ...]) -> View:
+        """See local store paths at once, for a few questions that need no index."""
+        host = LocalFiles(self.config.locate, hidden)
+        return View(host=host, unindexed=[info.path for info in closure])
+
     def _mount_loose(self, path: str, unpacked_at: str | None) -> Mount:
         if is_wheel(path) and not unpacked_at:
             wheel = _wheel_at(path)

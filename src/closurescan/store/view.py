@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 
 from closurescan import limits
@@ -61,7 +61,10 @@ class View:
         host: LocalFiles | None = None,
         memo: Memo | None = None,
         links: Mapping[str, str] | None = None,
+        unindexed: Sequence[str] = (),
     ) -> None:
+        """`unindexed` trees count as mounted, but each file is looked up on this machine."""
+        self._roots = dict.fromkeys((*(mounts or ()), *unindexed))
         self._links = links or {}
         self._mounts = mounts or {}
         self.host = host or LocalFiles()
@@ -71,13 +74,13 @@ class View:
         self._host_binaries: dict[str, Binary] = {}
         self._host_listings: dict[str, frozenset[str]] = {}
         self._above_mounts: set[str] = set()
-        for folder in {root.rpartition("/")[0] for root in (*self._mounts, *self._links)}:
+        for folder in {root.rpartition("/")[0] for root in (*self._roots, *self._links)}:
             parts = folder.split("/")
             self._above_mounts.update("/".join(parts[: end + 1]) for end in range(len(parts)))
 
     @property
     def roots(self) -> list[str]:
-        return list(self._mounts)
+        return list(self._roots)
 
     def with_links(self, links: Mapping[str, str]) -> "View":
         """The same files, with these symlinks in place of whatever the machine has there."""
@@ -88,7 +91,7 @@ class View:
 
     def is_mounted(self, path: str) -> bool:
         """Whether a path lies in one of the mounted trees, be there a file or not."""
-        return lies_in(path, self._mounts)
+        return lies_in(path, self._roots)
 
     def lookup(self, path: str) -> Entry | Absent:
         """Follow an absolute path as the kernel would."""
