@@ -82,22 +82,22 @@ class ClashFinder:
         duplicated = self._context.linkage.duplicated
         contested = [soname for soname in duplicated if soname not in self._base.by_name]
         brought: dict[CopyId, list[str]] = defaultdict(list)
-        for file in self._python.libraries if contested else ():
-            is_involved = any(map(self._base.would_map(file).__contains__, contested))
-            by_name = self._with(file).by_name if is_involved else {}
+        may_bring = self._context.linkage.may_bring(contested)
+        for file in filter(may_bring, self._python.libraries) if contested else ():
+            by_name = self._with(file).by_name
             for soname in filter(by_name.__contains__, contested):
                 brought[soname, by_name[soname].entry.path].append(file)
         return brought
 
     def _with(self, file: str) -> Process:
-        process = self._base.fork()
+        process = self._base.fork(replace(VERSIONS_ONLY, binds=False))
         process.dlopen(Dlopen(file))
         return process
 
     def _victims(self, process: Process, files: list[str], provider: str) -> list[Victims]:
         by_package: dict[str, Victims] = defaultdict(dict)
         for file in files:
-            for failure in process.fork().dlopen(Dlopen(file))[:1]:
+            for failure in process.fork(VERSIONS_ONLY).dlopen(Dlopen(file))[:1]:
                 if self._is_caused_by(failure, provider):
                     by_package[self._owner(failure.required_by)][file] = failure
         return list(by_package.values())

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -72,11 +72,37 @@ class Linkage:
     def duplicated(self) -> dict[str, list[Copy]]:
         """Each soname that more than one file could answer to."""
         # With a single copy in the closure, a second one can only be this machine's.
-        sees_host = any(not self._machine.search_for(f).system.is_nix for f in self._files.values())
+        systems = (self._machine.search_for(facts).system for facts in self._files.values())
+        sees_host = not self._view.host.hides_libraries and not all(s.is_nix for s in systems)
         suspects = (s for s in self._users if sees_host or len(self._offered.get(s, ())) != 1)
         return {
             soname: found for soname in sorted(suspects) if len(found := self.copies(soname)) > 1
         }
+
+    def may_bring(self, sonames: Iterable[str]) -> Callable[[str], bool]:
+        """Tell by names alone whether loading a file could bring one of these libraries."""
+        if not self._view.host.hides_libraries:
+            return lambda file: True  # The way may lead through a library of this machine.
+        names, files = list(sonames), set[str]()
+        files.update(copy.real_path for name in names for copy in self.copies(name))
+        for name in names:
+            for user in set(self._users.get(name, ())) - files:
+                files.add(user)
+                names += self._names_of[user]
+        return lambda file: (real := self._view.real_path(file)) in files or real not in self._files
+
+    @cached_property
+    def _names_of(self) -> dict[str, list[str]]:
+        """List the names under which other files may ask for each file."""
+        names = {
+            path: [facts.soname or "", os.path.basename(path), path]
+            for path, facts in self._files.items()
+        }
+        for root in self._view.roots:
+            for link in (f"{root}/{name}" for name in self._view.index(root).symlinks):
+                if ".so" in link and (real := self._view.real_path(link)) in names:
+                    names[real] += (os.path.basename(link), link)
+        return names
 
     def copy_at(self, soname: str, path: str) -> Copy | None:
         real = self._view.real_path(path)

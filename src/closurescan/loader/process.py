@@ -4,7 +4,6 @@ import copy
 import os
 import re
 from collections.abc import Callable, Collection, Hashable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 from closurescan.elf.facts import ElfFacts, Unloadable
@@ -90,13 +89,6 @@ class Process:
             return error.failures
         return ()
 
-    def would_map(self, file: str) -> Collection[str]:
-        """Name what the process would hold after a dlopen, sparing the cost of binding symbols."""
-        twin = self.fork()
-        with suppress(_LoadError):
-            twin._map_opened(Dlopen(file))
-        return twin.by_name
-
     def scope_of(self, opened: Mapped) -> list[Mapped]:
         """Where the symbols of a file that dlopen brings are looked for, in order."""
         return list(dict.fromkeys(self._global_scope + breadth_first([opened])))
@@ -109,18 +101,13 @@ class Process:
         """Whether dlsym would find a symbol through the program's own handle."""
         return any(self.search.view.symbols(m.path).defines(symbol) for m in self._global_scope)
 
-    def _map_opened(self, request: Dlopen) -> Mapped:
+    def _open(self, request: Dlopen) -> None:
         known = len(self.objects)
         caller = self.by_name.get(request.caller or "") or self._program
         root = self._request(request.file, caller, None)
         if root is None:
             raise _LoadError(self._absent(request.file, caller))
         self._map_needs(self.objects[known:])
-        return root
-
-    def _open(self, request: Dlopen) -> None:
-        known = len(self.objects)
-        root = self._map_opened(request)
         new = self.objects[known:]
         for mapped in new:
             self._admit_late(mapped)
