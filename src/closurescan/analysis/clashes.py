@@ -100,7 +100,8 @@ class ClashFinder:
             for failure in process.fork(VERSIONS_ONLY).dlopen(Dlopen(file))[:1]:
                 if self._is_caused_by(failure, provider):
                     by_package[self._owner(failure.required_by)][file] = failure
-        return list(by_package.values())
+        judged = self._context.files.package.judged
+        return [victims for owner, victims in by_package.items() if owner not in judged]
 
     def _bringer(self, copy: CopyId, files: list[str]) -> LiveProcess | None:
         """A process that holds the copy: the package's own, or else the shortest import."""

@@ -75,6 +75,7 @@ class Package:
     position: str | None = None
     shell: Shell | None = None  # the shell that it is, or that it is judged in
     rehearsal: Rehearsal | None = None  # if its outputs are those of an earlier revision
+    judged: tuple[str, ...] = ()  # store paths in which a scan has looked for victims already
 
     @property
     def essence(self) -> str:

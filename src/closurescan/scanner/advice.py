@@ -38,7 +38,7 @@ class BuildInputs:
                     derivation = read_derivation(self._nix, drv_path)
                     names = derivation.input_names
                     for stdenv in (p for p in derivation.inputs if name_of(p).startswith("stdenv")):
-                        names += compilers(read_derivation(self._nix, stdenv).input_names)
+                        names += compilers(self.names(stdenv, facts))
                     facts.put(drv_path, "build-inputs", "", json.dumps(names).encode())
                     facts.flush()
             self._known[drv_path] = names
@@ -65,7 +65,9 @@ class Advisor:
 
         def fixed(finding: Finding) -> Finding:
             info = self._closures.infos.get(finding.cause or "")
-            inputs = self._inputs.names(info.deriver, facts) if info and info.deriver else []
+            # How the cause is built matters only where it has brought the wrong copy.
+            deriver = info.deriver if info and finding.provider else None
+            inputs = self._inputs.names(deriver, facts) if deriver else []
             return with_fix(finding, Circumstances(inputs, offered, has_derivation))
 
         def advised(finding: Finding) -> Finding:

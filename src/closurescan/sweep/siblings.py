@@ -154,7 +154,12 @@ class Siblings:
         for pair in pairs:
             (first, source), (second, _) = (self._resolved[target] for target in pair)
             beside = (*first.dependencies, *second.outputs, *second.inputs)
-            both = replace(first, target=" + ".join(pair), dependencies=beside)
+            both = replace(
+                first,
+                target=" + ".join(pair),
+                dependencies=beside,
+                judged=tuple(sorted(self._closure(pair[0]))),
+            )
             environments.append(Resolved(both, source))
             by_target[both.target] = pair
         findings = []
