@@ -69,6 +69,13 @@ def test_an_import_that_ends_the_process_quietly_is_no_pass(tmp_path):
     assert scan_module(tmp_path, "raise SystemExit").verdict == "unknown"
 
 
+@pytest.mark.parametrize(("ending", "verdict"), [("abort()", "broken"), ("_exit(1)", "unknown")])
+def test_a_python_that_dies_before_the_import_is_no_pass(tmp_path, ending, verdict):
+    venv = make_venv(tmp_path / "venv")
+    write_files(site_of(venv), {"m.py": "", "early.pth": f"import os; os.{ending}"})
+    assert closurescan_cli(venv, "--json").verdict == verdict
+
+
 def test_a_failure_that_comes_and_goes_is_said_to(tmp_path):
     # Nothing lasts from run to run, so each module tosses a coin. One in four fails only once.
     modules = {f"m{n}.py": "import os\nassert os.urandom(1)[0] % 2" for n in range(60)}

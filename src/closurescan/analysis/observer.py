@@ -19,7 +19,6 @@ from closurescan.loader.replay import Replay
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Failure
 from closurescan.model.results import Note, NoteKind, Reason, ReasonKind
-from closurescan.model.text import one_line
 from closurescan.model.traces import ImportTrace, Outcome, Steps
 from closurescan.running.capacity import can_execute
 from closurescan.running.runner import Python, Runner
@@ -29,6 +28,8 @@ from closurescan.running.sight import Pointers, sight_for
 if TYPE_CHECKING:
     from closurescan.analysis.context import ScanContext
     from closurescan.analysis.modelled import ModelTracer
+
+_OLDEST_PYTHON = (3, 5)  # that can read the probe
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class Observer:
         if ending.outcome is Outcome.WORKED:
             return Observation(trace, self._process)
         if ending.outcome is Outcome.NOT_STARTED:
-            self._not_run(f"its Python did not start in the sandbox ({one_line(ending.error)})")
+            self._not_run(f"its Python did not start in the sandbox ({ending.error})")
             return None
         if ending.outcome is Outcome.UNDECIDED:
             return Observation(
@@ -188,6 +189,9 @@ class Observer:
             return None
         if python.is_stand_in:
             self._not_run("its modules are for another version of Python: name one with --python")
+            return None
+        if () < python.installation.version < _OLDEST_PYTHON:
+            self._not_run("its Python is older than 3.5")
             return None
         if not can_execute(self._process.search.system.abi):
             self._not_run("it is for another kind of processor")

@@ -40,14 +40,18 @@ def check_script(context: ScanContext, steps: Reproducer, launch: Launch, proces
         context.record(steps, start, f"starting {name}", keeps_process=False)
     if start and (not start.works or start.doubt):
         return
+    was_run = start is not None and start.trace.basis is Basis.RUN
     try:
+        modelled = observer.foresee(imports)
         # Where the model is wrong about the imports, it is no guide to what follows them.
-        if start and start.trace.basis is Basis.RUN and not observer.foresee(imports).is_clear:
+        if start and was_run and not modelled.is_clear:
             context.record(steps, start, f"starting {name}")
         elif not _is_excused(context, name, rest := observer.foresee_surely((*imports, whole))):
+            notes = tuple(note for note in rest.trace.notes if note not in modelled.trace.notes)
+            rest = replace(rest, trace=replace(rest.trace, notes=notes))
             context.record(steps, rest, f"starting {name}", is_import=False)
     except FormatError as error:
-        if not (start and start.trace.basis is Basis.RUN):
+        if not was_run:
             raise
         context.note(NoteKind.UNFOLLOWED_LOAD, f"{name} was followed only to its imports: {error}")
 

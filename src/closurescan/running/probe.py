@@ -1,4 +1,4 @@
-"""The code that runs inside the sandbox, under whichever Python 3 the package has.
+"""The code that runs inside the sandbox, under whichever Python the package has, from 3.5 on.
 
 It imports nothing native ahead of the package. It appends its events to the file to which
 LD_DEBUG writes, so that the two are in one order and the package's output is in neither.

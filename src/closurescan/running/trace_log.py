@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Dlopen
+from closurescan.model.text import one_line
 from closurescan.model.traces import Ending, ImportTrace, Opening, Outcome
 from closurescan.process import Completed
 
@@ -100,8 +101,12 @@ def _ending(told: dict[str, list[str]], done: Completed) -> Ending:
         error, *earlier = told["error"]
         missing = next(iter(told["missing"]), None)
         return Ending(Outcome.FAILED, error, tuple(earlier), frames, missing, tuple(told["absent"]))
-    if not told["started"]:
-        return Ending(Outcome.NOT_STARTED, " ".join(last_lines(done)[:1]) or _status(done))
+    if not told["started"] and done.status >= 0:
+        said = " ".join(last_lines(done)[::-1]) or _status(done)
+        # With status 0, a wrapper has started Python as its child, where we cannot trace it.
+        is_ours = done.status == 0 or said.startswith("bwrap:")
+        error = one_line(said if is_ours else f"could not start Python: {said}")
+        return Ending(Outcome.NOT_STARTED if is_ours else Outcome.UNDECIDED, error)
     if done.status == -signal.SIGKILL:
         return Ending(Outcome.UNDECIDED, "was killed, as happens when a machine is out of memory")
     if done.status < 0:
