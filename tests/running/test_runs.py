@@ -1,5 +1,6 @@
 """Verdicts that rest on a real run."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tests.support.sites import add_clash, make_venv, scan_module, site_of, writ
 FAILURES = {
     "raise ValueError('numpy.dtype size\\nchanged')": ("import-error", "ValueError: numpy.dtype size changed"),
     "from os import nothing": ("import-error", "cannot import name 'nothing'"),
+    "from os import DISPLAY": ("import-error", "cannot import name"),
     "def f(:": ("import-error", "SyntaxError"),
     "import sys\nsys.exit('needs a licence')": ("import-error", "needs a licence"),
     "import os\nos.write(2, b'giving up')\nos._exit(7)": ("import-error", "exit status 7, after giving up"),
@@ -30,6 +32,7 @@ WANTS = {
     "import os\nos.write(2, b'qt.qpa.xcb: could not connect to display')\nos.abort()": "a display",
     "import socket\nsocket.create_connection(('192.0.2.1', 80))": "the network",
     "import urllib.request as r\ntry:\n    r.urlopen('http://example.invalid')\nexcept OSError:\n    raise RuntimeError('no data') from None": "the network",
+    "import sqlite3\nsqlite3.connect(__file__ + '.db')": "to write",
     "open(__file__ + '.cache', 'w')": "to write",
 }  # fmt: skip
 
@@ -181,6 +184,7 @@ CLI_MODULES = {
     "import gone\ndef main(): pass": "broken",
     "def other(): pass": "broken",
     "import sys\nsys.exit(1)": "broken",
+    "import sys\ntry:\n    import gone\nexcept ImportError:\n    sys.exit(2)": "broken",
 }
 
 
@@ -209,8 +213,70 @@ def test_a_script_for_an_extra_gives_only_a_note(tmp_path, form, extra, verdict,
     assert (ran.verdict, len(ran.notes("optional-import"))) == (verdict, bool(extra))
 
 
+SCRIPTS = {
+    "if __name__ == '__main__':\n    from app.bad import main\n    main()": "broken",
+    "def helper(): pass\nimport app.bad": "broken",
+    "import app\nfrom collections import Gone": "broken",
+    "print 'old'": "broken",
+    "import sys\nif len(sys.argv) < 2:\n    sys.exit('usage')\nimport app": "ok",
+    "import os, sys\nif os.geteuid():\n    sys.exit('must be root')\nimport app": "ok",
+    "import os, sys\nhere = os.path.dirname(__file__)\nsys.path.append(here + '/../more')\nimport extra": "ok",
+    "x = 1" + "+1" * 340 + "\nimport app": "ok",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script[:40])
+def test_a_scripts_imports_are_run_and_its_own_checks_are_not(tmp_path, script):
+    venv = make_venv(tmp_path / "venv")
+    write_files(venv, {"bin/tool": f"#!{venv}/bin/python\n{script}\n", "more/extra.py": ""})
+    write_files(site_of(venv), {"app/__init__.py": "", "app/bad.py": "1 / 0"})
+    assert closurescan_cli(venv, "--json").verdict == SCRIPTS[script]
+
+
+def test_imports_of_a_script_that_were_not_run_are_named(tmp_path):
+    venv = make_venv(tmp_path / "venv")
+    write_files(venv, {"bin/tool": f"#!{venv}/bin/python\nimport m\nm.go()\nimport json\n"})
+    write_files(site_of(venv), {"m.py": "def go(): pass"})
+    assert "tool imports more" in closurescan_cli(venv, "--json").notes("not-run")[0]["message"]
+
+
+def test_a_top_level_module_that_only_an_extra_uses_decides_nothing(tmp_path):
+    declared = {"m-1.dist-info/entry_points.txt": "[console_scripts]\nmd = md:main [d]"}
+    write_files(tmp_path / "site-packages", {"md/__init__.py": "import gone"} | declared)
+    ran = scan_module(tmp_path, "")
+    assert (ran.verdict, len(ran.notes("optional-import"))) == ("ok", 1)
+
+
+@pytest.mark.parametrize("by_hook", [False, True])
+def test_an_editable_install_is_imported(tmp_path, by_hook):
+    project = write_files(
+        tmp_path / "project", {"proj/__init__.py": "1 / 0", "manage.py": "import gone"}
+    )
+    record = json.dumps({"dir_info": {"editable": True}, "url": project.as_uri()})
+    hook = {"proj.pth": f"import sys; sys.path.append({str(project)!r})"}
+    hook |= {"proj-1.dist-info/direct_url.json": record, "proj-1.dist-info/top_level.txt": "proj"}
+    write_files(
+        site_of(make_venv(tmp_path / "venv")), hook if by_hook else {"proj.pth": str(project)}
+    )
+    (finding,) = closurescan_cli(tmp_path / "venv", "--json").package["findings"]
+    assert (finding["imports"], finding["error"][:17]) == (["proj"], "ZeroDivisionError")
+
+
+def test_a_relative_folder_in_a_variable_starts_from_the_users(tmp_path):
+    write_files(tmp_path, {"extra/x.py": ""})
+    assert (
+        scan_module(tmp_path, "import x", "--env", "PYTHONPATH=extra", cwd=tmp_path).verdict == "ok"
+    )
+
+
 def test_a_wheel_is_run_and_is_not_blamed_for_its_dependencies(tmp_path):
-    for source, verdict in (("", "ok"), ("1 / 0", "broken"), ("import pytest", "unknown")):
+    for source, verdict in (
+        ("", "ok"),
+        ("1 / 0", "broken"),
+        ("import pytest", "unknown"),
+        ("try:\n    import pytest\nexcept ImportError:\n    raise RuntimeError('no')", "unknown"),
+        ("import importlib.metadata as m\nm.version('pytest')", "unknown"),
+    ):
         site = write_files(tmp_path / "site", {"m.py": source})
         wheel = Path(shutil.make_archive(tmp_path / "w", "zip", site)).rename(tmp_path / "m-1.whl")
         assert closurescan_cli(wheel, "--json").verdict == verdict

@@ -58,6 +58,27 @@ def test_pointing_at_a_file_or_a_home_does_not_show_it(tmp_path, secret):
     assert ran.finding["error"] == "RuntimeError: read:"
 
 
+def test_only_the_code_is_shown_of_a_folder_that_the_target_points_to(tmp_path):
+    site = site_of(make_venv(tmp_path / "venv"))
+    away = write_files(
+        tmp_path / "away", {"notes": SECRET, "app/plugin.py": "", "app/notes": SECRET}
+    )
+    extension(site / "fast.so", *linking(library(away / "libx.so")))
+    (site / "linked").symlink_to(away)
+    source = TELLS_ALL_IT_READS.format(paths=[f"{away}/notes", f"{away}/app/notes"])
+    write_files(site, {"x.pth": f"import os; {str(away)!r}", "m.py": source})
+    ran = closurescan_cli(tmp_path / "venv", "--import", "fast,linked.app.plugin,m", "--json")
+    assert ran.finding["error"] == "RuntimeError: read:"
+
+
+def test_a_package_of_which_every_file_is_a_link(tmp_path):
+    files = {f"big/m{number}.py": "" for number in range(3100)} | {"big/data": "x"}
+    files["big/__init__.py"] = "raise RuntimeError(open(__path__[0] + '/data').read())"
+    site = site_of(make_venv(tmp_path / "venv"))
+    subprocess.run(["cp", "-rs", write_files(tmp_path / "cache", files) / "big", site], check=True)
+    assert closurescan_cli(tmp_path / "venv", "--json").finding["error"] == "RuntimeError: x"
+
+
 def test_a_store_package_sees_its_closure_and_no_other_path(world):
     other = world.path("python3Packages.messaging")
     ran = world.scan("cases.prying")
@@ -92,6 +113,7 @@ def test_it_is_as_kind_as_a_users_machine(tmp_path):
         (pathlib.Path.home() / ".settings").write_text("x")
         tempfile.TemporaryFile().write(b"x")
         multiprocessing.Lock()
+        assert os.environ["LANG"] and os.environ["SHELL"] and os.environ["TERM"]
         assert pwd.getpwuid(os.getuid()).pw_name == getpass.getuser()
         with socket.create_server((socket.gethostbyname(socket.gethostname()), 0)) as server:
             socket.create_connection(("localhost", server.getsockname()[1]))
@@ -181,9 +203,12 @@ def test_a_library_that_is_opened_by_its_path_is_shown_and_not_its_neighbours(tm
     assert ran.finding["error"] == "RuntimeError: read:"
 
 
-def test_what_fails_only_because_the_sandbox_hides_a_module_is_unknown(tmp_path):
+@pytest.mark.parametrize(
+    "source", ["import sys\nsys.path.append('{}')\nimport x", "open('{}/x.py')"]
+)
+def test_what_fails_only_because_the_sandbox_hides_a_file_is_unknown(tmp_path, source):
     write_files(tmp_path, {"away/x.py": ""})
-    ran = scan_module(tmp_path, f"import sys\nsys.path.append('{tmp_path}/away')\nimport x")
+    ran = scan_module(tmp_path, source.format(tmp_path / "away"))
     assert (ran.verdict, "the sandbox hides" in ran.package["reason"]) == ("unknown", True)
 
 

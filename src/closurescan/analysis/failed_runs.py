@@ -16,6 +16,9 @@ from closurescan.model.traces import ImportTrace, Opening, Outcome
 from closurescan.runtimes.drivers import is_driver_library
 from closurescan.store.package_files import PackageFiles
 
+_LACKED_DEPENDENCY = re.compile(
+    r"No module named '([\w.]+)'|No package metadata was found for (\S+)"
+)
 _OPENS_FOR_OTHERS = re.compile(r".*/(?:_cffi_backend|_ctypes)\.[^/]*")
 
 
@@ -37,7 +40,11 @@ class FailedRun:
             return found
         if name := ending.missing_module:
             return self._missing_module(name, foreseen)
-        if want := endings.want_behind(ending, self._refusals):
+        lacked = map("".join, _LACKED_DEPENDENCY.findall(ending.all_errors))
+        if names := list(filter(self._files.comes_without, lacked)):
+            return Reason(ReasonKind.NEEDS_MORE, self._files.words_for_lack_of(names[:1]))
+        is_writable = not self._files.is_from_the_store
+        if want := endings.want_behind(ending, self._refusals, is_writable=is_writable):
             return self._lacking(want)
         if ending.outcome is Outcome.CRASHED:
             return Failure(Kind.CRASH, self._file_at_fault, detail=f"it ended with {ending.error}")

@@ -1,5 +1,6 @@
 """Does importing the package work?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from closurescan.analysis.context import ScanContext
@@ -7,6 +8,7 @@ from closurescan.analysis.evidence import Reproducer
 from closurescan.analysis.observer import Observation, Observer
 from closurescan.imports.distributions import Distribution, distributions_in, normalised
 from closurescan.imports.finder import Form
+from closurescan.imports.installation import read_site
 from closurescan.imports.setup import PythonSetup
 from closurescan.model.loading import Kind
 from closurescan.model.paths import package_name_of
@@ -14,8 +16,8 @@ from closurescan.model.results import NoteKind
 
 # What a careless build installs beside the package. Nobody imports these.
 _STRAY_NAMES = frozenset(
-    """bench benchmark benchmarks bin build ci conftest demo demos doc docs example examples noxfile
-    sample samples script scripts setup test testing tests tools""".split()  # noqa: SIM905
+    """bench benchmark benchmarks bin build ci conftest demo demos doc docs etc example examples
+    include noxfile sample samples script scripts setup share test testing tests tools""".split()  # noqa: SIM905
 )
 
 
@@ -50,9 +52,30 @@ def _own_imports(context: ScanContext) -> list[Reproducer]:
 
 def _public_modules(context: ScanContext, python: PythonSetup) -> list[str]:
     modules = [m for site in python.own_sites for m in python.finder.top_level_modules(site)]
-    strays = _STRAY_NAMES - _project_names(context, python)
-    meant = [m for m in modules if m.partition(".")[0] not in strays and not m.startswith("test_")]
+    modules += _edited_modules(context, python) if not context.files.is_from_the_store else ()
+    scripts = [script for each in _distributions(context, python) for script in each.scripts]
+    for_extras = {script.module.partition(".")[0] for script in scripts if script.extra}
+    for_extras -= {script.module.partition(".")[0] for script in scripts if not script.extra}
+    left_out = (_STRAY_NAMES | for_extras) - _project_names(context, python)
+    meant = [
+        m for m in modules if m.partition(".")[0] not in left_out and not m.startswith("test_")
+    ]
     return meant or modules
+
+
+def _edited_modules(context: ScanContext, python: PythonSetup) -> Iterator[str]:
+    """List the modules of editable installs. Their folders also hold a project's own scripts."""
+    names = _project_names(context, python)
+    for distribution in _distributions(context, python):
+        yield from distribution.declared_modules if distribution.editable_source else ()
+    for site in python.own_sites:
+        for folder in read_site(context.view, site)[0][1:]:
+            for module in python.finder.top_level_modules(folder):
+                is_package = context.view.is_file(
+                    f"{folder}/{module.replace('.', '/')}/__init__.py"
+                )
+                if is_package or normalised(module) in names:
+                    yield module
 
 
 def _distributions(context: ScanContext, python: PythonSetup) -> list[Distribution]:

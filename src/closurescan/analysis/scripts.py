@@ -17,9 +17,10 @@ from closurescan.launch.units import is_system
 from closurescan.loader.process import Process
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import StorePath, short
-from closurescan.model.results import NoteKind
+from closurescan.model.results import Note, NoteKind
 from closurescan.model.traces import Ending, Outcome, Step, Steps, Verb
-from closurescan.pysource.outline import outline
+from closurescan.pysource.outline import Outline, outline
+from closurescan.pysource.parse import Unparsed
 from closurescan.pysource.preamble import preamble
 
 _OPTION_WITH_VALUE = re.compile(r"-[A-Za-z]*?([cmWX])(.*)", re.DOTALL)
@@ -48,6 +49,11 @@ def check_script(context: ScanContext, steps: Reproducer, launch: Launch, proces
             context.record(steps, start, f"starting {name}")
         elif not _is_excused(context, name, rest := observer.foresee_surely((*imports, whole))):
             notes = tuple(note for note in rest.trace.notes if note not in modelled.trace.notes)
+            if was_run and rest.doubt:  # Its imports work, and the model is often wrong in this.
+                notes += (
+                    Note(NoteKind.UNFOLLOWED_LOAD, f"by the model, {name} {rest.doubt.text}"),
+                )
+                rest = replace(rest, doubt=None)
             rest = replace(rest, trace=replace(rest.trace, notes=notes))
             context.record(steps, rest, f"starting {name}", is_import=False)
     except FormatError as error:
@@ -113,20 +119,34 @@ def _imports_and_whole(context: ScanContext, launch: Launch) -> tuple[Steps, Ste
         case ["-m", module, *_]:
             return (Step(Verb.IMPORT, module),), Step(Verb.RUN_MODULE, module)
         case ["-c", code, *_]:
-            start = preamble(outline(os.fsencode(code)).body)
+            start = _start_of(context, launch, outline(os.fsencode(code)))
             return _executing(start), Step(Verb.RUN_COMMAND, code)
         case [script, *_] if context.view.is_file(script):
             file = context.view.real_path(script)
-            if start := preamble(context.view.outline(file).body):
+            whole = context.view.outline(file)
+            if start := _start_of(context, launch, whole):
                 named = f"__file__ = {script!a}\n" if "__file__" in start else ""
-                start = _after_futures(
-                    f"import sys\nsys.path.insert(0, {os.path.dirname(file)!a})\n{named}", start
-                )
+                setting = f"import sys\nsys.path.insert(0, {os.path.dirname(file)!a})\n{named}"
+                start = _after_futures(setting, start)
+            if context.runner and any(isinstance(each, Unparsed) for each in whole.body):
+                # Only its own Python can tell bad syntax from syntax that is newer than ours.
+                start += f"\ncompile(open({file!a}, 'rb').read(), {file!a}, 'exec')"
             return _executing(start), Step(Verb.RUN_SCRIPT, script)
         case [_, *_]:
             message = f"{short(launch.started)} gives Python a script that is not at hand"
             context.note(NoteKind.OPAQUE_WRAPPER, message)
     return None
+
+
+def _start_of(context: ScanContext, launch: Launch, script: Outline) -> str:
+    code, is_whole = preamble(script.body)
+    if context.runner and not is_whole:
+        message = (
+            f"{os.path.basename(launch.started)} imports more once its own work has begun, and those"
+            " imports were modelled and not run"
+        )
+        context.note(NoteKind.NOT_RUN, message)
+    return code
 
 
 def _after_futures(addition: str, code: str) -> str:

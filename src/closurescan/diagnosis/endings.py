@@ -38,14 +38,20 @@ _WANTS = {
 }
 _ABOUT_A_GPU = re.compile(r"(?i)cuda|gpu|nvidia|nvml|driver")
 _READ_ONLY = re.compile(r"Read-only file system: b?'(/[^']*)'")
-_ABSENT_SETTINGS = re.compile(r"No such file or directory: b?'(/(?:etc|sys|dev|run|var)/[^']*)'")
+_ABSENT_FILE = re.compile(r"No such file or directory: b?'(/[^']*)'")
+_DATABASE_REFUSED = re.compile(r"unable to open database file|write a readonly database")
+# These quote a name from the code, which says nothing of the machine.
+_ABOUT_A_NAME = re.compile(r"(?m)^.*(?:cannot import name|has no attribute|is not defined).*$")
 
 Refusal = tuple[Opening, Failure | None]  # with the loader model's reason, if it has one
 
 
-def want_behind(ending: Ending, refusals: Sequence[Refusal]) -> str | None:
-    """Name what the code asked of the machine, if the sandbox's lack of that is why it failed."""
-    text = ending.all_errors
+def want_behind(ending: Ending, refusals: Sequence[Refusal], *, is_writable: bool) -> str | None:
+    """Name what the code asked of the machine, if the sandbox's lack of that is why it failed.
+
+    A package `is_writable` if its users can write where it is installed.
+    """
+    text = _ABOUT_A_NAME.sub("", ending.all_errors)
     for want, pattern in _WANTS.items():
         if re.search(pattern, text):
             return want
@@ -54,9 +60,13 @@ def want_behind(ending: Ending, refusals: Sequence[Refusal]) -> str | None:
     )
     if _ABOUT_A_GPU.search(text) and any(map(is_driver_library, map(os.path.basename, missed))):
         return GPU_DRIVER
-    if any(not StorePath.containing(path) for path in _READ_ONLY.findall(text)):
+    if _outside_the_store(_READ_ONLY, text) or (is_writable and _DATABASE_REFUSED.search(text)):
         return "to write outside its home, which the sandbox forbids"
-    return HIDDEN_FILE if any(map(os.path.exists, _ABSENT_SETTINGS.findall(text))) else None
+    return HIDDEN_FILE if any(map(os.path.exists, _outside_the_store(_ABSENT_FILE, text))) else None
+
+
+def _outside_the_store(pattern: re.Pattern[str], text: str) -> list[str]:
+    return [path for path in pattern.findall(text) if not StorePath.containing(path)]
 
 
 def fatal_failure(ending: Ending, failures: Sequence[Failure]) -> Failure | None:

@@ -2,6 +2,7 @@
 
 import re
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from closurescan.store.view import View
 
@@ -26,6 +27,19 @@ class Distribution(NamedTuple):
     @property
     def top_level_names(self) -> set[str]:
         return set(re.findall(r"(?m)^\w+", self.view.text(f"{self.folder}/RECORD")))
+
+    @property
+    def editable_source(self) -> str | None:
+        """The project's folder, if it was installed so that it can be edited there."""
+        record = self.view.text(f"{self.folder}/direct_url.json")
+        url = re.search(r'"url":\s*"file://(/[^"]*)"', record)
+        return unquote(url[1]) if url and re.search(r'"editable":\s*true', record) else None
+
+    @property
+    def declared_modules(self) -> list[str]:
+        return list(
+            filter(str.isidentifier, self.view.text(f"{self.folder}/top_level.txt").split())
+        )
 
     @property
     def scripts(self) -> list[DeclaredScript]:

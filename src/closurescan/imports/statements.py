@@ -35,8 +35,11 @@ from closurescan.pysource.outline import ClassOutline, LazyFunction, PlainFuncti
 from closurescan.pysource.parse import Unparsed
 
 _EXCEPTION = frozenset({"Exception", "BaseException"})
-# With these a function answers `hasattr`, `in` or a loop, whose catching we do not follow.
-_ANSWERS = frozenset({"AttributeError", "KeyError", "IndexError", "StopIteration"})
+# In a function these tell of the model more often than of the code: they answer `hasattr`, `in` or
+# a loop, whose catching we do not follow, or they check a value that we know only in part.
+_ANSWERS = frozenset(
+    {"AttributeError", "KeyError", "IndexError", "StopIteration", "AssertionError"}
+)
 _RAISES_AGAIN = "raises an error that it has caught"
 _MAY_LOAD = re.compile(r"import|CDLL|PyDLL|LoadLibrary|dlopen")
 

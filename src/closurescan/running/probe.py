@@ -45,7 +45,8 @@ class Probe:
             self.tell("dlopen", os.fsdecode(arguments[0]), flags, frame.f_code.co_filename)
 
     def tell_of(self, error: BaseException) -> None:
-        if isinstance(error, SystemExit) and isinstance(error.code or 0, int):
+        gives_up = isinstance(error.__context__, ImportError)
+        if isinstance(error, SystemExit) and isinstance(error.code or 0, int) and not gives_up:
             self.tell("exited", int(error.code or 0))
         if type(error).__name__ == "ModuleNotFoundError" and getattr(error, "name", None):
             self.tell("missing", getattr(error, "name", ""))

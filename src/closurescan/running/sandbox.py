@@ -35,7 +35,12 @@ _SETTINGS = {
     "machine-id": "0123456789abcdef" * 2 + "\n",
 }
 _BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/certs/ca-bundle.crt")
-_PROCESSORS = ("/sys/devices/system/cpu", "/sys/devices/system/node")
+_PUBLIC_FACTS = (
+    "/etc/protocols",
+    "/etc/services",
+    "/sys/devices/system/cpu",
+    "/sys/devices/system/node",
+)
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
@@ -118,6 +123,9 @@ def variables(home: str, temporary: str, bundle: str) -> dict[str, str]:
         "TMPDIR": temporary,
         "USER": USER,
         "LOGNAME": USER,
+        "LANG": "C",
+        "SHELL": "/bin/sh",
+        "TERM": "dumb",
         **dict.fromkeys(("SSL_CERT_FILE", "NIX_SSL_CERT_FILE"), bundle),
     }
 
@@ -142,7 +150,7 @@ def _settings(folder: Path) -> dict[str, str]:
     return {
         **{f"/etc/{name}": str(folder / name) for name in _SETTINGS},
         **dict.fromkeys(_BUNDLES, ca_bundle()),
-        **{path: path for path in _PROCESSORS if os.path.isdir(path)},
+        **{path: path for path in _PUBLIC_FACTS if os.path.exists(path)},
     }
 
 

@@ -1,17 +1,19 @@
 """Decides which files of this machine a run may see.
 
 A package from the store sees its closure. Any other target sees itself, its interpreter, and the
-code that these or the user's flags point to. A path is shown only if it holds code, so that
-pointing at a file is no way to read it.
+code that these or the user's flags point to. Of a folder that is pointed to, only the modules,
+packages and libraries are shown. A folder that was put on Python's path is shown whole, since
+projects read their own files.
 """
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
+from closurescan.imports.distributions import distributions_in
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
 from closurescan.loader.search import own_folders
@@ -32,6 +34,7 @@ _LIBRARY = re.compile(r".*\.so(?:\.\d+)*")
 _CODE = re.compile(r".*\.(?:py|pyc|egg|so(?:\.\d+)*)")
 _QUOTED_PATH = re.compile(r"""["'](/[^"'\n]+)["']""")
 _NAMESPACE_DEPTH = 3
+_MOST_SHOWN_APART = 64  # A folder with more holds little else, and each mount takes time.
 
 
 class Pointers(NamedTuple):
@@ -51,15 +54,16 @@ def sight_for(files: PackageFiles, places: Mapping[str, str], pointers: Pointers
     survey.show_files(opened)
     if process is None or not process.search.system.is_nix:
         survey.show_system(process)
-    survey.show_code(re.findall(r"(?<![^\s:;])/[^:;]*", ":".join(env.values())))
-    survey.show_code(options.plugins)
+    survey.show_projects(re.findall(r"(?<![^\s:;])/[^:;]*", ":".join(env.values())))
+    survey.show_projects(options.plugins)
     if options.python or not is_from_the_store or not files.package.drv_path:
         survey.show_interpreter(process, python)
     if not is_from_the_store:
         survey.show_libraries_of(files.elf_files)
     if not is_from_the_store and not files.is_wheel:
-        survey.show_code(_linked_from(files))
-        survey.show_code(_editable_installs(files, python) if python else ())
+        survey.show_projects(_projects(files, python) if python else ())
+        survey.show_code(_named_by_hooks(files, python) if python else ())
+        survey.show_linked(_linked_from(files))
     if python and (not is_from_the_store or env):
         survey.show_libraries_of(python.libraries)
     return survey.sight(
@@ -73,12 +77,12 @@ class _Survey:
         self._places = places
         self._shown: dict[str, None] = {}  # real paths of this machine
         self._links: dict[str, str] = {}
-        self._considered: set[str] = set()
+        self._considered: set[tuple[str, re.Pattern[str]]] = set()
 
     def show_system(self, process: Process | None) -> None:
         for path in _SYSTEM:
             self._show(path)
-        self.show_code(sorted(process.search.cached_folders()) if process else ())
+        self.show_projects(sorted(process.search.cached_folders()) if process else ())
 
     def show_interpreter(self, process: Process | None, python: PythonSetup | None) -> None:
         self.show_files([mapped.path for mapped in process.objects] if process else [])
@@ -89,7 +93,7 @@ class _Survey:
             self._show(path)
         if not os.path.islink(settings := f"{installation.prefix}/pyvenv.cfg"):
             self._show(settings)
-        self.show_code((*installation.stdlib, *installation.sites))
+        self.show_projects((*installation.stdlib, *installation.sites))
         for folder in installation.stdlib[1:]:
             self._show_libraries_in(folder)
         # Debian keeps this file of its standard library in /etc.
@@ -104,24 +108,62 @@ class _Survey:
         for file in files:
             facts = self._view.facts(file)
             by_path = [name for name in facts.needed if name.startswith("/")] if facts else []
-            self.show_code([*by_path, *own_folders(self._view, file)], _LIBRARY, depth=0)
+            self.show_code([*by_path, *own_folders(self._view, file)], _LIBRARY)
+
+    def show_projects(self, folders: Iterable[str]) -> None:
+        for folder in folders:
+            real = os.path.realpath(folder)
+            if self._is_shown(folder) or _holds_private_files(real) or not _holds_code(real):
+                self.show_code([folder])
+            else:
+                self._show_whole(folder)
 
     def show_code(
-        self, paths: Iterable[str], names: re.Pattern[str] = _CODE, depth: int = _NAMESPACE_DEPTH
+        self, paths: Iterable[str], names: re.Pattern[str] = _CODE, depth: int = 0
     ) -> None:
         for path in paths:
-            if path in self._considered or self._is_shown(path):
+            if (path, names) in self._considered or self._is_shown(path):
                 continue
-            self._considered.add(path)
+            self._considered.add((path, names))
             real = os.path.realpath(path)
             if StorePath.containing(real) or self._is_shown(real):
                 self._show(path)
-            elif _holds_private_files(real):
-                inside = (f"{path}/{name}" for name in _names_in(real))
-                self.show_code(filter(_is_module_or_library, inside), names, depth)
-            elif _holds_code(real, names, depth):
-                self._show(path)
-                self._show_libraries_in(path)
+            elif os.path.isdir(real):
+                self._show_code_in(path, names, depth)
+            elif names.fullmatch(real) and os.path.isfile(real):
+                self.show_files([path])
+
+    def show_linked(self, links: Iterable[str]) -> None:
+        """Some installers link every file of a package. Its folder is then shown in one piece."""
+        for link in links:
+            real = self._view.real_path(link)
+            if self._is_shown(real) and self._view.host.readlink(link) == real:
+                continue
+            if (folder := _folder_mirrored_by(link, real)).endswith(".dist-info"):
+                self._show(folder)
+            elif folder != real:
+                self.show_projects([folder])
+            self.show_code([link])
+
+    def _show_code_in(self, folder: str, names: re.Pattern[str], depth: int) -> None:
+        inside = _names_in(folder)
+        code = [f"{folder}/{name}" for name in inside if names.fullmatch(name)]
+        is_package = names is _CODE and "__init__.py" in inside
+        is_private = _holds_private_files(os.path.realpath(folder))
+        if not is_private and (is_package or len(code) > _MOST_SHOWN_APART):
+            self._show_whole(folder)
+            return
+        self.show_code(code, names)
+        if names is _CODE and depth < _NAMESPACE_DEPTH:
+            below = (f"{folder}/{name}" for name in inside if name.isidentifier())
+            packages = [
+                each for each in below if not is_private or os.path.isfile(f"{each}/__init__.py")
+            ]
+            self.show_code(filter(os.path.isdir, packages), names, depth + 1)
+
+    def _show_whole(self, folder: str) -> None:
+        self._show(folder)
+        self._show_libraries_in(folder)
 
     def sight(self, preload_file: str | None) -> Sight:
         binds: dict[str, str] = {}
@@ -184,11 +226,20 @@ class _Survey:
         if not self._view.is_mounted(folder) and not folder.startswith(_SYSTEM):
             named = [f"{folder}/{name}" for name in _names_in(folder) if _LIBRARY.fullmatch(name)]
             self.show_code(filter(os.path.islink, named))
-            self.show_libraries_of(named or [folder])
+            self.show_libraries_of(named)
 
     def _is_shown(self, path: str) -> bool:
         is_direct = lies_in(path, self._shown) or lies_in(path, self._places)
         return is_direct and self._view.real_path(path) == path
+
+
+def _folder_mirrored_by(link: str, real: str) -> str:
+    """Climb from a link's target for as long as the folders above the two have the same names."""
+    for ours, theirs in zip(Path(link).parents, Path(real).parents, strict=False):
+        if ours.name != theirs.name or ours.name in ("site-packages", "dist-packages", ""):
+            break
+        real = str(theirs)
+    return real
 
 
 def _holds_private_files(folder: str) -> bool:
@@ -201,18 +252,10 @@ def _holds_private_files(folder: str) -> bool:
     )
 
 
-def _is_module_or_library(path: str) -> bool:
-    return bool(_CODE.fullmatch(path)) or os.path.isfile(f"{path}/__init__.py")
-
-
-def _holds_code(path: str, names: re.Pattern[str], depth: int) -> bool:
-    if not os.path.isdir(path):
-        return os.path.isfile(path) and names.fullmatch(path) is not None
-    inside = _names_in(path)
-    packages = (f"{path}/{name}" for name in inside if depth and name.isidentifier())
-    return any(map(names.fullmatch, inside)) or any(
-        _holds_code(each, names, depth - 1) for each in packages
-    )
+def _holds_code(folder: str, depth: int = _NAMESPACE_DEPTH) -> bool:
+    inside = _names_in(folder)
+    below = (f"{folder}/{name}" for name in inside if depth and name.isidentifier())
+    return any(map(_CODE.fullmatch, inside)) or any(_holds_code(each, depth - 1) for each in below)
 
 
 def _names_in(folder: str) -> list[str]:
@@ -227,18 +270,17 @@ def _linked_from(files: PackageFiles) -> Iterator[str]:
         yield from (f"{root}/{name}" for name in files.view.index(root).symlinks if name)
 
 
-def _editable_installs(files: PackageFiles, python: PythonSetup) -> Iterator[str]:
-    """An installer names the source in a .pth file, in a hook that this imports, or in its records."""
-    view, installation = files.view, python.installation
-    yield from installation.path
-    hooks = re.findall(r"\w+", " ".join(installation.startup))
-    for site in installation.sites:
-        sources = (view.text(f"{site}/{name}.py") for name in dict.fromkeys(hooks))
-        for path in chain.from_iterable(
-            map(_QUOTED_PATH.findall, (*installation.startup, *sources))
-        ):
-            yield from (path, f"{path}.py")
-        for name in view.names_in(site):
-            record = view.text(f"{site}/{name}/direct_url.json")
-            if re.search(r'"editable":\s*true', record):
-                yield from map(unquote, re.findall(r'"url":\s*"file://(/[^"]*)"', record))
+def _projects(files: PackageFiles, python: PythonSetup) -> Iterator[str]:
+    yield from python.installation.path
+    for site in python.installation.sites:
+        sources = (each.editable_source for each in distributions_in(files.view, site))
+        yield from filter(None, sources)
+
+
+def _named_by_hooks(files: PackageFiles, python: PythonSetup) -> Iterator[str]:
+    """An editable install may name its source in a module that a .pth file imports."""
+    lines, sites = python.installation.startup, python.installation.sites
+    hooks = dict.fromkeys(re.findall(r"\w+", " ".join(lines)))
+    sources = (files.view.text(f"{site}/{name}.py") for site in sites for name in hooks)
+    for path in chain.from_iterable(map(_QUOTED_PATH.findall, (*lines, *sources))):
+        yield from (path, f"{path}.py")

@@ -1,5 +1,6 @@
 """Scans packages: gets their closures, reads each store path once, and analyses each package."""
 
+import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from closurescan.store.package_files import PackageFiles
 
 T = TypeVar("T")
+_SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
 _KILLED = Reason(ReasonKind.UNREADABLE, "scanning it killed its worker")
 _UNLISTED = Note(
     NoteKind.INCOMPLETE,
@@ -64,7 +66,7 @@ class Scanner:
             scratch_limit(),
         )  # A mistake in them is told now, and not when all the work is done.
         self._nix = Nix(nix, may_build=options.build)
-        self._options = options
+        self._options = options = replace(options, env=_anchored(options.env))
         self._progress = progress or Progress()
         self._closures = Closures(self._nix, self._progress)
         self._workers = workers or ProcessWorkers(runs_at_once())
@@ -322,6 +324,16 @@ class Scanner:
         )
         forecast = None if package.rehearsal else self._forecasts.get(result.target)
         return replace(analysis, result=replace(result, forecast=forecast))
+
+
+def _anchored(env: dict[str, str]) -> dict[str, str]:
+    """Spell out relative folders, since no scanned process starts in the user's."""
+
+    def anchored(folders: str) -> str:
+        entries = folders.split(":")
+        return ":".join(e if e[:1] in ("", "/", "$") else os.path.abspath(e) for e in entries)
+
+    return env | {name: anchored(env[name]) for name in _SEARCH_PATHS if name in env}
 
 
 def _roots(package: Package) -> Iterator[str]:
