@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from closurescan.running.sandbox import why_no_sandbox
 from examples.private_store import CUDA, PrivateStore
 
 
@@ -46,7 +47,8 @@ def main() -> int:
     targets = [f"python3Packages.{name}" for name in ("autodiff", "vision", "tensors")]
     scan = closurescan(store, *targets, *CUDA)
     overlay = store.root / "fix.nix"
-    fix = closurescan(store, "fix", targets[0], *CUDA, "--build", "-o", str(overlay))
+    proof = [] if why_no_sandbox() else ["--build"]  # That proof runs the import.
+    fix = closurescan(store, "fix", targets[0], *CUDA, *proof, "-o", str(overlay))
     print(f"\n{overlay.read_text()}", end="")
     works = really_imports(store, (*CUDA, "--arg", "overlays", f"[ (import {overlay}) ]"))
 
