@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cache
 
 from closurescan.diagnosis.findings import harmless_failure
-from closurescan.imports.process import SimulatedProcess
 from closurescan.imports.setup import PythonSetup
+from closurescan.imports.simulation import SimulatedProcess
 from closurescan.imports.state import BlindSpots
 from closurescan.loader.process import Process
 from closurescan.model.forecasts import Basis

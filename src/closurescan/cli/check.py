@@ -16,7 +16,7 @@ from closurescan.cli.options import (
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.model.packages import ScanOptions
 from closurescan.report.terminal import result_lines
-from closurescan.scanner.sandboxed import check_build
+from closurescan.scanner.nix_build import check_build
 from closurescan.settings.suppressions import Suppressions
 
 

@@ -14,7 +14,7 @@ from closurescan.loader.process import Process
 from closurescan.store.view import View
 
 if TYPE_CHECKING:
-    from closurescan.imports.process import SimulatedProcess
+    from closurescan.imports.simulation import SimulatedProcess
 
 
 class PythonSetup:
@@ -36,7 +36,7 @@ class PythonSetup:
 
     def session(self, process: Process, *, contrary: bool = False) -> "SimulatedProcess":
         """The interpreter, just before it runs its first line."""
-        from closurescan.imports.process import SimulatedProcess  # A real run needs none of it.
+        from closurescan.imports.simulation import SimulatedProcess  # A real run needs none of it.
 
         return SimulatedProcess(self, process.fork(), contrary=contrary)
 
