@@ -22,11 +22,15 @@ class PrivateStore:
             f"experimental-features = nix-command flakes\nflake-registry = {root}/conf/registry.json\n"
         )
         inherited = {
-            k: v for k, v in os.environ.items() if not k.startswith(("NIX_", "LD_", "XDG_"))
+            k: v
+            for k, v in os.environ.items()
+            if not k.startswith(("NIX_", "LD_", "XDG_", "PYTHON"))
         }
         self.env = inherited | {
             "PATH": os.pathsep.join(map(str, filter(None, (nix_folder, os.environ["PATH"])))),
             "HOME": str(root / "home"),
+            # The store is ours to write to, and a path with bytecode added fails its hash.
+            "PYTHONDONTWRITEBYTECODE": "1",
             "NIX_STORE_DIR": str(root / "store"),
             "NIX_STATE_DIR": str(root / "state"),
             "NIX_LOG_DIR": str(root / "log"),

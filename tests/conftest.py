@@ -21,7 +21,9 @@ def private_homes(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(homes / "cache"))
     monkeypatch.setenv("XDG_DATA_HOME", str(homes / "data"))
     monkeypatch.setenv("NIX_CONFIG", "substituters =\nflake-registry =")
-    for name in [name for name in os.environ if name.startswith(("LD_", "FORCE_COLOR"))]:
+    for name in [
+        name for name in os.environ if name.startswith(("LD_", "FORCE_COLOR", "CLOSURESCAN_"))
+    ]:
         monkeypatch.delenv(name)
 
 

@@ -83,14 +83,17 @@ def test_names_stay_text_in_the_overlay(world):
     assert json.loads(evaluated.stdout) == {odd: 1}
 
 
-@pytest.mark.parametrize("target", [TARGET, "cases.onSplit", "cases.clashingEnv", "programs.tree"])
-def test_a_findings_command_runs_as_pasted(world, target):
+@pytest.mark.parametrize(
+    "target", [TARGET, "cases.onSplit", "cases.clashingEnv", "cases.script", "programs.tree"]
+)
+def test_a_findings_command_runs_as_pasted_and_spares_the_store(world, target):
     finding = world.scan(target, arguments=CUDA).finding
     pasted = subprocess.run(
         ["bash", "-c", finding["command"]],
-        env=world.env,
+        env={name: value for name, value in world.env.items() if not name.startswith("PYTHON")},
         capture_output=True,
         text=True,
         check=False,
     )
     assert loader_message(finding) in pasted.stderr
+    assert not list(world.root.glob("store/*/lib/python*/__pycache__"))

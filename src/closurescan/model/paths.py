@@ -68,6 +68,11 @@ def name_of(path: str) -> str:
     return store_path.name if store_path else path.rpartition("/")[2]
 
 
+def is_python_package(path: str) -> bool:
+    """Whether a store path is a Python, or was built for one."""
+    return name_of(path).startswith(("python", "pypy"))
+
+
 def package_name_of(path: str) -> str:
     """The name less its version and Python prefix, which survives rebuilds and updates."""
     store_path = StorePath.containing(path)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from closurescan.model.packages import Package
-from closurescan.model.paths import StorePath
+from closurescan.model.paths import StorePath, is_python_package
 from closurescan.model.results import Finding
 from closurescan.model.text import without_credentials
 from closurescan.model.triggers import Action, Trigger
@@ -30,6 +30,10 @@ def command_for(
     named = (*given, *package.inputs, trigger.program, *trigger.opens)
     fetch = shlex.join([*realise, *_tops(named, closures)])
     site = _site_suffix(trigger)
+    closure = closures.closure(named).infos
+    if any(is_python_package(info.path) for info in closure):
+        # For root, and in a single-user store, Python could write its bytecode into the store.
+        trigger = replace(trigger, env={**trigger.env, "PYTHONDONTWRITEBYTECODE": "1"})
     if (
         trigger.action is not Action.IMPORT
         or trigger.program.startswith(package.outputs)

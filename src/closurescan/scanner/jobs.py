@@ -14,7 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 from closurescan.errors import NoRoomError, UnreadableError
 from closurescan.model.codec import decode, encode
 from closurescan.model.packages import Package, ScanOptions
-from closurescan.model.paths import PathInfo, name_of
+from closurescan.model.paths import PathInfo, is_python_package
 from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.usage import ScannedPackage
 from closurescan.running.capacity import is_native
@@ -33,7 +33,6 @@ _HOST_LIBRARIES = (
     "/usr/lib64",
     "/usr/local/lib",
 )
-_PYTHON_PACKAGE = re.compile(r"python|pypy")
 _local = threading.local()
 
 
@@ -52,8 +51,8 @@ class ScanJob:
     def wants_runs(self) -> bool:
         """Whether there may be something to run. Only that is worth unpacking archives for."""
         package, options = self.package, self.options
-        names = (name_of(info.path) for info in self.closure)
-        has_python = self.loose or options.python or any(map(_PYTHON_PACKAGE.match, names))
+        paths = (info.path for info in self.closure)
+        has_python = self.loose or options.python or any(map(is_python_package, paths))
         return options.run and not package.rehearsal and bool(has_python or options.verify)
 
     @property
