@@ -3,27 +3,42 @@ PYTHON ?= python3
 WORK := $(CURDIR)/.work
 BIN := $(WORK)/venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-ON_EVERY_PYTHON := tests/scanner/test_scan.py tests/forecast/test_forecast.py tests/imports/test_import_order.py \
+SMOKE_SET := tests/running/test_runs.py tests/scanner/test_scan.py \
+	-k '(names_victim or reason_of_its_own or same_findings or python_api) and not trixie and not sid'
+WIDER_SET := tests/running tests/scanner/test_scan.py tests/forecast/test_forecast.py tests/imports \
 	tests/diagnosis/test_explain.py tests/loader/test_wrappers.py tests/replay/test_replay_scan.py -k 'not trixie and not sid'
+OTHER_PYTHONS := $(WORK)/pythons/system/done $(WORK)/pythons/newest/done
+# The tests start closurescan thousands of times, and do not let Python write bytecode.
+COMPILE := -m compileall -q src
 export PYTHON
 
-.PHONY: demo test test-replay test-pythons accuracy bench fuzz lint clean tools-demo tools-test tools-bench
+.PHONY: demo test test-replay test-pythons test-long bytecode accuracy bench fuzz lint clean tools-demo tools-test tools-bench
 
 demo: $(WORK)/installed
 	@$(BIN)/python -m examples.demo $(WORK)/demo
 
-test: lint $(WORK)/nix-versions/done $(WORK)/synapse/done
+test: lint $(WORK)/nix-versions/done $(WORK)/synapse/done | bytecode
 	$(BIN)/pytest -n auto --ignore tests/replay
 
-test-replay: $(WORK)/replay/observed.json $(WORK)/wheels/done
+test-replay: $(WORK)/replay/observed.json $(WORK)/wheels/done | bytecode
 	$(BIN)/pytest -n auto tests/replay
 
-# The main job and the import tests, under Debian's own Python and the newest from conda-forge.
-test-pythons: $(WORK)/pythons/system/done $(WORK)/pythons/newest/done $(WORK)/replay/observed.json $(WORK)/nix-versions/done
-	$(WORK)/pythons/system/bin/python -m pytest -n auto $(ON_EVERY_PYTHON)
-	$(WORK)/pythons/newest/bin/python -m pytest -n auto $(ON_EVERY_PYTHON)
+# The main job, under Debian's own Python and the newest from conda-forge.
+test-pythons: $(OTHER_PYTHONS)
+	$(call on-other-pythons,$(SMOKE_SET))
 
-accuracy: $(WORK)/accuracy/observed.json
+# What is too slow for every push.
+test-long: $(OTHER_PYTHONS) $(WORK)/replay/observed.json $(WORK)/nix-versions/done | bytecode
+	$(BIN)/pytest -n auto -m long tests/imports tests/loader
+	$(call on-other-pythons,$(WIDER_SET))
+
+on-other-pythons = set -e; for python in $(OTHER_PYTHONS:done=bin/python); do \
+	$$python $(COMPILE); $$python -m pytest -n auto $(1); done
+
+bytecode: $(WORK)/installed
+	@$(BIN)/python $(COMPILE)
+
+accuracy: $(WORK)/accuracy/observed.json | bytecode
 	$(BIN)/python -m tests.accuracy $(WORK)/accuracy $(ONLY)
 
 bench: $(WORK)/replay/observed.json $(WORK)/accuracy/observed.json | tools-bench

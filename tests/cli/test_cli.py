@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import fields
 
+import jsonschema
 import pytest
 
 from closurescan.cli.argv import lift_pairs, pairs, with_command
@@ -32,6 +33,10 @@ def test_two_value_options_are_lifted_whatever_their_values():
 )
 def test_scan_is_the_default_command(given, meant):
     assert with_command(given.split(), ["scan", "graph"], "scan") == meant.split()
+
+
+def test_the_schema_is_sound():
+    jsonschema.validators.validator_for(SCHEMA).check_schema(SCHEMA)
 
 
 @pytest.mark.parametrize(("name", "shape"), [("finding", Finding), ("package", PackageResult)])

@@ -18,6 +18,7 @@ from closurescan.store.store import Store, StoreConfig
 from tests.support.cli import closurescan_cli
 from tests.support.compile import extension, library
 from tests.support.rewriting import rewritten
+from tests.support.seeds import seeds
 
 ANNOUNCE = (
     'long write(); __attribute__((constructor)) static void f(void) { write(1, "NAME ", 2); }'
@@ -334,7 +335,7 @@ def test_what_cannot_be_followed_to_its_end_is_not_ok(tmp_path, source):
 ONE_FILE = [case for case in CASES.values() if isinstance(case, str) and len(case) < 1000]
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", seeds(150))
 def test_no_rewriting_that_keeps_the_meaning_changes_the_order(tmp_path, binaries, seed):
     chance = random.Random(seed)
     source = rewritten(chance.choice(ONE_FILE), chance)

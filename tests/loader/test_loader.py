@@ -14,6 +14,7 @@ from closurescan.queries.trace import trace_program
 from tests.support import loader_cases
 from tests.support import loader_harness as harness
 from tests.support.cli import REPOSITORY, closurescan_cli, without_nix
+from tests.support.seeds import seeds
 
 NAMES = [f"{case.scenario}.{case.variant}" for case in harness.CASES]
 assert loader_cases.baseline  # Importing it is what registers the cases.
@@ -107,7 +108,7 @@ def random_run(box, chance):
     return harness.Run(box.program(*linked, *[tag(*linked)] * bool(linked)), dlopens, env)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LOADER_SEEDS", "150"))))
+@pytest.mark.parametrize("seed", seeds(int(os.environ.get("LOADER_SEEDS", "150"))))
 def test_random_library_graphs(tmp_path_factory, compiled_objects, monkeypatch, seed):
     # Under a name of its own, so that this machine's libstdc++ cannot answer for it.
     monkeypatch.setattr(harness, "CXX", "libcs_runtime.so.6")

@@ -15,6 +15,7 @@ import closurescan
 
 REPOSITORY = Path(__file__).parents[2]
 SCHEMA = json.loads(Path(closurescan.__file__).with_name("schema.json").read_text())
+_VALIDATOR = jsonschema.validators.validator_for(SCHEMA)(SCHEMA)
 COMMAND = (sys.executable, "-m", "closurescan")
 
 
@@ -29,7 +30,7 @@ class Ran:
         assert self.stdout, self.stderr
         document = json.loads(self.stdout)
         if "packages" in document:
-            jsonschema.validate(document, SCHEMA)
+            _VALIDATOR.validate(document)
         return document
 
     def without_cache_flags(self):
