@@ -11,7 +11,7 @@ python3Packages.buildPythonApplication {
     src = ../.;
     filter = path: _:
       let relative = lib.removePrefix "${toString ../.}/" path;
-      in builtins.match "pyproject\\.toml|README\\.md|src(/.*)?" relative != null
+      in builtins.match "pyproject\\.toml|README\\.md|LICENSE|src(/.*)?" relative != null
         && builtins.match ".*(__pycache__|\\.egg-info)" relative == null;
   };
 
@@ -53,6 +53,7 @@ python3Packages.buildPythonApplication {
 
   meta = {
     description = "Finds the shared-library clashes in Nix package sets that ldd cannot see";
+    license = lib.licenses.mit;
     mainProgram = "closurescan";
     platforms = lib.platforms.unix;
   };

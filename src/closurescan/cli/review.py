@@ -43,9 +43,6 @@ def command(
     shape: Annotated[Format, option("--format", help="How to print it.")] = Format.TEXT,
     jobs: Jobs = None,
     suppressions: SuppressionsFile = None,
-    _db: Annotated[
-        str | None, option("--db", hidden=True, help="A review is never recorded.")
-    ] = None,
     as_json: Json = False,
 ) -> None:
     """Tell what a change breaks, whether it is built or not."""
