@@ -101,6 +101,13 @@ def test_the_run_decides(site, tmp_path, source, verdict):
     assert (ran.verdict, ran.package["basis"]) == (verdict, "run")
 
 
+def test_a_load_that_the_loader_model_cannot_repeat_is_named(tmp_path):
+    file = library(tmp_path / "site-packages/packed.bin")
+    source = f"import ctypes, shutil\nctypes.CDLL(shutil.copy('{file}', '/tmp/home/libmade.so'))"
+    ran = scan_module(tmp_path, source)
+    assert (ran.verdict, "libmade.so" in ran.notes("unfollowed-load")[0]["message"]) == ("ok", True)
+
+
 def test_a_library_that_native_code_opens_is_in_the_trace(site, tmp_path):
     opens = f'void *dlopen(const char *, int); dlopen("{tmp_path}/1/librt0.so", 2)'
     extension(site / "host.so", init=opens)

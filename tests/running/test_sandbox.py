@@ -79,11 +79,12 @@ def test_a_package_of_which_every_file_is_a_link(tmp_path):
     assert closurescan_cli(tmp_path / "venv", "--json").finding["error"] == "RuntimeError: x"
 
 
-def test_a_store_package_sees_its_closure_and_no_other_path(world):
-    other = world.path("python3Packages.messaging")
-    ran = world.scan("cases.prying")
+@pytest.mark.parametrize("by_path", [False, True])
+def test_a_store_package_sees_its_closure_and_no_other_path(world, by_path):
+    other, own = world.build("python3Packages.messaging", "cases.prying")
+    ran = world.cli(own if by_path else "cases.prying", "--json")
     seen = ran.finding["error"].split()
-    assert {Path(ran.package["outputs"][0]).name, world.path("python3").name} <= set(seen)
+    assert {own.name, world.path("python3").name} <= set(seen)
     assert {other.name, "usr", "home", "root", "var"}.isdisjoint(seen)
 
 

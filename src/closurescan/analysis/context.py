@@ -155,6 +155,9 @@ class ScanContext:
             )
         if keeps_process and (seen.works or may_survive):
             self.processes.append(LiveProcess(seen.session.fork(), steps))
+            for file in (opening.request.file for opening in seen.session.unmodelled):
+                message = f"it loads {short(file)}, which the search for other orders cannot follow"
+                self.note(NoteKind.UNFOLLOWED_LOAD, message)
         elif failure and failure.kind in (Kind.CRASH, Kind.IMPORT_ERROR):
             self.failed.append(LiveProcess(seen.session, steps))
 

@@ -13,6 +13,7 @@ class Replay:
     def __init__(self, process: Process) -> None:
         self.process = process
         self.openings: list[Opening] = []  # those that succeeded
+        self.unmodelled: tuple[Opening, ...] = ()  # They did load, and the model cannot load them.
         self._opened_by: dict[str, Opening] = {}
 
     def fork(self, policy: Policy | None = None) -> Self:
@@ -34,12 +35,13 @@ class Replay:
         """Open a file that no import was seen to open."""
         return self.open(Opening(Dlopen(file, lazy=lazy), is_speculative=True))
 
-    def admit(self, opening: Opening) -> Failure | None:
+    def admit(self, opening: Opening) -> None:
         """Open a file that is known to load. Only a lazy one can still lack a symbol."""
         policy = self.process.policy
         self.process.policy = replace(policy, binds=opening.request.lazy)
         try:
-            return self.open(opening)
+            if self.open(opening):
+                self.unmodelled += (opening,)
         finally:
             self.process.policy = policy
 

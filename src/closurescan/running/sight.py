@@ -56,7 +56,7 @@ def sight_for(files: PackageFiles, places: Mapping[str, str], pointers: Pointers
         survey.show_system(process)
     survey.show_projects(re.findall(r"(?<![^\s:;])/[^:;]*", ":".join(env.values())))
     survey.show_projects(options.plugins)
-    if options.python or not is_from_the_store or not files.package.drv_path:
+    if options.python or not is_from_the_store:
         survey.show_interpreter(process, python)
     if not is_from_the_store:
         survey.show_libraries_of(files.elf_files)
@@ -65,7 +65,7 @@ def sight_for(files: PackageFiles, places: Mapping[str, str], pointers: Pointers
         survey.show_code(_named_by_hooks(files, python) if python else ())
         survey.show_linked(_linked_from(files))
     if python and (not is_from_the_store or env):
-        survey.show_libraries_of(python.libraries)
+        survey.show_libraries_of(f for f in python.libraries if not lies_in(f, places))
     return survey.sight(
         options.preload_file or (process.search.system.preload_file if process else None)
     )
@@ -93,7 +93,8 @@ class _Survey:
             self._show(path)
         if not os.path.islink(settings := f"{installation.prefix}/pyvenv.cfg"):
             self._show(settings)
-        self.show_projects((*installation.stdlib, *installation.sites))
+        folders = (*installation.stdlib, *installation.sites)
+        self.show_projects(folder for folder in folders if not lies_in(folder, self._places))
         for folder in installation.stdlib[1:]:
             self._show_libraries_in(folder)
         # Debian keeps this file of its standard library in /etc.

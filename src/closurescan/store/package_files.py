@@ -37,7 +37,9 @@ class PackageFiles:
     @property
     def is_from_the_store(self) -> bool:
         """Whether it has a closure that Nix or a cache has listed."""
-        return all(str(StorePath.containing(root)) in self.view.roots for root in self.roots)
+        return all(
+            StorePath.containing(root) and root not in self.view.loose for root in self.roots
+        )
 
     @property
     def is_bare_store_path(self) -> bool:

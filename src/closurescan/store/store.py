@@ -1,7 +1,7 @@
 """Mounts store paths, wherever they are, and puts views together from them."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
@@ -98,7 +98,7 @@ class Store:
     def view(
         self,
         closure: Iterable[PathInfo],
-        loose: Iterable[str] = (),
+        loose: Collection[str] = (),
         hidden: tuple[str, ...] = (),
         rehearsal: Rehearsal | None = None,
         unpacked: Mapping[str, str] = MappingProxyType({}),
@@ -111,7 +111,7 @@ class Store:
             path: cache(partial(self._mount_loose, path, unpacked.get(path))) for path in loose
         }
         mounts = rehearsed(mounts, rehearsal) if rehearsal else mounts
-        return View(mounts, LocalFiles(self.config.locate, hidden), self._memo)
+        return View(mounts, LocalFiles(self.config.locate, hidden), self._memo, loose=loose)
 
     def unindexed_view(self, closure: Iterable[PathInfo], hidden: tuple[str, ...]) -> View:
         """See local store paths at once, for a few questions that need no index."""

@@ -62,8 +62,13 @@ class View:
         memo: Memo | None = None,
         links: Mapping[str, str] | None = None,
         unindexed: Sequence[str] = (),
+        loose: Collection[str] = (),
     ) -> None:
-        """`unindexed` trees count as mounted, but each file is looked up on this machine."""
+        """`unindexed` trees count as mounted, but each file is looked up on this machine.
+
+        `loose` mounts are those of which Nix knows nothing.
+        """
+        self.loose = loose
         self._roots = dict.fromkeys((*(mounts or ()), *unindexed))
         self._links = links or {}
         self._mounts = mounts or {}
@@ -84,7 +89,7 @@ class View:
 
     def with_links(self, links: Mapping[str, str]) -> "View":
         """The same files, with these symlinks in place of whatever the machine has there."""
-        return View(self._mounts, self.host, self._memo, links)
+        return View(self._mounts, self.host, self._memo, links, loose=self.loose)
 
     def index(self, root: str) -> Index:
         return self._mounts[root]().index
