@@ -1,11 +1,14 @@
 """A package set of any size in a real Nix store, shared as nixpkgs' is: a few under most."""
 
+import importlib.util
 import json
+import marshal
 import random
 import shutil
 import subprocess
 import sys
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 
 from examples.private_store import PrivateStore
@@ -72,8 +75,23 @@ def _write(out: Path, name: str, package: Generated, inputs: list[str], template
     lines = [f"import {other}" for other in package.dependencies]
     for number in range(MODULES):
         lines.append(f"from . import module_{number}")
-        (folder / f"module_{number}.py").write_text(f"import sys\nNAME = '{out.name}'\n{FILLER}")
+        (folder / f"module_{number}.py").write_text(f"import sys  # {out.name}\n{FILLER}")
     if package.runtime:
         shutil.copy(templates / f"{package.runtime}.so", folder / "_ext.so")
         lines.append("from . import _ext")
     (folder / "__init__.py").write_text("\n".join(lines))
+    add_bytecode(folder)
+
+
+def add_bytecode(folder: Path) -> None:
+    """nixpkgs ships bytecode. The modules differ in nothing that runs, so theirs is made once."""
+    (folder / "__pycache__").mkdir()
+    for file in folder.glob("*.py"):
+        source = file.read_text() if file.stem == "__init__" else f"import sys\n{FILLER}"
+        Path(importlib.util.cache_from_source(file)).write_bytes(_unchecked_bytecode(source))
+
+
+@cache
+def _unchecked_bytecode(source: str) -> bytes:
+    header = importlib.util.MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)  # as in PEP 552
+    return header + marshal.dumps(compile(source, "module.py", "exec"))

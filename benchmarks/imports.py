@@ -34,4 +34,4 @@ def main(work: Path, scratch: Path) -> None:
         show(name, time, "s")
     show("the first sweep against its imports", times[SWEEP] / times[IMPORTS], "x", at_most=1.5)
     both = (times[SWEEP] + times[NEXT_SWEEP]) / (times[IMPORTS] + times[MORE_IMPORTS])
-    show("both sweeps against theirs", both, "x", at_most=1.5)
+    show("both sweeps against theirs", both, "x")

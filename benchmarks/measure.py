@@ -35,14 +35,14 @@ def medians(
     return {name: statistics.median(row[name] for row in times) for name in contestants}
 
 
-def peak_memory(argv: Sequence[object], env: Mapping[str, str]) -> int:
+def peak_memory(argv: Sequence[object], env: Mapping[str, str], pause: float = 0.01) -> int:
     """Of a command and all its descendants together, with shared pages counted once."""
     quiet = subprocess.DEVNULL
     sizes = [0]
     with subprocess.Popen(list(map(str, argv)), env=env, stdout=quiet, stderr=quiet) as process:
         while process.poll() is None:
             sizes.append(sum(map(_proportional_size, _family(process.pid))))
-            time.sleep(0.01)
+            time.sleep(pause)
     # Between vfork and exec a child shows its parent's pages again, so one sample is not enough.
     return max(map(min, pairwise([*sizes, 0])))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.commands import Closurescan
 from benchmarks.generated import GeneratedSet, like_nixpkgs
-from benchmarks.measure import peak_memory, show
+from benchmarks.measure import peak_memory, seconds, show
 
 SMALL, LARGE = 1_000, 10_000
 
@@ -36,26 +36,27 @@ def main(work: Path, scratch: Path) -> None:
 
     # The short one feels every busy spell of the machine, so it runs on both sides of the long one.
     before = [timed(SMALL), timed(SMALL)]
-    large = timed(LARGE)
+    store.install(like_nixpkgs(LARGE))
+    first = Closurescan(store, scratch / "nights", "sweep", "python3Packages", "--json")
+    peaks: list[int] = []
+    large = seconds(lambda: peaks.append(peak_memory(first.argv, first.env, pause=0.5)))
     small = statistics.median([*before, timed(SMALL), timed(SMALL)])
     show(f"{SMALL:,} packages", small, "s")
     show(f"{LARGE:,} packages", large, "s")
     show("ten times the packages", large / small, "x", at_most=12)
-    store.install(like_nixpkgs(LARGE))
-    sweep.forget()
-    show(
-        "peak memory, all processes", peak_memory(sweep.argv, sweep.env) >> 20, "MiB", at_most=2048
-    )
+    show("peak memory, all processes", peaks[0] >> 20, "MiB", at_most=2048)
 
     packages = like_nixpkgs(LARGE)
     wanted = {name for package in packages.values() for name in package.dependencies}
     for name in [name for name in packages if name not in wanted][:: LARGE // 200][: LARGE // 100]:
         packages[name].version = "2"
     changed = store.install(packages)
-    written = indexes_written(sweep)
+    written = indexes_written(first)
     # Each revision of a channel is in a new folder.
-    sweep.env["NIX_PATH"] = f"nixpkgs={shutil.copytree(store.pkgs, scratch / 'next/pkgs')}"
-    second = sweep.warm()
+    first.env["NIX_PATH"] = f"nixpkgs={shutil.copytree(store.pkgs, scratch / 'next/pkgs')}"
+    second = first.warm()
+    bases = Counter(p["basis"] for p in json.loads(first.output)["packages"])
+    assert bases == {"run": LARGE}, bases
     show(f"a second night, {changed} paths changed", second, "s")
     show("the second night against the first", second / large, "x", at_most=0.08)
-    show("store paths that it reads", len(indexes_written(sweep) - written), at_most=changed)
+    show("store paths that it reads", len(indexes_written(first) - written), at_most=changed)
