@@ -20,6 +20,7 @@ def private_homes(tmp_path_factory, monkeypatch):
     homes = tmp_path_factory.mktemp("homes")
     monkeypatch.setenv("XDG_CACHE_HOME", str(homes / "cache"))
     monkeypatch.setenv("XDG_DATA_HOME", str(homes / "data"))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # No Python may add to a store path.
     monkeypatch.setenv("NIX_CONFIG", "substituters =\nflake-registry =")
     for name in [
         name for name in os.environ if name.startswith(("LD_", "FORCE_COLOR", "CLOSURESCAN_"))

@@ -31,7 +31,7 @@ def command_for(
     fetch = shlex.join([*realise, *_tops(named, closures)])
     site = _site_suffix(trigger)
     closure = closures.closure(named).infos
-    if any(is_python_package(info.path) for info in closure):
+    if trigger.action is Action.IMPORT or any(is_python_package(info.path) for info in closure):
         # For root, and in a single-user store, Python could write its bytecode into the store.
         trigger = replace(trigger, env={**trigger.env, "PYTHONDONTWRITEBYTECODE": "1"})
     if (
