@@ -10,5 +10,6 @@ def test_a_signed_cache_gives_the_same_json_as_the_store(replay, tmp_path):
     with serving(tmp_path / "cache") as server:
         ran = replay.cli(*sweep, "--from-cache", server.url, *trust, prefix=replay.with_empty_store)
     assert ran.without_cache_flags().json == expected
-    assert {package["basis"] for package in ran.json["packages"]} == {"run", None}
+    failing = [package for package in ran.json["packages"] if package["findings"]]
+    assert [package["basis"] for package in failing] == ["run"] * 4
     assert len(server.archives_fetched) == len(set(server.archives_fetched))
