@@ -16,10 +16,12 @@
       packages = forEach (pkgs: { inherit (pkgs) closurescan; default = pkgs.closurescan; });
       apps = forEach (pkgs: { default = { type = "app"; program = "${pkgs.closurescan}/bin/closurescan"; }; });
       devShells = forEach (pkgs: { default = pkgs.callPackage ./nix/shell.nix { }; });
+      formatter = forEach (pkgs: pkgs.nixfmt-tree);
       lib = forEach (pkgs: { check = pkgs.closurescanCheck; });
 
       checks = forEach (pkgs: { package = pkgs.closurescan; } // nixpkgs.lib.optionalAttrs pkgs.stdenv.hostPlatform.isLinux {
         scans-itself = pkgs.closurescanCheck pkgs.closurescan;
+        module = pkgs.callPackage ./tests/nixpkgs/module.nix { };
       });
     };
 }

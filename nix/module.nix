@@ -119,7 +119,7 @@ in
         Type = "oneshot";
         ExecStart = "${program} nightly ${settingsFile}${tokenFlag} --exit-zero";
         Nice = 10;
-        # The new site is built beside the old one.
+        # The folder above, since the first night has to make the site's own.
         ReadWritePaths = optional (cfg.settings ? output) (dirOf cfg.settings.output);
       };
     };

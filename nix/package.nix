@@ -20,6 +20,7 @@ python3Packages.buildPythonApplication {
     brotli
     certifi
     charset-normalizer
+    click
     cryptography
     httpx
     itanium-demangler
@@ -28,7 +29,6 @@ python3Packages.buildPythonApplication {
     networkx
     pyelftools
     rich
-    typer
     zstandard
   ];
   passthru.optional-dependencies.dask = with python3Packages; [ dask distributed ];
@@ -43,7 +43,7 @@ python3Packages.buildPythonApplication {
       ++ lib.optional stdenv.hostPlatform.isLinux bubblewrap))
   ];
   postInstall = lib.optionalString (stdenv.buildPlatform == stdenv.hostPlatform) ''
-    completion() { _CLOSURESCAN_COMPLETE=source_$1 $out/bin/closurescan; }
+    completion() { _CLOSURESCAN_COMPLETE=$1_source $out/bin/closurescan; }
     installShellCompletion --cmd closurescan \
       --bash <(completion bash) --zsh <(completion zsh) --fish <(completion fish)
   '';

@@ -8,16 +8,9 @@ from dataclasses import fields
 import jsonschema
 import pytest
 
-from closurescan.cli.argv import lift_pairs, pairs, with_command
-from closurescan.cli.main import COMMANDS
+from closurescan.cli.program import COMMANDS, command_first
 from closurescan.model.results import Finding, PackageResult
 from tests.support.cli import COMMAND, REPOSITORY, SCHEMA, closurescan_cli
-
-
-def test_two_value_options_are_lifted_whatever_their_values():
-    lifted = lift_pairs(["a", "--arg", "x", "--json", "--option", "y", "", "--", "--arg"])
-    assert (lifted[0], lifted[3:]) == ("a", ["--", "--arg"])
-    assert pairs([word.partition("=")[2] for word in lifted[1:3]]) == (("x", "--json"), ("y", ""))
 
 
 @pytest.mark.parametrize(
@@ -28,11 +21,13 @@ def test_two_value_options_are_lifted_whatever_their_values():
         ("-f graph hello", "scan -f graph hello"),
         ("--json --nix /x graph hello", "graph --json --nix /x hello"),
         ("hello graph", "scan hello graph"),
-        ("--help", "--help"),
+        ("--arg x graph hello", "scan --arg x graph hello"),
+        ("-v --arg x 1 sweep a", "sweep -v --arg x 1 a"),
+        ("-- graph", "scan -- graph"),
     ],
 )
 def test_scan_is_the_default_command(given, meant):
-    assert with_command(given.split(), ["scan", "graph"], "scan") == meant.split()
+    assert command_first(given.split()) == meant.split()
 
 
 def test_the_schema_is_sound():
@@ -55,8 +50,8 @@ def test_colour_on_a_terminal(variables, coloured):
 @pytest.mark.parametrize(("typed", "offered"), [("gra", "graph"), ("hello --fail", "--fail-on")])
 def test_shell_completion(typed, offered):
     request = {"COMP_WORDS": f"closurescan {typed}", "COMP_CWORD": str(len(typed.split()))}
-    ran = closurescan_cli(env={**os.environ, "_CLOSURESCAN_COMPLETE": "complete_bash", **request})
-    assert ran.stdout.split() == [offered]
+    ran = closurescan_cli(env={**os.environ, "_CLOSURESCAN_COMPLETE": "bash_complete", **request})
+    assert ran.stdout.split() == [f"plain,{offered}"]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -101,3 +96,29 @@ def test_help_has_an_example_and_no_python_types(command):
 def test_a_mistyped_command(world, rest):
     ran = world.cli("swep", *rest)
     assert (ran.status, "did you mean sweep" in ran.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("hello --arg x", "'--arg' requires 2 arguments"),
+        ("sweep a -j 0", "--jobs"),
+        ("hello --fail-on never", "'never' is not one of"),
+        ("graph", "name one TARGET"),
+        ("a.nix b.nix -A hello", "in one file"),
+        ("-A hello", "no default.nix here"),
+    ],
+)
+def test_bad_usage_gets_one_line(words, complaint, tmp_path):
+    closurescan_cli(*words.split(), cwd=tmp_path).assert_refused(complaint)
+
+
+def test_installed_completion_works_in_bash(tmp_path):
+    env = {**os.environ, "HOME": str(tmp_path), "SHELL": "/bin/bash"}
+    env["PATH"] = f"{os.path.dirname(sys.executable)}:{env['PATH']}"
+    for _ in range(2):
+        assert closurescan_cli("--install-completion", env=env).status == 0
+    assert (tmp_path / ".bashrc").read_text().count("source") == 1
+    typing = "COMP_WORDS=(closurescan fore); COMP_CWORD=1; _closurescan_completion closurescan"
+    script = f"source ~/.bashrc; {typing}; echo $COMPREPLY"
+    assert subprocess.check_output(["bash", "-c", script], env=env, text=True) == "forecast\n"

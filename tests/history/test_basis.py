@@ -2,8 +2,8 @@
 
 import pytest
 
-from closurescan.history.gaps import holding_open_failures
 from closurescan.history.history import History
+from closurescan.history.last_known import holding_open_failures
 from closurescan.history.timeline import timeline_of
 from tests.support.cli import closurescan_cli
 from tests.support.runs import by_run, package, record, run

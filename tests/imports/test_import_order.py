@@ -186,7 +186,7 @@ def write_site(site, binaries, files):
 
 
 def new_session(site):
-    view = Store(StoreConfig(), pytest.fail).view([], [str(site)])
+    view = Store(StoreConfig()).view([], [str(site)])
     context = ScanContext(PackageFiles(Package("m", "m", (str(site),)), view), ScanOptions())
     context.start_python()
     return context.python.session(context.interpreter)

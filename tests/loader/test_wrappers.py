@@ -123,7 +123,7 @@ def test_a_wrapper_written_by_hand(tmp_path, script):
     wrapper.write_text(f"#!/bin/bash\n{body}\n")
     wrapper.chmod(0o755)
     real = subprocess.run([wrapper], env={}, capture_output=True, text=True, check=False)
-    view = Store(StoreConfig(), pytest.fail).view([], [str(tmp_path)])
+    view = Store(StoreConfig()).view([], [str(tmp_path)])
     launch = follow(view, str(wrapper), Environment())
     assert (launch.program, launch.doubts) == (show, ())
     assert launch.env.values.get("V", "") == real.stdout.strip()

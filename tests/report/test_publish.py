@@ -1,5 +1,6 @@
-"""A new site replaces the old one whole, and leaves other people's files alone."""
+"""A new site replaces the old one, and leaves other people's files alone."""
 
+import json
 import os
 import signal
 import subprocess
@@ -55,7 +56,10 @@ def pages():
 publish(sys.argv[1], pages())
 """
     killed = subprocess.run([sys.executable, "-c", code, site], check=False)
-    assert (killed.returncode, contents(site)) == (-signal.SIGKILL, before)
+    served = {name: text for name, text in contents(site).items() if not name.startswith(".")}
+    assert (killed.returncode, served) == (-signal.SIGKILL, before)
+    publish(site, [("index.html", "next")])
+    assert sorted(os.listdir(site)) == [MANIFEST, "index.html"]
 
 
 def test_a_full_disk_leaves_the_old_site(site):
@@ -80,9 +84,21 @@ def test_a_shell_inside_the_folder_sees_the_new_site(site, monkeypatch):
         assert page.read() == "newer"
 
 
-def test_what_a_killed_report_left_is_cleared_and_nothing_else(tmp_path):
-    for name, file in ((".site.abcd1234", "index.html"), (".site.mybackup", "notes.txt")):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / file).touch()
-    publish(str(tmp_path / "site"), [("index.html", "new")])
-    assert sorted(path.name for path in tmp_path.iterdir()) == [".site.mybackup", "site"]
+def test_nothing_outside_the_site_is_written_or_removed(site):
+    outside = site.with_name("outside")
+    outside.mkdir()
+    (outside / "page.html").write_text("theirs")
+    (site / "packages").symlink_to(outside)
+    named = ["index.html", "../outside/page.html", "packages/page.html"]
+    (site / MANIFEST).write_text(json.dumps(named))
+    with pytest.raises(UsageError, match="packages was not written by closurescan"):
+        publish(site, [("packages/new.html", "new")])
+    publish(site, [("index.html", "new")])
+    assert contents(outside) == {"page.html": "theirs"}
+
+
+def test_the_site_can_be_a_mount_point_in_a_read_only_folder(site):
+    record(run(package("jax", "broken")))
+    mounts = ("--ro-bind", site.parent, site.parent, "--bind", site, site)
+    ran = closurescan_cli("report", "-o", site, prefix=("bwrap", "--dev-bind", "/", "/", *mounts))
+    assert (ran.status, "jax" in contents(site)["index.html"]) == (0, True)

@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 import signal
-import sqlite3
 import subprocess
 from contextlib import closing
 
@@ -147,12 +146,10 @@ def test_a_killed_run_never_counts_and_resumes(world, tmp_path):
     arguments = ("python3Packages.solvers", "stalls", "--db", db, "--label", "night")
     arguments += ("--run-timeout", "6")
 
-    def checkpoints():
-        with closing(sqlite3.connect(db, timeout=60)) as connection:
-            return connection.execute("SELECT count(*) FROM checkpoints").fetchone()[0]
-
-    with subprocess.Popen([*COMMAND, "sweep", *arguments], env=world.environment()) as doomed:
-        wait_until(checkpoints)
+    command = [*COMMAND, "sweep", "--verbose", *arguments]
+    piped = {"stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=world.environment(), **piped) as doomed:
+        assert any("solvers is ok" in line for line in doomed.stderr)
         doomed.kill()
     assert [bool(run["finished"]) for run in runs(world, "--db", db)] == [True, False]
     world.cli("diff", "1", "2", "--db", db).assert_refused("did not finish")
@@ -161,8 +158,9 @@ def test_a_killed_run_never_counts_and_resumes(world, tmp_path):
         == first.json["packages"]
     )
 
-    resumed = sweep(world, *arguments)
-    assert "1 package done" in resumed.stderr
+    resumed = sweep(world, "--verbose", *arguments)
+    assert "resuming an unfinished run" in resumed.stderr
+    assert "solvers: its closure is unchanged" in resumed.stderr
     assert resumed.verdicts == {"solvers": "ok", "stalls": "at-risk"}
     assert [(run["id"], bool(run["finished"])) for run in runs(world, "--db", db)] == [
         (1, True),

@@ -174,11 +174,11 @@ class ClashFinder:
             if alone.works:
                 yield module, alone
             elif alone.doubt and alone.doubt.kind is ReasonKind.DID_NOT_FINISH:
-                self._context.doubt(
+                self._context.undecided(
                     f"in the search for another order, import {module}", alone.doubt
                 )
         if len(modules) > limits.IMPORTS_PER_SEARCH:
-            self._context.gaps.append(
+            self._context.cannot_tell(
                 f"the search for an order that fails was cut short: {limits.IMPORTS_PER_SEARCH} of"
                 f" {len(modules)} modules of {short(self._owner(files[0]))} were tried"
             )

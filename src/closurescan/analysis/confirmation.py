@@ -86,6 +86,4 @@ def _refuted(context: ScanContext, item: Evidence) -> Evidence:
 
 
 def _as_typed(steps: Reproducer) -> str:
-    trigger = steps.trigger({})
-    trigger = replace(trigger, program="python") if steps.imports is not None else trigger
-    return f"`{clipped(trigger.shell_line, 120)}`"
+    return f"`{clipped(steps.trigger({}).with_any_python().shell_line, 120)}`"

@@ -20,7 +20,7 @@ from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
-from closurescan.model.results import Note, NoteKind, Reason, Verdict
+from closurescan.model.results import Note, NoteKind, Reason, ReasonKind, Verdict
 from closurescan.model.traces import Outcome
 from closurescan.running.runner import Runner
 from closurescan.runtimes.drivers import is_driver_library, is_driver_symbol
@@ -66,10 +66,9 @@ class ScanContext:
         self.machine = Machine(files.view, preload_file=options.preload_file)
         self.evidence: list[Evidence] = []
         self.notes: dict[Note, None] = {}
-        self.gaps: list[str] = []  # what could not be read: with any, the verdict is never ok
+        self.unknowns: list[Reason] = []  # With any of these, the verdict is never ok.
         self.processes: list[LiveProcess] = []
         self.failed: list[LiveProcess] = []  # those that ended for no reason of the loader's
-        self.doubts: list[Reason] = []  # the imports that neither worked nor failed
         self.bases: set[Basis] = set()  # of the imports that were judged
         self.python: PythonSetup | None = None
         self.interpreter: Process | None = None  # that Python, as the loader leaves it
@@ -90,7 +89,7 @@ class ScanContext:
             self.bare_python = LiveProcess(Replay(self.interpreter), steps)
             self.observer = Observer(self, self.python, self.interpreter)
         elif len(self.evidence) == known:
-            self.gaps.append(f"what {short(self.python.launch.started)} starts cannot be followed")
+            self.cannot_tell(f"what {short(self.python.launch.started)} starts cannot be followed")
 
     @cached_property
     def linkage(self) -> Linkage:
@@ -118,8 +117,13 @@ class ScanContext:
     ) -> None:
         self.notes[Note(kind, message, soname, path)] = None
 
-    def doubt(self, subject: str, reason: Reason) -> None:
-        self.doubts.append(reason._replace(text=f"{subject} {reason.text}"))
+    def cannot_tell(self, *whys: str) -> None:
+        """Record what could not be read or followed."""
+        self.unknowns += (Reason(ReasonKind.NOT_FOLLOWED, why) for why in whys)
+
+    def undecided(self, subject: str, reason: Reason) -> None:
+        """Record an import that neither worked nor failed."""
+        self.unknowns.append(reason._replace(text=f"{subject} {reason.text}"))
 
     def record(
         self,
@@ -136,9 +140,9 @@ class ScanContext:
         self.notes |= dict.fromkeys(trace.notes)
         self.bases.update([trace.basis] if is_import else ())
         if seen.doubt:
-            self.doubt(subject, seen.doubt)
+            self.undecided(subject, seen.doubt)
         if failure is None:
-            self.gaps += trace.unfollowed
+            self.cannot_tell(*trace.unfollowed)
         elif (
             failure.kind is Kind.MISSING_LIBRARY
             and steps.launch

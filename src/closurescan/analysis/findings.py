@@ -7,9 +7,9 @@ from closurescan.analysis.evidence import Evidence
 from closurescan.diagnosis.findings import describe
 from closurescan.launch.environment import DECISIVE_VARIABLES
 from closurescan.model.loading import Kind
-from closurescan.model.paths import owner_of, package_name_of
+from closurescan.model.paths import StorePath, owner_of, package_name_of
 from closurescan.model.results import Finding, Verdict
-from closurescan.model.triggers import Action
+from closurescan.model.triggers import Trigger
 from closurescan.runtimes.releases import release_of_copy
 from closurescan.store.view import View
 
@@ -52,9 +52,6 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
         env["PATH"] = given.values["PATH"]  # A unit's script finds its programs there.
     started = steps.launch.started if steps.launch else None
     trigger = steps.trigger(env)
-    is_borrowed = trigger.action is Action.IMPORT and not trigger.program.startswith(
-        context.files.roots
-    )
     return replace(
         finding,
         severity=first.severity,
@@ -69,9 +66,16 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
         uncertain=first.uncertain,
         workaround=first.workaround,
         trigger=trigger,
-        reproducer=(replace(trigger, program="python") if is_borrowed else trigger).shell_line,
+        reproducer=_reproducer(context, trigger),
         clues=replace(finding.clues, serving_release=_release_at_hand(context, finding)),
     )
+
+
+def _reproducer(context: ScanContext, trigger: Trigger) -> str:
+    if not trigger.program.startswith(context.files.roots):
+        trigger = trigger.with_any_python()
+    may_write = context.python and StorePath.containing(trigger.program)
+    return (trigger.without_bytecode() if may_write else trigger).shell_line
 
 
 def _release_at_hand(context: ScanContext, finding: Finding) -> str | None:

@@ -33,7 +33,7 @@ def check_own_files(context: ScanContext) -> None:
                 _weigh(context, failure, path, session, steps)
     started = (host.program for host in context.processes)
     if files.libraries and not loadable and not any(map(context.files.is_own, started)):
-        context.gaps.append(
+        context.cannot_tell(
             "no loader for its libraries is at hand: they are for another kind of machine,"
             " or its closure has no glibc"
         )
@@ -145,6 +145,6 @@ def _report_damage(context: ScanContext) -> None:
     for path, message in context.files.damage.items():
         if context.files.is_own(path):
             if ".so" in os.path.basename(path) or context.files.is_single_file:
-                context.gaps.append(message)
+                context.cannot_tell(message)
             else:
                 context.note(NoteKind.UNLOADABLE_FILE, message, path=path)

@@ -109,9 +109,11 @@ def _checked(files: PackageFiles, options: ScanOptions, runner: Runner | None) -
 
 def _reason(context: ScanContext) -> Reason | None:
     # The first decides the kind, and with it whether the package is tried again next time.
-    doubts = sorted(context.doubts, key=lambda reason: not reason.kind.may_pass)
-    text = reason_from([*(reason.text for reason in doubts), *context.gaps])
-    return Reason(doubts[0].kind if doubts else ReasonKind.NOT_FOLLOWED, text) if text else None
+    ranked = sorted(
+        context.unknowns, key=lambda r: (not r.kind.may_pass, r.kind is ReasonKind.NOT_FOLLOWED)
+    )
+    text = reason_from(reason.text for reason in ranked)
+    return Reason(ranked[0].kind, text) if text else None
 
 
 def _basis(context: ScanContext) -> Basis:

@@ -27,7 +27,7 @@ def check_programs(context: ScanContext) -> None:
     unfollowed = [launch for launch in launches if launch.program is None and launch.doubts]
     if unfollowed and not any(launch.program for launch in launches) and context.python is None:
         wrapper, doubt = unfollowed[0].doubts[-1]
-        context.gaps.append(f"no program of it could be followed: in {short(wrapper)}, {doubt}")
+        context.cannot_tell(f"no program of it could be followed: in {short(wrapper)}, {doubt}")
     # Helpers are started by other programs, in an environment that we cannot know.
     for path, facts in files.elf_files.items():
         is_program = facts.interpreter and not facts.is_library

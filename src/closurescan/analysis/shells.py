@@ -40,6 +40,6 @@ def enter(context: ScanContext, shell: Shell) -> None:
         message = f"its shellHook was not fully understood: {hook.doubt}"
         context.note(NoteKind.OPAQUE_WRAPPER, message)
     if hook.unknown_variables:
-        context.gaps.append(f"only running the shellHook gives its variables: {hook.doubt}")
+        context.cannot_tell(f"only running the shellHook gives its variables: {hook.doubt}")
     if context.files.package.is_shell and not shell.inputs:
-        context.gaps.append("the shell has no inputs to judge")
+        context.cannot_tell("the shell has no inputs to judge")

@@ -48,7 +48,8 @@ def log_in(context: ScanContext, root: str) -> None:
     if session.doubt:
         message = f"the variables of a session were not fully understood: {session.doubt}"
         context.note(NoteKind.OPAQUE_WRAPPER, message, path=file)
-        context.gaps += [message] if session.unknown_variables else []
+        if session.unknown_variables:
+            context.cannot_tell(message)
 
 
 def check_services(context: ScanContext, root: str) -> None:
@@ -60,7 +61,7 @@ def check_services(context: ScanContext, root: str) -> None:
                     f"{name} cannot be parsed: its {listed(service.unparsed)} has a stray quote"
                 )
                 context.note(NoteKind.OPAQUE_WRAPPER, message)
-                context.gaps.append(message)
+                context.cannot_tell(message)
             for command in service.commands:
                 _check_command(context, name, service, command)
 

@@ -1,10 +1,11 @@
 import os
-from typing import Annotated
 
-import typer
+from click import option
 
 from closurescan.cli import output
-from closurescan.cli.options import Json, nix_options, option, scan_options, with_groups
+from closurescan.cli.command import subcommand
+from closurescan.cli.options import json_option, nix_options, scan_options
+from closurescan.cli.targets import takes_targets
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.report.lines import plain
@@ -12,20 +13,30 @@ from closurescan.report.terminal import result_lines
 from closurescan.sweep.bisect import bisect
 
 
-@with_groups(options=scan_options, nix=nix_options)
+@subcommand(
+    "bisect",
+    "python3Packages.jax --good v1 --bad master -C ~/nixpkgs",
+    options=scan_options,
+    nix=nix_options,
+)
+@takes_targets("TARGET", in_checkout=True)
+@option("--good", metavar="REV", required=True, help="Before the verdict turned.")
+@option("--bad", metavar="REV", required=True, help="After it turned.")
+@option("-C", "--checkout", metavar="DIR", help="[default: that of -f, or this folder]")
+@json_option
 def command(
+    target: str,
     options: ScanOptions,
     nix: NixOptions,
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="An attribute, or .#attribute.")],
-    good: Annotated[str, option("--good", metavar="REV", help="Before the verdict turned.")],
-    bad: Annotated[str, option("--bad", metavar="REV", help="After it turned.")],
-    checkout: Annotated[
-        str | None,
-        option("-C", "--checkout", metavar="DIR", help="[default: that of -f, or this folder]"),
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Find the commit of a checkout at which a package's verdict turned."""
+    good: str,
+    bad: str,
+    checkout: str | None,
+    as_json: bool,
+) -> int:
+    """Find the commit of a checkout at which a package's verdict turned.
+
+    TARGET is an attribute, or .#attribute.
+    """
     with output.progress() as progress:
         folder = checkout or _implied_checkout(target, nix)
         found = bisect(target, folder, (good, bad), nix, options, progress)
@@ -38,7 +49,7 @@ def command(
         turned = f"{target} turned from {found.before} to {found.result.verdict} {where}:"
         commits = (plain(f"  {step.commit} {step.subject}") for step in found.candidates)
         output.show([plain(turned, "bold"), *commits, plain(), *result_lines(found.result)])
-    raise typer.Exit(0 if is_certain else 3)
+    return 0 if is_certain else 3
 
 
 def _implied_checkout(target: str, nix: NixOptions) -> str:

@@ -1,17 +1,16 @@
 import os
 import tempfile
-from typing import Annotated
 
-import typer
+from click import argument
 
 from closurescan.cli import output
+from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    FailOnOption,
-    Json,
-    SuppressionsFile,
-    option,
+    fail_on_option,
+    json_option,
     scan_options,
-    with_groups,
+    suppressions_option,
+    switch,
 )
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.model.packages import ScanOptions
@@ -20,20 +19,24 @@ from closurescan.scanner.nix_build import check_build
 from closurescan.settings.suppressions import Suppressions
 
 
-@with_groups(options=scan_options)
+@subcommand("check", ".attrs.json --hydra", options=scan_options)
+@argument("attributes", default=".attrs.json")
+@switch("--hydra", help="Mark a failure as Hydra does, and keep the output.")
+@json_option
+@fail_on_option
+@suppressions_option
 def command(
+    attributes: str,
     options: ScanOptions,
-    attributes: Annotated[
-        str, typer.Argument(metavar="ATTRIBUTES", help="The build's .attrs.json.")
-    ] = ".attrs.json",
-    hydra: Annotated[
-        bool, option("--hydra", help="Mark a failure as Hydra does, and keep the output.")
-    ] = False,
-    as_json: Json = False,
-    fail_on: FailOnOption = FailOn.AT_RISK,
-    suppressions: SuppressionsFile = None,
-) -> None:
-    """Be the builder of a check derivation (see nix/check.nix)."""
+    hydra: bool,
+    as_json: bool,
+    fail_on: FailOn,
+    suppressions: str | None,
+) -> int:
+    """Be the builder of a check derivation (see nix/check.nix).
+
+    ATTRIBUTES is the build's .attrs.json.
+    """
     from closurescan.report.hydra import write_products
 
     os.environ.setdefault("XDG_CACHE_HOME", tempfile.gettempdir())  # A build has no home.
@@ -47,4 +50,4 @@ def command(
         output.show_json(packages=[result])
     else:
         output.show(result_lines(result))
-    raise typer.Exit(0 if hydra else status)
+    return 0 if hydra else status

@@ -1,11 +1,12 @@
 import os
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from click import option
 
 from closurescan.cli import output
-from closurescan.cli.options import Json, Target, nix_options, option, scan_options, with_groups
+from closurescan.cli.command import subcommand
+from closurescan.cli.options import json_option, nix_options, scan_options
+from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
@@ -16,17 +17,17 @@ from closurescan.report.lines import plain
 from closurescan.report.repairs import repair_sentences
 
 
-@with_groups(options=scan_options, nix=nix_options)
+@subcommand("fix", "python3Packages.jax --build -o fix.nix", options=scan_options, nix=nix_options)
+@takes_targets("TARGET")
+@option("-o", "--output", "destination", metavar="FILE", help="Write the overlay there.")
+@json_option
 def command(
-    options: ScanOptions,
-    nix: NixOptions,
-    target: Target,
-    destination: Annotated[
-        str | None, option("-o", "--output", metavar="FILE", help="Write the overlay there.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Write an overlay that cures a package's clash. With --build, prove it by importing."""
+    target: str, options: ScanOptions, nix: NixOptions, destination: str | None, as_json: bool
+) -> int:
+    """Write an overlay that cures a package's clash. With --build, prove it by importing.
+
+    TARGET is an attribute, or a flake#attribute.
+    """
     if destination and _is_the_users(destination):
         raise UsageError(
             f"{destination} exists and was not written by closurescan fix: name another file"
@@ -42,7 +43,7 @@ def command(
         # Beside an overlay they are comments, so that the whole output is Nix.
         mark = "# " if repair.overlay and not destination else ""
         output.show(plain(mark + sentence) for sentence in repair_sentences(target, repair))
-    raise typer.Exit(int(bool(repair.unfixed)))
+    return int(bool(repair.unfixed))
 
 
 def _is_the_users(destination: str) -> bool:

@@ -1,10 +1,12 @@
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+from click import option
 
 from closurescan.cli import output
-from closurescan.cli.options import Db, Jobs, Json, Many, nix_options, option, with_groups
+from closurescan.cli.command import subcommand
+from closurescan.cli.options import db_option, jobs_option, json_option, nix_options, switch
 from closurescan.cli.status import forecast_status
+from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.history.exposures import exposures_among
 from closurescan.history.history import History
@@ -13,23 +15,26 @@ from closurescan.report.forecasts import outlook_lines, toolchain_lines
 from closurescan.running.capacity import core_count
 
 
-@with_groups(nix=nix_options)
+@subcommand("forecast", "python3Packages -f . --toolchains", nix=nix_options)
+@takes_targets("[TARGET]...")
+@switch("--toolchains", help="List each compiler, and what still needs it.")
+@option("--like", metavar="RUN", help="Rehearse on this run's binaries.")
+@db_option
+@jobs_option
+@json_option
 def command(
+    targets: Sequence[str],
     nix: NixOptions,
-    targets: Annotated[
-        Many, typer.Argument(metavar="TARGET", help="Packages, sets, globs or derivations.")
-    ] = None,
-    toolchains: Annotated[
-        bool, option("--toolchains", help="List each compiler, and what still needs it.")
-    ] = False,
-    like: Annotated[
-        str | None, option("--like", metavar="RUN", help="Rehearse on this run's binaries.")
-    ] = None,
-    db: Db = None,
-    jobs: Jobs = None,
-    as_json: Json = False,
-) -> None:
-    """Tell which packages will mix two runtimes, or fail, once they are built. Builds nothing."""
+    toolchains: bool,
+    like: str | None,
+    db: str | None,
+    jobs: int | None,
+    as_json: bool,
+) -> int:
+    """Tell which packages will mix two runtimes, or fail, once they are built. Builds nothing.
+
+    TARGET is a package, a set, a glob or a derivation.
+    """
     from closurescan.sweep.forecasts import forecast_targets
 
     if not targets and not nix.file:
@@ -55,4 +60,4 @@ def command(
         output.show(toolchain_lines(compilers, packages))
     else:
         output.show(outlook_lines(packages, nix.selecting_flags))
-    raise typer.Exit(forecast_status(packages))
+    return forecast_status(packages)

@@ -1,12 +1,12 @@
 import sys
 from dataclasses import replace
-from typing import Annotated
 
-import typer
+import click
+from click import argument, option
 
 from closurescan.cli import output
-from closurescan.cli.help import PlainHelp
-from closurescan.cli.options import Db, Json, RunArgument, option
+from closurescan.cli.command import VERBOSE, subcommand
+from closurescan.cli.options import db_option, json_option, number, run_argument
 from closurescan.errors import UsageError
 from closurescan.history.exchange import exported, parse_run
 from closurescan.history.history import History
@@ -17,11 +17,20 @@ from closurescan.report.files import write_whole
 from closurescan.report.lines import plain
 from closurescan.report.runs import history_lines
 
-command = typer.Typer(help="List, prune, export and import recorded runs.", no_args_is_help=True)
+
+@click.group(
+    "history",
+    params=[VERBOSE],
+    epilog="\b\nExample: closurescan history export latest -o baseline.json",
+)
+def command() -> None:
+    """List, prune, export and import recorded runs."""
 
 
-@command.command("list", cls=PlainHelp)
-def list_runs(db: Db = None, as_json: Json = False) -> None:
+@subcommand("history list", "--json")
+@db_option
+@json_option
+def list_runs(db: str | None, as_json: bool) -> None:
     """List the runs, oldest first."""
     with History(db) as history:
         runs = history.runs()
@@ -31,27 +40,26 @@ def list_runs(db: Db = None, as_json: Json = False) -> None:
         output.show(history_lines(runs))
 
 
-@command.command(cls=PlainHelp)
-def prune(
-    keep: Annotated[int, option("--keep", metavar="N", min=1, help="Of each series of runs.")],
-    db: Db = None,
-    as_json: Json = False,
-) -> None:
+@subcommand("history prune", "--keep 30")
+@number("--keep", required=True, help="Of each series of runs.")
+@db_option
+@json_option
+def prune(keep: int, db: str | None, as_json: bool) -> None:
     """Remove all but the newest finished runs, and the unfinished ones that came before."""
     with History(db) as history:
         _tell("removed", history.prune(keep), as_json=as_json)
 
 
-@command.command(cls=PlainHelp)
-def export(
-    run: RunArgument = None,
-    file: Annotated[
-        str | None, option("-o", "--output", metavar="FILE", help="Not stdout.")
-    ] = None,
-    db: Db = None,
-    _as_json: Annotated[bool, option("--json", help="It is JSON in any case.")] = False,
-) -> None:
-    """Write a run as JSON, for another machine to import."""
+@subcommand("history export", "latest -o baseline.json")
+@run_argument
+@option("-o", "--output", "file", metavar="FILE", help="Write it there, and not to stdout.")
+@db_option
+@option("--json", is_flag=True, expose_value=False, help="It is JSON in any case.")
+def export(run: str | None, file: str | None, db: str | None) -> None:
+    """Write a run as JSON, for another machine to import.
+
+    RUN is a run's label or id; by default it is the latest.
+    """
     with History(db) as history:
         text = json_text(**exported(history.load(history.find(run))))
     if file:
@@ -60,16 +68,16 @@ def export(
         output.write(text)
 
 
-@command.command("import", cls=PlainHelp)
-def import_run(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="From export or sweep --json; - for stdin.")
-    ],
-    label: Annotated[str | None, option("--label", metavar="NAME", help="Rename the run.")] = None,
-    db: Db = None,
-    as_json: Json = False,
-) -> None:
-    """Add an exported run, unless it is here already."""
+@subcommand("history import", "baseline.json --label baseline")
+@argument("file")
+@option("--label", metavar="NAME", help="Rename the run.")
+@db_option
+@json_option
+def import_run(file: str, label: str | None, db: str | None, as_json: bool) -> None:
+    """Add an exported run, unless it is here already.
+
+    FILE comes from `history export` or `sweep --json`; - is standard input.
+    """
     try:
         with open(sys.stdin.fileno() if file == "-" else file, "rb") as source:
             run = parse_run(source.read(), file)
@@ -80,6 +88,10 @@ def import_run(
     if added is None:
         output.say("that run is in the history already, and keeps its label")
     _tell("imported", [added] if added else [], as_json=as_json)
+
+
+for each in (list_runs, prune, export, import_run):
+    command.add_command(each)
 
 
 def _tell(verb: str, runs: list[RunInfo], *, as_json: bool) -> None:

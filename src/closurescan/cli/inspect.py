@@ -1,36 +1,40 @@
-from typing import Annotated
-
-import typer
+from collections.abc import Sequence
 
 from closurescan.cli import output
+from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    Env,
-    InheritEnv,
-    Json,
-    Target,
+    env_option,
     environment,
+    inherit_env_option,
+    json_option,
     nix_options,
-    option,
-    with_groups,
+    switch,
 )
+from closurescan.cli.targets import takes_targets
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.queries.inspection.target import inspect
 from closurescan.report.inspection import inspection_lines
 
 
-@with_groups(nix=nix_options)
+@subcommand("inspect", "python3Packages.torch --build-flags", nix=nix_options)
+@takes_targets("TARGET")
+@switch("--build-flags", help="Add the options from its derivation and build log.")
+@env_option
+@inherit_env_option
+@json_option
 def command(
+    target: str,
     nix: NixOptions,
-    target: Target,
-    build_flags: Annotated[
-        bool, option("--build-flags", help="Add the options from its derivation and build log.")
-    ] = False,
-    env: Env = None,
-    inherit_env: InheritEnv = False,
-    as_json: Json = False,
-) -> None:
-    """Show each library's compiler, runtime needs, debug data, GPU code, BLAS and size."""
+    build_flags: bool,
+    env: Sequence[str],
+    inherit_env: bool,
+    as_json: bool,
+) -> int:
+    """Show each library's compiler, runtime needs, debug data, GPU code, BLAS and size.
+
+    TARGET is an attribute, a flake#attribute, a store path, a folder, a wheel or a file.
+    """
     options = ScanOptions(env=environment(env, inherit=inherit_env))
     with output.progress() as progress:
         result = inspect(target, nix, options, progress, build_flags=build_flags)
@@ -38,4 +42,4 @@ def command(
         output.show_json(**vars(result))
     else:
         output.show(inspection_lines(result))
-    raise typer.Exit(3 if result.unread else 0)
+    return 3 if result.unread else 0

@@ -1,18 +1,21 @@
 """The options of the commands that talk to Matrix."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-from closurescan.cli.options import Db, Many, SiteUrl, option, web_address
+import click
+from click import option
+
+from closurescan.cli.options import db_option, repeated, site_url_option, web_address
 from closurescan.errors import UsageError
 from closurescan.matrix.settings import ROOM, MatrixSettings, Route
 from closurescan.nightly.config import load_config
 from closurescan.report.addresses import Addresses
 
-TokenFile = Annotated[
-    str | None,
-    option("--token-file", metavar="FILE", help="In place of CLOSURESCAN_MATRIX_TOKEN."),
-]
+token_file_option = option(
+    "--token-file", metavar="FILE", help="In place of CLOSURESCAN_MATRIX_TOKEN."
+)
 
 
 class MatrixOptions(NamedTuple):
@@ -22,33 +25,33 @@ class MatrixOptions(NamedTuple):
     configurations: tuple[str, ...]  # those that the nightly file names
 
 
+@click.command()
+@option("--homeserver", metavar="URL", help="Its API, or its name.")
+@repeated("--room", "rooms", metavar="ROOM", help="An #alias:server or !id.")
+@repeated("--route", "routes", metavar="PATTERN=ROOM", help="Send these packages' causes there.")
+@option("--user", metavar="USER", help="Log in; the token is then a password.")
+@token_file_option
+@site_url_option
+@option("--config", "config_file", metavar="FILE", help="Take defaults from nightly's file.")
+@db_option
 def matrix_options(
-    homeserver: Annotated[
-        str | None, option("--homeserver", metavar="URL", help="Its API, or its name.")
-    ] = None,
-    rooms: Annotated[
-        Many, option("--room", metavar="ROOM", help="An #alias:server or !id.")
-    ] = None,
-    routes: Annotated[
-        Many, option("--route", metavar="PATTERN=ROOM", help="Send these packages' causes there.")
-    ] = None,
-    user: Annotated[
-        str | None, option("--user", metavar="USER", help="Log in; the token is then a password.")
-    ] = None,
-    token_file: TokenFile = None,
-    site_url: SiteUrl = None,
-    config_file: Annotated[
-        str | None, option("--config", metavar="FILE", help="Take defaults from nightly's file.")
-    ] = None,
-    db: Db = None,
+    homeserver: str | None,
+    rooms: Sequence[str],
+    routes: Sequence[str],
+    user: str | None,
+    token_file: str | None,
+    site_url: str | None,
+    config_file: str | None,
+    db: str | None,
 ) -> MatrixOptions:
+    """Options for Matrix."""
     config = load_config(config_file) if config_file else None
     base = (config.matrix if config else None) or MatrixSettings()
     settings = replace(
         base,
         homeserver=homeserver or base.homeserver,
         rooms=tuple(rooms or base.rooms),
-        routes=tuple(map(_route, routes or ())) or base.routes,
+        routes=tuple(map(_route, routes)) or base.routes,
         user=user or base.user,
         token_file=token_file or base.token_file,
     )

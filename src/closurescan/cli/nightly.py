@@ -1,11 +1,11 @@
 from dataclasses import replace
-from typing import Annotated
 
-import typer
+from click import argument
 
 from closurescan.cli import output
-from closurescan.cli.matrix_options import TokenFile
-from closurescan.cli.options import Db, Json, NoRun, option
+from closurescan.cli.command import subcommand
+from closurescan.cli.matrix_options import token_file_option
+from closurescan.cli.options import db_option, json_option, no_run_option, switch
 from closurescan.history.exchange import diff_document
 from closurescan.history.history import History
 from closurescan.nightly.config import load_config
@@ -13,18 +13,24 @@ from closurescan.report.lines import plain
 from closurescan.report.runs import diff_lines
 
 
+@subcommand("nightly", "nightly.toml")
+@argument("file", metavar="CONFIG")
+@switch("--check", help="Only check the file.")
+@switch("--exit-zero", help="Fail only if a step does, whatever is found.")
+@no_run_option
+@token_file_option
+@db_option
+@json_option
 def command(
-    file: Annotated[str, typer.Argument(metavar="CONFIG", help="A TOML file.")],
-    check: Annotated[bool, option("--check", help="Only check the file.")] = False,
-    exit_zero: Annotated[
-        bool, option("--exit-zero", help="Fail only if a step does, whatever is found.")
-    ] = False,
-    no_run: NoRun = False,
-    token_file: TokenFile = None,
-    db: Db = None,
-    as_json: Json = False,
-) -> None:
-    """Sweep, diff, report and notify, as one TOML file says."""
+    file: str,
+    check: bool,
+    exit_zero: bool,
+    no_run: bool,
+    token_file: str | None,
+    db: str | None,
+    as_json: bool,
+) -> int:
+    """Sweep, diff, report and notify, as the TOML file CONFIG says."""
     from closurescan.nightly.night import Night, run_night
 
     config = load_config(file)
@@ -45,4 +51,4 @@ def command(
         output.show(line for diff in night.diffs.values() for line in diff_lines(diff))
     for error in night.errors:
         output.say(f"error: {error}")
-    raise typer.Exit(0 if exit_zero and not night.errors else night.exit_status)
+    return 0 if exit_zero and not night.errors else night.exit_status

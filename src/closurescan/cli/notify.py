@@ -1,10 +1,17 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Annotated
 
 from closurescan.cli import output
+from closurescan.cli.command import subcommand
 from closurescan.cli.matrix_options import MatrixOptions, matrix_options
-from closurescan.cli.options import Against, Json, Many, RunArgument, option, with_groups
+from closurescan.cli.options import (
+    against_option,
+    json_option,
+    number,
+    repeated,
+    run_argument,
+    switch,
+)
 from closurescan.errors import UsageError
 from closurescan.history.history import History
 from closurescan.matrix.notify import Notifier
@@ -13,19 +20,26 @@ from closurescan.model.text import counted
 from closurescan.report.lines import plain
 
 
-@with_groups(matrix=matrix_options)
+@subcommand("notify", "--config nightly.toml --dry-run", matrix=matrix_options)
+@run_argument
+@against_option
+@switch("--dry-run", help="Print, and send nothing.")
+@number("--max-pings", least=0, help="For a message. [default: 5]")
+@repeated("--opt-out", metavar="USER", help="Never ping them.")
+@json_option
 def command(
+    run: str | None,
     matrix: MatrixOptions,
-    run: RunArgument = None,
-    against: Against = None,
-    dry_run: Annotated[bool, option("--dry-run", help="Print, and send nothing.")] = False,
-    max_pings: Annotated[
-        int | None, option("--max-pings", metavar="N", min=0, help="For a message. [default: 5]")
-    ] = None,
-    opt_out: Annotated[Many, option("--opt-out", metavar="USER", help="Never ping them.")] = None,
-    as_json: Json = False,
+    against: str | None,
+    dry_run: bool,
+    max_pings: int | None,
+    opt_out: Sequence[str],
+    as_json: bool,
 ) -> None:
-    """Post what changed to Matrix: a summary, and a thread for each new cause."""
+    """Post what changed to Matrix: a summary, and a thread for each new cause.
+
+    RUN is a run's label or id; by default it is the latest.
+    """
     settings = matrix.settings
     if len(settings.rooms) > 1 or not (settings.rooms or dry_run):
         raise UsageError("name one room with --room; --route sends causes to others")
@@ -33,7 +47,7 @@ def command(
         settings,
         rooms=settings.rooms or ("the room",),
         max_pings=settings.max_pings if max_pings is None else max_pings,
-        opt_out=(*settings.opt_out, *(opt_out or ())),
+        opt_out=(*settings.opt_out, *opt_out),
     )
     with History(matrix.db) as history:
         names = [None] if against else history.configurations(matrix.configurations)

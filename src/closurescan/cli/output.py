@@ -1,5 +1,6 @@
 """Results go to stdout; progress and messages to stderr. All scanned text is made printable here."""
 
+import logging
 import os
 import sys
 import time
@@ -9,11 +10,12 @@ from typing import TextIO
 
 from closurescan.model.codec import json_text
 from closurescan.model.progress import Progress
-from closurescan.model.text import printable
+from closurescan.model.text import printable, without_credentials
 from closurescan.report.lines import Line
 
 _QUIET_SECONDS = 0.5
 _LOGGED_EVERY_SECONDS = 30
+_LOG = logging.getLogger("closurescan")
 
 
 def show(lines: Iterable[Line]) -> None:
@@ -47,7 +49,19 @@ def write(text: str) -> None:
 
 def say(message: str) -> None:
     with suppress(OSError):
-        print(f"closurescan: {printable(message)}", file=sys.stderr, flush=True)
+        # It is one write, since workers and threads share the stream.
+        sys.stderr.write(f"closurescan: {printable(message)}\n")
+        sys.stderr.flush()
+
+
+def show_log() -> None:
+    _LOG.setLevel(logging.DEBUG)
+    _LOG.handlers = [_LogLines()]
+
+
+class _LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"[{record.relativeCreated / 1000:.2f} s] {without_credentials(record.getMessage())}")
 
 
 def _is_terminal(stream: TextIO) -> bool:
@@ -56,7 +70,7 @@ def _is_terminal(stream: TextIO) -> bool:
 
 @contextmanager
 def progress() -> Iterator[Progress]:
-    if not _is_terminal(sys.stderr):
+    if _LOG.handlers or not _is_terminal(sys.stderr):
         yield _Logged()
         return
     from closurescan.cli.progress_bar import ProgressBar

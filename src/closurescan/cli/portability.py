@@ -1,9 +1,9 @@
-from typing import Annotated
-
-import typer
+from click import option
 
 from closurescan.cli import output
-from closurescan.cli.options import Json, Target, nix_options, option, with_groups
+from closurescan.cli.command import subcommand
+from closurescan.cli.options import json_option, nix_options
+from closurescan.cli.targets import takes_targets
 from closurescan.model.gpu import parse_card
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
@@ -13,24 +13,20 @@ from closurescan.report.portability import portability_lines
 from closurescan.scanner.scanner import Scanner
 
 
-@with_groups(nix=nix_options)
-def command(
-    nix: NixOptions,
-    target: Target,
-    on: Annotated[
-        str | None,
-        option(
-            "--on",
-            metavar="SYSTEM",
-            help="Such as ubuntu-20.04 or manylinux_2_28, or a folder of a machine's libraries.",
-        ),
-    ] = None,
-    gpu: Annotated[
-        str | None, option("--gpu", metavar="sm_NN", help="Check CUDA code against this card.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Tell whether it will load on another system, or name the oldest on which it will."""
+@subcommand("portability", "dist/x.whl --on rhel-8", nix=nix_options)
+@takes_targets("TARGET")
+@option(
+    "--on",
+    metavar="SYSTEM",
+    help="Such as ubuntu-20.04 or manylinux_2_28, or a folder of a machine's libraries.",
+)
+@option("--gpu", metavar="sm_NN", help="Check CUDA code against this card.")
+@json_option
+def command(target: str, nix: NixOptions, on: str | None, gpu: str | None, as_json: bool) -> int:
+    """Tell whether it will load on another system, or name the oldest on which it will.
+
+    TARGET is an attribute, a flake#attribute, a store path, a folder, a wheel or a file.
+    """
     host = None if on is None else host_system(on)
     card = None if gpu is None else parse_card(gpu)
     with output.progress() as progress, Scanner(nix, ScanOptions(), progress) as scanner:
@@ -39,4 +35,4 @@ def command(
         output.show_json(**vars(result))
     else:
         output.show(portability_lines(result))
-    raise typer.Exit(1 if result.verdict.failing else 3 if result.reason else 0)
+    return 1 if result.verdict.failing else 3 if result.reason else 0

@@ -1,26 +1,43 @@
 import os
-from typing import Annotated
+
+from click import option
 
 from closurescan.cli import output
-from closurescan.cli.options import Against, Db, Json, RunArgument, SiteUrl, option, web_address
+from closurescan.cli.command import subcommand
+from closurescan.cli.options import (
+    against_option,
+    db_option,
+    json_option,
+    run_argument,
+    site_url_option,
+    web_address,
+)
 from closurescan.history.history import History
 from closurescan.report.addresses import Addresses
 from closurescan.report.lines import plain
 
 
+@subcommand("report", "-o site")
+@run_argument
+@option("-o", "--output", "folder", metavar="DIR", required=True, help="Where the site goes.")
+@against_option
+@site_url_option
+@option("--source-url", metavar="URL", help="For source links: {revision}, {path}, {line}.")
+@db_option
+@json_option
 def command(
-    folder: Annotated[str, option("-o", "--output", metavar="DIR", help="Where the site goes.")],
-    run: RunArgument = None,
-    against: Against = None,
-    site_url: SiteUrl = None,
-    source_url: Annotated[
-        str | None,
-        option("--source-url", metavar="URL", help="For source links: {revision}, {path}, {line}."),
-    ] = None,
-    db: Db = None,
-    as_json: Json = False,
+    run: str | None,
+    folder: str,
+    against: str | None,
+    site_url: str | None,
+    source_url: str | None,
+    db: str | None,
+    as_json: bool,
 ) -> None:
-    """Write a static site about a recorded run."""
+    """Write a static site about a recorded run.
+
+    RUN is a run's label or id; by default it is the latest.
+    """
     from closurescan.report.site.pages import Report, pages_of_all
     from closurescan.report.site.publish import publish
 

@@ -1,18 +1,18 @@
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+from click import argument, option
 
 from closurescan.cli import output
-from closurescan.cli.diff import Format, show_diff
+from closurescan.cli.command import subcommand
+from closurescan.cli.diff import Format, format_option, show_diff
 from closurescan.cli.options import (
-    Jobs,
-    Json,
-    Many,
-    SuppressionsFile,
+    jobs_option,
+    json_option,
     nix_options,
-    option,
+    number,
+    repeated,
     scan_options,
-    with_groups,
+    suppressions_option,
 )
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
@@ -23,29 +23,38 @@ from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep
 
 
-@with_groups(options=scan_options, nix=nix_options)
+@subcommand(
+    "review",
+    "master --arg config '{ cudaSupport = true; }' --format markdown",
+    options=scan_options,
+    nix=nix_options,
+)
+@argument("base", required=False)
+@argument("head", required=False)
+@number("--pr", "pull_request", help="Fetch and review this pull request.")
+@option("-C", "--checkout", metavar="DIR", default=".", help="The git checkout.")
+@repeated("--set", "sets", metavar="SET", help="[default: python3Packages]")
+@format_option
+@jobs_option
+@suppressions_option
+@json_option
 def command(
+    base: str | None,
+    head: str | None,
     options: ScanOptions,
     nix: NixOptions,
-    base: Annotated[
-        str | None, typer.Argument(metavar="BASE", help="A revision, or BASE..HEAD.")
-    ] = None,
-    head: Annotated[
-        str | None, typer.Argument(metavar="HEAD", help="[default: the working tree]")
-    ] = None,
-    pull_request: Annotated[
-        int | None, option("--pr", metavar="N", min=1, help="Fetch and review this pull request.")
-    ] = None,
-    checkout: Annotated[
-        str, option("-C", "--checkout", metavar="DIR", help="The git checkout.")
-    ] = ".",
-    sets: Annotated[Many, option("--set", metavar="SET", help="[default: python3Packages]")] = None,
-    shape: Annotated[Format, option("--format", help="How to print it.")] = Format.TEXT,
-    jobs: Jobs = None,
-    suppressions: SuppressionsFile = None,
-    as_json: Json = False,
-) -> None:
-    """Tell what a change breaks, whether it is built or not."""
+    pull_request: int | None,
+    checkout: str,
+    sets: Sequence[str],
+    shape: Format,
+    jobs: int | None,
+    suppressions: str | None,
+    as_json: bool,
+) -> int:
+    """Tell what a change breaks, whether it is built or not.
+
+    BASE is a revision, or BASE..HEAD. By default, HEAD is the working tree.
+    """
     if not (base or pull_request) or (pull_request and (head or ".." in (base or ""))):
         raise UsageError("name a change: BASE, BASE HEAD, BASE..HEAD or --pr N")
     with output.progress() as progress:
@@ -58,4 +67,4 @@ def command(
         except KeyboardInterrupt:
             progress.warn("interrupted; your checkout is as it was")
             raise
-    show_diff(diff, shape, as_json=as_json)
+    return show_diff(diff, shape, as_json=as_json)

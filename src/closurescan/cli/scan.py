@@ -1,18 +1,16 @@
-from typing import Annotated
-
-import typer
+from collections.abc import Sequence
 
 from closurescan.cli import output
+from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    FailOnOption,
-    Json,
-    Many,
-    SuppressionsFile,
+    fail_on_option,
+    json_option,
     nix_options,
     scan_options,
-    with_groups,
+    suppressions_option,
 )
 from closurescan.cli.status import FailOn, exit_status
+from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
@@ -21,22 +19,28 @@ from closurescan.scanner.scanner import Scanner
 from closurescan.settings.suppressions import Suppressions
 
 
-@with_groups(options=scan_options, nix=nix_options)
+@subcommand(
+    "scan",
+    "python3Packages.torchvision --import torchvision,scipy.optimize",
+    options=scan_options,
+    nix=nix_options,
+)
+@takes_targets("[TARGET]...")
+@json_option
+@fail_on_option
+@suppressions_option
 def command(
+    targets: Sequence[str],
     options: ScanOptions,
     nix: NixOptions,
-    targets: Annotated[
-        Many,
-        typer.Argument(
-            metavar="TARGET",
-            help="Attributes, flake#attributes, store paths, derivations, folders, wheels or files.",
-        ),
-    ] = None,
-    as_json: Json = False,
-    fail_on: FailOnOption = FailOn.AT_RISK,
-    suppressions: SuppressionsFile = None,
-) -> None:
-    """Find what will fail to load, why, and how to fix it. This is the default command."""
+    as_json: bool,
+    fail_on: FailOn,
+    suppressions: str | None,
+) -> int:
+    """Find what will fail to load, why, and how to fix it. This is the default command.
+
+    TARGET is an attribute, a flake#attribute, a store path, a folder, a wheel or a file.
+    """
     if not targets and not nix.file:
         raise UsageError("name something to scan, such as python3Packages.torchvision")
     with output.progress() as progress, Scanner(nix, options, progress) as scanner:
@@ -49,4 +53,4 @@ def command(
             line for result in results for line in result_lines(result, nix.selecting_flags)
         )
         output.show([tally_line(results)] if len(results) > 1 else [])
-    raise typer.Exit(exit_status(results, fail_on))
+    return exit_status(results, fail_on)

@@ -1,20 +1,20 @@
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+from click import option
 
 from closurescan.cli import output
+from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    Db,
-    FailOnOption,
-    Jobs,
-    Json,
-    SuppressionsFile,
+    db_option,
+    fail_on_option,
+    jobs_option,
+    json_option,
     nix_options,
-    option,
     scan_options,
-    with_groups,
+    suppressions_option,
 )
 from closurescan.cli.status import FailOn, exit_status
+from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.history.exchange import document_of
 from closurescan.history.history import History
@@ -26,30 +26,36 @@ from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep, run_sweep
 
 
-@with_groups(options=scan_options, nix=nix_options)
+@subcommand("sweep", "python3Packages -f . --label before", options=scan_options, nix=nix_options)
+@takes_targets("[SET]...")
+@option("--label", metavar="NAME", help="Name the run.")
+@jobs_option
+@option("--scheduler", metavar="ADDRESS", help="Scan on this Dask cluster.")
+@db_option
+@json_option
+@fail_on_option
+@suppressions_option
 def command(
+    targets: Sequence[str],
     options: ScanOptions,
     nix: NixOptions,
-    sets: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="SET", help="Sets, globs such as 'python3Packages.t*', or flakes."),
-    ] = None,
-    label: Annotated[str | None, option("--label", metavar="NAME", help="Name the run.")] = None,
-    jobs: Jobs = None,
-    scheduler: Annotated[
-        str | None, option("--scheduler", metavar="ADDRESS", help="Scan on this Dask cluster.")
-    ] = None,
-    db: Db = None,
-    as_json: Json = False,
-    fail_on: FailOnOption = FailOn.AT_RISK,
-    suppressions: SuppressionsFile = None,
-) -> None:
-    """Scan every package of a set, and record the run in the history."""
-    if not sets and not nix.file:
+    label: str | None,
+    jobs: int | None,
+    scheduler: str | None,
+    db: str | None,
+    as_json: bool,
+    fail_on: FailOn,
+    suppressions: str | None,
+) -> int:
+    """Scan every package of a set, and record the run in the history.
+
+    SET is an attribute set, a glob such as 'python3Packages.t*', or a flake.
+    """
+    if not targets and not nix.file:
         raise UsageError("name a set to sweep, such as python3Packages")
     with output.progress() as progress, History(db, create=True) as history:
         accepted = Suppressions.load(suppressions, progress.warn)
-        sweep = Sweep(tuple(sets or ["*"]), nix, options, label, jobs, scheduler, accepted)
+        sweep = Sweep(tuple(targets or ["*"]), nix, options, label, jobs, scheduler, accepted)
         run = run_sweep(sweep, history, progress)
     if all(package.verdict is Verdict.SKIPPED for package in run.packages):
         output.say(f"no attribute is a package; {run.packages[0].target}: {run.packages[0].reason}")
@@ -57,4 +63,4 @@ def command(
         output.show_json(**document_of(run))
     else:
         output.show(sweep_lines(run))
-    raise typer.Exit(exit_status(run.packages, fail_on))
+    return exit_status(run.packages, fail_on)

@@ -1,20 +1,20 @@
 import os
 import re
 import shutil
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+from click import argument
 
 from closurescan.cli import output
+from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    Env,
-    InheritEnv,
-    Json,
-    Many,
-    PreloadFile,
+    env_option,
     environment,
     existing,
-    option,
+    inherit_env_option,
+    json_option,
+    preload_option,
+    repeated,
 )
 from closurescan.errors import UsageError
 from closurescan.model.loading import Dlopen, Scenario
@@ -25,27 +25,32 @@ from closurescan.report.terminal import finding_lines, load_lines, note_lines, v
 _FLAGS = ("now", "lazy", "local", "global", "optional")
 
 
+@subcommand("trace", "./prog --dlopen plugin.so:lazy,global")
+@argument("program")
+@repeated("--dlopen", "dlopens", metavar="FILE[:lazy,global,optional]", help="Then open this file.")
+@env_option
+@inherit_env_option
+@preload_option
+@json_option
 def command(
-    program: Annotated[
-        str, typer.Argument(metavar="PROGRAM", help="A program, a wrapper of one, or a library.")
-    ],
-    dlopens: Annotated[
-        Many,
-        option("--dlopen", metavar="FILE[:lazy,global,optional]", help="Then open this file."),
-    ] = None,
-    env: Env = None,
-    inherit_env: InheritEnv = False,
-    preload_file: PreloadFile = None,
-    as_json: Json = False,
-) -> None:
-    """Play the loader for one process. Needs no Nix, and runs nothing."""
+    program: str,
+    dlopens: Sequence[str],
+    env: Sequence[str],
+    inherit_env: bool,
+    preload_file: str | None,
+    as_json: bool,
+) -> int:
+    """Play the loader for one process. Needs no Nix, and runs nothing.
+
+    PROGRAM is a program, a wrapper of one, or a library.
+    """
     on_path = None if os.path.lexists(program) else shutil.which(program)
     if not os.path.isfile(on_path or program):
         raise UsageError(f"{program}: no such file")
     scenario = Scenario(
         program=os.path.abspath(on_path or program),
         env=environment(env, inherit=inherit_env),
-        dlopens=tuple(map(parse_dlopen, dlopens or ())),
+        dlopens=tuple(map(parse_dlopen, dlopens)),
         cwd=os.getcwd(),
     )
     preload = preload_file and existing("--preload-file", preload_file)
@@ -58,7 +63,7 @@ def command(
     else:
         summary = [verdict_line(program, verdict), *finding_lines(findings), *note_lines(notes)]
         output.show([*load_lines(trace), *summary])
-    raise typer.Exit(int(verdict.failing))
+    return int(verdict.failing)
 
 
 def parse_dlopen(text: str) -> Dlopen:

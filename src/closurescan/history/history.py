@@ -20,7 +20,6 @@ from closurescan.model.forecasts import Basis
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import listed
-from closurescan.model.usage import ScannedPackage
 
 T = TypeVar("T")
 LATEST, PREVIOUS = "latest", "previous"
@@ -218,7 +217,7 @@ class History:
             else:
                 info = replace(info, started=wanted.started, failure=None)
                 _update(connection, info)
-        recording = Recording(self, info)
+        recording = Recording(self, info, is_resumed=info.uid != wanted.uid)
         try:
             yield recording
         except ClosurescanError as error:
@@ -247,24 +246,14 @@ class History:
 class Recording:
     """A run that is under way."""
 
-    def __init__(self, history: History, info: RunInfo) -> None:
+    def __init__(self, history: History, info: RunInfo, *, is_resumed: bool) -> None:
         self.info = info
+        self.is_resumed = is_resumed
         self._database = history.database
-
-    def checkpoint(self, key: str) -> ScannedPackage | None:
-        query = "SELECT analysis FROM checkpoints WHERE run = ? AND key = ?"
-        rows = self._database.query(query, self.info.id, key)
-        return decode(ScannedPackage, json.loads(rows[0][0])) if rows else None
-
-    def save(self, analyses: Mapping[str, ScannedPackage]) -> None:
-        rows = [(self.info.id, key, _text(analysis)) for key, analysis in analyses.items()]
-        with self._database.transaction() as connection:
-            connection.executemany("REPLACE INTO checkpoints VALUES (?, ?, ?)", rows)
 
     def finish(self, packages: Iterable[PackageResult], conflicts: Iterable[Finding]) -> Run:
         run = Run(replace(self.info, finished=now()), tuple(packages), tuple(conflicts))
         with self._database.transaction() as connection:
-            connection.execute("DELETE FROM checkpoints WHERE run = ?", (self.info.id,))
             return replace(run, info=_store(connection, run))
 
 

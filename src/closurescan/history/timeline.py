@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from closurescan.history.causes import Cause, causes_of
 from closurescan.history.diff import Diff
-from closurescan.history.gaps import diff_across_gaps, failures_by_night, judged_in
 from closurescan.history.history import History
+from closurescan.history.last_known import diff_with_last_known, failures_by_night, judged_in
 from closurescan.model.forecasts import Basis
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, RunInfo, attribute_of
@@ -58,7 +58,7 @@ def _regressions(history: History, before: Run | None, night: Run) -> list[Regre
     by_run = {attribute_of(p.target) for p in diff.regressions if p.basis is Basis.RUN}
     # The failures alone do not tell whether the night before had only the model to go by.
     if before and by_run and not by_run.isdisjoint(judged_in(history, before.info, Basis.MODEL)):
-        diff = diff_across_gaps(history, before.info, night)
+        diff = diff_with_last_known(history, before.info, night)
     found = (
         Regression(night.info, c, list(filter(diff.is_regression, c.packages))) for c in diff.causes
     )

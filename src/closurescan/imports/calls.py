@@ -51,15 +51,15 @@ class Calls(Evaluator):
         )
         if result is UNKNOWN:
             self.state.unknown_calls += 1
-            self.state.doubts += bool(self.in_try)  # It may be a probe that raises.
+            self.state.guess_count += bool(self.in_try)  # It may be a probe that raises.
         return result
 
     def yielded_by(self, generator: Generator) -> Sequence[object]:
         """Run a generator to its end at once. Its effects come earlier than they really would."""
         items: list[object] = []
-        doubts = self.state.doubts
+        guess_count = self.state.guess_count
         self.resume(generator, items.append)
-        return natives.bounded(items if self.state.doubts == doubts else [*items, MORE])
+        return natives.bounded(items if self.state.guess_count == guess_count else [*items, MORE])
 
     def resume(self, generator: Generator, at_yield: Callable[[object], object]) -> None:
         self._run_function(generator.function, generator.names.copy(), at_yield)
@@ -178,7 +178,7 @@ class Calls(Evaluator):
         at_yield: Callable[[object], object] | None = None,
     ) -> object:
         state, code = self.state, function.code
-        outer_call, doubts = state.calls.get(code), state.doubts
+        outer_call, guess_count = state.calls.get(code), state.guess_count
         if self._would_repeat(function, names, outer_call) and at_yield is None:
             return UNKNOWN
         if outer_call is not None and state.depth > _DEEPEST_RECURSION:
@@ -189,7 +189,7 @@ class Calls(Evaluator):
         frame = self._frame(function, Scope(state.heap.table(names), function.outer))
         frame.at_yield, frame.owner = at_yield, function.owner
         frame.receiver = next(iter(names.values()), None)
-        state.calls[code] = doubts
+        state.calls[code] = guess_count
         heap, loading_calls = state.heap, state.loading_calls
         state.loading_calls += self._may_load(function)
         changed_before, first_own = heap.oldest_changed, new_serial()
@@ -208,10 +208,10 @@ class Calls(Evaluator):
         result = leave.value if leave else None
         # Most calls of an import are of this kind: they format docstrings and inspect signatures.
         is_idle = state.loading_calls == loading_calls and not (changed_others or at_yield)
-        if is_idle and state.doubts != doubts and isinstance(result, _NO_NEWS):
+        if is_idle and state.guess_count != guess_count and isinstance(result, _NO_NEWS):
             state.idle.add(code)
         # Where what it returns rests on a guess, a path or an object is still worth having.
-        return UNKNOWN if state.doubts != doubts and type(result) in _FLAGS else result
+        return UNKNOWN if state.guess_count != guess_count and type(result) in _FLAGS else result
 
     def may_load(self, function: object) -> bool:
         if isinstance(function, Function):
@@ -255,7 +255,7 @@ class Calls(Evaluator):
     ) -> bool:
         """Whether a call could only make the guesses of an earlier one again, perhaps for ever."""
         state = self.state
-        if outer_call is not None and outer_call != state.doubts:
+        if outer_call is not None and outer_call != state.guess_count:
             return True
         if not state.is_guessing_here:
             return False

@@ -60,7 +60,7 @@ def _open_by_hand(call: Call, name: object, mode: object, extension: str) -> obj
         state.loading_calls += 1
         state.miss = None  # This may be the one that its search ends with.
         state.record_unfollowed(call.frame.module, "opens a library", OS_ERROR)
-        state.doubts += 1
+        state.guess_count += 1
         return Library()
     is_global = not isinstance(mode, int) or bool(mode & RTLD_GLOBAL)
     caller = state.modules.get(extension)  # The loader searches on behalf of that extension.

@@ -89,10 +89,10 @@ class State(ABC):
         self.handled: RaisedError | None = None  # what the code now running is a reaction to
         self.miss: Failure | None = None  # a search for a library that has found none so far
         self.misses = 0
-        self.doubts = 0  # how many guesses have been made
-        self.doubts_at_miss = 0
+        self.guess_count = 0  # how many guesses have been made
+        self.guess_count_at_miss = 0
         self.unknown_calls = 0
-        self.calls: dict[object, int] = {}  # functions under way, and `doubts` as each began
+        self.calls: dict[object, int] = {}  # functions under way, and `guess_count` as each began
         self.wrapped_unseen: set[object] = set()  # functions whose decorator was not followed
         self.guessed_calls: set[object] = set()
         self.idle: set[object] = set()  # functions that have run on guesses, to no effect
@@ -177,7 +177,7 @@ class State(ABC):
             self.guesses.pop()
 
     def is_caught(self, caught_by: frozenset[str]) -> bool:
-        """Only such exceptions are raised: others more likely show a gap in what we can see."""
+        """Only such exceptions are raised: others more likely show a blind spot of ours."""
         for exceptions in reversed(self.handlers):
             if exceptions is None or exceptions & caught_by:
                 return exceptions is not None
@@ -192,7 +192,7 @@ class State(ABC):
             )
 
     def record_error(self, by: Module, what: str) -> None:
-        """The import goes on, because the error may only show a gap in what we can see."""
+        """The import goes on, because the error may only show a blind spot of ours."""
         if not (self.is_guessing or self.may_be_put_off or by.is_standard):
             self.blind.errors[f"{short(by.spec.file or by.name)} {what}"] = None
 
@@ -211,7 +211,7 @@ class State(ABC):
     def record_miss(self, failure: Failure) -> None:
         """Of a search's several misses, keep the one that tells a person most."""
         self.misses += 1
-        self.doubts_at_miss = self.doubts
+        self.guess_count_at_miss = self.guess_count
         if self.miss is None or failure.weight > self.miss.weight:
             self.miss = failure
 

@@ -47,7 +47,7 @@ _MAY_LOAD = re.compile(r"import|CDLL|PyDLL|LoadLibrary|dlopen")
 class Frame(Calls):
     def __init__(self, state: State, module: Module, scope: Scope | None = None) -> None:
         super().__init__(state, module, scope)
-        self._doubts_at_entry = state.doubts
+        self._guess_count_at_entry = state.guess_count
         self._misses_at_entry = state.misses
         self._handled_at_entry = state.handled
 
@@ -55,7 +55,7 @@ class Frame(Calls):
         state = self.state
         state.spend(len(block))
         # What one module leaves in doubt says nothing about the code that imports it.
-        outer, state.miss = (state.miss, state.doubts, state.doubts_at_miss), None
+        outer, state.miss = (state.miss, state.guess_count, state.guess_count_at_miss), None
         try:
             for node in block:
                 if runner := self._RUNNERS.get(type(node)):
@@ -65,7 +65,7 @@ class Frame(Calls):
                         self._blame(node)
                     state.miss = None  # From here on, only the names that it has set tell of it.
         finally:
-            state.miss, state.doubts, state.doubts_at_miss = outer
+            state.miss, state.guess_count, state.guess_count_at_miss = outer
 
     def run(self, block: Sequence[Statement]) -> Leave | None:
         state = self.state
@@ -92,9 +92,11 @@ class Frame(Calls):
         if handled and not exceptions:
             exceptions, module = handled.caught_by, handled.module
         # A helper that may have returned already is not known to raise.
-        is_reached = handled is not self._handled_at_entry or state.doubts == self._doubts_at_entry
+        is_reached = (
+            handled is not self._handled_at_entry or state.guess_count == self._guess_count_at_entry
+        )
         failure = handled.failure if handled and is_reached else None
-        if state.misses != self._misses_at_entry and state.doubts == state.doubts_at_miss:
+        if state.misses != self._misses_at_entry and state.guess_count == state.guess_count_at_miss:
             failure = state.miss or failure
         if failure or state.is_caught(exceptions):
             raise RaisedError(exceptions, failure, module)
@@ -103,7 +105,7 @@ class Frame(Calls):
 
     @property
     def _is_surely_reached(self) -> bool:
-        return self.scope is None or self.state.doubts == self._doubts_at_entry
+        return self.scope is None or self.state.guess_count == self._guess_count_at_entry
 
     def _use_unbound(self, name: str) -> object:
         self.state.raise_if_caught("NameError")
@@ -118,7 +120,7 @@ class Frame(Calls):
         """Code often notes a failure in a flag, and gives up only when it tests that."""
         state = self.state
         if state.miss and isinstance(node, ast.stmt):
-            state.doubts_at_miss = state.doubts
+            state.guess_count_at_miss = state.guess_count
             for name in syntax.names_changed_by(node):
                 state.heap.write(self._declared.get(name, self.names))[Blame(name)] = state.miss
 
@@ -266,7 +268,7 @@ class Frame(Calls):
         return self._guess(partial(self._describe, node.test), branch) if branch else None
 
     def _doubt(self) -> None:
-        self.state.doubts += 1
+        self.state.guess_count += 1
         if self.scope is None:
             self.state.open_up(self.names)
 
@@ -299,8 +301,8 @@ class Frame(Calls):
     def _while(self, node: ast.While) -> Leave | None:
         state = self.state
         while (holds := self.truth(self.evaluate(node.test))) is not False:
-            doubts, unknown_calls, tested = (
-                state.doubts,
+            guess_count, unknown_calls, tested = (
+                state.guess_count,
                 state.unknown_calls,
                 self._values_in(node.test),
             )
@@ -309,7 +311,9 @@ class Frame(Calls):
                 return None if leave.how is ast.Break else leave
             # Further rounds tell nothing once the loop's end is up to what we cannot see.
             is_unseen = (
-                state.unknown_calls != unknown_calls or state.doubts != doubts or self.at_yield
+                state.unknown_calls != unknown_calls
+                or state.guess_count != guess_count
+                or self.at_yield
             )
             if (
                 not holds

@@ -6,8 +6,8 @@ from itertools import takewhile
 
 from closurescan.history.causes import causes_of
 from closurescan.history.diff import Diff
-from closurescan.history.gaps import diff_across_gaps, failures_after
 from closurescan.history.history import History
+from closurescan.history.last_known import diff_with_last_known, failures_after
 from closurescan.history.triage import Triage
 from closurescan.matrix.announcements import Announcer, Plan
 from closurescan.matrix.outbox import Message, Outbox, Threads
@@ -67,7 +67,7 @@ class Notifier:
         if not self._from_the_start:
             known[:0] = takewhile(lambda night: night.uid not in announced, earlier)
         before, among = (against, None) if against else (next(reversed(known), None), known)
-        diff = diff_across_gaps(self._history, before, self._history.load(run), among)
+        diff = diff_with_last_known(self._history, before, self._history.load(run), among)
         failures = failures_after(self._history, [*earlier, run])
         announcer = replace(self._announcer(run), unsettled=failures.unsettled if failures else ())
         return announcer.plan(diff, self._threads_of(diff))

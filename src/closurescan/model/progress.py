@@ -8,7 +8,7 @@ class Progress:
         """A new stage begins, of `total` steps if that is known."""
 
     def advance(self, steps: int = 1) -> None:
-        """Reproducer of the current stage are done."""
+        """Steps of the current stage are done."""
 
     def warn(self, message: str) -> None:
         """Something went wrong that changes no result."""

@@ -293,5 +293,5 @@ def verdict_of(findings: Iterable[Finding], *, complete: bool = True) -> Verdict
     return Verdict.OK if complete else Verdict.UNKNOWN
 
 
-def reason_from(gaps: Iterable[str]) -> str | None:
-    return "; ".join(list(dict.fromkeys(gaps))[:3]) or None
+def reason_from(whys: Iterable[str]) -> str | None:
+    return "; ".join(list(dict.fromkeys(whys))[:3]) or None

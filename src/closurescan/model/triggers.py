@@ -1,7 +1,7 @@
 """What sets a failure off, in a form that can be run."""
 
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 
@@ -51,6 +51,14 @@ class Trigger:
     def shell_line(self) -> str:
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
         return " ".join([*settings, shlex.join(self.argv)])
+
+    def with_any_python(self) -> "Trigger":
+        """Leave the choice of Python to the reader, who has one with the package in it."""
+        return replace(self, program="python") if self.action is Action.IMPORT else self
+
+    def without_bytecode(self) -> "Trigger":
+        """For root, and in a single-user store, Python could write its bytecode into the store."""
+        return replace(self, env={**self.env, "PYTHONDONTWRITEBYTECODE": "1"})
 
 
 def _escaped(text: str) -> str:

@@ -1,34 +1,20 @@
-"""The nightly job's TOML file."""
+"""What the nightly job's TOML file asks for."""
 
 import os
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-from closurescan.errors import UsageError
-from closurescan.matrix.settings import ROOM, SERVER, MatrixSettings, Route
+from msgspec import structs
+
+from closurescan.matrix.settings import MatrixSettings, Route
 from closurescan.model.packages import ScanOptions
+from closurescan.nightly.layout import Configuration, Matrix, NightlyFile
 from closurescan.nix.installable import file_expression, nix_value
 from closurescan.nix.options import NixOptions
 from closurescan.report.addresses import Addresses
-from closurescan.settings.files import read_toml, reject_unknown_keys
-
-T = TypeVar("T")
-_WEB = (re.compile(r"https?://\S+"), "an http or https URL")
-_SERVER = (SERVER, "an http or https URL, or a server's name")
-_CACHE = (re.compile(r"(?:https?|file)://\S+"), "an http, https or file URL")
-_ROOM = (ROOM, "a room's #alias:server or !id")
-_CACHE_KEYS = "urls trusted_keys netrc_file"
-_TYPE_NAMES = {
-    str: "text in quotes",
-    int: "a whole number",
-    list: "a list",
-    dict: "a table",
-    bool: "true or false",
-}
-
-Form = tuple[re.Pattern[str], str]
+from closurescan.settings.files import read_toml
+from closurescan.settings.tables import checked, wrong
 
 
 @dataclass(frozen=True)
@@ -46,168 +32,98 @@ class Config:
     jobs: int | None
 
 
-class _Table:
-    """Hands out checked values, so that every complaint names its key."""
-
-    def __init__(
-        self, file: str, values: dict[str, Any], keys: str | Collection[str], prefix: str = ""
-    ) -> None:
-        known = keys.split() if isinstance(keys, str) else keys
-        reject_unknown_keys(values, known, f"{file}, in [{prefix[:-1]}]" if prefix else file)
-        self.values = values
-        self._file = file
-        self._prefix = prefix
-
-    def wrong(self, key: str, complaint: str) -> UsageError:
-        return UsageError(f"{self._file}: '{self._prefix}{key}' {complaint}")
-
-    def get(self, key: str, kind: type[T]) -> T | None:
-        value = self.values.get(key)
-        if value is not None and type(value) is not kind:
-            raise self.wrong(key, f"must be {_TYPE_NAMES[kind]}")
-        return value
-
-    def text(self, key: str, form: Form | None = None) -> str | None:
-        value = self.get(key, str)
-        return None if value is None else self._checked(key, value, form)
-
-    def required(self, key: str, form: Form | None = None) -> str:
-        if (value := self.text(key, form)) is None:
-            raise self.wrong(key, "is missing")
-        return value
-
-    def texts(self, key: str, form: Form | None = None) -> tuple[str, ...]:
-        return tuple(self._checked(key, item, form) for item in self.get(key, list) or ())
-
-    def number(self, key: str, default: int, least: int = 1) -> int:
-        value = self.get(key, int)
-        if value is not None and value < least:
-            raise self.wrong(key, f"must be at least {least}")
-        return default if value is None else value
-
-    def path(self, key: str) -> str | None:
-        value = self.text(key)
-        return value and self.beside_file(value)
-
-    def beside_file(self, path: str) -> str:
-        return os.path.join(os.path.dirname(os.path.abspath(self._file)), os.path.expanduser(path))
-
-    def table(self, key: str, keys: str | Collection[str], values: object = None) -> "_Table":
-        values = (self.get(key, dict) or {}) if values is None else values
-        if not isinstance(values, dict):
-            raise self.wrong(key, "must be a list of tables")
-        return _Table(self._file, values, keys, f"{self._prefix}{key}.")
-
-    def _checked(self, key: str, value: object, form: Form | None) -> str:
-        if not isinstance(value, str) or not value.strip() or "\0" in value:
-            raise self.wrong(key, "must hold text in quotes, and not empty text")
-        if form and not form[0].fullmatch(value.strip()):
-            raise self.wrong(key, f"must be {form[1]}")
-        return value.strip()
-
-
 def load_config(file: str) -> Config:
-    top = _Table(
-        file,
-        read_toml(file),
-        "sets output site_url history keep suppressions plugins scheduler jobs nixpkgs caches matrix"
-        " configurations run",
-    )
-    nixpkgs = top.table("nixpkgs", "source flake config overlays systems source_url")
-    if not (sets := top.texts("sets")):
-        raise top.wrong("sets", 'is missing: write sets = ["python3Packages"]')
-    if flake := nixpkgs.text("flake"):
-        for key in nixpkgs.values.keys() & {"source", "config", "overlays"}:
-            raise nixpkgs.wrong(key, "cannot go with 'nixpkgs.flake'")
-        flake = os.path.normpath(top.beside_file(flake)) if flake.startswith(".") else flake
+    top = checked(NightlyFile, _stripped(read_toml(file)), file)
+    if not top.sets:
+        raise wrong(file, "sets", 'is missing: write sets = ["python3Packages"]')
+    if not top.output:
+        raise wrong(file, "output", "is missing")
+    sets = top.sets
+    if flake := top.nixpkgs.flake:
+        flake = os.path.normpath(_beside(file, flake)) if flake.startswith(".") else flake
         sets = tuple(f"{flake}#{name}" for name in sets)
     return Config(
         sets=sets,
-        output=top.beside_file(top.required("output")),
-        configurations=_configurations(top, nixpkgs),
+        output=_beside(file, top.output),
+        configurations=_configurations(file, top),
         options=ScanOptions(
-            plugins=tuple(map(top.beside_file, top.texts("plugins"))),
-            run=top.get("run", bool) is not False,
+            plugins=tuple(_beside(file, path) for path in top.plugins), run=top.run
         ),
-        addresses=Addresses(top.text("site_url", _WEB), nixpkgs.text("source_url", _WEB)),
-        matrix=_matrix_settings(top) if "matrix" in top.values else None,
-        history=top.path("history"),
-        keep=top.number("keep", 90, least=2),
-        suppressions=top.path("suppressions"),
-        scheduler=top.text("scheduler"),
-        jobs=top.number("jobs", 0) or None,
+        addresses=Addresses(top.site_url, top.nixpkgs.source_url),
+        matrix=_matrix_settings(file, top.matrix) if top.matrix else None,
+        history=top.history and _beside(file, top.history),
+        keep=top.keep,
+        suppressions=top.suppressions and _beside(file, top.suppressions),
+        scheduler=top.scheduler,
+        jobs=top.jobs,
     )
 
 
-def _configurations(top: _Table, nixpkgs: _Table) -> dict[str | None, NixOptions]:
-    """Each named configuration has the file's settings, but for those that it gives itself."""
-    caches, named = top.table("caches", _CACHE_KEYS), top.get("configurations", dict) or {}
-    tables = top.table("configurations", named)
-    found: dict[str | None, NixOptions] = {}
-    for name in named:
+def _stripped(value: Any, key: str = "") -> Any:
+    """Drop the spaces that pasting leaves around text. A table for Nix is passed on as it is."""
+    if isinstance(value, dict) and key != "config":
+        return {name: _stripped(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_stripped(each) for each in value]
+    return value.strip() if isinstance(value, str) else value
+
+
+def _beside(file: str, path: str) -> str:
+    return os.path.join(os.path.dirname(os.path.abspath(file)), os.path.expanduser(path))
+
+
+def _configurations(file: str, top: NightlyFile) -> dict[str | None, NixOptions]:
+    shared = Configuration(top.nixpkgs.config, top.nixpkgs.overlays)
+    if top.nixpkgs.flake and top.nixpkgs.source:
+        raise wrong(file, "nixpkgs.source", "cannot go with 'nixpkgs.flake'")
+    unnamed = _nix_options(file, top, shared, "nixpkgs")
+    named: dict[str | None, NixOptions] = {}
+    for name, table in (top.configurations or {}).items():
+        key = f"configurations.{name}"
         if not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
-            raise tables.wrong(
-                name, "must be named in letters, digits and hyphens: it is a folder of the site"
-            )
-        own = tables.table(name, "config overlays caches")
-        for key in own.values.keys() - {"caches"} if "flake" in nixpkgs.values else ():
-            raise own.wrong(key, "cannot go with 'nixpkgs.flake'")
-        own.values = {
-            key: nixpkgs.values[key] for key in nixpkgs.values.keys() & {"config", "overlays"}
-        } | own.values
-        found[name] = _nix_options(
-            nixpkgs, own, own.table("caches", _CACHE_KEYS) if "caches" in own.values else caches
-        )
-    return found or {None: _nix_options(nixpkgs, nixpkgs, caches)}
+            rule = "must be named in letters, digits and hyphens: it is a folder of the site"
+            raise wrong(file, key, rule)
+        own = structs.asdict(checked(Configuration, table, file, key))
+        merged = structs.replace(shared, **{k: v for k, v in own.items() if v is not None})
+        named[name] = _nix_options(file, top, merged, key)
+    return named or {None: unnamed}
 
 
-def _nix_options(nixpkgs: _Table, own: _Table, caches: _Table) -> NixOptions:
-    source = nixpkgs.text("source")
-    is_path = source is not None and not re.match(r"<|\w+:", source)
-    config = own.values.get("config")
-    files = (file_expression(own.beside_file(file)) for file in own.texts("overlays"))
-    overlays = " ".join(f"(import ({file}))" for file in files)
+def _nix_options(file: str, top: NightlyFile, own: Configuration, key: str) -> NixOptions:
+    for name in ("config", "overlays"):
+        if top.nixpkgs.flake and getattr(own, name) is not None:
+            raise wrong(file, f"{key}.{name}", "cannot go with 'nixpkgs.flake'")
     try:
-        expression = nix_value(config) if isinstance(config, dict) else own.text("config")
+        config = nix_value(own.config) if isinstance(own.config, dict) else own.config
     except TypeError:
-        raise own.wrong("config", "cannot hold dates") from None
-    keys = caches.texts(
-        "trusted_keys", (re.compile(r"[^\s:]+:[\w+/]{43}="), "a public key, NAME:BASE64")
-    )
+        raise wrong(file, f"{key}.config", "cannot hold dates") from None
+    overlays = [f"(import ({file_expression(_beside(file, path))}))" for path in own.overlays or ()]
+    arguments = {"config": config, "overlays": f"[ {' '.join(overlays)} ]" if overlays else None}
+    caches = own.caches or top.caches
     settings = {
-        "extra-trusted-public-keys": " ".join(keys),
-        "netrc-file": caches.path("netrc_file"),
+        "extra-trusted-public-keys": " ".join(caches.trusted_keys),
+        "netrc-file": caches.netrc_file and _beside(file, caches.netrc_file),
     }
+    source = top.nixpkgs.source
+    is_path = source and not re.match(r"<|\w+:", source)
     return NixOptions(
-        file=os.path.normpath(nixpkgs.beside_file(source)) if source and is_path else source,
-        arg=tuple(
-            (name, text)
-            for name, text in (("config", expression), ("overlays", overlays and f"[ {overlays} ]"))
-            if text
-        ),
+        file=os.path.normpath(_beside(file, source)) if source and is_path else source,
+        arg=tuple((name, value) for name, value in arguments.items() if value),
         option=tuple((name, value) for name, value in settings.items() if value),
-        system=",".join(nixpkgs.texts("systems")) or None,
-        from_cache=caches.texts("urls", _CACHE),
+        system=",".join(top.nixpkgs.systems) or None,
+        from_cache=caches.urls,
     )
 
 
-def _matrix_settings(top: _Table) -> MatrixSettings:
-    keys = "homeserver user room routes token_file max_pings opt_out mute_power_level replies_per_minute"
-    matrix = top.table("matrix", keys)
-    routes = (
-        matrix.table("routes", "pattern room", each) for each in matrix.get("routes", list) or ()
-    )
-    defaults = MatrixSettings()
+def _matrix_settings(file: str, matrix: Matrix) -> MatrixSettings:
     return MatrixSettings(
-        homeserver=matrix.required("homeserver", _SERVER),
-        user=matrix.text("user"),
-        rooms=(matrix.required("room", _ROOM),),
-        routes=tuple(
-            Route(route.required("pattern"), route.required("room", _ROOM)) for route in routes
-        ),
-        token_file=matrix.path("token_file"),
-        max_pings=matrix.number("max_pings", defaults.max_pings, least=0),
-        opt_out=matrix.texts("opt_out"),
-        mute_power_level=matrix.number("mute_power_level", defaults.mute_power_level, least=0),
-        replies_per_minute=matrix.number("replies_per_minute", defaults.replies_per_minute),
+        homeserver=matrix.homeserver,
+        user=matrix.user,
+        rooms=(matrix.room,),
+        routes=tuple(Route(route.pattern, route.room) for route in matrix.routes),
+        token_file=matrix.token_file and _beside(file, matrix.token_file),
+        max_pings=matrix.max_pings,
+        opt_out=matrix.opt_out,
+        mute_power_level=matrix.mute_power_level,
+        replies_per_minute=matrix.replies_per_minute,
     )

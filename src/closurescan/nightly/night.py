@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from closurescan.errors import ClosurescanError
 from closurescan.history.diff import Diff
-from closurescan.history.gaps import holding_open_failures
 from closurescan.history.history import History, now
+from closurescan.history.last_known import holding_open_failures
 from closurescan.matrix.notify import Notifier
 from closurescan.model.progress import Progress
 from closurescan.model.runs import RunInfo

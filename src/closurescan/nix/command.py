@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from closurescan import limits, process
+from closurescan import limits, subprocesses
 from closurescan.errors import ClosurescanError, UsageError
 from closurescan.model.text import clipped, without_colour, without_credentials
 from closurescan.nix.configuration import read_settings, shown_settings
@@ -72,7 +72,7 @@ class Nix:
         )
 
     def run(self, tool: str, *arguments: str, timeout: float = QUERY_TIMEOUT) -> str:
-        done = process.run(self.argv(tool, *arguments), timeout=timeout)
+        done = subprocesses.run(self.argv(tool, *arguments), timeout=timeout)
         if done.status:
             raise NixError(error_message(done.stderr, done.status))
         return done.stdout

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from closurescan import process
+from closurescan import subprocesses
 from closurescan.errors import ClosurescanError, TimeLimitError
 from closurescan.model.packages import Definition, Maintainer
 from closurescan.model.paths import package_name_of
@@ -126,7 +126,7 @@ class Definitions:
             timeout = self._nix.evaluation_timeout(ATTRIBUTE_TIMEOUT)
             try:
                 argv = self._nix.argv("nix", *arguments)
-                done = process.run(argv, timeout=timeout, consume=note_attempt)
+                done = subprocesses.run(argv, timeout=timeout, consume=note_attempt)
                 if done.status:
                     raise NixError(error_message(done.stderr, done.status))
                 return dict(json.loads(done.stdout))

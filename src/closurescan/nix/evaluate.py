@@ -52,7 +52,7 @@ def evaluate(nix: Nix, installable: Installable, function: str) -> tuple[Install
                 with suppress(UsageError):
                     return evaluate(nix, longer, function)
             raise UsageError(_no_such_attribute(nix, installable)) from None
-        if installable.flake is None or not _NO_SUCH_FLAKE.search(message):
+        if not _NO_SUCH_FLAKE.search(message):
             raise
         if installable.implied:
             message = "<nixpkgs> is not on NIX_PATH and there is no nixpkgs flake: use -f or -I"

@@ -10,6 +10,7 @@ from closurescan.errors import UsageError
 from closurescan.nix.options import NixOptions, flags
 
 SEARCH_PATH_NIXPKGS = "<nixpkgs>"
+_FLAKE_SOURCE = "flake:"
 _PLAIN_NAME = re.compile(r"[\w'+*?\[\]!-]+")
 _COMPONENT = r'(?:"[^"]*"|[^."]+)'
 
@@ -55,7 +56,11 @@ class Installable:
         if not attribute:  # Nix calls a file's function only on the way to an attribute.
             return [*shared, "--impure", "--expr", self.expression(options)]
         arguments = flags("--arg", options.arg) + flags("--argstr", options.string_arguments)
-        return [*shared, *arguments, "--file", self.file or "", attribute]
+        file = self.file or ""
+        if file.startswith(_FLAKE_SOURCE):  # Older releases of Nix take this for a path.
+            root = ["--impure", "--expr", f"import ({file_expression(file)})"]
+            return [*shared, *arguments, *root, attribute]
+        return [*shared, *arguments, "--file", file, attribute]
 
     def expression(self, options: NixOptions) -> str:
         """Nix text for its value, where a command takes no installable."""
@@ -81,6 +86,8 @@ def evaluation_flags(options: NixOptions) -> list[str]:
 def file_expression(file: str) -> str:
     if file.startswith("<") and file.endswith(">"):
         return f"builtins.findFile builtins.nixPath {nix_string(file[1:-1])}"
+    if file.startswith(_FLAKE_SOURCE):
+        return f"(builtins.getFlake {nix_string(file.removeprefix(_FLAKE_SOURCE))}).outPath"
     if "://" in file or file.startswith("channel:"):
         return f"builtins.fetchTarball {nix_string(file)}"
     return f"/. + {nix_string(os.path.abspath(file))}"

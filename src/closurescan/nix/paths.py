@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import IO, Any
 from urllib.parse import parse_qs
 
-from closurescan import process
+from closurescan import subprocesses
 from closurescan.model.hashes import sha256_hex
 from closurescan.model.paths import PathInfo, StorePath
 from closurescan.model.text import without_colour
@@ -87,7 +87,7 @@ def realise(nix: Nix, paths: Sequence[str], report: Callable[[str], None]) -> st
     named_caches = ("--option", "substituters", urls) if urls else ()
     for batch in batches(paths):
         argv = nix.argv("nix-store", "--realise", "--keep-going", *named_caches, *batch)
-        done = process.run(argv, timeout=nix.options.build_timeout, consume=relay)
+        done = subprocesses.run(argv, timeout=nix.options.build_timeout, consume=relay)
         if done.status:
             complaint = error_message(done.stderr, done.status)
     return complaint
@@ -103,7 +103,7 @@ def copy_build_log(
     only = () if substituters is None else ("--option", "substituters", " ".join(substituters))
     commands = (("nix-store", "--read-log", drv_path), ("nix", "log", *only, drv_path))
     return any(
-        process.run(nix.argv(*command), timeout=QUERY_TIMEOUT, stdout=destination).status == 0
+        subprocesses.run(nix.argv(*command), timeout=QUERY_TIMEOUT, stdout=destination).status == 0
         for command in commands
     )
 

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from closurescan import process
+from closurescan import subprocesses
 from closurescan.errors import ClosurescanError
 from closurescan.nix.command import Nix
 from closurescan.nix.installable import Installable, evaluation_flags, file_expression
@@ -39,7 +39,11 @@ def _revision_at(root: str) -> str | None:
         return file.read(100).strip()  # as channels record it
     with suppress(ClosurescanError):
         # A tree that merely lies inside a repository is not at that repository's revision.
-        tracked = process.run(["git", "-C", root, "ls-tree", "--name-only", "HEAD"], timeout=60)
+        tracked = subprocesses.run(
+            ["git", "-C", root, "ls-tree", "--name-only", "HEAD"], timeout=60
+        )
         if tracked.status == 0 and tracked.stdout:
-            return process.run(["git", "-C", root, "rev-parse", "HEAD"], timeout=60).stdout.strip()
+            return subprocesses.run(
+                ["git", "-C", root, "rev-parse", "HEAD"], timeout=60
+            ).stdout.strip()
     return None

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import IO
 
-from closurescan import limits, process
+from closurescan import limits, subprocesses
 from closurescan.errors import MemoryLimitError, TimeLimitError
 from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
@@ -158,7 +158,7 @@ class SetEvaluator:
         """Returns Nix's complaint, and whether Nix was killed."""
         options = self._nix.options
         try:
-            done = process.run(
+            done = subprocesses.run(
                 argv,
                 stdin=stdin,
                 timeout=self._nix.evaluation_timeout(ATTRIBUTE_TIMEOUT),

@@ -31,8 +31,10 @@ def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
     if any(error.provider for error in log.errors):  # Only then is there a cause to trace.
         with suppress(ClosurescanError):  # The text alone still tells what failed.
             closures.gather(named)
-    store = Store(closures.store_config(for_other_machines=False), progress.warn)
+    store = Store(closures.store_config(for_other_machines=False))
     findings = traced(log, store, nix, closures.closure(named).infos)
+    for warning in store.take_warnings():
+        progress.warn(warning)
     return [with_fix(f, Circumstances(has_derivation=_is_packaged(f, log))) for f in findings]
 
 

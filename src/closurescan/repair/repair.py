@@ -20,7 +20,6 @@ from closurescan.nix.options import NixOptions
 from closurescan.repair.candidates import Shape, candidates_for
 from closurescan.repair.overlay import Edit, overlay_text
 from closurescan.repair.trials import Trials
-from closurescan.running.capacity import core_count
 from closurescan.runtimes.releases import gcc_of
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved, resolve
@@ -145,9 +144,11 @@ class Repairer:
 
         def derivations(source: Installable) -> dict[str, str | None]:
             selected = select_from(self._nix, source.at(*scope) if scope else source)
-            members = evaluate_members(self._nix, selected, core_count(), self._progress)
+            members = evaluate_members(self._nix, selected, None, self._progress)
             return {
-                name: each.package.drv_path for name, each in members if isinstance(each, Resolved)
+                name: each.package.drv_path
+                for name, each in members.items()
+                if isinstance(each, Resolved)
             }
 
         before, after = derivations(trials.with_edits([])), derivations(cured)

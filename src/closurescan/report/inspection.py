@@ -32,8 +32,8 @@ def inspection_lines(inspection: Inspection) -> Iterator[Line]:
         yield from (
             table(["build flag", "from", "value"], rows) if rows else [plain("no build flags")]
         )
-    for gap in inspection.unread:
-        yield [("unknown: ", "magenta"), (without_hashes(gap), "")]
+    for unread in inspection.unread:
+        yield [("unknown: ", "magenta"), (without_hashes(unread), "")]
 
 
 def _file_lines(file: InspectedFile) -> Iterator[Line]:

@@ -1,28 +1,23 @@
 """Judges the packages whose derivations a change has touched, each on the best evidence at hand."""
 
-import json
 import os
 import uuid
 from collections.abc import Collection
-from dataclasses import replace
 
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.history.diff import Diff
 from closurescan.history.history import now
-from closurescan.model.codec import decode, encode
 from closurescan.model.progress import Progress
-from closurescan.model.results import Reason, ReasonKind
+from closurescan.model.results import ReasonKind
 from closurescan.model.runs import Run, RunInfo, attribute_of
 from closurescan.nix.command import Nix, NixError
 from closurescan.review.revisions import Proposal, Side, sides_of
-from closurescan.running.capacity import core_count, runs_at_once
+from closurescan.running.capacity import runs_at_once
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import ProcessWorkers
-from closurescan.sweep.members import evaluate_members, select
-from closurescan.sweep.sweeper import Sweep, scan_members
-
-Members = dict[str, Resolved | Reason]
+from closurescan.sweep.members import Members, Outcome, evaluate_members, select
+from closurescan.sweep.sweeper import Sweep
 
 
 def review(change: Proposal, request: Sweep, progress: Progress) -> Diff:
@@ -48,13 +43,13 @@ def review(change: Proposal, request: Sweep, progress: Progress) -> Diff:
         packages = (member.package for member in old.values() if isinstance(member, Resolved))
         earlier = dict.fromkeys(path for p in packages for path in (*p.outputs, *p.inputs))
         runs = (
-            _judge(base, old, request, progress, ()),
-            _judge(head, new, request, progress, earlier),
+            _judge(base, Members(old), request, progress, ()),
+            _judge(head, Members(new), request, progress, earlier),
         )
     return Diff(*runs, accepts_forecasts=True)
 
 
-def _evaluate(side: Side, request: Sweep, progress: Progress) -> Members:
+def _evaluate(side: Side, request: Sweep, progress: Progress) -> dict[str, Outcome]:
     """Evaluate the sets, by attribute."""
     moved = side.moved
     nix = Nix(moved.options(request.nix), may_build=request.options.build)
@@ -68,16 +63,14 @@ def _evaluate(side: Side, request: Sweep, progress: Progress) -> Members:
         moved.target(f".#{name}" if is_flake and "#" not in name else name) for name in request.sets
     ]
     try:
-        members = evaluate_members(
-            nix, select(nix, sets, progress), request.jobs or core_count(), progress
-        )
-        return {attribute_of(target): member for target, member in members}
+        selected = select(nix, sets, progress)
+        return evaluate_members(nix, selected, request.jobs, progress, attribute_of)
     except (NixError, UsageError) as error:
-        complaint = str(error).replace(moved.tree, moved.top)
+        complaint = moved.back(str(error))
         raise type(error)(f"{side.name} does not evaluate: {complaint}") from None
 
 
-def _differs(old: Resolved | Reason | None, new: Resolved | Reason | None) -> bool:
+def _differs(old: Outcome | None, new: Outcome | None) -> bool:
     if isinstance(old, Resolved) and isinstance(new, Resolved):
         return (old.package.drv_path, old.package.outputs) != (
             new.package.drv_path,
@@ -94,17 +87,11 @@ def _differs(old: Resolved | Reason | None, new: Resolved | Reason | None) -> bo
 def _judge(
     side: Side, members: Members, request: Sweep, progress: Progress, earlier: Collection[str]
 ) -> Run:
-    named = {
-        name: member._replace(package=replace(member.package, target=name))
-        if isinstance(member, Resolved)
-        else member
-        for name, member in members.items()
-    }
     workers = ProcessWorkers(request.jobs or runs_at_once())
     with Scanner(
         side.moved.options(request.nix), request.options, progress, workers, earlier
     ) as scanner:
-        packages, conflicts = scan_members(named, scanner) if named else ([], [])
+        packages, conflicts = members.scan(scanner)
     info = RunInfo(
         uid=str(uuid.uuid4()),
         started=now(),
@@ -117,6 +104,4 @@ def _judge(
     )
     accepted = request.suppressions
     run = Run(info, tuple(map(accepted.apply, packages)), tuple(map(accepted.mark, conflicts)))
-    # Positions must lead into the user's checkout, since our clone is about to go.
-    clone, checkout = (json.dumps(path)[1:-1] for path in (side.moved.tree, side.moved.top))
-    return decode(Run, json.loads(json.dumps(encode(run)).replace(clone, checkout)))
+    return side.moved.back(run)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from closurescan import limits, process
+from closurescan import limits, subprocesses
 from closurescan.errors import MemoryLimitError, SandboxLimitError, TimeLimitError
 from closurescan.model.codec import decode, encode
 from closurescan.model.forecasts import Basis
@@ -87,7 +87,7 @@ class Runner:
 
     def run_program(
         self, argv: Sequence[str], env: Mapping[str, str], sight: Sight
-    ) -> process.Completed | str:
+    ) -> subprocesses.Completed | str:
         """Return how it ended, or else why it did not."""
         with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
             return self._run(argv, env, sight, Path(folder), {})
@@ -132,7 +132,7 @@ class Runner:
         sight: Sight,
         folder: Path,
         shared: Mapping[str, Path],
-    ) -> process.Completed | str:
+    ) -> subprocesses.Completed | str:
         command = Command(argv, env, self.venue.timeout, self._closing.is_set)
         try:
             if self.venue.is_nix_build:
@@ -144,11 +144,11 @@ class Runner:
             return f"{error}, and was ended"
 
 
-def _run_in_nix_build(command: Command, folder: Path) -> process.Completed:
+def _run_in_nix_build(command: Command, folder: Path) -> subprocesses.Completed:
     home = folder / "home"
     home.mkdir()
     with open(os.devnull, "wb") as discarded:
-        return process.run(
+        return subprocesses.run(
             command.argv,
             timeout=command.timeout,
             env={**sandbox.variables(str(home), str(home), sandbox.ca_bundle()), **command.env},

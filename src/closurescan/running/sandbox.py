@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from closurescan import limits, process
+from closurescan import limits, subprocesses
 from closurescan.errors import ClosurescanError
 from closurescan.model.paths import lies_in
 from closurescan.model.text import clipped
@@ -72,7 +72,7 @@ def why_no_sandbox() -> str | None:
     mounts = ("--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev")
     trial = [program, *_ISOLATION, *mounts, program, "--version"]
     try:
-        done = process.run(trial, timeout=30, env={})
+        done = subprocesses.run(trial, timeout=30, env={})
     except ClosurescanError as error:
         return str(error)
     if done.status == 0:
@@ -97,7 +97,7 @@ def _remedy(complaint: str) -> str:
 
 def run_confined(
     command: Command, sight: Sight, folder: Path, shared: Mapping[str, Path]
-) -> process.Completed:
+) -> subprocesses.Completed:
     """Run a command in a new sandbox. It may write to the `shared` files, and to no other of ours.
 
     `folder` is an empty one for our own use.
@@ -161,7 +161,7 @@ def _mounts(sight: Sight) -> Iterator[str]:
         yield from ("--symlink", target, inside)
 
 
-def _supervised(options: list[str], command: Command) -> process.Completed:
+def _supervised(options: list[str], command: Command) -> subprocesses.Completed:
     """bubblewrap names its first process, and holds it back until the limits are on it."""
     watchdogs: list[Watchdog] = []
     with ExitStack() as stack:
@@ -177,7 +177,7 @@ def _supervised(options: list[str], command: Command) -> process.Completed:
 
         descriptors = (its_info.fileno(), its_gate.fileno())
         holding = ("--info-fd", str(descriptors[0]), "--block-fd", str(descriptors[1]))
-        return process.run(
+        return subprocesses.run(
             [shutil.which("bwrap") or "bwrap", *holding, *options, "--", *command.argv],
             timeout=command.timeout,
             env={},

@@ -10,7 +10,7 @@ from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Dlopen
 from closurescan.model.text import one_line
 from closurescan.model.traces import Ending, ImportTrace, Opening, Outcome
-from closurescan.process import Completed
+from closurescan.subprocesses import Completed
 
 _LINE = re.compile(
     r"""^(?:

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 
-from closurescan import process
+from closurescan import subprocesses
 from closurescan.errors import ClosurescanError
 
 _MANGLED = re.compile(r"_Z[\w.$]{1,1000}", re.ASCII)
@@ -22,7 +22,7 @@ def _with_binutils(symbols: list[str]) -> list[str] | None:
     """Preferred where it is installed: its spelling is the one in linker errors."""
     if symbols and (program := shutil.which("c++filt")):
         with suppress(ClosurescanError):
-            lines = process.run([program, *symbols], timeout=10).stdout.splitlines()
+            lines = subprocesses.run([program, *symbols], timeout=10).stdout.splitlines()
             return lines if len(lines) == len(symbols) else None
     return None
 

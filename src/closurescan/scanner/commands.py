@@ -32,8 +32,7 @@ def command_for(
     site = _site_suffix(trigger)
     closure = closures.closure(named).infos
     if trigger.action is Action.IMPORT or any(is_python_package(info.path) for info in closure):
-        # For root, and in a single-user store, Python could write its bytecode into the store.
-        trigger = replace(trigger, env={**trigger.env, "PYTHONDONTWRITEBYTECODE": "1"})
+        trigger = trigger.without_bytecode()
     if (
         trigger.action is not Action.IMPORT
         or trigger.program.startswith(package.outputs)

@@ -101,17 +101,9 @@ class JobResult(NamedTuple, Generic[T]):
 def store_for(config: StoreConfig) -> Store:
     """One for each thread, kept from job to job for what it remembers."""
     if getattr(_local, "owner", None) != (os.getpid(), config):
-        _local.owner, _local.warnings = (os.getpid(), config), []
-        _local.store = Store(config, _local.warnings.append)
+        _local.owner, _local.store = (os.getpid(), config), Store(config)
     store: Store = _local.store
     return store
-
-
-def take_warnings() -> tuple[str, ...]:
-    pending: list[str] = getattr(_local, "warnings", [])
-    warnings = tuple(pending)
-    pending.clear()
-    return warnings
 
 
 def obstacle_to(store: Store, job: ScanJob) -> Obstacle | None:
@@ -165,7 +157,7 @@ def _with_store(config: StoreConfig, work: Callable[[Store], T]) -> JobResult[T]
         value = work(store)
     finally:
         store.cache.flush()
-    return JobResult(value, take_warnings())
+    return JobResult(value, store.take_warnings())
 
 
 def _scan(store: Store, job: ScanJob) -> ScannedPackage:

@@ -6,39 +6,19 @@ from functools import partial
 
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import StorePath, name_of
-from closurescan.model.results import PackageResult, Reason, ReasonKind
+from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.text import listed
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import ScanJob
 
 
 class Planner:
-    def __init__(
-        self,
-        closures: Closures,
-        options: ScanOptions,
-        locate: Callable[[str], str],
-        *,
-        is_nix_build: bool,
-    ) -> None:
-        """`locate` gives the place of a store path on this machine."""
+    def __init__(self, closures: Closures, options: ScanOptions, *, is_nix_build: bool) -> None:
         self._closures = closures
         self._job = partial(ScanJob, options=options, is_nix_build=is_nix_build)
-        self._locate = locate
-        self._unreadable: dict[str, str] = {}
 
-    def rule_out(self, unreadable: dict[str, str]) -> None:
-        """Record store paths that could not be read, each with the reason."""
-        self._unreadable |= unreadable
-
-    def plan(self, package: Package) -> ScanJob | PackageResult:
-        """Plan the scan of a package, or return its result if nothing can be scanned."""
-        planned = self._job_or_reason(package)
-        return (
-            planned if isinstance(planned, ScanJob) else PackageResult.of(package, reason=planned)
-        )
-
-    def _job_or_reason(self, package: Package) -> ScanJob | Reason:
+    def plan(self, package: Package, locate: Callable[[str], str]) -> ScanJob | Reason:
+        """`locate` gives the place of a store path on this machine."""
         if package.is_for_darwin:
             text = f"it is built for {package.system}, and only ELF files for Linux can be scanned"
             return Reason(ReasonKind.OTHER_PLATFORM, text)
@@ -49,18 +29,15 @@ class Planner:
         if of_shell.absent or of_shell.faults:
             names = listed([name_of(path) for path in (*of_shell.absent, *of_shell.faults)], 2)
             return Reason(ReasonKind.NOT_BUILT, f"the shell needs {names}; --build builds that")
-        on_disk = all(os.path.lexists(self._locate(path)) for path in package.outputs)
+        on_disk = all(os.path.lexists(locate(path)) for path in package.outputs)
         if package.drv_path is None and not own.infos and on_disk:
             return self._job(package, closure=tuple(of_shell.infos), loose=package.outputs)
         built = not self.is_unbuilt(package)
         optional = filter(None, [package.dev_output] if built else package.test_inputs)
         required = (*package.outputs, *package.inputs) if built else package.inputs
         closure = self._closures.closure([*required, *filter(self._closures.has, optional)])
-        faults = closure.faults | {
-            i.path: self._unreadable[i.path] for i in closure.infos if i.path in self._unreadable
-        }
-        if faults:
-            return Reason(ReasonKind.UNREADABLE, next(iter((own.faults | faults).values())))
+        if closure.faults:
+            return Reason(ReasonKind.UNREADABLE, next(iter((own.faults | closure.faults).values())))
         if closure.absent and built:
             names = listed([name_of(path) for path in closure.absent])
             return Reason(

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from closurescan.errors import TransientError
-from closurescan.model.packages import Package
 from closurescan.model.paths import PathInfo
 from closurescan.model.progress import Progress
 from closurescan.model.text import counted
-from closurescan.scanner.jobs import Faults
+from closurescan.scanner.jobs import Faults, ScanJob
 from closurescan.store.scratch import Parcel
 from closurescan.store.store import Store
 
@@ -17,13 +16,12 @@ _BYTES_WORTH_A_WORKER = 64 << 20
 
 
 class Pending(NamedTuple):
-    package: Package
-    closure: tuple[PathInfo, ...]
+    job: ScanJob
     is_to_run: bool
 
 
 class Wave(NamedTuple):
-    packages: list[Package]
+    jobs: list[ScanJob]
     paths: list[PathInfo]
     to_unpack: set[str]
     is_one_local_run: bool  # Then the import can start before anything is read.
@@ -37,8 +35,8 @@ def waves(pending: list[Pending], store: Store) -> Iterator[Wave]:
     group: list[Pending] = []
     parcels: dict[str, Parcel] = {}
     room = store.scratch.limit
-    for each in sorted(pending, key=lambda each: -sum(info.nar_size for info in each.closure)):
-        its_own = store.parcels(each.closure) if each.is_to_run else {}
+    for each in sorted(pending, key=lambda each: -sum(info.nar_size for info in each.job.closure)):
+        its_own = store.parcels(each.job.closure) if each.is_to_run else {}
         room -= sum(parcel.size for path, parcel in its_own.items() if path not in parcels)
         if room < 0 and group:
             yield _wave(group, parcels, store)
@@ -51,11 +49,11 @@ def waves(pending: list[Pending], store: Store) -> Iterator[Wave]:
 
 
 def _wave(group: list[Pending], parcels: dict[str, Parcel], store: Store) -> Wave:
-    paths = {info.path: info for each in group for info in each.closure}
+    paths = {info.path: info for each in group for info in each.job.closure}
     absent = {path for path, parcel in parcels.items() if not store.scratch.touch(parcel)}
     first = group[0]
-    is_alone = len(group) == 1 and first.is_to_run and not parcels and first.package.drv_path
-    return Wave([each.package for each in group], list(paths.values()), absent, bool(is_alone))
+    is_alone = len(group) == 1 and first.is_to_run and not parcels and first.job.package.drv_path
+    return Wave([each.job for each in group], list(paths.values()), absent, bool(is_alone))
 
 
 def read_patiently(

@@ -1,6 +1,6 @@
 """Scans the earlier binaries of packages that are not built, relinked as their new derivations say."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from closurescan.forecast.graph import Node
@@ -10,14 +10,13 @@ from closurescan.model.loading import Kind
 from closurescan.model.packages import Package, Rehearsal, Relink
 from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
-from closurescan.model.usage import ScannedPackage
 from closurescan.runtimes.releases import gcc_of, is_in_tables
-from closurescan.scanner.closures import Closures
+from closurescan.scanner.advice import Advisor
+from closurescan.scanner.analyser import Analyser
 from closurescan.scanner.forecasting import Forecaster
 from closurescan.scanner.targets import Resolved
 from closurescan.store.relinked import gcc_in_name
 
-Analyse = Callable[[Sequence[Resolved]], Iterable[ScannedPackage]]
 _NEWER_NEEDS = "its earlier binary does not show whether the newer compiler will make it need this"
 
 
@@ -41,15 +40,17 @@ def _identity(path: str) -> tuple[str, bool, str]:
 
 
 class Rehearser:
-    def __init__(self, closures: Closures, forecaster: Forecaster, analyse: Analyse) -> None:
-        self._closures = closures
+    def __init__(self, analyser: Analyser, forecaster: Forecaster, advisor: Advisor) -> None:
+        self._analyser = analyser
+        self._closures = analyser.closures
         self._forecaster = forecaster
-        self._analyse = analyse
+        self._advisor = advisor
 
     def rehearse(
         self, packages: Sequence[Package], forecasts: Mapping[str, Forecast], earlier: Iterable[str]
     ) -> dict[str, Forecast]:
         """Return better forecasts, by target, for those packages that have earlier binaries."""
+        self._analyser.gather(packages)
         packages = [p for p in packages if forecasts[p.target].outlook is not Outlook.UNKNOWN]
         wanted = {_identity(path) for p in packages for path in (*p.outputs, *p.inputs)}
         roots = [path for path in earlier if _identity(path) in wanted]
@@ -75,8 +76,11 @@ class Rehearser:
         }
 
     def _scan(self, packages: Sequence[Package]) -> dict[str, PackageResult]:
-        scanned = self._analyse([Resolved(package) for package in packages]) if packages else ()
-        return {each.result.target: each.result for each in scanned}
+        store = self._analyser.gather(packages)
+        return {
+            package.target: self._advisor.advise(scanned.result, Resolved(package), store.cache)
+            for package, scanned in self._analyser.analyse(packages, store)
+        }
 
     def _staged(self, package: Package, nodes: dict[str, Node], pool: Earlier) -> Package | None:
         """Put earlier paths in the place of those that are not built. None if some has none."""

@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from closurescan import limits
@@ -38,8 +38,8 @@ def _paste_damage(text: str) -> str:
     return "".join(f"; it has {cause}" for cause in found)
 
 
-def reject_unknown_keys(table: Mapping[str, object], known: Collection[str], where: str) -> None:
-    for key in table.keys() - set(known):
+def reject_unknown_keys(keys: Iterable[str], known: Collection[str], where: str) -> None:
+    for key in set(keys) - set(known):
         close = difflib.get_close_matches(key, known, n=1)
         advice = f"did you mean '{close[0]}'?" if close else f"it takes {', '.join(sorted(known))}"
         raise UsageError(f"{where}: unknown key '{key}'; {advice}")

@@ -41,12 +41,19 @@ class StoreConfig:
 
 
 class Store:
-    def __init__(self, config: StoreConfig, warn: Callable[[str], None]) -> None:
+    def __init__(self, config: StoreConfig) -> None:
         self.config = config
-        self.cache = FactsCache(config.cache_file or default_location(), warn)
+        self._warnings: list[str] = []
+        self.cache = FactsCache(config.cache_file or default_location(), self._warnings.append)
         self.scratch = Scratch(os.path.join(cache_folder(), "unpacked"), scratch_limit())
         self._memo = Memo()
         self._mounts = Recent[Mount](60_000, lambda mount: 10 + len(mount.index.binaries))
+
+    def take_warnings(self) -> tuple[str, ...]:
+        """Return the warnings since the last call. A worker has no terminal to show them on."""
+        warnings = tuple(self._warnings)
+        self._warnings.clear()
+        return warnings
 
     def is_indexed(self, info: PathInfo) -> bool:
         return self.cache.has(info.nar_hash, INDEX)

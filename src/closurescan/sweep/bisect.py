@@ -57,7 +57,7 @@ class _Bisector:
         options: ScanOptions,
         progress: Progress,
     ) -> None:
-        self._name, self._tree, self._top = target, moved.tree, moved.top
+        self._name, self._tree, self._moved = target, moved.tree, moved
         self._target, self._nix = moved.target(target), moved.options(nix)
         self._options, self._progress = options, progress
         self._steps: dict[str, Step] = {}
@@ -106,10 +106,10 @@ class _Bisector:
             result = PackageResult.without_package(
                 self._name, Reason(ReasonKind.EVALUATION_FAILED, str(error))
             )
+        result = self._moved.back(result)
         subject = git(self._tree, "log", "-1", "--format=%s", commit)
         self._steps[commit] = Step(commit, subject, result.verdict, result.reason, result.basis)
-        position = result.position and result.position.replace(self._tree, self._top)
-        return replace(result, target=self._name, position=position)
+        return replace(result, target=self._name)
 
     def _bisect(self, *words: str) -> str:
         done = run_git(self._tree, "bisect", *words)

@@ -5,14 +5,16 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
-from closurescan import process
+from closurescan import subprocesses
 from closurescan.errors import ClosurescanError, UsageError
 from closurescan.nix.literals import with_paths_moved
 from closurescan.nix.options import NixOptions
 
+T = TypeVar("T")
 _GIT_TIMEOUT = 3600
 
 
@@ -71,6 +73,20 @@ class Relocation:
         own = [] if file and _extends_nixpkgs(file, root) else [f"nixpkgs={root}"]
         return replace(with_paths_moved(nix, self.path), file=file, include=(*given, *own))
 
+    def back(self, found: T) -> T:
+        """Make the paths in a result lead into the user's checkout, since our clone will go."""
+        value: Any = found
+        if type(value) is str:
+            value = value.replace(self.tree, self.top)
+        elif type(value) is tuple:
+            value = tuple(map(self.back, value))
+        elif type(value) is dict:
+            value = {key: self.back(each) for key, each in value.items()}
+        elif is_dataclass(value) and not isinstance(value, type):
+            value = replace(value, **self.back(vars(value)))
+        moved: T = value
+        return moved
+
     def _include(self, entry: str) -> str:
         prefix, equals, path = entry.rpartition("=")
         return prefix + equals + (self.path(path) if os.path.exists(path) else path)
@@ -83,12 +99,12 @@ def _extends_nixpkgs(file: str, root: str) -> bool:
     return is_default and re.search(rb"(?m)^[^#\n]*<nixpkgs>", default.read_bytes()) is not None
 
 
-def run_git(folder: str, *arguments: str) -> process.Completed:
+def run_git(folder: str, *arguments: str) -> subprocesses.Completed:
     # In a hook or a rebase, these would point git back at the user's repository.
     redirecting = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    env = {k: v for k, v in process.clean_environment().items() if k not in redirecting}
+    env = {k: v for k, v in subprocesses.clean_environment().items() if k not in redirecting}
     argv = ["git", "-C", folder, "-c", f"core.hooksPath={os.devnull}", *arguments]
-    return process.run(argv, timeout=_GIT_TIMEOUT, env=env | {"LC_ALL": "C"})
+    return subprocesses.run(argv, timeout=_GIT_TIMEOUT, env=env | {"LC_ALL": "C"})
 
 
 def git(folder: str, *arguments: str, failure: str | None = None) -> str:

@@ -18,7 +18,7 @@ from closurescan.nix.reasons import evaluation_failed
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved, resolve
 from closurescan.scanner.workers import ProcessWorkers
-from closurescan.sweep.members import evaluate_members, originals_among, select
+from closurescan.sweep.members import Members, Outcome, evaluate_members, select
 
 _NOT_SCANNED = Reason(ReasonKind.NOT_BUILT, "only its derivations were read")
 
@@ -37,35 +37,31 @@ def forecast_targets(
     toolchains: bool = False,
     like: Run | None = None,
 ) -> Forecasts:
-    evaluated = _evaluate(targets, Nix(nix), jobs, progress)
-    packages = {t: outcome for t, outcome in evaluated.items() if isinstance(outcome, Resolved)}
-    originals = originals_among(packages.values())
-    unique = [packages[target] for target in dict.fromkeys(originals.values())]
+    members = Members(_evaluate(targets, Nix(nix), jobs, progress))
+    unique = list(members.originals.values())
     earlier = [path for result in like.packages for path in result.outputs] if like else []
     with Scanner(nix, ScanOptions(), progress, ProcessWorkers(jobs), earlier) as scanner:
         forecasts = scanner.forecast(unique)
         compilers = scanner.toolchains(unique) if toolchains else None
     if like and not any(each.basis is Basis.REHEARSAL for each in forecasts.values()):
         progress.warn(f"nothing was rehearsed: no binaries of {like.info.name} fit or are at hand")
+    of_originals = {
+        target: replace(PackageResult.of(package, reason=_NOT_SCANNED), forecast=forecasts[target])
+        for target, (package, _) in members.originals.items()
+    }
+    return Forecasts(list(map(_with_outlook, members.results(of_originals))), compilers)
 
-    def result_of(target: str, outcome: Resolved | Reason) -> PackageResult:
-        if isinstance(outcome, Reason):
-            result = PackageResult.without_package(target, outcome)
-            unknown = Forecast(Outlook.UNKNOWN, reason=outcome.text)
-            return replace(result, forecast=None if result.verdict is Verdict.SKIPPED else unknown)
-        original = originals[target]
-        result = PackageResult.of(outcome.package, reason=_NOT_SCANNED)
-        alias_of = None if original == target else original
-        return replace(result, forecast=forecasts[original], alias_of=alias_of)
 
-    results = [result_of(*item) for item in evaluated.items()]
-    return Forecasts(results, compilers)
+def _with_outlook(result: PackageResult) -> PackageResult:
+    if result.forecast or result.verdict is Verdict.SKIPPED:
+        return result
+    return replace(result, forecast=Forecast(Outlook.UNKNOWN, reason=result.reason))
 
 
 def _evaluate(
     targets: Sequence[str], nix: Nix, jobs: int, progress: Progress
-) -> dict[str, Resolved | Reason]:
-    evaluated: dict[str, Resolved | Reason] = {}
+) -> dict[str, Outcome]:
+    evaluated: dict[str, Outcome] = {}
     sets = []
     for target in dict.fromkeys(targets):
         progress.stage(f"evaluating {target}")
@@ -82,7 +78,7 @@ def _evaluate(
             sets.append(target or "*")
         except (NixError, TimeLimitError, UnreadableError) as error:
             evaluated[target] = evaluation_failed(error)
-    return evaluated | dict(evaluate_members(nix, select(nix, sets, progress), jobs, progress))
+    return evaluated | evaluate_members(nix, select(nix, sets, progress), jobs, progress)
 
 
 def _is_pattern(target: str) -> bool:

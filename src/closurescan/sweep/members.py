@@ -1,19 +1,23 @@
-"""Evaluates the members of package sets, and tells aliases from originals."""
+"""The members of package sets: evaluates them, tells aliases from originals, and scans them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
-from closurescan.model.results import Reason
+from closurescan.model.results import Finding, PackageResult, Reason
 from closurescan.nix.command import Nix
 from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
 from closurescan.nix.selection import expand, outputs_left_out
 from closurescan.nix.sets import SetEvaluator
 from closurescan.nix.shells import written_in
+from closurescan.running.capacity import core_count
+from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
+from closurescan.sweep.siblings import Siblings
 
+Outcome = Resolved | Reason
 Selected = dict[Installable, dict[str, None]]  # each set, with the names that are wanted of it
 
 
@@ -40,32 +44,65 @@ def _selection(text: str, options: NixOptions) -> Installable:
     return Installable.parse(f"{text}#" if is_folder else text, options)
 
 
+class Members:
+    """Evaluated attributes, by target. Several of them may be one package."""
+
+    def __init__(self, outcomes: Mapping[str, Outcome]) -> None:
+        self.outcomes = outcomes
+        packages = {t: each for t, each in outcomes.items() if isinstance(each, Resolved)}
+        first: dict[object, str] = {}
+        # A package is judged under the attribute that bears its name. The others are aliases.
+        self._original_of = {
+            package.target: first.setdefault((package.drv_path, package.outputs), package.target)
+            for package in sorted((p for p, _ in packages.values()), key=_is_named_otherwise)
+        }
+        self.originals = {target: packages[target] for target in first.values()}
+
+    def results(self, of_originals: Mapping[str, PackageResult]) -> list[PackageResult]:
+        """List a result for every member. An alias has that of its original."""
+
+        def result_of(target: str, outcome: Outcome) -> PackageResult:
+            if isinstance(outcome, Reason):
+                return PackageResult.without_package(target, outcome)
+            original = self._original_of[target]
+            alias_of = None if original == target else original
+            return replace(of_originals[original], target=target, alias_of=alias_of)
+
+        return [result_of(*item) for item in self.outcomes.items()]
+
+    def scan(self, scanner: Scanner) -> tuple[list[PackageResult], list[Finding]]:
+        """Return the result of each member, and the conflicts between members."""
+        siblings = Siblings(scanner)
+        results = []
+        for scanned in scanner.analyse(list(self.originals.values())):
+            results.append(scanned.result)
+            siblings.add(self.originals[scanned.result.target], scanned)
+        conflicts = siblings.conflicts()
+        return self.results({r.target: siblings.with_notes(r) for r in results}), conflicts
+
+
+def _is_named_otherwise(package: Package) -> bool:
+    attribute = package.target.rpartition("#")[2].split(".")
+    return not any(f"-{name}-".lower() in f"-{package.name}-".lower() for name in attribute)
+
+
 def evaluate_members(
-    nix: Nix, selected: Selected, jobs: int, progress: Progress, suffix: str = ""
-) -> Iterator[tuple[str, Resolved | Reason]]:
-    """Each member by its target, which is its attribute and `suffix`."""
+    nix: Nix,
+    selected: Selected,
+    jobs: int | None,
+    progress: Progress,
+    target_of: Callable[[str], str] = str,
+) -> dict[str, Outcome]:
+    """`target_of` turns the attribute of a member into the name that its result has."""
+    outcomes: dict[str, Outcome] = {}
     for members, wanted in selected.items():
-        evaluator = SetEvaluator(nix, members, jobs, progress)
+        evaluator = SetEvaluator(nix, members, jobs or core_count(), progress)
         for name, outcome in evaluator.evaluate(list(wanted)).items():
             source = members.at(*members.attribute, name)
-            target = f"{source}{suffix}"
+            target = target_of(str(source))
             if isinstance(outcome, Package):
                 shell = outcome.shell and written_in(outcome.shell, source)
-                yield target, Resolved(replace(outcome, target=target, shell=shell), source)
+                outcomes[target] = Resolved(replace(outcome, target=target, shell=shell), source)
             else:
-                yield target, outcome
-
-
-def originals_among(resolved: Iterable[Resolved]) -> dict[str, str]:
-    """For each target, the one under which its package is judged: the one that bears its name."""
-
-    def is_named_otherwise(package: Package) -> bool:
-        attribute = package.target.rpartition("#")[2].split(".")
-        return not any(f"-{name}-".lower() in f"-{package.name}-".lower() for name in attribute)
-
-    packages = sorted((package for package, _ in resolved), key=is_named_otherwise)
-    first: dict[object, str] = {}
-    return {
-        package.target: first.setdefault((package.drv_path, package.outputs), package.target)
-        for package in packages
-    }
+                outcomes[target] = outcome
+    return outcomes

@@ -1,7 +1,7 @@
 """Scans every attribute of some sets, and records the run."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from closurescan.errors import UnreadableError
@@ -9,20 +9,17 @@ from closurescan.history.history import History, Recording
 from closurescan.history.reasons import grouped_reasons
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, PackageResult, Reason, Verdict
+from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run
 from closurescan.model.text import counted, without_credentials
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
-from closurescan.running.capacity import core_count, runs_at_once
+from closurescan.running.capacity import runs_at_once
 from closurescan.scanner.scanner import Scanner
-from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import ProcessWorkers, Workers
 from closurescan.settings.suppressions import Suppressions
-from closurescan.sweep.checkpoints import Checkpoints
-from closurescan.sweep.members import evaluate_members, originals_among, select
-from closurescan.sweep.siblings import Siblings
+from closurescan.sweep.members import Members, evaluate_members, select
 
 _REASONS_TOLD = 3
 _SECRET = re.compile(r"token|secret|passw|credential|(?<!public-)key", re.IGNORECASE)
@@ -71,14 +68,15 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
     packages: list[PackageResult] = []
     conflicts: list[Finding] = []
     with history.recording(sweep.label, sweep.sets, sweep.configuration) as recording:
+        if recording.is_resumed:
+            progress.warn("resuming an unfinished run; the results that it has cached are reused")
         for system in dict.fromkeys(systems):
             nix = replace(sweep.nix, system=system)
             suffix = f".{system}" if len(set(systems)) > 1 else ""  # as Hydra names its jobs
             with Scanner(nix, sweep.options, progress, _workers(sweep)) as scanner:
                 evaluator = Nix(nix, may_build=sweep.options.build)
-                evaluated = dict(_evaluate(sweep, evaluator, recording, suffix, progress))
-                checkpoints = Checkpoints(recording, sweep.options, progress)
-                results, found = scan_members(evaluated, scanner, checkpoints)
+                members = _evaluate(sweep, evaluator, recording, suffix, progress)
+                results, found = members.scan(scanner)
             packages += (replace(r, system=r.system or system) for r in results)
             conflicts += found
         unchecked = [p for p in packages if p.verdict is Verdict.UNKNOWN] or packages
@@ -101,34 +99,10 @@ def _workers(sweep: Sweep) -> Workers:
 
 def _evaluate(
     sweep: Sweep, nix: Nix, recording: Recording, suffix: str, progress: Progress
-) -> Iterator[tuple[str, Resolved | Reason]]:
+) -> Members:
     selected = select(nix, sweep.sets, progress)
     origin = origin_of(nix, next(iter(selected)))
     recording.info = replace(recording.info, revision=origin.revision, source_root=origin.root)
-    return evaluate_members(nix, selected, sweep.jobs or core_count(), progress, suffix)
-
-
-def scan_members(
-    evaluated: dict[str, Resolved | Reason],
-    scanner: Scanner,
-    checkpoints: Checkpoints | None = None,
-) -> tuple[list[PackageResult], list[Finding]]:
-    packages = {t: outcome for t, outcome in evaluated.items() if isinstance(outcome, Resolved)}
-    originals = originals_among(packages.values())
-    siblings = Siblings(scanner)
-    results: dict[str, PackageResult] = {}
-    unique = [packages[target] for target in dict.fromkeys(originals.values())]
-    for analysis in checkpoints.scan(unique, scanner) if checkpoints else scanner.analyse(unique):
-        results[analysis.result.target] = analysis.result
-        siblings.add(packages[analysis.result.target], analysis)
-
-    def result_of(target: str, outcome: Resolved | Reason) -> PackageResult:
-        if isinstance(outcome, Reason):
-            return PackageResult.without_package(target, outcome)
-        result = siblings.with_notes(results[originals[target]])
-        if result.target == target:
-            return result
-        return replace(result, target=target, alias_of=result.target)
-
-    conflicts = siblings.conflicts()
-    return [result_of(*item) for item in evaluated.items()], conflicts
+    return Members(
+        evaluate_members(nix, selected, sweep.jobs, progress, lambda name: name + suffix)
+    )

@@ -16,8 +16,8 @@ from closurescan.history.causes import cause_id
 from closurescan.history.diff import Change, Diff
 from closurescan.history.exchange import diff_document, exported
 from closurescan.history.exposures import count_outlooks, exposures_among
-from closurescan.history.gaps import diff_across_gaps
 from closurescan.history.history import History
+from closurescan.history.last_known import diff_with_last_known
 from closurescan.history.reasons import grouped_reasons
 from closurescan.history.timeline import Timeline, timeline_of
 from closurescan.history.triage import Mute, Triage
@@ -50,7 +50,7 @@ class Report:
         if run is None:
             return cls(None, addresses, failed=failed)
         new, before = history.load(run), against or history.before(run)
-        diff = diff_across_gaps(history, before, new)
+        diff = diff_with_last_known(history, before, new)
         triage = Triage(history.database)
         return cls(
             diff, addresses, timeline_of(history, new), failed, triage.claims(), triage.mutes()

@@ -1,5 +1,6 @@
 """Gets files from a cache over HTTP, or from its folder. No message from here holds a credential."""
 
+import logging
 import netrc
 import os
 import random
@@ -15,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 from closurescan import __version__
 from closurescan.errors import FormatError, TransientError, UnreadableError
+from closurescan.model.text import without_credentials
 from closurescan.store.remote.settings import CacheSettings
 from closurescan.store.remote.streams import Chunks, decompressed, pieces
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     import httpx
 
 T = TypeVar("T")
+_log = logging.getLogger(__name__)
 _LONGEST_WAIT_SECONDS = 60
 _SLOWEST_BYTES_PER_SECOND = 10_000
 
@@ -40,8 +43,23 @@ def with_retries(attempt: Callable[[], T], attempts: int) -> T:
     return attempt()
 
 
-def fetch(base: str, name: str, settings: CacheSettings) -> AbstractContextManager[Chunks]:
+@contextmanager
+def fetch(base: str, name: str, settings: CacheSettings) -> Iterator[Chunks]:
     """One attempt. `name` comes from the cache, so it may not lead out of it."""
+    began, outcome = time.monotonic(), "done"
+    try:
+        with _opened(base, name, settings) as chunks:
+            yield chunks
+    except UnreadableError as error:
+        outcome = str(error)
+        raise
+    finally:
+        # A query may be a signed address, which is as good as a password.
+        cache, file = without_credentials(base), without_credentials(name.partition("?")[0])
+        _log.debug("asked %s for %s in %.2f s: %s", cache, file, time.monotonic() - began, outcome)
+
+
+def _opened(base: str, name: str, settings: CacheSettings) -> AbstractContextManager[Chunks]:
     is_elsewhere = name.startswith(("http://", "https://")) and not base.startswith("file:")
     parts = unquote(name.partition("?")[0]).split("/")
     if not is_elsewhere and ({"", ".."} & set(parts) or not name.isprintable()):

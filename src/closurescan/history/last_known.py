@@ -1,6 +1,6 @@
 """Bridges the nights that could not check a package: it stands as it was last seen.
 
-A night that only modelled a package is such a gap for whatever an earlier run has shown.
+A night that only modelled a package is bridged too, for whatever an earlier run has shown.
 """
 
 from collections import deque
@@ -48,11 +48,11 @@ def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[F
     earlier: list[Run] = []
     for info in nights:
         seen = history.load(info, _FAILING)
-        is_gap = _gaps_of(history, info)
+        left_unchecked = _unchecked_by(history, info)
         was_run = any(package.basis is Basis.RUN for run in earlier for package in run.packages)
         was_run = was_run or any(c.confirmed for run in earlier for c in run.conflicts)
         modelled = judged_in(history, info, Basis.MODEL) if was_run else set()
-        still_open = (_still_open(run, seen, is_gap, modelled) for run in earlier)
+        still_open = (_still_open(run, seen, left_unchecked, modelled) for run in earlier)
         carried = [run for run in still_open if run.packages or run.conflicts]
         yield Failures(seen, carried)
         earlier = [*carried, seen]
@@ -68,7 +68,7 @@ def failures_after(history: History, nights: Iterable[RunInfo]) -> Failures | No
     return next(iter(deque(failures_by_night(history, nights), maxlen=1)), None)
 
 
-def diff_across_gaps(
+def diff_with_last_known(
     history: History, old: RunInfo | None, new: Run, among: Sequence[RunInfo] | None = None
 ) -> Diff:
     """Compare two runs. A package that `old` could not check goes by the last night that did.
@@ -78,11 +78,11 @@ def diff_across_gaps(
     if old is None:
         return Diff(None, new)
     before = history.load(old)
-    is_gap, then = _gaps_of(history, old), _by_attribute(before.packages)
+    left_unchecked, then = _unchecked_by(history, old), _by_attribute(before.packages)
     wanted = {
         name
         for name, now in _by_attribute(new.packages).items()
-        if (is_gap(name) and not is_unchecked(now))
+        if (left_unchecked(name) and not is_unchecked(now))
         or (name in then and may_be_worse(then[name]) and now.verdict is Verdict.BROKEN)
     }
     nights = [info for info in history.series_of(old)[:-1] if among is None or info in among]
@@ -92,14 +92,14 @@ def diff_across_gaps(
 
 
 def _bridged(night: Run, earlier: Sequence[Run]) -> Run:
-    """Fill a night's gaps with what the earlier ones, newest first, say of those packages."""
+    """Take what a night left unchecked from the earlier ones, which come newest first."""
     known = _as_last_seen([_cut_down(night, _attributes_in(earlier)), *earlier])
     packages = [known.pop(attribute_of(p.target), p) for p in night.packages]
     conflicts = tuple(conflict for run in (night, *earlier) for conflict in run.conflicts)
     return Run(night.info, (*packages, *known.values()), conflicts)
 
 
-def _gaps_of(history: History, night: RunInfo) -> Callable[[str], bool]:
+def _unchecked_by(history: History, night: RunInfo) -> Callable[[str], bool]:
     """Tell whether the night left an attribute unchecked, itself or with the set that holds it."""
     skipped = filter(is_unchecked, history.load(night, [Verdict.SKIPPED]).packages)
     unchecked = {*map(attribute_of, history.targets(night, Verdict.UNKNOWN))}
@@ -108,12 +108,14 @@ def _gaps_of(history: History, night: RunInfo) -> Callable[[str], bool]:
     return lambda name: not unchecked.isdisjoint(accumulate(name.split("."), "{}.{}".format))
 
 
-def _still_open(earlier: Run, night: Run, is_gap: Callable[[str], bool], modelled: set[str]) -> Run:
+def _still_open(
+    earlier: Run, night: Run, left_unchecked: Callable[[str], bool], modelled: set[str]
+) -> Run:
     failing = _by_attribute(night.packages)
     packages = (
         package
         for name, package in _by_attribute(earlier.packages).items()
-        if is_gap(name)
+        if left_unchecked(name)
         or (name in failing and _leaves_open(failing[name], package))
         or (name not in failing and name in modelled and package.basis is Basis.RUN)
     )
@@ -123,7 +125,7 @@ def _still_open(earlier: Run, night: Run, is_gap: Callable[[str], bool], modelle
         for conflict in earlier.conflicts
         if conflict.fingerprint not in seen_again
         and any(
-            is_gap(name) or (conflict.confirmed and name in modelled)
+            left_unchecked(name) or (conflict.confirmed and name in modelled)
             for name in map(attribute_of, conflict.between)
         )
     )

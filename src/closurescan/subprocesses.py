@@ -1,7 +1,9 @@
 """The one place that starts subprocesses."""
 
+import logging
 import os
 import selectors
+import shlex
 import signal
 import subprocess
 import time
@@ -12,9 +14,13 @@ from typing import IO, NamedTuple
 
 from closurescan import limits
 from closurescan.errors import ClosurescanError, MemoryLimitError, TimeLimitError
+from closurescan.model.text import clipped, without_credentials
 
 _POLL_SECONDS = 0.05
 _KEPT_STDERR_LINES = 2000
+# These flags carry the user's own text, which may hold a secret, this many words further on.
+_PRIVATE_WORD = {"--arg": 2, "--argstr": 2, "--option": 2, "--setenv": 2, "--expr": 1, "--apply": 1}
+_log = logging.getLogger(__name__)
 
 
 class Completed(NamedTuple):
@@ -92,11 +98,23 @@ def _process_group(
         )
     except OSError as error:
         raise ClosurescanError(f"cannot run {argv[0]}: {error.strerror}") from error
-    with child:
-        try:
-            yield child
-        finally:
-            _end_group(child)
+    began = time.monotonic()
+    try:
+        with child:
+            try:
+                yield child
+            finally:
+                _end_group(child)
+    finally:
+        if _log.isEnabledFor(logging.DEBUG):
+            seconds = time.monotonic() - began
+            _log.debug("ran for %.2f s, status %s: %s", seconds, child.returncode, _shown(argv))
+
+
+def _shown(argv: Sequence[str]) -> str:
+    private = {i + _PRIVATE_WORD[word] for i, word in enumerate(argv) if word in _PRIVATE_WORD}
+    words = ("…" if i in private else shlex.quote(word) for i, word in enumerate(argv))
+    return clipped(without_credentials(" ".join(words)), 600)
 
 
 def _end_group(child: "subprocess.Popen[bytes]") -> None:

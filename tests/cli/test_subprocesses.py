@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from closurescan import process
+from closurescan import subprocesses
 from closurescan.errors import MemoryLimitError, TimeLimitError
 from tests.support.cli import COMMAND
 from tests.support.waiting import is_running, wait_until
@@ -15,12 +15,12 @@ from tests.support.waiting import is_running, wait_until
 def test_a_time_out_ends_the_whole_group(tmp_path):
     script = f"trap '' TERM; sleep 300 & echo $! > {tmp_path}/pid; wait"
     with pytest.raises(TimeLimitError):
-        process.run(["sh", "-c", script], timeout=0.5)
+        subprocesses.run(["sh", "-c", script], timeout=0.5)
     wait_until(lambda: not is_running(int((tmp_path / "pid").read_text())))
 
 
 def test_something_left_behind_neither_blocks_nor_survives():
-    done = process.run(["sh", "-c", "sleep 300 & echo $!; printf oops >&2"], timeout=60)
+    done = subprocesses.run(["sh", "-c", "sleep 300 & echo $!; printf oops >&2"], timeout=60)
     assert done.stderr == "oops"
     wait_until(lambda: not is_running(int(done.stdout)))
 
@@ -28,12 +28,12 @@ def test_something_left_behind_neither_blocks_nor_survives():
 def test_memory_is_limited():
     hog = "import time; x = b'x' * (200 << 20); time.sleep(60)"
     with pytest.raises(MemoryLimitError):
-        process.run([COMMAND[0], "-c", hog], timeout=60, max_memory=100 << 20)
+        subprocesses.run([COMMAND[0], "-c", hog], timeout=60, max_memory=100 << 20)
 
 
 def test_the_loaders_variables_are_not_passed_on(monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", "/nonexistent")
-    assert "LD_LIBRARY_PATH" not in process.run(["env"], timeout=60).stdout
+    assert "LD_LIBRARY_PATH" not in subprocesses.run(["env"], timeout=60).stdout
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from closurescan.history.gaps import diff_across_gaps, holding_open_failures
 from closurescan.history.history import History
+from closurescan.history.last_known import diff_with_last_known, holding_open_failures
 from closurescan.history.timeline import timeline_of
 from closurescan.model.results import PackageResult, Verdict
 from tests.support.cli import closurescan_cli
@@ -45,7 +45,7 @@ def test_what_was_last_seen_to_fail_outlives_pruning(gap):
     with History(None) as history:
         history.prune(1, spare=holding_open_failures(history, last.series))
         assert history.runs() == [first, last]
-        assert diff_across_gaps(history, last, run(BROKEN, OTHER)).regressions == []
+        assert diff_with_last_known(history, last, run(BROKEN, OTHER)).regressions == []
 
 
 def test_so_does_a_conflict():
@@ -56,7 +56,9 @@ def test_so_does_a_conflict():
     with History(None) as history:
         history.prune(1, spare=holding_open_failures(history, last.series))
         assert history.runs() == [first, last]
-        assert diff_across_gaps(history, last, run(*both, conflicts=conflicts)).new_conflicts == []
+        assert (
+            diff_with_last_known(history, last, run(*both, conflicts=conflicts)).new_conflicts == []
+        )
 
 
 def test_one_attribute_of_two_flakes_is_news_only_once():

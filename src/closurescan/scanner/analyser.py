@@ -1,0 +1,174 @@
+"""Analyses packages from their binaries: gets the closures, reads each store path once, and
+hands each package to a worker."""
+
+import logging
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import TypeVar
+
+from closurescan.errors import UnreadableError
+from closurescan.model.packages import Package, ScanOptions
+from closurescan.model.paths import PathInfo, StorePath, name_of
+from closurescan.model.progress import Progress
+from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind
+from closurescan.model.usage import ScannedPackage
+from closurescan.nix.command import Nix
+from closurescan.nix.derivations import read_derivation
+from closurescan.scanner import jobs
+from closurescan.scanner.closures import Closures
+from closurescan.scanner.jobs import JobResult, ScanJob
+from closurescan.scanner.plan import Planner
+from closurescan.scanner.reading import Pending, Wave, batched, read_patiently, waves
+from closurescan.scanner.workers import Workers
+from closurescan.store.store import Store
+
+T = TypeVar("T")
+Analysed = tuple[Package, ScannedPackage]
+_KILLED = Reason(ReasonKind.UNREADABLE, "scanning it killed its worker")
+_UNLISTED = Note(
+    NoteKind.INCOMPLETE,
+    "Nix could not list its closure, so its dependencies were followed through their files",
+)
+_log = logging.getLogger(__name__)
+
+
+class Analyser:
+    def __init__(
+        self,
+        nix: Nix,
+        options: ScanOptions,
+        workers: Workers,
+        progress: Progress,
+        *,
+        is_nix_build: bool,
+    ) -> None:
+        self.closures = Closures(nix, progress)
+        self.planner = Planner(self.closures, options, is_nix_build=is_nix_build)
+        self._nix = nix
+        self._workers = workers
+        self._progress = progress
+        self._unreadable: jobs.Faults = {}
+        self._last_store: Store | None = None
+
+    def gather(self, packages: Sequence[Package]) -> Store:
+        """Find what these packages need, and build it if we may. Returns the way to their files."""
+        packages = [package for package in packages if not package.is_for_darwin]
+        closures = self.closures
+        self._progress.stage("listing closures")
+        closures.gather(chain.from_iterable(map(_roots, packages)))
+        unbuilt = [
+            p for p in packages if p.drv_path and not p.is_shell and closures.lacks_any(p.outputs)
+        ]
+        shells = {p.shell for p in packages if p.shell and closures.lacks_any(p.shell.paths)}
+        if self._nix.may_build and (unbuilt or shells):
+            derivations = {package.drv_path or "" for package in unbuilt}
+            derivations.update(
+                path for s in shells for path in read_derivation(self._nix, s.drv_path).inputs
+            )
+            closures.build(sorted(derivations), chain.from_iterable(map(_roots, packages)))
+        testable = (p for p in unbuilt if all(path in closures.infos for path in p.inputs))
+        closures.gather(path for package in testable for path in package.test_inputs)
+        config = closures.store_config(for_other_machines=not self._workers.shares_our_cache)
+        self._last_store = jobs.store_for(config)
+        return self._last_store
+
+    def analyse(self, packages: Sequence[Package], store: Store) -> Iterator[Analysed]:
+        """Yield the result of each package that has been gathered, in any order."""
+        is_here = self._workers.shares_our_cache
+        pending: list[Pending] = []
+        for package in packages:
+            job = self.planner.plan(package, store.config.locate)
+            if isinstance(job, Reason):
+                yield _unscanned(package, job)
+                continue
+            obstacle = jobs.obstacle_to(store, job) if is_here else None
+            if is_here and (scanned := jobs.remembered(store, job, obstacle)):
+                _log.debug("%s: its closure is unchanged, so its result is reused", package.target)
+                yield package, scanned
+            else:
+                pending.append(Pending(job, is_here and job.wants_runs and not obstacle))
+        for wave in waves(pending, store):
+            if is_here and not wave.is_one_local_run:
+                self.index(store, wave.paths, wave.to_unpack)
+            self._progress.stage("analysing", len(wave.jobs))
+            for analysed in self._run(wave, store):
+                self._progress.advance()
+                yield analysed
+        self._pass_on(JobResult(None, store.take_warnings()))
+
+    def index(
+        self, store: Store, infos: Iterable[PathInfo], to_unpack: Collection[str] = ()
+    ) -> None:
+        """Read the store paths that the cache lacks, and unpack those that are named."""
+        untried = (info for info in infos if info.path not in self._unreadable)
+        unread = [info for info in untried if info.path in to_unpack or not store.is_indexed(info)]
+        read = partial(self._read, store, to_unpack)
+        self._unreadable |= read_patiently(unread, read, self._progress)
+
+    def why_unreadable(self, job: ScanJob) -> Reason | None:
+        faults = filter(None, (self._unreadable.get(info.path) for info in job.closure))
+        return next((Reason(ReasonKind.UNREADABLE, str(fault)) for fault in faults), None)
+
+    def close(self, *, prune: bool) -> None:
+        self._workers.close()
+        if prune and self._last_store:
+            self._last_store.cache.prune()
+
+    def _read(self, store: Store, to_unpack: Collection[str], infos: list[PathInfo]) -> jobs.Faults:
+        self._progress.stage("reading store paths", len(infos))
+        batches = [[(i, i.path in to_unpack) for i in batch] for batch in batched(infos)]
+        faults = jobs.Faults()
+        work = partial(jobs.index_paths, store.config)
+        for batch, outcome in self._workers_for(len(batches), store).map(work, batches):
+            killed = {
+                info.path: UnreadableError(f"reading {name_of(info.path)} killed its worker")
+                for info, _ in batch
+            }
+            faults |= self._pass_on(outcome) if outcome else killed
+            self._progress.advance(len(batch))
+        return faults
+
+    def _run(self, wave: Wave, store: Store) -> Iterator[Analysed]:
+        at_once = max(self._workers.count // len(wave.jobs), 1)
+        readable = []
+        for job in wave.jobs:
+            if reason := self.why_unreadable(job):
+                yield _unscanned(job.package, reason)
+            else:
+                readable.append(
+                    replace(job, runs_at_once=at_once, is_unindexed=wave.is_one_local_run)
+                )
+        work = partial(jobs.scan_package, store.config)
+        for job, outcome in self._workers_for(len(readable), store).map(work, readable):
+            if outcome is None:
+                yield _unscanned(job.package, _KILLED)
+                continue
+            scanned = self._pass_on(outcome)
+            if any(map(StorePath.containing, job.loose)):
+                notes = (*scanned.result.notes, _UNLISTED)
+                scanned = replace(scanned, result=replace(scanned.result, notes=notes))
+            yield job.package, scanned
+
+    def _workers_for(self, job_count: int, store: Store) -> Workers:
+        if job_count == 0:
+            return Workers()  # Ours stay, with all that they remember, for the next stage.
+        if job_count == 1 and self._workers.shares_our_cache:
+            self._workers.close()  # Idle workers would only take memory.
+            return Workers()
+        store.cache.close()  # An open database must not cross a fork.
+        return self._workers
+
+    def _pass_on(self, outcome: JobResult[T]) -> T:
+        for warning in outcome.warnings:
+            self._progress.warn(warning)
+        return outcome.value
+
+
+def _unscanned(package: Package, reason: Reason) -> Analysed:
+    return package, ScannedPackage(PackageResult.of(package, reason=reason))
+
+
+def _roots(package: Package) -> Iterator[str]:
+    return filter(None, (*package.outputs, *package.inputs, package.dev_output))
