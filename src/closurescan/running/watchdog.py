@@ -51,15 +51,20 @@ class Watchdog:
         self._looked = time.monotonic()
 
     def end(self) -> None:
-        """Kill the first process, and the kernel kills all the others."""
+        self._kill()
+        os.close(self._handle)
+
+    def _kill(self) -> None:
+        """The end of the first process ends all others, but among thousands it waits for its turn."""
         with suppress(OSError):
             os.stat("status", dir_fd=self._handle)
             os.kill(self._init, signal.SIGKILL)
-        os.close(self._handle)
+            os.killpg(self._init, signal.SIGKILL)
 
     def _check_processes(self) -> None:
         processes = list(filter(str.isdecimal, os.listdir(f"{self._root}/proc")))
         if len(processes) > limits.RUN_PROCESSES:
+            self._kill()
             raise SandboxLimitError(f"started more than {limits.RUN_PROCESSES} processes")
         memory = threads = 0
         unmapped: dict[int, int] = {}
