@@ -72,9 +72,16 @@ class Observation:
 
 class Observer:
     def __init__(
-        self, context: "ScanContext", python: PythonSetup, process: Process, *, runs: bool = True
+        self,
+        context: "ScanContext",
+        python: PythonSetup,
+        process: Process,
+        *,
+        obstacle: str | None = None,
     ) -> None:
-        self._runner = context.runner if runs else None
+        """`obstacle` says why this Python is not to be run."""
+        self._runner = context.runner
+        self._obstacle = obstacle
         self._context = context
         self._python = python
         self._process = process
@@ -187,6 +194,9 @@ class Observer:
         context, python, launch = self._context, self._python, self._python.launch
         if self._runner is None:
             return None
+        if self._obstacle:
+            self._not_run(self._obstacle)
+            return None
         if python.is_stand_in:
             self._not_run("its modules are for another version of Python: name one with --python")
             return None
@@ -214,6 +224,9 @@ class Observer:
 
     def _not_run(self, why: str) -> None:
         self._context.notes[not_run(why)] = None
+        if self._context.options.verify and not self._obstacle:
+            text = f"--verify has to run it, and cannot: {why}"
+            self._context.unknowns.append(Reason(ReasonKind.NO_SANDBOX, text))
 
 
 def not_run(why: str) -> Note:

@@ -107,10 +107,10 @@ def _observer_for(context: ScanContext, launch: Launch, process: Process) -> Obs
     key = (launch.program, launch.argv0, bool(launch.doubts), *launch.env.values.items())
     if key not in context.script_observers:
         python = PythonSetup(context.view, launch, installation_of(context.view, launch))
-        # A script may need what a wrapper hides from us, or a whole running system around it.
-        in_system = any(is_system(context.view, root) for root in context.files.roots)
-        runs = not (launch.doubts or in_system)
-        context.script_observers[key] = Observer(context, python, process, runs=runs)
+        obstacle = "a script of it may need what its wrapper hides" if launch.doubts else None
+        if any(is_system(context.view, root) for root in context.files.roots):
+            obstacle = "the scripts of a system may need that system to be running"
+        context.script_observers[key] = Observer(context, python, process, obstacle=obstacle)
     return context.script_observers[key]
 
 

@@ -45,7 +45,9 @@ def choice(*names: str, default: StrEnum, help: str) -> Decorator:
 
 json_option = switch("--json", "as_json", help="Print JSON.")
 env_option = repeated("--env", metavar="NAME=VALUE", help="Set a variable in the process.")
-inherit_env_option = switch("--inherit-env", help="Take LD_* and PYTHONPATH from this shell.")
+inherit_env_option = switch(
+    "--inherit-env", help="Take the loader's and Python's variables from this shell."
+)
 no_run_option = switch("--no-run", help="Run no scanned code: model the imports.")
 preload_option = option(
     "--preload-file", metavar="FILE", help="In place of /etc/ld-nix.so.preload."
@@ -56,10 +58,8 @@ against_option = option(
     "--against", metavar="RUN", help="Compare with it. [default: the one before]"
 )
 site_url_option = option("--site-url", metavar="URL", help="Where the report is published.")
-jobs_option = number("-j", "--jobs", help="Evaluators and workers. [default: cores]")
-fail_on_option = choice(
-    "--fail-on", default=FailOn.AT_RISK, help="The least that gives exit status 1."
-)
+jobs_option = number("-j", "--jobs", help="Evaluators and workers. [default: by cores and memory]")
+fail_on_option = choice("--fail-on", default=FailOn.AT_RISK, help="What gives exit status 1.")
 suppressions_option = option(
     "--suppressions", metavar="FILE", help="A TOML file of accepted findings."
 )

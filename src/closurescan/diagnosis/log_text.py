@@ -63,10 +63,10 @@ class Passage:
         first, last = max(len(earlier) - 2, 0), min(len(earlier + middle) + 2, len(shown))
         self._focus = (self._starts[first], self._starts[last])
 
-    def matches(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
+    def matches(self, pattern: str) -> Iterator[re.Match[str]]:
         """Those near the keyword: one further off has a passage of its own, and is whole there."""
         start, end = self._focus
-        return (m for m in pattern.finditer(self.text) if m.end() > start and m.start() < end)
+        return (m for m in re.finditer(pattern, self.text) if m.end() > start and m.start() < end)
 
     def path_before(self, end: int) -> str | None:
         """The file that a message is about, which stands between two colons."""

@@ -50,9 +50,9 @@ _QUOTE = r"[`'\"\x80-\uffff]*"  # Typographic quotes too, in whatever state they
 _VERSION = r"(?P<version>(?a:[A-Za-z_][\w.+-]*\w))"
 
 
-def _pattern(text: str) -> re.Pattern[str]:
+def _pattern(text: str) -> str:
     """A space may have been lost or doubled where a line was wrapped."""
-    return re.compile(text.replace(" ", r"\s*"))
+    return text.replace(" ", r"\s*")
 
 
 _MISSING_VERSION = _pattern(rf"(?<!weak\s)version {_QUOTE}{_VERSION}{_QUOTE} not found")
@@ -154,11 +154,11 @@ def read_errors(chunks: Iterable[bytes]) -> ReadLog:
 def _errors_in(passage: Passage) -> Iterator[tuple[int, LoggedError]]:
     for found in passage.matches(_MISSING_VERSION):
         provider = passage.path_before(found.start())
-        requirer = _REQUIRED_BY.match(passage.text, found.end())
+        requirer = re.compile(_REQUIRED_BY).match(passage.text, found.end())
         is_loaders = requirer or ".so" in (provider or "") or soname_of(found["version"])
         if is_loaders:
             is_whole = requirer and passage.is_one_path(*requirer.span("path"))
-            unclosed = _UNCLOSED_REQUIRED_BY.match(passage.rest_of_line(found.end()))
+            unclosed = re.match(_UNCLOSED_REQUIRED_BY, passage.rest_of_line(found.end()))
             named = requirer if is_whole else unclosed
             error = LoggedError(
                 Kind.MISSING_VERSION,
@@ -171,7 +171,7 @@ def _errors_in(passage: Passage) -> Iterator[tuple[int, LoggedError]]:
     for found in passage.matches(_UNDEFINED_SYMBOL):
         rest = _pattern(rf"(?P<symbol>[\w.$]*\w)(?:, version {_VERSION})?")
         victim = passage.path_before(found.start())
-        named = rest.match(passage.rest_of_line(found.end()))
+        named = re.match(rest, passage.rest_of_line(found.end()))
         if named and victim and ("/" in victim or ".so" in victim):
             version = named["version"]
             soname = soname_of(version) if version else None
