@@ -10,6 +10,8 @@ WIDER_SET := tests/running tests/scanner/test_scan.py tests/forecast/test_foreca
 OTHER_PYTHONS := $(WORK)/pythons/system/done $(WORK)/pythons/newest/done
 # The tests start closurescan thousands of times, and do not let Python write bytecode.
 COMPILE := -m compileall -q src
+# Many tests wait for a server or a time limit, so there is one more worker than there are cores.
+PYTEST := -m pytest -n $(shell expr $$(nproc) + 1)
 export PYTHON
 
 .PHONY: demo test test-replay test-pythons test-long bytecode accuracy bench fuzz lint clean tools-demo tools-test tools-bench
@@ -18,10 +20,10 @@ demo: $(WORK)/installed
 	@$(BIN)/python -m examples.demo $(WORK)/demo
 
 test: lint $(WORK)/nix-versions/done $(WORK)/synapse/done | bytecode
-	$(BIN)/pytest -n auto --ignore tests/replay
+	$(BIN)/python $(PYTEST) --ignore tests/replay
 
 test-replay: $(WORK)/replay/observed.json $(WORK)/wheels/done | bytecode
-	$(BIN)/pytest -n auto tests/replay
+	$(BIN)/pytest -n auto --cold-starts tests/replay
 
 # The main job, under Debian's own Python and the newest from conda-forge.
 test-pythons: $(OTHER_PYTHONS)
@@ -29,11 +31,11 @@ test-pythons: $(OTHER_PYTHONS)
 
 # What is too slow for every push.
 test-long: $(OTHER_PYTHONS) $(WORK)/replay/observed.json $(WORK)/nix-versions/done | bytecode
-	$(BIN)/pytest -n auto -m long tests/imports tests/loader
+	$(BIN)/python $(PYTEST) -m long --ignore tests/replay
 	$(call on-other-pythons,$(WIDER_SET))
 
 on-other-pythons = set -e; for python in $(OTHER_PYTHONS:done=bin/python); do \
-	$$python $(COMPILE); $$python -m pytest -n auto $(1); done
+	$$python $(COMPILE); $$python $(PYTEST) --cold-starts $(1); done
 
 bytecode: $(WORK)/installed
 	@$(BIN)/python $(COMPILE)

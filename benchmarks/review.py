@@ -14,7 +14,7 @@ from examples.private_store import PrivateStore
 PACKAGES = 10_000
 EVALUATE = """from closurescan.model.progress import Progress
 from closurescan.nix.command import Nix, NixOptions
-from closurescan.scanner.workers import core_count
+from closurescan.running.capacity import core_count
 from closurescan.sweep.members import evaluate_members, select
 nix, quiet = Nix(NixOptions()), Progress()
 list(evaluate_members(nix, select(nix, ["python3Packages"], quiet), core_count(), quiet))"""

@@ -4,7 +4,9 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.support.cli import warm_pythons
 from tests.support.synapse import Synapse
+from tests.support.warm_start import WarmPython
 from tests.support.world import NIX_VERSIONS, World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,18 +16,34 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cold-starts", action="store_true", help="Start a new Python for each scan.")
+
+
+def pytest_configure():
+    """No test depends on the caller's variables, or on the user's Nix settings."""
+    for name in list(os.environ):
+        if name.startswith(("LD_", "PYTHON", "NIX_", "CLOSURESCAN_", "FORCE_COLOR", "COLUMNS")):
+            del os.environ[name]
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # No Python may add to a store path.
+    os.environ["NIX_CONFIG"] = "substituters =\nflake-registry ="
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_python(request):
+    if not request.config.getoption("cold_starts"):
+        warm_pythons.append(WarmPython(os.environ))
+    yield
+    while warm_pythons:
+        warm_pythons.pop().close()
+
+
 @pytest.fixture(autouse=True)
 def private_homes(tmp_path_factory, monkeypatch):
-    """No test touches the user's cache, history or Nix settings."""
+    """No test touches the user's cache or history."""
     homes = tmp_path_factory.mktemp("homes")
     monkeypatch.setenv("XDG_CACHE_HOME", str(homes / "cache"))
     monkeypatch.setenv("XDG_DATA_HOME", str(homes / "data"))
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # No Python may add to a store path.
-    monkeypatch.setenv("NIX_CONFIG", "substituters =\nflake-registry =")
-    for name in [
-        name for name in os.environ if name.startswith(("LD_", "FORCE_COLOR", "CLOSURESCAN_"))
-    ]:
-        monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ def test_attr_works_as_in_nix_build(world, file):
 
 def test_attr_can_be_repeated_and_can_name_a_set(world):
     ran = world.cli("forecast", world.pkgs, "-A", "named", "-A", "python3Packages", "--json")
-    assert {"named", "torchvision"} <= ran.verdicts.keys()
+    assert {"named", "vision"} <= ran.verdicts.keys()
 
 
 def test_in_a_checkout_it_says_which_nixpkgs_is_used(world, tmp_path):

@@ -14,11 +14,11 @@ def test_every_command_takes_it(command):
 
 
 def test_it_logs_subprocesses_and_the_grounds_of_a_verdict(world):
-    ran = world.scan("python3Packages.torchvision", "--verbose", arguments=CUDA)
+    ran = world.scan("python3Packages.vision", "--verbose", arguments=CUDA)
     assert re.search(r"ran for \d+\.\d\d s, status 0: \S*nix .* eval ", ran.stderr)
     assert re.search(r"ran for .*bwrap", ran.stderr)
-    assert "torchvision is broken: its basis is the run; missing-version" in ran.stderr
-    assert world.scan("python3Packages.torchvision", arguments=CUDA).stderr == ""
+    assert "vision is at-risk: its basis is the run; missing-version" in ran.stderr
+    assert world.scan("python3Packages.vision", arguments=CUDA).stderr == ""
 
 
 def test_it_logs_cache_requests_and_no_secret(world, tmp_path):

@@ -72,7 +72,10 @@ def test_a_failed_night_says_so_and_keeps_the_last_good_results(built, tmp_path)
         (LEAST + 'site_url = "example.org"', "'site_url' must be an http or https URL"),
         (LEAST + '[nixpkgs]\nsorce = "."', "in [nixpkgs]: unknown key 'sorce'"),
         (LEAST + '[nixpkgs]\nflake = "nixpkgs"\nsource = "."', "'nixpkgs.source' cannot go with"),
-        (LEAST + '[caches]\ntrusted_keys = ["abc"]', "'caches.trusted_keys' must be a public key"),
+        (
+            LEAST + '[caches]\ntrusted_keys = ["abc"]',
+            "'caches.trusted_keys' must hold, in each",
+        ),
         (LEAST + '[matrix]\nroom = "#a:b"', "'matrix.homeserver' is missing"),
         (LEAST + '[matrix]\nhomeserver = "https://a"\nroom = "a"', "'matrix.room' must be a room"),
         (LEAST + "keep = ", "not valid TOML"),

@@ -121,7 +121,7 @@ def test_a_name_with_a_dot_is_suggested_in_quotes(each_world, tmp_path):
         (["a..b"], "not an attribute path"),
         (["-f", "/nonexistent.nix", "a"], "no such file"),
         (["./nonexistent"], "no such file"),
-        (["named", "--arg", "config"], "takes two values"),
+        (["named", "--arg", "config"], "requires 2 arguments"),
         (["named", "--env", "oops"], "NAME=VALUE"),
         (["named", "--import", "os; exit()"], "not a module name"),
         (["named", "--plugins", "/nonexistent"], "no such file"),

@@ -52,8 +52,9 @@ def test_a_sound_one_is_not(tmp_path):
     assert scan(tmp_path, [nar({"a": {"b": b"text", "c": "b", "d": {}}, "e": b""})]).verdict == "ok"
 
 
-def test_a_4_gib_archive_takes_under_500_mb(tmp_path):
-    size, piece = 4 << 30, bytes(1 << 24)
+@pytest.mark.parametrize("gib", [1, pytest.param(4, marks=pytest.mark.long)])
+def test_a_huge_archive_takes_under_500_mb(tmp_path, gib):
+    size, piece = gib << 30, bytes(1 << 24)
     head = library(tmp_path / "libbig.so", "", "-nostdlib").read_bytes().ljust(len(piece), b"\0")
     opening = tokens(
         "nix-archive-1", "(", "type", "directory", "entry", "(", "name", "libbig.so", "node"

@@ -17,6 +17,7 @@ REPOSITORY = Path(__file__).parents[2]
 SCHEMA = json.loads(Path(closurescan.__file__).with_name("schema.json").read_text())
 _VALIDATOR = jsonschema.validators.validator_for(SCHEMA)(SCHEMA)
 COMMAND = (sys.executable, "-m", "closurescan")
+_TIMEOUT = 600
 
 
 @dataclass
@@ -65,15 +66,19 @@ class Ran:
             assert word in self.stderr
 
 
+warm_pythons = []  # conftest.py puts one here, unless pytest is given --cold-starts.
+
+
 def closurescan_cli(*arguments, env=None, prefix=(), **options):
-    done = subprocess.run(
-        [*map(str, prefix), *COMMAND, *map(str, arguments)],
-        env=os.environ if env is None else env,
-        capture_output=True,
-        check=False,
-        timeout=600,
-        **options,
-    )
+    arguments, env = list(map(str, arguments)), os.environ if env is None else env
+    is_plain = not prefix and options.keys() <= {"cwd"}
+    if warm := next((each for each in warm_pythons if is_plain and each.can_stand_in(env)), None):
+        done = warm.run(arguments, env, _TIMEOUT, **options)
+    else:
+        argv = [*map(str, prefix), *COMMAND, *arguments]
+        done = subprocess.run(
+            argv, env=env, capture_output=True, check=False, timeout=_TIMEOUT, **options
+        )
     ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
     assert "Traceback" not in ran.stderr, ran.stderr
     return ran

@@ -107,7 +107,7 @@ def test_a_hang_a_recursion_and_a_glutton_each_cost_one_attribute(each_world, tm
         }"""
     )
     ran = sweep(
-        each_world, "-f", tmp_path / "set.nix", "--eval-timeout", "5", "--eval-memory", "300"
+        each_world, "-f", tmp_path / "set.nix", "--eval-timeout", "3", "--eval-memory", "300"
     )
     results = {p["target"]: (p["verdict"], p["reason"] or "") for p in ran.json["packages"]}
     assert [t for t, (verdict, _) in results.items() if verdict == "ok"] == [
@@ -118,7 +118,7 @@ def test_a_hang_a_recursion_and_a_glutton_each_cost_one_attribute(each_world, tm
         "k",
     ]
     expected = {
-        "b-hangs": "within 5 s",
+        "b-hangs": "within 3 s",
         "d-loops": "infinite recursion",
         "f-eats": "300 MiB",
         "j": "unfree",
