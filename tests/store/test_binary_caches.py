@@ -251,3 +251,11 @@ def test_a_path_that_is_named_by_its_content_needs_no_signature(world, tmp_path)
     world.copy_to_cache(tmp_path / "cache", [path], signed=False)
     flags = ("--from-cache", f"file://{tmp_path}/cache", "--json")
     assert world.cli(path, *flags, prefix=world.with_empty_store).verdict == "ok"
+
+
+def test_an_archive_that_was_unpacked_for_a_run_is_not_fetched_for_the_model(cache):
+    with serving(cache.folder) as server:
+        cache.scan(server.url, targets=TARGETS[:1])
+        server.requests.clear()
+        assert cache.scan(server.url, "--no-run", targets=TARGETS[:1]).verdict == "broken"
+        assert server.archives_fetched == []

@@ -168,32 +168,40 @@ def _scan(store: Store, job: ScanJob) -> ScannedPackage:
         if job.wants_runs and not obstacle:
             try:
                 with store.unpacked(job.closure, job.loose) as places:
-                    return _analyse(store, job, places, None)
+                    return _analyse(store, job, places, runs=True)
             except NoRoomError as error:
                 obstacle = Obstacle(str(error))
         if job.options.verify and not job.package.rehearsal:
             why = obstacle.text if obstacle else "--no-run forbids that"
             reason = Reason(ReasonKind.NO_SANDBOX, f"--verify has to run it, and cannot: {why}")
             return ScannedPackage(PackageResult.of(job.package, reason=reason))
-        return _analyse(store, job, None, obstacle)
+        # What another package has had unpacked need not be fetched again.
+        at_hand = filter(store.is_unpacked, job.closure)
+        with suppress(NoRoomError), store.unpacked(at_hand) as places:
+            return _analyse(store, job, places, obstacle=obstacle)
+        return _analyse(store, job, {}, obstacle=obstacle)
     except UnreadableError as error:
         reason = Reason(ReasonKind.UNREADABLE, str(error))
         return ScannedPackage(PackageResult.of(job.package, reason=reason))
 
 
 def _analyse(
-    store: Store, job: ScanJob, unpacked: dict[str, str] | None, obstacle: Obstacle | None
+    store: Store,
+    job: ScanJob,
+    unpacked: dict[str, str],
+    *,
+    runs: bool = False,
+    obstacle: Obstacle | None = None,
 ) -> ScannedPackage:
-    """Its imports are run if its archives have been `unpacked`."""
     # Imported late, since a scan whose results are all remembered needs none of it.
     from closurescan.analysis.observer import not_run
     from closurescan.analysis.package import analyse, start_early
     from closurescan.running.runner import Runner, Venue
     from closurescan.store.package_files import PackageFiles
 
-    view = store.view(job.closure, job.loose, job.hidden, job.package.rehearsal, unpacked or {})
+    view = store.view(job.closure, job.loose, job.hidden, job.package.rehearsal, unpacked)
     files = PackageFiles(job.package, view, job.built)
-    if unpacked is None:
+    if not runs:
         note = not_run(obstacle.text) if obstacle else None
         analysis = analyse(files, job.options, unrun=note)
         if obstacle and obstacle.is_for_all and note in analysis.result.notes:

@@ -85,6 +85,9 @@ class Store:
         with self.scratch.reserved(parcels.values()):
             yield {path: self.scratch.unpacked(parcel) for path, parcel in parcels.items()}
 
+    def is_unpacked(self, info: PathInfo) -> bool:
+        return any(map(self.scratch.touch, self.parcels([info]).values()))
+
     def parcels(self, closure: Iterable[PathInfo], loose: Iterable[str] = ()) -> dict[str, Parcel]:
         """List the archives among these, whose code can run only once they are unpacked."""
         found = {
