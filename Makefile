@@ -4,20 +4,23 @@ WORK := $(CURDIR)/.work
 BIN := $(WORK)/venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 SMOKE_SET := tests/running/test_runs.py tests/scanner/test_scan.py \
-	-k '(names_victim or reason_of_its_own or same_findings or python_api) and not trixie and not sid'
+	-k '(names_victim or reason_of_its_own or same_findings or python_api) and not sid'
 WIDER_SET := tests/running tests/scanner/test_scan.py tests/forecast/test_forecast.py tests/imports \
-	tests/diagnosis/test_explain.py tests/loader/test_wrappers.py tests/replay/test_replay_scan.py -k 'not trixie and not sid'
+	tests/diagnosis/test_explain.py tests/loader/test_wrappers.py tests/replay/test_replay_scan.py -k 'not sid'
 OTHER_PYTHONS := $(WORK)/pythons/system/done $(WORK)/pythons/newest/done
 # The tests start closurescan thousands of times, and do not let Python write bytecode.
 COMPILE := -m compileall -q src
 # Many tests wait for a server or a time limit, so there is one more worker than there are cores.
-PYTEST := -m pytest -n $(shell expr $$(nproc) + 1)
+PYTEST := -m pytest -n $(shell expr $$(nproc) + 1) --dist worksteal
 export PYTHON
 
-.PHONY: demo test test-replay test-pythons test-long bytecode accuracy bench fuzz lint clean tools-demo tools-test tools-bench
+.PHONY: demo setup test test-replay test-pythons test-long bytecode accuracy bench fuzz lint clean tools-demo tools-test tools-bench
 
 demo: $(WORK)/installed
 	@$(BIN)/python -m examples.demo $(WORK)/demo
+
+setup: $(WORK)/replay/observed.json lint $(OTHER_PYTHONS) $(WORK)/synapse/done $(WORK)/nix-versions/done \
+	$(WORK)/wheels/done
 
 test: lint $(WORK)/nix-versions/done $(WORK)/synapse/done | bytecode
 	$(BIN)/python $(PYTEST) --ignore tests/replay
@@ -31,7 +34,7 @@ test-pythons: $(OTHER_PYTHONS)
 
 # What is too slow for every push.
 test-long: $(OTHER_PYTHONS) $(WORK)/replay/observed.json $(WORK)/nix-versions/done | bytecode
-	$(BIN)/python $(PYTEST) -m long --ignore tests/replay
+	$(BIN)/python $(PYTEST) -m long
 	$(call on-other-pythons,$(WIDER_SET))
 
 on-other-pythons = set -e; for python in $(OTHER_PYTHONS:done=bin/python); do \
@@ -78,8 +81,9 @@ $(WORK)/pythons/system/bin/python: | tools-test
 $(WORK)/pythons/newest/bin/python:
 	micromamba create --yes --quiet --prefix $(WORK)/pythons/newest --channel conda-forge python pip
 
-$(WORK)/pythons/%/done: pyproject.toml constraints.txt | $(WORK)/pythons/%/bin/python
-	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable . \
+# An editable install writes to src, so only one may run at a time.
+$(WORK)/pythons/%/done: pyproject.toml constraints.txt | $(WORK)/pythons/%/bin/python $(WORK)/installed-for-tests
+	flock $(WORK) $(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable . \
 		hypothesis jsonschema pytest pytest-xdist
 	touch $@
 

@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,8 @@ from tests.support.cli import warm_pythons
 from tests.support.synapse import Synapse
 from tests.support.warm_start import WarmPython
 from tests.support.world import NIX_VERSIONS, World
+
+OLDEST, MIDDLE, NEWEST = NIX_VERSIONS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,6 +28,8 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith(("LD_", "PYTHON", "NIX_", "CLOSURESCAN_", "FORCE_COLOR", "COLUMNS")):
             del os.environ[name]
+    # Fixtures call python3, which must be the one that runs the tests.
+    os.environ["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # No Python may add to a store path.
     os.environ["NIX_CONFIG"] = "substituters =\nflake-registry ="
 
@@ -64,7 +69,9 @@ def world(worlds):
     return worlds("system")
 
 
-@pytest.fixture(scope="session", params=NIX_VERSIONS)
+@pytest.fixture(
+    scope="session", params=[OLDEST, pytest.param(MIDDLE, marks=pytest.mark.long), NEWEST]
+)
 def each_world(request, worlds):
     """The same, under each version of Nix."""
     return worlds(request.param)

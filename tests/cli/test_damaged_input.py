@@ -19,12 +19,17 @@ def parser(request, tmp_path_factory):
     return target, list(seeds(tmp_path_factory.mktemp("seeds")))
 
 
-@settings(max_examples=400)
-@given(choice=st.integers(0, 99), edits=EDITS, kept=st.just(1) | PLACE)
-def test_nothing_but_a_refusal_escapes(parser, choice, edits, kept):
+@pytest.mark.parametrize("examples", [100, pytest.param(600, marks=pytest.mark.long)])
+def test_nothing_but_a_refusal_escapes(parser, examples):
     target, seeds = parser
-    data = bytearray(seeds[choice % len(seeds)])
-    for place, new, inserts in edits:
-        at = int(place * len(data))
-        data[at : at + len(new) * (not inserts)] = new
-    target(bytes(data[: int(kept * len(data))]))
+
+    @settings(max_examples=examples)
+    @given(choice=st.integers(0, 99), edits=EDITS, kept=st.just(1) | PLACE)
+    def parse(choice, edits, kept):
+        data = bytearray(seeds[choice % len(seeds)])
+        for place, new, inserts in edits:
+            at = int(place * len(data))
+            data[at : at + len(new) * (not inserts)] = new
+        target(bytes(data[: int(kept * len(data))]))
+
+    parse()

@@ -39,8 +39,8 @@ def test_odd_names_are_scanned_and_stay_off_the_terminal(tmp_path, name):
         ("inspect", 0),
         ("graph", 0),
     ):
-        for encoding in ("utf-8", "ascii"):
-            ran = closurescan_cli(command, victim, env=os.environ | {"PYTHONIOENCODING": encoding})
+        for encoding in ({}, {"PYTHONIOENCODING": "ascii"})[: 1 if name.isascii() else 2]:
+            ran = closurescan_cli(command, victim, env=os.environ | encoding)
             assert ran.status == status, ran.stderr
             assert not CONTROL.search(ran.stdout + ran.stderr)
     for arguments in (
@@ -80,14 +80,15 @@ def in_session(session):
 
 
 @pytest.mark.parametrize("command", [[TARGET], ["sweep", "python3Packages"]])
-def test_ctrl_c_at_any_moment(world, tmp_path, command):
+@pytest.mark.parametrize("moments", [4, pytest.param(12, marks=pytest.mark.long)])
+def test_ctrl_c_at_any_moment(world, tmp_path, command, moments):
     world.build(TARGET, "python3Packages.vision", arguments=CUDA)
     arguments = [*command, *CUDA, "--json"]
     began = time.monotonic()
     expected = world.cli(*arguments).json["packages"]
     whole = time.monotonic() - began
     statuses = set()
-    for step in range(12):
+    for step in range(moments):
         env = {"XDG_CACHE_HOME": str(tmp_path / str(step))}
         with subprocess.Popen(
             [*COMMAND, *arguments],
@@ -98,7 +99,7 @@ def test_ctrl_c_at_any_moment(world, tmp_path, command):
         ) as process:
             # Until our first line has run, an interrupt is Python's own affair.
             wait_until(lambda: process.poll() is not None or has_set_its_handlers(process.pid))
-            time.sleep(whole * step / 12)
+            time.sleep(whole * step / moments)
             os.killpg(process.pid, signal.SIGINT)
             assert b"Traceback" not in process.communicate(timeout=120)[1]
         statuses.add(process.returncode)
