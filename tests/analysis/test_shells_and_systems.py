@@ -35,7 +35,7 @@ def test_a_shell_that_breaks_an_import_is_blamed_by_its_line(world, name, line):
         ("forOneCommand", "ok", 0),
         ("sourcing", "unknown", 1),
         ("computed", "unknown", 1),
-        ("garbled", "ok", 1),
+        ("garbled", "unknown", 1),
     ],
 )
 def test_other_shells(world, name, verdict, notes):

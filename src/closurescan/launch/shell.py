@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import dropwhile
 
 from closurescan import limits
 from closurescan.errors import FormatError
 from closurescan.launch import shell_syntax as syntax
 from closurescan.launch.environment import DECISIVE_VARIABLES
-from closurescan.launch.launchers import past_launchers
+from closurescan.launch.launchers import is_launcher, past_launchers
 from closurescan.launch.shell_conditions import Conditions, Truth, all_of, any_of, negated
 from closurescan.launch.shell_state import ASSIGNMENT, DECLARATIONS, ShellState
 from closurescan.launch.shell_words import ALL_ARGUMENTS, UNKNOWN, expand, fields
@@ -16,8 +17,18 @@ from closurescan.launch.wrappers import Unwrapped
 from closurescan.model.text import clipped
 from closurescan.store.view import View
 
-_SUCCEED = frozenset({":", "true", "echo", "printf", "shopt", "umask", "trap", "alias", "ulimit"})
-_OTHER_BUILTINS = frozenset({"exit", "wait", "hash", "type", "kill", "let", "unalias"})
+# Every built-in command of bash is either followed, or in one of these three sets.
+_SUCCEED = frozenset({":", "true", "echo", "umask", "ulimit"})
+_SET_NOTHING = frozenset(
+    "bg bind caller compgen complete compopt dirs disown exit fg hash help history jobs kill logout"  # noqa: SIM905
+    " suspend times type unalias wait".split()
+)
+_MAY_SET_ANYTHING = frozenset(
+    "addToSearchPath coproc enable eval fc getopts mapfile read readarray set source . unset".split()  # noqa: SIM905
+)
+# A command that is handed the name of such a variable, and not its value, may set it.
+_NAMES_A_VARIABLE = re.compile(rf"(?<![\w$])(?<!\$\{{)(?:{'|'.join(DECISIVE_VARIABLES)})\b")
+_UNDECIDED = syntax.Command(["[", "$RANDOM", "]"])
 _MOST_STEPS = 200_000  # With loops, calls and sourced files, a short script can run long.
 
 
@@ -34,7 +45,7 @@ def read_shell_wrapper(
         shell.run_script(script)
         return shell.handed_over()
     except FormatError as error:
-        return _unread(script, env, error)
+        return _unread(env, error)
 
 
 def read_shell_settings(
@@ -48,12 +59,11 @@ def read_shell_settings(
         shell.run_script(script)
         return shell.described(Unwrapped(None, (shell.executed or shell.as_it_stands).env))
     except FormatError as error:
-        return _unread(script, env, error)
+        return _unread(env, error)
 
 
-def _unread(script: str, env: Mapping[str, str], error: FormatError) -> Unwrapped:
-    named = tuple(name for name in DECISIVE_VARIABLES if name in script)
-    return Unwrapped(None, dict(env), doubt=str(error), unknown_variables=named)
+def _unread(env: Mapping[str, str], error: FormatError) -> Unwrapped:
+    return Unwrapped(None, dict(env), doubt=str(error), unknown_variables=DECISIVE_VARIABLES)
 
 
 class _Leave(Exception):  # noqa: N818 - It is no error.
@@ -100,6 +110,8 @@ class _Shell:
             name: ":".join(part for part in value.split(":") if UNKNOWN not in part)
             for name, value in call.env.items()
         }
+        if _NAMES_A_VARIABLE.search(self._variables.get("PROMPT_COMMAND", "")):
+            self._unseen.append("its PROMPT_COMMAND sets variables")
         unknown = tuple(n for n in DECISIVE_VARIABLES if env.get(n) != call.env.get(n))
         doubts = [*self._unseen, *(f"its {name} is worked out as it runs" for name in unknown)]
         if call.target and UNKNOWN in call.target:
@@ -132,16 +144,33 @@ class _Shell:
                 for condition, body in branches:
                     holds = True if condition is None else self._test(condition, untaken)
                     untaken = self._branch(body, holds, untaken)
-            case syntax.Case(subject, arms):
-                untaken, value = True, expand(subject, self._variables)
-                for patterns, body in arms:
-                    holds = any_of(self._conditions.matches(value, each) for each in patterns)
-                    untaken = self._branch(body, holds, untaken)
+            case syntax.Case():
+                self._case(node)
             case syntax.Loop():
                 self._loop(node)
             case syntax.Definition(name, body):
-                self._functions[name] = body
+                self._define(name, body)
         return None
+
+    def _case(self, case: syntax.Case) -> None:
+        value = expand(case.subject, self._variables)
+        goes_on: Truth = True
+        falls_in: Truth = False
+        for patterns, body, end in case.arms:
+            holds = any_of(self._conditions.matches(value, each) for each in patterns)
+            runs = any_of((falls_in, all_of((goes_on, holds))))
+            self._run_if(body, runs)
+            falls_in = runs if end == ";&" else False
+            goes_on = any_of((goes_on, runs)) if end == ";;&" else all_of((goes_on, negated(runs)))
+
+    def _define(self, name: str, body: "syntax.Node | None") -> None:
+        """A body of None removes the function."""
+        earlier = self._functions.pop(name, None)
+        if not self._state.is_certain or self._may_have_left:
+            either = [(_UNDECIDED, each) for each in (body, earlier) if each]
+            body = syntax.If(either) if either else None
+        if body:
+            self._functions[name] = body
 
     def _run_if(self, node: syntax.Node, reached: Truth) -> Truth:
         if reached is False:
@@ -183,16 +212,20 @@ class _Shell:
         return status
 
     def _in_subshell(self, node: syntax.Node) -> None:
+        functions = self._functions.copy()
         with self._state.subshell():
             self._run_within(node, "return", "break", "continue", "exec")
+        self._functions = functions
         self.executed = self._last_call = None
 
     def _loop(self, loop: syntax.Loop) -> None:
         items = [item for word in loop.items or () for item in fields(word, self._variables)]
         is_known = loop.variable and not re.search(r"[\0*?\[{]", "".join(items))
         with self._ended_by("break"), self._certain_if(bool(is_known)):
-            for item in items if is_known else [UNKNOWN]:
-                self._state.set(loop.variable or "_", item)
+            # A second round shows what one assignment may pass on to another.
+            for item in items if is_known else [UNKNOWN] * 2:
+                with self._certain_if(not self._may_have_left):
+                    self._state.set(loop.variable or "_", item)
                 self._run_within(loop.body, "continue")
 
     def _run_within(self, node: syntax.Node, *ends: str) -> None:
@@ -230,37 +263,91 @@ class _Shell:
                 return None if re.search(r"\$\(|`", "".join(words)) else True
             if words[start] in ("[[", "[", "test"):
                 return self._conditions.test(words[start:])
-            if words[start] in DECLARATIONS:
-                if not self._state.declare(words[start], words[start + 1 :]):
-                    self._cannot_follow(words)
-                return True
-            argv = [field for word in words[start:] for field in fields(word, self._variables)]
-            with self._state.scope():
+            argv = self._arguments(words[start:])
+            with self._state.scope(is_call=False):
                 for word in words[:start]:
-                    self._state.make_local(re.split(r"\+?=", word)[0])
-                    self._state.assign(word, exported=True)
+                    self._state.set_for_command(word)
                 return self._dispatch(argv, words)
 
+    def _arguments(self, words: list[str]) -> list[str]:
+        """An assignment that is given to `export` or its kin stays one word."""
+        declares = words[0] in DECLARATIONS
+        return [
+            field
+            for word in words
+            for field in (
+                [expand(word, self._variables)]
+                if declares and ASSIGNMENT.fullmatch(word)
+                else fields(word, self._variables)
+            )
+        ]
+
     def _dispatch(self, argv: list[str], words: list[str]) -> Truth:
+        if argv and argv[0] in self._functions:
+            with self._state.with_arguments(argv[1:]), self._state.scope(is_call=True):
+                self._run_within(self._functions[argv[0]], "return")
+            return None
+        while argv[:1] in (["builtin"], ["command"]) and argv[1:2] not in (["-v"], ["-V"]):
+            argv = list(dropwhile(("-p", "--").__contains__, argv[1:]))
         match argv:
-            case [name, *arguments] if name in self._functions:
-                with self._state.with_arguments(arguments), self._state.scope():
-                    self._run_within(self._functions[name], "return")
-            case ["return" | "break" | "continue" as how, *_]:
+            case []:
+                return True
+            case (
+                ["return" as how, *_]
+                | ["break" | "continue" as how]
+                | ["break" | "continue" as how, "1"]
+            ):
                 self._leave(how)
-            case ["source" | ".", file, *_]:
+            case ["source" | ".", file]:
                 self._source(self._conditions.absolute(file), words)
+            case ["source" | ".", file, *arguments]:
+                with self._state.with_arguments(arguments):
+                    self._source(self._conditions.absolute(file), words)
             case ["eval", *parts] if UNKNOWN not in "".join(parts):
                 self._run_within(syntax.parse(" ".join(parts)))
-            case ["eval", *_]:
-                self._cannot_follow(words)
+            case ["unset", *names] if UNKNOWN not in "".join(names):
+                self._unset(names)
+                return True
+            case [name, *texts] if name in DECLARATIONS:
+                if not self._state.declare(name, texts):
+                    self._cannot_follow(words)
+                return True
             case ["false", *_]:
                 return False
-            case _ if not argv or self._state.run_builtin(argv) or argv[0] in _SUCCEED:
+            case [name, *_] if name in _SUCCEED or self._state.run_builtin(argv):
                 return True
-            case [name, *_] if name not in _OTHER_BUILTINS and not name.startswith("(("):
-                return self._start(argv, passes_arguments=not ALL_ARGUMENTS.isdisjoint(words))
+            case [name, *_] if name not in _SET_NOTHING and name != "command":
+                is_arithmetic = name == "let" or words[0].startswith("((")
+                if self._may_set_a_variable(words if is_arithmetic else argv):
+                    self._cannot_follow(words)
+                elif name in ("printf", "shopt", "trap", "alias"):
+                    return True
+                elif not is_arithmetic:
+                    return self._start(argv, passes_arguments=not ALL_ARGUMENTS.isdisjoint(words))
         return None
+
+    def _may_set_a_variable(self, argv: list[str]) -> bool:
+        """Whether a command that is not followed could change a variable of this very shell."""
+        name, rest = argv[0], " ".join(argv[1:])
+        if name in _MAY_SET_ANYTHING or name in ("break", "continue"):
+            return True
+        if name == "printf":
+            return rest.startswith("-v")
+        if name == "shopt":
+            return re.search("lastpipe|nocasematch|localvar|allexport", rest) is not None
+        if name == "trap" and re.search(r"\b(?:DEBUG|RETURN|ERR)\b", rest):
+            return True
+        if "/" in name or is_launcher(name):  # A program has a process of its own.
+            return False
+        return UNKNOWN in name or _NAMES_A_VARIABLE.search(f"{name} {rest}") is not None
+
+    def _unset(self, words: list[str]) -> None:
+        flags = "".join(word for word in words if word.startswith("-"))
+        for name in (word for word in words if not word.startswith("-") and "n" not in flags):
+            if "f" in flags or ("v" not in flags and name not in self._variables):
+                self._define(name, None)
+            if "f" not in flags:
+                self._state.unset(name.partition("[")[0])
 
     def _leave(self, how: str) -> None:
         if self._state.is_certain:
@@ -280,7 +367,7 @@ class _Shell:
 
     def _start(self, argv: list[str], *, passes_arguments: bool) -> Truth:
         is_certain = self._state.is_certain
-        call = past_launchers(argv[argv[0] == "command" :], self._state.exported)
+        call = past_launchers(argv, self._state.exported)
         self._steps += len(call.env) // 16
         if not (program := call.target) or program.startswith("-"):
             return None

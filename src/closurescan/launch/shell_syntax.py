@@ -1,6 +1,7 @@
 """Parses shell text into a tree. Words stay as they were written, and redirections are dropped."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from closurescan import limits
@@ -34,12 +35,12 @@ class Subshells(NamedTuple):
 
 
 class If(NamedTuple):
-    branches: "list[tuple[Node | None, Node]]"  # The condition of an `else` is None.
+    branches: "Sequence[tuple[Node | None, Node]]"  # The condition of an `else` is None.
 
 
 class Case(NamedTuple):
     subject: str
-    arms: list[tuple[list[str], Node]]
+    arms: list[tuple[list[str], Node, str]]  # each with the ;; or ;& or ;;& that ends it
 
 
 class Loop(NamedTuple):
@@ -54,8 +55,11 @@ class Definition(NamedTuple):
 
 
 _END = ""
-_ENDS_COMMAND = frozenset({_END, "\n", ";", "&", "&&", "||", "|", ";;", "(", ")"})
-_ENDS_GROUP = frozenset({_END, ")", ";;", "}", "then", "elif", "else", "fi", "do", "done", "esac"})
+_ENDS_ARM = (";;", ";&", ";;&")
+_ENDS_COMMAND = frozenset({_END, "\n", ";", "&", "&&", "||", "|", "(", ")", *_ENDS_ARM})
+_ENDS_GROUP = frozenset(
+    {_END, ")", "}", "then", "elif", "else", "fi", "do", "done", "esac", *_ENDS_ARM}
+)
 
 
 def parse(script: str) -> Node:
@@ -114,7 +118,10 @@ class _Parser:
         return Group(steps)
 
     def _pipeline(self) -> Node:
-        is_negated = self._accept("!")
+        is_negated = False
+        while word := self._accept("!", "time"):
+            is_negated ^= word == "!"
+            self._accept("-p")
         parts = [self._command()]
         while self._accept("|"):
             self._skip()
@@ -140,8 +147,10 @@ class _Parser:
                 return self._if()
             case "case":
                 return self._case()
-            case "for" | "select":
+            case "for":
                 return self._for()
+            case "select":
+                return self._for()._replace(items=["$RANDOM"])
             case "while" | "until":
                 return Loop(Group([self.group_before("do"), self.group_before("done")]))
             case "function":
@@ -175,7 +184,7 @@ class _Parser:
 
     def _case(self) -> Case:
         subject = self._take()
-        arms: list[tuple[list[str], Node]] = []
+        arms: list[tuple[list[str], Node, str]] = []
         self._skip()
         self._expect("in")
         self._skip()
@@ -185,8 +194,8 @@ class _Parser:
             while self._accept("|"):
                 patterns.append(self._take())
             self._expect(")")
-            arms.append((patterns, self._group()))
-            self._skip(";;")
+            arms.append((patterns, self._group(), self._accept(*_ENDS_ARM) or ";;"))
+            self._skip()
         return Case(subject, arms)
 
     def _for(self) -> Loop:

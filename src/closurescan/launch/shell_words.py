@@ -14,7 +14,7 @@ ALL_ARGUMENTS = frozenset({'"$@"', "$@", '"${@}"', "${@}", "$*", '${1+"$@"}'})
 
 _SKIPPED = re.compile(r"(?:[ \t\r]|\\\n)*(?:#[^\n]*)?")
 _OPERATOR = re.compile(r"&&|\|[|&]|;;&?|;&|[\n;|&)]|\((?!\()")
-_SAME_OPERATOR = {"|&": "|", ";;&": ";;", ";&": ";;"}
+_ASSIGNS = re.compile(r"\$\{!?\w+:?=")
 _REDIRECTION = re.compile(r"\d?(?:<<<|<<-?|[<>]&|&>>?|>[>|]|[<>](?!\())[ \t]*")
 _PLAIN = re.compile(r"""[^\s;|&<>'"\\$`(){}]+""")
 _ANSI_C_STRING = re.compile(r"\$'((?>(?:[^'\\]|\\.)*))'", re.DOTALL)
@@ -28,6 +28,12 @@ class Variables(dict[str, str]):
 
     arguments: Sequence[str] = ()
     real_path: Callable[[str], str | None] = staticmethod(lambda path: None)
+    assign: Callable[[str, str], None] | None = None  # for `${name:=value}`
+
+    def copy_for_subshell(self) -> "Variables":
+        twin = Variables(self)
+        twin.arguments, twin.real_path = self.arguments, self.real_path
+        return twin
 
     def value(self, name: str) -> str | None:
         if name in ("@", "*", "#"):
@@ -45,18 +51,27 @@ def tokens(script: str) -> Iterator[str]:
     while (at := _end_of(_SKIPPED, script, at)) < len(script):
         if redirection := _REDIRECTION.match(script, at):
             at = _end_of_word(script, redirection.end())
+            _refuse_assignments(script[redirection.end() : at])
             if redirection[0].strip() in ("<<", "<<-"):
                 here_documents.append(re.sub(r"['\"\\]", "", script[redirection.end() : at]))
         elif operator := _OPERATOR.match(script, at):
             at = operator.end()
-            yield _SAME_OPERATOR.get(operator[0], operator[0])
+            yield operator[0].replace("|&", "|")
             while here_documents and operator[0] == "\n":
                 last_line = re.compile(rf"(?m)^\t*{re.escape(here_documents.pop(0))}$|\Z")
-                at = found.end() if (found := last_line.search(script, at)) else len(script)
+                end = found.end() if (found := last_line.search(script, at)) else len(script)
+                _refuse_assignments(script[at:end])
+                at = end
         else:
             end = max(_end_of_word(script, at), at + 1)
             yield script[at:end]
             at = end
+
+
+def _refuse_assignments(skipped: str) -> None:
+    """An expansion can set a variable, also in text that is not followed."""
+    if _ASSIGNS.search(skipped):
+        raise FormatError("it sets a variable in a place that is not followed")
 
 
 def _end_of(pattern: re.Pattern[str], text: str, at: int) -> int:
@@ -155,7 +170,8 @@ def _expand_part(part: str, variables: Variables, quoted: bool) -> str:
     if part.startswith("${") and (braced := _BRACED.fullmatch(part[2:-1])):
         return _expand_braced(braced[1], braced[2], braced[3], variables)
     if part.startswith(("$(", "`")):
-        return _output_of(part.removeprefix("$")[1:-1], variables)
+        return _output_of(part.removeprefix("$")[1:-1], variables.copy_for_subshell())
+    _refuse_assignments(part)
     return UNKNOWN
 
 
@@ -196,8 +212,10 @@ def _expand_braced(name: str, operator: str, operand: str, variables: Variables)
     if operator[-1] in "-+=":
         is_set = bool(value) if operator[0] == ":" else variables.value(name) is not None
         if operator[-1] == "=" and not is_set:
-            variables[name] = value = expand(operand, variables)
-            return value
+            (variables.assign or variables.__setitem__)(name, expand(operand, variables))
+            return variables.get(name, "")
+        if operator[-1] == "+" and not value.strip(":" + UNKNOWN) and UNKNOWN in value:
+            return UNKNOWN + expand(operand, variables)  # It may be set or not.
         if operator[-1] != "+":
             return value if is_set else expand(operand, variables)
         return expand(operand, variables) if is_set else ""
