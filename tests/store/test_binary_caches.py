@@ -259,3 +259,11 @@ def test_an_archive_that_was_unpacked_for_a_run_is_not_fetched_for_the_model(cac
         server.requests.clear()
         assert cache.scan(server.url, "--no-run", targets=TARGETS[:1]).verdict == "broken"
         assert server.archives_fetched == []
+
+
+def test_inspect_reads_a_package_whose_closure_is_not_whole(cache):
+    cache.narinfo(f"glibc-{os.confstr('CS_GNU_LIBC_VERSION').split()[-1]}").unlink()
+    flags = ("--from-cache", cache.folder, *cache.trust, "--json")
+    ran = cache.world.cli("inspect", "documented", *flags, prefix=cache.world.with_empty_store)
+    assert [Path(file["path"]).name for file in ran.json["files"]] == ["run"]
+    assert (ran.status, "glibc" in ran.json["unread"][0]) == (3, True)

@@ -151,6 +151,17 @@ class Scanner:
         require_elf(subject)
         return subject, list(job.closure)
 
+    def open_what_is_there(self, package: Package) -> "PackageFiles | None":
+        """A target's own files, if those can be read although its whole closure cannot."""
+        from closurescan.store.package_files import PackageFiles
+
+        store, closure = self._analyser.gather([package]), self.closure_of(package)
+        if package.is_for_darwin or self._closures.lacks_any(package.outputs):
+            return None
+        self._analyser.index(store, closure)
+        view = store.view(filter(store.is_indexed, closure))
+        return PackageFiles(package, view) if all(map(view.is_mounted, package.outputs)) else None
+
     def foreseen_graph(self, package: Package, soname: str) -> RuntimeGraph | None:
         """Draw a package from its derivations, if it has no binaries and they show the library."""
         self._analyser.gather([package])

@@ -27,8 +27,10 @@ def inspect(
         package = scanner.evaluate(target)
         try:
             result = inspect_files(scanner.open(package)[0], options)
-        except UnreadableError as error:  # Its derivation may still tell how it would be built.
-            result = Inspection(target, unread=(str(error),))
+        except UnreadableError as error:  # Its own files or its derivation may still tell much.
+            own_files = scanner.open_what_is_there(package)
+            result = inspect_files(own_files, options) if own_files else Inspection(target)
+            result = replace(result, unread=(str(error), *result.unread))
         own = (i for i in scanner.closure_of(package) if i.path in store_paths(package.outputs))
         drv_path = package.drv_path or next((info.deriver for info in own), None)
     return _with_build_flags(Nix(nix), drv_path, result) if build_flags else result
