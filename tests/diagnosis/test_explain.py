@@ -212,3 +212,52 @@ def test_the_advice_fits_what_the_line_shows(line, advice):
 
 def test_a_missing_file():
     closurescan_cli("explain", "./nonexistent.log").assert_refused("No such file")
+
+
+def explained(tmp_path, text):
+    (tmp_path / "log").write_text(text)
+    return closurescan_cli("explain", tmp_path / "log", "--json").json["findings"]
+
+
+SITE = "/venv/lib/python3.13/site-packages"
+FORMS = {
+    "pytest": f"tests/test_a.py:1: in <module>\n    import dep\n{SITE}/dep/__init__.py:3: in <module>\n    import cgi\nE   ModuleNotFoundError: No module named 'cgi'\n",
+    "rich": f"│ {SITE}/dep/__init__.py:3 in <module> │\n│ ❱ 3 import cgi │\n╰────╯\nModuleNotFoundError: No module named 'cgi'\n",
+    "ipython": f"File {SITE}/dep/__init__.py:3\n----> 3 import cgi\n\nModuleNotFoundError: No module named 'cgi'\n",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_tracebacks_as_other_tools_print_them(tmp_path, form):
+    (finding,) = explained(tmp_path, FORMS[form] * 2)
+    assert (finding["kind"], finding["cause"]) == ("missing-module", f"{SITE}/dep")
+    assert "Python 3.13 has dropped cgi" in finding["fix"]
+
+
+def test_an_error_outside_any_import_is_no_finding(tmp_path):
+    log = f'Traceback (most recent call last):\n  File "/x/run.py", line 9, in <module>\n    main()\n  File "{SITE}/dep/cli.py", line 2, in main\n    1 / 0\nZeroDivisionError: division by zero\n'
+    assert explained(tmp_path, log) == []
+
+
+def test_a_failed_import_beside_a_loaders_error(tmp_path):
+    log = (LOGS / "two-glibcs.log").read_text() + "ok\n" * 9 + FORMS["pytest"]
+    assert [f["kind"] for f in explained(tmp_path, log)][1:] == [
+        "missing-version",
+        "missing-module",
+    ]
+
+
+def test_a_distributions_libc_is_not_taken_for_this_machines(tmp_path):
+    log = "/lib/x86_64-linux-gnu/libc.so.6: version `GLIBC_2.34' not found (required by /opt/x/app)"
+    (finding,) = explained(tmp_path, log)
+    assert (finding["gets_release"], finding["cause"]) == (None, None)
+    assert "run it on a system with glibc 2.34 or later" in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    "symbol",
+    ["_ZN4core4warnESs", "_ZN4core4warnERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"],
+)
+def test_a_symbol_with_a_string_points_to_the_string_abi(tmp_path, symbol):
+    (finding,) = explained(tmp_path, f"ImportError: {SITE}/x.so: undefined symbol: {symbol}\n")
+    assert "-D_GLIBCXX_USE_CXX11_ABI" in finding["fix"]

@@ -28,6 +28,9 @@ def test_each_report(folder, tmp_path_factory):
         for flags in ([], ["--no-run"]):
             package = closurescan_cli(*scan, *flags, "--json").package
             told = json.dumps([package[field] for field in ("findings", "notes", "reason")])
+            if flags and twin == "broken" and "model" in case:
+                assert package["verdict"] in case["model"], told
+                continue
             assert package["verdict"] in case[twin], told
             if twin == "broken":
                 assert re.search(case["says"] or "", told), told

@@ -2,6 +2,7 @@
 
 import pytest
 
+from closurescan.runtimes.releases import gcc_series, versions_added
 from examples.private_store import CUDA
 from tests.support.world import World
 
@@ -203,3 +204,8 @@ def test_an_attribute_that_hangs_costs_only_itself(empty, tmp_path):
     )
     ran = empty.cli("forecast", "-f", tmp_path / "set.nix", "--eval-timeout", "2", "--json")
     assert outlooks(ran) == {"a": "exposed", "hangs": "unknown", "z": "clear"}
+
+
+def test_two_minor_releases_with_different_versions_are_a_mix():
+    assert (gcc_series((16, 1, 0)), gcc_series((16, 2, 0))) == ((16,), (16, 2))
+    assert versions_added((16, 1), (16, 2)) == ["GLIBCXX_3.4.36"]

@@ -120,7 +120,7 @@ def test_chat_text_is_not_run_or_opened(chat, tmp_path):
     ):
         assert "no such package" in chat.ask(f"!closurescan why {text}")
     log = REPOSITORY / "tests/data/logs/mesa-driver.log"
-    assert "no loader or linker error" in chat.ask(f"!closurescan explain {log}")
+    assert "no failed import" in chat.ask(f"!closurescan explain {log}")
     assert "1 broken" in chat.ask("status")
     assert not trap.exists()
 

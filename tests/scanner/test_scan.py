@@ -6,8 +6,7 @@ import sys
 import pytest
 
 import closurescan
-from closurescan.diagnosis.fix_wording import fix_words
-from closurescan.diagnosis.fixes import Fix, Remedy
+from closurescan.diagnosis.remedies import Fix, Remedy
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli
 from tests.support.sites import scan_module
@@ -217,4 +216,4 @@ def test_import_checks_mean_nothing_to_a_library_built_without_python(world, nam
 
 
 def test_every_remedy_has_words():
-    assert all("{victim}" not in fix_words(Fix(remedy, "v", "c", "l")) for remedy in Remedy)
+    assert all("{victim}" not in Fix(remedy, "v", "c", "l").words for remedy in Remedy)

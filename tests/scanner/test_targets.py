@@ -6,6 +6,7 @@ import pytest
 
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli, without_nix
+from tests.support.compile import library
 from tests.support.world import World, nix_folder
 
 
@@ -183,3 +184,11 @@ def test_mach_o_files_are_unknown(tmp_path):
 def test_a_folder_with_nothing_to_load_is_unknown(tmp_path):
     shutil.copy(__file__, tmp_path)
     assert closurescan_cli(tmp_path, "--json").verdict == "unknown"
+
+
+@pytest.mark.parametrize(("needed", "verdict"), [("libc.so.6", "ok"), ("libgone.so.1", "unknown")])
+def test_a_library_whose_closure_has_no_glibc_takes_its_programs(world, tmp_path, needed, verdict):
+    file = library(tmp_path / "bare-1/lib/libbare.so.0", "int puts(); int f() { return puts(f); }")
+    world.run("patchelf", "--replace-needed", "libc.so.6", needed, file)
+    ran = world.cli(world.run("nix-store", "--add", tmp_path / "bare-1").stdout.strip(), "--json")
+    assert (ran.verdict, len(ran.notes("host-library"))) == (verdict, verdict == "ok")

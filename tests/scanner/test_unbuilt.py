@@ -50,3 +50,11 @@ def test_a_substituter_in_trouble_hides_no_failed_build(world, tmp_path, status)
     assert failed["findings"][0]["cause"] == str(world.path("python3Packages.tensors", CHECKED))
     assert url in unbuilt["reason"]
     assert ran.stderr.count(f"warning: going on without the cache {url}") == 1
+
+
+def test_outputs_that_never_load_may_be_absent(world):
+    out = world.path("withHeaders")
+    others = [path for path in out.parent.glob("*-with-headers-1-*") if path.suffix != ".drv"]
+    world.run("nix-store", "--delete", *others)
+    ran = world.cli("withHeaders", "--json")
+    assert (len(others), ran.verdict, ran.package["outputs"]) == (4, "ok", [str(out)])

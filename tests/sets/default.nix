@@ -18,6 +18,11 @@ import ./nixos.nix toolkit example.python3Packages (import ./programs.nix toolki
     missingInput = example.noSuchPackage;
   };
   inherit cases;
+  python3Forgetful = import ./forgetful.nix toolkit;
+  withHeaders = toolkit.package "with-headers-1" {
+    files."bin/run" = toolkit.program { };
+    otherOutputs = { cxxdev = { }; static = { }; include = { }; samples = { }; };
+  };
   named = toolkit.package "named-${flavour}" { files."bin/run" = toolkit.program { }; };
   stalls = toolkit.pythonPackage "stalls-1" {
     dependencies = [ cases.held example.python3Packages.solvers ];

@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from closurescan.diagnosis.explain import from_text_alone
-from closurescan.diagnosis.fix_wording import with_fix
+from closurescan.diagnosis.fixes import with_fix
 from closurescan.diagnosis.logs import read_errors
 from closurescan.elf import facts
 from closurescan.elf.anatomy import Anatomy
@@ -88,7 +88,7 @@ def elf(data):
                 for reference in table.references[:20]:
                     table.defines(reference.name, reference.version)
                 _ = (
-                    table.uses_own_static_tls,
+                    table.tls_uses,
                     table.defined_names("e"),
                     table.versioned_needs,
                 )
@@ -97,7 +97,7 @@ def elf(data):
 
 
 def elf_seeds(folder):
-    small = ("-nostdlib", "-Wl,-z,noseparate-code,-z,max-page-size=64,-z,norelro")
+    small = ("-nostdlib", "-Wl,-z,noseparate-code,-z,max-page-size=4096,-z,norelro")
     for bits, style in (("64", "gnu"), ("32", "sysv")):
         flags = (*small, f"-m{bits}", f"-Wl,--hash-style={style}")
         base = library(folder / bits / "libbase.so", defining("f"), *flags, versions="V_1 { f; };")

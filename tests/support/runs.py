@@ -6,7 +6,7 @@ import uuid
 from dataclasses import replace
 
 from closurescan.diagnosis.findings import with_fingerprint
-from closurescan.diagnosis.fix_wording import with_fix
+from closurescan.diagnosis.fixes import with_fix
 from closurescan.history.history import History
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.hashes import nix32

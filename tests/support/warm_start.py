@@ -46,6 +46,7 @@ class WarmPython:
         with ours, theirs, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             request = pickle.dumps((arguments, dict(env), cwd or os.getcwd()))
             socket.send_fds(self._channel, [request], [theirs.fileno(), out.fileno(), err.fileno()])
+            theirs.close()
             ours.settimeout(timeout)
             pid = int(ours.recv(16))
             try:

@@ -22,7 +22,7 @@ from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import owner_of, short
 from closurescan.model.results import ReasonKind, Verdict
 
-_CLASH_KINDS = (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL)
+_CLASH_KINDS = (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL, Kind.STATIC_TLS)
 _LIKELIEST = 2
 
 CopyId = tuple[str, str]  # a soname, and the real path of one copy of it
@@ -54,7 +54,7 @@ class ClashFinder:
 
     def find(self) -> None:
         for copy, bringers, victims in self._contests:
-            if first := self._bringer(copy, bringers):
+            if first := self._bringer(copy, bringers, victims):
                 for failures in victims:
                     self._confirm(first, failures, copy[1])
 
@@ -62,7 +62,8 @@ class ClashFinder:
         """An order of imports under which the failure does not happen."""
         for module in self._python.imports_reaching(failure.required_by):
             alone, order = self._observe(module), tuple(dict.fromkeys((module, *modules)))
-            holds_a_copy = alone.works and failure.soname in alone.session.process.by_name
+            names = alone.session.process.by_name if alone.works else ()
+            holds_a_copy = failure.soname in names or failure.required_by in names
             if holds_a_copy and self._observe(*order).works:
                 return order
         return None
@@ -76,7 +77,33 @@ class ClashFinder:
             candidates = [file for files in others for file in files]
             if victims := self._victims(self._with(bringers[0]), candidates, real_path):
                 contests.append(_Contest((soname, real_path), bringers, victims))
-        return contests
+        return contests + self._contests_for_static_tls()
+
+    def _contests_for_static_tls(self) -> list[_Contest]:
+        """List the libraries that take so much static TLS that a later one does not fit."""
+        room, view = self._base.tls_room, self._context.view
+        known = {mapped.entry.path for mapped in self._base.objects}
+        libraries = {p: f for p, f in self._context.linkage.files.items() if p not in known}
+        if room is None or room.surely_holds(f for f in libraries.values() if f.is_library):
+            return []
+        users = {
+            path: facts.demands_static_tls
+            for path, facts in libraries.items()
+            if facts.is_library and facts.tls_bytes
+            if facts.demands_static_tls
+            or (facts.tls_bytes <= room.optional and view.symbols(path).tls_uses)
+        }
+        may_bring = self._context.linkage.may_bring((), users)
+        brought: dict[CopyId, list[str]] = defaultdict(list)
+        for file in filter(may_bring, self._python.libraries):
+            for mapped in (m for m in self._with(file).objects if m.entry.path in users):
+                brought[mapped.load.name, mapped.entry.path].append(file)
+        demanding = {file: None for (_, p), files in brought.items() if users[p] for file in files}
+        contests = (
+            _Contest(copy, files, self._victims(self._with(files[0]), list(demanding), copy[1]))
+            for copy, files in brought.items()
+        )
+        return [contest for contest in contests if contest.victims]
 
     def _copies_brought(self) -> dict[CopyId, list[str]]:
         duplicated = self._context.linkage.duplicated
@@ -103,10 +130,14 @@ class ClashFinder:
         judged = self._context.files.package.judged
         return [victims for owner, victims in by_package.items() if owner not in judged]
 
-    def _bringer(self, copy: CopyId, files: list[str]) -> LiveProcess | None:
+    def _bringer(
+        self, copy: CopyId, files: list[str], victims: list[Victims]
+    ) -> LiveProcess | None:
         """A process that holds the copy: the package's own, or else the shortest import."""
         for host in self._context.processes:
-            if host.steps.imports and host.session.holds(*copy):
+            loaded = host.session.process.by_name
+            is_too_late = all(file in loaded for each in victims for file in each)
+            if host.steps.imports and host.session.holds(*copy) and not is_too_late:
                 opening = host.session.opening_of(host.session.process.by_name[copy[0]].load)
                 if opening is None or not opening.is_speculative:
                     return host

@@ -28,8 +28,8 @@ def confirm_predictions(context: ScanContext) -> None:
 
 
 def _tested(context: ScanContext, item: Evidence) -> Evidence:
-    # Two releases in one process do their harm later, so a run that works proves nothing.
-    if context.runner is None or item.failure.kind is Kind.TWO_RELEASES:
+    # These do their harm later, so a run that works proves nothing.
+    if context.runner is None or item.failure.kind in (Kind.TWO_RELEASES, Kind.STUB_LIBRARY):
         return item
     if item.steps.imports is not None:
         return _imported(context, item)

@@ -2,14 +2,17 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
 
 from closurescan.diagnosis import endings
-from closurescan.diagnosis.logs import LoggedError
+from closurescan.diagnosis.messages import LoggedError
+from closurescan.diagnosis.python_errors import failure_in, may_follow_from
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
 from closurescan.loader.replay import Replay
-from closurescan.model.loading import Failure, Kind
+from closurescan.loader.stubs import stubs_in
+from closurescan.model.loading import Failure, Kind, Load, Via
 from closurescan.model.paths import owner_of
 from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.traces import ImportTrace, Opening, Outcome
@@ -31,15 +34,18 @@ class FailedRun:
         self._session = Replay(process.fork())
         self._trace = trace
         self._ending = trace.ending
+        failure = failure_in(trace.ending, self._is_a_packages)
+        self._in_python = failure._replace(required_by=failure.required_by or files.main_root)
+        self._file_at_fault = self._in_python.required_by
         self._refusals = self._replay()
 
     def explanation(self, foreseen: Callable[[], Failure | None]) -> Failure | Reason:
         """`foreseen` asks the model of Python, which can follow a failure that code has reworded."""
         ending = self._ending
-        if found := self._load_failure():
+        if found := self._load_failure() or self._stub():
             return found
-        if name := ending.missing_module:
-            return self._missing_module(name, foreseen)
+        if self._in_python.kind is Kind.MISSING_MODULE:
+            return self._missing_module(self._in_python.soname or "", foreseen)
         lacked = map("".join, _LACKED_DEPENDENCY.findall(ending.all_errors))
         if names := list(filter(self._files.comes_without, lacked)):
             return Reason(ReasonKind.NEEDS_MORE, self._files.words_for_lack_of(names[:1]))
@@ -47,12 +53,43 @@ class FailedRun:
         if want := endings.want_behind(ending, self._refusals, is_writable=is_writable):
             return self._lacking(want)
         if ending.outcome is Outcome.CRASHED:
-            return Failure(Kind.CRASH, self._file_at_fault, detail=f"it ended with {ending.error}")
+            said = endings.messages_within(ending.all_errors)
+            mixed = (each.soname or "a library" for each in said if each.kind is Kind.TWO_RELEASES)
+            return self._in_python._replace(other_package=next(mixed, None))
         if ending.outcome is Outcome.EXITED and ending.error == "0":
             return Reason(ReasonKind.NOT_FOLLOWED, "ends the process, with status 0")
         if (failure := foreseen()) and self._agrees_with(failure):
             return failure
-        return Failure(Kind.IMPORT_ERROR, self._file_at_fault, detail=ending.words)
+        return self._hidden_load() or self._in_python._replace(other_package=self._other_package)
+
+    def _hidden_load(self) -> Failure | None:
+        """Find a library of the failing package that did not load, though `except` let that pass."""
+        loaded = {each.request.file for each in self._trace.openings if each.loaded}
+        for opening, failure in reversed(self._refusals):
+            file = opening.request.file
+            is_there = self._files.view.is_file(file) and file not in loaded
+            if failure and is_there and may_follow_from(self._in_python, file):
+                if is_driver_library(failure.soname or ""):
+                    continue
+                return failure._replace(other_package=self._other_package)
+        return None
+
+    def _stub(self) -> Failure | None:
+        if re.search(r"(?i)stub", self._ending.all_errors):
+            return next(stubs_in(self._session.process), None)
+        return None
+
+    @property
+    def _other_package(self) -> str | None:
+        """Give the package that an error names by its module, if it is one that is installed."""
+        name = self._in_python.other_package
+        if name is None or name.startswith("/") or name in sys.stdlib_module_names:
+            return name
+        for spelling in (name, name.lower(), name.lower().replace("-", "_")):
+            if spec := self._python.finder.find(spelling, self._python.installation.path):
+                file = spec.file or next(iter(spec.locations or ()), None)
+                return owner_of(self._files.view.real_path(file)) if file else name
+        return name
 
     def _load_failure(self) -> Failure | Reason | None:
         if self._ending.outcome is Outcome.CRASHED:
@@ -74,7 +111,7 @@ class FailedRun:
             return self._lacking(endings.HIDDEN_FILE)
         if failure or not told:
             return failure
-        if hidden:
+        if hidden and not (told[0].symbol and told[0].provider):
             return self._as_told(told[0], hidden[-1].source or hidden[-1].request.file)
         return self._as_told(told[0], self._file_at_fault) if told[0].symbol else None
 
@@ -91,7 +128,7 @@ class FailedRun:
         hidden = tuple(filter(view.is_folder, self._ending.absent_folders))
         if self._python.finder.find(name.partition(".")[0], hidden):
             return self._lacking(endings.HIDDEN_FILE)
-        return Failure(Kind.MISSING_MODULE, self._file_at_fault, name)
+        return self._hidden_load() or self._in_python
 
     def _agrees_with(self, foreseen: Failure) -> bool:
         """Whether the run shows what the model predicts, and not only fails as well."""
@@ -108,8 +145,9 @@ class FailedRun:
     def _as_told(self, error: LoggedError, opened: str) -> Failure:
         """The loader model has no reason for it, so the loader's own words have to do."""
         file = error.required_by or opened
+        load = Load(error.provider, error.provider, file, Via.DIRECT) if error.provider else None
         return Failure(
-            error.kind, file, error.soname, error.version, error.symbol, None, error.detail
+            error.kind, file, error.soname, error.version, error.symbol, load, error.detail
         )
 
     def _lacking(self, want: str) -> Reason:
@@ -129,15 +167,10 @@ class FailedRun:
         is_for_another = _OPENS_FOR_OTHERS.fullmatch(opening.request.caller or "")
         if opening.source or not is_for_another:
             return opening
-        callers = (file for file in self._own_frames if "/cffi/" not in file)
+        files = (frame.file for frame in self._ending.frames if "/cffi/" not in frame.file)
+        callers = filter(self._is_a_packages, files)
         return opening._replace(source=next(callers, None))
 
-    @property
-    def _own_frames(self) -> list[str]:
-        is_standard = self._python.installation.is_standard
-        frames = self._ending.frames
-        return [file for file in frames if not is_standard(file) and self._files.view.is_file(file)]
-
-    @property
-    def _file_at_fault(self) -> str:
-        return next(iter(self._own_frames), self._files.main_root)
+    def _is_a_packages(self, file: str) -> bool:
+        is_standard = self._python.installation.is_standard(file)
+        return file.startswith("/") and not is_standard and self._files.view.is_file(file)

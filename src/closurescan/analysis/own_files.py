@@ -8,11 +8,13 @@ from itertools import chain
 from closurescan.analysis.context import LiveProcess, ScanContext, distinct
 from closurescan.analysis.evidence import Evidence, Reproducer
 from closurescan.elf.facts import ElfFacts
+from closurescan.loader.process import Process
 from closurescan.loader.replay import Replay
-from closurescan.model.loading import Failure, Kind
-from closurescan.model.paths import StorePath
+from closurescan.model.loading import NOT_PAGE_ALIGNED, Failure, Kind, Load, Via
+from closurescan.model.paths import StorePath, short
 from closurescan.model.results import NoteKind, Verdict
-from closurescan.runtimes.releases import CXX_RUNTIME
+from closurescan.runtimes.releases import CXX_RUNTIME, newest, release_of
+from closurescan.runtimes.systems import LIBC, is_part_of_glibc
 
 
 def check_own_files(context: ScanContext) -> None:
@@ -35,7 +37,7 @@ def check_own_files(context: ScanContext) -> None:
     if files.libraries and not loadable and not any(map(context.files.is_own, started)):
         context.cannot_tell(
             "no loader for its libraries is at hand: they are for another kind of machine,"
-            " or its closure has no glibc"
+            " or its closure lacks glibc and more"
         )
     _report_damage(context)
 
@@ -60,16 +62,39 @@ def _hosts(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess
     else:
         hosts = []
     fitting = [host for host in hosts if host.session.process.search.system.abi == facts.abi]
-    return fitting if hosts else _empty_process(context, facts)
+    return fitting if hosts else _empty_process(context, path, facts)
 
 
-def _empty_process(context: ScanContext, facts: ElfFacts) -> list[LiveProcess]:
+def _empty_process(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess]:
     process, failures = context.machine.start_empty(facts, context.env.values, context.policy)
-    if process is None or process.search.system.path is None:
+    if process is None:
         return []
+    if process.search.system.path is None:
+        return _leaving_glibc_to_the_program(context, path, facts, process)
     steps = Reproducer(loader=process.search.system.path)
     context.evidence += [Evidence(failure, Verdict.BROKEN, steps) for failure in failures]
     return [] if failures else [LiveProcess(Replay(process), steps)]
+
+
+def _leaving_glibc_to_the_program(
+    context: ScanContext, path: str, facts: ElfFacts, process: Process
+) -> list[LiveProcess]:
+    """Every program brings a glibc, so a library that lacks nothing else can be judged."""
+    policy = context.policy
+    policy = replace(
+        policy, waives=lambda name: is_part_of_glibc(name) or context.policy.waives(name)
+    )
+    session = Replay(process.fork(policy))
+    failure = session.fork().open_on_trial(path, lazy=True)
+    if not StorePath.containing(path) or (failure and failure.kind is Kind.MISSING_LIBRARY):
+        return []
+    versions = (version for needed in facts.version_needs.values() for version in needed)
+    if release := release_of(newest(versions, "GLIBC")):
+        message = (
+            f"its closure has no glibc, so {short(path)} needs a program on {release} or later"
+        )
+        context.note(NoteKind.HOST_LIBRARY, message, LIBC, path)
+    return [LiveProcess(session, Reproducer())]
 
 
 def _weigh(
@@ -101,6 +126,8 @@ def _is_finding(context: ScanContext, failure: Failure, *, is_module: bool) -> b
                 or _has_only_libraries(context, failure)
                 or (is_module and failure.soname == CXX_RUNTIME)
             )
+        case Kind.BAD_FILE if failure.detail == NOT_PAGE_ALIGNED:
+            return True
         case Kind.EXECUTABLE_STACK:
             return asked_about or is_module
         case _:
@@ -142,9 +169,19 @@ def _steps_to(
 
 
 def _report_damage(context: ScanContext) -> None:
-    for path, message in context.files.damage.items():
-        if context.files.is_own(path):
-            if ".so" in os.path.basename(path) or context.files.is_single_file:
-                context.cannot_tell(message)
-            else:
-                context.note(NoteKind.UNLOADABLE_FILE, message, path=path)
+    files = context.files
+    providers = (item.failure.provider for item in context.evidence)
+    told = {context.view.real_path(provider.path) for provider in providers if provider}
+    for path, message in files.damage.items():
+        if not files.is_own(path):
+            continue
+        if ".so" not in os.path.basename(path) and not files.is_single_file:
+            context.note(NoteKind.UNLOADABLE_FILE, message, path=path)
+        elif not message.endswith(NOT_PAGE_ALIGNED):
+            context.cannot_tell(message)
+        elif context.view.real_path(path) not in told:
+            itself = Load(path, path, None, Via.DIRECT)
+            name = os.path.basename(path)
+            failure = Failure(Kind.BAD_FILE, path, name, provider=itself, detail=NOT_PAGE_ALIGNED)
+            severity = Verdict.BROKEN if files.is_single_file else Verdict.AT_RISK
+            context.evidence.append(Evidence(failure, severity, Reproducer(dlopens=(path,))))

@@ -16,8 +16,8 @@ from closurescan.analysis.programs import check_programs
 from closurescan.analysis.scripts import check_declared_scripts
 from closurescan.analysis.shells import enter
 from closurescan.analysis.systems import DRIVERS, activated, check_services, log_in, system_root
-from closurescan.analysis.two_releases import check_two_releases
 from closurescan.analysis.usage import links_of, usage_of
+from closurescan.analysis.wrong_copies import check_wrong_copies
 from closurescan.elf.facts import Unloadable
 from closurescan.errors import UnreadableError
 from closurescan.launch.programs import programs_in
@@ -89,12 +89,12 @@ def _checked(files: PackageFiles, options: ScanOptions, runner: Runner | None) -
     if python is None:
         _require_something_to_load(context)
     if options.imports:
-        check_two_releases(context)
+        check_wrong_copies(context)
     else:
         check_programs(context)
         check_declared_scripts(context)
         check_interpreters(context)
-        check_two_releases(context)  # Before files that no import was seen to load are added.
+        check_wrong_copies(context)  # Before files that no import was seen to load are added.
         check_own_files(context)
     if system and not options.imports:
         check_services(context, system)

@@ -5,11 +5,15 @@ from dataclasses import replace
 
 from closurescan.analysis.context import VERSIONS_ONLY, LiveProcess, ScanContext, distinct
 from closurescan.analysis.evidence import Evidence
+from closurescan.analysis.wrong_copies import wrong_copies_in
 from closurescan.elf.facts import ElfFacts
-from closurescan.model.loading import Dlopen, Kind
+from closurescan.model.loading import NOT_PAGE_ALIGNED, Kind
 from closurescan.model.results import Verdict
 from closurescan.runtimes.systems import is_part_of_glibc
 from closurescan.store.details import Detail
+
+# A host may supply the libraries and symbols that a plugin lacks, but can do nothing about these.
+_WHATEVER_THE_HOST = (Kind.MISSING_VERSION, Kind.STATIC_TLS, Kind.BAD_FILE)
 
 
 def calls_dlopen(live: LiveProcess) -> bool:
@@ -26,12 +30,17 @@ def check_plugins(
         path
         for folder in folders
         for path, facts in context.view.binaries_under(folder)
-        if isinstance(facts, ElfFacts) and facts.is_library
+        if (facts.is_library if isinstance(facts, ElfFacts) else facts.reason == NOT_PAGE_ALIGNED)
     ]
     severity = Verdict.BROKEN if context.options.imports else Verdict.AT_RISK
-    for session, steps in distinct(processes) if plugins else ():
+    for live in distinct(processes) if plugins else ():
+        known = wrong_copies_in(context, live)
         for plugin in plugins:
-            failures = session.process.fork(VERSIONS_ONLY).dlopen(Dlopen(plugin, lazy=True))
-            if failures and failures[0].kind is Kind.MISSING_VERSION:
-                loading = replace(steps, dlopens=(plugin,))
-                context.evidence.append(Evidence(failures[0], severity, loading, plugin=plugin))
+            steps = replace(live.steps, dlopens=(plugin,))
+            loading = LiveProcess(live.session.fork(VERSIONS_ONLY), steps)
+            failure = loading.session.open_on_trial(plugin, lazy=True)
+            if failure and failure.kind in _WHATEVER_THE_HOST:
+                context.evidence.append(Evidence(failure, severity, steps, plugin=plugin))
+            for each in () if failure else wrong_copies_in(context, loading):
+                if each not in known:
+                    context.evidence.append(Evidence(each, Verdict.AT_RISK, steps, plugin=plugin))

@@ -13,7 +13,7 @@ from closurescan.report.terminal import finding_lines
 @takes_targets("LOG")
 @json_option
 def command(target: str, nix: NixOptions, as_json: bool) -> int:
-    """Say what a loader or linker error means, and trace its cause.
+    """Say what a failed import, a crash or a loader's error means, and trace its cause.
 
     LOG is a file, - for standard input, or a package or derivation whose build has a log.
     """
@@ -22,6 +22,8 @@ def command(target: str, nix: NixOptions, as_json: bool) -> int:
     if as_json:
         output.show_json(findings=findings)
     else:
-        none = [plain("no loader or linker error is in this log")]
+        none = [
+            plain("this log shows no failed import, no crash, and no error of a loader or linker")
+        ]
         output.show(finding_lines(findings, indent=0) if findings else none)
     return int(bool(findings))

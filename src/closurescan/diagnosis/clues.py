@@ -1,6 +1,7 @@
 """Looks around a failure for what explains it better than the loader's message does."""
 
 import os
+import re
 from dataclasses import replace
 
 from closurescan.diagnosis.string_abi import string_abi_mismatch
@@ -8,9 +9,10 @@ from closurescan.launch.environment import Environment
 from closurescan.loader.search import own_folders
 from closurescan.loader.system import starts_through_nix_ld
 from closurescan.model.loading import FROM_OUTSIDE, Failure, Kind
-from closurescan.model.paths import StorePath, short
+from closurescan.model.paths import StorePath, owner_of, short
 from closurescan.model.results import Clues
 from closurescan.runtimes.releases import library_name
+from closurescan.runtimes.systems import is_base_runtime
 from closurescan.store.view import View
 
 
@@ -32,7 +34,23 @@ def clues_to(
             return Clues(
                 shadowed=meant
             ), f"it shadows {short(meant)}, which the file was linked against"
-    return Clues(), None
+    return Clues(other_package=_meant_to_define(view, failure)), None
+
+
+def _meant_to_define(view: View, failure: Failure) -> str | None:
+    """Find the other package whose library has names like the one that is missing."""
+    prefix = re.match(r"_Z\w*?N[KVR]*(\d{1,3})|_*[A-Za-z]\w+?_", failure.symbol or "")
+    if failure.kind is not Kind.MISSING_SYMBOL or failure.provider or not prefix:
+        return None
+    family = (failure.symbol or "")[: prefix.end() + int(prefix[1] or 0)]
+    owners = ((owner_of(view.real_path(file)), file) for file in failure.libraries)
+    victim = owner_of(view.real_path(failure.required_by))
+    others = (
+        pair
+        for pair in owners
+        if pair[0] != victim and not is_base_runtime(os.path.basename(pair[1]))
+    )
+    return next((owner for owner, file in others if view.symbols(file).defined_names(family)), None)
 
 
 def _to_missing_library(

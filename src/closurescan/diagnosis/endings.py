@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 
-from closurescan.diagnosis.logs import LoggedError, read_errors
+from closurescan.diagnosis.log_text import passages
+from closurescan.diagnosis.messages import KEYWORDS, LoggedError, messages_in
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import StorePath
 from closurescan.model.traces import Ending, Opening
@@ -80,8 +81,12 @@ def fatal_failure(ending: Ending, failures: Sequence[Failure]) -> Failure | None
 
 
 def loader_errors_in(text: str) -> list[LoggedError]:
-    errors = read_errors([text.encode(errors="replace")]).errors
-    return [error for error in errors if error.kind in _FROM_THE_LOADER]
+    return [error for error in messages_within(text) if error.kind in _FROM_THE_LOADER]
+
+
+def messages_within(text: str) -> list[LoggedError]:
+    found = map(messages_in, passages([text.encode(errors="replace")], KEYWORDS))
+    return list(dict.fromkeys(error for each in found for _, error in each))
 
 
 def is_same_failure(told: LoggedError, failure: Failure) -> bool:
@@ -91,6 +96,8 @@ def is_same_failure(told: LoggedError, failure: Failure) -> bool:
         return told.soname == failure.soname
     if failure.kind is Kind.MISSING_VERSION:
         return told.version == failure.version
+    if failure.kind is Kind.MISSING_SYMBOL and told.provider:
+        return False  # That is a lookup by name, and no load.
     # Of several symbols that one file lacks, the loader names whichever it binds first.
     names = {os.path.basename(file) for file in (told.required_by, failure.required_by) if file}
     return len(names) == 1

@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from closurescan.diagnosis.findings import symbols_behind, with_fingerprint
-from closurescan.diagnosis.logs import LoggedError
+from closurescan.diagnosis.messages import LoggedError
+from closurescan.diagnosis.python_clues import with_python_clues
 from closurescan.loader.linkage import Linkage
-from closurescan.model.loading import Kind
+from closurescan.model.loading import PYTHONS_OWN, Kind
 from closurescan.model.paths import StorePath, name_of, owner_of
 from closurescan.model.results import CauseKind, Clues, Finding
 from closurescan.runtimes.demangle import demangle
@@ -17,22 +18,41 @@ from closurescan.store.view import View
 def from_text_alone(error: LoggedError) -> Finding:
     """Make a finding of an error. It touches no file, so it is safe for text that strangers send."""
     symbols = demangle([error.symbol] if error.symbol else [])
-    return with_fingerprint(
-        Finding(
-            kind=error.kind,
-            soname=error.soname,
-            version=error.version,
-            symbol=next(iter(symbols), None),
-            provider=error.provider,
-            required_by=error.required_by,
-            detail=error.detail,
-            clues=Clues(other_word_size=error.provider if error.is_wrong_class else None),
-            symbols=symbols,
-            victim=error.required_by and owner_of(error.required_by),
-            needs_release=release_of(error.version),
-            gets_release=release_in_name(name_of(error.provider or "")),
-        )
+    finding = Finding(
+        kind=error.kind,
+        soname=error.soname,
+        version=error.version,
+        symbol=next(iter(symbols), None),
+        provider=error.provider,
+        required_by=error.required_by,
+        detail=error.detail,
+        clues=Clues(
+            other_word_size=error.provider if error.is_wrong_class else None,
+            other_package=error.other_package,
+        ),
+        symbols=symbols,
+        victim=error.required_by and owner_of(error.required_by),
+        needs_release=release_of(error.version),
+        gets_release=release_in_name(name_of(error.provider or "")),
     )
+    if error.kind in PYTHONS_OWN:
+        return with_fingerprint(_blaming(finding, error.required_by))
+    if error.kind is Kind.MISSING_SYMBOL and error.provider:  # Python code has asked for it.
+        return with_fingerprint(
+            _blaming(replace(finding, loaded_by=error.required_by), error.required_by)
+        )
+    # A copy that lacks a version came with some other package, which the message does not name.
+    is_own_fault = not error.version and error.kind not in (Kind.TWO_RELEASES, Kind.OTHER_PYTHON)
+    file = (error.provider or error.required_by or error.met_in) if is_own_fault else None
+    return _blaming(with_fingerprint(finding), file)
+
+
+def _blaming(finding: Finding, file: str | None) -> Finding:
+    if not file:
+        return finding
+    owner = owner_of(file)
+    kind = CauseKind.PACKAGE if StorePath.containing(owner) else CauseKind.FILE
+    return replace(finding, victim=finding.victim or owner, cause=owner, cause_kind=kind)
 
 
 def with_files(
@@ -43,7 +63,9 @@ def with_files(
     imported: Collection[str],
 ) -> Finding:
     """`suspects` are the store paths in the log, the likeliest first; `imported` is their closure."""
-    provided = view.facts(finding.provider or "")
+    if finding.cause:
+        return _with_files_of_its_cause(finding, view)
+    provided = view.facts(finding.provider or "") if _is_about_files_here(finding, view) else None
     if provided:
         finding = replace(
             finding, gets_release=release_of_copy(finding.provider or "", provided.versions)
@@ -63,3 +85,26 @@ def with_files(
         kind = CauseKind.PACKAGE if StorePath.containing(cause) else CauseKind.FILE
         finding = replace(finding, cause=cause, cause_kind=kind, loaded_by=files[cause])
     return with_fingerprint(replace(finding, brought_by=tuple(sorted(files, key=name_of))))
+
+
+def _with_files_of_its_cause(finding: Finding, view: View) -> Finding:
+    """Follow the links of a Python environment, and see what the package's files add."""
+    real = (
+        view.real_path(finding.required_by or "")
+        if view.is_file(finding.required_by or "")
+        else None
+    )
+    told = finding
+    if real and finding.cause == owner_of(finding.required_by or ""):
+        told = with_python_clues(view, _blaming(replace(finding, victim=None), real))
+    return with_fingerprint(told) if told.kind in PYTHONS_OWN else told
+
+
+def _is_about_files_here(finding: Finding, view: View) -> bool:
+    """A store path is the same everywhere. Any other file may be another machine's."""
+    if StorePath.containing(finding.provider or ""):
+        return True
+    victim, provider = (view.facts(f or "") for f in (finding.required_by, finding.provider))
+    needed = victim.version_needs.get(finding.soname or "", ()) if victim else ()
+    is_local = not StorePath.containing(finding.required_by or "")
+    return bool(is_local and provider and finding.version in set(needed) - provider.versions)

@@ -1,9 +1,12 @@
 """Describes one load failure: who suffers, and who is the cause."""
 
 import hashlib
+import os
+import re
 from dataclasses import replace
 
 from closurescan.diagnosis.clues import clues_to
+from closurescan.diagnosis.python_clues import with_python_clues
 from closurescan.launch.environment import Environment
 from closurescan.loader.system import behind_nix_ld
 from closurescan.model.loading import Failure, Kind, Load, Via
@@ -14,6 +17,8 @@ from closurescan.runtimes.releases import release_of, release_of_copy
 from closurescan.store.view import View
 
 _MOST_SYMBOLS = 20
+# Paths, addresses, versions and other numbers
+_CHANGEABLE = re.compile(r"[^\s'\"(]*/[^\s'\")]*|\b0x[\da-f]+|\b\d[\w.+]*|\btmp\w+")
 
 
 def describe(view: View, failure: Failure, env: Environment, program: str | None = None) -> Finding:
@@ -41,16 +46,20 @@ def describe(view: View, failure: Failure, env: Environment, program: str | None
         if provider and provided
         else None,
         detail=failure.detail or explanation,
-        clues=clues,
+        clues=replace(clues, other_package=failure.other_package or clues.other_package),
     )
-    return with_fingerprint(finding)
+    return with_fingerprint(with_python_clues(view, finding))
 
 
 def with_fingerprint(finding: Finding) -> Finding:
     """Add a fingerprint, which no rebuild or update changes."""
     names = (package_name_of(path or "") for path in (finding.victim, finding.cause))
     library = (finding.soname or "").rpartition("/")[2]
-    identity = (finding.kind, library, finding.version or finding.symbol or "", *names)
+    identity = [finding.kind, library, finding.version or finding.symbol or "", *names]
+    if finding.kind in (Kind.IMPORT_ERROR, Kind.CRASH):
+        # Only its file and its words tell one error of a package from another.
+        file = os.path.basename(finding.required_by or "").partition(".")[0]
+        identity[1:2] = (library.partition(".")[0], file, _CHANGEABLE.sub("", finding.detail or ""))
     digest = hashlib.sha256("\0".join(identity).encode(errors="replace")).hexdigest()
     return replace(finding, fingerprint=digest[:16])
 
@@ -67,6 +76,8 @@ def symbols_behind(
 def _cause_of(view: View, failure: Failure, env: Environment) -> tuple[str, CauseKind, str | None]:
     provider = failure.provider
     loaded_by = provider.requested_by if provider else None
+    if failure.kind is Kind.STATIC_TLS:  # Whatever came first had a right to its part.
+        failure, provider = failure._replace(provider=None), None
     if injection := _injection_to_blame(failure):
         if injection.via is Via.PRELOAD_FILE:
             return injection.entry or "", CauseKind.PRELOAD_FILE, loaded_by
@@ -76,7 +87,9 @@ def _cause_of(view: View, failure: Failure, env: Environment) -> tuple[str, Caus
             return "NIX_LD_LIBRARY_PATH", CauseKind.VARIABLE, loaded_by
         return injection.via.value, CauseKind.VARIABLE, loaded_by
     is_bad_file = provider and failure.kind is Kind.BAD_FILE
-    file = provider.path if provider and is_bad_file else loaded_by or failure.required_by
+    is_embedded = failure.kind is Kind.TWO_RELEASES and failure.other_package
+    file = failure.required_by if provider is None else loaded_by or failure.required_by
+    file = provider.path if provider and (is_bad_file or is_embedded) else file
     owner = owner_of(view.real_path(file))
     return owner, CauseKind.PACKAGE if StorePath.containing(owner) else CauseKind.FILE, loaded_by
 

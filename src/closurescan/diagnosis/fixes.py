@@ -1,76 +1,29 @@
-"""Decides what to do about a finding. `fix_wording` puts the decision into words."""
+"""Decides what to do about a finding."""
 
 import os
 import re
+import sys
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import dataclass, replace
 from functools import partial
 
-from closurescan.model.loading import FROM_OUTSIDE, Kind
-from closurescan.model.paths import StorePath, name_of, package_name_of, short
+from closurescan.diagnosis.remedies import Fix, Remedy
+from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Kind
+from closurescan.model.packages import ModuleProvider
+from closurescan.model.paths import StorePath, name_of, package_name_of, short, top_module_of
 from closurescan.model.results import CauseKind, Finding
 from closurescan.runtimes.drivers import is_driver_library
+from closurescan.runtimes.pythons import release_that_dropped
 from closurescan.runtimes.releases import CXX_RUNTIME, is_musl
 
 _COMPILER = re.compile(r"(?:x?gcc|gfortran|clang|cuda[\w.]*[-_]nvcc|nvcc)(?:-wrapper)?-\d")
 _GCC_RUNTIMES = (CXX_RUNTIME, "libgcc_s", "libgomp", "libgfortran")
-
-
-class Remedy(Enum):
-    CLEAR_EXECUTABLE_STACK = auto()
-    DYNAMIC_TLS = auto()
-    SHRINK = auto()
-    REPLACE_FILE = auto()
-    LEAVE_WRAPPER = auto()
-    LEAVE_VARIABLE = auto()
-    LEAVE_PRELOAD_FILE = auto()
-    BUILD_FOR_GLIBC = auto()
-    PATCH_LOADER = auto()
-    PATCH_RUNPATH = auto()
-    MATCH_STRING_ABI = auto()
-    MATCH_HOST_STDENV = auto()
-    ONE_REVISION = auto()
-    LINK_DEFINER = auto()
-    UNBUNDLE = auto()
-    LOAD_NEWER = auto()
-    DROP_PIN = auto()
-    USE_LIBS_FROM = auto()
-    BAZEL_LINKER_FLAGS = auto()
-    PATCH_TO_SET_RUNTIME = auto()
-    CUDA_STDENV = auto()
-    CUDA_PYTHON_STDENV = auto()
-    PATCH_SOURCE = auto()
-    ADD_MODULE = auto()
-    LEAVE_PYTHONPATH = auto()
-    REBUILD_FOR_PYTHON = auto()
-    ONE_RELEASE = auto()
-    READ_ERROR = auto()
-    DEBUG_CRASH = auto()
-    OLD_SONAME = auto()
-    MATCH_WORD_SIZE = auto()
-    MATCH_RELEASE = auto()
-    AVOID_HOST_LIBRARY = auto()
-    ADD_TO_NIX_LD = auto()
-    NEWER_IN_NIX_LD = auto()
-    PATH_FOR_PROGRAM = auto()
-    PATH_FOR_SOURCE = auto()
-    REAL_LOADER = auto()
-    LEAVE_TO_DRIVER = auto()
-    PATH_TO_DRIVER = auto()
-
-
-@dataclass(frozen=True)
-class Fix:
-    """A remedy, and the things that it is about, by the names that people use."""
-
-    remedy: Remedy
-    victim: str
-    cause: str
-    library: str
-    release: str | None = None  # of the library, that would serve
-    place: str | None = None  # a folder or a package to add or to take away
-    stdenv: str | None = None  # the attribute of the pinned stdenv, if the set has one
+# What makes a linker ask glibc for each marker, turned off.
+_WITHOUT_MARKER = {
+    "GLIBC_ABI_GNU2_TLS": "-mtls-dialect=gnu",
+    "GLIBC_ABI_DT_X86_64_PLT": "-Wl,-z,nomark-plt",
+    "GLIBC_ABI_DT_RELR": "-Wl,-z,nopack-relative-relocs",
+}
 
 
 @dataclass(frozen=True)
@@ -80,6 +33,7 @@ class Circumstances:
     build_inputs: Sequence[str] = ()  # the names of the cause's
     offered: Collection[str] = ()
     has_derivation: bool = True  # or will have, as a wheel that is being packaged
+    provider: ModuleProvider | None = None  # of a module that is missing
 
 
 _BY_KIND = {
@@ -87,17 +41,19 @@ _BY_KIND = {
     Kind.STATIC_TLS: Remedy.DYNAMIC_TLS,
     Kind.RELOCATION_OVERFLOW: Remedy.SHRINK,
     Kind.BAD_FILE: Remedy.REPLACE_FILE,
-    Kind.MISSING_MODULE: Remedy.ADD_MODULE,
     Kind.TWO_RELEASES: Remedy.ONE_RELEASE,
     Kind.STUB_LOADER: Remedy.REAL_LOADER,
-    Kind.IMPORT_ERROR: Remedy.READ_ERROR,
-    Kind.CRASH: Remedy.DEBUG_CRASH,
+    Kind.STUB_LIBRARY: Remedy.LEAVE_STUBS,
 }
 _BY_CAUSE = {
     CauseKind.WRAPPER: Remedy.LEAVE_WRAPPER,
     CauseKind.VARIABLE: Remedy.LEAVE_VARIABLE,
     CauseKind.PRELOAD_FILE: Remedy.LEAVE_PRELOAD_FILE,
 }
+
+
+def with_fix(finding: Finding, known: Circumstances | None = None) -> Finding:
+    return replace(finding, fix=decide_fix(finding, known or Circumstances()).words)
 
 
 def decide_fix(finding: Finding, known: Circumstances) -> Fix:
@@ -107,8 +63,25 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
         cause=package_name_of(finding.cause or "") or "whatever loads it first",
         library=(finding.soname or "the library").partition(".so")[0],
         release=finding.clues.serving_release or finding.needs_release,
+        other=package_name_of(finding.clues.other_package or ""),
     )
     clues = finding.clues
+    if clues.hidden_source:
+        return fix(Remedy.DELETE_LEFTOVER, place=finding.required_by)
+    if finding.kind is Kind.MISSING_MODULE:
+        return _for_missing_module(finding, known, fix(Remedy.ADD_MODULE))
+    if finding.kind in PYTHONS_OWN:
+        return fix(_for_python_error(finding))
+    if finding.detail == NOT_PAGE_ALIGNED:
+        return fix(
+            Remedy.STRIP_FIRST, library=os.path.basename(finding.soname or finding.provider or "")
+        )
+    if finding.kind is Kind.TWO_RELEASES and clues.other_package:
+        return fix(Remedy.HIDE_COPY)
+    if finding.kind is Kind.STUB_LIBRARY and finding.cause_kind in _BY_CAUSE:
+        return fix(
+            _BY_CAUSE[finding.cause_kind], cause=finding.cause or "", place="the stubs folder"
+        )
     if clues.other_word_size:
         return fix(Remedy.MATCH_WORD_SIZE)
     if clues.beside_host_library:
@@ -132,7 +105,7 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
         return fix(_for_missing_library(finding, known), place=clues.in_nix_ld or source)
     remedy = _for_mismatch(finding)
     if remedy is not Remedy.DROP_PIN or not _is_gcc_runtime(finding):
-        return fix(remedy)
+        return fix(remedy, place=_WITHOUT_MARKER.get(finding.version or ""))
     major = re.search(r"\d+", finding.gets_release or "")
     stdenv = f"gcc{major[0]}Stdenv" if major else None
     return fix(_for_pin(finding, known), stdenv=stdenv if stdenv in known.offered else None)
@@ -140,6 +113,39 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
 
 def compilers(input_names: Sequence[str]) -> list[str]:
     return sorted({name for name in input_names if _COMPILER.match(name)})
+
+
+def _for_missing_module(finding: Finding, known: Circumstances, fix: Fix) -> Fix:
+    name, file = finding.soname or "", finding.required_by or ""
+    top, is_submodule, _ = name.partition(".")
+    provider = known.provider
+    place = provider.attribute if provider else f"the package that has {name}"
+    fix = replace(fix, library=name, place=place, other=top)
+    if release := release_that_dropped(top, file):
+        return replace(fix, remedy=Remedy.REPLACE_DROPPED_MODULE, release=release)
+    if provider:
+        return replace(fix, remedy=Remedy.MOVE_TO_DEPENDENCIES) if provider.is_build_input else fix
+    if top_module_of(file) and re.match(
+        rf"_*{re.escape(top_module_of(file))}(?:_?(?:c|ext|native|core))?\Z", top
+    ):
+        return replace(fix, remedy=Remedy.SHIP_MODULE)
+    if StorePath.containing(file) and file == finding.victim:  # No code of it has run.
+        return replace(fix, remedy=Remedy.MEND_IMPORT_NAME)
+    if is_submodule:
+        is_standard = top in sys.stdlib_module_names
+        return replace(
+            fix, remedy=Remedy.UPDATE_FOR_PYTHON if is_standard else Remedy.MATCH_PACKAGES
+        )
+    return fix if known.has_derivation else replace(fix, remedy=Remedy.INSTALL_MODULE)
+
+
+def _for_python_error(finding: Finding) -> Remedy:
+    other = finding.clues.other_package
+    if finding.kind is Kind.CRASH:
+        return Remedy.SAME_LIBRARIES if other else Remedy.DEBUG_CRASH
+    if other in sys.stdlib_module_names or (other or "").lower() == "python":
+        return Remedy.UPDATE_FOR_PYTHON
+    return Remedy.MATCH_PACKAGES if other else Remedy.READ_ERROR
 
 
 def _for_missing_library(finding: Finding, known: Circumstances) -> Remedy:
@@ -161,19 +167,45 @@ def _for_mismatch(finding: Finding) -> Remedy:
     """Choose the remedy for a library that is there, and lacks a version or a symbol."""
     if finding.clues.other_string_abi:
         return Remedy.MATCH_STRING_ABI
+    if finding.needs_glibc and finding.provider and not StorePath.containing(finding.provider):
+        return _for_machines_glibc(finding)
     if finding.plugin:
         return Remedy.MATCH_HOST_STDENV
     if finding.needs_glibc:
         return Remedy.ONE_REVISION
+    if finding.kind is Kind.MISSING_SYMBOL and (finding.required_by or "").endswith(".py"):
+        return Remedy.CALL_WHAT_IS_THERE
     is_its_own_choice = finding.provider and finding.loaded_by == finding.required_by
     is_private = "PRIVATE" in (finding.version or "").upper()
     if finding.kind is Kind.MISSING_SYMBOL and (is_private or is_its_own_choice):
         return Remedy.MATCH_RELEASE
     if finding.kind is Kind.MISSING_SYMBOL and finding.provider is None:
-        return Remedy.LINK_DEFINER
+        return _for_undefined_symbol(finding)
     if finding.cause and (finding.provider or "").startswith(finding.cause.removesuffix(".libs")):
         return Remedy.UNBUNDLE
     return Remedy.LOAD_NEWER if finding.cause_kind is CauseKind.FILE else Remedy.DROP_PIN
+
+
+def _for_machines_glibc(finding: Finding) -> Remedy:
+    # glibc's own parts need the markers too, and nobody rebuilds those.
+    is_glibcs = package_name_of(finding.victim or "") == "glibc"
+    if finding.version in _WITHOUT_MARKER and not is_glibcs:
+        return Remedy.DROP_MARKER
+    is_from_nix = StorePath.containing(finding.required_by or "")
+    return Remedy.HOST_GLIBC if is_from_nix else Remedy.OLDER_GLIBC
+
+
+def _for_undefined_symbol(finding: Finding) -> Remedy:
+    symbol = finding.symbol or ""
+    if re.match(r"_?Py[A-Z_]", symbol):
+        return Remedy.UPDATE_FOR_PYTHON
+    if finding.clues.other_package:
+        return Remedy.REBUILD_AGAINST
+    if re.search(r"std::(?:string\b|basic_string<)", symbol):  # Only the old ABI spells it so.
+        return Remedy.MATCH_STRING_ABI
+    if "cxx11" in symbol:
+        return Remedy.EITHER_STRING_ABI
+    return Remedy.REBUILD_CXX if re.search(r"::|\(|^_Z", symbol) else Remedy.LINK_DEFINER
 
 
 def _for_pin(finding: Finding, known: Circumstances) -> Remedy:

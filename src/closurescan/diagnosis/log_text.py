@@ -13,6 +13,7 @@ from closurescan.model.text import without_colour
 _REACH = 4096  # bytes on either side of a keyword in which the rest of its message must lie
 _NEARBY_LINES = 16
 _NARROWEST_WRAP = 30
+_GOES_ON = re.compile(r"[a-z('\"][^:]*")  # a line that was wrapped between two words
 _REMEMBERED = 100_000
 _ESCAPES = re.compile(
     r"\\+(?:u[\da-fA-F]{4}|x1[bB]|033|e(?=\[)|[nrt/'\"`_+.()*-])|(?:\^\[|#033)(?=\[)"
@@ -52,10 +53,11 @@ _PATH_START = re.compile(r"""(?:^|(?<=[\s"'`(\[=]))(?:\.{0,2}|~)/""")
 class Passage:
     """The lines around a keyword, joined again in case they were wrapped."""
 
-    def __init__(self, before: str, line: str, after: str) -> None:
-        earlier, middle, later = _lines(before)[-_NEARBY_LINES:], _lines(line), _lines(after)
+    def __init__(self, before: str, line: str, after: str, *, reach: int = _NEARBY_LINES) -> None:
+        earlier, middle, later = _lines(before)[-reach:], _lines(line), _lines(after)
+        self._parts = before, line, after
         self.context = before + line
-        shown = earlier + middle + later[:_NEARBY_LINES]
+        shown = earlier + middle + later[:reach]
         self._widths = list(map(len, shown))
         self._lines = list(map(_without_prefix, shown))
         self._starts = [0, *accumulate(map(len, self._lines))]
@@ -63,10 +65,32 @@ class Passage:
         first, last = max(len(earlier) - 2, 0), min(len(earlier + middle) + 2, len(shown))
         self._focus = (self._starts[first], self._starts[last])
 
+    def widened(self) -> "Passage":
+        """The same with all the lines that are at hand."""
+        return Passage(*self._parts, reach=_REACH)
+
+    def is_in_focus(self, start: int, end: int) -> bool:
+        return end > self._focus[0] and start < self._focus[1]
+
+    def line_starts(self, start: int, end: int) -> list[int]:
+        return [at for at in self._starts[:-1] if start <= at < end]
+
+    def sentence_from(self, start: int) -> str:
+        """The text to the end of its line, with the lines on which a wrapped one goes on."""
+        number = self._line_at(start)
+        text = self.text[start : self._starts[number + 1]]
+        for width, line in zip(self._widths[number:], self._lines[number + 1 :], strict=False):
+            if width + 1 >= max(self._widths) and self._widths.count(max(self._widths)) > 1:
+                text += line  # It was cut at the edge of a terminal.
+            elif width >= _NARROWEST_WRAP and _GOES_ON.fullmatch(line):
+                text += f" {line}"
+            else:
+                break
+        return text
+
     def matches(self, pattern: str) -> Iterator[re.Match[str]]:
         """Those near the keyword: one further off has a passage of its own, and is whole there."""
-        start, end = self._focus
-        return (m for m in re.finditer(pattern, self.text) if m.end() > start and m.start() < end)
+        return (m for m in re.finditer(pattern, self.text) if self.is_in_focus(*m.span()))
 
     def path_before(self, end: int) -> str | None:
         """The file that a message is about, which stands between two colons."""
@@ -75,7 +99,7 @@ class Passage:
         number = self._line_at(len(head) - 1)
         while number and self._continues_path(number, head):
             number -= 1
-        text = re.split(r":\s|: ?(?=/)", head[self._starts[number] :])[-1].strip()
+        text = re.split(r":\s|: ?(?=/)|['\u2019]:", head[self._starts[number] :])[-1].strip()
         text = _KEY_AND_EQUALS.split(text)[-1]
         if starts := [*_STORE_PATH_START.finditer(text)][-1:]:
             opening = [*_PATH_START.finditer(text[: starts[0].start() + 1])][-1:] or starts

@@ -6,9 +6,11 @@ from closurescan.elf import image as elf
 from closurescan.elf.image import Abi, Image, Tag
 from closurescan.elf.source import Source
 from closurescan.errors import FormatError
+from closurescan.model.loading import NOT_PAGE_ALIGNED
 
 _DF_BIND_NOW, _DF_STATIC_TLS = 0x8, 0x10
 _DF_1_NOW, _DF_1_NOOPEN, _DF_1_NODEFLIB, _DF_1_PIE = 0x1, 0x40, 0x800, 0x8000000
+_SMALLEST_PAGE = 4096
 _MACH_O_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe\0\0\0")
 
 
@@ -29,7 +31,9 @@ class ElfFacts(NamedTuple):
     no_dlopen: bool
     no_default_folders: bool
     executable_stack: bool
-    static_tls_bytes: int
+    tls_bytes: int
+    tls_alignment: int
+    demands_static_tls: bool
 
     @property
     def is_library(self) -> bool:
@@ -67,6 +71,8 @@ def read_facts(source: Source) -> Binary:
         image = Image(source)
         if image.type not in (elf.ET_EXEC, elf.ET_DYN) or not image.loads:
             return Unloadable("neither a program nor a shared object", abi=abi)
+        if image.dynamic and any((s.address - s.offset) % _SMALLEST_PAGE for s in image.loads):
+            return Unloadable(NOT_PAGE_ALIGNED, damaged=True, abi=abi)
         return _facts_of(image)
     except FormatError as error:
         return Unloadable(str(error), damaged=True, abi=abi)
@@ -106,7 +112,9 @@ def _facts_of(image: Image) -> ElfFacts:
         no_dlopen=bool(flags_1 & _DF_1_NOOPEN),
         no_default_folders=bool(flags_1 & _DF_1_NODEFLIB),
         executable_stack=_wants_executable_stack(image),
-        static_tls_bytes=tls.memory_size if tls and flags & _DF_STATIC_TLS else 0,
+        tls_bytes=tls.memory_size if tls else 0,
+        tls_alignment=max(tls.alignment if tls else 0, 1),
+        demands_static_tls=bool(flags & _DF_STATIC_TLS),
     )
 
 

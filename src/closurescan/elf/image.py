@@ -73,6 +73,7 @@ class Segment(NamedTuple):
     address: int
     file_size: int
     memory_size: int
+    alignment: int
 
 
 class VersionNeed(NamedTuple):
@@ -198,11 +199,13 @@ class Image:
         if not count:
             return []
         wide = self.abi.bits == 64
-        layout = struct.Struct(self.abi.order + ("IIQQ8xQQ8x" if wide else "III4xIII4x"))
+        layout = struct.Struct(self.abi.order + ("IIQQ8xQQQ" if wide else "III4xIIII"))
         if size != layout.size or count > 1024:
             raise FormatError("its program headers are invalid")
         rows = layout.iter_unpack(self.source.read(offset, size * count))
-        return [Segment(*row) if wide else Segment(row[0], row[5], *row[1:5]) for row in rows]
+        # A 32-bit file has its flags further on.
+        ordered = rows if wide else ((row[0], row[5], *row[1:5], row[6]) for row in rows)
+        return list(map(Segment._make, ordered))
 
     def _read_dynamic(self) -> list[tuple[int, int]]:
         segment = self.segment(PT_DYNAMIC)

@@ -6,6 +6,7 @@ import struct
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import compress, filterfalse, repeat
 from typing import NamedTuple
@@ -19,6 +20,9 @@ _STB_LOCAL, _STB_GLOBAL, _STB_WEAK, _STT_TLS, _SHN_ABS = 0, 1, 2, 6, 0xFFF1
 _HIDDEN = 0x8000
 _COPY_RELOCATIONS = {elf.EM_386: 5, elf.EM_X86_64: 5, elf.EM_AARCH64: 1024}
 _STATIC_TLS_RELOCATIONS = {elf.EM_386: 14, elf.EM_X86_64: 18, elf.EM_AARCH64: 1030}
+_TLS_DESCRIPTORS = {elf.EM_386: 41, elf.EM_X86_64: 36, elf.EM_AARCH64: 1031}
+# By st_info: whether a symbol is a global object, function or indirect function.
+_IS_STRONG = bytes(info in (0x11, 0x12, 0x1A) for info in range(256))
 
 
 class Reference(NamedTuple):
@@ -29,6 +33,11 @@ class Reference(NamedTuple):
     library: str | None  # the one that the version is needed from
     lazy: bool  # a function, which may be bound at its first call
     copied: bool  # a program's copy of a library's data
+
+
+class TlsUse(NamedTuple):
+    symbol: str | None  # None for a variable of the file's own
+    must_be_static: bool  # A descriptor can do without.
 
 
 class _Entry(NamedTuple):
@@ -155,6 +164,12 @@ class SymbolTable:
             if entry.defined and entry.binding == _STB_GLOBAL
         ]
 
+    @property
+    def strong_names(self) -> Iterator[str]:
+        name_at = self._name_reader()
+        entries = map(self._entry, range(len(self._symbols) // self._layout.size))
+        return (name_at(e.name) for e in entries if e.defined and e.binding == _STB_GLOBAL)
+
     @cached_property
     def versioned_needs(self) -> dict[str, list[tuple[str, str]]]:
         """Names and versions, by library. Quicker than `references`, which reads each relocation."""
@@ -172,13 +187,22 @@ class SymbolTable:
             found.setdefault(library or "", []).append((name, version))
         return found
 
-    @property
-    def uses_own_static_tls(self) -> bool:
-        wanted = _STATIC_TLS_RELOCATIONS.get(self._header.abi.machine)
-        return any(
-            relocation_type == wanted and (index == 0 or self._entry(index).defined)
-            for index, relocation_type in self._relocations(lazy=False)
+    @cached_property
+    def tls_uses(self) -> list[TlsUse]:
+        """List the relocations for which the loader puts a file's variables in static TLS."""
+        machine, name_at = self._header.abi.machine, self._name_reader()
+        types = {_STATIC_TLS_RELOCATIONS.get(machine): True, _TLS_DESCRIPTORS.get(machine): False}
+        uses = (
+            TlsUse(None if not index or entry.defined else name_at(entry.name), types[kind])
+            for lazy in (False, True)
+            for index, kind in self._relocations(lazy=lazy)
+            if kind in types and (entry := self._entry(index))
         )
+        return list(dict.fromkeys(uses))
+
+    def defines_strongly(self, name: str) -> bool:
+        """A weak symbol, such as an inline function, is meant to be defined in many files."""
+        return any(self._entry(index).binding == _STB_GLOBAL for index in self._definitions(name))
 
     def defines(self, name: str, version: str | None = None) -> bool:
         answer = self._answers.get((name, version))
@@ -288,6 +312,28 @@ class SymbolTable:
                 set(infos).__contains__, dict.fromkeys(_words(self._tables.eager, abi))
             )
         return map(divmod, infos, repeat(1 << _type_bits(abi)))
+
+
+def export_hashes(image: Image) -> "array[int]":
+    """Hash the names of the strong symbols that a file defines. Most files hold these ready made."""
+    if Tag.SYMTAB not in image.tags:
+        return array("I")
+    size, info_at = (24, 4) if image.abi.bits == 64 else (16, 12)
+    if Tag.GNU_HASH in image.tags:
+        table, count = _gnu_hash(image)
+        words = _integers(table, "I", image.abi)
+        first, defined = words[1], count - words[1]
+        symbols = image.source.read(image.offset_of(Tag.SYMTAB) + first * size, defined * size)
+        is_strong = symbols[info_at::size].translate(_IS_STRONG)
+        hashes: Iterable[int] = compress(words[len(words) - defined :], is_strong)
+    else:
+        hashes = (_gnu_hash_of(os.fsencode(name)) for name in SymbolTable.read(image).strong_names)
+    # The lowest bit of a stored hash only marks the end of a chain.
+    ready = array("I", map((1).__or__, hashes))
+    for name in (b"_init", b"_fini"):  # Old linkers export these from every file.
+        with suppress(ValueError):
+            ready.remove(_gnu_hash_of(name) | 1)
+    return ready
 
 
 @lru_cache(maxsize=1 << 14)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from closurescan.diagnosis.fix_wording import with_fix
+from closurescan.diagnosis.fixes import with_fix
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import name_of, package_name_of

@@ -54,7 +54,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     # Results gain fields and kinds. `upgrades` fills them in as older rows are read. An older
     # closurescan would drop them silently, so the new number makes it refuse the file.
     (),
-    # Results gain their basis, and findings the kind `crash` and the real error. An
+    # Results gain their basis, and findings the real error, two kinds and two clues. An
     # unfinished run is resumed from the cache of results.
     ("DROP TABLE checkpoints",),
 )

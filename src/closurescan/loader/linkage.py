@@ -42,10 +42,10 @@ class Linkage:
         for folder in folders:
             if (entry := view.find(folder)) and not entry.mount:
                 files |= {view.real_path(p): binary for p, binary in view.binaries_under(folder)}
-        self._files = {p: facts for p, facts in files.items() if isinstance(facts, ElfFacts)}
+        self.files = {p: facts for p, facts in files.items() if isinstance(facts, ElfFacts)}
         self._users: dict[str, list[str]] = defaultdict(list)
         self._offered: dict[str, list[str]] = defaultdict(list)
-        for path, facts in self._files.items():
+        for path, facts in self.files.items():
             for soname in facts.needed:
                 self._users[soname].append(path)
             if facts.soname and facts.is_library:
@@ -56,7 +56,7 @@ class Linkage:
         if soname not in self._copies:
             copies = self._copies[soname]
             for user in self._users.get(soname, ()):
-                facts = self._files[user]
+                facts = self.files[user]
                 search = self._machine.search_for(facts)
                 match = search.intended(soname, facts, os.path.dirname(user))
                 if match and isinstance(match.binary, ElfFacts):
@@ -65,38 +65,40 @@ class Linkage:
                         copies[real] = Copy(soname, match.path, real, match.binary)
                     copies[real].users[user] = facts
             for path in self._offered.get(soname, ()):
-                copies.setdefault(path, Copy(soname, path, path, self._files[path]))
+                copies.setdefault(path, Copy(soname, path, path, self.files[path]))
         return list(self._copies[soname].values())
 
     @cached_property
     def duplicated(self) -> dict[str, list[Copy]]:
         """Each soname that more than one file could answer to."""
         # With a single copy in the closure, a second one can only be this machine's.
-        systems = (self._machine.search_for(facts).system for facts in self._files.values())
+        systems = (self._machine.search_for(facts).system for facts in self.files.values())
         sees_host = not self._view.host.hides_libraries and not all(s.is_nix for s in systems)
         suspects = (s for s in self._users if sees_host or len(self._offered.get(s, ())) != 1)
         return {
             soname: found for soname in sorted(suspects) if len(found := self.copies(soname)) > 1
         }
 
-    def may_bring(self, sonames: Iterable[str]) -> Callable[[str], bool]:
+    def may_bring(self, sonames: Iterable[str], paths: Iterable[str] = ()) -> Callable[[str], bool]:
         """Tell by names alone whether loading a file could bring one of these libraries."""
         if not self._view.host.hides_libraries:
             return lambda file: True  # The way may lead through a library of this machine.
-        names, files = list(sonames), set[str]()
+        names, files = list(sonames), set(paths)
+        aliases = [name for path in files for name in self._names_of[path]]
         files.update(copy.real_path for name in names for copy in self.copies(name))
+        names += aliases
         for name in names:
             for user in set(self._users.get(name, ())) - files:
                 files.add(user)
                 names += self._names_of[user]
-        return lambda file: (real := self._view.real_path(file)) in files or real not in self._files
+        return lambda file: (real := self._view.real_path(file)) in files or real not in self.files
 
     @cached_property
     def _names_of(self) -> dict[str, list[str]]:
         """List the names under which other files may ask for each file."""
         names = {
             path: [facts.soname or "", os.path.basename(path), path]
-            for path, facts in self._files.items()
+            for path, facts in self.files.items()
         }
         for root in self._view.roots:
             for link in (f"{root}/{name}" for name in self._view.index(root).symlinks):

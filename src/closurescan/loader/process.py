@@ -10,11 +10,10 @@ from closurescan.elf.facts import ElfFacts, Unloadable
 from closurescan.loader.binding import Binder, missing_versions
 from closurescan.loader.objects import Mapped, breadth_first, dependencies_first
 from closurescan.loader.search import Match, Search, SearchPath, own_search_path
+from closurescan.loader.static_tls import Room
 from closurescan.loader.system import REFUSES_EXECUTABLE_STACK
 from closurescan.model.loading import Dlopen, Failure, Kind, Load, Via
-
-# glibc sets 1,664 bytes aside, and alignment can leave up to 64 more.
-_STATIC_TLS_SURPLUS = 1664 + 64
+from closurescan.model.paths import short
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,10 @@ class Process:
         self._global_scope: list[Mapped] = []
         self._program: Mapped | None = None
         self._stack_is_executable = "glibc.rtld.execstack=2" in env.get("GLIBC_TUNABLES", "")
-        self._static_tls_used = 0
+        self.tls_room: Room | None = None  # Without a program we cannot tell what is taken.
+        self._tls_users: dict[
+            Mapped, list[Mapped]
+        ] = {}  # of those that dlopen brought, with scopes
 
     def fork(self, policy: Policy | None = None) -> "Process":
         twin = copy.copy(self)
@@ -75,6 +77,7 @@ class Process:
             self._global_scope = breadth_first(roots)
             self._stack_is_executable |= any(m.facts.executable_stack for m in self._global_scope)
             self._link(self._global_scope, self._global_scope, lazy=True)
+            self.tls_room = Room.after(self._global_scope, self.env) if program else None
         except _LoadError as error:
             return error.failures
         return ()
@@ -113,8 +116,7 @@ class Process:
             self._admit_late(mapped)
         scope = self.scope_of(root)
         self._link(new, scope, lazy=request.lazy)
-        for mapped in dependencies_first(new):
-            self._reserve_static_tls(mapped)
+        self._reserve_static_tls(new, scope)
         if request.is_global:
             self._global_scope = scope
 
@@ -210,18 +212,19 @@ class Process:
                 raise _LoadError(_own_fault(Kind.EXECUTABLE_STACK, mapped, detail))
             self._stack_is_executable = True
 
-    def _reserve_static_tls(self, mapped: Mapped) -> None:
-        size = mapped.facts.static_tls_bytes
-        # Without a program we cannot tell what would have been there from the start.
-        if not size or not self._program:
+    def _reserve_static_tls(self, new: list[Mapped], scope: list[Mapped]) -> None:
+        users = [
+            m for m in dependencies_first(new) if m.facts.tls_bytes or m.facts.demands_static_tls
+        ]
+        self._tls_users |= dict.fromkeys(users, scope)
+        if not self.tls_room or not any(mapped.facts.demands_static_tls for mapped in users):
             return
-        if self.search.view.symbols(mapped.path).uses_own_static_tls:
-            self._static_tls_used += size
-            tuned = re.search(r"optional_static_tls=(\d{1,12})", self.env.get("GLIBC_TUNABLES", ""))
-            room = _STATIC_TLS_SURPLUS + (int(tuned[1]) - 512 if tuned else 0)
-            if self._static_tls_used > room:
-                detail = f"it needs {size:,} bytes of static TLS, more than dlopen has left"
-                raise _LoadError(_own_fault(Kind.STATIC_TLS, mapped, detail))
+        if shortage := self.tls_room.shortage(self.search.view, self._tls_users):
+            victim, taker = shortage
+            why = f"{short(taker.path)} has left too little" if taker else "dlopen has less to give"
+            detail = f"it needs {victim.facts.tls_bytes:,} bytes of static TLS, and {why}"
+            failure = _own_fault(Kind.STATIC_TLS, victim, detail)
+            raise _LoadError(failure._replace(provider=taker.load if taker else None))
 
     def _link(self, new: list[Mapped], scope: list[Mapped], *, lazy: bool) -> None:
         if failures := [f for mapped in new for f in missing_versions(mapped, self.by_name)]:

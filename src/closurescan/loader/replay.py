@@ -25,7 +25,7 @@ class Replay:
     def open(self, opening: Opening) -> Failure | None:
         known = len(self.process.loads)
         if failures := self.process.dlopen(opening.request):
-            return self._blaming_the_source(failures[0], opening)
+            return self.blaming_the_source(failures[0], opening)
         for load in self.process.loads[known:]:
             self._opened_by.setdefault(load.path, opening)
         self.openings.append(opening)
@@ -57,9 +57,9 @@ class Replay:
         mapped = self.process.by_name.get(soname)
         return mapped is not None and mapped.entry.path == real_path
 
-    def _blaming_the_source(self, failure: Failure, refused: Opening) -> Failure:
+    def blaming_the_source(self, failure: Failure, refused: Opening | None = None) -> Failure:
         """To the loader it is ctypes that opens a library, but ctypes did not choose it."""
-        if refused.source and failure.soname == refused.request.file:
+        if refused and refused.source and failure.soname == refused.request.file:
             return failure._replace(required_by=refused.source)
         provider, opening = failure.provider, self.opening_of(failure.provider)
         if provider and opening and opening.source and provider.name == opening.request.file:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from closurescan.diagnosis.explain import from_text_alone
-from closurescan.diagnosis.fix_wording import with_fix
+from closurescan.diagnosis.fixes import with_fix
 from closurescan.diagnosis.logs import read_errors
 from closurescan.history.causes import Cause, cause_id, causes_of
 from closurescan.history.history import History
@@ -165,7 +165,7 @@ class Commands:
         log = read_errors([request.argument.encode(errors="replace")])
         findings = [with_fix(from_text_alone(error)) for error in log.errors[:3]]
         if not findings:
-            raise NotUnderstoodError("I see no loader or linker error in that.")
+            raise NotUnderstoodError("I see no failed import, crash or loader error in that.")
         answer = [line for finding in findings for line in _finding(finding, [])]
         has_run = any(info.finished for info in self._history.runs())
         for cause in self._latest()[1] if has_run else ():

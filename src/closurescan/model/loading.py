@@ -18,8 +18,13 @@ class Kind(StrEnum):
     OTHER_PYTHON = "other-python"
     STUB_LOADER = "stub-loader"
     TWO_RELEASES = "two-releases"
+    STUB_LIBRARY = "stub-library"  # It is for the linker alone, and every call into it fails.
     CRASH = "crash"  # The import ended by a signal.
     IMPORT_ERROR = "import-error"  # any other failure that a real run shows
+
+
+PYTHONS_OWN = (Kind.MISSING_MODULE, Kind.IMPORT_ERROR, Kind.CRASH)  # No loader has a say in these.
+NOT_PAGE_ALIGNED = "a load segment of it is not page-aligned"
 
 
 class Via(StrEnum):
@@ -85,6 +90,7 @@ class Failure(NamedTuple):
     detail: str | None = None
     injection: Load | None = None  # how the environment brought the victim, if it did
     libraries: tuple[str, ...] = ()  # those that the victim loads, where a symbol is missing
+    other_package: str | None = None  # that the victim does not fit: its path, or a module's name
 
     @property
     def weight(self) -> tuple[bool, bool]:

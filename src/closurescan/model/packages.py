@@ -26,6 +26,14 @@ class Definition:
 
 
 @dataclass(frozen=True)
+class ModuleProvider:
+    """The package of a set that has a Python module which another package lacks."""
+
+    attribute: str
+    is_build_input: bool  # of the package that lacks it
+
+
+@dataclass(frozen=True)
 class Shell:
     """A development shell, which is read and never built or entered."""
 

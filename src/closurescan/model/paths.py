@@ -10,6 +10,7 @@ _BASE_NAME = rf"([{NIX32_DIGITS}]{{32}})-([A-Za-z0-9+._?=-]+)"
 _FIRST_STORE_PATH = re.compile(rf"/{_BASE_NAME}(?=/|\Z)")
 _HASHED_PREFIX = re.compile(rf"(?<![\w/])(?:/[\w.+@-]+)+?/[{NIX32_DIGITS}]{{32}}-")
 _PYTHON_PREFIX = re.compile(r"^(?:python|pypy)\d+(?:\.\d+)?-(?=[A-Za-z_])")
+_ENVIRONMENT = re.compile(r"(?:python|pypy)\d*-\d[\w.]*-env")
 _SITE_PACKAGES = re.compile(r".*(?:/site-packages|/dist-packages|\.whl)/")
 _TOP_LEVEL_PACKAGE = re.compile(_SITE_PACKAGES.pattern + "[^/]+")
 
@@ -52,7 +53,22 @@ class PathInfo:
 def owner_of(path: str) -> str:
     """The store path that holds a file; else its Python package; else the file itself."""
     package = _TOP_LEVEL_PACKAGE.match(path)
-    return str(StorePath.containing(path) or (package[0] if package else path))
+    return str(_built_as(path) or (package[0] if package else path))
+
+
+def _built_as(path: str) -> StorePath | None:
+    """A Python environment only links to its packages, so it does not count as their store path."""
+    store_path = StorePath.containing(path)
+    is_linked = (
+        store_path and _ENVIRONMENT.fullmatch(store_path.name) and _TOP_LEVEL_PACKAGE.match(path)
+    )
+    return None if is_linked else store_path
+
+
+def top_module_of(path: str) -> str:
+    """The name by which the package of a file in site-packages is imported; else empty."""
+    package = _TOP_LEVEL_PACKAGE.match(path)
+    return package[0].rpartition("/")[2].partition(".")[0] if package else ""
 
 
 def lies_in(path: str, folders: Container[str]) -> bool:
@@ -64,7 +80,7 @@ def lies_in(path: str, folders: Container[str]) -> bool:
 
 def name_of(path: str) -> str:
     """`python3.9-scipy-1.9.3` for anything in that store path; otherwise the file's name."""
-    store_path = StorePath.containing(path)
+    store_path = _built_as(path)
     return store_path.name if store_path else path.rpartition("/")[2]
 
 
@@ -75,10 +91,15 @@ def is_python_package(path: str) -> bool:
 
 def package_name_of(path: str) -> str:
     """The name less its version and Python prefix, which survives rebuilds and updates."""
-    store_path = StorePath.containing(path)
+    store_path = _built_as(path)
     if store_path is None:
         return name_of(path).partition(".")[0]
-    return re.split(r"-(?=[^A-Za-z])", _PYTHON_PREFIX.sub("", store_path.name), maxsplit=1)[0]
+    return stem_of(store_path.name)
+
+
+def stem_of(name: str) -> str:
+    """`scipy` for a derivation that is named python3.9-scipy-1.9.3."""
+    return re.split(r"-(?=[^A-Za-z])", _PYTHON_PREFIX.sub("", name), maxsplit=1)[0]
 
 
 def short(path: str) -> str:

@@ -83,6 +83,8 @@ class Clues:
     beside_host_library: str | None = None  # where the host has it, which Nix's loader ignores
     in_nix_ld: str | None = None  # where nix-ld has it, which this program does not start through
     through_nix_ld: bool = False
+    other_package: str | None = None  # that the victim does not fit: its path, or a module's name
+    hidden_source: str | None = None  # the Python file in whose place a leftover extension loads
 
 
 @dataclass(frozen=True)

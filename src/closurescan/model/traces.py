@@ -54,13 +54,19 @@ class Outcome(StrEnum):
     NOT_STARTED = "not-started"
 
 
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
 @dataclass(frozen=True)
 class Ending:
     outcome: Outcome = Outcome.WORKED
     error: str = ""  # the last exception, the signal, or why nothing was decided
     earlier_errors: tuple[str, ...] = ()  # those that led to it, the nearest first
-    frames: tuple[str, ...] = ()  # the Python files under way, the innermost first
-    missing_module: str | None = None
+    frames: tuple[Frame, ...] = ()  # the innermost first
+    library: str | None = None  # that was being loaded or initialised, at a crash
     absent_folders: tuple[str, ...] = ()  # entries of sys.path that the process could not see
     failure: Failure | None = None  # The model knows this at once. A run's is found by a replay.
     guess: str | None = None  # what the failure depends on

@@ -1,23 +1,20 @@
 """Asks a package set where derivations are defined, and which stdenv is its own."""
 
-import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from closurescan import subprocesses
-from closurescan.errors import ClosurescanError, TimeLimitError
-from closurescan.model.packages import Definition, Maintainer
+from closurescan.errors import ClosurescanError
+from closurescan.model.packages import Definition, Maintainer, ModuleProvider
 from closurescan.model.paths import package_name_of
 from closurescan.model.progress import Progress
-from closurescan.model.text import without_colour
-from closurescan.nix.command import Nix, NixError, error_message
+from closurescan.nix.attempts import Attempts
+from closurescan.nix.command import Nix
 from closurescan.nix.evaluate import apply_to
 from closurescan.nix.installable import Installable, nix_source, nix_value
-from closurescan.nix.sets import ATTRIBUTE_TIMEOUT
+from closurescan.nix.modules import Modules
 
-_TRYING = "trace: closurescan-try "
 _FLAKE_SETS = ("packages", "legacyPackages")
 _PATHS_PER_CALL = 200  # They travel in one argument, which Linux limits to 128 KiB.
 
@@ -31,7 +28,8 @@ class Definitions:
         self._nix = nix
         self._progress = progress
         self._known: dict[str, Definition] = {}
-        self._fatal: list[object] = []  # attribute paths that have ended an evaluator
+        self._attempts = Attempts(nix)
+        self._modules = Modules(self._attempts)
         self._offered: dict[Installable, set[str]] = {}
         self._derivation_at = cache(partial(_derivation_at, nix))
 
@@ -62,6 +60,17 @@ class Definitions:
                 with suppress(ClosurescanError):
                     self._offered[source].update(self._ask(root, {})["offered"])
         return self._offered[source]
+
+    def provider_of(self, module: str, user: str, package: Installable) -> ModuleProvider | None:
+        """Find the attribute with a Python module that `user`, a store path, lacks in `package`."""
+        for root, written in self._roots(package.at(), [package.attribute]):
+            if package.attribute[: len(written)] == written:
+                with suppress(ClosurescanError):
+                    within = package.attribute[len(written) :]
+                    if found := self._modules.provider(module, user, root, within):
+                        path, is_build_input = found
+                        return ModuleProvider(str(package.at(*written, *path)), is_build_input)
+        return None
 
     def stdenv_around(self, package: Installable) -> str | None:
         """The derivation of the outermost stdenv in the sets that hold a package."""
@@ -108,32 +117,8 @@ class Definitions:
 
     def _ask(self, root: Installable, requests: Mapping[Attribute, object]) -> dict[str, Any]:
         asked = nix_value([{"from": path, "wanted": wanted} for path, wanted in requests.items()])
-        tried: list[object] = []
-
-        def note_attempt(line: str) -> bool:
-            _, is_attempt, attribute = without_colour(line).partition(_TRYING)
-            if is_attempt:
-                tried[:] = [json.loads(attribute)]
-            return bool(is_attempt)
-
-        while True:
-            tried.clear()
-            given = f"describe = {nix_source('describe.nix')}; requests = {asked};"
-            function = (
-                f"({nix_source('define.nix')}) {{ {given} skip = {nix_value(self._fatal)}; }}"
-            )
-            arguments = ("eval", "--json", "--apply", function, *root.arguments(self._nix.options))
-            timeout = self._nix.evaluation_timeout(ATTRIBUTE_TIMEOUT)
-            try:
-                argv = self._nix.argv("nix", *arguments)
-                done = subprocesses.run(argv, timeout=timeout, consume=note_attempt)
-                if done.status:
-                    raise NixError(error_message(done.stderr, done.status))
-                return dict(json.loads(done.stdout))
-            except (NixError, TimeLimitError):
-                if not tried:
-                    raise
-                self._fatal += tried
+        given = f"describe = {nix_source('describe.nix')}; requests = {asked};"
+        return self._attempts.apply("define.nix", given, root)
 
 
 def _definition(answer: dict[str, Any], root: Installable) -> Definition:

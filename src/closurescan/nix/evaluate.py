@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 from closurescan.errors import UsageError
@@ -15,7 +16,9 @@ from closurescan.nix.shells import as_shell, written_in
 
 _EVALUATION_TIMEOUT = 600  # It may have to download the package set first.
 # These are for building and reading, and fetching them would cost far more than it finds.
-_INERT_OUTPUTS = frozenset({"debug", "dev", "devdoc", "devman", "dist", "doc", "info", "man"})
+_INERT_OUTPUT = re.compile(
+    r"\w*(?:dev|docs?|debug|static)|(?:dev)?man|dist|info|include|headers|stubs|samples|examples|src"
+)
 _NO_SUCH_ATTRIBUTE = re.compile(
     r"in selection path '.*' not found|does not provide attribute|selected by the selection path"
     r"|is not an attribute set"
@@ -105,7 +108,9 @@ def package_from(target: str, described: dict[str, Any]) -> Package:
 
 
 def loadable_outputs(outputs: dict[str, str]) -> tuple[str, ...]:
-    names = sorted(outputs.keys() - _INERT_OUTPUTS, key=lambda name: (name != "out", name))
+    names = sorted(
+        filterfalse(_INERT_OUTPUT.fullmatch, outputs), key=lambda name: (name != "out", name)
+    )
     return tuple(outputs[name] for name in names or outputs)
 
 

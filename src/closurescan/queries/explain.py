@@ -8,15 +8,17 @@ import sys
 import tempfile
 from contextlib import suppress
 
-from closurescan.diagnosis.fix_wording import with_fix
-from closurescan.diagnosis.fixes import Circumstances
+from closurescan.diagnosis.fixes import Circumstances, with_fix
 from closurescan.diagnosis.logs import ReadLog, read_errors
 from closurescan.errors import ClosurescanError, UnreadableError, UsageError
 from closurescan.model.paths import StorePath
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding
 from closurescan.nix.command import Nix, NixMissingError
+from closurescan.nix.definitions import Definitions
+from closurescan.nix.installable import Installable
 from closurescan.nix.paths import copy_build_log
+from closurescan.scanner.advice import provider_for
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.failed_builds import chunks_of, traced
 from closurescan.scanner.targets import resolve
@@ -26,7 +28,7 @@ _OPENERS = {b"BZh": bz2.open, b"\x1f\x8b\x08": gzip.open, b"\xfd7z": lzma.open}
 
 
 def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
-    log = _errors_in(source, nix)
+    log, package = _errors_in(source, nix)
     closures, named = Closures(nix, progress), [*log.files, *log.mentioned]
     if any(error.provider for error in log.errors):  # Only then is there a cause to trace.
         with suppress(ClosurescanError):  # The text alone still tells what failed.
@@ -35,7 +37,14 @@ def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
     findings = traced(log, store, nix, closures.closure(named).infos)
     for warning in store.take_warnings():
         progress.warn(warning)
-    return [with_fix(f, Circumstances(has_derivation=_is_packaged(f, log))) for f in findings]
+    definitions = Definitions(nix, progress)
+
+    def fixed(finding: Finding) -> Finding:
+        provider = provider_for(finding, package, definitions) if nix.available else None
+        known = Circumstances(has_derivation=_is_packaged(finding, log), provider=provider)
+        return with_fix(finding, known)
+
+    return list(map(fixed, findings))
 
 
 def _is_packaged(finding: Finding, log: ReadLog) -> bool:
@@ -44,14 +53,15 @@ def _is_packaged(finding: Finding, log: ReadLog) -> bool:
     return file is None or not file.startswith("/") or StorePath.containing(file) is not None
 
 
-def _errors_in(log: str, nix: Nix) -> ReadLog:
-    """`log` is a file, `-`, or anything that names a derivation."""
+def _errors_in(log: str, nix: Nix) -> tuple[ReadLog, Installable]:
+    """`log` is a file, `-`, or anything that names a derivation. Also gives where its set is."""
+    nixpkgs = Installable.parse("", nix.options)
     if log == "-":
-        return read_errors(chunks_of(sys.stdin.buffer))
+        return read_errors(chunks_of(sys.stdin.buffer)), nixpkgs
     if not log.endswith(".drv") and (os.path.exists(log) or ("/" in log and "#" not in log)):
-        return _errors_in_file(log)
+        return _errors_in_file(log), nixpkgs
     try:
-        package = resolve(nix, log).package
+        package, source = resolve(nix, log)
     except (UsageError, NixMissingError) as error:
         raise UsageError(f"{log} is not a file, and {error}") from None
     with tempfile.TemporaryFile() as file:
@@ -60,7 +70,7 @@ def _errors_in(log: str, nix: Nix) -> ReadLog:
         file.seek(0)
         errors = read_errors(chunks_of(file))
     errors.mentioned += [*package.inputs, *package.test_inputs]
-    return errors
+    return errors, source or nixpkgs
 
 
 def _errors_in_file(path: str) -> ReadLog:

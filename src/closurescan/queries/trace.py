@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from closurescan.diagnosis.findings import describe, harmless_failure
-from closurescan.diagnosis.fix_wording import with_fix
-from closurescan.diagnosis.fixes import Circumstances
+from closurescan.diagnosis.fixes import Circumstances, with_fix
 from closurescan.elf.facts import NOT_ELF
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.launch.environment import Environment

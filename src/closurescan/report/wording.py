@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from closurescan.model.forecasts import Basis
-from closurescan.model.loading import FROM_OUTSIDE, Kind
+from closurescan.model.loading import FROM_OUTSIDE, PYTHONS_OWN, Kind
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import (
     StorePath,
@@ -70,11 +70,14 @@ def problem(finding: Finding) -> str:
             symbol = symbol_words(finding.symbol or "a symbol")
             version = f" ({finding.version})" if finding.version else ""
             lacker = f"{library_words(finding)} lacks" if finding.provider else "nothing defines"
+            if other := finding.clues.other_package:
+                lacker = f"{package_words(other)} lacks"
             return f"{victim} needs {symbol}{version}, which {lacker}"
         case Kind.MISSING_LIBRARY:
             return f"{victim} needs {finding.soname}, which is nowhere on its search path"
         case Kind.BAD_FILE:
-            return f"{short(finding.provider or finding.required_by or 'a file')} cannot be loaded"
+            file = finding.provider or finding.required_by or finding.soname
+            return f"{short(file or 'a file')} cannot be loaded"
         case Kind.EXECUTABLE_STACK:
             return f"{finding.soname or victim} needs an executable stack"
         case Kind.STATIC_TLS:
@@ -82,11 +85,17 @@ def problem(finding: Finding) -> str:
         case Kind.RELOCATION_OVERFLOW:
             return "a library's code and data span more than the 2 GiB that relocations can reach"
         case Kind.MISSING_MODULE:
+            if (finding.required_by or "").endswith((".py", ".so")):
+                return f"{victim} imports {finding.soname}, and there is no such module"
             return f"there is no module {finding.soname}"
+        case Kind.IMPORT_ERROR if other := finding.clues.other_package:
+            return f"{victim} does not fit {package_words(other)}"
+        case Kind.STUB_LIBRARY:
+            return f"{victim} gets a stub in place of {finding.soname}"
         case Kind.IMPORT_ERROR:
             return f"{victim} raises an error"
         case Kind.CRASH:
-            return f"it crashes in {victim}"
+            return f"it crashes in {victim}" if finding.victim else "it crashes"
         case Kind.STUB_LOADER:
             return f"{victim} asks for the generic loader, which on NixOS is a stub"
         case Kind.OTHER_PYTHON:
@@ -173,6 +182,8 @@ def by_provider(findings: Iterable[Finding]) -> list[list[Finding]]:
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         source = finding.provider or finding.soname or finding.required_by
+        # Python's own errors have no provider in common, and each has a fix of its own.
+        source = finding.fingerprint if finding.kind in PYTHONS_OWN else source
         key = (finding.kind, source, finding.stands, finding.accepted)
         groups.setdefault(key, []).append(finding)
     return list(groups.values())

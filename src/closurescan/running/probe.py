@@ -11,6 +11,10 @@ import sys
 from posix import _exit, close, getpid, write  # Packages patch `os`.
 from posix import open as open_file
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+
 LONGEST_TEXT = 8000
 LONGEST_CHAIN = 20
 
@@ -35,30 +39,32 @@ class Probe:
 
     def audit(self, event: str, arguments: "tuple[object, ...]") -> None:
         if event == "import" and arguments[1]:
-            self.tell("dlopen", arguments[1], sys.getdlopenflags(), "")
+            frame = sys._getframe(1)
+            while frame.f_back and frame.f_code.co_filename.startswith("<frozen"):
+                frame = frame.f_back
+            self.tell("dlopen", arguments[1], sys.getdlopenflags(), "", place_of(frame))
         elif event == "ctypes.dlopen" and isinstance(arguments[0], (str, bytes, os.PathLike)):
             frame = sys._getframe(1)
             mode = frame.f_locals.get("mode")  # The event leaves it out.
             while frame.f_back and frame.f_globals.get("__name__") == "ctypes":
                 frame = frame.f_back
             flags = os.RTLD_NOW | (mode if isinstance(mode, int) else 0)
-            self.tell("dlopen", os.fsdecode(arguments[0]), flags, frame.f_code.co_filename)
+            self.tell("dlopen", os.fsdecode(arguments[0]), flags, frame.f_code.co_filename, "")
 
     def tell_of(self, error: BaseException) -> None:
         gives_up = isinstance(error.__context__, ImportError)
         if isinstance(error, SystemExit) and isinstance(error.code or 0, int) and not gives_up:
             self.tell("exited", int(error.code or 0))
-        if type(error).__name__ == "ModuleNotFoundError" and getattr(error, "name", None):
-            self.tell("missing", getattr(error, "name", ""))
         if isinstance(error, SyntaxError):
-            self.tell("frame", error.filename)
-        files = []
+            self.tell("frame", error.filename, error.lineno or 0, "<module>")
+        frames = []
         trace = error.__traceback__
         while trace:
-            files.append(trace.tb_frame.f_code.co_filename)
+            code = trace.tb_frame.f_code
+            frames.append((code.co_filename, trace.tb_lineno or 0, code.co_name))
             trace = trace.tb_next
-        for file in reversed(files):
-            self.tell("frame", file)
+        for frame in reversed(frames):
+            self.tell("frame", *frame)
         for folder in sys.path:
             if isinstance(folder, str) and not os.path.exists(folder):
                 self.tell("absent", folder)
@@ -68,6 +74,10 @@ class Probe:
             earlier = each.__cause__ or each.__context__
             if earlier and len(chain) < LONGEST_CHAIN:
                 chain.append(earlier)
+
+
+def place_of(frame: "FrameType") -> str:
+    return frame.f_code.co_filename + ":" + str(frame.f_lineno)
 
 
 def text_of(error: BaseException) -> str:

@@ -5,11 +5,12 @@ import re
 import signal
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Dlopen
 from closurescan.model.text import one_line
-from closurescan.model.traces import Ending, ImportTrace, Opening, Outcome
+from closurescan.model.traces import Ending, Frame, ImportTrace, Opening, Outcome
 from closurescan.subprocesses import Completed
 
 _LINE = re.compile(
@@ -18,11 +19,11 @@ _LINE = re.compile(
         | \ *(?P<pid>\d+):\t(?:
             file=(?P<asked>.*)\ \[0\];\ \ dynamically\ loaded\ by\ (?P<caller>.*)\ \[0\]
             | opening\ file=(?P<opened>.*)\ \[0\];.*
-            | (?P<initialised>calling\ init:).*
+            | calling\ init:\ (?P<initialised>.+)
             | (?P<began>transferring\ control:).*
             | (?P<undone>file=.*;\ \ destroying\ link\ map)
         )
-        | \ \ File\ "(?P<frame>.*)",\ line\ .*
+        | \ \ File\ "(?P<file>.*)",\ line\ (?P<line>\d+)\ in\ (?P<function>.*)
     )$""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -32,30 +33,31 @@ _LAST_LINES = 10
 def read_trace(log: bytes, pid: int, done: Completed) -> ImportTrace:
     loads = _Loads()
     told: dict[str, list[str]] = defaultdict(list)
+    frames: list[Frame] = []
     for line in _LINE.finditer(os.fsdecode(log)):
         if line["event"]:
-            with suppress(ValueError):  # The package can write here too.
+            with suppress(ValueError, TypeError):  # The package can write here too.
                 fields = [_text(field) for field in line["fields"].split(" ")[1:-1]]
                 if line["event"] == "dlopen":
-                    loads.announce(*_opening(fields))
+                    loads.announce(*fields)
+                elif line["event"] == "frame":
+                    file, number, function = fields
+                    frames.append(Frame(file, int(number), function))
                 else:
                     told[line["event"]] += fields or [""]
-        elif line["frame"]:  # faulthandler writes these.
-            told["frame"].append(line["frame"])
+        elif line["file"]:  # faulthandler writes these.
+            frames.append(Frame(line["file"], int(line["line"]), line["function"]))
         elif line["pid"] == str(pid):
             loads = _Loads() if line["began"] and not told else loads  # A wrapper came first.
             loads.follow(line)
-    return ImportTrace(Basis.RUN, tuple(loads.openings), _ending(told, done))
+    ending = replace(_ending(told, done), frames=tuple(dict.fromkeys(frames)))
+    if ending.outcome is Outcome.CRASHED:
+        ending = replace(ending, library=loads.under_way_at(frames))
+    return ImportTrace(Basis.RUN, tuple(loads.openings), ending)
 
 
 def _text(field: str) -> str:
     return bytes.fromhex(field).decode("utf-8", "surrogatepass")
-
-
-def _opening(fields: list[str]) -> tuple[Dlopen, str | None]:
-    file, flags, source = fields
-    is_lazy, is_global = (bool(int(flags) & flag) for flag in (os.RTLD_LAZY, os.RTLD_GLOBAL))
-    return Dlopen(file, is_lazy, is_global), source or None
 
 
 class _Loads:
@@ -65,12 +67,25 @@ class _Loads:
         self.openings: list[Opening] = []
         self._is_announced = False
         self._is_under_way = False
+        self._initialising: str | None = None  # the library whose constructors are running
+        self._extensions: dict[str, str] = {}  # by the file and line that last imported one
 
-    def announce(self, request: Dlopen, source: str | None) -> None:
-        self.openings.append(Opening(request, source))
+    def announce(self, file: str, flags: str, source: str, imported_at: str) -> None:
+        is_lazy, is_global = (bool(int(flags) & flag) for flag in (os.RTLD_LAZY, os.RTLD_GLOBAL))
+        self.openings.append(Opening(Dlopen(file, is_lazy, is_global), source or None))
         self._is_announced, self._is_under_way = True, False
+        self._extensions[imported_at] = file
+
+    def under_way_at(self, frames: list[Frame]) -> str | None:
+        """Name the library that was being initialised, by the loader or as a module, at the end."""
+        if self._initialising or not frames or not frames[0].file.startswith("<frozen importlib"):
+            return self._initialising
+        places = (f"{f.file}:{f.line}" for f in frames if not f.file.startswith("<frozen"))
+        return self._extensions.get(next(places, ":"))
 
     def follow(self, line: re.Match[str]) -> None:
+        if line["initialised"] or line["opened"] or line["began"]:
+            self._initialising = line["initialised"]
         if line["asked"]:
             self._begin(line["asked"], line["caller"])
         elif line["undone"]:
@@ -92,15 +107,13 @@ class _Loads:
 
 
 def _ending(told: dict[str, list[str]], done: Completed) -> Ending:
-    frames = tuple(dict.fromkeys(file for file in told["frame"] if file.startswith("/")))
     if told["worked"]:
         return Ending()
     if told["exited"]:
-        return Ending(Outcome.EXITED, told["exited"][0], last_lines(done), frames)
+        return Ending(Outcome.EXITED, told["exited"][0], last_lines(done))
     if told["error"]:
         error, *earlier = told["error"]
-        missing = next(iter(told["missing"]), None)
-        return Ending(Outcome.FAILED, error, tuple(earlier), frames, missing, tuple(told["absent"]))
+        return Ending(Outcome.FAILED, error, tuple(earlier), absent_folders=tuple(told["absent"]))
     if not told["started"] and done.status >= 0:
         said = " ".join(last_lines(done)[::-1]) or _status(done)
         # With status 0, a wrapper has started Python as its child, where we cannot trace it.
@@ -110,7 +123,7 @@ def _ending(told: dict[str, list[str]], done: Completed) -> Ending:
     if done.status == -signal.SIGKILL:
         return Ending(Outcome.UNDECIDED, "was killed, as happens when a machine is out of memory")
     if done.status < 0:
-        return Ending(Outcome.CRASHED, _status(done), last_lines(done), frames)
+        return Ending(Outcome.CRASHED, _status(done), last_lines(done))
     return Ending(Outcome.EXITED, str(done.status), last_lines(done))
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+CUDA_DRIVER = "libcuda.so.1"
+DRIVER_FOLDER = "/run/opengl-driver"  # where NixOS has them
 _DRIVER_LIBRARY = re.compile(r"lib(?:cuda|cudadebugger|nvcuvid|nvoptix|nvidia-[\w-]+)\.so[.\d]*")
 _DRIVER_SYMBOL = re.compile(r"_*(?:cu(?:[A-Z]|dbg|vid)|[Nn][Vv]|optix|rt[A-Z])")
 

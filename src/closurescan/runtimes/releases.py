@@ -13,7 +13,7 @@ _GLIBCXX = {
     9: "4.2", 10: "4.3", 11: "4.4", 12: "4.4.1", 13: "4.4.2", 14: "4.5", 15: "4.6", 16: "4.6.1",
     17: "4.7", 18: "4.8", 19: "4.8.3", 20: "4.9", 21: "5", 22: "6", 23: "7", 24: "7.2", 25: "8",
     26: "9", 27: "9.2", 28: "9.3", 29: "11", 30: "12", 31: "13", 32: "13.2", 33: "14", 34: "15",
-    35: "16", 36: "16",
+    35: "16", 36: "16.2",
 }  # fmt: skip
 _CXXABI = {
     2: "4.3", 3: "4.4", 4: "4.5", 5: "4.6", 6: "4.7", 7: "4.8", 8: "4.9", 9: "5", 10: "6", 11: "7",
@@ -28,6 +28,10 @@ _RELEASES = {
     **{f"CXXABI_1.3.{minor}": f"GCC {gcc}" for minor, gcc in _CXXABI.items()},
     **{f"GOMP_{number}": f"GCC {gcc}" for number, gcc in _GOMP.items()},
     "GLIBC_ABI_DT_RELR": "glibc 2.36",
+    # These came to the branch of 2.42 after its release, and so to nixpkgs' 2.42.
+    "GLIBC_ABI_GNU2_TLS": "glibc 2.42",
+    "GLIBC_ABI_GNU_TLS": "glibc 2.42",
+    "GLIBC_ABI_DT_X86_64_PLT": "glibc 2.42",
 }
 # A file that uses one of these symbols needs this version once it is compiled by a GCC that has it.
 _CERTAIN_NEEDS = {
@@ -132,6 +136,15 @@ def is_musl(soname: str) -> bool:
 def library_name(soname: str) -> str:
     """Return what all releases of a library share: `libLLVM` for `libLLVM-15.so.1`."""
     return re.sub(r"(?:-[\d.]+)?\.so(?:\.[\w.]*)?\Z", "", soname.rpartition("/")[2])
+
+
+def release_stem(soname: str) -> str:
+    """Drop every number, so that `libQt5Core.so.5` and `libQt6Core.so.6` are alike.
+
+    The hash by which a wheel tells its own copy of a library apart is no such number.
+    """
+    name = soname.partition(".so")[0]
+    return name if re.search(r"-[0-9a-f]{8}\b", name) else re.sub(r"[-_.]*\d+", "", name)
 
 
 def gcc_of(version: str) -> tuple[int, ...]:

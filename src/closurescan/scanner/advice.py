@@ -5,14 +5,16 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from closurescan.diagnosis.fix_wording import with_fix
-from closurescan.diagnosis.fixes import Circumstances, compilers
+from closurescan.diagnosis.fixes import Circumstances, compilers, with_fix
 from closurescan.errors import ClosurescanError
+from closurescan.model.loading import Kind
+from closurescan.model.packages import ModuleProvider
 from closurescan.model.paths import StorePath, name_of, owner_of
 from closurescan.model.results import CauseKind, Finding, PackageResult
 from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
+from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
 from closurescan.nix.shells import line_that_sets
 from closurescan.scanner.closures import Closures, store_paths
@@ -45,6 +47,17 @@ class BuildInputs:
         return self._known[drv_path]
 
 
+def provider_for(
+    finding: Finding, package: Installable, definitions: Definitions
+) -> ModuleProvider | None:
+    """Find the package whose module some code in the store imports, and has forgotten to ask for."""
+    user, module = finding.cause or "", finding.soname or ""
+    is_imported = finding.kind is Kind.MISSING_MODULE and finding.required_by != user
+    if not is_imported or not StorePath.containing(user):
+        return None
+    return definitions.provider_of(module, user, package)
+
+
 class Advisor:
     def __init__(
         self, nix: NixOptions, closures: Closures, definitions: Definitions, inputs: BuildInputs
@@ -68,7 +81,8 @@ class Advisor:
             # How the cause is built matters only where it has brought the wrong copy.
             deriver = info.deriver if info and finding.provider else None
             inputs = self._inputs.names(deriver, facts) if deriver else []
-            return with_fix(finding, Circumstances(inputs, offered, has_derivation))
+            provider = provider_for(finding, source, self._definitions) if source else None
+            return with_fix(finding, Circumstances(inputs, offered, has_derivation, provider))
 
         def advised(finding: Finding) -> Finding:
             finding = self._defined(fixed(finding))

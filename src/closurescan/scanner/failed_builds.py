@@ -14,7 +14,7 @@ from closurescan.errors import ClosurescanError, UnreadableError
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
 from closurescan.model.forecasts import Basis
-from closurescan.model.loading import Kind
+from closurescan.model.loading import PYTHONS_OWN, Kind
 from closurescan.model.packages import Package
 from closurescan.model.paths import PathInfo, owner_of
 from closurescan.model.results import (
@@ -80,10 +80,9 @@ class FailedBuilds:
             at_the_end = read_errors(chunks_of(file)).errors
             file.seek(0)
             log = read_errors(chunks_of(file))
-        # Builds that succeed complain of absent libraries too, but not as their last words.
-        log.errors = [
-            e for e in log.errors if e.kind is not Kind.MISSING_LIBRARY or e in at_the_end
-        ]
+        # Builds that succeed complain of these too, but not as their last words.
+        passing = (Kind.MISSING_LIBRARY, *PYTHONS_OWN)
+        log.errors = [e for e in log.errors if e.kind not in passing or e in at_the_end]
         log.mentioned += [*package.inputs, *package.test_inputs]
         infos = filter(None, map(self._closures.infos.get, log.mentioned))
         findings = traced(log, store, self._nix, infos, ask_for_users=False)

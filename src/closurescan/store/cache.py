@@ -12,7 +12,7 @@ from closurescan import limits
 from closurescan.errors import UsageError
 
 # Raise this when a change to any stored fact makes the old ones wrong.
-FORMAT = 4
+FORMAT = 5
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS facts (
     key TEXT NOT NULL, kind TEXT NOT NULL, name BLOB NOT NULL, data BLOB NOT NULL,

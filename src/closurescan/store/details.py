@@ -9,7 +9,7 @@ from closurescan.elf.anatomy import Anatomy
 from closurescan.elf.facts import Binary, ElfFacts
 from closurescan.elf.image import Image
 from closurescan.elf.source import FileSource, Source
-from closurescan.elf.symbols import SymbolTable
+from closurescan.elf.symbols import SymbolTable, export_hashes
 from closurescan.errors import FormatError, UnreadableError
 
 _LARGEST_BINARY_WRAPPER = limits.MIB
@@ -20,6 +20,7 @@ class Detail(StrEnum):
     TEXT = "text"
     SOURCE = "source"
     SYMBOLS = "symbols"
+    EXPORT_HASHES = "export-hashes"
     MODULE_NAMES = "module-names"
     DLOPEN_NAMES = "dlopen-names"
     LOADER_SETTINGS = "loader-settings"
@@ -41,6 +42,8 @@ def extract(detail: Detail, source: Source) -> bytes:
             return source.read(0, source.size)
         case Detail.SYMBOLS:
             return SymbolTable.read(Image(source)).to_bytes()
+        case Detail.EXPORT_HASHES:
+            return export_hashes(Image(source)).tobytes()
         case Detail.MODULE_NAMES:
             return strings.module_names(Image(source))
         case Detail.DLOPEN_NAMES:
@@ -65,7 +68,9 @@ def extract_from_file(detail: Detail, path: str) -> bytes:
 def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Detail]:
     """What a scan may ask of a file, for archives, which are costly to open again."""
     if isinstance(binary, ElfFacts):
-        wanted = [Detail.SYMBOLS, Detail.DLOPEN_NAMES] if binary.is_dynamic else []
+        wanted = (
+            [Detail.SYMBOLS, Detail.EXPORT_HASHES, Detail.DLOPEN_NAMES] if binary.is_dynamic else []
+        )
         if not binary.is_library:
             return [*wanted, Detail.WRAPPER_COMMAND]
         if not binary.needed:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from closurescan.diagnosis.findings import describe
-from closurescan.diagnosis.fix_wording import with_fix
+from closurescan.diagnosis.fixes import with_fix
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.launch.environment import Environment
 from closurescan.loader.system import REFUSES_EXECUTABLE_STACK

@@ -1,0 +1,138 @@
+"""Tells from an exception or a signal, and its frames, what failed and whose code is at fault.
+
+It reads no file, so that a real run and a pasted log come to the same answer.
+"""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+
+from closurescan.model.loading import Failure, Kind
+from closurescan.model.paths import owner_of, short, top_module_of
+from closurescan.model.traces import Ending, Frame, Outcome
+
+_STANDARD_FILE = re.compile(r"/lib(?:64)?/(?:python|pypy)[\d.]+t?/(?!(?:site|dist)-packages/)")
+_QUOTE = r"[`'\"\x80-\uffff]*"
+_MODULE = r"(?P<module>(?a:[A-Za-z_][\w.]*\w|[A-Za-z_]))"
+_ABSENT_MODULE = rf"No\s*module\s*named\s*{_QUOTE}{_MODULE}"
+_ABSENT_NAME = (
+    rf"cannot\s*import\s*name\s*{_QUOTE}(?P<name>(?a:\w+)){_QUOTE}\s*from\s*"
+    rf"(?:partially\s*initialized\s*module\s*)?{_QUOTE}{_MODULE}"
+)
+# The ways in which code finds that a module is not the release that it was made for.
+_MISFITS = (
+    _ABSENT_NAME,
+    rf"module {_QUOTE}{_MODULE}{_QUOTE} has no attribute",
+    rf"`{_MODULE}\.\w+` was removed in",
+    r"(?P<module>\w+)\.[\w.]+ (?:size changed, may indicate|failed to import|has wrong signature)",
+    rf"{_MODULE} does not export expected C",
+    r"(?i:compiled|built) (?:using|against|with|for) (?P<module>(?!version)[A-Za-z]\w+) v?\d",
+    r"but this version of (?P<module>\w+) is",
+    r"(?:requires|needs) (?P<module>(?!version)[A-Za-z][\w-]+) ?(?:[<>=!~]=?|version)? ?v?\d+\.\d",
+    r"The installed (?P<module>[\w-]+) version .{,40} is incompatible",
+)
+# The code that raises these only answers a request for something that it does not have.
+_REFUSED_REQUEST = r"operator \S+ does not exist|was removed in|module \S+ has no attribute"
+_ABOUT_SOMETHING_ABSENT = (
+    r"^\w*(?:Import|Name|Attribute|Key|Lookup|NotImplemented)Error|(?i:NoneType|does not exist"
+    r"|no such|missing|unavailable|(?:failed to|unable to|could ?n.t|cannot) (?:load|find|import)"
+    r"|not (?:been )?(?:found|available|registered|loaded|built|compiled|installed))"
+)
+
+
+def looks_like_a_packages(file: str) -> bool:
+    """Tell a package's own Python file from the standard library's and from generated code."""
+    return not file.endswith((">", ".pyx", ".pxd", ".pxi")) and not _STANDARD_FILE.search(file)
+
+
+def failure_in(
+    ending: Ending, is_a_packages: Callable[[str], bool] = looks_like_a_packages
+) -> Failure:
+    """The failure's `required_by` is empty if the ending shows no code of any package."""
+    frames = [frame for frame in ending.frames if is_a_packages(frame.file)]
+    if ending.outcome is Outcome.CRASHED:
+        return _crash(ending, frames)
+    innermost = frames[0].file if frames else ""
+    at_fault = _caller_in(frames) if _only_passes_on(ending, frames) else innermost
+    if name := _absent_module(ending, at_fault):
+        return Failure(Kind.MISSING_MODULE, at_fault, name)
+    modules = (re.search(pattern, ending.all_errors) for pattern in _MISFITS)
+    other = next((found["module"].partition(".")[0] for found in modules if found), None)
+    if owner_of(at_fault) != owner_of(innermost):
+        other = owner_of(innermost)
+    elif other and _is_of(at_fault, other):
+        other = None
+    return Failure(Kind.IMPORT_ERROR, at_fault, detail=ending.words, other_package=other)
+
+
+def may_follow_from(later: Failure, file: str) -> bool:
+    """Whether an error is what comes of a file's having failed to load, which `except` has hidden."""
+    is_about_its_package = owner_of(file) == owner_of(later.required_by) or _is_of(
+        file, later.other_package or ""
+    )
+    if later.kind is Kind.MISSING_MODULE:
+        return _is_of(file, (later.soname or "").partition(".")[0])
+    return is_about_its_package and finds_something_absent(later)
+
+
+def finds_something_absent(failure: Failure) -> bool:
+    is_error = failure.kind is Kind.IMPORT_ERROR
+    return is_error and re.search(_ABOUT_SOMETHING_ABSENT, failure.detail or "") is not None
+
+
+def _is_of(file: str, package: str) -> bool:
+    """`package` is a path or a module's name."""
+    names = (owner_of(file).lower(), top_module_of(file).lower())
+    return bool(file and package) and package.lower() in names
+
+
+def _crash(ending: Ending, frames: Sequence[Frame]) -> Failure:
+    library = ending.library or ""
+    words = f"it ended with {ending.error}"
+    for frame in frames[:1]:
+        words += (
+            f" at {short(frame.file)}:{frame.line}" if frame.line else f" in import {frame.file}"
+        )
+    words += f", in {short(library)}" if library else ""
+    at_fault = library if "/" in library or not frames else frames[0].file
+    return Failure(Kind.CRASH, at_fault, os.path.basename(library) or None, detail=words)
+
+
+def _only_passes_on(ending: Ending, frames: Sequence[Frame]) -> bool:
+    """Whether the innermost function merely failed to supply what its caller had named."""
+    if not frames or frames[0].function == "<module>":
+        return False
+    inner = ending.frames[: ending.frames.index(frames[0])]
+    imports_by_name = any(frame.function == "import_module" for frame in inner)
+    if imports_by_name and (absent := re.search(_ABSENT_MODULE, ending.error)):
+        return not _is_of(frames[0].file, absent["module"].partition(".")[0])
+    is_refusal = re.search(_REFUSED_REQUEST, ending.error)
+    about = re.search(rf"module {_QUOTE}(\w+)", ending.error)
+    return bool(is_refusal) and (not about or _is_of(frames[0].file, about[1]))
+
+
+def _caller_in(frames: Sequence[Frame]) -> str:
+    """Find the code that called into the innermost package."""
+    others = (f.file for f in frames if owner_of(f.file) != owner_of(frames[0].file))
+    importers = (frame.file for frame in frames if frame.function == "<module>")
+    caller, importer = next(others, None), next(importers, None)
+    is_its_own_import = importer and owner_of(importer) == owner_of(frames[0].file)
+    return frames[0].file if is_its_own_import or not caller else caller
+
+
+def _absent_module(ending: Ending, at_fault: str) -> str | None:
+    if found := re.match(rf"\w+: {_ABSENT_MODULE}", ending.error):
+        return found["module"]
+    found = re.match(rf"ImportError: {_ABSENT_NAME}", ending.error)
+    # `from . import name` fails so where no such submodule is installed.
+    if found and found["name"].islower():
+        is_inside = f"/{found['module'].replace('.', '/')}/" in at_fault
+        return f"{found['module']}.{found['name']}" if is_inside else None
+    # Code often catches the error only to give it in words of its own.
+    for earlier in ending.earlier_errors[:1]:
+        if found := re.match(rf"ModuleNotFoundError: {_ABSENT_MODULE}", earlier):
+            is_reworded = ending.error.startswith(("ImportError", "ModuleNotFoundError"))
+            is_named = re.search(rf"(?i)\b{re.escape(found['module'])}\b", ending.error)
+            if is_named or (is_reworded and not re.search(_ABSENT_NAME, ending.error)):
+                return found["module"]
+    return None

@@ -1,0 +1,120 @@
+"""Two copies of one library in a process: under two sonames, or one inside another file.
+
+The loader takes them for two libraries. Where both define a symbol, the first in scope serves the
+users of the other too, which then mix two layouts of the same objects.
+"""
+
+import os
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from closurescan.loader.objects import Mapped
+from closurescan.loader.process import Process
+from closurescan.model.loading import Failure, Kind, Via
+from closurescan.runtimes.demangle import demangle
+from closurescan.runtimes.releases import release_stem
+from closurescan.runtimes.systems import is_part_of_glibc
+from closurescan.store.details import Detail
+from closurescan.store.view import View
+
+# Several libraries implement these on purpose, and a mix of them is known to work: allocators,
+# unwinders, OpenMP, OpenGL, MPI, and BLAS and LAPACK, whose names end in an underscore.
+_COMMON_INTERFACE = re.compile(
+    r"_Z(?:n[wa]|d[la])|(?:[mcv]|re|aligned_)alloc\Z|free\Z|\w*memalign|_Unwind_"
+    r"|GOMP_|omp_|e?gl[A-Z]|P?MPI_|cblas_|LAPACKE_|[a-z]\w*_\Z"
+)
+
+
+class Pair(NamedTuple):
+    first: Mapped
+    second: Mapped
+    are_releases: bool  # by their names; otherwise they merely define some of the same symbols
+
+
+def pairs_in(process: Process) -> Iterator[Pair]:
+    """Yield the objects that may be two copies of one library."""
+    objects = [mapped for mapped in process.objects if _may_be_a_copy(mapped)]
+    contested = _contested_exports(process.search.view, objects)
+    named = [(mapped, mapped.facts.soname or "") for mapped in objects]
+    stems = {mapped: release_stem(soname) for mapped, soname in named}
+    for (first, first_name), (second, second_name) in combinations(named, 2):
+        shared = len(contested[first] & contested[second])
+        if stems[first] and stems[first] == stems[second] and first_name != second_name:
+            # A number before the `.so` may as well name a variant, with symbols of its own.
+            if shared or first_name.partition(".so")[0] == second_name.partition(".so")[0]:
+                yield Pair(first, second, True)
+        elif shared > 1 and not (first in second.needs.values() or second in first.needs.values()):
+            yield Pair(first, second, False)
+
+
+def misbinding(process: Process, pair: Pair) -> Failure | None:
+    """Find a file that gets from one of the pair what was meant to come from the other."""
+    for winner, loser in (pair[:2], pair[1::-1]):
+        users = [
+            mapped
+            for mapped in process.objects
+            if loser in mapped.needs.values() and winner not in (mapped, *mapped.needs.values())
+        ]
+        for user in users or [loser] * pair.are_releases:
+            if failure := _misbinding_of(process, user, Pair(winner, loser, pair.are_releases)):
+                return failure
+    return None
+
+
+def _misbinding_of(process: Process, user: Mapped, pair: Pair) -> Failure | None:
+    winner, loser, are_releases = pair
+    ahead = [_is_ahead(winner, loser, process.scopes.get(each, ())) for each in (user, loser)]
+    if not any(ahead) or (not are_releases and winner.load.via in (Via.PRELOAD, Via.PRELOAD_FILE)):
+        return None
+    symbols = process.search.view.symbols
+    wins, loses = symbols(winner.path), symbols(loser.path)
+
+    def is_taken(name: str, version: str | None) -> bool:
+        if are_releases or not wins.defines(name, version):
+            return wins.defines(name, version)
+        is_strong = wins.defines_strongly(name) and loses.defines_strongly(name)
+        return is_strong and not _COMMON_INTERFACE.match(name)
+
+    meant = [(r.name, r.version) for r in symbols(user.path).references if loses.defines(*r[:2])]
+    kept = [name for name, version in meant if not wins.defines(name, version)]
+    exposed = (meant if ahead[0] else []) + (loses.own_references if ahead[1] else [])
+    taken = next((name for name, version in exposed if is_taken(name, version)), None)
+    # A file that gets all that it needs from the embedded copy never meets the other.
+    if taken is None or not (are_releases or kept):
+        return None
+    winner_name, loser_name = (m.facts.soname or os.path.basename(m.path) for m in (winner, loser))
+    detail = f"it takes {demangle([taken])[0]} from {winner_name}, not {loser_name}"
+    if not are_releases:
+        detail += f": {winner_name} exports a copy of its own, which lacks {demangle(kept[:1])[0]}"
+    return Failure(
+        Kind.TWO_RELEASES,
+        user.path,
+        loser_name,
+        symbol=taken,
+        provider=winner.load,
+        detail=detail,
+        other_package=None if are_releases else winner.entry.path,
+    )
+
+
+def _is_ahead(winner: Mapped, loser: Mapped, scope: Sequence[Mapped]) -> bool:
+    return winner in scope and loser in scope and scope.index(winner) < scope.index(loser)
+
+
+def _may_be_a_copy(mapped: Mapped) -> bool:
+    soname = mapped.facts.soname or ""
+    return not is_part_of_glibc(soname) and not soname.startswith("libgcc_s")
+
+
+def _contested_exports(view: View, objects: list[Mapped]) -> dict[Mapped, set[int]]:
+    """Give each object's share of the names that several define, as hashes."""
+    exports = {m: array("I", view.detail(m.path, Detail.EXPORT_HASHES)) for m in objects}
+    seen: set[int] = set()
+    repeated: set[int] = set()
+    for hashes in exports.values():
+        repeated.update(seen.intersection(hashes))
+        seen.update(hashes)
+    return {mapped: repeated.intersection(hashes) for mapped, hashes in exports.items()}
