@@ -47,6 +47,7 @@ accuracy: $(WORK)/accuracy/observed.json | bytecode
 	$(BIN)/python -m tests.accuracy $(WORK)/accuracy $(ONLY)
 
 bench: $(WORK)/replay/observed.json $(WORK)/accuracy/observed.json | tools-bench
+	$(PIP) typer # The earlier commits that it compares with need this.
 	$(BIN)/python -m benchmarks $(WORK) $(ONLY)
 
 fuzz: $(WORK)/installed-for-tests

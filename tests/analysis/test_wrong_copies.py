@@ -200,3 +200,11 @@ def test_a_stub_that_is_found_first(tmp_path, soname, folders, verdict):
         verdict,
         ["stub-library"] * (verdict != "ok"),
     )
+
+
+def test_libraries_that_share_a_few_helpers_are_no_copies(tmp_path):
+    helpers = defining("helper1", "helper2") + using("helper1")
+    core = library(tmp_path / "libcore.so", defining("helper1", "helper2", "solve"))
+    front = library(tmp_path / "libfront.so", helpers + defining(*(f"api{n}" for n in range(9))))
+    user = library(tmp_path / "libuser.so", using("api1"), *linking(front))
+    assert scan(cc(tmp_path / "app", "int main() {}", *linking(core), user)).verdict == "ok"

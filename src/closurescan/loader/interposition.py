@@ -14,6 +14,7 @@ from typing import NamedTuple
 from closurescan.loader.objects import Mapped
 from closurescan.loader.process import Process
 from closurescan.model.loading import Failure, Kind, Via
+from closurescan.model.paths import owner_of
 from closurescan.runtimes.demangle import demangle
 from closurescan.runtimes.releases import release_stem
 from closurescan.runtimes.systems import is_part_of_glibc
@@ -32,6 +33,7 @@ class Pair(NamedTuple):
     first: Mapped
     second: Mapped
     are_releases: bool  # by their names; otherwise they merely define some of the same symbols
+    shared: int  # how many
 
 
 def pairs_in(process: Process) -> Iterator[Pair]:
@@ -45,9 +47,9 @@ def pairs_in(process: Process) -> Iterator[Pair]:
         if stems[first] and stems[first] == stems[second] and first_name != second_name:
             # A number before the `.so` may as well name a variant, with symbols of its own.
             if shared or first_name.partition(".so")[0] == second_name.partition(".so")[0]:
-                yield Pair(first, second, True)
-        elif shared > 1 and not (first in second.needs.values() or second in first.needs.values()):
-            yield Pair(first, second, False)
+                yield Pair(first, second, True, shared)
+        elif shared > 1 and not _belong_together(first, second):
+            yield Pair(first, second, False, shared)
 
 
 def misbinding(process: Process, pair: Pair) -> Failure | None:
@@ -59,13 +61,13 @@ def misbinding(process: Process, pair: Pair) -> Failure | None:
             if loser in mapped.needs.values() and winner not in (mapped, *mapped.needs.values())
         ]
         for user in users or [loser] * pair.are_releases:
-            if failure := _misbinding_of(process, user, Pair(winner, loser, pair.are_releases)):
+            if failure := _misbinding_of(process, user, pair._replace(first=winner, second=loser)):
                 return failure
     return None
 
 
 def _misbinding_of(process: Process, user: Mapped, pair: Pair) -> Failure | None:
-    winner, loser, are_releases = pair
+    winner, loser, are_releases, shared = pair
     ahead = [_is_ahead(winner, loser, process.scopes.get(each, ())) for each in (user, loser)]
     if not any(ahead) or (not are_releases and winner.load.via in (Via.PRELOAD, Via.PRELOAD_FILE)):
         return None
@@ -80,7 +82,9 @@ def _misbinding_of(process: Process, user: Mapped, pair: Pair) -> Failure | None
 
     meant = [(r.name, r.version) for r in symbols(user.path).references if loses.defines(*r[:2])]
     kept = [name for name, version in meant if not wins.defines(name, version)]
-    exposed = (meant if ahead[0] else []) + (loses.own_references if ahead[1] else [])
+    # Libraries of one vendor share a few helpers, so its own calls count only beside a whole copy.
+    is_whole = are_releases or 2 * shared >= len(_exports(process.search.view, loser))
+    exposed = (meant if ahead[0] else []) + (loses.own_references if ahead[1] and is_whole else [])
     taken = next((name for name, version in exposed if is_taken(name, version)), None)
     # A file that gets all that it needs from the embedded copy never meets the other.
     if taken is None or not (are_releases or kept):
@@ -109,9 +113,19 @@ def _may_be_a_copy(mapped: Mapped) -> bool:
     return not is_part_of_glibc(soname) and not soname.startswith("libgcc_s")
 
 
+def _belong_together(first: Mapped, second: Mapped) -> bool:
+    """Then they were built to be loaded together, whatever symbols they share."""
+    is_linked = first in second.needs.values() or second in first.needs.values()
+    return is_linked or owner_of(first.entry.path) == owner_of(second.entry.path)
+
+
+def _exports(view: View, mapped: Mapped) -> "array[int]":
+    return array("I", view.detail(mapped.path, Detail.EXPORT_HASHES))
+
+
 def _contested_exports(view: View, objects: list[Mapped]) -> dict[Mapped, set[int]]:
     """Give each object's share of the names that several define, as hashes."""
-    exports = {m: array("I", view.detail(m.path, Detail.EXPORT_HASHES)) for m in objects}
+    exports = {mapped: _exports(view, mapped) for mapped in objects}
     seen: set[int] = set()
     repeated: set[int] = set()
     for hashes in exports.values():
