@@ -43,6 +43,7 @@ PASTINGS = {
     "ci": each_line(lambda line: f"2023-03-09T12:00:01.123Z python3.10-jax> {line}"),
     "journal": each_line(lambda line: f"Mar  9 12:00:01 host app[12]: {line}"),
     "quoted": each_line(lambda line: f"> > {line}\r"),
+    "in a monitor": each_line(lambda line: f"┃        > {line}"),
     "coloured": each_line(lambda line: "\x1b[31m" + line.replace("so", "s\x1b[0mo", 1)),
     "typographic": each_line(lambda line: line.replace("`", "\u2018").replace("'", "\u2019")),
     "html": each_line(html.escape),
@@ -223,6 +224,7 @@ SITE = "/venv/lib/python3.13/site-packages"
 FORMS = {
     "pytest": f"tests/test_a.py:1: in <module>\n    import dep\n{SITE}/dep/__init__.py:3: in <module>\n    import cgi\nE   ModuleNotFoundError: No module named 'cgi'\n",
     "rich": f"│ {SITE}/dep/__init__.py:3 in <module> │\n│ ❱ 3 import cgi │\n╰────╯\nModuleNotFoundError: No module named 'cgi'\n",
+    "pytest, long": f">   import cgi\nE   ModuleNotFoundError: No module named 'cgi'\n\n{SITE}/dep/__init__.py:3: ModuleNotFoundError\n",
     "ipython": f"File {SITE}/dep/__init__.py:3\n----> 3 import cgi\n\nModuleNotFoundError: No module named 'cgi'\n",
 }  # fmt: skip
 
@@ -261,3 +263,41 @@ def test_a_distributions_libc_is_not_taken_for_this_machines(tmp_path):
 def test_a_symbol_with_a_string_points_to_the_string_abi(tmp_path, symbol):
     (finding,) = explained(tmp_path, f"ImportError: {SITE}/x.so: undefined symbol: {symbol}\n")
     assert "-D_GLIBCXX_USE_CXX11_ABI" in finding["fix"]
+
+
+def traceback_of(file, module, prefix=""):
+    lines = (
+        "Traceback (most recent call last):",
+        f'  File "{file}", line 1, in <module>',
+        f"    import {module}",
+        f"ModuleNotFoundError: No module named '{module}'",
+    )
+    return [f"{prefix}{line}\n" for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("file", "module", "advice"),
+    [
+        ("/build/source/foo/__init__.py", "foo._core", "may hide the installed package"),
+        ("/build/source/foo/__init__.py", "regex", "foo needs regex"),
+        ("tests/test_a.py", "freezegun", "to nativeCheckInputs"),
+        ("/build/source/setup.py", "Cython", "to build-system"),
+        ("<string>", "nosuch", "pythonImportsCheck"),
+    ],
+)
+def test_a_missing_module_outside_an_installed_package(tmp_path, file, module, advice):
+    (finding,) = explained(tmp_path, "".join(traceback_of(file, module)))
+    assert advice in finding["fix"]
+
+
+def test_the_tracebacks_of_two_builds_at_once(tmp_path):
+    both = (traceback_of(f"{SITE}/{name}.py", f"no_{name}", f"{name}> ") for name in "ab")
+    findings = explained(tmp_path, "".join(chain.from_iterable(zip(*both, strict=True))))
+    assert [(f["soname"], f["cause"]) for f in findings] == [
+        (f"no_{n}", f"{SITE}/{n}.py") for n in "ab"
+    ]
+
+
+def test_a_crash_names_the_library_of_its_native_stack():
+    (finding,) = read((LOGS / "embedded-copy-interposes.log").read_bytes())
+    assert finding["detail"].endswith("at infer/__init__.py:1, in libflows_framework.so.2")

@@ -17,10 +17,14 @@ CASES = {
     "raises": ("raise ValueError('bad')", "", "import-error", "dep", "whose own code raises"),
     "syntax": ("def f(:", "", "import-error", "dep", "whose own code raises"),
     "in a call": ("import base\nbase.go()", "def go():\n    1 / 0", "import-error", "base", "mend or update base"),
-    "forgotten": ("import gone", "", "missing-module", "dep", "install the package that has gone beside dep"),
-    "reworded": ("try:\n    import gone\nexcept ImportError:\n    raise RuntimeError('install gone')", "", "missing-module", "dep", "has gone"),
+    "forgotten": ("import gone", "", "missing-module", "dep", "dep needs gone: install"),
+    "reworded": ("try:\n    import gone\nexcept ImportError:\n    raise RuntimeError('install gone')", "", "missing-module", "dep", "needs gone"),
+    "wrapped": ("try:\n    import base\nexcept Exception as e:\n    raise RuntimeError(f'no base: {e}') from e", "import gone", "missing-module", "base", "base needs gone"),
+    "gathered": ("raise ImportError(\"Unable to import:\\ngone: No module named 'gone'\")", "", "missing-module", "dep", "needs gone"),
+    "metadata": ("import importlib.metadata as m\nm.version('gone')", "", "missing-module", "dep", "needs gone"),
+    "outdated call": ("import base\nbase.field()", "def field():\n    raise TypeError('`regex` is removed')", "import-error", "dep", "another release of base"),
     "fallback": ("try:\n    import gone\nexcept ImportError:\n    1 / 0", "", "import-error", "dep", "whose own code"),
-    "by name": ("import base\nbase.need('gone')", BY_NAME, "missing-module", "dep", "has gone"),
+    "by name": ("import base\nbase.need('gone')", BY_NAME, "missing-module", "dep", "needs gone"),
     "dropped": ("import formatter", "", "missing-module", "dep", "Python 3.10 has dropped formatter"),
     "submodule": ("import dep.native", "", "missing-module", "dep", "does not install its own dep.native"),
     "relative": ("from . import _core", "", "missing-module", "dep", "does not install its own dep._core"),
@@ -33,7 +37,7 @@ CASES = {
     "operator": ("import base\nbase.register('dep::nms')", REGISTER, "import-error", "dep", "another release of base"),
     "standard name": ("from collections import Mapping", "", "import-error", "dep", "this Python does not have"),
     "ctypes": ("import ctypes\nctypes.CDLL('libm.so.6').gone", "", "missing-symbol", "dep", "written for another release of libm"),
-    "no library": ("import ctypes\nctypes.CDLL('libgone.so.1')", "", "missing-library", "dep", "libgone"),
+    "no library": ("import ctypes\nctypes.CDLL('libgone.so.1')", "", "missing-library", "dep", "patch its full path into dep"),
     "signal": ("import os\nos.abort()", "", "crash", "dep", "rebuild dep"),
 }  # fmt: skip
 
@@ -88,7 +92,7 @@ def test_a_fingerprint_follows_the_error_and_not_its_numbers_or_paths(venv):
         return scanned(venv)["fingerprint"]
 
     first = fingerprint("raise OSError('release 1.2 in /a/b', object())")
-    assert fingerprint("\n\nraise OSError('release 1.10rc1 in /c/d', object())") == first
+    assert fingerprint("\n\nraise OSError('release 1.10rc1 in /c/b', object())") == first
     assert fingerprint("raise OSError('no licence')") != first
 
 
@@ -166,3 +170,12 @@ def test_one_broken_dependency_is_one_cause(world, tmp_path):
     world.build(*names)
     (cause,) = world.cli("sweep", *names, "--json").json["causes"]
     assert (len(cause["packages"]), [c["target"] for c in cause["brought_by"]]) == (3, names[:1])
+
+
+def test_an_extension_that_raises_is_blamed_and_not_its_importer(venv):
+    site = write_files(site_of(venv), {"dep.py": "import base.native", "base/__init__.py": ""})
+    native = extension(site / "base/native.so", name="other")
+    assert (scanned(venv)["required_by"], scanned(venv)["cause"]) == (
+        str(native),
+        str(site / "base"),
+    )

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from closurescan.diagnosis import endings
 from closurescan.diagnosis.messages import LoggedError
-from closurescan.diagnosis.python_errors import failure_in, may_follow_from
+from closurescan.diagnosis.python_errors import failure_in, looks_like_a_packages, may_follow_from
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
 from closurescan.loader.replay import Replay
@@ -167,10 +167,9 @@ class FailedRun:
         is_for_another = _OPENS_FOR_OTHERS.fullmatch(opening.request.caller or "")
         if opening.source or not is_for_another:
             return opening
-        files = (frame.file for frame in self._ending.frames if "/cffi/" not in frame.file)
-        callers = filter(self._is_a_packages, files)
+        callers = filter(self._is_a_packages, (frame.file for frame in self._ending.frames))
         return opening._replace(source=next(callers, None))
 
     def _is_a_packages(self, file: str) -> bool:
-        is_standard = self._python.installation.is_standard(file)
-        return file.startswith("/") and not is_standard and self._files.view.is_file(file)
+        is_ours = looks_like_a_packages(file) and not self._python.installation.is_standard(file)
+        return is_ours and file.startswith("/") and self._files.view.is_file(file)

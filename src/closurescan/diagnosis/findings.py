@@ -17,8 +17,8 @@ from closurescan.runtimes.releases import release_of, release_of_copy
 from closurescan.store.view import View
 
 _MOST_SYMBOLS = 20
-# Paths, addresses, versions and other numbers
-_CHANGEABLE = re.compile(r"[^\s'\"(]*/[^\s'\")]*|\b0x[\da-f]+|\b\d[\w.+]*|\btmp\w+")
+# Folders, suggestions, addresses, versions and other numbers
+_CHANGEABLE = re.compile(r"[^\s'\"(]*/|\. Did you mean.*|\b0x[\da-f]+|\b\d[\w.+]*|\btmp\w+")
 
 
 def describe(view: View, failure: Failure, env: Environment, program: str | None = None) -> Finding:

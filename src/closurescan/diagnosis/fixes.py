@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from closurescan.diagnosis.python_errors import is_of
 from closurescan.diagnosis.remedies import Fix, Remedy
 from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Kind
 from closurescan.model.packages import ModuleProvider
@@ -125,17 +126,19 @@ def _for_missing_module(finding: Finding, known: Circumstances, fix: Fix) -> Fix
         return replace(fix, remedy=Remedy.REPLACE_DROPPED_MODULE, release=release)
     if provider:
         return replace(fix, remedy=Remedy.MOVE_TO_DEPENDENCIES) if provider.is_build_input else fix
-    if top_module_of(file) and re.match(
-        rf"_*{re.escape(top_module_of(file))}(?:_?(?:c|ext|native|core))?\Z", top
-    ):
-        return replace(fix, remedy=Remedy.SHIP_MODULE)
-    if StorePath.containing(file) and file == finding.victim:  # No code of it has run.
+    own = re.fullmatch(r"_*(\w+?)(?:_?(?:c|ext|native|core))?", top)
+    if is_of(file, top) or (own and is_of(file, own[1])):
+        is_installed = top_module_of(file) or not is_submodule
+        return replace(fix, remedy=Remedy.SHIP_MODULE if is_installed else Remedy.LEAVE_SOURCE_TREE)
+    if not file or (StorePath.containing(file) and file == finding.victim):  # No code has run.
         return replace(fix, remedy=Remedy.MEND_IMPORT_NAME)
+    if not top_module_of(file) and (
+        found := re.search(r"(?:^|/)(?:(setup)|conftest|test_\w*)\.py\Z", file)
+    ):
+        return replace(fix, remedy=Remedy.ADD_TO_BUILD if found[1] else Remedy.ADD_TO_TESTS)
     if is_submodule:
         is_standard = top in sys.stdlib_module_names
-        return replace(
-            fix, remedy=Remedy.UPDATE_FOR_PYTHON if is_standard else Remedy.MATCH_PACKAGES
-        )
+        return replace(fix, remedy=Remedy.UPDATE_FOR_PYTHON if is_standard else Remedy.ADD_OR_MATCH)
     return fix if known.has_derivation else replace(fix, remedy=Remedy.INSTALL_MODULE)
 
 

@@ -13,6 +13,7 @@ from closurescan.model.text import without_colour
 _REACH = 4096  # bytes on either side of a keyword in which the rest of its message must lie
 _NEARBY_LINES = 16
 _NARROWEST_WRAP = 30
+_BUILD_NAME = r"(?:\S+Z )?([A-Za-z][\w.+-]*> )"  # as nix build -L puts it before each line
 _GOES_ON = re.compile(r"[a-z('\"][^:]*")  # a line that was wrapped between two words
 _REMEMBERED = 100_000
 _ESCAPES = re.compile(
@@ -66,8 +67,12 @@ class Passage:
         self._focus = (self._starts[first], self._starts[last])
 
     def widened(self) -> "Passage":
-        """The same with all the lines that are at hand."""
-        return Passage(*self._parts, reach=_REACH)
+        """The same with all the lines that are at hand, less those of other builds."""
+        before, line, after = self._parts
+        if build := re.match(_BUILD_NAME, without_colour(line)):
+            others = rf"(?m)^(?!.*{re.escape(build[1])}){_BUILD_NAME}.*\n"
+            before, after = (re.sub(others, "", without_colour(part)) for part in (before, after))
+        return Passage(before, line, after, reach=_REACH)
 
     def is_in_focus(self, start: int, end: int) -> bool:
         return end > self._focus[0] and start < self._focus[1]
@@ -82,7 +87,7 @@ class Passage:
         for width, line in zip(self._widths[number:], self._lines[number + 1 :], strict=False):
             if width + 1 >= max(self._widths) and self._widths.count(max(self._widths)) > 1:
                 text += line  # It was cut at the edge of a terminal.
-            elif width >= _NARROWEST_WRAP and _GOES_ON.fullmatch(line):
+            elif text.endswith(":") or (width >= _NARROWEST_WRAP and _GOES_ON.fullmatch(line)):
                 text += f" {line}"
             else:
                 break

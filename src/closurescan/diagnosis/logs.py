@@ -50,11 +50,16 @@ def read_errors(chunks: Iterable[bytes]) -> ReadLog:
 
 
 def _found_in(passage: Passage) -> Iterator[LoggedError | Failure]:
-    failures = [failure_in(ending) for ending in tracebacks.endings_in(passage)]
+    endings = list(tracebacks.endings_in(passage))
+    failures = list(map(failure_in, endings))
+    # The loader's errors come as an ImportError for an extension, and otherwise from Python's own call.
+    is_a_call = not any(re.search(r"(?:ImportError|was): \S+\.so\b", e.all_errors) for e in endings)
     files = (failure.required_by for failure in failures if failure.kind is not Kind.CRASH)
     met_in = next(filter(None, files), None)
     for _, error in sorted(messages.messages_in(passage), key=lambda pair: pair[0]):
-        is_asked_by_python = error.kind is Kind.MISSING_SYMBOL and error.provider
+        is_asked_by_python = (error.kind is Kind.MISSING_SYMBOL and error.provider) or (
+            error.kind is Kind.MISSING_LIBRARY and is_a_call and not error.required_by
+        )
         victim = met_in if is_asked_by_python else error.required_by
         yield replace(error, required_by=victim, met_in=met_in)
     yield from failures

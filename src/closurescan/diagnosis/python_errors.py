@@ -5,6 +5,7 @@ It reads no file, so that a real run and a pasted log come to the same answer.
 
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 
 from closurescan.model.loading import Failure, Kind
@@ -32,7 +33,17 @@ _MISFITS = (
     r"The installed (?P<module>[\w-]+) version .{,40} is incompatible",
 )
 # The code that raises these only answers a request for something that it does not have.
-_REFUSED_REQUEST = r"operator \S+ does not exist|was removed in|module \S+ has no attribute"
+_OUTDATED_REQUEST = (
+    r"operator \S+ does not exist|module \S+ has no attribute|(?:is|was|been) removed"
+    r"|no longer supported|out of date"
+)
+_ABSENT_DISTRIBUTION = (
+    r"No package metadata was found for ([\w.-]*\w)"
+    rf"|The {_QUOTE}([\w.-]+)\S* distribution was not found"
+)
+_REFUSED_REQUEST = rf"{_OUTDATED_REQUEST}|{_ABSENT_DISTRIBUTION}|not available"
+# Their code opens libraries, and runs setup.py, only on behalf of others.
+_GO_BETWEEN = re.compile(r"/cffi/\w+\.py\Z|/pyproject_hooks/|/build_meta\.py\Z")
 _ABOUT_SOMETHING_ABSENT = (
     r"^\w*(?:Import|Name|Attribute|Key|Lookup|NotImplemented)Error|(?i:NoneType|does not exist"
     r"|no such|missing|unavailable|(?:failed to|unable to|could ?n.t|cannot) (?:load|find|import)"
@@ -42,7 +53,8 @@ _ABOUT_SOMETHING_ABSENT = (
 
 def looks_like_a_packages(file: str) -> bool:
     """Tell a package's own Python file from the standard library's and from generated code."""
-    return not file.endswith((">", ".pyx", ".pxd", ".pxi")) and not _STANDARD_FILE.search(file)
+    is_generated = file.endswith((">", ".pyx", ".pxd", ".pxi"))
+    return not (is_generated or _STANDARD_FILE.search(file) or _GO_BETWEEN.search(file))
 
 
 def failure_in(
@@ -52,26 +64,31 @@ def failure_in(
     frames = [frame for frame in ending.frames if is_a_packages(frame.file)]
     if ending.outcome is Outcome.CRASHED:
         return _crash(ending, frames)
-    innermost = frames[0].file if frames else ""
+    if (before := ending.before) and _only_rewords(ending.error, before.error):
+        return failure_in(before, is_a_packages)
+    is_building = any("/pyproject_hooks/" in frame.file for frame in ending.frames)
+    innermost = frames[0].file if frames else "setup.py" * is_building
+    if ending.library and not re.search(_ABSENT_NAME, ending.error):
+        innermost = ending.library  # An extension has no frame of its own.
     at_fault = _caller_in(frames) if _only_passes_on(ending, frames) else innermost
     if name := _absent_module(ending, at_fault):
         return Failure(Kind.MISSING_MODULE, at_fault, name)
     modules = (re.search(pattern, ending.all_errors) for pattern in _MISFITS)
     other = next((found["module"].partition(".")[0] for found in modules if found), None)
-    if owner_of(at_fault) != owner_of(innermost):
+    if owner_of(at_fault) != owner_of(innermost) and re.search(_OUTDATED_REQUEST, ending.error):
         other = owner_of(innermost)
-    elif other and _is_of(at_fault, other):
+    elif other and is_of(at_fault, other):
         other = None
     return Failure(Kind.IMPORT_ERROR, at_fault, detail=ending.words, other_package=other)
 
 
 def may_follow_from(later: Failure, file: str) -> bool:
     """Whether an error is what comes of a file's having failed to load, which `except` has hidden."""
-    is_about_its_package = owner_of(file) == owner_of(later.required_by) or _is_of(
+    is_about_its_package = owner_of(file) == owner_of(later.required_by) or is_of(
         file, later.other_package or ""
     )
     if later.kind is Kind.MISSING_MODULE:
-        return _is_of(file, (later.soname or "").partition(".")[0])
+        return is_of(file, (later.soname or "").partition(".")[0])
     return is_about_its_package and finds_something_absent(later)
 
 
@@ -80,10 +97,25 @@ def finds_something_absent(failure: Failure) -> bool:
     return is_error and re.search(_ABOUT_SOMETHING_ABSENT, failure.detail or "") is not None
 
 
-def _is_of(file: str, package: str) -> bool:
-    """`package` is a path or a module's name."""
-    names = (owner_of(file).lower(), top_module_of(file).lower())
-    return bool(file and package) and package.lower() in names
+def is_of(file: str, package: str) -> bool:
+    """`package` is a path or a module's name. In a source tree, any folder may be the package."""
+    names = (
+        [owner_of(file), top_module_of(file)]
+        if top_module_of(file)
+        else [owner_of(file), *file.split("/")]
+    )
+    return bool(file and package) and package.lower() in map(str.lower, names)
+
+
+def _only_rewords(error: str, earlier: str) -> bool:
+    """Code often catches an error only to give it in words of its own."""
+    if (message := earlier.partition(": ")[2]) and message in error:
+        return True
+    absent = re.match(rf"ModuleNotFoundError: {_ABSENT_MODULE}", earlier)
+    if not absent or re.search(_ABSENT_MODULE, error) or re.search(_ABSENT_NAME, error):
+        return False
+    is_named = re.search(rf"(?i)\b{re.escape(absent['module'])}\b", error)
+    return bool(is_named) or error.startswith(("ImportError", "ModuleNotFoundError", "SystemExit"))
 
 
 def _crash(ending: Ending, frames: Sequence[Frame]) -> Failure:
@@ -93,7 +125,10 @@ def _crash(ending: Ending, frames: Sequence[Frame]) -> Failure:
         words += (
             f" at {short(frame.file)}:{frame.line}" if frame.line else f" in import {frame.file}"
         )
-    words += f", in {short(library)}" if library else ""
+    if library:
+        words += f", in {short(library)}"
+    elif ending.frames and ending.frames[0].file.startswith("<frozen importlib"):
+        words += ", in an extension that it imports there"
     at_fault = library if "/" in library or not frames else frames[0].file
     return Failure(Kind.CRASH, at_fault, os.path.basename(library) or None, detail=words)
 
@@ -105,10 +140,10 @@ def _only_passes_on(ending: Ending, frames: Sequence[Frame]) -> bool:
     inner = ending.frames[: ending.frames.index(frames[0])]
     imports_by_name = any(frame.function == "import_module" for frame in inner)
     if imports_by_name and (absent := re.search(_ABSENT_MODULE, ending.error)):
-        return not _is_of(frames[0].file, absent["module"].partition(".")[0])
+        return not is_of(frames[0].file, absent["module"].partition(".")[0])
     is_refusal = re.search(_REFUSED_REQUEST, ending.error)
     about = re.search(rf"module {_QUOTE}(\w+)", ending.error)
-    return bool(is_refusal) and (not about or _is_of(frames[0].file, about[1]))
+    return bool(is_refusal) and (not about or is_of(frames[0].file, about[1]))
 
 
 def _caller_in(frames: Sequence[Frame]) -> str:
@@ -121,18 +156,21 @@ def _caller_in(frames: Sequence[Frame]) -> str:
 
 
 def _absent_module(ending: Ending, at_fault: str) -> str | None:
-    if found := re.match(rf"\w+: {_ABSENT_MODULE}", ending.error):
+    if found := re.match(
+        rf"(?:ModuleNotFound|Import)Error:.*?{_ABSENT_MODULE}", ending.error, re.DOTALL
+    ):
         return found["module"]
+    if found := re.search(_ABSENT_DISTRIBUTION, ending.error):
+        return found[1] or found[2]
     found = re.match(rf"ImportError: {_ABSENT_NAME}", ending.error)
-    # `from . import name` fails so where no such submodule is installed.
-    if found and found["name"].islower():
-        is_inside = f"/{found['module'].replace('.', '/')}/" in at_fault
-        return f"{found['module']}.{found['name']}" if is_inside else None
-    # Code often catches the error only to give it in words of its own.
-    for earlier in ending.earlier_errors[:1]:
-        if found := re.match(rf"ModuleNotFoundError: {_ABSENT_MODULE}", earlier):
-            is_reworded = ending.error.startswith(("ImportError", "ModuleNotFoundError"))
-            is_named = re.search(rf"(?i)\b{re.escape(found['module'])}\b", ending.error)
-            if is_named or (is_reworded and not re.search(_ABSENT_NAME, ending.error)):
-                return found["module"]
-    return None
+    if found is None or not found["name"].islower():
+        return None
+    # `from package import name` fails so where no such submodule is installed.
+    is_inside = f"/{found['module'].replace('.', '/')}/" in f"/{at_fault}"
+    is_namespace = "(unknown location)" in ending.error
+    is_standard = found["module"].partition(".")[0] in sys.stdlib_module_names
+    return (
+        f"{found['module']}.{found['name']}"
+        if (is_inside or is_namespace) and not is_standard
+        else None
+    )

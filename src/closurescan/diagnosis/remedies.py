@@ -41,7 +41,7 @@ class Remedy(Enum):
         " path into {victim}'s source"
     )
     PATH_FOR_PROGRAM = (
-        "put the libraries of {place} on LD_LIBRARY_PATH for this program alone, through a wrapper;"
+        "put the lib folder of {place} on LD_LIBRARY_PATH for this program alone, through a wrapper;"
         " or add them to the file with patchelf --add-rpath"
     )
     ADD_TO_NIX_LD = "add {place} to programs.nix-ld.libraries"
@@ -147,7 +147,7 @@ class Remedy(Enum):
     MOVE_TO_DEPENDENCIES = (
         _ADD + ": it is only among the build and test inputs, which is why the build passed"
     )
-    INSTALL_MODULE = "install the package that has {library} beside {victim}, which needs it"
+    INSTALL_MODULE = "{victim} needs {library}: install the package that has it"
     REPLACE_DROPPED_MODULE = (
         "Python {release} has dropped {library} from its standard library: update or patch {victim},"
         " or add {place} to its dependencies"
@@ -157,7 +157,17 @@ class Remedy(Enum):
         " extension, and installs it"
     )
     MEND_IMPORT_NAME = (
-        "correct the name {library} in pythonImportsCheck, or have {victim} install it"
+        "nothing installs {library}: correct that name where it is asked for (pythonImportsCheck),"
+        " or see that the build installs it"
+    )
+    LEAVE_SOURCE_TREE = (
+        "the source tree lacks the built {library}, and may hide the installed package: remove its"
+        " folder in preCheck, or run the tests from elsewhere"
+    )
+    ADD_TO_BUILD = "add {place} to build-system"
+    ADD_TO_TESTS = "add {place} to nativeCheckInputs"
+    ADD_OR_MATCH = (
+        _ADD + "; if that should be {other}, then {victim} was made for another release of {other}"
     )
 
 

@@ -17,7 +17,16 @@ _SIGNALS = {
     "SIGFPE": "Floating point exception",
 }
 KEYWORDS = (
-    *(b"<module>", b"module&gt;", b"cmodule\\", b"Fatal Python", b"core dump", b"signal SIG"),
+    *(
+        b"<module>",
+        b"ERROR collecting",
+        b"module&gt;",
+        b"cmodule\\",
+        b"Fatal Python",
+        b"core dump",
+        b"signal SIG",
+    ),
+    b"ERROR collecting",
     *(b"egmentation fault", b"llegal instruction", b"Bus error", b"point exception", b" Aborted"),
 )
 _IN = r"(?:[:,]?\s*in\s*(?P<function><\w+>|__getattr__|import_module|))"
@@ -26,6 +35,8 @@ _PYTHONS_FRAME = rf"""File\s*"(?P<file>[^"]{{1,1000}})",\s*line\s*(?P<line>\d+){
 _SHORT_FRAME = (
     rf"(?:File\s*|(?=\S+\s*in\b))(?P<file>[\w./~][^\s:]{{0,1000}}\.py):(?P<line>\d+){_IN}?"
 )
+_IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
+_PYTESTS_LAST_LINE = r"([^\s:]{1,1000}\.py):(\d{1,9}): (\w+Error)"
 _ERROR = (
     r"(?:\w+\.)*([A-Z]\w*[a-z]\w*(?=:\s*\S)|[A-Z]\w*(?:Error|Exception)\b|(?<=\.)\w*error(?=:))"
 )
@@ -49,10 +60,26 @@ def endings_in(passage: Passage) -> Iterator[Ending]:
     whole = passage.widened()
     yield from _exceptions_in(whole)
     yield from _crashes_in(whole)
+    yield from _in_pytests_long_form(whole)
+
+
+def _in_pytests_long_form(passage: Passage) -> Iterator[Ending]:
+    """There the place comes after the error, and no frame says whether it is a module's."""
+    text = passage.text
+    for line in pairwise([*passage.line_starts(0, len(text)), len(text)]):
+        place = re.compile(_PYTESTS_LAST_LINE).fullmatch(text, *line)
+        if place is None or (start := text.rfind(f"{place[3]}: ", 0, line[0])) < 0:
+            continue
+        heading = re.findall(r"__ ([^_]{5,200})", text[:start])[-1:]
+        is_import = place[3] in _IMPORT_ERRORS or "ERROR collecting" in "".join(heading)
+        if is_import:
+            frame = Frame(place[1], int(place[2]), "<module>")
+            yield Ending(Outcome.FAILED, passage.sentence_from(start), (), (frame,))
 
 
 def _exceptions_in(passage: Passage) -> Iterator[Ending]:
-    text, frames, earlier, start = passage.text, list[Frame](), list[str](), 0
+    text, frames, start = passage.text, list[Frame](), 0
+    earlier: list[tuple[str, tuple[Frame, ...]]] = []
     bounds = pairwise([*passage.line_starts(0, len(text)), len(text)])
     short = (re.compile(_SHORT_FRAME).match(text, *line) for line in bounds)
     # Without a comma it is faulthandler's, which lists frames the other way round.
@@ -72,13 +99,15 @@ def _exceptions_in(passage: Passage) -> Iterator[Ending]:
             continue
         said = [passage.sentence_from(at + name.start(1)) for at, name in errors]
         if re.search(_CHAINED, text[errors[0][0] : end]):
-            earlier.insert(0, said[0])
+            earlier.insert(0, (said[0], tuple(frames)))
         else:
-            is_import = said[0].startswith(("ImportError", "ModuleNotFoundError")) or any(
+            is_import = said[0].startswith(_IMPORT_ERRORS) or any(
                 frame.function == "<module>" and _is_imported(frame, frames) for frame in frames
             )
             if is_import and passage.is_in_focus(start, errors[0][0] + len(said[0])):
-                yield Ending(Outcome.FAILED, said[0], (*earlier, *said[1:2]), tuple(frames))
+                errors_before = (*(error for error, _ in earlier), *said[1:2])
+                stacks = tuple(stack for _, stack in earlier)
+                yield Ending(Outcome.FAILED, said[0], errors_before, tuple(frames), stacks)
             earlier = []
         frames = []
 
@@ -96,7 +125,7 @@ def _crashes_in(passage: Passage) -> Iterator[Ending]:
         thread = re.split(r"\s*(?:Thread 0x|Extension modules)", current, maxsplit=2)
         frames = map(_frame, re.finditer(_PYTHONS_FRAME, thread[0] or "".join(thread[1:2])))
         library = _library_in(text[found.end() :])
-        yield Ending(Outcome.CRASHED, _signal(found[1]), (), tuple(frames), library)
+        yield Ending(Outcome.CRASHED, _signal(found[1]), (), tuple(frames), library=library)
     for found in passage.matches(_KILLED):
         is_alone = passage.line_starts(found.start(), found.start() + 1)
         if found[4] and not is_alone:
@@ -105,7 +134,7 @@ def _crashes_in(passage: Passage) -> Iterator[Ending]:
         imported = tuple(Frame(name, 0, "<module>") for name in checked[-1:])
         library = _library_in(text[found.end() :])
         words = found[found.lastindex or 0]
-        yield Ending(Outcome.CRASHED, _signal(words), (), imported, library)
+        yield Ending(Outcome.CRASHED, _signal(words), (), imported, library=library)
 
 
 def _frame(found: re.Match[str]) -> Frame:

@@ -17,7 +17,9 @@ def encoding_of(sample: bytes) -> str:
         threshold=100,
         preemptive_behaviour=False,
     )
-    return readings[0].encoding
+    # Box-drawing characters look like noise to it too, though nothing is valid UTF-8 by chance.
+    is_utf_8 = b"\0" not in sample and any("utf_8" in r.could_be_from_charset for r in readings)
+    return "utf_8" if is_utf_8 else readings[0].encoding
 
 
 def text_of(data: bytes) -> str:

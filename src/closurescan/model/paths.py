@@ -93,7 +93,7 @@ def package_name_of(path: str) -> str:
     """The name less its version and Python prefix, which survives rebuilds and updates."""
     store_path = _built_as(path)
     if store_path is None:
-        return name_of(path).partition(".")[0]
+        return name_of(path.removesuffix("/__init__.py")).partition(".")[0]
     return stem_of(store_path.name)
 
 

@@ -66,7 +66,8 @@ class Ending:
     error: str = ""  # the last exception, the signal, or why nothing was decided
     earlier_errors: tuple[str, ...] = ()  # those that led to it, the nearest first
     frames: tuple[Frame, ...] = ()  # the innermost first
-    library: str | None = None  # that was being loaded or initialised, at a crash
+    earlier_frames: tuple[tuple[Frame, ...], ...] = ()  # of each earlier exception
+    library: str | None = None  # that was being loaded or initialised
     absent_folders: tuple[str, ...] = ()  # entries of sys.path that the process could not see
     failure: Failure | None = None  # The model knows this at once. A run's is found by a replay.
     guess: str | None = None  # what the failure depends on
@@ -78,6 +79,15 @@ class Ending:
         said = [f"exit status {self.error}" if is_status else self.error]
         said += self.earlier_errors[:1] if self.outcome is not Outcome.FAILED else ()
         return one_line(", after ".join(said))
+
+    @property
+    def before(self) -> "Ending | None":
+        """The ending that the nearest earlier exception would have made."""
+        if not self.earlier_frames or not self.earlier_errors:
+            return None
+        frames = self.earlier_frames[0] + self.frames
+        error, earlier = self.earlier_errors[0], self.earlier_errors[1:]
+        return Ending(Outcome.FAILED, error, earlier, frames, self.earlier_frames[1:])
 
     @property
     def all_errors(self) -> str:

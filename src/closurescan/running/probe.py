@@ -55,25 +55,28 @@ class Probe:
         gives_up = isinstance(error.__context__, ImportError)
         if isinstance(error, SystemExit) and isinstance(error.code or 0, int) and not gives_up:
             self.tell("exited", int(error.code or 0))
-        if isinstance(error, SyntaxError):
-            self.tell("frame", error.filename, error.lineno or 0, "<module>")
-        frames = []
-        trace = error.__traceback__
-        while trace:
-            code = trace.tb_frame.f_code
-            frames.append((code.co_filename, trace.tb_lineno or 0, code.co_name))
-            trace = trace.tb_next
-        for frame in reversed(frames):
-            self.tell("frame", *frame)
         for folder in sys.path:
             if isinstance(folder, str) and not os.path.exists(folder):
                 self.tell("absent", folder)
         chain = [error]
         for each in chain:
             self.tell("error", type(each).__name__ + ": " + text_of(each))
+            self.tell_frames(each)
             earlier = each.__cause__ or each.__context__
             if earlier and len(chain) < LONGEST_CHAIN:
                 chain.append(earlier)
+
+    def tell_frames(self, error: BaseException) -> None:
+        frames = []
+        trace = error.__traceback__
+        while trace:
+            code = trace.tb_frame.f_code
+            frames.append((code.co_filename, trace.tb_lineno or 0, code.co_name))
+            trace = trace.tb_next
+        if isinstance(error, SyntaxError):
+            frames.append((error.filename or "", error.lineno or 0, "<module>"))
+        for frame in reversed(frames):
+            self.tell("frame", *frame)
 
 
 def place_of(frame: "FrameType") -> str:

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -33,7 +34,7 @@ _LAST_LINES = 10
 def read_trace(log: bytes, pid: int, done: Completed) -> ImportTrace:
     loads = _Loads()
     told: dict[str, list[str]] = defaultdict(list)
-    frames: list[Frame] = []
+    stacks: dict[int, list[Frame]] = defaultdict(list)  # by the number of errors so far
     for line in _LINE.finditer(os.fsdecode(log)):
         if line["event"]:
             with suppress(ValueError, TypeError):  # The package can write here too.
@@ -42,17 +43,20 @@ def read_trace(log: bytes, pid: int, done: Completed) -> ImportTrace:
                     loads.announce(*fields)
                 elif line["event"] == "frame":
                     file, number, function = fields
-                    frames.append(Frame(file, int(number), function))
+                    stacks[len(told["error"])].append(Frame(file, int(number), function))
                 else:
                     told[line["event"]] += fields or [""]
         elif line["file"]:  # faulthandler writes these.
-            frames.append(Frame(line["file"], int(line["line"]), line["function"]))
+            stacks[1].append(Frame(line["file"], int(line["line"]), line["function"]))
         elif line["pid"] == str(pid):
             loads = _Loads() if line["began"] and not told else loads  # A wrapper came first.
             loads.follow(line)
-    ending = replace(_ending(told, done), frames=tuple(dict.fromkeys(frames)))
-    if ending.outcome is Outcome.CRASHED:
-        ending = replace(ending, library=loads.under_way_at(frames))
+    ending = _ending(told, done)
+    if ending.outcome in (Outcome.FAILED, Outcome.EXITED, Outcome.CRASHED):
+        frames, *earlier = (tuple(stacks[n]) for n in range(1, max(len(told["error"]), 1) + 1))
+        library = loads.under_way_at(frames, has_crashed=ending.outcome is Outcome.CRASHED)
+        earlier = earlier if ending.outcome is Outcome.FAILED else []
+        ending = replace(ending, frames=frames, earlier_frames=tuple(earlier), library=library)
     return ImportTrace(Basis.RUN, tuple(loads.openings), ending)
 
 
@@ -76,9 +80,10 @@ class _Loads:
         self._is_announced, self._is_under_way = True, False
         self._extensions[imported_at] = file
 
-    def under_way_at(self, frames: list[Frame]) -> str | None:
+    def under_way_at(self, frames: Sequence[Frame], *, has_crashed: bool) -> str | None:
         """Name the library that was being initialised, by the loader or as a module, at the end."""
-        if self._initialising or not frames or not frames[0].file.startswith("<frozen importlib"):
+        is_importing = frames and frames[0].file.startswith("<frozen importlib")
+        if has_crashed and (self._initialising or not is_importing):
             return self._initialising
         places = (f"{f.file}:{f.line}" for f in frames if not f.file.startswith("<frozen"))
         return self._extensions.get(next(places, ":"))
