@@ -37,6 +37,7 @@ CASES = {
     "operator": ("import base\nbase.register('dep::nms')", REGISTER, "import-error", "dep", "another release of base"),
     "standard name": ("from collections import Mapping", "", "import-error", "dep", "this Python does not have"),
     "ctypes": ("import ctypes\nctypes.CDLL('libm.so.6').gone", "", "missing-symbol", "dep", "written for another release of libm"),
+    "not found": ("import ctypes\nctypes.CDLL(None).gone", "", "missing-symbol", "dep", "has not found its library"),
     "no library": ("import ctypes\nctypes.CDLL('libgone.so.1')", "", "missing-library", "dep", "patch its full path into dep"),
     "signal": ("import os\nos.abort()", "", "crash", "dep", "rebuild dep"),
 }  # fmt: skip

@@ -177,7 +177,8 @@ def _for_mismatch(finding: Finding) -> Remedy:
     if finding.needs_glibc:
         return Remedy.ONE_REVISION
     if finding.kind is Kind.MISSING_SYMBOL and (finding.required_by or "").endswith(".py"):
-        return Remedy.CALL_WHAT_IS_THERE
+        # ctypes opens the program itself where find_library has found nothing.
+        return Remedy.CALL_WHAT_IS_THERE if finding.soname else Remedy.NAME_THE_LIBRARY
     is_its_own_choice = finding.provider and finding.loaded_by == finding.required_by
     is_private = "PRIVATE" in (finding.version or "").upper()
     if finding.kind is Kind.MISSING_SYMBOL and (is_private or is_its_own_choice):

@@ -135,6 +135,10 @@ class Remedy(Enum):
     CALL_WHAT_IS_THERE = (
         "{victim} was written for another release of {library}: give it that release, or update it"
     )
+    NAME_THE_LIBRARY = (
+        "{victim} has not found its library, and so looks in Python itself: patch the library's full"
+        " path into its source"
+    )
     UPDATE_FOR_PYTHON = (
         "{victim} uses something that this Python does not have: update or patch it, or take it from"
         " the package set of the Python that it was made for"

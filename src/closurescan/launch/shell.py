@@ -9,7 +9,13 @@ from closurescan import limits
 from closurescan.errors import FormatError
 from closurescan.launch import shell_syntax as syntax
 from closurescan.launch.environment import DECISIVE_VARIABLES
-from closurescan.launch.launchers import is_launcher, past_launchers
+from closurescan.launch.launchers import past_launchers
+from closurescan.launch.shell_builtins import (
+    NAMES_A_VARIABLE,
+    SET_NOTHING,
+    SUCCEED,
+    may_set_a_variable,
+)
 from closurescan.launch.shell_conditions import Conditions, Truth, all_of, any_of, negated
 from closurescan.launch.shell_state import ASSIGNMENT, DECLARATIONS, ShellState
 from closurescan.launch.shell_words import ALL_ARGUMENTS, UNKNOWN, expand, fields
@@ -17,17 +23,6 @@ from closurescan.launch.wrappers import Unwrapped
 from closurescan.model.text import clipped
 from closurescan.store.view import View
 
-# Every built-in command of bash is either followed, or in one of these three sets.
-_SUCCEED = frozenset({":", "true", "echo", "umask", "ulimit"})
-_SET_NOTHING = frozenset(
-    "bg bind caller compgen complete compopt dirs disown exit fg hash help history jobs kill logout"  # noqa: SIM905
-    " suspend times type unalias wait".split()
-)
-_MAY_SET_ANYTHING = frozenset(
-    "addToSearchPath coproc enable eval fc getopts mapfile read readarray set source . unset".split()  # noqa: SIM905
-)
-# A command that is handed the name of such a variable, and not its value, may set it.
-_NAMES_A_VARIABLE = re.compile(rf"(?<![\w$])(?<!\$\{{)(?:{'|'.join(DECISIVE_VARIABLES)})\b")
 _UNDECIDED = syntax.Command(["[", "$RANDOM", "]"])
 _MOST_STEPS = 200_000  # With loops, calls and sourced files, a short script can run long.
 
@@ -110,7 +105,7 @@ class _Shell:
             name: ":".join(part for part in value.split(":") if UNKNOWN not in part)
             for name, value in call.env.items()
         }
-        if _NAMES_A_VARIABLE.search(self._variables.get("PROMPT_COMMAND", "")):
+        if NAMES_A_VARIABLE.search(self._variables.get("PROMPT_COMMAND", "")):
             self._unseen.append("its PROMPT_COMMAND sets variables")
         unknown = tuple(n for n in DECISIVE_VARIABLES if env.get(n) != call.env.get(n))
         doubts = [*self._unseen, *(f"its {name} is worked out as it runs" for name in unknown)]
@@ -314,32 +309,17 @@ class _Shell:
                 return True
             case ["false", *_]:
                 return False
-            case [name, *_] if name in _SUCCEED or self._state.run_builtin(argv):
+            case [name, *_] if name in SUCCEED or self._state.run_builtin(argv):
                 return True
-            case [name, *_] if name not in _SET_NOTHING and name != "command":
+            case [name, *_] if name not in SET_NOTHING:
                 is_arithmetic = name == "let" or words[0].startswith("((")
-                if self._may_set_a_variable(words if is_arithmetic else argv):
+                if may_set_a_variable(words if is_arithmetic else argv):
                     self._cannot_follow(words)
                 elif name in ("printf", "shopt", "trap", "alias"):
                     return True
                 elif not is_arithmetic:
                     return self._start(argv, passes_arguments=not ALL_ARGUMENTS.isdisjoint(words))
         return None
-
-    def _may_set_a_variable(self, argv: list[str]) -> bool:
-        """Whether a command that is not followed could change a variable of this very shell."""
-        name, rest = argv[0], " ".join(argv[1:])
-        if name in _MAY_SET_ANYTHING or name in ("break", "continue"):
-            return True
-        if name == "printf":
-            return rest.startswith("-v")
-        if name == "shopt":
-            return re.search("lastpipe|nocasematch|localvar|allexport", rest) is not None
-        if name == "trap" and re.search(r"\b(?:DEBUG|RETURN|ERR)\b", rest):
-            return True
-        if "/" in name or is_launcher(name):  # A program has a process of its own.
-            return False
-        return UNKNOWN in name or _NAMES_A_VARIABLE.search(f"{name} {rest}") is not None
 
     def _unset(self, words: list[str]) -> None:
         flags = "".join(word for word in words if word.startswith("-"))
