@@ -113,7 +113,7 @@ def test_ctrl_c_at_any_moment(world, tmp_path, command, moments):
 # Python drops or wraps an exception that is raised in these places.
 AWKWARD_MOMENTS = {
     "a fork": "os.register_at_fork(after_in_parent=send, after_in_child=send); "
-    "list(ProcessWorkers(2).map(time.sleep, [0.1]))",
+    "list(workers.map(time.sleep, [0.1]))",
     "a finalizer": "type('A', (), {'__del__': send})()",
     "a class definition": "type('A', (), {'x': type('B', (), {'__set_name__': send})()})",
 }
@@ -122,12 +122,12 @@ AWKWARD_MOMENTS = {
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("moment", AWKWARD_MOMENTS)
 def test_a_signal_is_not_lost_at_an_awkward_moment(moment, number):
-    code = f"""import os, signal, time
+    code = f"""import contextlib, os, signal, time
 from closurescan.cli.signals import ending_on_signals
 from closurescan.scanner.workers import ProcessWorkers
 signal.signal(signal.SIGINT, signal.default_int_handler)
 send = lambda *_: signal.raise_signal({number:d})
-with ending_on_signals():
+with ending_on_signals(), contextlib.closing(ProcessWorkers(2)) as workers:
     {AWKWARD_MOMENTS[moment]}
     time.sleep(30)
     print("went on")
