@@ -7,6 +7,7 @@ SMOKE_SET := tests/running/test_runs.py tests/scanner/test_scan.py \
 	-k '(names_victim or reason_of_its_own or same_findings or python_api) and not sid'
 WIDER_SET := tests/running tests/scanner/test_scan.py tests/forecast/test_forecast.py tests/imports \
 	tests/diagnosis/test_explain.py tests/loader/test_wrappers.py tests/replay/test_replay_scan.py -k 'not sid'
+WITH_SERVICES := tests/matrix tests/report/test_site.py tests/scanner/test_cluster.py
 OTHER_PYTHONS := $(WORK)/pythons/system/done $(WORK)/pythons/newest/done
 # The tests start closurescan thousands of times, and do not let Python write bytecode.
 COMPILE := -m compileall -q src
@@ -14,7 +15,7 @@ COMPILE := -m compileall -q src
 PYTEST := -m pytest -n $(shell expr $$(nproc) + 1) --dist worksteal
 export PYTHON
 
-.PHONY: demo setup test test-replay test-pythons test-long bytecode accuracy bench fuzz lint clean tools-demo tools-test tools-bench
+.PHONY: demo setup test test-services test-replay test-pythons test-long bytecode accuracy bench fuzz lint clean tools-demo tools-test tools-bench
 
 demo: $(WORK)/installed
 	@$(BIN)/python -m examples.demo $(WORK)/demo
@@ -22,10 +23,13 @@ demo: $(WORK)/installed
 setup: $(WORK)/replay/observed.json lint $(OTHER_PYTHONS) $(WORK)/synapse/done $(WORK)/nix-versions/done \
 	$(WORK)/wheels/done
 
-test: lint $(WORK)/nix-versions/done $(WORK)/synapse/done | bytecode
-	$(BIN)/python $(PYTEST) --ignore tests/replay
+test: lint $(WORK)/nix-versions/done | bytecode
+	$(BIN)/python $(PYTEST) $(addprefix --ignore ,tests/replay $(WITH_SERVICES))
 
-test-replay: $(WORK)/replay/observed.json $(WORK)/wheels/done | bytecode
+test-services: $(WORK)/installed-for-tests $(WORK)/synapse/done | bytecode
+	$(BIN)/python $(PYTEST) $(WITH_SERVICES)
+
+test-replay: $(WORK)/installed-for-tests $(WORK)/replay/observed.json $(WORK)/wheels/done | bytecode
 	$(BIN)/pytest -n auto --cold-starts tests/replay
 
 # The main job, under Debian's own Python and the newest from conda-forge.
@@ -33,7 +37,7 @@ test-pythons: $(OTHER_PYTHONS)
 	$(call on-other-pythons,$(SMOKE_SET))
 
 # What is too slow for every push.
-test-long: $(OTHER_PYTHONS) $(WORK)/replay/observed.json $(WORK)/nix-versions/done | bytecode
+test-long: setup | bytecode
 	$(BIN)/python $(PYTEST) -m long
 	$(call on-other-pythons,$(WIDER_SET))
 
@@ -97,7 +101,7 @@ $(WORK)/synapse/done: tests/synapse-constraints.txt | tools-test
 	$(@D)/bin/pip install --quiet --constraint $< matrix-synapse
 	touch $@
 
-$(WORK)/replay/observed.json: $(addprefix tests/replay/,march-2023.toml package-set.nix install.py) | $(WORK)/installed-for-tests
+$(WORK)/replay/observed.json: $(addprefix tests/replay/,march-2023.toml package-set.nix install.py) | $(WORK)/installed
 	$(BIN)/python -m tests.replay.prepare $(@D)
 
 $(WORK)/accuracy/observed.json: tests/accuracy/many-fields.toml tests/accuracy/worlds.py tests/replay/install.py | $(WORK)/installed-for-tests

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cli import warm_pythons
+from tests.support.selection import long
 from tests.support.synapse import Synapse
 from tests.support.warm_start import WarmPython
 from tests.support.world import NIX_VERSIONS, World
@@ -69,11 +70,9 @@ def world(worlds):
     return worlds("system")
 
 
-@pytest.fixture(
-    scope="session", params=[OLDEST, pytest.param(MIDDLE, marks=pytest.mark.long), NEWEST]
-)
+@pytest.fixture(scope="session", params=[long(OLDEST), long(MIDDLE), NEWEST])
 def each_world(request, worlds):
-    """The same, under each version of Nix."""
+    """The same, under each version of Nix. Most other tests have the oldest."""
     return worlds(request.param)
 
 

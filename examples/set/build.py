@@ -15,6 +15,12 @@ outputs = attrs["outputs"] if ATTRS_FILE.exists() else attrs
 plan = json.loads(attrs["plan"])
 os.environ["PATH"] = plan["path"]
 GLIBC_FILES = re.compile(r"ld-linux|lib(c|m|dl|rt|util|pthread)\.so")
+# A small Python is quick to copy, to hash and to put into a cache.
+LEFT_OUT_OF_PYTHON = (
+    *("__pycache__", "*-packages", "sitecustomize.py", "lib-dynload", "config-*", "test", "tests"),
+    *("idlelib", "tkinter", "turtle*", "ensurepip", "distutils", "lib2to3", "pydoc_data"),
+    *("cp[0-35-9]*.py", "iso8859_*.py", "mac_*.py"),
+)
 
 
 def run(*command, **options):
@@ -43,6 +49,7 @@ def adopt(file, destination, out):
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, copy)
         copy.chmod(0o755)
+        run("strip", copy)
         run("patchelf", "--set-rpath", f"{out}/lib:{glibc}", copy)
     if destination.parent.name == "bin":
         run("patchelf", "--set-interpreter", next(glibc.glob("ld-linux*")), destination)
@@ -51,8 +58,7 @@ def adopt(file, destination, out):
 def copy_python(out):
     name = "python{}.{}".format(*sys.version_info)
     stdlib = Path(sysconfig.get_path("stdlib"))
-    left_out = ("__pycache__", "test", "*-packages", "lib-dynload", "config-*", "idlelib", "sitec*")
-    shutil.copytree(stdlib, out / "lib" / name, ignore=shutil.ignore_patterns(*left_out))
+    shutil.copytree(stdlib, out / "lib" / name, ignore=shutil.ignore_patterns(*LEFT_OUT_OF_PYTHON))
     (out / "lib" / name / "lib-dynload").mkdir()
     for module in ("_ctypes", "_struct", "math"):
         for file in stdlib.glob(f"lib-dynload/{module}.*.so"):

@@ -16,7 +16,7 @@ rec {
     derivation ({
       inherit name system;
       builder = host.python;
-      args = [ "-I" ./build.py ];
+      args = [ "-IS" ./build.py ];
       outputs = [ "out" ] ++ builtins.attrNames otherOutputs;
       plan = toJSON {
         inherit fromHost check;

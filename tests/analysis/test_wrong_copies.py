@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.cli import closurescan_cli
 from tests.support.compile import cc, defining, extension, library, linking, using
-from tests.support.seeds import seeds
+from tests.support.selection import seeds
 from tests.support.sites import make_venv, site_of, write_files
 
 OPENER = """#include <dlfcn.h>

@@ -11,6 +11,7 @@ import pytest
 from closurescan.cli.program import COMMANDS, command_first
 from closurescan.model.results import Finding, PackageResult
 from tests.support.cli import COMMAND, REPOSITORY, SCHEMA, closurescan_cli
+from tests.support.selection import long
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_shell_completion(typed, offered):
     assert ran.stdout.split() == [f"plain,{offered}"]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", long("git")])
 def test_it_runs_when_installed_elsewhere(world, tmp_path, source):
     def run(*command, cwd=tmp_path):
         return subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True).stdout

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.fuzz_targets import TARGETS
+from tests.support.selection import long
 
 PLACE = st.floats(0, 1)
 EXTREMES = st.sampled_from(
@@ -19,7 +20,7 @@ def parser(request, tmp_path_factory):
     return target, list(seeds(tmp_path_factory.mktemp("seeds")))
 
 
-@pytest.mark.parametrize("examples", [100, pytest.param(600, marks=pytest.mark.long)])
+@pytest.mark.parametrize("examples", [100, long(600)])
 def test_nothing_but_a_refusal_escapes(parser, examples):
     target, seeds = parser
 

@@ -13,16 +13,18 @@ import pytest
 from examples.private_store import CUDA
 from tests.support.cli import COMMAND, closurescan_cli
 from tests.support.compile import NEW_SYMBOL, OLD_SYMBOL, cc, defining, library, linking, using
+from tests.support.selection import long
 from tests.support.waiting import is_running, wait_until
 from tests.support.world import World
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
 TARGET = "python3Packages.autodiff"
+ODD_NAMES = ("a b", "new\nline", "\x1b]0;title\x07\x1b[2J", os.fsdecode(b"\xff\xfe"), "\u202e[red]")
 
 
 @pytest.mark.parametrize(
     "name",
-    ["with space", "new\nline", "\x1b]0;title\x07\x1b[2J", os.fsdecode(b"\xff\xfe"), "\u202e[red]"],
+    ["".join(ODD_NAMES), *map(long, ODD_NAMES)],
 )
 def test_odd_names_are_scanned_and_stay_off_the_terminal(tmp_path, name):
     folder = tmp_path / name
@@ -80,7 +82,7 @@ def in_session(session):
 
 
 @pytest.mark.parametrize("command", [[TARGET], ["sweep", "python3Packages"]])
-@pytest.mark.parametrize("moments", [4, pytest.param(12, marks=pytest.mark.long)])
+@pytest.mark.parametrize("moments", [4, long(12)])
 def test_ctrl_c_at_any_moment(world, tmp_path, command, moments):
     world.build(TARGET, "python3Packages.vision", arguments=CUDA)
     arguments = [*command, *CUDA, "--json"]
@@ -177,6 +179,7 @@ def test_an_ordinary_user_with_a_read_only_home(world, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_a_chain_of_libraries_longer_than_the_recursion_limit(tmp_path):
     length = sys.getrecursionlimit() + 500
     end = library(tmp_path / "lib/libBBBB.so")

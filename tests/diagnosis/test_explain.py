@@ -112,6 +112,7 @@ def test_a_message_across_any_two_chunks():
         assert len(read_errors([data[:at], data[at:]]).errors) == 1
 
 
+@pytest.mark.long
 def test_a_long_log_takes_little_memory():
     noise = b"compiling a file of no interest\n" * 30_000
     tracemalloc.start()

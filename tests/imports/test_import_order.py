@@ -18,7 +18,7 @@ from closurescan.store.store import Store, StoreConfig
 from tests.support.cli import closurescan_cli
 from tests.support.compile import extension, library
 from tests.support.rewriting import rewritten
-from tests.support.seeds import seeds
+from tests.support.selection import long, seeds
 
 ANNOUNCE = (
     'long write(); __attribute__((constructor)) static void f(void) { write(1, "NAME ", 2); }'
@@ -266,7 +266,7 @@ def test_a_chain_of_imports_longer_than_the_recursion_limit(tmp_path, binaries, 
     assert sys.getrecursionlimit() == limit
 
 
-@pytest.mark.parametrize("blocks", [[TRY], [TRY, GUESS] * 5], ids=len)
+@pytest.mark.parametrize("blocks", [[TRY], long([TRY, GUESS] * 5)], ids=len)
 def test_a_chain_beyond_the_limit_is_refused(tmp_path, binaries, blocks):
     chain = chain_of(limits.IMPORT_DEPTH, "import a", blocks)
     write_site(tmp_path / "site-packages", binaries, chain)

@@ -14,7 +14,7 @@ from closurescan.queries.trace import trace_program
 from tests.support import loader_cases
 from tests.support import loader_harness as harness
 from tests.support.cli import REPOSITORY, closurescan_cli, without_nix
-from tests.support.seeds import seeds
+from tests.support.selection import seeds
 
 NAMES = [f"{case.scenario}.{case.variant}" for case in harness.CASES]
 assert loader_cases.baseline  # Importing it is what registers the cases.

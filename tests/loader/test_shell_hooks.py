@@ -8,7 +8,7 @@ import pytest
 
 from closurescan.launch.shell import read_shell_settings
 from closurescan.store.store import Store, StoreConfig
-from tests.support.seeds import seeds
+from tests.support.selection import seeds
 
 V = "LD_LIBRARY_PATH"
 # @ is the variable or a helper, % a value, and each ~ another statement.

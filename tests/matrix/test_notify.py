@@ -174,6 +174,7 @@ def test_a_route_takes_its_causes_to_another_room(room):
     assert ("from GCC 9" in body(general), "from GCC 11" in body(routed)) == (True, True)
 
 
+@pytest.mark.long
 def test_a_cause_with_three_thousand_victims_is_one_message(room):
     room.night(*(f"{'très-long-' * 20}{number}" for number in range(3000)))
     _, opening = room.notify()

@@ -1,9 +1,10 @@
 import pytest
 
 from examples.private_store import CUDA
+from tests.support.selection import long
 
 
-@pytest.mark.parametrize("imports", [["jax"], ["torchvision", "scipy.optimize"]])
+@pytest.mark.parametrize("imports", [["jax"], long(["torchvision", "scipy.optimize"])])
 def test_the_real_import_works_under_the_overlay(replay, tmp_path, imports):
     target, file = f"python3Packages.{imports[0]}", tmp_path / "fix.nix"
     ran = replay.cli("fix", target, *CUDA, "--build", "-o", file, "--json")

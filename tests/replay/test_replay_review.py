@@ -2,8 +2,10 @@ import shutil
 
 import pytest
 
+from tests.support.selection import long
 
-@pytest.mark.parametrize(("rebuild", "change"), [("", "newly_failing"), ("x", "newly_exposed")])
+
+@pytest.mark.parametrize(("rebuild", "change"), [("", "newly_failing"), long("x", "newly_exposed")])
 def test_a_commit_that_pins_three_packages(replay, tmp_path, rebuild, change):
     tree = shutil.copytree(replay.pkgs, tmp_path / "pkgs")
     git = ("git", "-C", tree, "-c", "user.name=t", "-c", "user.email=t@localhost")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from examples.private_store import CUDA
+from tests.support.selection import long
 from tests.support.world import loader_message
 
 ROWS = 48
@@ -25,6 +26,7 @@ def test_the_verdicts_with_cuda(replay):
     assert finding["uncertain"] is None
 
 
+@pytest.mark.long
 def test_runs_give_the_findings_of_the_model(replay):
     scan = (*targets("jax", "jaxlib", "skorch", "torchvision"), *CUDA, "--json")
     ran, modelled = (replay.cli(*scan, *flags).json["packages"] for flags in ([], ["--no-run"]))
@@ -43,7 +45,7 @@ def test_every_package_is_ok_without_it(replay):
     assert replay.cli(*targets(*names), "--json").verdicts == dict.fromkeys(names, "ok")
 
 
-@pytest.mark.parametrize("number", range(ROWS))
+@pytest.mark.parametrize("number", [n if n % 16 == 0 else long(n) for n in range(ROWS)])
 def test_each_observed_import_is_predicted(replay, observed, number):
     assert len(observed) == ROWS
     row = observed[number]

@@ -1,9 +1,12 @@
 import re
 
+import pytest
+
 from examples.private_store import CUDA
 from tests.support.browser import shown_packages, visiting
 
 
+@pytest.mark.long
 def test_the_site_of_two_nights(replay, browser, tmp_path):
     replay.cli("sweep", "python3Packages", "--label", "default")
     replay.cli("sweep", "python3Packages", *CUDA, "--label", "cuda")

@@ -178,6 +178,7 @@ def test_markup_stays_text(browser, tmp_path):
             assert page.locator("img, a[href^=javascript]").count() == 0
 
 
+@pytest.mark.long
 def test_ten_thousand_packages(browser, tmp_path):
     def night(failing):
         return run(*(package(f"p{n}", "broken" if n < failing else "ok") for n in range(10_000)))

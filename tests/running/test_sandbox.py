@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.cli import COMMAND, closurescan_cli
 from tests.support.compile import defining, extension, library, linking, using
+from tests.support.selection import long
 from tests.support.sites import make_venv, scan_module, site_of, write_files
 from tests.support.waiting import wait_until
 
@@ -134,7 +135,7 @@ GREEDY = {
 }
 
 
-@pytest.mark.parametrize("want", GREEDY)
+@pytest.mark.parametrize("want", [long(want) if want == "GiB" else want for want in GREEDY])
 def test_what_takes_without_end_is_ended_and_unknown(tmp_path, want):
     ran = scan_module(tmp_path, f"import os\n{GREEDY[want]}")
     assert (ran.status, ran.verdict) == (3, "unknown")

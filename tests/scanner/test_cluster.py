@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from examples.private_store import CUDA
+from tests.support.selection import long
 from tests.support.server import serving
 from tests.support.waiting import wait_until
 
@@ -50,7 +51,7 @@ def cluster(world, tmp_path):
         yield address, workers
 
 
-@pytest.mark.parametrize("kill_one", [False, True])
+@pytest.mark.parametrize("kill_one", [long(False), True])
 def test_the_same_result_as_a_local_sweep(world, cluster, tmp_path, kill_one):
     address, workers = cluster
     paths = world.build(*(f"python3Packages.{name}" for name in NAMES), arguments=CUDA)

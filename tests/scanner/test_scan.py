@@ -9,6 +9,7 @@ import closurescan
 from closurescan.diagnosis.remedies import Fix, Remedy
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli
+from tests.support.selection import long
 from tests.support.sites import scan_module
 from tests.support.world import loader_message
 
@@ -58,7 +59,7 @@ def test_the_terminal_output_reads_like_a_compiler_error(world):
         ("programs.futureModule", "broken", "missing-version"),
     ],
 )
-@pytest.mark.parametrize("flags", [[], ["--no-run"]])
+@pytest.mark.parametrize("flags", [[], long(["--no-run"])])
 def test_each_finding_reproduces_and_each_workaround_works(world, attribute, verdict, kind, flags):
     ran = world.scan(attribute, *flags, arguments=CUDA)
     finding = ran.finding

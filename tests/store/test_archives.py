@@ -9,6 +9,7 @@ from closurescan import limits
 from tests.support.cli import closurescan_cli, without_nix
 from tests.support.compile import library
 from tests.support.nars import nar, publish, tokens
+from tests.support.selection import long
 
 PEAK_MEMORY = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:]);"
@@ -52,7 +53,7 @@ def test_a_sound_one_is_not(tmp_path):
     assert scan(tmp_path, [nar({"a": {"b": b"text", "c": "b", "d": {}}, "e": b""})]).verdict == "ok"
 
 
-@pytest.mark.parametrize("gib", [1, pytest.param(4, marks=pytest.mark.long)])
+@pytest.mark.parametrize("gib", [1, long(4)])
 def test_a_huge_archive_takes_under_500_mb(tmp_path, gib):
     size, piece = gib << 30, bytes(1 << 24)
     head = library(tmp_path / "libbig.so", "", "-nostdlib").read_bytes().ljust(len(piece), b"\0")

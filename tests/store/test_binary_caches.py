@@ -16,6 +16,7 @@ import pytest
 import zstandard
 
 from examples.private_store import CUDA
+from tests.support.selection import long
 from tests.support.server import serving
 
 TARGETS = (
@@ -85,7 +86,7 @@ def test_the_configured_substituters_are_read_and_nothing_is_installed(cache):
     assert (ran.json, ran.stderr) == (cache.expected, "")
 
 
-@pytest.mark.parametrize("compression", ["xz", "bzip2", "gzip", "br", "none", "zstd"])
+@pytest.mark.parametrize("compression", ["xz", "bzip2", "gzip", long("br"), "none", "zstd"])
 def test_each_compression_with_no_nix_at_all(world, tmp_path, compression):
     path = world.path("programs.tree")
     trust = world.copy_to_cache(tmp_path, [path], compression)

@@ -16,6 +16,7 @@ from closurescan.store.cache import FactsCache
 from closurescan.store.remote import breaker, transport
 from closurescan.store.remote.settings import CacheSettings
 from closurescan.store.remote.transport import fetch
+from tests.support.selection import long
 from tests.support.server import serving
 
 
@@ -113,7 +114,7 @@ def test_headers_that_drip_end_at_a_deadline(tmp_path):
         pytest.fail("the headers never ended")
 
 
-@pytest.mark.parametrize(("refusals", "verdict"), [(3, "ok"), (1000, "unknown")])
+@pytest.mark.parametrize(("refusals", "verdict"), [(3, "ok"), long(1000, "unknown")])
 def test_archives_that_an_outage_cost_are_asked_for_again(world, tmp_path, refusals, verdict):
     path = world.path("python3Packages.vision")
     trust, asked = world.copy_to_cache(tmp_path, [path]), Counter()

@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 @contextmanager
 def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "run `make test`, which installs Chromium"
+    assert program, "run `make test-services`, which installs Chromium"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         yield browser

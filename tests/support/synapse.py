@@ -28,7 +28,7 @@ def free_port():
 
 class Synapse:
     def __init__(self, folder, message_rate=UNLIMITED):
-        assert PYTHON.exists(), "run `make test`, which installs Synapse"
+        assert PYTHON.exists(), "run `make test-services`, which installs Synapse"
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.log = folder / "log"

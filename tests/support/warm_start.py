@@ -4,6 +4,7 @@ Imports are more than half of a small scan, and the tests make over a thousand s
 still a process of its own, with its own arguments, variables, folder and streams.
 """
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -93,7 +94,18 @@ def _fork_and_report(reply, out, err):
         os.close(descriptor)
 
 
+def _leave(statuses):
+    """Spares a fork the taking apart of every module, which is a fifth of a small scan."""
+    if statuses:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(statuses[0])
+
+
 if __name__ == "__main__":
+    statuses = []
+    atexit.register(_leave, statuses)  # The first to be registered is called last.
+
     import closurescan
     from closurescan.cli.main import main
 
@@ -102,4 +114,7 @@ if __name__ == "__main__":
             importlib.import_module(module.name)
     gc.freeze()
     _wait_for_requests()
-    main()
+    try:
+        main()
+    except SystemExit as ending:
+        statuses.append(ending.code)

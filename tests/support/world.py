@@ -60,7 +60,7 @@ class World(PrivateStore):
             self.run(
                 "nix-store", "--generate-binary-cache-key", "test-1", secret, self.root / "key"
             )
-        settings = f"compression={compression}&write-nar-listing={int(listing)}"
+        settings = f"compression={compression}&compression-level=1&write-nar-listing={int(listing)}"
         self.run(
             "nix",
             "copy",
