@@ -1,47 +1,45 @@
-"""A forecast of a set of today's size, against a sweep of it that forecasts nothing."""
+"""Forecasts of a real tree, against one Nix that instantiates it. TREE names the tree's folder."""
 
 import json
-import shutil
-import sys
+import os
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.commands import Closurescan, source_at
-from benchmarks.generated import like_nixpkgs
+from benchmarks.commands import Closurescan
 from benchmarks.measure import medians, peak_memory, run, seconds, show
 from examples.private_store import PrivateStore
 
-PACKAGES = 11_500
-BEFORE_FORECASTS = "8af32f3"
+SET = "python3Packages"
+INSTANTIATE = """set: builtins.length (builtins.filter
+  (name: (builtins.tryEval (builtins.seq (set.${name}.drvPath or null) true)).success)
+  (builtins.attrNames set))"""
 
 
 def main(work: Path, scratch: Path) -> None:
-    print(f"A forecast of {PACKAGES:,} generated packages, with nothing built")
+    if not (tree := os.environ.get("TREE")):
+        print("No forecast is measured: give TREE=FOLDER, a checkout of nixpkgs")
+        return
+    print(f"A forecast of {SET} in {tree}, with nothing built")
     store = PrivateStore(scratch / "nix")
-    store.install_example_set()
-    shutil.copy(Path(__file__).with_suffix(".nix"), store.pkgs / "default.nix")
-    described = {name: asdict(package) for name, package in like_nixpkgs(PACKAGES).items()}
-    (store.pkgs / "generated.json").write_text(json.dumps(described))
+    # The tree may or may not have an exposed package, so its answer is checked and not its status.
+    forecast = Closurescan(store, scratch / "home", "forecast", SET, "-f", tree, "--json")
+    one_nix = ["nix", "eval", "-f", tree, SET, "--apply", INSTANTIATE]
 
-    forecast = Closurescan(store, scratch / "home", "forecast", "python3Packages", "--json")
-    sweep = [sys.executable, "-m", "closurescan", "sweep", "python3Packages", "--json"]
-    earlier = forecast.env | {"PYTHONPATH": str(source_at(BEFORE_FORECASTS, scratch))}
-    forecast.warm()  # The first evaluation also writes every derivation to the store.
+    def forecast_all() -> None:
+        forecast.output = run(forecast.argv, forecast.env, statuses=[0, 1, 3])
+
+    instantiated = int(run(one_nix, store.env))  # The first also writes each derivation.
     contestants = {
-        "forecast": forecast.cold,
-        "sweep without forecasts": lambda: seconds(lambda: run(sweep, earlier, statuses=[3])),
+        "one Nix": lambda: seconds(lambda: run(one_nix, store.env)),
+        "forecast": lambda: seconds(forecast_all),
     }
-    times = medians(contestants, rounds=3)
-    outlooks = Counter(p["forecast"]["outlook"] for p in json.loads(forecast.output)["packages"])
-    assert outlooks["exposed"] + outlooks["clear"] == PACKAGES > outlooks["clear"], outlooks
+    peak = peak_memory(forecast.argv, forecast.env, pause=0.2) >> 20
+    times = medians(contestants, rounds=1)
+    packages = json.loads(forecast.output)["packages"]
+    outlooks = Counter(p["forecast"]["outlook"] for p in packages if p["forecast"])
+    assert outlooks["clear"] + outlooks["exposed"] > 0.9 * instantiated, outlooks
+    print(f"  {dict(outlooks)}")
     for name, time in times.items():
         show(name, time, "s")
-    show(
-        "the one against the other",
-        times["forecast"] / times["sweep without forecasts"],
-        "x",
-        at_most=2,
-    )
-    peak = peak_memory(forecast.argv, forecast.env) >> 20
-    show("peak memory, all processes", peak, "MiB", at_most=2048)
+    show("the one against the other", times["forecast"] / times["one Nix"], "x", at_most=2)
+    show("peak memory, all processes", peak, "MiB", at_most=4096)

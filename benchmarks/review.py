@@ -24,7 +24,7 @@ def main(work: Path, scratch: Path) -> None:
     print(f"A review of one changed leaf among {PACKAGES:,} generated packages")
     store, packages = PrivateStore(scratch / "nix"), like_nixpkgs(PACKAGES)
     store.install_example_set()
-    shutil.copy(Path(__file__).with_name("forecast.nix"), store.pkgs / "default.nix")
+    shutil.copy(Path(__file__).with_suffix(".nix"), store.pkgs / "default.nix")
     git = ("git", "-C", store.pkgs, "-c", "user.name=b", "-c", "user.email=b@localhost")
     store.run(*git, "init")
     for version in "12":

@@ -29,6 +29,8 @@ python3Packages.buildPythonApplication {
     networkx
     pyelftools
     rich
+    tree-sitter
+    tree-sitter-grammars.tree-sitter-nix
     zstandard
   ];
   passthru.optional-dependencies.dask = with python3Packages; [ dask distributed ];

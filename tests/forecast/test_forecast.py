@@ -21,6 +21,8 @@ HOW = {
     "structured": ("GCC 11.3.0", "gcc-wrapper-11.3.0 in CXX"),
     "structuredInputs": ("GCC 11.3.0", "its stdenv"),
     "otherGlibc": ("glibc 2.27", "its stdenv"),
+    "libcxxOnGcc": ("libc++ 15.0.7", "its stdenv"),
+    "gccOnLibcxx": ("libc++ 15.0.7", "its stdenv"),
     "tested": ("GCC 11.3.0", "its stdenv"),
     "environment": ("GCC 11.3.0", "its stdenv"),
 }
@@ -58,13 +60,24 @@ def test_each_way_to_link_another_runtime(each_world):
 def test_what_only_seems_to_link_one_is_clear(each_world):
     ran = each_world.cli("forecast", "clear", "--json")
     assert outlooks(ran) == dict.fromkeys(outlooks(ran), "clear")
-    assert (ran.status, ran.json["causes"], len(ran.json["packages"])) == (0, [], 13)
+    assert (ran.status, ran.json["causes"], len(ran.json["packages"])) == (0, [], 14)
 
 
 def test_what_derivations_do_not_show_is_never_clear(empty):
     ran = empty.cli("forecast", "unforeseeable", "cases.darwin", "/bin/true", "--json")
     assert (ran.status, set(outlooks(ran).values())) == (3, {"unknown"})
     assert "icc-wrapper-2021" in forecasts(ran)["foreignCompiler"]["reason"]
+
+
+def test_a_derivation_that_cannot_be_read_costs_only_itself(world):
+    found = outlooks(world.cli("forecast", "damaged", "--json"))
+    assert (found["json"], found["onJson"], found["sound"]) == ("unknown", "unknown", "exposed")
+    assert found["bytes"] in ("clear", "unknown")
+
+
+def test_an_insecure_package_is_forecast_and_not_scanned(empty):
+    assert outlooks(empty.cli("forecast", "insec*", "--json")) == {"insecure": "exposed"}
+    assert "insecure" in empty.cli("insecure", "--json").package["reason"]
 
 
 def test_the_parts_of_a_toolchain_are_clear(empty):
@@ -192,7 +205,8 @@ def test_toolchains_tell_whether_a_compiler_can_go(empty):
         "builds_only": ["clear.libsFromSet", "generator-1"],
     }
     assert found["gcc-12.2.0"]["is_default"]
-    assert list(uses("python3Packages.solvers")) == ["gcc-12.2.0"]
+    assert list(uses("python3Packages.solvers", "clear.bootstrapped")) == ["gcc-12.2.0"]
+    assert uses("clear.setsFortran")["gfortran-12.2.0"]["is_default"]
     text = empty.cli("forecast", "--toolchains", "python3Packages", *CUDA).stdout
     assert "gcc-11.3.0: it cannot go" in text
 

@@ -14,7 +14,7 @@ TARGET = "python3Packages.autodiff"
 def test_the_overlay_keeps_the_compiler_and_the_real_import_works(each_world, tmp_path):
     file = tmp_path / "fix.nix"
     each_world.build(TARGET, arguments=CUDA)
-    ran = each_world.cli("fix", TARGET, *CUDA, "--build", "-o", file, "--json")
+    ran = each_world.cli("fix", TARGET, *CUDA, "--build", "--rebuilds", "-o", file, "--json")
     assert (ran.status, ran.json["proof"], ran.json["unfixed"]) == (0, "built", [])
     assert "tensors = before.tensors.override { stdenv = withSetRuntime" in file.read_text()
     assert ran.json["rebuilds"] == {"count": 3, "among": "python3Packages"}

@@ -98,6 +98,7 @@ def test_a_bump_past_a_pin_says_will_only_where_the_binary_proves_it(checkout, s
     checkout.edit("stdenvWith { cc = gcc11; }", "stdenvWith { cc = gcc12; }", "toolkit.nix")
     ran = checkout.cli("forecast", "python3Packages.autodiff", "--like", "before")
     assert (ran.status, f"import autodiff {words}" in ran.stdout) == (1, True), ran.stdout
+    assert ("autodiff: likely" in ran.stdout) == (words == "will fail")
     assert (
         "GLIBCXX_3.4.30" in checkout.really_import("python3Packages.autodiff", ["autodiff"]).stderr
     )

@@ -30,6 +30,10 @@ let
     attrs.buildInputs = [ lib ];
     modules."${name}.so" = extension name { links = [ "${lib}/lib/${soname}" ]; };
   };
+  libcxxStdenv = overrideCC stdenv (otherWrapper "clang-wrapper-15.0.7" clang
+    (ldflags "${gcc12.cc.lib}/lib" + "echo -stdlib=libc++ -isystem ${libcxx}/include"));
+  libcxx = package "libcxx-15.0.7" { };
+  cxxLibrary = stdenv: package "trie-1" { inherit stdenv; };
   floating = { __contentAddressed = true; outputHashMode = "recursive"; outputHashAlgo = "sha256"; };
 in
 rec {
@@ -54,6 +58,12 @@ rec {
     structured = module "structured" { __structuredAttrs = true; env.CXX = "${gcc11}/bin/g++"; };
     structuredInputs = module "structured_inputs" { __structuredAttrs = true; buildInputs = [ [ dense.dev ] ]; };
     otherGlibc = moduleWith "other_glibc" (overrideCC stdenv (gcc12.override { libc = package "glibc-2.27" { }; }));
+    libcxxOnGcc = pythonPackage "on_trie-1" {
+      stdenv = libcxxStdenv;
+      attrs.buildInputs = [ (cxxLibrary stdenv) ];
+      modules."on_trie.py" = "";
+    };
+    gccOnLibcxx = module "on_trie" { buildInputs = [ (cxxLibrary libcxxStdenv) ]; };
     tested = module "tested" { doInstallCheck = true; nativeBuildInputs = [ pinnedModule ]; };
     environment = package "python3-env" { attrs.pkgs = builtins.toJSON [{ paths = [ python3 dense ]; }]; };
   };
@@ -64,6 +74,7 @@ rec {
     patchRelease = moduleWith "patch_release" (stdenvOf "12.3.0");
     clangOnSet = moduleWith "clang_on_set" (clangOn "${gcc12.cc.lib}/lib");
     clangOnLibcxx = moduleWith "clang_on_libcxx" (clangOn "${package "libcxx-15.0.7" { }}/lib");
+    libcxxHeaders = module "libcxx_headers" { buildInputs = [ libcxx (cxxLibrary stdenv) ]; };
     setsFortran = module "sets_fortran" { nativeBuildInputs = [ (gfortran "12.2.0") ]; };
     buildTool = module "build_tool" { doInstallCheck = true; nativeBuildInputs = [ pinnedTool ]; postPatch = "${pinnedTool}/bin/x"; };
     withHook = module "with_hook" { nativeBuildInputs = [ (package "make-binary-wrapper-hook" { attrs.cc = "${gcc12}/bin/cc"; }) ]; };
@@ -78,8 +89,17 @@ rec {
 
   unforeseeable = {
     foreignCompiler = moduleWith "foreign_compiler" (overrideCC stdenv (otherWrapper "icc-wrapper-2021" (package "icc-2021" { }) ""));
+    sysroot = moduleWith "sysroot" (overrideCC stdenv (package "gpu-toolchain" { }));
     noStdenv = package "raw-1" { };
   };
+
+  damaged = rec {
+    bytes = module "bytes" { note = builtins.substring 0 1 "é"; };
+    json = module "json" { __json = "{ not"; };
+    onJson = module "on_json" { buildInputs = [ json ]; };
+    sound = exposed.olderPin;
+  };
+  insecure = if builtins.getEnv "NIXPKGS_ALLOW_INSECURE" == "1" then exposed.olderPin else throw "It is marked as insecure";
 
   contentAddressed = module "on_floating" { buildInputs = [ (package "floating-1" { stdenv = gcc11Stdenv; attrs = floating; }) ]; };
 

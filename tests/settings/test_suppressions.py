@@ -1,5 +1,11 @@
+from hashlib import sha256
+
 import pytest
 
+from closurescan.model.fingerprints import with_fingerprint
+from closurescan.model.loading import Kind
+from closurescan.model.results import Acceptance, Finding
+from closurescan.settings.suppressions import Suppressions
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli
 
@@ -31,6 +37,16 @@ def test_a_fingerprint_survives_a_rebuild_in_another_store(worlds):
     )
     assert first["provider"] != second["provider"]
     assert first["fingerprint"] == second["fingerprint"]
+
+
+def test_a_fingerprint_survives_a_bump_of_cuda_and_the_stored_one_still_matches():
+    def finding(cuda):
+        path = f"/nix/store/{'0' * 32}-cuda{cuda}-libcublas-12.9.1/lib/libcublas.so"
+        return with_fingerprint(Finding(Kind.MISSING_LIBRARY, victim=path, cause=path))
+
+    assert finding("12.8").fingerprint == finding("12.9").fingerprint
+    stored = sha256(b"missing-library\0\0\0cuda12.9-libcublas\0cuda12.9-libcublas").hexdigest()[:16]
+    assert Suppressions({stored: Acceptance("known", None)}).mark(finding("12.9")).accepted
 
 
 def test_after_its_end_date_it_counts_again(world, tmp_path):

@@ -5,47 +5,60 @@ from click import option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import json_option, nix_options, scan_options
+from closurescan.cli.options import json_option, nix_options, scan_options, switch
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
-from closurescan.repair.overlay import HEADER
 from closurescan.repair.repair import Repairer
 from closurescan.report.files import write_whole
 from closurescan.report.lines import plain
-from closurescan.report.repairs import repair_sentences
+from closurescan.report.repairs import patch_sentences, repair_sentences
 
 
-@subcommand("fix", "python3Packages.jax --build -o fix.nix", options=scan_options, nix=nix_options)
+@subcommand("fix", "python3Packages.jax -f . --patch", options=scan_options, nix=nix_options)
 @takes_targets("TARGET")
-@option("-o", "--output", "destination", metavar="FILE", help="Write the overlay there.")
+@switch("--patch", "as_patch", help="Write a patch for `git apply`, and not an overlay.")
+@switch("--rebuilds", help="Also count the packages that would rebuild. This is slow.")
+@option("-o", "--output", "destination", metavar="FILE", help="Write the overlay or patch there.")
 @json_option
 def command(
-    target: str, options: ScanOptions, nix: NixOptions, destination: str | None, as_json: bool
+    target: str,
+    options: ScanOptions,
+    nix: NixOptions,
+    as_patch: bool,
+    rebuilds: bool,
+    destination: str | None,
+    as_json: bool,
 ) -> int:
-    """Write an overlay that cures a package's clash. With --build, prove it by importing.
+    """Write an overlay or a patch that cures a package. With --build, prove it by importing.
 
     TARGET is an attribute, or a flake#attribute.
     """
-    if destination and _is_the_users(destination):
-        raise UsageError(
-            f"{destination} exists and was not written by closurescan fix: name another file"
-        )
     with output.progress() as progress:
-        repair = Repairer(nix, options, progress).repair(target)
-    if destination and repair.overlay:
-        write_whole(destination, repair.overlay)
+        repairer = Repairer(nix, options, progress)
+        repair = repairer.repair(target, as_patch=as_patch, counts_rebuilds=rebuilds)
+    # A patch must keep the bytes of the lines around it, whatever the terminal's encoding.
+    cure = ((repair.patch if as_patch else repair.overlay) or "").encode(errors="surrogateescape")
+    if destination and cure:
+        _refuse_to_erase(destination, cure)
+        write_whole(destination, cure)
     if as_json:
         output.show_json(**vars(repair))
+    elif as_patch:
+        output.write(b"" if destination else cure)
+        for sentence in patch_sentences(target, repair):
+            output.say(sentence)
     else:
-        output.write("" if destination else repair.overlay or "")
+        output.write(b"" if destination else cure)
         # Beside an overlay they are comments, so that the whole output is Nix.
-        mark = "# " if repair.overlay and not destination else ""
+        mark = "# " if cure and not destination else ""
         output.show(plain(mark + sentence) for sentence in repair_sentences(target, repair))
     return int(bool(repair.unfixed))
 
 
-def _is_the_users(destination: str) -> bool:
-    start = Path(destination).read_bytes()[: len(HEADER)] if os.path.isfile(destination) else b""
-    return start not in (b"", HEADER.encode())
+def _refuse_to_erase(destination: str, cure: bytes) -> None:
+    if os.path.isfile(destination) and Path(destination).read_bytes() not in (b"", cure):
+        raise UsageError(
+            f"{destination} was not written by this cure, and would be lost: name another file"
+        )

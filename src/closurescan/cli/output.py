@@ -36,9 +36,10 @@ def show_json(**fields: object) -> None:
     write(json_text(**fields))
 
 
-def write(text: str) -> None:
+def write(text: str | bytes) -> None:
+    data = text.encode(sys.stdout.encoding, "replace") if isinstance(text, str) else text
     try:
-        sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "replace"))
+        sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
     except OSError as error:
         # Or Python would try once more, and complain, as it exits.

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from closurescan.diagnosis.findings import symbols_behind, with_fingerprint
+from closurescan.diagnosis.findings import symbols_behind
 from closurescan.diagnosis.messages import LoggedError
 from closurescan.diagnosis.python_clues import with_python_clues
 from closurescan.loader.linkage import Linkage
+from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.loading import PYTHONS_OWN, Kind
 from closurescan.model.paths import StorePath, name_of, owner_of
 from closurescan.model.results import CauseKind, Clues, Finding

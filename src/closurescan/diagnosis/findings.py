@@ -1,24 +1,20 @@
 """Describes one load failure: who suffers, and who is the cause."""
 
-import hashlib
-import os
-import re
 from dataclasses import replace
 
 from closurescan.diagnosis.clues import clues_to
 from closurescan.diagnosis.python_clues import with_python_clues
 from closurescan.launch.environment import Environment
 from closurescan.loader.system import behind_nix_ld
+from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.loading import Failure, Kind, Load, Via
-from closurescan.model.paths import StorePath, owner_of, package_name_of, short
+from closurescan.model.paths import StorePath, owner_of, short
 from closurescan.model.results import CauseKind, Finding, Note, NoteKind
 from closurescan.runtimes.demangle import demangle
 from closurescan.runtimes.releases import release_of, release_of_copy
 from closurescan.store.view import View
 
 _MOST_SYMBOLS = 20
-# Folders, suggestions, addresses, versions and other numbers
-_CHANGEABLE = re.compile(r"[^\s'\"(]*/|\. Did you mean.*|\b0x[\da-f]+|\b\d[\w.+]*|\btmp\w+")
 
 
 def describe(view: View, failure: Failure, env: Environment, program: str | None = None) -> Finding:
@@ -49,19 +45,6 @@ def describe(view: View, failure: Failure, env: Environment, program: str | None
         clues=replace(clues, other_package=failure.other_package or clues.other_package),
     )
     return with_fingerprint(with_python_clues(view, finding))
-
-
-def with_fingerprint(finding: Finding) -> Finding:
-    """Add a fingerprint, which no rebuild or update changes."""
-    names = (package_name_of(path or "") for path in (finding.victim, finding.cause))
-    library = (finding.soname or "").rpartition("/")[2]
-    identity = [finding.kind, library, finding.version or finding.symbol or "", *names]
-    if finding.kind in (Kind.IMPORT_ERROR, Kind.CRASH):
-        # Only its file and its words tell one error of a package from another.
-        file = os.path.basename(finding.required_by or "").partition(".")[0]
-        identity[1:2] = (library.partition(".")[0], file, _CHANGEABLE.sub("", finding.detail or ""))
-    digest = hashlib.sha256("\0".join(identity).encode(errors="replace")).hexdigest()
-    return replace(finding, fingerprint=digest[:16])
 
 
 def symbols_behind(

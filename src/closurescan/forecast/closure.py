@@ -15,7 +15,7 @@ FORESEEN_SONAMES = {CXX_RUNTIME: LIBSTDCXX, LIBC: GLIBC}
 
 
 def foreseen_graph(graph: DerivationGraph, package: Package, soname: str) -> RuntimeGraph:
-    chains = Outlooks(graph).chains_from(package)
+    chains = {path: route.steps for path, route in Outlooks(graph).routes_from(package).items()}
 
     def output_of(path: str) -> str:
         return min(graph.nodes[path].outputs, key=len, default=path)
@@ -26,7 +26,7 @@ def foreseen_graph(graph: DerivationGraph, package: Package, soname: str) -> Run
     paths: dict[str, GraphPath] = {}
     users: dict[Runtime, list[str]] = {}
     for path in chains:
-        linked = [r for r in graph.nodes[path].links if r.library == FORESEEN_SONAMES[soname]]
+        linked = graph.nodes[path].runtimes(FORESEEN_SONAMES[soname])
         inputs = graph.inputs_of(package) if path == package.drv_path else graph.run_time[path]
         here = output_of(path)
         references = {*map(output_of, inputs), *(runtime.path for runtime in linked)} - {here}

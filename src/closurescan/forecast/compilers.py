@@ -26,7 +26,8 @@ def toolchains_in(
     runtimes: dict[str, Runtime | None] = {}
     linked_by: dict[str, set[str]] = defaultdict(set)
     built_with: dict[str, set[str]] = defaultdict(set)
-    for path, node in graph.nodes.items():
+    for path in _after_the_bootstrap(graph, packages):
+        node = graph.nodes[path]
         for wrapper in node.builds_with:
             runtimes.setdefault(wrapper.compiler, wrapper.own_runtime)
             built_with[wrapper.compiler].add(path)
@@ -45,7 +46,8 @@ def toolchains_in(
         Toolchain(
             compiler=compiler,
             release=str(runtime) if runtime else None,
-            is_default=any(own.provider == compiler for own in default),
+            # The set's gfortran is the same GCC, built for another language.
+            is_default=any(str(own) == str(runtime) for own in default),
             linked_by=names(linked_by[compiler]),
             dependants=names(reached_by[compiler], but=linked_by[compiler]),
             builds_only=names(built_with[compiler], but=linked_by[compiler]),
@@ -60,4 +62,17 @@ def _run_time_closure(graph: DerivationGraph, packages: Sequence[Package]) -> se
     for path in reversed(graph.nodes):  # Each then comes before its inputs.
         if path in found:
             found.update(graph.run_time.successors(path))
+    return found
+
+
+def _after_the_bootstrap(graph: DerivationGraph, packages: Sequence[Package]) -> list[str]:
+    """List what building the packages needs, less what only serves to make a stdenv."""
+    needed = {package.drv_path or "" for package in packages}
+    found = []
+    for path, node in reversed(graph.nodes.items()):
+        stdenv = graph.toolchains.stdenvs.get(node.stdenv or "")
+        is_bootstrap = stdenv.is_bootstrap if stdenv else path in graph.toolchains
+        if path in needed and not is_bootstrap:
+            found.append(path)
+            needed.update(node.inputs)
     return found

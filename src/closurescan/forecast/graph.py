@@ -1,13 +1,15 @@
 """The graph of derivations, and the runtimes that each will link."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import networkx as nx
 
 from closurescan.forecast.mentions import Mention, Outputs
-from closurescan.forecast.toolchains import Runtime, Toolchains, Wrapper
+from closurescan.forecast.toolchains import LIBCXX, Runtime, Toolchains, Wrapper
 from closurescan.model.packages import Package
 from closurescan.nix.derivations import TEST_INPUTS, Derivation
 
@@ -26,7 +28,17 @@ _INPUT_LISTS = _HOST_INPUTS | _MAYBE_TEST_INPUTS | _PROPAGATED
 # These name what must stay out of the outputs, or may be in them. They bring nothing in.
 _REFERENCE_CHECKS = re.compile(r"(?:dis)?allowedRe(?:ferences|quisites)|outputChecks")
 _PATCHES_BINARIES = re.compile(r"auto-?patchelf")
-_PYTHON_MODULE = re.compile(r"(?:python|pypy)\d+(?:\.\d+)?-[A-Za-z_]")
+_PYTHON_MODULE = re.compile(r"(?:python|pypy)\d+(?:\.\d+)?t?-[A-Za-z_]")
+_PYTHON = re.compile(r"(?:python|pypy)\d*(?:-minimal)?-\d")
+
+
+class Link(NamedTuple):
+    """How a derivation comes to link a runtime."""
+
+    how: str
+    attribute: str  # of the derivation
+    wrapper: Wrapper | None = None
+    propagator: str | None = None  # the name of the input that passes the wrapper on
 
 
 @dataclass(slots=True)
@@ -35,14 +47,28 @@ class Node:
 
     name: str
     outputs: tuple[str, ...]
-    has_stdenv: bool = False
-    links: dict[Runtime, str] = field(default_factory=dict)  # each with how it comes to link it
+    inputs: tuple[str, ...]  # of every kind
+    stdenv: str | None = None  # its derivation
+    links: dict[Runtime, Link] = field(default_factory=dict)
     builds_with: tuple[Wrapper, ...] = ()
     passes_on: tuple[Wrapper, ...] = ()  # to the builds that have it as an input
     maybe_test_inputs: tuple[str, ...] = ()
     native_inputs: tuple[str, ...] = ()  # kept only for what may be a shell
     is_prebuilt: bool = False
+    has_program: bool = False
     unseen: str | None = None  # why `links` may be incomplete
+
+    @property
+    def is_module(self) -> bool:
+        return _PYTHON_MODULE.match(self.name) is not None
+
+    @property
+    def is_native(self) -> bool:
+        """Whether others may link against it, and not only import it or run on it."""
+        return not (self.is_module or _PYTHON.match(self.name))
+
+    def runtimes(self, library: str) -> list[Runtime]:
+        return [runtime for runtime in self.links if runtime.library == library]
 
 
 class DerivationGraph:
@@ -67,19 +93,22 @@ class DerivationGraph:
         inputs = list(self.run_time.successors(package.drv_path or ""))
         if package.is_shell:
             inputs += node.native_inputs
-        if package.interpreter or _PYTHON_MODULE.match(node.name):
+        if package.interpreter or node.is_module:
             for path in node.maybe_test_inputs:
                 other = self.nodes[path]
-                if _PYTHON_MODULE.match(other.name) or {*other.outputs} & {*package.test_inputs}:
+                if other.is_module or {*other.outputs} & {*package.test_inputs}:
                     inputs.append(path)
         return list(dict.fromkeys(inputs))
 
     def _add_node(self, derivation: Derivation, mentions: Sequence[Mention]) -> None:
         path = derivation.path
-        node = self.nodes[path] = Node(derivation.name, tuple(derivation.outputs.values()))
+        needed = tuple(map(sys.intern, derivation.inputs))
+        node = self.nodes[path] = Node(derivation.name, tuple(derivation.outputs.values()), needed)
+        node.unseen = derivation.fault
+        node.has_program = "NIX_MAIN_PROGRAM" in derivation.attributes
         self.run_time.add_node(path)
         if runtime := self.toolchains.runtimes.get(path):
-            node.links[runtime] = "its own library"
+            node.links[runtime] = Link("its own library", "")
         if path in self.toolchains:
             return
         inputs = [m for m in mentions if m.derivation not in self.toolchains]
@@ -98,44 +127,46 @@ class DerivationGraph:
 
     def _add_links(self, node: Node, mentions: Sequence[Mention]) -> None:
         stdenvs = self.toolchains.stdenvs
-        named = (stdenvs.get(m.derivation) for m in mentions if m.attribute == "stdenv")
-        stdenv = next(filter(None, named), None)
-        node.has_stdenv = stdenv is not None
+        named = (m.derivation for m in mentions if m.attribute == "stdenv")
+        node.stdenv = next((path for path in named if path in stdenvs), None)
+        stdenv = stdenvs.get(node.stdenv or "")
         if stdenv and stdenv.is_bootstrap:
             return  # nixpkgs makes these few libraries to work under the final compiler.
         own = stdenv.wrapper if stdenv else None
-        wrappers = {own: "its stdenv"} if own else {}
+        wrappers = {own: Link("its stdenv", "stdenv", own)} if own else {}
         passed_on = []
-        for wrapper, mention, how in self._other_wrappers(mentions):
+        for wrapper, link in self._other_wrappers(mentions):
             # A cross compiler builds firmware and the like, which no process here loads.
             if own is None or None in (own.target, wrapper.target) or own.target == wrapper.target:
-                wrappers.setdefault(wrapper, how)
-            if mention.attribute in _PROPAGATED:
+                wrappers.setdefault(wrapper, link)
+            if link.attribute in _PROPAGATED:
                 passed_on.append(wrapper)
         node.builds_with, node.passes_on = tuple(wrappers), tuple(dict.fromkeys(passed_on))
-        for wrapper, how in wrappers.items():
+        for wrapper, link in wrappers.items():
             for runtime in wrapper.links:
-                node.links.setdefault(runtime, how)
+                node.links.setdefault(runtime, link)
             if not wrapper.is_understood:
                 node.unseen = (
                     f"{node.name} is built with {wrapper.name}, whose runtime is not known"
                 )
         for mention in mentions:
-            if by_path := self._runtime_named(mention):
-                node.links.setdefault(by_path, f"{by_path.provider} in {mention.attribute}")
+            # A package that GCC builds may take libc++ for its headers alone.
+            if (by_path := self._runtime_named(mention)) and by_path.library != LIBCXX:
+                how = f"{by_path.provider} in {mention.attribute}"
+                node.links.setdefault(by_path, Link(how, mention.attribute))
 
-    def _other_wrappers(
-        self, mentions: Sequence[Mention]
-    ) -> Iterator[tuple[Wrapper, Mention, str]]:
+    def _other_wrappers(self, mentions: Sequence[Mention]) -> Iterator[tuple[Wrapper, Link]]:
         for mention in mentions:
             if mention.attribute.startswith("depsBuild"):
                 continue  # These compile tools for the build itself.
             if wrapper := self.toolchains.wrappers.get(mention.derivation):
-                yield wrapper, mention, f"{mention.variable or wrapper.name} in {mention.attribute}"
+                how = f"{mention.variable or wrapper.name} in {mention.attribute}"
+                yield wrapper, Link(how, mention.attribute, wrapper)
             elif mention.attribute in _INPUT_LISTS:
                 other = self.nodes[mention.derivation]
                 for wrapper in other.passes_on:
-                    yield wrapper, mention, f"{wrapper.name}, which {other.name} propagates"
+                    how = f"{wrapper.name}, which {other.name} propagates"
+                    yield wrapper, Link(how, mention.attribute, wrapper, other.name)
 
     def _runtime_named(self, mention: Mention) -> Runtime | None:
         # As an input, a compiler's main output propagates the one that holds its libraries.

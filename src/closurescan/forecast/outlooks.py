@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-import networkx as nx
-
+from closurescan.forecast.binaries import Binaries
 from closurescan.forecast.graph import DerivationGraph
-from closurescan.forecast.toolchains import LIBSTDCXX, Runtime
-from closurescan.model.forecasts import ForecastCause, Outlook
+from closurescan.forecast.routes import Route, routes_from
+from closurescan.forecast.toolchains import LIBCXX, LIBSTDCXX, Runtime
+from closurescan.model.forecasts import ForecastCause, Meeting, Outlook
 from closurescan.model.packages import Package
 from closurescan.model.results import Forecast
+from closurescan.runtimes.releases import CXX_RUNTIME
 
 
 class _Reach(NamedTuple):
@@ -18,87 +20,124 @@ class _Reach(NamedTuple):
 
     runtimes: frozenset[Runtime] = frozenset()
     unseen: str | None = None
+    # Derivations on libc++ that link against one on libstdc++, or that one links against.
+    on_libcxx: frozenset[str] = frozenset()
 
 
 class Outlooks:
     def __init__(self, graph: DerivationGraph) -> None:
         self._graph = graph
+        self._binaries = Binaries()
         self._reach: dict[str, _Reach] = {}
         self._distinct: dict[_Reach, _Reach] = {}  # A whole set has only a handful.
 
     def forecast(self, package: Package, default: Callable[[], Iterable[Runtime]]) -> Forecast:
-        """`default` gives what the set's stdenv links. It is called only for an exposed package."""
+        """`default` gives what the set's stdenv links. It is called only for a package with a mix."""
         root = package.drv_path or ""
         reach = self.reach_of(package)
         libraries = Counter(library for library, _ in {r.release for r in reach.runtimes})
-        if mixed := [library for library, releases in libraries.items() if releases > 1]:
+        mixed = {library for library, count in libraries.items() if count > 1 and library != LIBCXX}
+        if mixed or reach.on_libcxx:
             of_set = {runtime.library: runtime for runtime in default()}
-            own = {name: of_set.get(name) or self._commonest(package, name) for name in mixed}
-            return Forecast(Outlook.EXPOSED, causes=self._causes(package, own), reason=reach.unseen)
-        is_understood = root in self._graph.toolchains or self._graph.nodes[root].has_stdenv
-        if LIBSTDCXX not in libraries and not is_understood:
+            compared = mixed | {LIBSTDCXX} if reach.on_libcxx else mixed
+            own = {name: of_set.get(name) or self._commonest(package, name) for name in compared}
+            if LIBSTDCXX in own and self._loads_the_newest_first(package, own[LIBSTDCXX]):
+                mixed.discard(LIBSTDCXX)
+            if causes := self._causes(package, own, mixed):
+                return Forecast(Outlook.EXPOSED, causes=causes, reason=reach.unseen)
+        is_understood = root in self._graph.toolchains or self._graph.nodes[root].stdenv
+        if LIBSTDCXX not in libraries and not is_understood and not reach.unseen:
             return Forecast(Outlook.UNKNOWN, reason="its derivations name no compiler")
         return Forecast(Outlook.UNKNOWN if reach.unseen else Outlook.CLEAR, reason=reach.unseen)
 
     def reach_of(self, package: Package) -> _Reach:
         if len(self._reach) < len(self._graph.nodes):
             for path in self._graph.nodes:  # Each comes after its inputs.
-                self._reach[path] = self._joined(path, self._graph.run_time.successors(path))
+                if path not in self._reach:
+                    self._reach[path] = self._joined(path, list(self._graph.run_time[path]))
         return self._joined(package.drv_path or "", self._graph.inputs_of(package))
 
-    def chains_from(
-        self, package: Package, leads_on: Callable[[frozenset[Runtime]], bool] = lambda _: True
-    ) -> dict[str, list[str]]:
-        """The shortest way to each derivation whose reach is of interest, the nearest first."""
-        root = package.drv_path or ""
+    def routes_from(
+        self, package: Package, leads_on: Callable[[_Reach], bool] = lambda _: True
+    ) -> dict[str, Route]:
+        """The route to each derivation whose reach is of interest, the likeliest first."""
         self.reach_of(package)
+        return routes_from(
+            self._graph, package, self._binaries, lambda path: leads_on(self._reach[path])
+        )
 
-        def inputs(path: str) -> Iterator[str]:
-            found = self._graph.inputs_of(package) if path == root else self._graph.run_time[path]
-            return (other for other in found if leads_on(self._reach[other].runtimes))
-
-        chains = {root: [root]}
-        for parent, child in nx.generic_bfs_edges(self._graph.run_time, root, inputs):
-            chains[child] = [*chains[parent], child]
-        return chains
-
-    def _joined(self, path: str, inputs: Iterable[str]) -> _Reach:
+    def _joined(self, path: str, inputs: list[str]) -> _Reach:
         node, below = self._graph.nodes[path], [self._reach[other] for other in inputs]
+        runtimes = frozenset(node.links).union(*(other.runtimes for other in below))
+        has_libcxx = any(runtime.library == LIBCXX for runtime in runtimes)
+        crossing = frozenset(self._on_libcxx(path, inputs) if has_libcxx else ())
         reach = _Reach(
-            frozenset(node.links).union(*(other.runtimes for other in below)),
+            runtimes,
             next(filter(None, (node.unseen, *(other.unseen for other in below))), None),
+            crossing.union(*(other.on_libcxx for other in below)),
         )
         return self._distinct.setdefault(reach, reach)
 
-    def _causes(self, package: Package, own: dict[str, Runtime]) -> tuple[ForecastCause, ...]:
+    def _on_libcxx(self, path: str, inputs: list[str]) -> Iterator[str]:
+        """The two have their own sonames, so they clash only where C++ calls cross between them."""
         nodes = self._graph.nodes
+        for other in (other for other in inputs if nodes[other].is_native):
+            for one, two in ((path, other), (other, path)):
+                is_unlike = nodes[two].runtimes(LIBSTDCXX) and not nodes[two].runtimes(LIBCXX)
+                if is_unlike and nodes[one].runtimes(LIBCXX):
+                    yield one
+
+    def _loads_the_newest_first(self, package: Package, of_set: Runtime) -> bool:
+        """A program's own libstdc++ is loaded before that of any of its libraries."""
+        node = self._graph.nodes[package.drv_path or ""]
+        reached = (r for r in self.reach_of(package).runtimes if r.library == LIBSTDCXX)
+        newest = max((runtime.release for runtime in reached), default=of_set.release)
+        is_program = (package.has_program or node.has_program) and node.is_native
+        # A compiler that a derivation adds comes after its stdenv's, and is the one that it uses.
+        own = [runtime.release for runtime in node.runtimes(LIBSTDCXX)[-1:]]
+        is_scripted = package.interpreter or package.dependencies
+        return is_program and not is_scripted and own == [newest] and newest > of_set.release
+
+    def _causes(
+        self, package: Package, own: dict[str, Runtime], mixed: set[str]
+    ) -> tuple[ForecastCause, ...]:
+        nodes, reach = self._graph.nodes, self.reach_of(package)
         departing = {
-            runtime
-            for runtime in self.reach_of(package).runtimes
-            if runtime.release != own.get(runtime.library, runtime).release
+            r for r in reach.runtimes if r.library in mixed and r.release != own[r.library].release
         }
-        chains = self.chains_from(package, lambda runtimes: not departing.isdisjoint(runtimes))
+        on_libcxx = {r for path in reach.on_libcxx for r in nodes[path].runtimes(LIBCXX)}
+        routes = self.routes_from(package, lambda it: bool(it.runtimes & (departing | on_libcxx)))
         causes: dict[object, ForecastCause] = {}
-        for path, chain in chains.items():
-            for runtime, how in nodes[path].links.items():
-                if runtime in departing and (path, runtime.release) not in causes:
-                    causes[path, runtime.release] = ForecastCause(
+        for path, route in routes.items():
+            for runtime, link in nodes[path].links.items():
+                if runtime in departing or (runtime in on_libcxx and path in reach.on_libcxx):
+                    cause = ForecastCause(
                         name=nodes[path].name,
                         library=runtime.library,
                         links=str(runtime),
-                        set_links=str(own[runtime.library]),
-                        how=how,
-                        chain=tuple(nodes[step].name for step in chain),
+                        set_links=str(own.get(runtime.library) or own[LIBSTDCXX]),
+                        how=link.how,
+                        chain=tuple(nodes[step].name for step in route.steps),
                         derivation=path,
+                        meets=route.meets,
                     )
-        return tuple(causes.values())
+                    causes.setdefault((path, runtime.release), self._by_its_binaries(cause))
+        return tuple(
+            sorted(causes.values(), key=lambda cause: cause.meets.rank if cause.meets else 0)
+        )
+
+    def _by_its_binaries(self, cause: ForecastCause) -> ForecastCause:
+        """A library in plain C brings no libstdc++, whichever compiler has built it."""
+        node = self._graph.nodes[cause.derivation]
+        is_plain = cause.library == LIBSTDCXX and self._binaries.needs(node, CXX_RUNTIME) is False
+        return replace(cause, meets=Meeting.NOT_LINKED) if is_plain else cause
 
     def _commonest(self, package: Package, library: str) -> Runtime:
         """Stands in for the set's own where the source has no stdenv, as a bare derivation has not.
 
         The Python interpreter is the best sign, then a majority, and then the newer release.
         """
-        nodes = [self._graph.nodes[path] for path in self.chains_from(package)]
+        nodes = [self._graph.nodes[path] for path in self.routes_from(package)]
         linked = [(node, r) for node in nodes for r in node.links if r.library == library]
         votes = Counter(runtime.release for _, runtime in linked)
         of_python = [runtime for node, runtime in linked if package.interpreter in node.outputs]

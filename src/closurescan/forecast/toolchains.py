@@ -9,7 +9,7 @@ from closurescan.forecast.mentions import Mention
 from closurescan.nix.derivations import Derivation
 from closurescan.runtimes.releases import gcc_series
 
-LIBSTDCXX, GLIBC = "libstdc++", "glibc"
+LIBSTDCXX, LIBCXX, GLIBC = "libstdc++", "libc++", "glibc"
 
 # A cross toolchain has its target's triple before the name, or after it.
 _TRIPLE = r"\w+-\w+-\w+(?:-\w+)?"
@@ -17,6 +17,9 @@ _GCC = re.compile(
     rf"(?:{_TRIPLE}-)?(?:stage-final-)?(?:x?gcc|gfortran|gccgo|gnat|gdc)(?:-debug)?"
     rf"(?:-{_TRIPLE})?-(?P<version>\d+(?:\.\d+)+).*"
 )
+_LIBCXX = re.compile(rf"libcxx(?:-{_TRIPLE})?-(?P<version>\d+(?:\.\d+)+)")
+# What a stdenv gives every build, apart from its compiler.
+_BUILD_HELPER = re.compile(r"hook|patchelf|\.sh\Z|bootstrap")
 _LINKER_FLAGS = re.compile(r"cc-ldflags|ccLDFlags")
 _GLIBC = re.compile(
     rf"glibc(?:-multi|-{_TRIPLE})?-(?P<version>\d+\.\d+)(?:[.-]\d+)*(?:-{_TRIPLE})?"
@@ -25,7 +28,7 @@ _GLIBC = re.compile(
 
 @dataclass(frozen=True)
 class Runtime:
-    """The libstdc++ of one GCC, or one glibc."""
+    """The libstdc++ of one GCC, one libc++, or one glibc."""
 
     library: str
     version: str
@@ -40,7 +43,7 @@ class Runtime:
         return self.library, gcc_series(number) if self.library == LIBSTDCXX else number
 
     def __str__(self) -> str:
-        return f"{'GCC' if self.library == LIBSTDCXX else GLIBC} {self.version}"
+        return f"{'GCC' if self.library == LIBSTDCXX else self.library} {self.version}"
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,10 @@ class Toolchains:
 
     def add(self, derivation: Derivation, mentions: Sequence[Mention]) -> None:
         if "defaultNativeBuildInputs" in derivation.attributes:
-            defaults = (m for m in mentions if m.attribute == "defaultNativeBuildInputs")
-            wrapper = next(filter(None, (self.wrappers.get(m.derivation) for m in defaults)), None)
+            defaults = [m.derivation for m in mentions if m.attribute == "defaultNativeBuildInputs"]
+            wrapper = next(filter(None, map(self.wrappers.get, defaults)), None)
             self.stdenvs[derivation.path] = Stdenv(
-                wrapper, derivation.name.startswith("bootstrap-")
+                wrapper or _unknown_compiler(defaults), derivation.name.startswith("bootstrap-")
             )
         elif compiler := _wrapped_compiler(derivation, mentions):
             self.wrappers[derivation.path] = self._wrapper(derivation, compiler, mentions)
@@ -94,6 +97,9 @@ class Toolchains:
         on_path = (r for m, r in named if r.library == LIBSTDCXX and m.is_linker_folder)
         own = self.runtimes.get(cc)
         cxx = next(on_path, own)
+        if cxx is None or "-stdlib=libc++" in str(derivation.attributes["postFixup"]):
+            inputs = filter(None, (self.runtimes.get(mention.derivation) for mention in mentions))
+            cxx = next((runtime for runtime in inputs if runtime.library == LIBCXX), None)
         libc = next((runtime for _, runtime in named if runtime.library == GLIBC), None)
         compiler = Derivation.name_at(cc)
         return Wrapper(
@@ -102,9 +108,16 @@ class Toolchains:
             own_runtime=own,
             links=tuple(filter(None, (cxx, libc))),
             target=derivation.attributes.get("suffixSalt"),
-            # A clang that is given no GCC's libraries links libc++, which has its own soname.
-            is_understood=cxx is not None or "clang" in compiler,
+            is_understood=cxx is not None,
         )
+
+
+def _unknown_compiler(defaults: Sequence[str]) -> Wrapper | None:
+    """A stdenv lists its compiler last, whether or not that is one of nixpkgs' wrappers."""
+    name = Derivation.name_at(defaults[-1]) if defaults else None
+    if name is None or _BUILD_HELPER.search(name):
+        return None
+    return Wrapper(name, name, own_runtime=None, links=(), target=None, is_understood=False)
 
 
 def _wrapped_compiler(derivation: Derivation, mentions: Sequence[Mention]) -> str | None:
@@ -119,6 +132,8 @@ def _runtime_built_by(derivation: Derivation) -> Runtime | None:
     name = derivation.name
     if found := _GLIBC.fullmatch(name):
         library, output = GLIBC, "out"
+    elif found := _LIBCXX.fullmatch(name):
+        library, output = LIBCXX, "out"
     elif found := _GCC.fullmatch(name):
         library, output = LIBSTDCXX, "lib" if "lib" in derivation.output_names else "out"
     else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from closurescan.diagnosis.fixes import with_fix
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Maintainer
-from closurescan.model.paths import name_of, package_name_of
+from closurescan.model.paths import former_name_of, name_of, package_name_of
 from closurescan.model.results import CauseKind, Finding, NoteKind, PackageResult, Verdict
 from closurescan.model.runs import Run
 from closurescan.runtimes.releases import CXX_RUNTIME, gcc_series, major_release
@@ -98,7 +98,7 @@ def cause_id(finding: Finding) -> str:
     if _is_about_provider(finding):
         parts = [library, _dated(finding) or name_of(finding.provider or "")]
     else:
-        parts = [finding.kind, library, package_name_of(finding.cause or finding.victim or "")]
+        parts = [finding.kind, library, former_name_of(finding.cause or finding.victim or "")]
     words = re.sub(r"\.so[.\d]*", "", " ".join(parts)).replace("++", "xx")
     return slug(words, "\0".join(parts))
 

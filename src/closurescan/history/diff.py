@@ -7,9 +7,10 @@ from enum import StrEnum
 from functools import cached_property
 
 from closurescan.history.causes import Cause, causes_of
+from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind
-from closurescan.model.paths import name_of, package_name_of
+from closurescan.model.paths import name_of, package_name_of, stem_of
 from closurescan.model.results import Finding, Link, NoteKind, PackageResult, ReasonKind, Verdict
 from closurescan.model.runs import Run, attribute_of
 from closurescan.runtimes.releases import major_release
@@ -122,7 +123,9 @@ class Diff:
     @cached_property
     def new_conflicts(self) -> list[Finding]:
         known = {finding.fingerprint for finding in self.old.conflicts} if self.old else set()
-        return [finding for finding in self.new.conflicts if finding.fingerprint not in known]
+        return [
+            finding for finding in self.new.conflicts if known.isdisjoint(fingerprints_of(finding))
+        ]
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -268,7 +271,7 @@ def _gravest(package: PackageResult) -> list[Finding]:
 
 def _cause_names(package: PackageResult) -> set[tuple[str, str]]:
     causes = package.forecast.causes if package.forecast else ()
-    return {(package_name_of(c.derivation.removesuffix(".drv")), c.library) for c in causes}
+    return {(stem_of(name), cause.library) for cause in causes for name in cause.members}
 
 
 def _has_only_outlook(package: PackageResult) -> bool:

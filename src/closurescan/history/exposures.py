@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from closurescan.model.forecasts import ForecastCause, Outlook
+from closurescan.model.paths import stem_of
 from closurescan.model.results import PackageResult
 
 
@@ -15,22 +16,38 @@ class Exposure:
     cause: ForecastCause
     packages: list[PackageResult] = field(default_factory=list)
     dependants: int = 0  # those of the packages that are not the cause itself
+    likely: int = 0  # those of the packages that are likely to have it in their process
 
     def summary(self) -> dict[str, object]:
         described = {name: value for name, value in vars(self.cause).items() if name != "chain"}
         targets = [package.target for package in self.packages]
         return described | {"dependants": self.dependants, "packages": targets}
 
+    def add(self, package: PackageResult, cause: ForecastCause) -> None:
+        shared_by = tuple(sorted({*self.cause.shared_by, *cause.shared_by}))
+        self.cause = replace(min(self.cause, cause, key=_likelihood), shared_by=shared_by)
+        if not self.packages or self.packages[-1] is not package:
+            self.packages.append(package)
+            self.dependants += len(cause.chain) > 1
+            self.likely += cause.meets is None or cause.meets.is_likely
+
 
 def exposures_among(packages: Iterable[PackageResult]) -> list[Exposure]:
-    """Those with the most dependants come first. An alias does not count twice."""
-    exposures: dict[tuple[str, str], Exposure] = {}
+    """Those that are likely to be met by the most packages come first. An alias counts once."""
+    exposures: dict[object, Exposure] = {}
     for package in packages:
         for cause in package.forecast.causes if package.forecast and not package.alias_of else ():
-            exposure = exposures.setdefault((cause.derivation, cause.links), Exposure(cause))
-            exposure.packages.append(package)
-            exposure.dependants += len(cause.chain) > 1
-    return sorted(exposures.values(), key=lambda e: (-e.dependants, e.cause.name, e.cause.links))
+            # One line pins every variant of a package.
+            key = (cause.pin, stem_of(cause.name)) if cause.pin else cause.derivation
+            exposures.setdefault((key, cause.links), Exposure(cause)).add(package, cause)
+    return sorted(
+        exposures.values(), key=lambda e: (-e.likely, -e.dependants, e.cause.name, e.cause.links)
+    )
+
+
+def _likelihood(cause: ForecastCause) -> tuple[int, bool, int]:
+    """Prefer a route that matters and that leads somewhere, and then the plainest variant."""
+    return cause.meets.rank if cause.meets else 0, len(cause.chain) == 1, len(cause.attribute or "")
 
 
 def count_outlooks(packages: Iterable[PackageResult]) -> dict[Outlook, int]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from closurescan.history.diff import Diff, is_unchecked, may_be_worse
 from closurescan.history.history import History
+from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.forecasts import Basis
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo, attribute_of
@@ -119,7 +120,7 @@ def _still_open(
         or (name in failing and _leaves_open(failing[name], package))
         or (name not in failing and name in modelled and package.basis is Basis.RUN)
     )
-    seen_again = {conflict.fingerprint for conflict in night.conflicts}
+    seen_again = {each for conflict in night.conflicts for each in fingerprints_of(conflict)}
     conflicts = (
         conflict
         for conflict in earlier.conflicts

@@ -1,5 +1,6 @@
 """What can be said of a package before it is built. These types are the JSON output."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -28,12 +29,30 @@ class Basis(StrEnum):
     REHEARSAL = "rehearsal"
 
 
+class Meeting(StrEnum):
+    """How a cause's runtime could come into a package's process, the likeliest first."""
+
+    IMPORTED = "imported"  # It is the package, or a Python module that the package depends on.
+    LINKED = "linked"
+    IN_TESTS = "in-tests"
+    THROUGH_PROGRAM = "through-program"  # Running a program shares no process with it.
+    NOT_LINKED = "not-linked"  # Binaries on the route show that it is not loaded by linking.
+
+    @property
+    def rank(self) -> int:
+        return list(Meeting).index(self)
+
+    @property
+    def is_likely(self) -> bool:
+        return self in (Meeting.IMPORTED, Meeting.LINKED)
+
+
 @dataclass(frozen=True)
 class ForecastCause:
-    """A derivation that links another release of a runtime than its package set does."""
+    """A derivation or a stdenv that links another runtime than its package set does."""
 
     name: str
-    library: str  # libstdc++ or glibc
+    library: str  # libstdc++, libc++ or glibc
     links: str
     set_links: str
     how: str
@@ -42,6 +61,27 @@ class ForecastCause:
     attribute: str | None = None
     position: str | None = None
     maintainers: tuple[Maintainer, ...] = ()
+    pin: str | None = None  # FILE:LINE, where the other toolchain is chosen
+    pinned: str | None = None  # the stdenv that is named there, as Nix text
+    meets: Meeting | None = None
+    shared_by: tuple[str, ...] = ()  # the names of the derivations that it stands for, if several
+
+    @property
+    def is_stdenv(self) -> bool:
+        return self.name not in self.members
+
+    @property
+    def is_older(self) -> bool:
+        return release_number(self.links) < release_number(self.set_links)
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The names of the derivations that link the other runtime because of it."""
+        return self.shared_by or (self.name,)
+
+
+def release_number(release: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", release)))
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ class Package:
     import_checks: tuple[str, ...] = ()
     maintainers: tuple[Maintainer, ...] = ()
     position: str | None = None
+    has_program: bool = False  # Its meta names a main program.
     shell: Shell | None = None  # the shell that it is, or that it is judged in
     rehearsal: Rehearsal | None = None  # if its outputs are those of an earlier revision
     judged: tuple[str, ...] = ()  # store paths in which a scan has looked for victims already

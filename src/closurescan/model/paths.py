@@ -9,7 +9,8 @@ NIX32_DIGITS = "0123456789abcdfghijklmnpqrsvwxyz"
 _BASE_NAME = rf"([{NIX32_DIGITS}]{{32}})-([A-Za-z0-9+._?=-]+)"
 _FIRST_STORE_PATH = re.compile(rf"/{_BASE_NAME}(?=/|\Z)")
 _HASHED_PREFIX = re.compile(rf"(?<![\w/])(?:/[\w.+@-]+)+?/[{NIX32_DIGITS}]{{32}}-")
-_PYTHON_PREFIX = re.compile(r"^(?:python|pypy)\d+(?:\.\d+)?-(?=[A-Za-z_])")
+_SET_PREFIX = re.compile(r"^(?:(?:python|pypy|cuda)\d+(?:\.\d+)*t?-(?=[A-Za-z_]))+")
+_FORMER_PREFIX = re.compile(r"^(?:python|pypy)\d+(?:\.\d+)?-(?=[A-Za-z_])")
 _ENVIRONMENT = re.compile(r"(?:python|pypy)\d*-\d[\w.]*-env")
 _SITE_PACKAGES = re.compile(r".*(?:/site-packages|/dist-packages|\.whl)/")
 _TOP_LEVEL_PACKAGE = re.compile(_SITE_PACKAGES.pattern + "[^/]+")
@@ -90,16 +91,22 @@ def is_python_package(path: str) -> bool:
 
 
 def package_name_of(path: str) -> str:
-    """The name less its version and Python prefix, which survives rebuilds and updates."""
+    """The name less its version and its set's prefix, which survives rebuilds and updates."""
     store_path = _built_as(path)
     if store_path is None:
         return name_of(path.removesuffix("/__init__.py")).partition(".")[0]
     return stem_of(store_path.name)
 
 
-def stem_of(name: str) -> str:
+def former_name_of(path: str) -> str:
+    """The name in ids that users have stored, which keeps a prefix such as `cuda12.9-`."""
+    store_path = _built_as(path)
+    return stem_of(store_path.name, _FORMER_PREFIX) if store_path else package_name_of(path)
+
+
+def stem_of(name: str, prefix: re.Pattern[str] = _SET_PREFIX) -> str:
     """`scipy` for a derivation that is named python3.9-scipy-1.9.3."""
-    return re.split(r"-(?=[^A-Za-z])", _PYTHON_PREFIX.sub("", name), maxsplit=1)[0]
+    return re.split(r"-(?=[^A-Za-z])", prefix.sub("", name), maxsplit=1)[0]
 
 
 def short(path: str) -> str:

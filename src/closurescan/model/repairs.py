@@ -7,7 +7,7 @@ from closurescan.model.forecasts import ForecastCause
 
 
 class Proof(StrEnum):
-    EVALUATED = "evaluated"  # The forecast is clear with the overlay.
+    EVALUATED = "evaluated"  # With the change, it is forecast clear and has its dependencies.
     BUILT = "built"  # It was also built, scanned and really imported.
 
 
@@ -16,6 +16,12 @@ class Unfixed:
     name: str
     reason: str
     position: str | None = None
+
+
+@dataclass(frozen=True)
+class Added:
+    dependency: str
+    to: str
 
 
 @dataclass(frozen=True)
@@ -31,3 +37,6 @@ class Repair:
     proof: Proof | None = None
     cured: tuple[ForecastCause, ...] = ()
     rebuilds: Rebuilds | None = None
+    patch: str | None = None  # a unified diff
+    patch_root: str | None = None  # the folder in which it applies
+    added: tuple[Added, ...] = ()

@@ -203,7 +203,7 @@ class Link:
 class Forecast:
     outlook: Outlook
     basis: Basis = Basis.DERIVATIONS
-    causes: tuple[ForecastCause, ...] = ()  # the nearest first
+    causes: tuple[ForecastCause, ...] = ()  # the likeliest to matter first
     reason: str | None = None  # what the derivations do not show
     findings: tuple[Finding, ...] = ()  # of a rehearsal
 

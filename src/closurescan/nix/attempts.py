@@ -3,10 +3,9 @@
 import json
 from typing import Any
 
-from closurescan import subprocesses
 from closurescan.errors import TimeLimitError
 from closurescan.model.text import without_colour
-from closurescan.nix.command import Nix, NixError, error_message
+from closurescan.nix.command import Nix, NixError
 from closurescan.nix.installable import Installable, nix_source, nix_value
 from closurescan.nix.sets import ATTRIBUTE_TIMEOUT
 
@@ -34,11 +33,7 @@ class Attempts:
             arguments = ("eval", "--json", "--apply", function, *root.arguments(self._nix.options))
             timeout = self._nix.evaluation_timeout(ATTRIBUTE_TIMEOUT)
             try:
-                argv = self._nix.argv("nix", *arguments)
-                done = subprocesses.run(argv, timeout=timeout, consume=note_attempt)
-                if done.status:
-                    raise NixError(error_message(done.stderr, done.status))
-                return dict(json.loads(done.stdout))
+                return dict(self._nix.json(*arguments, timeout=timeout, consume=note_attempt))
             except (NixError, TimeLimitError):
                 if not tried or tried[0] in self._fatal:
                     raise

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -71,15 +71,32 @@ class Nix:
             self.options.build_timeout if self.may_build else default
         )
 
-    def run(self, tool: str, *arguments: str, timeout: float = QUERY_TIMEOUT) -> str:
-        done = subprocesses.run(self.argv(tool, *arguments), timeout=timeout)
+    @property
+    def environment(self) -> dict[str, str]:
+        allowed = {"NIXPKGS_ALLOW_INSECURE": "1"} if self.options.sees_insecure else {}
+        return subprocesses.clean_environment() | allowed
+
+    def run(
+        self,
+        tool: str,
+        *arguments: str,
+        timeout: float = QUERY_TIMEOUT,
+        consume: Callable[[str], bool] | None = None,
+    ) -> str:
+        argv = self.argv(tool, *arguments)
+        done = subprocesses.run(argv, timeout=timeout, env=self.environment, consume=consume)
         if done.status:
             raise NixError(error_message(done.stderr, done.status))
         return done.stdout
 
-    def json(self, *arguments: str, timeout: float = QUERY_TIMEOUT) -> Any:
+    def json(
+        self,
+        *arguments: str,
+        timeout: float = QUERY_TIMEOUT,
+        consume: Callable[[str], bool] | None = None,
+    ) -> Any:
         try:
-            return json.loads(self.run("nix", *arguments, timeout=timeout))
+            return json.loads(self.run("nix", *arguments, timeout=timeout, consume=consume))
         except ValueError:
             raise NixError(f"nix {arguments[0]} did not print JSON") from None
 

@@ -1,9 +1,9 @@
 """Asks a package set where derivations are defined, and which stdenv is its own."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from closurescan.errors import ClosurescanError
 from closurescan.model.packages import Definition, Maintainer, ModuleProvider
@@ -21,6 +21,11 @@ _PATHS_PER_CALL = 200  # They travel in one argument, which Linux limits to 128 
 Attribute = tuple[str, ...]
 
 
+class SetStdenv(NamedTuple):
+    place: Attribute
+    derivation: str
+
+
 class Definitions:
     """Remembers each answer, since one cause is met from many packages."""
 
@@ -28,6 +33,8 @@ class Definitions:
         self._nix = nix
         self._progress = progress
         self._known: dict[str, Definition] = {}
+        self._places: dict[str, Installable] = {}
+        self._recipes: dict[str, Definition] = {}
         self._attempts = Attempts(nix)
         self._modules = Modules(self._attempts)
         self._offered: dict[Installable, set[str]] = {}
@@ -36,8 +43,29 @@ class Definitions:
     def __getitem__(self, path: str) -> Definition:
         return self._known.get(path) or Definition(path)
 
-    def add(self, definition: Definition) -> None:
+    def add(self, definition: Definition, place: Installable | None = None) -> None:
         self._known.setdefault(definition.path, definition)
+        if place:
+            self._places.setdefault(definition.path, place)
+
+    def place_of(self, path: str) -> Installable | None:
+        """Where its very value is, be that among the inputs of another derivation."""
+        return self._places.get(path)
+
+    def recipe_of(self, path: str) -> Definition:
+        """The package of which it is a variant with no name of its own; else itself."""
+        return self._recipes.get(path) or self[path]
+
+    def attribute_among(self, names: Sequence[str], path: str, package: Installable) -> str | None:
+        """Find the attribute with one of these names that is `path`, an input of `package`."""
+        request = {"path": path, "stems": names, "isExact": True}
+        for root, written in self._roots(package.at(), [package.attribute]):
+            if package.attribute[: len(written)] == written:
+                with suppress(ClosurescanError):
+                    answer = self._ask(root, {package.attribute[len(written) :]: [request]})
+                    for place in filter(None, (each["place"] for each in answer["definitions"])):
+                        return str(package.at(*written, *place))
+        return None
 
     def find(self, wanted: Mapping[str, Installable]) -> None:
         """Look for each derivation or output among the inputs of the package given with it."""
@@ -72,19 +100,22 @@ class Definitions:
                         return ModuleProvider(str(package.at(*written, *path)), is_build_input)
         return None
 
-    def stdenv_around(self, package: Installable) -> str | None:
-        """The derivation of the outermost stdenv in the sets that hold a package."""
-        sets = (package.attribute[:depth] for depth in range(len(package.attribute)))
-        found = (self._derivation_at(package.at(*path, "stdenv")) for path in sets)
-        return next(filter(None, found), None)
+    def stdenv_around(self, package: Installable) -> SetStdenv | None:
+        """The outermost stdenv in the sets that hold a package."""
+        for depth in range(len(package.attribute)):
+            stdenv = package.at(*package.attribute[:depth], "stdenv")
+            if path := self._derivation_at(stdenv):
+                return SetStdenv(stdenv.attribute, path)
+        return None
 
     def _find_in(self, source: Installable, wanted: dict[str, Attribute]) -> None:
         failure = None
         for root, written in self._roots(source, wanted.values()):
-            requests: dict[Attribute, list[dict[str, str]]] = {}
+            requests: dict[Attribute, list[object]] = {}
             for path, attribute in wanted.items():
                 if path not in self._known and attribute[: len(written)] == written:
-                    request = {"path": path, "stem": package_name_of(path.removesuffix(".drv"))}
+                    stem = package_name_of(path.removesuffix(".drv"))
+                    request = {"path": path, "stems": [stem], "isExact": False}
                     requests.setdefault(attribute[len(written) :], []).append(request)
             if not requests:
                 continue
@@ -92,13 +123,26 @@ class Definitions:
                 answer = self._ask(root, requests)
                 self._offered.setdefault(source, set()).update(answer["offered"])
                 for found in answer["definitions"]:
-                    self.add(_definition(found, source.at(*written)))
+                    self._record(found, source.at(*written))
             except ClosurescanError as error:
                 failure = error
         for path in wanted.keys() - self._known.keys():
             self.add(Definition(path))
             if failure:
                 self._progress.warn(f"cannot tell where some causes are defined: {failure}")
+
+    def _record(self, answer: dict[str, Any], root: Installable) -> None:
+        def definition(found: dict[str, Any]) -> Definition:
+            attribute = str(root.at(*root.attribute, *found["attribute"]))
+            maintainers = tuple(Maintainer(**person) for person in found["maintainers"])
+            return Definition(answer["path"], attribute, found["position"], maintainers)
+
+        if answer["definition"]:
+            self.add(definition(answer["definition"]), root.at(*root.attribute, *answer["place"]))
+        else:
+            self.add(Definition(answer["path"]))
+        if answer["recipe"]:
+            self._recipes[answer["path"]] = definition(answer["recipe"])
 
     def _roots(
         self, source: Installable, attributes: Iterable[Attribute]
@@ -119,16 +163,6 @@ class Definitions:
         asked = nix_value([{"from": path, "wanted": wanted} for path, wanted in requests.items()])
         given = f"describe = {nix_source('describe.nix')}; requests = {asked};"
         return self._attempts.apply("define.nix", given, root)
-
-
-def _definition(answer: dict[str, Any], root: Installable) -> Definition:
-    found = answer["attribute"]
-    return Definition(
-        path=answer["path"],
-        attribute=None if found is None else str(root.at(*root.attribute, *found)),
-        position=answer["position"],
-        maintainers=tuple(Maintainer(**person) for person in answer["maintainers"]),
-    )
 
 
 def _derivation_at(nix: Nix, installable: Installable) -> str | None:

@@ -5,13 +5,14 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from closurescan.errors import UnreadableError
 from closurescan.model.packages import Package
 from closurescan.model.paths import StorePath, name_of
-from closurescan.nix.command import Nix, batches
+from closurescan.model.text import clipped
+from closurescan.nix.command import Nix, NixError, batches
 from closurescan.nix.evaluate import loadable_outputs
 
 TEST_INPUTS = (
@@ -20,6 +21,7 @@ TEST_INPUTS = (
     "nativeCheckInputs",
     "checkInputs",
 )
+_QUERIED_AT_ONCE = 6000  # Their closures are much the same, and their names fit on a command line.
 _SHOWN_AT_ONCE = 500  # Their JSON runs to several megabytes.
 
 
@@ -31,6 +33,7 @@ class Derivation:
     attributes: dict[str, Any]  # its environment, or its structured attributes
     inputs: tuple[str, ...]  # derivations
     output_names: tuple[str, ...]  # `outputs` lacks those that are named by their content
+    fault: str | None = None  # why nothing is known of it
 
     @staticmethod
     def name_at(path: str) -> str:
@@ -77,12 +80,17 @@ class Derivation:
 
 
 def read_derivation(nix: Nix, path: str) -> Derivation:
-    return _read_batch(nix, [path])[0]
+    (derivation,) = _read_batch(nix, [path])
+    if derivation.fault:
+        raise UnreadableError(derivation.fault)
+    return derivation
 
 
 def derivations_under(nix: Nix, roots: Sequence[str]) -> list[str]:
     """The derivations that building these would involve, each after its inputs."""
-    closures = (nix.run("nix-store", "--query", "--requisites", *batch) for batch in batches(roots))
+    query = partial(nix.run, "nix-store", "--query", "--requisites")
+    with ThreadPoolExecutor(2) as pool:
+        closures = list(pool.map(lambda batch: query(*batch), batches(roots, _QUERIED_AT_ONCE)))
     paths = (path for closure in closures for path in closure.split() if path.endswith(".drv"))
     return list(dict.fromkeys(paths))
 
@@ -99,11 +107,24 @@ def read_derivations(nix: Nix, paths: Sequence[str]) -> Iterator[list[Derivation
 
 
 def _read_batch(nix: Nix, paths: Sequence[str]) -> list[Derivation]:
-    shown = nix.json("show-derivation", "--offline", *paths)
-    entries = {
-        os.path.basename(key): entry for key, entry in shown.get("derivations", shown).items()
-    }
-    return [_parse(path, entries[os.path.basename(path)]) for path in paths]
+    """One derivation that Nix cannot show spoils the answer for all, so a batch that fails is halved."""
+    try:
+        shown = nix.json("show-derivation", "--offline", *paths)
+        entries = {os.path.basename(key): e for key, e in shown.get("derivations", shown).items()}
+        return [_parse(path, entries[os.path.basename(path)]) for path in paths]
+    except (NixError, ValueError, TypeError) as error:
+        if middle := len(paths) // 2:
+            return _read_batch(nix, paths[:middle]) + _read_batch(nix, paths[middle:])
+        return [_unreadable(nix, paths[0], error)]
+
+
+def _unreadable(nix: Nix, path: str, error: Exception) -> Derivation:
+    """Its outputs tell which other derivations depend on it."""
+    found = nix.run("nix-store", "--query", "--outputs", path).split()
+    name = Derivation.name_at(path)
+    outputs = {name_of(output).removeprefix(name).lstrip("-") or "out": output for output in found}
+    fault = f"the derivation of {name} could not be read: {clipped(str(error), 200)}"
+    return Derivation(path, "", outputs, {}, (), tuple(outputs), fault)
 
 
 def _parse(path: str, entry: dict[str, Any]) -> Derivation:

@@ -103,6 +103,7 @@ def package_from(target: str, described: dict[str, Any]) -> Package:
         import_checks=tuple(" ".join(filter(None, described["importChecks"])).split()),
         maintainers=tuple(Maintainer(**person) for person in described["maintainers"]),
         position=described["position"],
+        has_program=described["hasProgram"],
     )
     return as_shell(package, described["shell"]) if described.get("shell") else package
 

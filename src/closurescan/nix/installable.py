@@ -62,12 +62,16 @@ class Installable:
             return [*shared, *arguments, *root, attribute]
         return [*shared, *arguments, "--file", file, attribute]
 
+    @property
+    def flake_expression(self) -> str:
+        flake = self.flake or "."
+        reference = os.path.abspath(flake) if flake.startswith((".", "/")) else flake
+        return f"builtins.getFlake {nix_string(reference)}"
+
     def expression(self, options: NixOptions) -> str:
         """Nix text for its value, where a command takes no installable."""
         if self.flake is not None:
-            local = self.flake.startswith((".", "/"))
-            reference = os.path.abspath(self.flake) if local else self.flake
-            root = f"flake = builtins.getFlake {nix_string(reference)};"
+            root = f"flake = {self.flake_expression};"
         else:
             root = f"file = {file_expression(self.file or '')};"
         given = [f"{nix_string(name)} = ({text}\n);" for name, text in options.arg]

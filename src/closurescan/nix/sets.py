@@ -27,7 +27,9 @@ from closurescan.nix.installable import (
 from closurescan.nix.reasons import evaluation_failed, reason_thrown
 
 ATTRIBUTE_TIMEOUT = 60
-_BATCH = 500  # An evaluator never frees memory, so each is given only so many.
+# Attributes share most of their evaluation, so each evaluator is given many. It never frees
+# memory, and this many of nixpkgs' take about 1.3 GiB.
+_BATCH = 6000
 _MARK = re.compile(r"trace: closurescan-(start|done) (\d+) ?(.*)")
 
 Evaluated = Package | Reason
@@ -160,6 +162,7 @@ class SetEvaluator:
         try:
             done = subprocesses.run(
                 argv,
+                env=self._nix.environment,
                 stdin=stdin,
                 timeout=self._nix.evaluation_timeout(ATTRIBUTE_TIMEOUT),
                 consume=consume,

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from closurescan.model.forecasts import ForecastCause
+from closurescan.forecast.toolchains import LIBSTDCXX
+from closurescan.model.forecasts import ForecastCause, release_number
 from closurescan.model.paths import short_position
 from closurescan.repair.overlay import KEEP_COMPILER, Attribute, Edit, Idiom, interpreter_of, name
 
@@ -22,16 +23,14 @@ class Shape(NamedTuple):
 def candidates_for(
     cause: ForecastCause, attribute: Attribute | None, shape: Shape
 ) -> Iterator[Edit]:
-    where = (
-        f" The lasting change belongs at {short_position(cause.position)}."
-        if cause.position
-        else ""
-    )
+    position = cause.pin or cause.position
+    where = f" The lasting change belongs at {short_position(position)}." if position else ""
     why = f"{cause.name} links {cause.links} ({cause.how}).{where}"
-    keeping, dropping = _own_edits(attribute, shape, why) if attribute else ([], [])
+    edits = _stdenv_edits if cause.is_stdenv else _own_edits
+    keeping, dropping = edits(attribute, shape, why) if attribute else ([], [])
     whole = _toolchain_edits(cause, why)
     # An old compiler was pinned for a reason. A newer one cannot do with the set's older runtime.
-    is_older = _number(cause.links) < _number(cause.set_links)
+    is_older = cause.library == LIBSTDCXX and cause.is_older
     return chain(keeping, whole, dropping) if is_older else iter(dropping)
 
 
@@ -64,8 +63,14 @@ def _own_edits(attribute: Attribute, shape: Shape, why: str) -> tuple[list[Edit]
     return edits(1, ""), edits(2, " This drops its pin, which may have had a reason.")
 
 
+def _stdenv_edits(attribute: Attribute, shape: Shape, why: str) -> tuple[list[Edit], list[Edit]]:
+    holder, idioms = ("before", shape.idioms) if attribute[:-1] else ("prev", [None])
+    kept = f"{KEEP_COMPILER} {holder}.{name(attribute[-1])}"
+    return [Edit(attribute, kept, why, idiom) for idiom in idioms], []
+
+
 def _toolchain_edits(cause: ForecastCause, why: str) -> Iterator[Edit]:
-    major = _number(cause.links)[0]
+    major = release_number(cause.links)[0]
     why = f"{why} This changes every user of that compiler."
     yield Edit((f"gcc{major}Stdenv",), f"{KEEP_COMPILER} prev.gcc{major}Stdenv", why)
     for compiler in (f"gcc{major}", f"gfortran{major}"):
@@ -74,7 +79,3 @@ def _toolchain_edits(cause: ForecastCause, why: str) -> Iterator[Edit]:
 
 def _wrapper_keeping(compiler: str) -> str:
     return f"({KEEP_COMPILER} (final.overrideCC final.stdenv {compiler})).cc"
-
-
-def _number(release: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", release)))

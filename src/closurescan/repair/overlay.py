@@ -9,7 +9,7 @@ from closurescan.model.text import printable
 from closurescan.nix.installable import nix_string
 
 Attribute = tuple[str, ...]
-HEADER = "# Written by closurescan fix."
+_HEADER = "# Written by closurescan fix."
 KEEP_COMPILER = "withSetRuntime"
 _KEYWORDS = frozenset({"assert", "else", "if", "in", "inherit", "let", "or", "rec", "then", "with"})
 
@@ -49,7 +49,7 @@ def overlay_text(edits: Sequence[Edit]) -> str:
     by_scope: dict[Attribute, list[Edit]] = {}
     for edit in edits:
         by_scope.setdefault(edit.attribute[:-1], []).append(edit)
-    lines = [HEADER, "final: prev:"]
+    lines = [_HEADER, "final: prev:"]
     if any(KEEP_COMPILER in edit.value for edit in edits):
         lines += [
             "let",

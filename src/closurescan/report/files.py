@@ -6,13 +6,13 @@ from contextlib import suppress
 from closurescan.errors import ClosurescanError
 
 
-def write_whole(path: str, text: str) -> None:
+def write_whole(path: str, text: str | bytes) -> None:
     is_special = os.path.exists(path) and not os.path.isfile(path)  # such as /dev/stdout
     final = path if is_special else os.path.realpath(path)
     temporary = final if is_special else f"{final}.{os.getpid()}.tmp"
     try:
-        with open(temporary, "w", encoding="utf-8") as file:
-            file.write(text)
+        with open(temporary, "wb") as file:
+            file.write(text.encode() if isinstance(text, str) else text)
         if not is_special:
             os.replace(temporary, final)
     except OSError as error:

@@ -1,11 +1,12 @@
 """Forecasts in words. They speak of what will be linked, or of what a rehearsal met."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 
 from closurescan.history.exposures import Exposure, count_outlooks, exposures_among
-from closurescan.model.forecasts import Basis, ForecastCause, Outlook, Toolchain
-from closurescan.model.paths import short_position, without_hashes
+from closurescan.model.forecasts import Basis, ForecastCause, Meeting, Outlook, Toolchain
+from closurescan.model.paths import short_position, stem_of, without_hashes
 from closurescan.model.results import Forecast, PackageResult, Verdict
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
@@ -14,6 +15,11 @@ from closurescan.report.wording import handles
 
 _CAUSES_SHOWN = 8
 _NAMES_SHOWN = 12
+_UNLIKELY = {
+    Meeting.IN_TESTS: "only in its tests",
+    Meeting.THROUGH_PROGRAM: "through a program, which may only be executed",
+    Meeting.NOT_LINKED: "the binaries at hand do not link this way",
+}
 
 
 def forecast_headline(forecast: Forecast) -> str:
@@ -30,12 +36,41 @@ def forecast_headline(forecast: Forecast) -> str:
     mixes = []
     for library, own in {cause.library: cause.set_links for cause in forecast.causes}.items():
         others = sorted({c.links for c in forecast.causes if c.library == library})
-        mixes.append(f"{library} from {listed(others)} with the set's, from {own}")
+        if library == "libc++":
+            mixes.append(f"{listed(others)} with the set's libstdc++, from {own}")
+        else:
+            mixes.append(f"{library} from {listed(others)} with the set's, from {own}")
     return f"it will mix {', and '.join(mixes)}"
 
 
 def cause_words(cause: ForecastCause) -> str:
-    return f"{cause.attribute or cause.name} links {cause.links} ({cause.how})"
+    words = f"{cause.attribute or cause.name} links {cause.links}"
+    count = len(cause.members)
+    if cause.is_stdenv:
+        verb = "are" if count > 1 else "is"
+        return f"{words}; {counted(count, 'derivation')} here {verb} built with it"
+    others = f"; the same pin reaches {counted(count - 1, 'other derivation')}"
+    return f"{words} ({cause.how})" + others * (count > 1)
+
+
+def route_words(cause: ForecastCause) -> str | None:
+    route = " -> ".join(map(stem_of, cause.chain))
+    if cause.meets in _UNLIKELY:
+        return f"{route} ({_UNLIKELY[cause.meets]})"
+    return route if cause.chain[1:] else None
+
+
+def fix_words(cause: ForecastCause) -> str:
+    if cause.library == "glibc":
+        return "take it from the same revision of nixpkgs as the rest"
+    if cause.library == "libc++":
+        return "build it and the C++ libraries that it links with one stdenv"
+    if not cause.is_older:
+        return "drop its pin, or move the whole set to that compiler"
+    if re.match(r"(?:x?gcc|gfortran)-\d", cause.how):
+        return "give it the set's runtime: lib.getLib stdenv.cc.cc"
+    adapter = f"stdenvAdapters.useLibsFrom stdenv {cause.pinned or 'PINNED_STDENV'}"
+    return f"keep its compiler and link the set's runtime: {adapter}"
 
 
 def forecast_lines(result: PackageResult, flags: Sequence[str]) -> Iterator[Line]:
@@ -59,9 +94,8 @@ def forecast_lines(result: PackageResult, flags: Sequence[str]) -> Iterator[Line
         return
     yield plain(f"  {forecast_headline(forecast)}", "bold" if forecast.causes else "")
     for cause in forecast.causes[:_CAUSES_SHOWN]:
-        through = f", through {' → '.join(cause.chain[1:-1])}" if cause.chain[1:-1] else ""
-        yield labelled("cause", cause_words(cause) + through)
-        yield from _definition_lines(cause, indent=4)
+        yield labelled("cause", cause_words(cause))
+        yield from _detail_lines(cause, indent=4)
     if len(forecast.causes) > _CAUSES_SHOWN:
         yield plain(f"    and {len(forecast.causes) - _CAUSES_SHOWN:,} more, in --json", "dim")
     if forecast.causes:
@@ -91,16 +125,17 @@ def exposure_lines(exposures: Sequence[Exposure]) -> Iterator[Line]:
         cause, names = exposure.cause, [package.target for package in exposure.packages]
         reach = f"; the set links {cause.set_links}. {counted(exposure.dependants, 'dependant')}"
         yield [("forecast: ", "dim"), (cause_words(cause), "bold"), (reach, "")]
-        yield from _definition_lines(cause, indent=2)
+        yield from _detail_lines(cause, indent=2)
         yield labelled("exposed", listed(names, _NAMES_SHOWN), 2, OUTLOOK_STYLES[Outlook.EXPOSED])
         yield plain()
 
 
 def likely_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
     likely = [(p.target, p.forecast) for p in packages if p.forecast and p.forecast.findings]
+    likely.sort(key=lambda pair: pair[1].outlook is not Outlook.LIKELY)
     for target, forecast in likely[:_NAMES_SHOWN]:
         yield [
-            ("likely: ", OUTLOOK_STYLES[Outlook.LIKELY]),
+            (f"{forecast.outlook}: ", OUTLOOK_STYLES[forecast.outlook]),
             (f"{target}: {forecast_headline(forecast)}", ""),
         ]
     if len(likely) > _NAMES_SHOWN:
@@ -141,10 +176,14 @@ def toolchain_lines(
     yield outlook_tally(packages)
 
 
-def _definition_lines(cause: ForecastCause, indent: int) -> Iterator[Line]:
-    if cause.attribute:
-        position = short_position(cause.position) if cause.position else "no position"
-        yield labelled("at", f"{position} ({handles(cause.maintainers)})", indent, "dim")
+def _detail_lines(cause: ForecastCause, indent: int) -> Iterator[Line]:
+    if cause.attribute or cause.pin:
+        position = short_position(cause.pin or cause.position or "no position")
+        where = f"{position} ({handles(cause.maintainers)})"
+        yield labelled("pin" if cause.pin else "at", where, indent)
+    if route := route_words(cause):
+        yield labelled("route", route, indent)
+    yield labelled("fix", fix_words(cause), indent)
 
 
 def _unknown_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:

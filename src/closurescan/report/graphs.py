@@ -1,6 +1,8 @@
 """A closure's graph as a table, a tree, DOT or Mermaid."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
 
 from closurescan.model.graph import GraphPath, GraphRuntime, RuntimeGraph
 from closurescan.model.paths import name_of
@@ -31,7 +33,7 @@ def table_lines(graph: RuntimeGraph) -> Iterator[Line]:
 
 
 def tree_lines(graph: RuntimeGraph) -> Iterator[Line]:
-    paths = {path.path: path for path in graph.paths}
+    paths = {path.path: path for path in (_foreseen_part(graph) if graph.basis else graph.paths)}
     drawn = set()
     pending = [(graph.root, "", "")]
     while pending:
@@ -49,6 +51,30 @@ def tree_lines(graph: RuntimeGraph) -> Iterator[Line]:
             for place, child in enumerate(reversed(path.references)):
                 branch, below = ("├─ ", "│  ") if place else ("└─ ", "   ")
                 pending.append((child, indent + branch, indent + below))
+    if left_out := len(graph.paths) - len(paths):
+        others = counted(left_out, "other store path")
+        yield plain(f"{others} can bring no other release of {graph.soname}", "dim")
+
+
+def _foreseen_part(graph: RuntimeGraph) -> list[GraphPath]:
+    """Keep only the routes to the runtimes that few derivations name.
+
+    Every derivation with a compiler names one, though most will hold no C++ at all.
+    """
+    usual = max(graph.runtimes, key=lambda runtime: len(runtime.linked_by), default=None)
+    chains = [c for r in graph.runtimes if usual and r.release != usual.release for c in r.chains]
+    steps = {step for chain in chains for step in pairwise(chain)}
+    kept = {graph.root, *(path for chain in chains for path in chain)}
+    ends = {graph.root, *(chain[-2] for chain in chains)}
+    return [
+        replace(
+            path,
+            references=tuple(each for each in path.references if (path.path, each) in steps),
+            links=path.links if path.path in ends else (),
+        )
+        for path in graph.paths
+        if path.path in kept
+    ]
 
 
 def dot_lines(graph: RuntimeGraph) -> Iterator[Line]:
@@ -99,7 +125,8 @@ def _needs(path: GraphPath) -> str:
 
 def _remark(graph: RuntimeGraph, path: GraphPath, lead: str = "") -> str:
     needs = f", needs {path.needs}" if path.needs else ""
-    return f"{lead}links {_links(graph, path)}{needs}" if path.links else ""
+    verb = "may link" if graph.basis else "links"
+    return f"{lead}{verb} {_links(graph, path)}{needs}" if path.links else ""
 
 
 def _links_older(graph: RuntimeGraph, path: GraphPath) -> bool:

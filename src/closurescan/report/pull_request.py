@@ -13,7 +13,7 @@ from closurescan.model.paths import short_position
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.text import clipped, printable
 from closurescan.report import wording
-from closurescan.report.forecasts import cause_words
+from closurescan.report.forecasts import cause_words, route_words
 from closurescan.report.runs import configuration_words, coverage_words, diff_tally, reach
 
 _NAMES_SHOWN = 30
@@ -52,7 +52,10 @@ def markdown(diff: Diff) -> str:
 def _exposure_section(exposure: Exposure) -> Iterator[str]:
     cause = exposure.cause
     yield f"#### Forecast: {_code(cause_words(cause))}, and the set {_code(cause.set_links)}\n"
-    yield f"- To fix: {_defined(cause.attribute or cause.name, cause.position, cause.maintainers)}"
+    position = cause.pin or cause.position
+    yield f"- To fix: {_defined(cause.attribute or cause.name, position, cause.maintainers)}"
+    if route := route_words(cause):
+        yield f"- Route: {_code(route)}"
     yield f"- **Not built yet:** {_names(exposure.packages)}"
     findings = (
         f for package in exposure.packages if package.forecast for f in package.forecast.findings

@@ -1,6 +1,7 @@
 """What `fix` has done, in words."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from closurescan.model.paths import short_position
 from closurescan.model.repairs import Proof, Repair
@@ -14,12 +15,11 @@ _PROOFS = {
 
 def repair_sentences(target: str, repair: Repair) -> Iterator[str]:
     for cause in repair.cured:
-        where = (
-            f"; the lasting change belongs at {short_position(cause.position)}"
-            if cause.position
-            else ""
-        )
+        position = None if repair.patch else cause.pin or cause.position
+        where = f"; the lasting change belongs at {short_position(position)}" if position else ""
         yield f"cured: {cause.attribute or cause.name}{where}"
+    for added in repair.added:
+        yield f"added: {added.dependency}, to the dependencies of {added.to}"
     for each in repair.unfixed:
         where = f" ({short_position(each.position)})" if each.position else ""
         yield f"not cured: {each.name}{where}: {each.reason}"
@@ -27,5 +27,16 @@ def repair_sentences(target: str, repair: Repair) -> Iterator[str]:
         yield f"{counted(repair.rebuilds.count, 'package')} of {repair.rebuilds.among} would rebuild"
     if repair.proof:
         yield f"proof: {_PROOFS[repair.proof]}"
+        if repair.patch_root:
+            yield f"apply it with `git apply` in {repair.patch_root}, or in a checkout of that tree"
     elif not repair.unfixed:
         yield f"{target} has nothing to cure"
+
+
+def patch_sentences(target: str, repair: Repair) -> Iterator[str]:
+    """Where there is no patch, what is cured and proven is the overlay's work."""
+    if repair.overlay:
+        yield from repair_sentences(target, replace(repair, cured=(), proof=None))
+        yield "there is no patch, but an overlay is proven: run the same command without --patch"
+    else:
+        yield from repair_sentences(target, repair)

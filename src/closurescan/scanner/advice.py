@@ -33,15 +33,17 @@ class BuildInputs:
     def names(self, drv_path: str, facts: FactsCache) -> list[str]:
         """List a derivation's inputs, with the compiler that comes inside its stdenv."""
         if drv_path not in self._known:
-            stored = facts.get(drv_path, "build-inputs")
+            stored = facts.get(drv_path, "input-names")
             names = json.loads(stored) if stored else []
             if stored is None and self._nix.available:
                 with suppress(ClosurescanError):  # A substituted path has no derivation here.
                     derivation = read_derivation(self._nix, drv_path)
                     names = derivation.input_names
                     for stdenv in (p for p in derivation.inputs if name_of(p).startswith("stdenv")):
-                        names += compilers(self.names(stdenv, facts))
-                    facts.put(drv_path, "build-inputs", "", json.dumps(names).encode())
+                        # Its other inputs include the compilers that have built its tools.
+                        given = read_derivation(self._nix, stdenv).words("defaultNativeBuildInputs")
+                        names += compilers([name_of(path) for path in given])
+                    facts.put(drv_path, "input-names", "", json.dumps(names).encode())
                     facts.flush()
             self._known[drv_path] = names
         return self._known[drv_path]

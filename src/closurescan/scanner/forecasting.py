@@ -20,6 +20,7 @@ from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import derivations_under, read_derivations
 from closurescan.nix.installable import Installable
 from closurescan.nix.shells import line_that_sets
+from closurescan.scanner.blame import Blame
 from closurescan.scanner.targets import Resolved
 
 
@@ -30,9 +31,22 @@ class Forecaster:
         self._progress = progress
         self._graph = DerivationGraph()
         self._outlooks = Outlooks(self._graph)
+        self.blame = Blame(nix, self._graph, definitions, progress)
 
     def forecast(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
-        """By target. A package whose derivations cannot be read has the outlook `unknown`."""
+        """By target, with where each cause is defined and pinned."""
+        forecasts = self.outlooks(resolved)
+        self.blame.investigate(
+            [(c, source) for p, source in resolved if source for c in forecasts[p.target].causes]
+        )
+        for package, _ in resolved:
+            forecast = forecasts[package.target]
+            causes = (_in_shell(c, package.shell) for c in self.blame.attributed(forecast.causes))
+            forecasts[package.target] = replace(forecast, causes=tuple(causes))
+        return forecasts
+
+    def outlooks(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
+        """By target, from derivations alone. A package whose own cannot be read is `unknown`."""
         failure = "its derivation is not known: name it by its attribute"
         try:
             self._read(package for package, _ in resolved if not package.is_for_darwin)
@@ -47,14 +61,7 @@ class Forecaster:
             else:
                 forecast = Forecast(Outlook.UNKNOWN, reason=failure)
             forecasts[package.target] = forecast
-        self._find_causes(resolved, forecasts)
-        shells = {p.target: p.shell for p, _ in resolved}
-        return {
-            target: replace(
-                forecast, causes=tuple(self._defined(c, shells[target]) for c in forecast.causes)
-            )
-            for target, forecast in forecasts.items()
-        }
+        return forecasts
 
     def toolchains(self, resolved: Sequence[Resolved]) -> list[Toolchain]:
         """The compilers of packages that have been forecast."""
@@ -66,7 +73,7 @@ class Forecaster:
 
     def run_time_nodes(self, package: Package) -> dict[str, Node]:
         """List the derivations that a forecast package reaches, the nearest first."""
-        return {path: self._graph.nodes[path] for path in self._outlooks.chains_from(package)}
+        return {path: self._graph.nodes[path] for path in self._outlooks.routes_from(package)}
 
     def graph_of(self, package: Package, soname: str) -> RuntimeGraph | None:
         if soname not in FORESEEN_SONAMES:
@@ -88,23 +95,18 @@ class Forecaster:
 
     def _default_around(self, source: Installable | None) -> tuple[Runtime, ...]:
         """What the package set's own stdenv links, if it has one."""
-        path = self._definitions.stdenv_around(source) if source else None
+        found = self._definitions.stdenv_around(source) if source else None
+        path = found.derivation if found else None
         if path and path not in self._graph.nodes:
             self._read_closures([path])
         stdenv = self._graph.toolchains.stdenvs.get(path or "")
         return stdenv.wrapper.links if stdenv and stdenv.wrapper else ()
 
-    def _find_causes(self, resolved: Sequence[Resolved], forecasts: dict[str, Forecast]) -> None:
-        met = [(c, source) for p, source in resolved if source for c in forecasts[p.target].causes]
-        met.sort(key=lambda pair: -len(pair[0].chain))  # The nearest dependant is asked.
-        self._definitions.find({cause.derivation: source for cause, source in met})
 
-    def _defined(self, cause: ForecastCause, shell: Shell | None) -> ForecastCause:
-        if shell and cause.derivation == shell.drv_path:
-            # Nix gives mkShell's own file as the position of every shell.
-            lines = (line_that_sets(name, shell) for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"))
-            return replace(cause, attribute=shell.name, position=next(filter(None, lines), None))
-        found = self._definitions[cause.derivation]
-        return replace(
-            cause, attribute=found.attribute, position=found.position, maintainers=found.maintainers
-        )
+def _in_shell(cause: ForecastCause, shell: Shell | None) -> ForecastCause:
+    """Nix gives mkShell's own file as the position of every shell."""
+    if shell is None or cause.derivation != shell.drv_path:
+        return cause
+    lines = (line_that_sets(name, shell) for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"))
+    position = next(filter(None, lines), None)
+    return replace(cause, attribute=shell.name, position=position, maintainers=())

@@ -8,7 +8,7 @@ from closurescan.forecast.toolchains import LIBSTDCXX
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Package, Rehearsal, Relink
-from closurescan.model.paths import name_of, package_name_of
+from closurescan.model.paths import name_of, package_name_of, stem_of
 from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
 from closurescan.runtimes.releases import gcc_of, is_in_tables
 from closurescan.scanner.advice import Advisor
@@ -100,7 +100,7 @@ class Rehearser:
         for info in self._closures.closure([*outputs, *dependencies, interpreter or ""]).infos:
             node = None if info.path in successors else successors.get(by_name.of(info.path) or "")
             # A compiler that a derivation adds comes after its stdenv's, and is the one that it uses.
-            linked = [r for r in node.links if r.library == LIBSTDCXX] if node else []
+            linked = node.runtimes(LIBSTDCXX) if node else []
             if node and linked and not gcc_in_name(info.path):
                 gcc = tuple(map(int, linked[-1].version.split(".")))
                 relinks.append(Relink(info.path, linked[-1].path, gcc, node.is_prebuilt))
@@ -139,11 +139,12 @@ def _judged(
         if (f.victim, f.provider) not in known
     ]
     if findings := tuple(_with_cause(finding, forecast.causes) for finding in (*will, *may)):
-        return replace(forecast, outlook=Outlook.LIKELY, basis=Basis.REHEARSAL, findings=findings)
+        # What only may fail has nearly always turned out to work.
+        outlook = Outlook.LIKELY if will else Outlook.EXPOSED
+        return replace(forecast, outlook=outlook, basis=Basis.REHEARSAL, findings=findings)
     # It is clear only if the rehearsal went to its end, and saw every cause.
     is_covered = all(
-        cause.library == LIBSTDCXX
-        and package_name_of(cause.derivation.removesuffix(".drv")) in seen
+        cause.library == LIBSTDCXX and seen.issuperset(map(stem_of, cause.members))
         for cause in forecast.causes
     )
     results = filter(None, (certain, possible))
@@ -162,13 +163,11 @@ def _with_cause(finding: Finding, causes: Sequence[ForecastCause]) -> Finding:
     """Say where the cause is defined now. There is no command, since nothing is built to run."""
     finding = replace(finding, command=None)
     for cause in causes:
-        if package_name_of(cause.derivation.removesuffix(".drv")) == package_name_of(
-            finding.cause or ""
-        ):
+        if package_name_of(finding.cause or "") in map(stem_of, cause.members):
             return replace(
                 finding,
                 cause_attribute=cause.attribute,
-                cause_position=cause.position,
+                cause_position=cause.pin or cause.position,
                 cause_maintainers=cause.maintainers,
             )
     return finding

@@ -9,20 +9,21 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from closurescan.errors import TimeLimitError, UnreadableError, UsageError
-from closurescan.model.forecasts import Toolchain
+from closurescan.model.forecasts import ForecastCause, Toolchain
 from closurescan.model.graph import RuntimeGraph
-from closurescan.model.packages import Package, ScanOptions, Shell
+from closurescan.model.packages import ModuleProvider, Package, ScanOptions, Shell
 from closurescan.model.paths import PathInfo
 from closurescan.model.progress import Progress
-from closurescan.model.results import Forecast, PackageResult, Reason, Verdict
+from closurescan.model.results import Finding, Forecast, PackageResult, Reason, Verdict
 from closurescan.model.text import counted
 from closurescan.model.usage import RuntimeUse, ScannedPackage
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
+from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
 from closurescan.nix.reasons import evaluation_failed
 from closurescan.running.capacity import runs_at_once
-from closurescan.scanner.advice import Advisor, BuildInputs
+from closurescan.scanner.advice import Advisor, BuildInputs, provider_for
 from closurescan.scanner.analyser import Analyser
 from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers
@@ -30,6 +31,7 @@ from closurescan.store.cache import scratch_limit, size_limit
 from closurescan.store.store import Store
 
 if TYPE_CHECKING:
+    from closurescan.forecast.sites import Site
     from closurescan.scanner.forecasting import Forecaster
     from closurescan.store.package_files import PackageFiles
 
@@ -125,6 +127,17 @@ class Scanner:
             rehearser = Rehearser(self._analyser, self._forecaster, self._advisor)
             forecasts |= rehearser.rehearse(packages, forecasts, self._earlier)
         return forecasts
+
+    def outlook_of(self, resolved: Resolved) -> Forecast:
+        """Forecast a package without asking where its causes are defined."""
+        return self._forecaster.outlooks([resolved])[resolved.package.target]
+
+    def site_of(self, cause: ForecastCause) -> "Site | None":
+        """The text at the pin of a cause that has been forecast."""
+        return self._forecaster.blame.site_of(cause)
+
+    def provider_for(self, finding: Finding, package: Installable) -> ModuleProvider | None:
+        return provider_for(finding, package, self._definitions)
 
     def toolchains(self, resolved: Sequence[Resolved]) -> list[Toolchain]:
         """List the compilers of packages that have been forecast."""

@@ -62,7 +62,8 @@ def define_all(resolved: Iterable[Resolved], definitions: Definitions) -> None:
             if source and not package.shell
             else ()
         ):
-            definitions.add(Definition(path, str(source), package.position, package.maintainers))
+            definition = Definition(path, str(source), package.position, package.maintainers)
+            definitions.add(definition, source)
 
 
 def _is_path(target: str, *, exists: bool, has_file: bool) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
 from closurescan.errors import UsageError
+from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.results import Acceptance, Finding, PackageResult
 from closurescan.settings.files import read_toml, reject_unknown_keys
 
@@ -37,7 +38,8 @@ class Suppressions:
         return replace(result, findings=tuple(map(self.mark, result.findings)))
 
     def mark(self, finding: Finding) -> Finding:
-        return replace(finding, accepted=self.by_fingerprint.get(finding.fingerprint or ""))
+        found = map(self.by_fingerprint.get, fingerprints_of(finding))
+        return replace(finding, accepted=next(filter(None, found), None))
 
 
 def _parse(entry: dict[str, object], where: str) -> tuple[str, str, date | None]:

@@ -37,6 +37,7 @@ def forecast_targets(
     toolchains: bool = False,
     like: Run | None = None,
 ) -> Forecasts:
+    nix = replace(nix, sees_insecure=True)
     members = Members(_evaluate(targets, Nix(nix), jobs, progress))
     unique = list(members.originals.values())
     earlier = [path for result in like.packages for path in result.outputs] if like else []

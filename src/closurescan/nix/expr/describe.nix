@@ -82,4 +82,5 @@ if !isDerivation value then { type = typeOf value; } else {
   importChecks = map text (flatten importChecks);
   maintainers = orElse [ ] (map maintainer (flatten (value.meta.maintainers or [ ])));
   position = orElse null (text (value.meta.position or null));
+  hasProgram = orElse false (value ? meta.mainProgram);
 }

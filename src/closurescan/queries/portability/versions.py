@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from closurescan.diagnosis.findings import symbols_behind, with_fingerprint
+from closurescan.diagnosis.findings import symbols_behind
 from closurescan.errors import UnreadableError
+from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.loading import Kind
 from closurescan.model.paths import owner_of
 from closurescan.model.portability import Floor

@@ -1,0 +1,136 @@
+"""Finds the line that gives a derivation its other toolchain, by asking Nix.
+
+The files that the evaluation reads are searched for the names of toolchains. Each name that it
+really uses is then made to throw, in a copy, and the derivations that stop evaluating depend on it.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from closurescan.forecast.sites import CLUES, Site, sites_in
+from closurescan.model.text import without_colour
+from closurescan.nix.command import Nix, NixError
+from closurescan.nix.edited import FILE_TRACE, EditedTree
+from closurescan.nix.installable import Installable, nix_source, nix_value
+from closurescan.nix.syntax import Change, NixFile
+
+_SITE_TRACE = "trace: closurescan-site "
+_TIMEOUT = 600
+_AT_ONCE = 2
+
+
+class Probe(NamedTuple):
+    """One attribute of a derivation, which brings it a runtime."""
+
+    place: tuple[str, ...]
+    attribute: str | None  # None for the value at `place` itself
+    major: str | None = None  # of the GCC whose runtime that is
+    file: str | None = None  # in which the derivation is defined
+    names_runtime: bool = False  # by its path, and not through a compiler wrapper
+    is_llvm: bool = False
+    propagator: str | None = None  # the name of the input that passes a compiler on to it
+
+    def may_be_pinned_at(self, site: Site) -> bool:
+        if site.is_compiler_of_any:
+            return site.file.path == self.file and self.names_runtime
+        if site.major:
+            return site.major == self.major
+        return self.is_llvm or not site.name
+
+
+def find_pins(
+    nix: Nix, source: Installable, probes: Sequence[Probe], stdenv: tuple[str, ...] | None
+) -> dict[Probe, Site]:
+    """`stdenv` is the place of the set's own, which no pin can be needed for."""
+    of_set = [Probe(stdenv, None)] if stdenv else []
+    with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
+        trial = _Trial(nix, EditedTree(source, nix.options, folder))
+        _, files = trial.evaluate(probes, [], FILE_TRACE)
+        sites = list({site: None for file in _parsed(files) for site in sites_in(file)})
+        sites = [site for site in sites if any(probe.may_be_pinned_at(site) for probe in probes)]
+
+        def stopped_by(site: Site) -> list[Probe]:
+            asked = [probe for probe in probes if probe.may_be_pinned_at(site)]
+            without = site.file.changed([Change.replacing(site.node, '(builtins.throw "")')])
+            with suppress(NixError):
+                evaluates, _ = trial.evaluate(asked, [without])
+                return [probe for probe, does in zip(asked, evaluates, strict=True) if not does]
+            return []
+
+        used = trial.used(sites, probes, but=of_set) if sites else []
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            stopped = dict(zip(used, pool.map(stopped_by, used), strict=True))
+
+    def preference(probe: Probe, site: Site) -> tuple[int, ...]:
+        # The pin of a dependency or of a dependant stops this derivation too, and others with it.
+        return (
+            site.file.path != probe.file,
+            site.major is None,
+            len(stopped[site]),
+            site.is_compiler_of_any,
+        )
+
+    needed = {probe: [site for site in used if probe in stopped[site]] for probe in probes}
+    return {
+        probe: min(found, key=lambda site: preference(probe, site))
+        for probe, found in needed.items()
+        if found
+    }
+
+
+class _Trial:
+    def __init__(self, nix: Nix, tree: EditedTree) -> None:
+        self._nix = nix
+        self._tree = tree
+
+    def used(self, sites: list[Site], probes: Sequence[Probe], but: list[Probe]) -> list[Site]:
+        """List the sites that are evaluated for some probes, and not for others."""
+        changes: dict[NixFile, list[Change]] = {}
+        for number, site in enumerate(sites):
+            start, end = site.node.start_byte, site.node.end_byte
+            opening = f'(builtins.trace "closurescan-site {number}" ('
+            changes.setdefault(site.file, []).extend(
+                [Change(start, start, opening), Change(end, end, "))")]
+            )
+        files = [file.changed(each) for file, each in changes.items()]
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            asked = pool.map(lambda each: self.evaluate(each, files, _SITE_TRACE)[1], (probes, but))
+            wanted, unwanted = asked
+        return [sites[int(number)] for number in wanted if number not in unwanted]
+
+    def evaluate(
+        self, probes: Sequence[Probe], files: list[NixFile], mark: str | None = None
+    ) -> tuple[list[bool], list[str]]:
+        """Return whether each probe evaluates, and what was traced after `mark`."""
+        traced: dict[str, None] = {}
+
+        def note(line: str) -> bool:
+            _, is_marked, text = without_colour(line).partition(mark or "\n")
+            if is_marked:
+                traced[text] = None
+            return bool(is_marked)
+
+        root = self._tree.with_files(files, traces_files=mark == FILE_TRACE)
+        asked = Path(f"{root.file}.probes")  # They may not fit into one argument.
+        requests = [
+            {"place": p.place, "attribute": p.attribute, "propagator": p.propagator} for p in probes
+        ]
+        asked.write_text(f"({nix_source('probe.nix')}) {nix_value(requests)}", encoding="utf-8")
+        function = f"import {nix_value(str(asked))}"
+        arguments = ("eval", "--json", "--apply", function, *root.arguments(self._nix.options))
+        timeout = self._nix.evaluation_timeout(_TIMEOUT)
+        return self._nix.json(*arguments, timeout=timeout, consume=note), list(traced)
+
+
+def _parsed(imported: list[str]) -> Iterator[NixFile]:
+    paths = (f"{path}/default.nix" if os.path.isdir(path) else path for path in imported)
+    for path in dict.fromkeys(paths):
+        with suppress(OSError):  # Nix has some files built in.
+            content = Path(path).read_bytes()
+            if CLUES.search(content):
+                yield NixFile(path, content)

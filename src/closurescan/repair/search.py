@@ -1,0 +1,56 @@
+"""Keeps, of the changes that are tried, those that take a cause out of a package's forecast."""
+
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from closurescan.errors import TimeLimitError, UsageError
+from closurescan.model.forecasts import ForecastCause, Outlook
+from closurescan.nix.command import Nix, NixError
+from closurescan.nix.evaluate import evaluate_package
+from closurescan.nix.installable import Installable
+from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.targets import Resolved
+
+T = TypeVar("T")
+
+
+class Search(Generic[T]):
+    def __init__(
+        self,
+        nix: Nix,
+        scanner: Scanner,
+        target_with: Callable[[list[T]], Installable],
+        causes: Iterable[ForecastCause],
+    ) -> None:
+        self.kept: list[T] = []
+        self._nix = nix
+        self._scanner = scanner
+        self._target_with = target_with
+        self._left = _keys(causes)
+
+    def evaluated(self, *more: T) -> Resolved | None:
+        """The target with the changes that were kept and with these, unless it fails to evaluate."""
+        source = self._target_with([*self.kept, *more])
+        try:
+            return Resolved(evaluate_package(self._nix, source)[1], source)
+        except (NixError, UsageError, TimeLimitError):
+            return None
+
+    def has_cured(self, cause: ForecastCause) -> bool:
+        return self._left.isdisjoint(_keys([cause]))
+
+    def cure(self, cause: ForecastCause, candidates: Iterable[T]) -> None:
+        """Keep the first that removes the cause, and brings no other."""
+        for candidate in () if self.has_cured(cause) else candidates:
+            if tried := self.evaluated(candidate):
+                after = self._scanner.outlook_of(tried)
+                left = _keys(after.causes)
+                if left <= self._left - _keys([cause]) and after.outlook is not Outlook.UNKNOWN:
+                    self.kept.append(candidate)
+                    self._left = left
+                    return
+
+
+def _keys(causes: Iterable[ForecastCause]) -> set[tuple[str, str]]:
+    """A change moves the paths of derivations, and leaves their names."""
+    return {(name, cause.links) for cause in causes for name in cause.members}

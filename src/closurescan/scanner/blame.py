@@ -1,0 +1,173 @@
+"""Finds where a forecast's causes are defined and pinned, and merges those that share a pin."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from closurescan.errors import ClosurescanError
+from closurescan.forecast.graph import DerivationGraph, Link
+from closurescan.forecast.pins import Probe, find_pins
+from closurescan.forecast.sites import Site
+from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX
+from closurescan.model.forecasts import ForecastCause
+from closurescan.model.packages import Definition
+from closurescan.model.paths import stem_of
+from closurescan.model.progress import Progress
+from closurescan.nix.command import Nix
+from closurescan.nix.definitions import Definitions
+from closurescan.nix.installable import Installable
+
+_Key = tuple[str, str]  # a derivation, and the release that it links
+
+
+class Blame:
+    def __init__(
+        self, nix: Nix, graph: DerivationGraph, definitions: Definitions, progress: Progress
+    ) -> None:
+        self._nix = nix
+        self._graph = graph
+        self._definitions = definitions
+        self._progress = progress
+        self._sites: dict[_Key, Site | None] = {}
+        self._stdenvs: dict[str, Definition] = {}  # by the pin that is in them
+
+    def site_of(self, cause: ForecastCause) -> Site | None:
+        return next((s for s in self._sites.values() if s and s.position == cause.pin), None)
+
+    def investigate(self, met: Sequence[tuple[ForecastCause, Installable]]) -> None:
+        """Ask Nix about causes, each given with a package that it exposes."""
+        # The nearest dependant is asked.
+        nearest = {
+            _key(c): (c, source) for c, source in sorted(met, key=lambda m: -len(m[0].chain))
+        }
+        self._definitions.find({cause.derivation: source for cause, source in nearest.values()})
+        by_tree: dict[Installable, list[tuple[ForecastCause, Installable]]] = defaultdict(list)
+        for key, (cause, source) in nearest.items():
+            if key not in self._sites:
+                self._sites[key] = None
+                by_tree[source.at()].append((cause, source))
+        for pairs in by_tree.values():
+            try:
+                self._find_pins(pairs)
+            except ClosurescanError as error:
+                self._progress.warn(f"cannot tell which lines pin the causes: {error}")
+
+    def attributed(self, causes: Sequence[ForecastCause]) -> tuple[ForecastCause, ...]:
+        """Complete the causes of one package, keeping their order."""
+        by_pin: dict[object, list[ForecastCause]] = defaultdict(list)
+        for cause in map(self._defined, causes):
+            by_pin[(cause.pin, cause.links) if cause.pin else cause].append(cause)
+        merged = [each for group in by_pin.values() for each in self._merged(group)]
+        return tuple(sorted(merged, key=lambda cause: cause.meets.rank if cause.meets else 0))
+
+    def _find_pins(self, pairs: list[tuple[ForecastCause, Installable]]) -> None:
+        probes = {_key(cause): probe for cause, _ in pairs if (probe := self._probe(cause))}
+        source = pairs[0][1]
+        # Our own call of a flake's outputs would miss an input that the user has overridden.
+        if not probes or self._nix.options.override_input:
+            return
+        self._progress.stage("finding the lines that pin")
+        stdenv = self._definitions.stdenv_around(source)
+        sites = find_pins(
+            self._nix, source, list(probes.values()), stdenv.place if stdenv else None
+        )
+        sharing: dict[Site, list[tuple[ForecastCause, Installable]]] = defaultdict(list)
+        for cause, package in pairs:
+            if (probe := probes.get(_key(cause))) and (site := sites.get(probe)):
+                self._sites[_key(cause)] = site
+                sharing[site].append((cause, package))
+        for site, sharers in sharing.items():
+            if found := self._stdenv_with(site, sharers):
+                self._stdenvs[site.position] = found
+
+    def _probe(self, cause: ForecastCause) -> Probe | None:
+        place = self._definitions.place_of(cause.derivation)
+        if place is None or cause.library == GLIBC:
+            return None
+        major = re.search(r"\d+", cause.links) if cause.library == LIBSTDCXX else None
+        file = _file_of(self._definitions.recipe_of(cause.derivation).position)
+        link = self._link(cause)
+        return Probe(
+            place.attribute,
+            link.attribute,
+            major[0] if major else None,
+            file,
+            names_runtime=link.wrapper is None,
+            is_llvm=link.wrapper is not None and "clang" in link.wrapper.compiler,
+            propagator=link.propagator,
+        )
+
+    def _link(self, cause: ForecastCause) -> Link:
+        links = self._graph.nodes[cause.derivation].links
+        return next(link for runtime, link in links.items() if str(runtime) == cause.links)
+
+    def _stdenv_with(
+        self, site: Site, sharers: Sequence[tuple[ForecastCause, Installable]]
+    ) -> Definition | None:
+        """Find the stdenv that has the pin in its own definition, if the set has a name for it."""
+        folder, file = os.path.split(site.file.path.removesuffix(".nix"))
+        words = (*site.bindings, file, os.path.basename(folder))
+        names = [name for name in dict.fromkeys(words) if name.endswith("Stdenv")]
+        stdenvs = {
+            self._graph.nodes[cause.derivation].stdenv or "": package
+            for cause, package in reversed(sharers)
+            if names and self._link(cause).attribute == "stdenv"
+        }
+        for path, package in stdenvs.items():
+            if attribute := self._definitions.attribute_among(names, path, package):
+                # A stdenv has no meta, so it belongs to whoever maintains all that is beside it.
+                scope = attribute.rpartition(".")[0]
+                defined = (self._definitions[cause.derivation] for cause, _ in sharers)
+                teams = [
+                    each.maintainers
+                    for each in defined
+                    if scope and each.maintainers and (each.attribute or "").startswith(f"{scope}.")
+                ]
+                common = (
+                    person for person in next(iter(teams), ()) if all(person in t for t in teams)
+                )
+                return Definition(path, attribute, site.position, tuple(common))
+        return None
+
+    def _defined(self, cause: ForecastCause) -> ForecastCause:
+        site = self._sites.get(_key(cause))
+        found = self._definitions.recipe_of(cause.derivation)
+        if site is None or site.file.path != _file_of(found.position):
+            found = self._definitions[cause.derivation]
+        cause = _as(cause, found)
+        return replace(cause, pin=site.position, pinned=site.as_stdenv) if site else cause
+
+    def _merged(self, group: list[ForecastCause]) -> list[ForecastCause]:
+        """Where no one of them owns the line, as in a helper, each stays a cause of its own."""
+        names = tuple(sorted({cause.name for cause in group}))
+        if stdenv := self._stdenvs.get(group[0].pin or ""):
+            shown = next((cause for cause in group if len(cause.chain) > 1), group[0])
+            name = (stdenv.attribute or "").rpartition(".")[2].rpartition("#")[2]
+            cause = replace(_as(shown, stdenv), name=name, derivation=stdenv.path, how="its stdenv")
+            return [replace(cause, meets=group[0].meets, shared_by=names)]
+        site = self._sites.get(_key(group[0]))
+        owners = [cause for cause in group if site and _owns(cause, site)]
+        if len(group) > 1 and len({stem_of(cause.name) for cause in owners}) == 1:
+            return [replace(owners[0], meets=group[0].meets, shared_by=names)]
+        return group
+
+
+def _owns(cause: ForecastCause, site: Site) -> bool:
+    name = (cause.attribute or "").rpartition(".")[2]
+    return _file_of(cause.position) == site.file.path or name in site.bindings
+
+
+def _as(cause: ForecastCause, found: Definition) -> ForecastCause:
+    return replace(
+        cause, attribute=found.attribute, position=found.position, maintainers=found.maintainers
+    )
+
+
+def _key(cause: ForecastCause) -> _Key:
+    return cause.derivation, cause.links
+
+
+def _file_of(position: str | None) -> str | None:
+    return position and position.rpartition(":")[0]
