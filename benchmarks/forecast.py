@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.commands import Closurescan
 from benchmarks.measure import medians, peak_memory, run, seconds, show
 from examples.private_store import PrivateStore
+from tests.support.world import nix_folder
 
 SET = "python3Packages"
 INSTANTIATE = """set: builtins.length (builtins.filter
@@ -20,7 +21,7 @@ def main(work: Path, scratch: Path) -> None:
         print("No forecast is measured: give TREE=FOLDER, a checkout of nixpkgs")
         return
     print(f"A forecast of {SET} in {tree}, with nothing built")
-    store = PrivateStore(scratch / "nix")
+    store = PrivateStore(scratch / "nix", nix_folder("sid"))  # Debian 12's is too old for nixpkgs.
     # The tree may or may not have an exposed package, so its answer is checked and not its status.
     forecast = Closurescan(store, scratch / "home", "forecast", SET, "-f", tree, "--json")
     one_nix = ["nix", "eval", "-f", tree, SET, "--apply", INSTANTIATE]

@@ -56,7 +56,7 @@ class Outputs:
             Mention(*output, attribute, place)
             for attribute, value in derivation.attributes.items()
             if value
-            for text in _texts_in(value)
+            for text in ((value,) if isinstance(value, str) else _texts_in(value))
             if "/" in text
             for place in _REFERENCE.finditer(text)
             if (output := self._by_hash.get(place[1]))
