@@ -20,7 +20,11 @@ def test_the_package_has_the_version_and_the_dependencies_of_the_project(world):
     expression = f"""let recipe = import {REPOSITORY}/nix/package.nix; in
       recipe (builtins.functionArgs recipe // {{
         lib = builtins;
-        python3Packages = {{ {offered} buildPythonApplication = p: [ p.version p.dependencies ]; }};
+        python3Packages = rec {{
+          {offered}
+          tree-sitter-grammars = {{ inherit tree-sitter-nix; }};
+          buildPythonApplication = p: [ p.version p.dependencies ];
+        }};
       }})"""
     shown = world.run("nix-instantiate", "--eval", "--strict", "--json", "-E", expression)
     assert json.loads(shown.stdout) == [closurescan.__version__, names]

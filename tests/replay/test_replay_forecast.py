@@ -1,8 +1,11 @@
+import pytest
+
 from examples.private_store import CUDA
 
 UNBUILT = ("--argstr", "rebuild", "x")
 
 
+@pytest.mark.long
 def test_every_package_that_fails_once_built_was_exposed(replay):
     before = replay.cli("sweep", "python3Packages", *CUDA, *UNBUILT, "--json").json
     after = replay.cli("sweep", "python3Packages", *CUDA, "--json").json

@@ -45,7 +45,7 @@ def test_every_package_is_ok_without_it(replay):
     assert replay.cli(*targets(*names), "--json").verdicts == dict.fromkeys(names, "ok")
 
 
-@pytest.mark.parametrize("number", [n if n % 16 == 0 else long(n) for n in range(ROWS)])
+@pytest.mark.parametrize("number", [n if n % 24 == 0 else long(n) for n in range(ROWS)])
 def test_each_observed_import_is_predicted(replay, observed, number):
     assert len(observed) == ROWS
     row = observed[number]
