@@ -104,6 +104,12 @@ def test_a_newer_program_is_safe_and_a_newer_library_is_not(tree):
     ran = tree.cli("forecast", "modern", "plugin", "--json")
     assert [p["forecast"]["outlook"] for p in ran.json["packages"]] == ["clear", "exposed"]
     assert tree.cli("fix", "modern").stdout == "modern has nothing to cure\n"
+    tree.edit(
+        "all-packages.nix",
+        b'"modern"; buildInputs = [ tokens ]; stdenv = gcc13Stdenv;',
+        b'"modern"; buildInputs = [ plugin gcc13Stdenv.cc ];',
+    )
+    assert tree.cli("forecast", "modern").status == 1
 
 
 def test_the_tree_of_an_unbuilt_package_keeps_what_matters(tree):

@@ -4,9 +4,11 @@ import subprocess
 
 import pytest
 
+from closurescan.forecast.sites import sites_in
 from closurescan.nix.syntax import NixFile
 from closurescan.repair.dependencies import adding
 from closurescan.repair.patch import amended
+from closurescan.repair.unpinning import amendments_at
 from tests.support.tree import Tree
 
 ADAPTER = "stdenvAdapters.useLibsFrom stdenv"
@@ -63,6 +65,31 @@ def test_other_shapes_of_pin(tree, name, words):
     assert tree.causes(name) == []
 
 
+@pytest.mark.parametrize(
+    ("before", "keeps_compiler", "after"),
+    [
+        ("{ a, gfortran16 }: [ gfortran16 ]", False, "{ a, gfortran }: [ gfortran ]"),
+        ("{ a, gfortran13 }: gfortran13.cc.lib", True, "{ a, gfortran }: gfortran.cc.lib"),
+        ('{ gcc13 }: "${gcc13.cc}/bin/g++"', True, None),
+        ("{ llvmPackages }: [ llvmPackages.libcxx ]", False, None),
+        (
+            "with pkgs; overrideCC stdenv buildPackages.gcc13",
+            True,
+            f"with pkgs; {ADAPTER} (overrideCC stdenv buildPackages.gcc13)",
+        ),
+        (
+            "with pkgs; if gcc13Stdenv.hostPlatform.isLinux then gcc13Stdenv else b",
+            True,
+            f"with pkgs; if gcc13Stdenv.hostPlatform.isLinux then {ADAPTER} gcc13Stdenv else b",
+        ),
+    ],
+)
+def test_no_edit_takes_away_what_the_build_needs(before, keeps_compiler, after):
+    (site,) = sites_in(NixFile("/package.nix", before.encode()))
+    first = next(amendments_at(site, keeps_compiler=keeps_compiler), None)
+    assert (first and amended([first])[0].text) == after
+
+
 def test_a_file_with_other_line_ends_and_bytes(tree):
     tree.edit("python/wheel.nix", b"\n", b" # caf\xe9\r\n")
     tree.edit("python/wheel.nix", b"}; # caf\xe9\r\n} # caf\xe9\r\n", b"}; }")
@@ -102,6 +129,10 @@ def test_a_forgotten_dependency_is_added_and_really_imported(tree):
         (
             "{ f }: f { pname = 1; propagatedBuildInputs = g x; }",
             "{ f, m }: f { pname = 1; propagatedBuildInputs = [ m ] ++ g x; }",
+        ),
+        (
+            "with p; f { pname = 1; dependencies = [\n  a\n  # for z\n  z\n]; }",
+            "with p; f { pname = 1; dependencies = [\n  a\n  m\n  # for z\n  z\n]; }",
         ),
         (
             "{ p }: p.buildPythonApplication {\n  pname = 1;\n  meta = 2;\n}",

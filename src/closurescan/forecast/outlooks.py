@@ -93,10 +93,9 @@ class Outlooks:
         reached = (r for r in self.reach_of(package).runtimes if r.library == LIBSTDCXX)
         newest = max((runtime.release for runtime in reached), default=of_set.release)
         is_program = (package.has_program or node.has_program) and node.is_native
-        # A compiler that a derivation adds comes after its stdenv's, and is the one that it uses.
-        own = [runtime.release for runtime in node.runtimes(LIBSTDCXX)[-1:]]
+        own = {runtime.release for runtime in node.runtimes(LIBSTDCXX)}
         is_scripted = package.interpreter or package.dependencies
-        return is_program and not is_scripted and own == [newest] and newest > of_set.release
+        return is_program and not is_scripted and own == {newest} and newest > of_set.release
 
     def _causes(
         self, package: Package, own: dict[str, Runtime], mixed: set[str]

@@ -19,10 +19,11 @@ from closurescan.nix.syntax import (
 )
 
 _TOOLCHAIN = re.compile(
-    r"(?:gcc|gfortran|gccgo|gnat)_?(?P<major>\d+)[\w-]*"
+    r"(?P<compiler>gcc|gfortran|gccgo|gnat)_?(?P<major>\d+)[\w-]*"
     r"|llvmPackages\w*|clang(?:_\d+)?|(?:clang|libcxx)\w*Stdenv"
 )
 _COMPUTED = re.compile(r'"(?:gcc|gfortran|llvmPackages_)\$\{|\}Stdenv"')
+_QUESTION = re.compile(r"\.(?:\w+Platform|is[A-Z]\w*|version|meta|system)\b")
 _COMPILER_ITSELF = re.compile(r".+\.cc(?:\.lib)?")
 _PARTS_OF_A_NAME = (
     "identifier",
@@ -50,6 +51,12 @@ class Site:
     def major(self) -> str | None:
         found = _TOOLCHAIN.fullmatch(self.name)
         return found["major"] if found else None
+
+    @property
+    def other_language(self) -> str | None:
+        """The set's own compiler for the same language, where that is not C or C++."""
+        found = _TOOLCHAIN.fullmatch(self.name)
+        return found["compiler"] if found and found["compiler"] != "gcc" else None
 
     @property
     def stdenv(self) -> str | None:
@@ -103,7 +110,9 @@ def _expression_at(file: NixFile, offset: int) -> Node | None:
 
 
 def _may_pin(site: Site) -> bool:
-    """Neither the definition of gcc13Stdenv nor the compiler that useLibsFrom keeps is a pin."""
+    """A question about a toolchain is no pin. Nor is its definition, or what useLibsFrom keeps."""
+    if _QUESTION.search(text_of(site.node)):
+        return False
     if any(_TOOLCHAIN.fullmatch(name) or _COMPUTED.search(f'"{name}"') for name in site.bindings):
         return False
     calls = filter(None, map(call_around, (site.node, *ancestors(site.node))))

@@ -43,7 +43,8 @@ def _own_edits(attribute: Attribute, shape: Shape, why: str) -> tuple[list[Edit]
     stdenvs = [each for each in shape.arguments if each.lower().endswith("stdenv")]
     changes = [(each, kept, default) for each in (stdenvs if shape.arguments else ["stdenv"])]
     for each in filter(_COMPILER_ARGUMENT.fullmatch, shape.arguments):
-        changes.append((each, _wrapper_keeping(f"final.{name(each)}"), "final.stdenv.cc"))
+        of_set = "final.gfortran" if each.startswith("gfortran") else "final.stdenv.cc"
+        changes.append((each, _wrapper_keeping(f"final.{name(each)}"), of_set))
     if interpreter_of(scope) and "buildPythonPackage" in shape.arguments:
         builder = f"{holder}.buildPythonPackage.override {{{{ stdenv = {{}}; }}}}"
         changes.append(("buildPythonPackage", builder.format(kept), builder.format(default)))

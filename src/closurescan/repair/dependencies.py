@@ -83,9 +83,15 @@ def _inserted(name: str, file: NixFile, items: Node) -> Change:
     later = next((each for each in elements if text_of(each) > name), None)
     if later and texts == sorted(texts):
         gap = separator_of(file, elements) or _line_break(file, later)
+        while (above := later.prev_named_sibling) and _is_comment_line(file, above):
+            later = above
         return Change(later.start_byte, later.start_byte, name + gap)
     last = items.named_children[-1] if items.named_children else items.children[0]
     return Change(last.end_byte, last.end_byte, _line_break(file, last) + name)
+
+
+def _is_comment_line(file: NixFile, node: Node) -> bool:
+    return node.type == "comment" and file.between(0, node.start_byte).rstrip(" \t").endswith("\n")
 
 
 def _line_break(file: NixFile, node: Node) -> str:

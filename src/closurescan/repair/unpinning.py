@@ -1,5 +1,6 @@
 """The amendments that might cure a pin, the smallest first. Only evaluation tells which does."""
 
+import re
 from collections.abc import Iterator
 from itertools import product
 
@@ -13,6 +14,7 @@ from closurescan.repair.patch import Amendment
 # Where `stdenv` is itself the pinned one, gccStdenv is still the set's.
 _NAMES_OF_THE_SETS = ("stdenv", "gccStdenv")
 _BINDS_TIGHTLY = ("apply_expression", "list_expression", "select_expression")
+_FOR_THE_BUILDER = re.compile(r"(?:buildPackages|pkgsBuild\w+)\.")
 _LIB_OUTPUT = (".lib", "-lib")
 
 
@@ -20,10 +22,22 @@ def amendments_at(pin: Site, *, keeps_compiler: bool) -> Iterator[Amendment]:
     """A toolchain may be named on several lines, as for CC and CXX."""
     alike = [site for site in sites_in(pin.file) if pin.name and site.name == pin.name]
     for sites, stdenv in product([[pin], *[alike] * (len(alike) > 1)], _NAMES_OF_THE_SETS):
+        if not all(map(_has_substitute, sites)):
+            return
         writers = [_Writer(site, stdenv) for site in sites]
-        changes = tuple(each.keeping() if keeps_compiler else each.dropping() for each in writers)
+        changes = tuple(each.change(keeps_compiler=keeps_compiler) for each in writers)
         needs = tuple(sorted({name for each in writers for name in each.needs}))
         yield Amendment(pin.file, changes, needs, pin.name or "stdenv")
+
+
+def _has_substitute(site: Site) -> bool:
+    """A forecast would pass any edit that takes the toolchain away, although the build needs it."""
+    end = site.node.end_byte
+    is_run_unwrapped = text_of(site.node).endswith(f"{site.name}.cc") and not site.stdenv
+    if is_run_unwrapped and site.file.between(end, end + 5) == "}/bin":
+        return False
+    is_part_of_llvm = site.name.startswith("llvmPackages") and not site.stdenv
+    return not is_part_of_llvm or text_of(site.node).endswith(".clang")
 
 
 class _Writer:
@@ -38,11 +52,18 @@ class _Writer:
         unwrapped = ".cc.cc" if site.stdenv else ".cc"
         self._is_runtime = self._text.endswith((*_LIB_OUTPUT, unwrapped))
 
-    def keeping(self) -> Change:
-        """Keep the compiler, and link the set's runtime."""
-        node, stdenv = self._site.node, self._site.stdenv
+    def change(self, *, keeps_compiler: bool) -> Change:
+        if compiler := self._site.other_language:
+            # No stdenv has its runtime, and nixpkgs' wrapper for it takes no other libraries.
+            rest = self._text.partition(self._site.name)[2]
+            return Change.replacing(self._site.node, self._name(compiler) + rest)
         if self._is_runtime:
             return self._sets_runtime()
+        return self._keeping() if keeps_compiler else self._dropping()
+
+    def _keeping(self) -> Change:
+        """Keep the compiler, and link the set's runtime."""
+        node, stdenv = self._site.node, self._site.stdenv
         if stdenv == self._text:
             return _expression(node, self._with_sets_libraries(self._text))
         if call := self._override:
@@ -51,9 +72,7 @@ class _Writer:
         stdenv = stdenv or f"({self._name('overrideCC')} {self._name(self._stdenv)} {self._text})"
         return Change.replacing(node, f"({self._with_sets_libraries(stdenv)}){rest}")
 
-    def dropping(self) -> Change:
-        if self._is_runtime:
-            return self._sets_runtime()
+    def _dropping(self) -> Change:
         if call := self._override:
             return Change.replacing(call.node, text_of(call.arguments[0]))
         rest = self._text.removeprefix(self._site.stdenv) if self._site.stdenv else ".cc"
@@ -72,6 +91,8 @@ class _Writer:
         """Reach a name as the file reaches the toolchain: through `pkgs.`, a `with`, or an argument."""
         site = self._site
         prefix = self._text.partition(site.name)[0] if site.name else ""
+        if _FOR_THE_BUILDER.search(prefix) and name != site.other_language:
+            prefix = _FOR_THE_BUILDER.sub("", prefix)  # Its libraries would not run on the host.
         if is_bound(name, site.node) and not (prefix and name != "lib"):
             return name
         if not prefix and is_bound(self._text.partition(".")[0], site.node):

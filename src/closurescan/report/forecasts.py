@@ -28,9 +28,7 @@ def forecast_headline(forecast: Forecast) -> str:
     if forecast.basis is Basis.REHEARSAL:
         return "its earlier binaries load with the new runtimes; only a scan can tell that it does"
     if forecast.outlook is Outlook.CLEAR:
-        return (
-            "its derivations link one release of each runtime; only a scan can tell that it loads"
-        )
+        return "its derivations show no clash of runtimes; only a scan can tell that it loads"
     if not forecast.causes:
         return forecast.reason or ""
     mixes = []
@@ -67,7 +65,9 @@ def fix_words(cause: ForecastCause) -> str:
         return "build it and the C++ libraries that it links with one stdenv"
     if not cause.is_older:
         return "drop its pin, or move the whole set to that compiler"
-    if re.match(r"(?:x?gcc|gfortran)-\d", cause.how):
+    if cause.how.startswith("gfortran"):
+        return "use the set's own gfortran"
+    if re.match(r"x?gcc-\d", cause.how):
         return "give it the set's runtime: lib.getLib stdenv.cc.cc"
     adapter = f"stdenvAdapters.useLibsFrom stdenv {cause.pinned or 'PINNED_STDENV'}"
     return f"keep its compiler and link the set's runtime: {adapter}"
