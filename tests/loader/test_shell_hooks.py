@@ -28,7 +28,7 @@ OTHERS = [
     *("$(echo export) @=%", "$(echo export @=%)", "trap 'export @=%' DEBUG; true", "@=% eval '~'"),
     *("shopt -s lastpipe; true | { ~; }", "cat <<< ${@:=%}; :", "n=@; : ${!n:=%}", "set -k"),
     *("if [ $RANDOM ]; then ~; fi", "if [ ! $RANDOM ]; then ~; fi", "[ $RANDOM ] && f() { ~; }; f"),
-    *("n=0; while (( n++ < 2 )); do ~; ~; done", "for n in 1 2; do for m in 1; do break 2; done; ~; done"),
+    *("i=0; while (( i++ < 2 )); do ~; ~; done", "for n in 1 2; do for m in 1; do break 2; done; ~; done"),
     *("f() { declare -g @=%; }; f", "f() { local @; unset @; ~; }; @=% f", "mapfile -t @ <<< %"),
     *("f() { [ $RANDOM ] && return; ~; }; f", "n=$(echo @); export $n=%", "n=$(echo @); read $n <<< %"),
 ]  # fmt: skip
@@ -39,7 +39,7 @@ def generated(chance, forms, depth=0):
     form = form.replace("@", chance.choice([V, V, "W"]))
     form = form.replace("%", chance.choice(["/old", "/new", "$W", f"/a:${V}"]))
     first, *rest = form.split("~")
-    inner = [form for form in forms if "f()" not in form and "'" not in form]
+    inner = [form for form in forms if not any(word in form for word in ("f()", "'", "i++"))]
     return first + "".join(generated(chance, inner, depth + 1) + part for part in rest)
 
 
@@ -58,6 +58,11 @@ def test_no_hook_is_misread_in_silence(seed):
         hook = "\n".join(generated(chance, FOLLOWED * 2 + OTHERS) for _ in range(3))
         read, real = read_and_real(hook, chance.choice([{}, {V: "/given"}]))
         assert V in read.unknown_variables or read.env.get(V, "") == real, hook
+
+
+def test_a_variable_that_became_an_array_is_not_taken_for_exported():
+    read, real = read_and_real(f"mapfile -t {V} <<< /a; export {V}=/old", {})
+    assert (real, V in read.unknown_variables) == ("", True)
 
 
 @pytest.mark.parametrize("form", FOLLOWED)

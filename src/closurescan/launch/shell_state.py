@@ -187,6 +187,10 @@ class ShellState:
                 words[-1:]
             ):
                 for name in filter(str.isidentifier, [*words, "REPLY", "MAPFILE", "OPTARG"]):
+                    # bash never exports an array, whatever is assigned to it later.
+                    fills_array = argv[0] in ("mapfile", "readarray") or "-a" in words
+                    if fills_array and name in DECISIVE_VARIABLES:
+                        raise FormatError(f"it makes {name} an array")
                     self.set(name, UNKNOWN)
             case ["printf", "-v", name, *_] if name.isidentifier():
                 self.set(name, UNKNOWN)
