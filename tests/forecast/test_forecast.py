@@ -69,8 +69,8 @@ def test_what_derivations_do_not_show_is_never_clear(empty):
     assert "icc-wrapper-2021" in forecasts(ran)["foreignCompiler"]["reason"]
 
 
-def test_a_derivation_that_cannot_be_read_costs_only_itself(world):
-    found = outlooks(world.cli("forecast", "damaged", "--json"))
+def test_a_derivation_that_cannot_be_read_costs_only_itself(each_world):
+    found = outlooks(each_world.cli("forecast", "damaged", "--json"))
     assert (found["json"], found["onJson"], found["sound"]) == ("unknown", "unknown", "exposed")
     assert found["bytes"] in ("clear", "unknown")
 
