@@ -121,9 +121,7 @@ class Outlooks:
                         meets=route.meets,
                     )
                     causes.setdefault((path, runtime.release), self._by_its_binaries(cause))
-        return tuple(
-            sorted(causes.values(), key=lambda cause: cause.meets.rank if cause.meets else 0)
-        )
+        return tuple(sorted(causes.values(), key=lambda cause: cause.rank))
 
     def _by_its_binaries(self, cause: ForecastCause) -> ForecastCause:
         """A library in plain C brings no libstdc++, whichever compiler has built it."""

@@ -16,11 +16,11 @@ from closurescan.forecast.sites import CLUES, Site, sites_in
 from closurescan.model.text import without_colour
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.edited import FILE_TRACE, EditedTree
+from closurescan.nix.evaluate import apply_to
 from closurescan.nix.installable import Installable, nix_source, nix_value
 from closurescan.nix.syntax import Change, NixFile
 
 _SITE_TRACE = "trace: closurescan-site "
-_TIMEOUT = 600
 _AT_ONCE = 2
 
 
@@ -122,9 +122,7 @@ class _Trial:
         ]
         asked.write_text(f"({nix_source('probe.nix')}) {nix_value(requests)}", encoding="utf-8")
         function = f"import {nix_value(str(asked))}"
-        arguments = ("eval", "--json", "--apply", function, *root.arguments(self._nix.options))
-        timeout = self._nix.evaluation_timeout(_TIMEOUT)
-        return self._nix.json(*arguments, timeout=timeout, consume=note), list(traced)
+        return apply_to(self._nix, root, function, note), list(traced)
 
 
 def _parsed(imported: list[str]) -> Iterator[NixFile]:

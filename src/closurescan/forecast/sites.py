@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from tree_sitter import Node
 
@@ -43,7 +44,7 @@ class Site:
     name: str  # the toolchain's, or empty if only evaluation tells which is meant
     is_compiler_of_any: bool = False  # It is `.cc` of something that may be no other toolchain.
 
-    @property
+    @cached_property
     def position(self) -> str:
         return f"{self.file.path}:{self.file.line_of(self.node)}"
 
@@ -74,7 +75,7 @@ class Site:
         is_compiler = self.name and text.endswith(self.name) and not text.endswith("-lib")
         return self.stdenv or (f"(overrideCC stdenv {text})" if is_compiler else None)
 
-    @property
+    @cached_property
     def bindings(self) -> list[str]:
         """The names of the bindings that it stands in, the innermost first."""
         around = (

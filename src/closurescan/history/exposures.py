@@ -47,7 +47,7 @@ def exposures_among(packages: Iterable[PackageResult]) -> list[Exposure]:
 
 def _likelihood(cause: ForecastCause) -> tuple[int, bool, int]:
     """Prefer a route that matters and that leads somewhere, and then the plainest variant."""
-    return cause.meets.rank if cause.meets else 0, len(cause.chain) == 1, len(cause.attribute or "")
+    return cause.rank, len(cause.chain) == 1, len(cause.attribute or "")
 
 
 def count_outlooks(packages: Iterable[PackageResult]) -> dict[Outlook, int]:

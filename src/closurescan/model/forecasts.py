@@ -67,6 +67,15 @@ class ForecastCause:
     shared_by: tuple[str, ...] = ()  # the names of the derivations that it stands for, if several
 
     @property
+    def line_to_change(self) -> str | None:
+        return self.pin or self.position
+
+    @property
+    def rank(self) -> int:
+        """Lower is likelier to matter. A stored cause may have no `meets`."""
+        return self.meets.rank if self.meets else 0
+
+    @property
     def is_stdenv(self) -> bool:
         return self.name not in self.members
 

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import filterfalse
@@ -115,10 +116,14 @@ def loadable_outputs(outputs: dict[str, str]) -> tuple[str, ...]:
     return tuple(outputs[name] for name in names or outputs)
 
 
-def apply_to(nix: Nix, installable: Installable, function: str) -> Any:
+def apply_to(
+    nix: Nix, installable: Installable, function: str, consume: Callable[[str], bool] | None = None
+) -> Any:
     arguments = installable.arguments(nix.options)
     timeout = nix.evaluation_timeout(_EVALUATION_TIMEOUT)
-    return nix.json("eval", "--json", "--apply", function, *arguments, timeout=timeout)
+    return nix.json(
+        "eval", "--json", "--apply", function, *arguments, timeout=timeout, consume=consume
+    )
 
 
 def _no_such_attribute(nix: Nix, installable: Installable) -> str:

@@ -23,7 +23,7 @@ class NixOptions:
     eval_timeout: int | None = None  # seconds for each attribute
     eval_memory: int = 4096  # MiB for each evaluator of a sweep
     build_timeout: int = 24 * 3600
-    sees_insecure: bool = False  # Only a command that builds and runs nothing may set this.
+    sees_insecure: bool = False  # Only a command that builds nothing may set this.
 
     def require_one_system(self) -> None:
         if "," in (self.system or ""):

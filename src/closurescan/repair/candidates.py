@@ -23,15 +23,18 @@ class Shape(NamedTuple):
 def candidates_for(
     cause: ForecastCause, attribute: Attribute | None, shape: Shape
 ) -> Iterator[Edit]:
-    position = cause.pin or cause.position
+    position = cause.line_to_change
     where = f" The lasting change belongs at {short_position(position)}." if position else ""
     why = f"{cause.name} links {cause.links} ({cause.how}).{where}"
     edits = _stdenv_edits if cause.is_stdenv else _own_edits
     keeping, dropping = edits(attribute, shape, why) if attribute else ([], [])
     whole = _toolchain_edits(cause, why)
-    # An old compiler was pinned for a reason. A newer one cannot do with the set's older runtime.
-    is_older = cause.library == LIBSTDCXX and cause.is_older
-    return chain(keeping, whole, dropping) if is_older else iter(dropping)
+    return chain(keeping, whole, dropping) if can_keep_compiler(cause) else iter(dropping)
+
+
+def can_keep_compiler(cause: ForecastCause) -> bool:
+    """An old compiler was pinned for a reason. No other can do with the set's runtime."""
+    return cause.library == LIBSTDCXX and cause.is_older
 
 
 def _own_edits(attribute: Attribute, shape: Shape, why: str) -> tuple[list[Edit], list[Edit]]:

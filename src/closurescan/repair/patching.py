@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from closurescan.errors import ClosurescanError
-from closurescan.forecast.toolchains import LIBSTDCXX
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.paths import name_of
 from closurescan.model.progress import Progress
@@ -22,6 +21,7 @@ from closurescan.nix.installable import (
     split_attribute,
 )
 from closurescan.nix.syntax import NixFile
+from closurescan.repair.candidates import can_keep_compiler
 from closurescan.repair.dependencies import adding
 from closurescan.repair.patch import Amendment, amended, diff_of, root_of
 from closurescan.repair.search import Search
@@ -59,14 +59,13 @@ class Patcher:
         for cause in self._causes:
             if site := self._scanner.site_of(cause):
                 progress.stage(f"trying changes to {site.position}")
-                # An old compiler was pinned for a reason. No other can do with the set's runtime.
-                keeps_compiler = cause.library == LIBSTDCXX and cause.is_older
+                keeps_compiler = can_keep_compiler(cause)
                 self._search.cure(cause, amendments_at(site, keeps_compiler=keeps_compiler))
         return [
             Unfixed(
                 cause.attribute or cause.name,
                 "no edit of its pin is proven" if cause.pin else "no line was found that pins it",
-                cause.pin or cause.position,
+                cause.line_to_change,
             )
             for cause in self._causes
             if not self._search.has_cured(cause)

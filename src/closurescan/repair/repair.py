@@ -112,9 +112,7 @@ class Repairer:
             self._progress.stage(f"trying changes to {cause.attribute or cause.name}")
             search.cure(cause, self._candidates(trials, cause, search.kept))
         if uncured := [cause for cause in causes if not search.has_cured(cause)]:
-            told = (
-                Unfixed(c.attribute or c.name, _why_not(c), c.pin or c.position) for c in uncured
-            )
+            told = (Unfixed(c.attribute or c.name, _why_not(c), c.line_to_change) for c in uncured)
             return Repair(unfixed=(*told, *others)), None
         repair = Repair(overlay_text(search.kept), others, Proof.EVALUATED, tuple(causes))
         return repair, trials.with_edits(search.kept)

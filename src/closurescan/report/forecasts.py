@@ -178,7 +178,7 @@ def toolchain_lines(
 
 def _detail_lines(cause: ForecastCause, indent: int) -> Iterator[Line]:
     if cause.attribute or cause.pin:
-        position = short_position(cause.pin or cause.position or "no position")
+        position = short_position(cause.line_to_change or "no position")
         where = f"{position} ({handles(cause.maintainers)})"
         yield labelled("pin" if cause.pin else "at", where, indent)
     if route := route_words(cause):

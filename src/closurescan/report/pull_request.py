@@ -52,7 +52,7 @@ def markdown(diff: Diff) -> str:
 def _exposure_section(exposure: Exposure) -> Iterator[str]:
     cause = exposure.cause
     yield f"#### Forecast: {_code(cause_words(cause))}, and the set {_code(cause.set_links)}\n"
-    position = cause.pin or cause.position
+    position = cause.line_to_change
     yield f"- To fix: {_defined(cause.attribute or cause.name, position, cause.maintainers)}"
     if route := route_words(cause):
         yield f"- Route: {_code(route)}"

@@ -15,7 +15,7 @@ _PROOFS = {
 
 def repair_sentences(target: str, repair: Repair) -> Iterator[str]:
     for cause in repair.cured:
-        position = None if repair.patch else cause.pin or cause.position
+        position = None if repair.patch else cause.line_to_change
         where = f"; the lasting change belongs at {short_position(position)}" if position else ""
         yield f"cured: {cause.attribute or cause.name}{where}"
     for added in repair.added:

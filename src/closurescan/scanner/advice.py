@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 
 from closurescan.diagnosis.fixes import Circumstances, compilers, with_fix
 from closurescan.errors import ClosurescanError
@@ -29,6 +30,7 @@ class BuildInputs:
     def __init__(self, nix: Nix) -> None:
         self._nix = nix
         self._known: dict[str, list[str]] = {}
+        self._compilers_of = cache(partial(_compilers_of, nix))
 
     def names(self, drv_path: str, facts: FactsCache) -> list[str]:
         """List a derivation's inputs, with the compiler that comes inside its stdenv."""
@@ -40,13 +42,17 @@ class BuildInputs:
                     derivation = read_derivation(self._nix, drv_path)
                     names = derivation.input_names
                     for stdenv in (p for p in derivation.inputs if name_of(p).startswith("stdenv")):
-                        # Its other inputs include the compilers that have built its tools.
-                        given = read_derivation(self._nix, stdenv).words("defaultNativeBuildInputs")
-                        names += compilers([name_of(path) for path in given])
+                        names += self._compilers_of(stdenv)
                     facts.put(drv_path, "input-names", "", json.dumps(names).encode())
                     facts.flush()
             self._known[drv_path] = names
         return self._known[drv_path]
+
+
+def _compilers_of(nix: Nix, stdenv: str) -> list[str]:
+    """Its other inputs include the compilers that have built its tools."""
+    given = read_derivation(nix, stdenv).words("defaultNativeBuildInputs")
+    return compilers([name_of(path) for path in given])
 
 
 def provider_for(

@@ -1,7 +1,6 @@
 """Finds where a forecast's causes are defined and pinned, and merges those that share a pin."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from closurescan.forecast.graph import DerivationGraph, Link
 from closurescan.forecast.pins import Probe, find_pins
 from closurescan.forecast.sites import Site
 from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX
-from closurescan.model.forecasts import ForecastCause
+from closurescan.model.forecasts import ForecastCause, release_number
 from closurescan.model.packages import Definition
 from closurescan.model.paths import stem_of
 from closurescan.model.progress import Progress
@@ -60,7 +59,7 @@ class Blame:
         for cause in map(self._defined, causes):
             by_pin[(cause.pin, cause.links) if cause.pin else cause].append(cause)
         merged = [each for group in by_pin.values() for each in self._merged(group)]
-        return tuple(sorted(merged, key=lambda cause: cause.meets.rank if cause.meets else 0))
+        return tuple(sorted(merged, key=lambda cause: cause.rank))
 
     def _find_pins(self, pairs: list[tuple[ForecastCause, Installable]]) -> None:
         probes = {_key(cause): probe for cause, _ in pairs if (probe := self._probe(cause))}
@@ -86,13 +85,13 @@ class Blame:
         place = self._definitions.place_of(cause.derivation)
         if place is None or cause.library == GLIBC:
             return None
-        major = re.search(r"\d+", cause.links) if cause.library == LIBSTDCXX else None
+        major = str(release_number(cause.links)[0]) if cause.library == LIBSTDCXX else None
         file = _file_of(self._definitions.recipe_of(cause.derivation).position)
         link = self._link(cause)
         return Probe(
             place.attribute,
             link.attribute,
-            major[0] if major else None,
+            major,
             file,
             names_runtime=link.wrapper is None,
             is_llvm=link.wrapper is not None and "clang" in link.wrapper.compiler,

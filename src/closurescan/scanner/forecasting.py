@@ -72,7 +72,7 @@ class Forecaster:
         return toolchains_in(self._graph, [package for package, _ in read], default, attributes)
 
     def run_time_nodes(self, package: Package) -> dict[str, Node]:
-        """List the derivations that a forecast package reaches, the nearest first."""
+        """List the derivations that a forecast package reaches, the likeliest to be loaded first."""
         return {path: self._graph.nodes[path] for path in self._outlooks.routes_from(package)}
 
     def graph_of(self, package: Package, soname: str) -> RuntimeGraph | None:

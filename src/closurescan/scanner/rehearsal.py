@@ -167,7 +167,7 @@ def _with_cause(finding: Finding, causes: Sequence[ForecastCause]) -> Finding:
             return replace(
                 finding,
                 cause_attribute=cause.attribute,
-                cause_position=cause.pin or cause.position,
+                cause_position=cause.line_to_change,
                 cause_maintainers=cause.maintainers,
             )
     return finding
