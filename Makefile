@@ -21,9 +21,9 @@ demo: $(WORK)/installed
 	@$(BIN)/python -m examples.demo $(WORK)/demo
 
 setup: $(WORK)/replay/observed.json lint $(OTHER_PYTHONS) $(WORK)/synapse/done $(WORK)/nix-versions/done \
-	$(WORK)/wheels/done
+	$(WORK)/wheels/done $(WORK)/actionlint/done
 
-test: lint $(WORK)/nix-versions/done | bytecode
+test: lint $(WORK)/nix-versions/done $(WORK)/actionlint/done | bytecode
 	$(BIN)/python $(PYTEST) $(addprefix --ignore ,tests/replay $(WITH_SERVICES))
 
 test-services: $(WORK)/installed-for-tests $(WORK)/synapse/done | bytecode
@@ -94,6 +94,10 @@ $(WORK)/pythons/%/done: pyproject.toml constraints.txt | $(WORK)/pythons/%/bin/p
 
 $(WORK)/nix-versions/done: | tools-test
 	scripts/get-nix $(@D)
+	touch $@
+
+$(WORK)/actionlint/done:
+	micromamba create --yes --quiet --prefix $(@D) --channel conda-forge actionlint shellcheck
 	touch $@
 
 $(WORK)/synapse/done: tests/synapse-constraints.txt | tools-test

@@ -49,15 +49,17 @@ def run(
     pass_fds: Sequence[int] = (),
     started: Callable[[int], None] | None = None,
     watch: Callable[[], None] | None = None,
+    wrapper: Sequence[str] = (),
 ) -> Completed:
     """Run a command in a process group of its own, which ends however this call does.
 
     `consume` sees each line of stderr. A line for which it returns true is a sign of progress:
     it restarts the time limit, and is left out of the result. `started` is given the process id.
-    `watch` is called many times a second, and may raise to end the command.
+    `watch` is called many times a second, and may raise to end the command. `wrapper` is a
+    bubblewrap to run it under.
     """
     name = os.path.basename(argv[0])
-    with _process_group(argv, env, cwd, stdin, stdout, pass_fds) as child:
+    with _process_group(wrapper, argv, env, cwd, stdin, stdout, pass_fds) as child:
         if started:
             started(child.pid)
         output = _Output(child, consume)
@@ -73,11 +75,15 @@ def run(
                 raise ClosurescanError(f"{name} was cancelled")
             if watch:
                 watch()
-        return Completed(child.returncode, _text(output.stdout), "\n".join(output.stderr))
+        status = child.returncode
+        if wrapper and 128 < status < 128 + signal.NSIG:  # It reports a signal as a shell does.
+            status = 128 - status
+        return Completed(status, _text(output.stdout), "\n".join(output.stderr))
 
 
 @contextmanager
 def _process_group(
+    wrapper: Sequence[str],
     argv: Sequence[str],
     env: Mapping[str, str] | None,
     cwd: str | None,
@@ -87,7 +93,7 @@ def _process_group(
 ) -> Iterator["subprocess.Popen[bytes]"]:
     try:
         child = subprocess.Popen(
-            argv,
+            [*wrapper, *argv],
             env=clean_environment() if env is None else env,
             cwd=cwd,
             stdin=stdin or subprocess.DEVNULL,
@@ -183,8 +189,11 @@ def _text(data: bytes | bytearray) -> str:
 
 
 def _resident_bytes(pid: int) -> int:
-    try:
+    """Count those of a process and of all that it has started."""
+    size = 0
+    with suppress(OSError, IndexError):
         with open(f"/proc/{pid}/statm") as statm:
-            return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    except (OSError, IndexError):
-        return 0
+            size = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        with open(f"/proc/{pid}/task/{pid}/children") as children:
+            size += sum(_resident_bytes(int(child)) for child in children.read().split())
+    return size

@@ -15,7 +15,9 @@ def last_change(*nights):
     record(*(run(night, package("other")) for night in nights))
     diff = closurescan_cli("diff", "previous", "latest", "--json")
     lists = {name: found for name, found in diff.json.items() if isinstance(found, list)}
-    changes = [name for name, found in lists.items() if found and name != "causes"]
+    changes = [
+        name for name, found in lists.items() if found and name not in ("causes", "problems")
+    ]
     return *changes, diff.status
 
 
@@ -58,8 +60,8 @@ def test_the_comment_and_the_site_say_what_results_rest_on(tmp_path):
     record(run(WORKS, package("b")), run(RAISES, package("b")))
     assert closurescan_cli("diff", "previous", "latest", "--json").json["coverage"]["ran"] == 1
     comment = closurescan_cli("diff", "previous", "latest", "--format", "markdown").stdout
-    assert "(broken, by run)" in comment
-    assert "Of those scanned, 1 had their imports run" in comment
+    assert "A real run shows it." in comment
+    assert "2 scanned (1 by running their imports)" in comment
     closurescan_cli("report", "-o", tmp_path / "site")
     assert (
         "1 by running their imports, and 1 by the model"

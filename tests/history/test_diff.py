@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from closurescan.history.diff import Diff
 from closurescan.model.results import Acceptance, Note, NoteKind
-from closurescan.report.pull_request import markdown
+from closurescan.report.comment import comment as markdown
 from closurescan.report.runs import diff_tally
 from tests.support.cli import closurescan_cli
 from tests.support.runs import clash, exposed, package, record, run, runtime

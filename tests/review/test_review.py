@@ -1,46 +1,10 @@
 """Reviews of a git copy of the example set."""
 
 import shutil
-import subprocess
 
 import pytest
 
-from tests.support.world import World
-
-PIN = ("config.cudaSupport or false", "true")
-
-
-class Checkout(World):
-    def git(self, *arguments):
-        identity = ("-c", "user.name=t", "-c", "user.email=t@localhost")
-        return self.run("git", "-C", self.pkgs, *identity, *arguments).stdout.strip()
-
-    def edit(self, old, new, file="default.nix"):
-        text = (self.pkgs / file).read_text()
-        assert old in text
-        (self.pkgs / file).write_text(text.replace(old, new))
-
-    def review(self, *arguments):
-        ran = self.cli(
-            "review", *arguments, "-C", self.pkgs, env={"TMPDIR": str(self.root / "tmp")}
-        )
-        assert list((self.root / "tmp").iterdir()) == []
-        return ran
-
-
-@pytest.fixture
-def checkout(tmp_path):
-    checkout = Checkout(tmp_path)
-    checkout.install_example_set()
-    (tmp_path / "tmp").mkdir()
-    checkout.git("init", "-q")
-    checkout.git("add", "-A")
-    checkout.git("commit", "-qm", "base")
-    return checkout
-
-
-def names(packages):
-    return sorted(package["target"].rpartition(".")[2] for package in packages)
+from tests.support.checkout import PIN, names
 
 
 def test_each_package_is_judged_on_the_best_evidence(checkout):
@@ -111,19 +75,6 @@ def test_a_change_to_no_derivation_scans_nothing(checkout):
     assert (ran.status, set(ran.json["coverage"].values())) == (0, {0})
 
 
-def test_a_pull_request_is_fetched_without_touching_the_checkout(checkout, tmp_path):
-    base = checkout.git("rev-parse", "HEAD")
-    subprocess.run(["git", "clone", "-q", checkout.pkgs, tmp_path / "clone"], check=True)
-    checkout.edit(*PIN)
-    checkout.git("commit", "-qam", "pin")
-    checkout.git("update-ref", "refs/pull/7/head", "HEAD")
-    checkout.git("reset", "-q", "--hard", base)
-    ran = checkout.cli("review", "--pr", "7", "--json", cwd=tmp_path / "clone")
-    assert names(ran.json["newly_exposed"]) == ["autodiff", "tensors", "vision"]
-    assert not (tmp_path / "clone/.git/FETCH_HEAD").exists()
-    checkout.cli("review", "--pr", "8", cwd=tmp_path / "clone").assert_refused("cannot fetch")
-
-
 def test_what_cannot_be_reviewed_gets_one_message(checkout):
     checkout.review("nonesuch").assert_refused("no revision nonesuch")
     checkout.edit("let\n  toolkit", "assert false; let\n  toolkit")
@@ -133,7 +84,7 @@ def test_what_cannot_be_reviewed_gets_one_message(checkout):
 
 def test_a_set_in_which_nothing_is_a_package_any_more_does_not_pass(checkout):
     checkout.edit("    derivation ({", "    assert false; derivation ({", "toolkit.nix")
-    assert checkout.review("HEAD").status == 3
+    assert checkout.review("HEAD").status == 1
     assert checkout.cli("sweep", "python3Packages").status == 3
 
 
@@ -141,7 +92,7 @@ def test_a_set_in_which_nothing_is_a_package_any_more_does_not_pass(checkout):
 def test_a_package_that_stops_evaluating_does_not_pass_on_an_unbuilt_base(checkout, lost):
     checkout.edit("self.tensors", lost)
     ran = checkout.review("HEAD", "--json")
-    assert (ran.status, names(ran.json["no_longer_checked"])) == (3, ["autodiff", "vision"])
+    assert (ran.status, names(ran.json["evaluation_broken"])) == (1, ["autodiff", "vision"])
     assert ran.json["coverage"]["unchecked"] == 2
 
 
@@ -180,12 +131,132 @@ def test_a_repository_that_builds_on_nixpkgs(checkout, tmp_path):
     assert names(ran.json["newly_exposed"]) == ["autodiff", "tensors", "vision"]
 
 
-def test_a_change_that_is_behind_its_base_is_told_so(checkout):
-    checkout.git("commit", "-qm", "later", "--allow-empty")
-    assert "HEAD...HEAD~1" in checkout.review("HEAD", "HEAD~1").stderr
-    assert "lacks" not in checkout.review("HEAD...HEAD~1").stderr
-
-
 def test_a_syntax_error_names_its_line_in_the_checkout(checkout):
     checkout.edit("let\n  toolkit", "let ]\n  toolkit")
     checkout.review("HEAD").assert_refused("default.nix:", status=3)
+
+
+@pytest.mark.parametrize("named", [(), ("--set", "python3Packages.vision", "--set", "gcc11Stdenv")])
+def test_a_removal_that_breaks_others_names_them_the_reason_and_the_line(checkout, named):
+    checkout.edit("gcc11Stdenv overrideCC;", "overrideCC;\n  gcc11Stdenv = toolkit.gcc11Stdenv;")
+    checkout.commit("name it")
+    checkout.edit("# A package set", "# The package set")
+    checkout.edit("= toolkit.gcc11Stdenv;", '= throw "gcc11Stdenv has been removed";')
+    ran = checkout.review("HEAD", *named, "--json")
+    (problem,) = ran.json["problems"]
+    assert (ran.status, problem["error"]) == (1, "gcc11Stdenv has been removed")
+    assert "vision" in names(ran.json["evaluation_broken"])
+    assert {each["configuration"] for each in ran.json["evaluation_broken"]} == {"cuda"}
+    assert problem["line"]["text"] == 'gcc11Stdenv = throw "gcc11Stdenv has been removed";'
+    assert [each["target"] for each in ran.json["removed"]] == ["gcc11Stdenv"] * bool(named)
+
+
+@pytest.mark.parametrize(
+    ("text", "listed", "status"),
+    [
+        ('throw "messaging has been removed"', "removed", 0),
+        ('throw "Package messaging is marked as broken"', "no_longer_checked", 3),
+    ],
+)
+def test_what_is_done_on_purpose_is_no_broken_evaluation(checkout, text, listed, status):
+    checkout.edit("messaging = callPackage", f"messaging = {text}; unused = _: callPackage")
+    ran = checkout.review("HEAD", "--json")
+    assert (ran.status, names(ran.json[listed])) == (status, ["messaging"])
+
+
+def test_the_cuda_configuration_is_judged_unless_a_config_is_given(checkout):
+    checkout.edit("stdenv = pkgs.gcc11Stdenv;", "")
+    checkout.commit("no pin")
+    checkout.edit("then {  }", "then { stdenv = pkgs.gcc11Stdenv; }")
+    ran = checkout.review("HEAD", "--json")
+    covered = [(each["configuration"], each["changed"]) for each in ran.json["covered"]]
+    assert (ran.status, covered) == (1, [("default", 0), ("cuda", 3)])
+    assert "This is with `cudaSupport`" in checkout.review("HEAD", "--format", "markdown").stdout
+    given = checkout.review("HEAD", "--arg", "config", "{ }", "--json")
+    assert (given.status, given.json["covered"][0]["configuration"]) == (0, "given")
+
+
+def test_a_cause_that_both_configurations_have_is_told_once(checkout):
+    checkout.edit("stdenv = pkgs.gcc11Stdenv;", "stdenv = pkgs.stdenv // { cc = pkgs.gcc12; };")
+    checkout.edit('"tensors-1.11"', '"tensors-1.11${toString (config.cudaSupport or 0)}"')
+    checkout.commit("a variant")
+    checkout.edit(
+        "      }) { };\n\n      autodiff",
+        "      }) { stdenv = pkgs.gcc11Stdenv; };\n\n      autodiff",
+    )
+    ran = checkout.review("HEAD", "--json")
+    assert [each["changed"] for each in ran.json["covered"]] == [3, 2]
+    assert names(ran.json["newly_exposed"]) == ["autodiff", "solvers", "vision"]
+    assert len(ran.json["problems"]) == 1
+
+
+def test_pins_that_the_set_moves_away_from_are_listed_and_do_not_fail(checkout):
+    checkout.edit(*PIN)
+    checkout.commit("pin")
+    checkout.edit('"12.2.0"', '"13.1.0"', "toolkit.nix")
+    ran = checkout.review("HEAD", "--json")
+    assert (ran.status, ran.json["problems"]) == (0, [])
+    assert names(ran.json["further_behind"]) == ["autodiff", "tensors", "vision"]
+    comment = checkout.review("HEAD", "--format", "markdown").stdout
+    assert "stays on GCC 11.3.0 at `default.nix:21`, and the set moves to GCC 13.1.0" in comment
+
+
+def test_a_pin_that_was_there_is_no_news_where_only_the_base_is_built(checkout):
+    checkout.edit(*PIN)
+    checkout.edit("self.tensors self.solvers", "self.tensors")
+    checkout.edit("from solvers import fft", "")
+    checkout.build("python3Packages")
+    checkout.commit("pin")
+    checkout.edit('"tensors-1.11"', '"tensors-1.12"')
+    ran = checkout.review("HEAD", "--json")
+    assert (ran.status, ran.json["coverage"]["changed"]) == (0, 3)
+
+
+def test_a_changed_package_is_tried_beside_unchanged_ones(checkout):
+    checkout.build("python3Packages")
+    checkout.cli("python3Packages.solvers")
+    checkout.edit(
+        "(builtWith stdenv);\n      }) { };\n    };",
+        "(builtWith stdenv);\n      }) { stdenv = pkgs.gcc11Stdenv; };\n    };",
+    )
+    ran = checkout.review("HEAD", "--build", "--json")
+    assert (ran.status, ran.json["newly_failing"]) == (1, [])
+    pairs = {tuple(conflict["between"]) for conflict in ran.json["new_conflicts"]}
+    assert ("python3Packages.messaging", "python3Packages.solvers") in pairs
+    assert ran.json["covered"][0]["neighbours"] == {"tried": 2, "from_cache": 1, "untried": 2}
+    assert "useLibsFrom" in ran.json["problems"][0]["patch"]
+
+    checkout.commit("pin")
+    checkout.edit('"messaging-25.1"', '"messaging-25.2"')
+    again = checkout.review("HEAD", "--build")
+    assert (again.status, "with 2 unchanged packages" in again.stdout) == (0, True)
+
+
+def test_a_failure_that_both_revisions_share_is_counted_and_does_not_fail(checkout):
+    checkout.add_package("stale = self.misspelt;")
+    checkout.commit("break one")
+    checkout.edit('"messaging-25.1"', '"messaging-25.2"')
+    ran = checkout.review("HEAD")
+    assert (ran.status, "1 other package evaluates at neither revision" in ran.stdout) == (0, True)
+    checkout.edit("self.misspelt", "self.misspelt_otherwise")
+    assert checkout.review("HEAD").status == 3
+
+
+def test_an_attribute_that_neither_revision_has_is_a_mistake(checkout):
+    checkout.edit(*PIN)
+    ran = checkout.review("HEAD", "--set", "python3Packages.visoin")
+    ran.assert_refused("did you mean python3Packages.vision")
+
+
+def test_a_flake(checkout):
+    (checkout.pkgs / "default.nix").rename(checkout.pkgs / "set.nix")
+    (checkout.pkgs / "flake.nix").write_text(
+        """{ outputs = _: { packages.x86_64-linux =
+          (import ./set.nix { system = "x86_64-linux"; }).python3Packages; }; }"""
+    )
+    checkout.commit("a flake")
+    checkout.edit(*PIN, "set.nix")
+    for named, exposed in (("vision", 1), (".#", 3)):
+        ran = checkout.review("HEAD", "--set", named, "--json")
+        assert (ran.status, len(ran.json["newly_exposed"])) == (1, exposed), ran.stderr
+        assert ran.json["problems"][0]["line"]["file"] == "set.nix"

@@ -9,7 +9,8 @@ from closurescan.history.diff import Diff
 from closurescan.history.exchange import diff_document
 from closurescan.history.history import History
 from closurescan.history.last_known import diff_with_last_known
-from closurescan.report.pull_request import junit, markdown
+from closurescan.report.comment import comment
+from closurescan.report.junit import junit
 from closurescan.report.runs import diff_lines
 
 
@@ -44,5 +45,5 @@ def show_diff(diff: Diff, shape: Format, *, as_json: bool) -> int:
     elif shape is Format.TEXT:
         output.show(diff_lines(diff))
     else:
-        output.write(markdown(diff) if shape is Format.MARKDOWN else junit(diff))
+        output.write(comment(diff) if shape is Format.MARKDOWN else junit(diff))
     return diff.exit_status

@@ -4,21 +4,31 @@ from click import option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import db_option, jobs_option, json_option, nix_options, switch
+from closurescan.cli.options import (
+    changed_option,
+    db_option,
+    jobs_option,
+    json_option,
+    nix_options,
+    switch,
+)
 from closurescan.cli.status import forecast_status
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.history.exposures import exposures_among
 from closurescan.history.history import History
+from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
 from closurescan.report.forecasts import outlook_lines, toolchain_lines
 from closurescan.running.capacity import core_count
+from closurescan.settings.changed import read_changed
 
 
 @subcommand("forecast", "python3Packages -f . --toolchains", nix=nix_options)
 @takes_targets("[TARGET]...")
 @switch("--toolchains", help="List each compiler, and what still needs it.")
 @option("--like", metavar="RUN", help="Rehearse on this run's binaries.")
+@changed_option
 @db_option
 @jobs_option
 @json_option
@@ -27,6 +37,7 @@ def command(
     nix: NixOptions,
     toolchains: bool,
     like: str | None,
+    changed: str | None,
     db: str | None,
     jobs: int | None,
     as_json: bool,
@@ -37,21 +48,23 @@ def command(
     """
     from closurescan.sweep.forecasts import forecast_targets
 
-    if not targets and not nix.file:
+    if not (targets or nix.file or changed):
         raise UsageError("name a package or a set to forecast, such as python3Packages")
     nix.require_one_system()
+    listed = read_changed(changed, Nix(nix).system, with_removed=False) if changed else []
     earlier = None
     if like:
         with History(db) as history:
             earlier = history.load(history.find(like))
     with output.progress() as progress:
         packages, compilers = forecast_targets(
-            targets or [""],
+            targets or [""] * (not changed),
             nix,
             jobs or core_count(),
             progress,
             toolchains=toolchains,
             like=earlier,
+            listed=listed,
         )
     if as_json:
         causes = [exposure.summary() for exposure in exposures_among(packages)]
@@ -60,4 +73,4 @@ def command(
         output.show(toolchain_lines(compilers, packages))
     else:
         output.show(outlook_lines(packages, nix.selecting_flags))
-    return forecast_status(packages)
+    return 0 if changed and not packages else forecast_status(packages)  # It may rebuild nothing.

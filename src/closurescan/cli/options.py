@@ -60,6 +60,11 @@ against_option = option(
 site_url_option = option("--site-url", metavar="URL", help="Where the report is published.")
 jobs_option = number("-j", "--jobs", help="Evaluators and workers. [default: by cores and memory]")
 fail_on_option = choice("--fail-on", default=FailOn.AT_RISK, help="What gives exit status 1.")
+changed_option = option(
+    "--changed",
+    metavar="FILE",
+    help="Take only these attributes: changed-paths.json, or one to a line. - is stdin.",
+)
 suppressions_option = option(
     "--suppressions", metavar="FILE", help="A TOML file of accepted findings."
 )

@@ -3,9 +3,10 @@
 import logging
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import TextIO
 
 from closurescan.model.codec import json_text
@@ -14,6 +15,7 @@ from closurescan.model.text import printable, without_credentials
 from closurescan.report.lines import Line
 
 _QUIET_SECONDS = 0.5
+_SLOW_SECONDS = 10
 _LOGGED_EVERY_SECONDS = 30
 _LOG = logging.getLogger("closurescan")
 
@@ -72,7 +74,8 @@ def _is_terminal(stream: TextIO) -> bool:
 @contextmanager
 def progress() -> Iterator[Progress]:
     if _LOG.handlers or not _is_terminal(sys.stderr):
-        yield _Logged()
+        with closing(_Logged()) as logged:
+            yield logged
         return
     from closurescan.cli.progress_bar import ProgressBar
 
@@ -85,24 +88,39 @@ class _Logged(Progress):
 
     def __init__(self) -> None:
         self._warned: set[str] = set()
-        self._began = self._stage_began = self._last_line = time.monotonic()
+        self._began = self._stage_began = time.monotonic()
+        self._next_line = self._began + _SLOW_SECONDS
         self._description, self._total, self._done = "", 0, 0
+        self._closed = threading.Event()
+        threading.Thread(target=self._keep_talking, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
 
     def stage(self, description: str, total: int | None = None) -> None:
         self._description, self._total, self._done = description, total or 0, 0
         self._stage_began = time.monotonic()
         is_slow = description.startswith(("copying", "building"))
-        if total != 0 and (is_slow or self._stage_began - self._began > 10):
-            self._last_line = self._stage_began
+        if total != 0 and (is_slow or self._stage_began - self._began > _SLOW_SECONDS):
+            self._next_line = self._stage_began + _LOGGED_EVERY_SECONDS
             say(description + (f" ({total:,})" if total else ""))
 
     def advance(self, steps: int = 1) -> None:
         self._done += steps
-        now = time.monotonic()
-        if now - self._last_line > _LOGGED_EVERY_SECONDS and 0 < self._done < self._total:
-            self._last_line = now
-            left = (now - self._stage_began) * (self._total - self._done) / self._done
-            say(f"{self._description}: {self._done:,} of {self._total:,}, about {left:,.0f} s left")
+
+    def _keep_talking(self) -> None:
+        """A step may wait for a disk or a server, and then tells of no progress itself."""
+        while not self._closed.wait(1):
+            now, done, total = time.monotonic(), self._done, self._total
+            if now > self._next_line and self._description:
+                self._next_line, spent = now + _LOGGED_EVERY_SECONDS, now - self._stage_began
+                if 0 < done < total:
+                    state = (
+                        f"{done:,} of {total:,}, about {spent * (total - done) / done:,.0f} s left"
+                    )
+                else:
+                    state = f"{spent:,.0f} s so far"
+                say(f"{self._description}: {state}")
 
     def warn(self, message: str) -> None:
         if message not in self._warned:

@@ -2,10 +2,12 @@ from collections.abc import Sequence
 
 from click import argument, option
 
+from closurescan.checkout.proposal import Proposal
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.diff import Format, format_option, show_diff
 from closurescan.cli.options import (
+    changed_option,
     jobs_option,
     json_option,
     nix_options,
@@ -16,16 +18,17 @@ from closurescan.cli.options import (
 )
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
+from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
 from closurescan.review.review import review
-from closurescan.review.revisions import Proposal
+from closurescan.settings.changed import read_changed
 from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep
 
 
 @subcommand(
     "review",
-    "master --arg config '{ cudaSupport = true; }' --format markdown",
+    "master --format markdown",
     options=scan_options,
     nix=nix_options,
 )
@@ -34,6 +37,7 @@ from closurescan.sweep.sweeper import Sweep
 @number("--pr", "pull_request", help="Fetch and review this pull request.")
 @option("-C", "--checkout", metavar="DIR", default=".", help="The git checkout.")
 @repeated("--set", "sets", metavar="SET", help="[default: python3Packages]")
+@changed_option
 @format_option
 @jobs_option
 @suppressions_option
@@ -46,6 +50,7 @@ def command(
     pull_request: int | None,
     checkout: str,
     sets: Sequence[str],
+    changed: str | None,
     shape: Format,
     jobs: int | None,
     suppressions: str | None,
@@ -53,17 +58,23 @@ def command(
 ) -> int:
     """Tell what a change breaks, whether it is built or not.
 
-    BASE is a revision, or BASE..HEAD. By default, HEAD is the working tree.
+    It compares HEAD, by default the working tree, with the commit at which that left BASE.
+    BASE..HEAD compares exactly those two.
     """
     if not (base or pull_request) or (pull_request and (head or ".." in (base or ""))):
         raise UsageError("name a change: BASE, BASE HEAD, BASE..HEAD or --pr N")
+    if changed and sets:
+        raise UsageError("give --changed or --set, not both")
+    nix.require_one_system()
+    names = sets or ["python3Packages"]
+    if changed:
+        names = read_changed(changed, Nix(nix).system, with_removed=True)
     with output.progress() as progress:
         accepted = Suppressions.load(suppressions, progress.warn)
-        request = Sweep(
-            tuple(sets or ["python3Packages"]), nix, options, jobs=jobs, suppressions=accepted
-        )
+        request = Sweep(tuple(names), nix, options, jobs=jobs, suppressions=accepted)
         try:
-            diff = review(Proposal(checkout, base, head, pull_request), request, progress)
+            change = Proposal(checkout, base, head, pull_request)
+            diff = review(change, request, progress, is_listed=bool(changed))
         except KeyboardInterrupt:
             progress.warn("interrupted; your checkout is as it was")
             raise

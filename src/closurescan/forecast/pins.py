@@ -49,8 +49,9 @@ def find_pins(
     """`stdenv` is the place of the set's own, which no pin can be needed for."""
     of_set = [Probe(stdenv, None)] if stdenv else []
     with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
-        trial = _Trial(nix, EditedTree(source, nix.options, folder))
-        _, files = trial.evaluate(probes, [], FILE_TRACE)
+        tree = EditedTree(source, nix.options, folder)
+        trial = _Trial(nix, tree)
+        files = list(filter(tree.may_read, trial.evaluate(probes, [], FILE_TRACE)[1]))
         sites = list({site: None for file in _parsed(files) for site in sites_in(file)})
         sites = [site for site in sites if any(probe.may_be_pinned_at(site) for probe in probes)]
 

@@ -7,12 +7,15 @@ from enum import StrEnum
 from functools import cached_property
 
 from closurescan.history.causes import Cause, causes_of
+from closurescan.history.exposures import lagging_causes, new_causes
 from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind
-from closurescan.model.paths import name_of, package_name_of, stem_of
+from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Finding, Link, NoteKind, PackageResult, ReasonKind, Verdict
+from closurescan.model.reviews import Review
 from closurescan.model.runs import Run, attribute_of
+from closurescan.nix.reasons import is_breakage
 from closurescan.runtimes.releases import major_release
 
 _MIXED = (NoteKind.STALE_RUNTIME, NoteKind.SEVERAL_RUNTIMES)
@@ -21,8 +24,10 @@ _MIXED = (NoteKind.STALE_RUNTIME, NoteKind.SEVERAL_RUNTIMES)
 class Change(StrEnum):
     NEWLY_FAILING = "newly_failing"
     WORSENED = "worsened"
+    EVALUATION_BROKEN = "evaluation_broken"
     FIRST_SEEN_BY_RUN = "first_seen_by_run"
     NEWLY_EXPOSED = "newly_exposed"
+    FURTHER_BEHIND = "further_behind"
     NEWLY_FIXED = "newly_fixed"
     STILL_FAILING = "still_failing"
     NEW = "new"
@@ -35,6 +40,7 @@ class Change(StrEnum):
 
 
 _WORSE = (Change.NEWLY_FAILING, Change.WORSENED)
+_LOST = (Change.EVALUATION_BROKEN, Change.NO_LONGER_CHECKED)
 _SHOWN_BY_RUNS = (Kind.IMPORT_ERROR, Kind.CRASH, Kind.MISSING_MODULE)
 
 
@@ -54,7 +60,7 @@ class Coverage:
 class Diff:
     old: Run | None
     new: Run
-    accepts_forecasts: bool = False  # as evidence that a package has been checked
+    review: Review | None = None  # if the two runs are the sides of a change
     packages: dict[Change, list[PackageResult]] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -67,6 +73,8 @@ class Diff:
             change = _change(earlier, package)
             if earlier and self._is_judged(earlier) and is_unchecked(package):
                 change = None if self._is_judged(package) else Change.NO_LONGER_CHECKED
+            if earlier and earlier.name and _fails_to_evaluate(package):
+                change = Change.EVALUATION_BROKEN
             if change in _WORSE and all(self.may_be_old(package, f) for f in _gravest(package)):
                 change = Change.FIRST_SEEN_BY_RUN
             for each in filter(None, (change, self._exposure(earlier, package))):
@@ -87,7 +95,9 @@ class Diff:
             ):
                 lost = replace(its_set, target=package.target, verdict=Verdict.UNKNOWN)
                 self._earlier[lost.target] = package
-                self.packages[Change.NO_LONGER_CHECKED].append(lost)
+                is_broken = package.name and _fails_to_evaluate(its_set)
+                change = Change.EVALUATION_BROKEN if is_broken else Change.NO_LONGER_CHECKED
+                self.packages[change].append(lost)
             else:
                 self.packages[Change.REMOVED].append(package)
 
@@ -106,7 +116,7 @@ class Diff:
         A review gives no such benefit of the doubt: it must not pass what may be new.
         """
         old = self.earlier(package)
-        if old is None or package.basis is not Basis.RUN or self.accepts_forecasts:
+        if old is None or package.basis is not Basis.RUN or self.review:
             return False
         was_modelled = old.basis is Basis.MODEL or old.reason_kind is ReasonKind.NOT_FOLLOWED
         was_missed = old.outputs == package.outputs and finding.confirmed and not finding.plugin
@@ -132,7 +142,7 @@ class Diff:
         packages = [
             p
             for p in self.new.packages
-            if p.verdict is not Verdict.SKIPPED or self.change_of(p) is Change.NO_LONGER_CHECKED
+            if p.verdict is not Verdict.SKIPPED or self.change_of(p) in _LOST
         ]
         scanned = sum(not is_unchecked(p) for p in packages)
         bases = Counter(p.forecast.basis for p in packages if p.forecast and _has_only_outlook(p))
@@ -145,13 +155,16 @@ class Diff:
             unchecked=len(packages) - scanned - bases.total(),
         )
 
+    @property
+    def lost(self) -> list[PackageResult]:
+        """Those that could be checked before, and cannot now."""
+        return [package for change in _LOST for package in self.packages[change]]
+
     @cached_property
     def unchecked(self) -> list[PackageResult]:
         """The unknown packages, and those that were checked before and are skipped or lost now."""
         unknown = {p.target: p for p in self.new.packages if p.verdict is Verdict.UNKNOWN}
-        return list(
-            (unknown | {p.target: p for p in self.packages[Change.NO_LONGER_CHECKED]}).values()
-        )
+        return list((unknown | {p.target: p for p in self.lost}).values())
 
     @property
     def compared_nothing(self) -> bool:
@@ -159,31 +172,46 @@ class Diff:
         return any(map(is_unchecked, packages)) and not any(map(self._is_judged, packages))
 
     @cached_property
-    def new_and_unchecked(self) -> list[PackageResult]:
-        """A sweep has unbuilt packages every night. In a review, each has at least a forecast."""
-        new = self.packages[Change.NEW] if self.accepts_forecasts else ()
-        return [package for package in new if not self._is_judged(package)]
+    def changed_and_unchecked(self) -> list[PackageResult]:
+        """A sweep has some unknown packages every night. A review must not pass any."""
+        lost = {package.target for package in self.lost}
+        unknown = self.unchecked if self.review else ()
+        return [p for p in unknown if not self._is_judged(p) and p.target not in lost]
 
     @property
     def exit_status(self) -> int:
-        if self.regressions or self.packages[Change.NEWLY_EXPOSED]:
+        clashes = self.review and any(not each.accepted for each in self.new_conflicts)
+        worse = (self.packages[each] for each in (Change.EVALUATION_BROKEN, Change.NEWLY_EXPOSED))
+        if self.regressions or clashes or any(worse):
             return 1
-        has_gaps = self.packages[Change.NO_LONGER_CHECKED] or self.new_and_unchecked
-        return 3 if has_gaps or self.compared_nothing else 0
+        return 3 if self.lost or self.changed_and_unchecked or self.compared_nothing else 0
+
+    def new_forecast_causes(self, package: PackageResult) -> list[ForecastCause]:
+        old = self.earlier(package)
+        causes = new_causes(old.forecast if old else None, package.forecast)
+        has_findings = package.forecast and package.forecast.findings
+        if old is None or has_findings:
+            return causes
+        return [cause for cause in causes if not self._was_scanned_with(old, cause)]
+
+    def lagging_forecast_causes(self, package: PackageResult) -> list[ForecastCause]:
+        old, new = self.earlier(package), self.new_forecast_causes(package)
+        lagging = lagging_causes(old.forecast if old else None, package.forecast)
+        return [cause for cause in lagging if cause not in new]
 
     def _is_judged(self, package: PackageResult) -> bool:
         has_verdict = package.verdict is Verdict.OK or package.verdict.failing
-        return has_verdict or (self.accepts_forecasts and _has_only_outlook(package))
+        return has_verdict or (self.review is not None and _has_only_outlook(package))
 
     def _exposure(self, old: PackageResult | None, new: PackageResult) -> Change | None:
         """A package is newly exposed if it was not failing, and has a cause that it did not have."""
-        if not new.is_exposed or new.verdict.failing or (old and old.verdict.failing):
+        now, then = new.forecast, old.forecast if old and old.is_exposed else None
+        if not (now and new.is_exposed) or new.verdict.failing or (old and old.verdict.failing):
             return None
-        if old and old.is_exposed and _cause_names(new) <= _cause_names(old):
-            return None
-        causes = new.forecast.causes if new.forecast and not new.forecast.findings else ()
-        is_known = old and causes and all(self._was_scanned_with(old, cause) for cause in causes)
-        return None if is_known else Change.NEWLY_EXPOSED
+        is_surer = now.outlook is Outlook.LIKELY and not (then and then.outlook is Outlook.LIKELY)
+        if is_surer or self.new_forecast_causes(new) or not (then or now.causes):
+            return Change.NEWLY_EXPOSED
+        return Change.FURTHER_BEHIND if self.lagging_forecast_causes(new) else None
 
     def _was_scanned_with(self, old: PackageResult, cause: ForecastCause) -> bool:
         """Whether binaries showed the same mix before: the same pin, under the same default."""
@@ -269,9 +297,8 @@ def _gravest(package: PackageResult) -> list[Finding]:
     return [f for f in package.findings if f.stands and f.severity is package.verdict]
 
 
-def _cause_names(package: PackageResult) -> set[tuple[str, str]]:
-    causes = package.forecast.causes if package.forecast else ()
-    return {(stem_of(name), cause.library) for cause in causes for name in cause.members}
+def _fails_to_evaluate(package: PackageResult) -> bool:
+    return package.name is None and is_breakage(package.reason_kind, package.reason or "")
 
 
 def _has_only_outlook(package: PackageResult) -> bool:

@@ -10,8 +10,10 @@ from closurescan.history.causes import causes_of
 from closurescan.history.diff import Diff
 from closurescan.history.exposures import exposures_among
 from closurescan.history.history import now, timestamp
+from closurescan.history.problems import Problem, new_problems
 from closurescan.model.codec import SCHEMA_VERSION, decode, encode
 from closurescan.model.results import PackageResult
+from closurescan.model.reviews import Configuration, Explanation
 from closurescan.model.runs import Run
 
 
@@ -30,9 +32,12 @@ def exported(run: Run) -> dict[str, object]:
 
 
 def diff_document(diff: Diff) -> dict[str, object]:
+    from_cuda = set(diff.review.from_cuda if diff.review else ())
+
     def described(package: PackageResult) -> object:
         earlier = diff.earlier(package)
-        return encode(package) | {"previous_verdict": earlier.verdict if earlier else None}
+        more = {"configuration": Configuration.CUDA} if package.target in from_cuda else {}
+        return encode(package) | {"previous_verdict": earlier.verdict if earlier else None} | more
 
     lists = {str(change): list(map(described, found)) for change, found in diff.packages.items()}
     causes = [cause.summary() | {"changes": diff.what_changed(cause)} for cause in diff.causes]
@@ -41,8 +46,22 @@ def diff_document(diff: Diff) -> dict[str, object]:
         **lists,
         "causes": causes,
         "new_conflicts": diff.new_conflicts,
+        "problems": [_described(problem, diff) for problem in new_problems(diff)],
         "coverage": diff.coverage,
+        **({"covered": diff.review.covered} if diff.review else {}),
         **runs,
+    }
+
+
+def _described(problem: Problem, diff: Diff) -> dict[str, object]:
+    known = diff.review.explanation_of(problem.id) if diff.review else Explanation(problem.id)
+    return {
+        "packages": problem.targets,
+        "error": problem.complaint,
+        "finding": problem.example,
+        "cause": problem.foreseen or known.pin,
+        "line": known.line,
+        "patch": known.patch,
     }
 
 

@@ -22,6 +22,7 @@ _MOST_NEW_THREADS = 20
 _CONFLICT = "conflict"
 _GRAVITY = {None: 0, _CONFLICT: 1, Verdict.AT_RISK.value: 2, Verdict.BROKEN.value: 3}
 _NEWS = (
+    Change.EVALUATION_BROKEN,
     Change.FIRST_SEEN_BY_RUN,
     Change.NEWLY_EXPOSED,
     Change.NEWLY_FIXED,
@@ -114,9 +115,8 @@ class Announcer:
 
     def _unchecked(self, diff: Diff, told: Mapping[str, str]) -> list[str]:
         """Those of which tonight cannot say that they are better than the room was told."""
-        lost = diff.packages[Change.NO_LONGER_CHECKED]
         not_seen = {
-            attribute_of(p.target) for p in (*filter(is_unchecked, diff.new.packages), *lost)
+            attribute_of(p.target) for p in (*filter(is_unchecked, diff.new.packages), *diff.lost)
         }
         in_part = {attribute_of(p.target) for p in diff.new.packages if may_be_worse(p)}
         modelled = {attribute_of(p.target) for p in diff.new.packages if p.basis is Basis.MODEL}

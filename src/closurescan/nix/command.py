@@ -16,6 +16,7 @@ from closurescan.nix.options import NixOptions, flags
 
 QUERY_TIMEOUT = 300
 NO_BUILDS = ("--option", "max-jobs", "0", "--option", "builders", "")
+_EVALUATING = ("eval", "repl", "flake")
 _ERROR_LINE = re.compile(r"^\s*error(?: \(ignored\))?:", re.MULTILINE)
 _POSITION_LINE = re.compile(r"\n\s*(?:at [/«<]|\(use '--show-trace'|\d+\|)")
 
@@ -71,10 +72,17 @@ class Nix:
             self.options.build_timeout if self.may_build else default
         )
 
-    @property
-    def environment(self) -> dict[str, str]:
-        allowed = {"NIXPKGS_ALLOW_INSECURE": "1"} if self.options.sees_insecure else {}
-        return subprocesses.clean_environment() | allowed
+    def execute(self, tool: str, *arguments: str, **settings: Any) -> subprocesses.Completed:
+        """Run it, with the settings that `subprocesses.run` takes, and let it fail."""
+        argv, confinement = self.argv(tool, *arguments), self.options.confinement
+        if confinement is None or arguments[0] not in _EVALUATING:
+            allowed = {"NIXPKGS_ALLOW_INSECURE": "1"} if self.options.sees_insecure else {}
+            env = subprocesses.clean_environment() | allowed
+            return subprocesses.run(argv, env=env, **settings)
+        argv += confinement.flags
+        return subprocesses.run(
+            argv, env=dict(confinement.variables), wrapper=confinement.sandbox, **settings
+        )
 
     def run(
         self,
@@ -83,8 +91,7 @@ class Nix:
         timeout: float = QUERY_TIMEOUT,
         consume: Callable[[str], bool] | None = None,
     ) -> str:
-        argv = self.argv(tool, *arguments)
-        done = subprocesses.run(argv, timeout=timeout, env=self.environment, consume=consume)
+        done = self.execute(tool, *arguments, timeout=timeout, consume=consume)
         if done.status:
             raise NixError(error_message(done.stderr, done.status))
         return done.stdout

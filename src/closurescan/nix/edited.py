@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from closurescan.model.paths import lies_in
 from closurescan.nix.installable import Installable, nix_source, nix_string, nix_value
 from closurescan.nix.literals import with_paths_moved
 from closurescan.nix.options import NixOptions
@@ -17,6 +18,7 @@ class EditedTree:
     def __init__(self, source: Installable, options: NixOptions, folder: str) -> None:
         """`folder` takes the copies."""
         self._folder = folder
+        self._confinement = options.confinement
         self._numbers = itertools.count()
         text = source.at().expression(with_paths_moved(options))
         if source.flake is not None:
@@ -29,10 +31,18 @@ class EditedTree:
 
     def with_files(self, files: Iterable[NixFile], *, traces_files: bool = False) -> Installable:
         """Return the root of the set, in which the source's attributes mean what they did."""
-        copies = {file.path: self._written(_movable(file).content) for file in files}
+        copies = {
+            file.path: self._written(_movable(file).content)
+            for file in files
+            if self.may_read(file.path)
+        }
         request = nix_value({"entry": self._entry, "copies": copies, "tracesFiles": traces_files})
         text = f"{{ ... }}: ({nix_source('edited.nix')}) {request}"
         return Installable((), file=self._written(os.fsencode(text)))
+
+    def may_read(self, path: str) -> bool:
+        """Confined code can name any file as its position, and must not get a copy of it that way."""
+        return not self._confinement or lies_in(os.path.realpath(path), self._confinement.readable)
 
     def _written(self, content: bytes) -> str:
         path = f"{self._folder}/edited-{next(self._numbers)}.nix"

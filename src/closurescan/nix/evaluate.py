@@ -13,16 +13,13 @@ from closurescan.errors import UsageError
 from closurescan.model.packages import Maintainer, Package
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.installable import Installable, nix_source
+from closurescan.nix.reasons import NO_SUCH_ATTRIBUTE
 from closurescan.nix.shells import as_shell, written_in
 
 _EVALUATION_TIMEOUT = 600  # It may have to download the package set first.
 # These are for building and reading, and fetching them would cost far more than it finds.
 _INERT_OUTPUT = re.compile(
     r"\w*(?:dev|docs?|debug|static)|(?:dev)?man|dist|info|include|headers|stubs|samples|examples|src"
-)
-_NO_SUCH_ATTRIBUTE = re.compile(
-    r"in selection path '.*' not found|does not provide attribute|selected by the selection path"
-    r"|is not an attribute set"
 )
 _NO_SUCH_FLAKE = re.compile(
     r"cannot find flake '|is not part of a flake|does not contain a 'flake\.nix'"
@@ -51,7 +48,7 @@ def evaluate(nix: Nix, installable: Installable, function: str) -> tuple[Install
             if installable.implied:
                 return evaluate(nix, installable.in_nixpkgs_flake(), function)
             raise UsageError(message) from None
-        if _NO_SUCH_ATTRIBUTE.search(message):
+        if NO_SUCH_ATTRIBUTE.search(message):
             if (longer := _with_system(nix, installable)) != installable:
                 with suppress(UsageError):
                     return evaluate(nix, longer, function)

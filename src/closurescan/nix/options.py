@@ -8,6 +8,16 @@ Pairs = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
+class Confinement:
+    """How to evaluate a stranger's code."""
+
+    readable: tuple[str, ...]
+    flags: tuple[str, ...]
+    sandbox: tuple[str, ...]  # the command that Nix is run under, if there is one
+    variables: Pairs
+
+
+@dataclass(frozen=True)
 class NixOptions:
     file: str | None = None  # -f
     include: tuple[str, ...] = ()  # -I
@@ -24,6 +34,7 @@ class NixOptions:
     eval_memory: int = 4096  # MiB for each evaluator of a sweep
     build_timeout: int = 24 * 3600
     sees_insecure: bool = False  # Only a command that builds nothing may set this.
+    confinement: Confinement | None = None
 
     def require_one_system(self) -> None:
         if "," in (self.system or ""):

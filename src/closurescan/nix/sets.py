@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import IO
 
-from closurescan import limits, subprocesses
+from closurescan import limits
 from closurescan.errors import MemoryLimitError, TimeLimitError
 from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
-from closurescan.model.results import Reason, ReasonKind
+from closurescan.model.results import Reason
 from closurescan.model.text import without_colour
 from closurescan.nix.command import Nix, batches, error_message
 from closurescan.nix.evaluate import kind_of, package_from
@@ -24,7 +24,14 @@ from closurescan.nix.installable import (
     nix_string,
     nix_value,
 )
-from closurescan.nix.reasons import evaluation_failed, reason_thrown
+from closurescan.nix.reasons import (
+    ABSENT,
+    evaluation_failed,
+    is_thrown_by,
+    not_a_package,
+    reason_for_all,
+    reason_thrown,
+)
 
 ATTRIBUTE_TIMEOUT = 60
 # Attributes share most of their evaluation, so each evaluator is given many. It never frees
@@ -77,12 +84,12 @@ class SetEvaluator:
             if marks.done == len(names):
                 break
             if marks.started is None:  # The set itself fails, whichever name is asked for.
-                self._give_up(names, complaint)
+                self._give_up(names, reason_for_all(self._set.attribute, complaint))
                 break
             # Memory may have been used up by those before it, so it gets an evaluator of its own.
             gets_another_go = was_killed and marks.done > 0
             if not gets_another_go:
-                self._give_up(names[marks.done : marks.done + 1], complaint)
+                self._give_up(names[marks.done : marks.done + 1], evaluation_failed(complaint))
             names = names[marks.done + (not gets_another_go) :]
         return thrown
 
@@ -97,24 +104,26 @@ class SetEvaluator:
             thrown.append(name)
             if described["isDefined"]:
                 self._defined.add(name)
+        elif described["type"] == "absent":
+            self._results[name] = ABSENT
         elif described["type"] == "derivation":
             self._results[name] = package_from(str(self._member(name)), described)
         else:
-            self._results[name] = Reason(
-                ReasonKind.NOT_A_PACKAGE, f"{kind_of(described)}, not a package"
-            )
+            self._results[name] = not_a_package(kind_of(described))
 
-    def _give_up(self, names: Sequence[str], complaint: str) -> None:
-        self._results |= dict.fromkeys(names, evaluation_failed(complaint))
+    def _give_up(self, names: Sequence[str], reason: Reason) -> None:
+        self._results |= dict.fromkeys(names, reason)
         self._progress.advance(len(names))
 
     def _explain(self, names: Sequence[str]) -> list[str]:
         """tryEval keeps no message. One repl gives them all, where one process each would take minutes."""
-        messages = {} if self._nix.options.override_input else self._ask_repl(names)
+        traces = {} if self._nix.options.override_input else self._ask_repl(names)
         for number, name in enumerate(names):
             function = f"set: ({nix_source('describe.nix')}) set.{nix_string(name)}"
-            message = messages.get(number) or self._apply(function, lambda _: False)[0]
-            self._results[name] = reason_thrown(message, is_defined=name in self._defined)
+            trace = traces.get(number, "")
+            message = error_message(trace) if trace else self._apply(function, lambda _: False)[0]
+            is_own = name not in self._defined and is_thrown_by(name, message, trace)
+            self._results[name] = reason_thrown(message, is_own=is_own)
             self._progress.advance()
         return []
 
@@ -141,28 +150,25 @@ class SetEvaluator:
             script.write("\n".join([*lines, ""]).encode(errors="surrogateescape"))
             script.seek(0)
             preamble = current
-            argv = self._nix.argv("nix", "repl", *evaluation_flags(options))
-            self._run(argv, sort, stdin=script)
+            self._run(["repl", *evaluation_flags(options)], sort, stdin=script)
         if any("error:" in line for line in preamble):
             return {}
         texts = {number: "\n".join(lines) for number, lines in printed.items()}
-        return {number: error_message(text) for number, text in texts.items() if "error:" in text}
+        return {number: text for number, text in texts.items() if "error:" in text}
 
     def _apply(self, function: str, consume: Callable[[str], bool]) -> tuple[str, bool]:
         arguments = self._set.arguments(self._nix.options)
-        return self._run(
-            self._nix.argv("nix", "eval", "--json", "--apply", function, *arguments), consume
-        )
+        return self._run(["eval", "--json", "--apply", function, *arguments], consume)
 
     def _run(
-        self, argv: list[str], consume: Callable[[str], bool], stdin: IO[bytes] | None = None
+        self, arguments: list[str], consume: Callable[[str], bool], stdin: IO[bytes] | None = None
     ) -> tuple[str, bool]:
         """Returns Nix's complaint, and whether Nix was killed."""
         options = self._nix.options
         try:
-            done = subprocesses.run(
-                argv,
-                env=self._nix.environment,
+            done = self._nix.execute(
+                "nix",
+                *arguments,
                 stdin=stdin,
                 timeout=self._nix.evaluation_timeout(ATTRIBUTE_TIMEOUT),
                 consume=consume,

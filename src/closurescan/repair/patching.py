@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from closurescan.errors import ClosurescanError
 from closurescan.model.forecasts import ForecastCause
-from closurescan.model.paths import name_of
+from closurescan.model.paths import name_of, short_position
 from closurescan.model.progress import Progress
 from closurescan.model.repairs import Unfixed
 from closurescan.model.results import Finding
@@ -49,18 +49,20 @@ class Patcher:
     def patched(self) -> Installable | None:
         return self._target_with(self._search.kept) if self._search.kept else None
 
-    def diff(self) -> tuple[str, str]:
+    def diff(self, root: str | None = None) -> tuple[str, str]:
         """Return the patch, and the folder in which it applies."""
         files = amended(self._search.kept)
-        root = root_of(files, self._source_folder())
+        root = root or root_of(files, self._source_folder())
         return diff_of(files, root), root
+
+    def cure_pin(self, cause: ForecastCause, progress: Progress) -> None:
+        if site := self._scanner.site_of(cause):
+            progress.stage(f"trying changes to {short_position(site.position)}")
+            self._search.cure(cause, amendments_at(site, keeps_compiler=can_keep_compiler(cause)))
 
     def cure_pins(self, progress: Progress) -> list[Unfixed]:
         for cause in self._causes:
-            if site := self._scanner.site_of(cause):
-                progress.stage(f"trying changes to {site.position}")
-                keeps_compiler = can_keep_compiler(cause)
-                self._search.cure(cause, amendments_at(site, keeps_compiler=keeps_compiler))
+            self.cure_pin(cause, progress)
         return [
             Unfixed(
                 cause.attribute or cause.name,

@@ -43,7 +43,7 @@ class Search(Generic[T]):
         """Keep the first that removes the cause, and brings no other."""
         for candidate in () if self.has_cured(cause) else candidates:
             if tried := self.evaluated(candidate):
-                after = self._scanner.outlook_of(tried)
+                after = self._scanner.outlooks([tried])[tried.package.target]
                 left = _keys(after.causes)
                 if left <= self._left - _keys([cause]) and after.outlook is not Outlook.UNKNOWN:
                     self.kept.append(candidate)

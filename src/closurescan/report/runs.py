@@ -7,15 +7,18 @@ from collections.abc import Iterator, Sequence
 from closurescan.history.causes import Cause, Culprit, causes_of
 from closurescan.history.diff import Change, Diff
 from closurescan.history.exposures import exposures_among
+from closurescan.history.problems import Problem, exposed_anew, lagging_pins, new_problems
 from closurescan.history.reasons import why_unchecked
 from closurescan.model.forecasts import Basis
-from closurescan.model.paths import name_of, without_hashes
+from closurescan.model.paths import name_of, short_position, without_hashes
 from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.reviews import Explanation
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
 from closurescan.report.forecasts import exposure_lines, likely_lines, outlook_tally
 from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, table
+from closurescan.report.problems import configurations_of, name_of_cause, reach_sentences, title_of
 from closurescan.report.terminal import tally_line
 
 _NAMES_SHOWN = 12
@@ -66,18 +69,46 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
                 style = "" if change is Change.STILL_FAILING else "bold red"
                 yield [(f"  {change.words}: ", style), (listed(names, _NAMES_SHOWN), "")]
         yield plain()
-    yield from exposure_lines(exposures_among(diff.packages[Change.NEWLY_EXPOSED]))
+    yield from exposure_lines(exposures_among(exposed_anew(diff)))
     yield from likely_lines(diff.packages[Change.NEWLY_EXPOSED])
+    for problem in new_problems(diff):
+        yield from _problem_lines(problem, diff)
+    for problem in lagging_pins(diff):
+        if pin := problem.foreseen:
+            where = f" at {short_position(pin.line_to_change)}" if pin.line_to_change else ""
+            lag = f"{name_of_cause(pin)} stays on {pin.links}{where}; the set links {pin.set_links}"
+            yield [("further behind: ", "bold"), (lag, "")]
     for change in (Change.NEWLY_FIXED, Change.NEW, Change.REMOVED):
         if names := [p.target for p in diff.packages[change]]:
             yield [(f"{change.words}: ", "bold"), (listed(names, _NAMES_SHOWN), "")]
     yield from _reason_lines("no longer checked", diff.packages[Change.NO_LONGER_CHECKED])
-    yield from _reason_lines("unchecked", diff.new_and_unchecked)
-    yield plain(coverage_words(diff), "dim")
+    yield from _reason_lines("unchecked", diff.changed_and_unchecked)
+    covered = [f"In {configurations_of(diff)}:"] * bool(diff.review)
+    yield plain(" ".join([*covered, coverage_words(diff), *reach_sentences(diff)]), "dim")
     yield plain(
         f"{diff.old.info.name if diff.old else 'nothing'} → {diff.new.info.name}: {diff_tally(diff)}",
         "bold",
     )
+
+
+def _problem_lines(problem: Problem, diff: Diff) -> Iterator[Line]:
+    """Add what the lines about its cause have not said."""
+    known = diff.review.explanation_of(problem.id) if diff.review else Explanation(problem.id)
+    is_of_cuda = diff.review and {p.target for p in problem.packages} <= {*diff.review.from_cuda}
+    if not (problem.complaint is not None or known.line or known.patch):
+        return
+    only = " (with cudaSupport)" if is_of_cuda and problem.packages else ""
+    yield [(title_of(problem, str), "bold"), (only, "")]
+    if problem.complaint is not None:
+        yield labelled("error", clipped(problem.complaint, 400), 2)
+        yield labelled("broken", listed(problem.targets, _NAMES_SHOWN), 2, "bold red")
+    if line := known.line:
+        removed = " (removed)" * line.is_removed
+        yield labelled("line", f"{line.file}:{line.line}{removed}: {clipped(line.text, 160)}", 2)
+    if known.patch:
+        yield labelled("patch", "proven by evaluation:", 2)
+        yield from (plain(f"    {text}", "green") for text in known.patch.expandtabs().splitlines())
+    yield plain()
 
 
 def diff_tally(diff: Diff) -> str:
@@ -91,15 +122,18 @@ def diff_tally(diff: Diff) -> str:
 
 def coverage_words(diff: Diff) -> str:
     it = diff.coverage
-    return (
-        f"{counted(it.changed, 'package')} changed. {it.scanned:,} scanned, {it.rehearsed:,} rehearsed,"
-        f" {it.forecast:,} forecast from derivations, {it.unchecked:,} unchecked."
-        + f" Of those scanned, {it.ran:,} had their imports run."
-        * bool(it.scanned)
-    )
+    ran = f" ({it.ran:,} by running their imports)"
+    parts = {
+        f"scanned{ran}": it.scanned,
+        "rehearsed on earlier binaries": it.rehearsed,
+        "forecast from derivations": it.forecast,
+        "unchecked": it.unchecked,
+    }
+    judged = ", ".join(f"{count:,} {words}" for words, count in parts.items() if count)
+    return f"{counted(it.changed, 'package')} changed" + (f"; {judged}." if judged else ".")
 
 
-def configuration_words(run: RunInfo) -> str:
+def configuration_words(run: RunInfo, *, with_sets: bool = True) -> str:
     """Say what was swept, and with which of the settings that change packages."""
     shown = (
         "name",
@@ -120,7 +154,7 @@ def configuration_words(run: RunInfo) -> str:
         "; ".join(settings),
     )
     text = re.sub(r'\(import \(/\. \+ "[^"]*/([^/"]+)"\)\)', r"\1", text)
-    return f"{' '.join(run.sets)}; {text or 'default configuration'}"
+    return f"{' '.join(run.sets)}; {text or 'default configuration'}" if with_sets else text
 
 
 def history_lines(runs: Sequence[RunInfo]) -> list[Line]:

@@ -1,107 +1,169 @@
-"""Judges the packages whose derivations a change has touched, each on the best evidence at hand."""
+"""Reviews a change: evaluates its two revisions under each configuration, and compares them."""
 
-import os
-import uuid
-from collections.abc import Collection
+from dataclasses import replace
 
-from closurescan.errors import UnreadableError, UsageError
+from closurescan.checkout.confinement import with_config
+from closurescan.checkout.copies import Copies, Copy, copies_of
+from closurescan.checkout.proposal import Proposal, revisions_of
+from closurescan.errors import UnreadableError
+from closurescan.forecast.graph import DerivationGraph
 from closurescan.history.diff import Diff
-from closurescan.history.history import now
 from closurescan.model.progress import Progress
-from closurescan.model.results import ReasonKind
-from closurescan.model.runs import Run, RunInfo, attribute_of
-from closurescan.nix.command import Nix, NixError
-from closurescan.review.revisions import Proposal, Side, sides_of
-from closurescan.running.capacity import runs_at_once
-from closurescan.scanner.scanner import Scanner
+from closurescan.model.results import Reason, ReasonKind
+from closurescan.model.reviews import Configuration, Covered, Review
+from closurescan.model.runs import attribute_of
+from closurescan.nix.command import Nix
+from closurescan.nix.reasons import ABSENT
+from closurescan.review.changes import Changes, fails, is_same
+from closurescan.review.comparison import Compared, Comparison
+from closurescan.review.evaluation import Evaluator, Outcomes
+from closurescan.review.hunks import ChangedFile
+from closurescan.review.merging import merged
 from closurescan.scanner.targets import Resolved
-from closurescan.scanner.workers import ProcessWorkers
-from closurescan.sweep.members import Members, Outcome, evaluate_members, select
 from closurescan.sweep.sweeper import Sweep
 
+# What is only evaluated and forecast needs no licence, and can do no harm.
+_PERMISSIVE = "allowUnfree = true; allowInsecurePredicate = _: true;"
+_UNHEARD_OF = Reason(ReasonKind.EVALUATION_FAILED, "neither revision has this attribute")
 
-def review(change: Proposal, request: Sweep, progress: Progress) -> Diff:
-    """Compare two revisions. Nothing is recorded, so no history takes a review for a night."""
+
+def review(
+    change: Proposal, request: Sweep, progress: Progress, *, is_listed: bool = False
+) -> Diff:
+    """Compare two revisions. Nothing is recorded, so no history takes a review for a night.
+
+    If it `is_listed`, the request's sets are just the attributes that are said to have changed.
+    """
     request.nix.require_one_system()
-    with sides_of(change, progress.warn) as (base, head):
-        before = _evaluate(base, request, progress)
-        if not any(isinstance(member, Resolved) for member in before.values()):
-            name, reason = next(iter(before.items()))
-            raise UnreadableError(
-                f"no package evaluates at {base.name}; {name}: {getattr(reason, 'text', '')}"
+    with copies_of(change.checkout, request.nix, progress) as copies:
+        # Nix does not see a file of a flake that git does not track.
+        untracked = not copies.is_flake
+        old, new = revisions_of(change, copies.repository, progress, with_untracked=untracked)
+        if old.tree == new.tree:
+            progress.warn(f"{new.name} has the same files as {old.name}")
+        base = copies.of("base", old, request.sets, is_trusted=True)
+        head = copies.of("head", new, request.sets, is_trusted=False)
+        diff = _Reviewer(copies, (base, head), request, progress, is_listed=is_listed).run()
+    if not diff.new.packages and (file := request.nix.file) and base.nix.file == file:
+        progress.warn(f"{file} is outside the checkout: it must reach that as <nixpkgs>")
+    return diff
+
+
+class _Reviewer:
+    def __init__(
+        self,
+        copies: Copies,
+        sides: tuple[Copy, Copy],
+        request: Sweep,
+        progress: Progress,
+        *,
+        is_listed: bool,
+    ) -> None:
+        self._repository, self._sides = copies.repository, sides
+        self._request, self._progress, self._is_listed = request, progress, is_listed
+        names = self._repository.changed_files(*(side.revision for side in sides))
+        self._files = [ChangedFile(name, self._repository, *sides) for name in names]
+        self._changes = Changes(self._repository.top, sides[1].revision, names)
+        self._derivations = DerivationGraph()
+
+    def run(self) -> Diff:
+        is_given = "config" in dict(self._request.nix.arg)
+        sides = self._sides
+        if is_given and not self._request.options.build:
+            sides = self._configured(_PERMISSIVE)
+        before, after = self._evaluate(sides, self._request)
+        cuda = None if is_given else self._evaluate_cuda()
+        if cuda:  # It allows what the default refuses as unfree or insecure.
+            after = {name: each for name, each in after.items() if not _is_not_allowed(each)}
+            before = {n: each for n, each in before.items() if n in after or n not in cuda[1]}
+        configuration = Configuration.GIVEN if is_given else Configuration.DEFAULT
+        first, covered = self._compare(configuration, sides, self._request, (before, after))
+        if cuda is None:
+            return replace(first.diff, review=Review((covered,), first.explanations))
+        judged = {
+            name
+            for name in cuda[0] | cuda[1]
+            if all(
+                is_same(a.get(name), b.get(name))
+                for a, b in zip((before, after), cuda, strict=True)
             )
-        after = _evaluate(head, request, progress)
-        changed = [name for name in before | after if _differs(before.get(name), after.get(name))]
-        if (
-            not changed
-            and (file := request.nix.file)
-            and base.moved.options(request.nix).file == file
-        ):
-            progress.warn(f"{file} is outside the checkout: it must reach that as <nixpkgs>")
-        old = {name: before[name] for name in changed if name in before}
-        new = {name: after[name] for name in changed if name in after}
-        packages = (member.package for member in old.values() if isinstance(member, Resolved))
-        earlier = dict.fromkeys(path for p in packages for path in (*p.outputs, *p.inputs))
-        runs = (
-            _judge(base, Members(old), request, progress, ()),
-            _judge(head, Members(new), request, progress, earlier),
+        }
+        second, covered_too = self._compare(
+            Configuration.CUDA, self._cuda_sides, self._unbuilding, cuda, judged, first
         )
-    return Diff(*runs, accepts_forecasts=True)
+        old, new, from_cuda = merged(first.diff, second.diff)
+        explanations = (*first.explanations, *second.explanations)
+        return Diff(old, new, Review((covered, covered_too), explanations, from_cuda))
 
+    @property
+    def _cuda_sides(self) -> tuple[Copy, Copy]:
+        return self._configured(f"cudaSupport = true; {_PERMISSIVE}")
 
-def _evaluate(side: Side, request: Sweep, progress: Progress) -> dict[str, Outcome]:
-    """Evaluate the sets, by attribute."""
-    moved = side.moved
-    nix = Nix(moved.options(request.nix), may_build=request.options.build)
-    root = moved.path(moved.checkout)
-    is_flake = (
-        not request.nix.file
-        and not os.path.exists(f"{root}/default.nix")
-        and os.path.exists(f"{root}/flake.nix")
-    )
-    sets = [
-        moved.target(f".#{name}" if is_flake and "#" not in name else name) for name in request.sets
-    ]
-    try:
-        selected = select(nix, sets, progress)
-        return evaluate_members(nix, selected, request.jobs, progress, attribute_of)
-    except (NixError, UsageError) as error:
-        complaint = moved.back(str(error))
-        raise type(error)(f"{side.name} does not evaluate: {complaint}") from None
+    @property
+    def _unbuilding(self) -> Sweep:
+        """Nobody has asked for CUDA, or accepted its licence, so it is never built."""
+        return replace(self._request, options=replace(self._request.options, build=False))
 
+    def _configured(self, settings: str) -> tuple[Copy, Copy]:
+        base, head = (replace(side, nix=with_config(side.nix, settings)) for side in self._sides)
+        return base, head
 
-def _differs(old: Outcome | None, new: Outcome | None) -> bool:
-    if isinstance(old, Resolved) and isinstance(new, Resolved):
-        return (old.package.drv_path, old.package.outputs) != (
-            new.package.drv_path,
-            new.package.outputs,
+    def _evaluate_cuda(self) -> tuple[Outcomes, Outcomes] | None:
+        """A flake takes no `config`, and a tree that never mentions CUDA has no use for one."""
+        trees = (side.revision.tree for side in self._sides)
+        is_flake = any("#" in target for target in self._sides[0].targets)
+        if is_flake or self._repository.answer("grep", "-qIF", "cudaSupport", *trees) is None:
+            return None
+        try:
+            return self._evaluate(self._cuda_sides, self._unbuilding)
+        except UnreadableError as error:
+            raise UnreadableError(
+                f"with cudaSupport, {error}; --arg config '{{ }}' leaves CUDA out"
+            ) from None
+
+    def _evaluate(self, sides: tuple[Copy, Copy], request: Sweep) -> tuple[Outcomes, Outcomes]:
+        base, head = (
+            Evaluator(
+                side, Nix(side.nix, may_build=request.options.build), request.jobs, self._progress
+            )
+            for side in sides
         )
-    if isinstance(old, Resolved) or isinstance(new, Resolved):
-        return True
-    has_failed = [
-        each is not None and each.kind is ReasonKind.EVALUATION_FAILED for each in (old, new)
-    ]
-    return has_failed == [False, True]
+        before, after = (each.outcomes(expands_sets=not self._is_listed) for each in (base, head))
+        for name in map(attribute_of, request.sets):
+            if before.get(name) == after.get(name) == ABSENT:
+                if not self._is_listed:
+                    head.require(name)
+                after[name] = _UNHEARD_OF
+        outcomes = (*before.values(), *after.values())
+        if not self._is_listed and not any(isinstance(each, Resolved) for each in outcomes):
+            name, reason = next(iter(after.items()))
+            if not _is_not_allowed(reason):
+                raise UnreadableError(
+                    f"no package evaluates; {name}: {getattr(reason, 'text', '')}"
+                )
+        return before, after
+
+    def _compare(
+        self,
+        configuration: Configuration,
+        sides: tuple[Copy, Copy],
+        request: Sweep,
+        outcomes: tuple[Outcomes, Outcomes],
+        judged: set[str] | None = None,
+        earlier: Compared | None = None,
+    ) -> tuple[Compared, Covered]:
+        """Those that are `judged` are the same as in the `earlier` comparison."""
+        old, new = self._changes.between(*outcomes)
+        rest = {name: each for name, each in outcomes[1].items() if name not in new}
+        old, new = (
+            {n: o for n, o in side.items() if n not in (judged or ())} for side in (old, new)
+        )
+        explained = {each.problem for each in earlier.explanations} if earlier else set()
+        comparison = Comparison(*sides, request, self._files, self._derivations, self._progress)
+        compared = comparison.run(old, new, rest, explained)
+        never_evaluate = sum(map(fails, rest.values()))
+        return compared, Covered(configuration, len(old | new), never_evaluate, compared.neighbours)
 
 
-def _judge(
-    side: Side, members: Members, request: Sweep, progress: Progress, earlier: Collection[str]
-) -> Run:
-    workers = ProcessWorkers(request.jobs or runs_at_once())
-    with Scanner(
-        side.moved.options(request.nix), request.options, progress, workers, earlier
-    ) as scanner:
-        packages, conflicts = members.scan(scanner)
-    info = RunInfo(
-        uid=str(uuid.uuid4()),
-        started=now(),
-        label=side.name,
-        finished=now(),
-        revision=side.commit,
-        source_root=side.moved.top,
-        sets=request.sets,
-        configuration=request.configuration,
-    )
-    accepted = request.suppressions
-    run = Run(info, tuple(map(accepted.apply, packages)), tuple(map(accepted.mark, conflicts)))
-    return side.moved.back(run)
+def _is_not_allowed(outcome: Resolved | Reason) -> bool:
+    return isinstance(outcome, Reason) and outcome.kind is ReasonKind.NOT_ALLOWED

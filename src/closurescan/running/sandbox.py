@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -112,9 +111,7 @@ def run_confined(
         # They are set inside, or a bad LD_LIBRARY_PATH would be bubblewrap's problem first.
         *(word for pair in env.items() for word in ("--setenv", *pair)),
     ]
-    done = _supervised(options, command)
-    is_signal = 128 < done.status < 128 + signal.NSIG  # bubblewrap reports one as a shell does.
-    return done._replace(status=128 - done.status) if is_signal else done
+    return _supervised(options, command)
 
 
 def variables(home: str, temporary: str, bundle: str) -> dict[str, str]:
@@ -178,7 +175,8 @@ def _supervised(options: list[str], command: Command) -> subprocesses.Completed:
         descriptors = (its_info.fileno(), its_gate.fileno())
         holding = ("--info-fd", str(descriptors[0]), "--block-fd", str(descriptors[1]))
         return subprocesses.run(
-            [shutil.which("bwrap") or "bwrap", *holding, *options, "--", *command.argv],
+            command.argv,
+            wrapper=[shutil.which("bwrap") or "bwrap", *holding, *options, "--"],
             timeout=command.timeout,
             env={},
             stdout=stack.enter_context(open(os.devnull, "wb")),

@@ -1,6 +1,6 @@
 """Forecasts packages: reads their derivations, and finds out where each cause is defined."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -25,19 +25,26 @@ from closurescan.scanner.targets import Resolved
 
 
 class Forecaster:
-    def __init__(self, nix: Nix, definitions: Definitions, progress: Progress) -> None:
+    def __init__(
+        self, nix: Nix, definitions: Definitions, progress: Progress, graph: DerivationGraph | None
+    ) -> None:
         self._nix = nix
         self._definitions = definitions
         self._progress = progress
-        self._graph = DerivationGraph()
+        self._graph = graph or DerivationGraph()
         self._outlooks = Outlooks(self._graph)
         self.blame = Blame(nix, self._graph, definitions, progress)
 
-    def forecast(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
+    def forecast(
+        self,
+        resolved: Sequence[Resolved],
+        is_news: Callable[[str, Forecast], bool] = lambda _target, _forecast: True,
+    ) -> dict[str, Forecast]:
         """By target, with where each cause is defined and pinned."""
         forecasts = self.outlooks(resolved)
+        news = (r for r in resolved if is_news(r.package.target, forecasts[r.package.target]))
         self.blame.investigate(
-            [(c, source) for p, source in resolved if source for c in forecasts[p.target].causes]
+            [(c, source) for p, source in news if source for c in forecasts[p.target].causes]
         )
         for package, _ in resolved:
             forecast = forecasts[package.target]

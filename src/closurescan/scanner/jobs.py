@@ -75,14 +75,7 @@ class ScanJob:
     def key(self, obstacle: "Obstacle | None") -> str:
         """Everything that the result depends on, but for files outside the closure."""
         paths = [(info.path, info.nar_hash) for info in self.closure]
-        described = [
-            _code_stamp(),
-            self.package.essence,
-            repr(self.options),
-            self.built,
-            paths,
-            obstacle,
-        ]
+        described = [_question(self.package, self.options), self.built, paths, obstacle]
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
@@ -149,6 +142,16 @@ def remembered(store: Store, job: ScanJob, obstacle: Obstacle | None) -> Scanned
         return None
     scanned = decode(ScannedPackage, analysis)
     return replace(scanned, result=scanned.result.as_of(job.package))
+
+
+def was_analysed(store: Store, package: Package, options: ScanOptions) -> bool:
+    """Tell whether `remembered` is likely to answer, without listing the package's closure."""
+    return store.cache.has(_question(package, options), "analysed")
+
+
+def _question(package: Package, options: ScanOptions) -> str:
+    described = [_code_stamp(), package.essence, repr(replace(options, build=False))]
+    return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
 def _with_store(config: StoreConfig, work: Callable[[Store], T]) -> JobResult[T]:
@@ -226,6 +229,8 @@ def _analyse(
     if _is_repeatable(job) and not (kind and kind.may_pass):
         stored = json.dumps([view.host.seen, encode(analysis)]).encode()
         store.cache.put(job.key(obstacle), "analysis", "", stored)
+        if job.built:
+            store.cache.put(_question(job.package, job.options), "analysed", "", b"")
     return analysis
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import TracebackType
@@ -23,8 +23,10 @@ from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
 from closurescan.nix.reasons import evaluation_failed
 from closurescan.running.capacity import runs_at_once
+from closurescan.scanner import jobs
 from closurescan.scanner.advice import Advisor, BuildInputs, provider_for
 from closurescan.scanner.analyser import Analyser
+from closurescan.scanner.baseline import Baseline
 from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve
 from closurescan.scanner.workers import ProcessWorkers, Workers
 from closurescan.store.cache import scratch_limit, size_limit
@@ -46,12 +48,11 @@ class Scanner:
         options: ScanOptions,
         progress: Progress | None = None,
         workers: Workers | None = None,
-        earlier: Collection[str] = (),
+        baseline: Baseline | None = None,
         *,
         is_nix_build: bool = False,
     ) -> None:
-        """`earlier` are outputs of another revision, on which to rehearse what is not built."""
-        self._earlier = earlier
+        self._baseline = baseline or Baseline()
         nix.require_one_system()
         # A mistake in either limit is told now, and not when all the work is done.
         size_limit()
@@ -102,7 +103,7 @@ class Scanner:
         define_all(resolved, self._definitions)
         unbuilt = [item for item in resolved if self._planner.has_no_binaries(item.package)]
         forecasts = self.forecast(unbuilt) if unbuilt else {}
-        if unbuilt and self._earlier:
+        if unbuilt and self._baseline.outputs:
             store = self._analyser.gather(packages)  # The rehearsal may have met a binary cache.
         for package, scanned in self._analyser.analyse(packages, store):
             if scanned.warning:
@@ -119,18 +120,36 @@ class Scanner:
     def forecast(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
         """Forecast packages by their derivations, and by a rehearsal where that is possible."""
         define_all(resolved, self._definitions)
-        forecasts = self._forecaster.forecast(resolved)
-        if self._earlier:
+        forecasts = self._forecaster.forecast(resolved, self._baseline.is_news)
+        if self._baseline.outputs:
             from closurescan.scanner.rehearsal import Rehearser
 
             packages = [package for package, _ in resolved]
             rehearser = Rehearser(self._analyser, self._forecaster, self._advisor)
-            forecasts |= rehearser.rehearse(packages, forecasts, self._earlier)
+            forecasts |= rehearser.rehearse(packages, forecasts, self._baseline.outputs)
         return forecasts
 
-    def outlook_of(self, resolved: Resolved) -> Forecast:
-        """Forecast a package without asking where its causes are defined."""
-        return self._forecaster.outlooks([resolved])[resolved.package.target]
+    def outlooks(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
+        """Forecast packages without asking where their causes are defined."""
+        return self._forecaster.outlooks(resolved)
+
+    def causes_of(self, resolved: Resolved) -> tuple[ForecastCause, ...]:
+        """List all that its derivations show, with their pins, be it news or not."""
+        define_all([resolved], self._definitions)
+        return self._forecaster.forecast([resolved])[resolved.package.target].causes
+
+    def with_binaries(self, resolved: Sequence[Resolved]) -> list[Resolved]:
+        """Keep those that can be scanned without building anything."""
+        self._closures.gather(path for package, _ in resolved for path in package.outputs)
+        return [each for each in resolved if not self._planner.has_no_binaries(each.package)]
+
+    def has_analysed(self, package: Package) -> bool:
+        """Whether the cache has the traces of an earlier scan."""
+        return jobs.was_analysed(self._store, package, self._options)
+
+    def place_of(self, path: str) -> str:
+        """Where a store path lies on this machine, if it is there."""
+        return self._store.config.locate(path)
 
     def site_of(self, cause: ForecastCause) -> "Site | None":
         """The text at the pin of a cause that has been forecast."""
@@ -193,6 +212,10 @@ class Scanner:
         self._closures.infos |= {info.path: info for info in infos}
 
     @cached_property
+    def _store(self) -> Store:
+        return self._analyser.gather([])
+
+    @cached_property
     def _shell(self) -> Shell:
         shell = self.evaluate(as_shell_target(self._nix, self._options.shell or "")).shell
         if shell is None:
@@ -203,7 +226,7 @@ class Scanner:
     def _forecaster(self) -> "Forecaster":
         from closurescan.scanner.forecasting import Forecaster  # It needs networkx.
 
-        return Forecaster(self._nix, self._definitions, self._progress)
+        return Forecaster(self._nix, self._definitions, self._progress, self._baseline.derivations)
 
     def _with_build_log(
         self, package: Package, result: PackageResult, store: Store, thorough: bool

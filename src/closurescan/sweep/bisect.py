@@ -1,18 +1,16 @@
-"""Finds the commit at which a verdict turned, in a clone of its own."""
+"""Finds the commit at which a verdict turned, in a copy of the checkout."""
 
-import re
 from dataclasses import dataclass, replace
 
-from closurescan.errors import ClosurescanError, UsageError
+from closurescan.checkout.copies import Copies, copies_of
+from closurescan.errors import ClosurescanError, UnreadableError, UsageError
 from closurescan.model.forecasts import Basis
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import PackageResult, Reason, ReasonKind, Verdict
+from closurescan.nix.command import NixError
 from closurescan.nix.options import NixOptions
 from closurescan.scanner.scanner import Scanner
-from closurescan.sweep.checkouts import Relocation, clone_of, commit_of, git, run_git, top_of
-
-_COMMIT = r"[0-9a-f]{40,64}"
 
 
 @dataclass(frozen=True)
@@ -40,25 +38,18 @@ def bisect(
     options: ScanOptions,
     progress: Progress,
 ) -> Bisection:
-    top = top_of(checkout)
-    good, bad = (commit_of(top, revision) for revision in revisions)
-    with clone_of(top) as tree:
-        return _Bisector(target, Relocation(checkout, top, tree), nix, options, progress).run(
-            good, bad
-        )
+    with copies_of(checkout, nix, progress) as copies:
+        good, bad = map(copies.repository.commit_of, revisions)
+        if good != bad and copies.repository.contains(good, bad):
+            raise UsageError(f"--bad {revisions[1]} is older than --good {revisions[0]}: swap them")
+        return _Bisector(target, copies, options, progress).run(good, bad)
 
 
 class _Bisector:
     def __init__(
-        self,
-        target: str,
-        moved: Relocation,
-        nix: NixOptions,
-        options: ScanOptions,
-        progress: Progress,
+        self, target: str, copies: Copies, options: ScanOptions, progress: Progress
     ) -> None:
-        self._name, self._tree, self._moved = target, moved.tree, moved
-        self._target, self._nix = moved.target(target), moved.options(nix)
+        self._name, self._copies, self._repository = target, copies, copies.repository
         self._options, self._progress = options, progress
         self._steps: dict[str, Step] = {}
 
@@ -74,51 +65,47 @@ class _Bisector:
             )
         direction = 1 if worse is result else -1
         threshold = result.verdict.gravity * direction
-        said = self._bisect("start", bad, good)
-        while not (candidates := _conclusion(said)):
-            here = self._scan(git(self._tree, "rev-parse", "HEAD"))
+        goods = [good]
+        while True:
+            suspects = self._suspects(bad, goods)
+            commit = next((each for each in suspects if each not in self._steps), None)
+            if commit is None:
+                found = tuple(self._steps[each] for each in suspects)
+                return Bisection(found, before, result, tuple(self._steps.values()))
+            here = self._scan(commit)
             if here.basis is None or here.cannot_undo(worse):
-                said = self._bisect("skip")
-            elif here.verdict.gravity * direction >= threshold:
-                said, result = self._bisect("bad"), here
+                continue
+            if here.verdict.gravity * direction >= threshold:
+                bad, result = commit, here
             else:
-                said = self._bisect("good")
-        found = tuple(self._steps[commit] for commit in candidates)
-        return Bisection(found, before, result, tuple(self._steps.values()))
+                goods.append(commit)
+
+    def _suspects(self, bad: str, goods: list[str]) -> list[str]:
+        """List the commits that may be the one, first those that split the rest most evenly."""
+        lines = self._repository.git("rev-list", "--bisect-all", bad, "--not", *goods)
+        return [line.split()[0] for line in lines.splitlines()]
 
     def _endpoint(self, commit: str) -> PackageResult:
-        git(self._tree, "checkout", "--quiet", "--detach", commit)
-        result = self._scan(commit)
+        result = self._scan(commit, is_trusted=True)
         if result.basis is None:
             raise ClosurescanError(
                 f"{self._name} cannot be checked at {commit[:12]}: {result.reason}"
             )
         return result
 
-    def _scan(self, commit: str) -> PackageResult:
-        self._progress.stage(f"scanning {commit[:12]}")
+    def _scan(self, commit: str, *, is_trusted: bool = False) -> PackageResult:
+        revision = self._repository.revision(commit[:12], commit)
         try:
-            with Scanner(self._nix, self._options, self._progress) as scanner:
-                (result,) = scanner.scan([self._target])
-        except UsageError as error:
+            copy = self._copies.of("head", revision, [self._name], is_trusted=is_trusted)
+            self._progress.stage(f"scanning {revision.name}")
+            with Scanner(copy.nix, self._options, self._progress) as scanner:
+                (result,) = map(copy.moved.back, scanner.scan(copy.targets))
+        except (UsageError, UnreadableError, NixError) as error:
             if not self._steps:
-                raise UsageError(f"at {commit[:12]}, {error}") from None
-            result = PackageResult.without_package(
-                self._name, Reason(ReasonKind.EVALUATION_FAILED, str(error))
-            )
-        result = self._moved.back(result)
-        subject = git(self._tree, "log", "-1", "--format=%s", commit)
+                kind = UsageError if isinstance(error, UsageError) else UnreadableError
+                raise kind(f"at {revision.name}, {error}") from None
+            reason = Reason(ReasonKind.EVALUATION_FAILED, str(error))
+            result = PackageResult.without_package(self._name, reason)
+        subject = self._repository.git("log", "-1", "--no-show-signature", "--format=%s", commit)
         self._steps[commit] = Step(commit, subject, result.verdict, result.reason, result.basis)
         return replace(result, target=self._name)
-
-    def _bisect(self, *words: str) -> str:
-        done = run_git(self._tree, "bisect", *words)
-        if done.status and not _conclusion(done.stdout):
-            raise UsageError(f"git bisect: {' '.join((done.stderr or done.stdout).split())}")
-        return done.stdout
-
-
-def _conclusion(said: str) -> list[str]:
-    if first := re.search(rf"(?m)^({_COMMIT}) is the first", said):
-        return [first[1]]
-    return re.findall(rf"(?m)^{_COMMIT}$", said) if "could be any of" in said else []

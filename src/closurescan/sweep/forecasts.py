@@ -14,11 +14,12 @@ from closurescan.nix.command import Nix, NixError
 from closurescan.nix.evaluate import NotAPackageError
 from closurescan.nix.options import NixOptions
 from closurescan.nix.paths import deriver_of
-from closurescan.nix.reasons import evaluation_failed
+from closurescan.nix.reasons import ABSENT, evaluation_failed
+from closurescan.scanner.baseline import Baseline
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved, resolve
 from closurescan.scanner.workers import ProcessWorkers
-from closurescan.sweep.members import Members, Outcome, evaluate_members, select
+from closurescan.sweep.members import Members, Outcome, evaluate_members, select, select_exactly
 
 _NOT_SCANNED = Reason(ReasonKind.NOT_BUILT, "only its derivations were read")
 
@@ -36,12 +37,17 @@ def forecast_targets(
     *,
     toolchains: bool = False,
     like: Run | None = None,
+    listed: Sequence[str] = (),
 ) -> Forecasts:
+    """Those that are `listed` are single attributes, which may be many."""
     nix = replace(nix, sees_insecure=True)
-    members = Members(_evaluate(targets, Nix(nix), jobs, progress))
+    evaluator = Nix(nix)
+    exact = evaluate_members(evaluator, select_exactly(evaluator, listed), jobs, progress)
+    exact |= {name: evaluation_failed(ABSENT.text) for name in exact if exact[name] == ABSENT}
+    members = Members(_evaluate(targets, evaluator, jobs, progress) | exact)
     unique = list(members.originals.values())
     earlier = [path for result in like.packages for path in result.outputs] if like else []
-    with Scanner(nix, ScanOptions(), progress, ProcessWorkers(jobs), earlier) as scanner:
+    with Scanner(nix, ScanOptions(), progress, ProcessWorkers(jobs), Baseline(earlier)) as scanner:
         forecasts = scanner.forecast(unique)
         compilers = scanner.toolchains(unique) if toolchains else None
     if like and not any(each.basis is Basis.REHEARSAL for each in forecasts.values()):

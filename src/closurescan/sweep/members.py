@@ -1,6 +1,6 @@
 """The members of package sets: evaluates them, tells aliases from originals, and scans them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from closurescan.model.packages import Package
@@ -32,6 +32,16 @@ def select(nix: Nix, sets: Iterable[str], progress: Progress) -> Selected:
             )
         for members, names in expand(nix, selection):
             selected.setdefault(members, {}).update(dict.fromkeys(names))
+    return selected
+
+
+def select_exactly(nix: Nix, attributes: Iterable[str]) -> Selected:
+    """Take each as one member of the set that holds it. Nix is not asked whether it is there."""
+    selected: Selected = {}
+    for text in attributes:
+        source = Installable.parse(text, nix.options)
+        *holder, name = source.attribute
+        selected.setdefault(source.at(*holder), {})[name] = None
     return selected
 
 
@@ -70,13 +80,17 @@ class Members:
 
         return [result_of(*item) for item in self.outcomes.items()]
 
-    def scan(self, scanner: Scanner) -> tuple[list[PackageResult], list[Finding]]:
-        """Return the result of each member, and the conflicts between members."""
+    def scan(
+        self, scanner: Scanner, beside: Sequence[Resolved] = ()
+    ) -> tuple[list[PackageResult], list[Finding]]:
+        """Return the result of each member, and its conflicts with members or those `beside` them."""
         siblings = Siblings(scanner)
+        wanted = {each.package.target: each for each in beside} | self.originals
         results = []
-        for scanned in scanner.analyse(list(self.originals.values())):
+        for scanned in scanner.analyse(list(wanted.values())):
+            target = scanned.result.target
+            siblings.add(wanted[target], scanned, is_bystander=target not in self.originals)
             results.append(scanned.result)
-            siblings.add(self.originals[scanned.result.target], scanned)
         conflicts = siblings.conflicts()
         return self.results({r.target: siblings.with_notes(r) for r in results}), conflicts
 

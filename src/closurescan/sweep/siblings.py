@@ -25,8 +25,9 @@ _PAIRS_PER_GROUP = 3
 
 
 class _Candidate(NamedTuple):
-    """In order of preference: the package that is itself the reason, sound, and small."""
+    """In order of preference: under test, itself the reason, sound, and small."""
 
+    is_bystander: bool
     only_imports_it: bool
     is_failing: bool
     size: int
@@ -48,7 +49,8 @@ class Siblings:
             dict
         )
 
-    def add(self, resolved: Resolved, analysis: ScannedPackage) -> None:
+    def add(self, resolved: Resolved, analysis: ScannedPackage, *, is_bystander: bool) -> None:
+        """Two bystanders are not tried with each other."""
         package, usage, verdict = resolved.package, analysis.usage, analysis.result.verdict
         self._resolved[package.target] = resolved
         self._linked[package.target] = [
@@ -63,10 +65,8 @@ class Siblings:
             return
 
         def offer(group: list[_Candidate], *, is_its_own: bool) -> None:
-            insort(
-                group,
-                _Candidate(not is_its_own, verdict.failing, len(package.inputs), package.target),
-            )
+            rank = (is_bystander, not is_its_own, verdict.failing, len(package.inputs))
+            insort(group, _Candidate(*rank, package.target))
             del group[_KEPT_PER_GROUP:]
 
         for runtime in usage.held:
@@ -139,6 +139,8 @@ class Siblings:
     ) -> Iterator[tuple[str, str]]:
         for needer, holder in product(needers, holders):
             first, second = holder.target, needer.target
+            if holder.is_bystander and needer.is_bystander:
+                continue
             if not self._depends(first, second) and not self._depends(second, first):
                 yield first, second
 

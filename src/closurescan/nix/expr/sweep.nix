@@ -6,7 +6,8 @@ let
   inherit (builtins) foldl' seq toJSON trace tryEval;
   attempt = name:
     let outcome = tryEval (let json = toJSON (describe set.${name}); in seq json json);
-    in if outcome.success then outcome.value
+    in if !(set ? ${name}) then toJSON { type = "absent"; }
+    else if outcome.success then outcome.value
     else toJSON { type = "thrown"; isDefined = (tryEval (set.${name}.type or null)).success; };
   step = number: name:
     trace "closurescan-start ${toString number}"

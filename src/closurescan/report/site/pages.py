@@ -124,8 +124,8 @@ def _tabs(diff: Diff) -> list[Tab]:
     changes = (
         change
         for change in Change
-        if change not in (Change.NO_LONGER_CHECKED, Change.NEWLY_EXPOSED)
-        and (lists[change] or change is not Change.FIRST_SEEN_BY_RUN)
+        if change not in (Change.NO_LONGER_CHECKED, Change.NEWLY_EXPOSED, Change.FURTHER_BEHIND)
+        and (lists[change] or change not in (Change.FIRST_SEEN_BY_RUN, Change.EVALUATION_BROKEN))
     )
     return [
         *(

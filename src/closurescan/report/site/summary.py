@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from closurescan.history.causes import Cause
-from closurescan.history.diff import Change, Diff
+from closurescan.history.diff import Diff
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.text import counted
 
@@ -27,7 +27,7 @@ def headline(diff: Diff) -> str:
 
 def loss(diff: Diff) -> str:
     """What the headline must add, so that a night which checked less does not read as a good one."""
-    lost = len(diff.packages[Change.NO_LONGER_CHECKED])
+    lost = len(diff.lost)
     if diff.regressions or diff.compared_nothing or not lost:
         return ""
     return f", but {counted(lost, 'package')} could no longer be checked"

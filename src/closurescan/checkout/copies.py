@@ -1,0 +1,60 @@
+"""A revision in a copy of our own, with the options under which Nix may evaluate it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from closurescan.checkout.confinement import Confiner
+from closurescan.checkout.relocation import Relocation
+from closurescan.checkout.repository import Revision, top_of
+from closurescan.checkout.workspace import Workspace, workspace_for
+from closurescan.model.progress import Progress
+from closurescan.nix.options import NixOptions
+
+
+@dataclass(frozen=True)
+class Copy:
+    revision: Revision
+    moved: Relocation
+    nix: NixOptions
+    targets: tuple[str, ...]  # as they are named there
+
+
+class Copies:
+    def __init__(
+        self, checkout: str, nix: NixOptions, workspace: Workspace, progress: Progress
+    ) -> None:
+        self.repository = workspace.repository
+        self._checkout = checkout
+        self._nix = nix
+        self._workspace = workspace
+        self._confiner = Confiner(nix, workspace, progress)
+
+    @property
+    def is_flake(self) -> bool:
+        """Whether a bare attribute means one of the checkout's flake."""
+        has = {
+            name for name in ("default", "flake") if os.path.exists(f"{self._checkout}/{name}.nix")
+        }
+        return has == {"flake"} and not self._nix.file
+
+    def of(
+        self, side: str, revision: Revision, targets: Sequence[str], *, is_trusted: bool
+    ) -> Copy:
+        """Later revisions of a flake may fetch their inputs from where a trusted one does."""
+        tree = self._workspace.check_out(side, revision)
+        moved = Relocation(self._checkout, self.repository.top, tree)
+        named = (f".#{name}" if self.is_flake and "#" not in name else name for name in targets)
+        there = tuple(map(moved.target, named))
+        flakes = list(dict.fromkeys(name.rpartition("#")[0] for name in there if "#" in name))
+        if is_trusted:
+            self._confiner.trust_inputs_of(flakes)
+        nix = self._confiner.confined(self._nix, moved, flakes)
+        return Copy(revision, moved, nix, there)
+
+
+@contextmanager
+def copies_of(checkout: str, nix: NixOptions, progress: Progress) -> Iterator[Copies]:
+    with workspace_for(top_of(checkout), progress) as workspace:
+        yield Copies(checkout, nix, workspace, progress)

@@ -1,0 +1,56 @@
+"""What a review knows beyond the difference of two runs. These types are its JSON output."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from closurescan.model.forecasts import ForecastCause
+
+
+class Configuration(StrEnum):
+    DEFAULT = "default"
+    CUDA = "cuda"
+    GIVEN = "given"  # by the user, as the argument `config`
+
+
+@dataclass(frozen=True)
+class ChangedLine:
+    file: str  # from the top of the repository
+    line: int  # in the base revision if it is removed, and else in the head
+    text: str
+    is_removed: bool = False
+
+
+@dataclass(frozen=True)
+class Explanation:
+    problem: str  # its id
+    line: ChangedLine | None = None
+    patch: str | None = None  # a unified diff for the top of the repository, proven by evaluation
+    pin: ForecastCause | None = None
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The unchanged packages, counted by whether the changed ones were tried beside them."""
+
+    tried: int = 0
+    from_cache: int = 0  # of those that were tried
+    untried: int = 0
+
+
+@dataclass(frozen=True)
+class Covered:
+    configuration: Configuration
+    changed: int  # under CUDA, only those that differ from the default configuration's
+    never_evaluate: int  # packages that fail to evaluate in the same way at both revisions
+    neighbours: Neighbours
+
+
+@dataclass(frozen=True)
+class Review:
+    covered: tuple[Covered, ...]
+    explanations: tuple[Explanation, ...] = ()
+    from_cuda: tuple[str, ...] = ()  # targets whose results are those of the CUDA configuration
+
+    def explanation_of(self, problem: str) -> Explanation:
+        found = (each for each in self.explanations if each.problem == problem)
+        return next(found, Explanation(problem))

@@ -1,0 +1,228 @@
+"""A diff as a comment on a pull request, for a contributor who has never heard of us."""
+
+from collections.abc import Iterator, Sequence
+
+from closurescan.history.diff import Change, Diff
+from closurescan.history.problems import Problem, lagging_pins, new_problems
+from closurescan.history.reasons import why_unchecked
+from closurescan.model.forecasts import ForecastCause
+from closurescan.model.loading import Kind
+from closurescan.model.paths import short_position, without_hashes
+from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.reviews import Explanation
+from closurescan.model.runs import attribute_of
+from closurescan.model.text import counted, listed
+from closurescan.report import wording
+from closurescan.report.forecasts import fix_words, route_words
+from closurescan.report.markdown import block, code, folded
+from closurescan.report.problems import (
+    configurations_of,
+    danger_of,
+    name_of_cause,
+    reach_sentences,
+    title_of,
+)
+from closurescan.report.runs import configuration_words, coverage_words
+
+_PROBLEMS_IN_FULL = 5
+_NAMES_IN_SIGHT = 4
+_ENTRIES_FOLDED = 40
+_LONGEST_PATCH = 4000
+_LONGEST_COMMENT = 60_000  # GitHub refuses more than 65,536 characters.
+_ONE_COPY = "A process gets only one copy of a library: the first that is loaded."
+_ADAPTER = "`useLibsFrom` keeps the pinned compiler, and links the libstdc++ that the rest has."
+
+
+def comment(diff: Diff) -> str:
+    return _Comment(diff).text()
+
+
+class _Comment:
+    def __init__(self, diff: Diff) -> None:
+        self._diff = diff
+        self._problems = new_problems(diff)
+        self._unchecked = [*diff.packages[Change.NO_LONGER_CHECKED], *diff.changed_and_unchecked]
+        self._from_cuda = set(diff.review.from_cuda if diff.review else ())
+
+    def text(self) -> str:
+        sections = [*self._news(), *self._background()]
+        if not sections and not self._diff.exit_status:
+            return f"**closurescan:** {self._outcome()}. {self._coverage()}\n"
+        text = f"### closurescan: {self._outcome()}\n\n"
+        for section in sections:
+            if len(text) + len(section) > _LONGEST_COMMENT:
+                text += "There is more than fits in a comment: see `--json`.\n\n"
+                break
+            text += f"{section}\n\n"
+        return f"{text}**What was checked:** {self._coverage()}\n"
+
+    def _outcome(self) -> str:
+        diff = self._diff
+        hurt = {
+            "will no longer evaluate": len(diff.packages[Change.EVALUATION_BROKEN]),
+            "will fail to load": sum(p.verdict is Verdict.BROKEN for p in diff.regressions),
+            "may fail to load": sum(p.verdict is not Verdict.BROKEN for p in diff.regressions)
+            + len(diff.packages[Change.NEWLY_EXPOSED]),
+            "could not be checked": len(self._unchecked),
+        }
+        parts = [f"{counted(count, 'package')} {words}" for words, count in hurt.items() if count]
+        if not parts and self._problems:
+            return "some packages can no longer be imported together"
+        if diff.compared_nothing and not parts:
+            return "no package could be checked"
+        return listed(parts) or "no new import or library failure was found"
+
+    def _coverage(self) -> str:
+        diff = self._diff
+        scope = self._quoted(configuration_words(diff.new.info))
+        if diff.review:
+            sets = diff.new.info.sets
+            given = configuration_words(diff.new.info, with_sets=False)
+            named = counted(len(sets), "attribute") if len(sets) > 3 else listed([*map(code, sets)])
+            scope = f"{named or 'no attribute'}, in {configurations_of(diff)}"
+            scope += f" ({self._quoted(given)})" * bool(given)
+        return " ".join([f"For {scope}:", coverage_words(diff), *reach_sentences(diff)])
+
+    def _news(self) -> Iterator[str]:
+        for problem in self._problems[:_PROBLEMS_IN_FULL]:
+            yield "\n\n".join(filter(None, self._problem(problem)))
+        if rest := self._problems[_PROBLEMS_IN_FULL:]:
+            yield _fold(counted(len(rest), "more new cause"), list(map(self._in_brief, rest)))
+        if self._unchecked:
+            entries = [f"{self._name(p)}: {self._quoted(_why(p))}" for p in self._unchecked]
+            shown = [f"- {entry}" for entry in entries[:_NAMES_IN_SIGHT]]
+            yield "\n".join(["#### Not checked\n", *shown])
+            if more := entries[_NAMES_IN_SIGHT:]:
+                yield _fold(f"{len(more):,} more", more)
+
+    def _background(self) -> Iterator[str]:
+        diff = self._diff
+        if pins := lagging_pins(diff):
+            entries = [self._lagging(pin.foreseen, pin) for pin in pins if pin.foreseen]
+            yield _fold(
+                f"Not new, but further behind the set: {counted(len(pins), 'pin')}", entries
+            )
+        for summary, change in (
+            ("Failing before this change too", Change.STILL_FAILING),
+            ("Failing when first run, and perhaps before", Change.FIRST_SEEN_BY_RUN),
+            ("Fixed", Change.NEWLY_FIXED),
+        ):
+            if packages := diff.packages[change]:
+                entries = [self._name(p) + self._failure_of(p) for p in packages]
+                yield _fold(f"{summary}: {counted(len(packages), 'package')}", entries)
+
+    def _problem(self, problem: Problem) -> Iterator[str | None]:
+        known = self._explanation(problem)
+        pin = problem.foreseen or known.pin
+        yield f"#### {title_of(problem, self._quoted)}"
+        yield " ".join(self._what_fails(problem))
+        yield "\n".join(f"- **{label}:** {text}" for label, text in self._rows(problem, known, pin))
+        if len(problem.targets) > _NAMES_IN_SIGHT:
+            names = [code(attribute_of(target)) for target in problem.targets]
+            yield _fold(f"All {len(names):,} packages", names)
+        if known.patch and len(known.patch) <= _LONGEST_PATCH:
+            proof = "the mix is gone" if pin else "the package has the dependency"
+            said = f"**Patch,** for `git apply`. Evaluation shows that with it {proof}."
+            yield f"{said} {_ADAPTER}" if "useLibsFrom" in known.patch else said
+            yield block(known.patch, "diff")
+        elif fix := fix_words(pin) if pin else problem.example and problem.example.fix:
+            yield f"**To try,** though it is not proven: {self._quoted(fix, 600)}"
+
+    def _what_fails(self, problem: Problem) -> Iterator[str]:
+        if self._from_cuda.issuperset(p.target for p in problem.packages) and problem.packages:
+            yield "This is with `cudaSupport` and `allowUnfree`."
+        finding = problem.example
+        if problem.complaint is not None:
+            yield f"Nix says: {self._quoted(problem.complaint, 600)}"
+        elif finding:
+            yield f"{self._quoted(wording.headline(finding, is_rehearsed=not problem.found))}."
+        if problem.foreseen:
+            yield danger_of(problem.foreseen)
+        elif finding and finding.kind is Kind.MISSING_VERSION:
+            yield _ONE_COPY
+        if problem.complaint is None:
+            yield _evidence(problem, finding)
+
+    def _rows(
+        self, problem: Problem, known: Explanation, pin: ForecastCause | None
+    ) -> Iterator[tuple[str, str]]:
+        if line := known.line:
+            place = f"{line.file}:{line.line}"
+            yield (
+                "Your line",
+                f"{code(place)}{', removed' * line.is_removed}: {code(line.text, 160)}",
+            )
+        if pin and pin.line_to_change and not (line and pin.line_to_change.endswith(f"/{place}")):
+            yield "Pinned at" if pin.pin else "Defined at", self._position(pin.line_to_change)
+        for sentence in self._diff.what_changed(problem.found)[:3] if problem.found else ():
+            yield "Changed", self._quoted(sentence)
+        if route := route_words(pin) if pin else _loading_route(problem.example):
+            yield "Route", code(route)
+        names = [code(attribute_of(target)) for target in problem.targets]
+        yield "Affects", listed(names, _NAMES_IN_SIGHT)
+        people = pin.maintainers if pin else problem.found.maintainers if problem.found else ()
+        if people:
+            yield "Maintainers of the cause", code(wording.handles(people))
+
+    def _in_brief(self, problem: Problem) -> str:
+        line = self._explanation(problem).line
+        said = f" ({self._quoted(problem.complaint, 200)})" if problem.complaint else ""
+        where = f", by {code(f'{line.file}:{line.line}')}" if line else ""
+        names = [code(attribute_of(target)) for target in problem.targets]
+        return f"{title_of(problem, self._quoted)}{said}{where}: {listed(names, 2)}"
+
+    def _lagging(self, cause: ForecastCause, problem: Problem) -> str:
+        where = f" at {self._position(cause.line_to_change)}" if cause.line_to_change else ""
+        return (
+            f"{code(name_of_cause(cause))} stays on {cause.links}{where}, and the set moves to"
+            f" {cause.set_links}: {counted(len(problem.packages), 'package')}"
+        )
+
+    def _explanation(self, problem: Problem) -> Explanation:
+        review = self._diff.review
+        return review.explanation_of(problem.id) if review else Explanation(problem.id)
+
+    def _name(self, package: PackageResult) -> str:
+        return code(attribute_of(package.target)) + " with CUDA" * (
+            package.target in self._from_cuda
+        )
+
+    def _failure_of(self, package: PackageResult) -> str:
+        first = next((finding for finding in package.findings if finding.stands), None)
+        return f": {self._quoted(wording.headline(first), 200)}" if first else ""
+
+    def _position(self, position: str) -> str:
+        return code(short_position(self._without_local_paths(position)))
+
+    def _quoted(self, text: str, length: int = 300) -> str:
+        return code(without_hashes(self._without_local_paths(text)), length)
+
+    def _without_local_paths(self, text: str) -> str:
+        root = self._diff.new.info.source_root
+        return text.replace(f"{root}/", "") if root else text
+
+
+def _evidence(problem: Problem, finding: Finding | None) -> str:
+    if problem.found and finding:
+        return "A real run shows it." if finding.confirmed else "Its binaries show it."
+    if finding:
+        return "It is not built yet: this was rehearsed on the binaries from before the change."
+    return "This is a forecast from the derivations; it may also happen to work."
+
+
+def _loading_route(finding: Finding | None) -> str | None:
+    if finding is None or not finding.imports:
+        return None
+    steps = (wording.package_words(path) for path in (finding.cause, finding.victim) if path)
+    return " -> ".join(dict.fromkeys([f"import {', '.join(finding.imports)}", *steps]))
+
+
+def _why(package: PackageResult) -> str:
+    """Of a package that is not built, the news is why it has no forecast either."""
+    return (package.forecast and package.forecast.reason) or why_unchecked(package)
+
+
+def _fold(summary: str, entries: Sequence[str]) -> str:
+    more = len(entries) - _ENTRIES_FOLDED
+    rest = [f"and {more:,} more, which `--json` lists"] * (more > 0)
+    return folded(summary, (f"- {entry}" for entry in (*entries[:_ENTRIES_FOLDED], *rest)))

@@ -1,0 +1,91 @@
+"""A change's problems in words, for someone who has never heard of us.
+
+Each function takes `quote`, which marks the text that comes from packages.
+"""
+
+from collections.abc import Callable
+
+from closurescan.history.diff import Diff
+from closurescan.history.problems import Problem
+from closurescan.model.forecasts import ForecastCause
+from closurescan.model.paths import stem_of
+from closurescan.model.reviews import Configuration, Covered
+from closurescan.model.runs import attribute_of
+from closurescan.model.text import counted, listed
+
+Quote = Callable[[str], str]
+_CONFIGURATIONS = {
+    Configuration.DEFAULT: "the default configuration",
+    Configuration.CUDA: "the CUDA configuration",
+    Configuration.GIVEN: "the given configuration",
+}
+
+
+def title_of(problem: Problem, quote: Quote) -> str:
+    count = len(problem.packages)
+    if problem.complaint is not None:
+        return f"{counted(count, 'package')} no longer {'evaluates' if count == 1 else 'evaluate'}"
+    if cause := problem.foreseen:
+        return f"{quote(name_of_cause(cause))} will link {runtime_words(cause)}"
+    title = quote(problem.found.title) if problem.found else "An older C++ runtime"
+    if count:
+        return f"{title} breaks {counted(count, 'package')}"
+    return f"{title} keeps packages from being imported together"
+
+
+def name_of_cause(cause: ForecastCause) -> str:
+    return attribute_of(cause.attribute or stem_of(cause.name))
+
+
+def runtime_words(cause: ForecastCause) -> str:
+    if cause.library == "libstdc++":
+        return f"the libstdc++ of {cause.links}, while the rest has that of {cause.set_links}"
+    rest = f"the libstdc++ of {cause.set_links}" if cause.library == "libc++" else cause.set_links
+    return f"{cause.links}, while the rest has {rest}"
+
+
+def danger_of(cause: ForecastCause) -> str:
+    if cause.library == "libc++":
+        return (
+            "These two C++ runtimes name their types differently, so C++ calls between them fail"
+            " with `undefined symbol`."
+        )
+    what, version = (
+        ("C library", "GLIBC") if cause.library == "glibc" else ("C++ runtime", "GLIBCXX")
+    )
+    return (
+        f"A process gets only one {cause.library} (the {what}): the first that is loaded. If that is"
+        f" the older one, importing what needs the newer fails with `version {version}_… not found`."
+    )
+
+
+def configurations_of(diff: Diff) -> str:
+    covered = diff.review.covered if diff.review else ()
+    return listed([_CONFIGURATIONS[each.configuration] for each in covered])
+
+
+def reach_sentences(diff: Diff) -> list[str]:
+    """Say what a review has left out, and how far it went beyond the changed packages."""
+    covered = diff.review.covered if diff.review else ()
+    sentences = []
+    if lacking := max((each.never_evaluate for each in covered), default=0):
+        verb = "evaluates" if lacking == 1 else "evaluate"
+        sentences.append(f"{counted(lacking, 'other package')} {verb} at neither revision.")
+    if covered and diff.new.packages:
+        sentences.append(_neighbour_words(max(covered, key=lambda c: c.neighbours.tried), diff))
+    return sentences
+
+
+def _neighbour_words(covered: Covered, diff: Diff) -> str:
+    it = covered.neighbours
+    if it.tried:
+        rest = f"; {counted(it.untried, 'other')} had none and were left out" * bool(it.untried)
+        return (
+            f"They were also tried in one process with {counted(it.tried, 'unchanged package')},"
+            f" {it.from_cache:,} of those from cached traces{rest}."
+        )
+    if not it.untried:
+        why = "none was among those named"
+    else:
+        why = "none has binaries here" if diff.coverage.scanned else "that takes their binaries"
+    return f"They were not tried beside unchanged packages: {why}."

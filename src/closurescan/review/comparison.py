@@ -1,0 +1,115 @@
+"""Judges what a change has touched under one configuration, each on the best evidence at hand."""
+
+import uuid
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from closurescan.checkout.copies import Copy
+from closurescan.forecast.graph import DerivationGraph
+from closurescan.history.diff import Diff
+from closurescan.history.exposures import lagging_causes, new_causes
+from closurescan.history.history import now
+from closurescan.history.problems import new_problems
+from closurescan.model.progress import Progress
+from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
+from closurescan.model.reviews import Explanation, Neighbours, Review
+from closurescan.model.runs import Run, RunInfo
+from closurescan.nix.command import Nix
+from closurescan.review.evaluation import Outcomes
+from closurescan.review.explanations import Explainer
+from closurescan.review.hunks import ChangedFile
+from closurescan.review.neighbours import neighbours_among
+from closurescan.running.capacity import runs_at_once
+from closurescan.scanner.baseline import Baseline
+from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.targets import Resolved
+from closurescan.scanner.workers import ProcessWorkers
+from closurescan.sweep.members import Members
+from closurescan.sweep.sweeper import Sweep
+
+_MOST_EXPLAINED = 8
+
+
+@dataclass(frozen=True)
+class Compared:
+    diff: Diff
+    explanations: tuple[Explanation, ...] = ()
+    neighbours: Neighbours = field(default_factory=Neighbours)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: Copy
+    head: Copy
+    request: Sweep
+    files: Sequence[ChangedFile]
+    derivations: DerivationGraph
+    progress: Progress
+
+    def run(
+        self, old: Outcomes, new: Outcomes, unchanged: Outcomes, explained: Collection[str]
+    ) -> Compared:
+        """Problems whose ids are among `explained` need no explanation."""
+        if not (old or new):
+            return Compared(Diff(self._run(self.base, [], []), self._run(self.head, [], [])))
+        others = list(Members(unchanged).originals.values())
+        before = self._judge_base(old, new)
+        known = {package.target: package.forecast for package in before.packages}
+
+        def is_news(target: str, forecast: Forecast) -> bool:
+            then = known.get(target)
+            return bool(new_causes(then, forecast) or lagging_causes(then, forecast))
+
+        packages = (each.package for each in old.values() if isinstance(each, Resolved))
+        outputs = dict.fromkeys(path for p in packages for path in (*p.outputs, *p.inputs))
+        members = Members(new)
+        with self._scanner(self.head, Baseline(outputs, self.derivations, is_news)) as scanner:
+            beside: list[Resolved] = []
+            neighbours = Neighbours(untried=len(others))
+            changed = list(members.originals.values())
+            if others and (self.request.options.build or scanner.with_binaries(changed)):
+                beside, neighbours = neighbours_among(others, scanner)
+            after = self._run(self.head, *members.scan(scanner, beside))
+            if after.conflicts and beside:
+                before = self._judge_base(old, new, beside)
+            diff = Diff(before, after, Review(()))
+            trees = (self.base.moved.tree, self.head.moved.tree)
+            nix = Nix(self.head.nix)
+            explainer = Explainer(nix, scanner, trees, self.files, old, new, self.progress)
+            wanted = (p for p in new_problems(diff) if self.head.moved.back(p.id) not in explained)
+            explanations = tuple(map(explainer.explain, list(wanted)[:_MOST_EXPLAINED]))
+        runs = (self.base.moved.back(before), self.head.moved.back(after))
+        return Compared(Diff(*runs, Review(())), self.head.moved.back(explanations), neighbours)
+
+    def _judge_base(self, old: Outcomes, new: Outcomes, beside: Sequence[Resolved] = ()) -> Run:
+        members = Members(old)
+        baseline = Baseline((), self.derivations, lambda _target, _forecast: False)
+        with self._scanner(self.base, baseline) as scanner:
+            run = self._run(self.base, *members.scan(scanner, beside))
+            # An outlook is comparable only with an outlook, so a scanned package needs one too.
+            successors = [each for each in new.values() if isinstance(each, Resolved)]
+            built = {package.target for package, _ in scanner.with_binaries(successors)}
+            wanted = (p.target for p in run.packages if p.verdict is Verdict.OK)
+            scanned = (old[name] for name in wanted if name in new and name not in built)
+            packages = [each for each in scanned if isinstance(each, Resolved)]
+            outlooks = scanner.outlooks(packages) if packages else {}
+        results = (replace(p, forecast=outlooks.get(p.target, p.forecast)) for p in run.packages)
+        return replace(run, packages=tuple(results))
+
+    def _scanner(self, copy: Copy, baseline: Baseline) -> Scanner:
+        workers = ProcessWorkers(self.request.jobs or runs_at_once())
+        return Scanner(copy.nix, self.request.options, self.progress, workers, baseline)
+
+    def _run(self, copy: Copy, packages: list[PackageResult], conflicts: list[Finding]) -> Run:
+        info = RunInfo(
+            uid=str(uuid.uuid4()),
+            started=now(),
+            label=copy.revision.name,
+            finished=now(),
+            revision=copy.revision.commit,
+            source_root=copy.moved.top,
+            sets=self.request.sets,
+            configuration=self.request.configuration,
+        )
+        accepted = self.request.suppressions
+        return Run(info, tuple(map(accepted.apply, packages)), tuple(map(accepted.mark, conflicts)))

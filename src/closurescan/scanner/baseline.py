@@ -1,0 +1,18 @@
+"""What a scanner may know of another revision of its packages."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from closurescan.model.results import Forecast
+
+if TYPE_CHECKING:
+    from closurescan.forecast.graph import DerivationGraph
+
+
+@dataclass(frozen=True)
+class Baseline:
+    outputs: Collection[str] = ()  # on which to rehearse what is not built
+    derivations: "DerivationGraph | None" = None  # that have been read already
+    # Finding a pin takes several evaluations, which only a target's news is worth.
+    is_news: Callable[[str, Forecast], bool] = lambda _target, _forecast: True

@@ -1,0 +1,71 @@
+"""Reads the attributes that a change has touched, as nixpkgs' CI and nixpkgs-review list them."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from closurescan.errors import UsageError
+from closurescan.model.charsets import text_of
+from closurescan.model.text import clipped
+
+_NAME = r"""(?:[\w'+-]+|"[^"#\n]+")"""
+_ATTRIBUTE = re.compile(rf"{_NAME}(?:\.{_NAME})*")
+_SYSTEM = re.compile(r"\.(\w+-(?:linux|darwin))\Z")
+_DECORATION = re.compile(r"\A[-*] +|(?:\A|\s)#.*|[`,]")
+
+
+def read_changed(file: str, system: str, *, with_removed: bool) -> list[str]:
+    """`-` is stdin. Attributes that are given for another system are left out."""
+    where = "stdin" if file == "-" else file
+    try:
+        text = text_of(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {where}: {error.strerror}") from None
+    body = re.sub(r"(?m)^\s*```.*", "", text).replace("\u00a0", " ").strip()
+    if body.startswith(("{", "[")):
+        names = _in_json(body, system, where, ("added", "changed", *["removed"] * with_removed))
+    else:
+        names = [
+            w for line in body.splitlines() for w in _DECORATION.sub(" ", line.strip()).split()
+        ]
+        # That is what a command which failed leaves in a pipe.
+        if not names:
+            raise UsageError(f"{where} names no attribute")
+    for name in names:
+        if not _ATTRIBUTE.fullmatch(name):
+            raise UsageError(f"{where}: '{clipped(name, 80)}' is not an attribute path")
+    ours = (name for name in names if not (found := _SYSTEM.search(name)) or found[1] == system)
+    return list(dict.fromkeys(_SYSTEM.sub("", name) for name in ours))
+
+
+def _in_json(text: str, system: str, where: str, kinds: Sequence[str]) -> list[str]:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{where} is not valid JSON: {error}") from None
+    try:
+        entries = (
+            each for names in _lists_in(document, system, where, kinds) for each in list.copy(names)
+        )
+        return [each if isinstance(each, str) else str(each["name"]) for each in entries]
+    except (LookupError, TypeError, AttributeError):
+        raise UsageError(
+            f"{where} is neither nixpkgs' changed-paths.json nor nixpkgs-review's report.json"
+        ) from None
+
+
+def _lists_in(document: Any, system: str, where: str, kinds: Sequence[str]) -> list[Any]:
+    if isinstance(document, list):
+        return [document]
+    if "result" in document:
+        if system not in document["result"]:
+            systems = ", ".join(document["result"])
+            raise UsageError(f"{where} is for {systems}, and not for {system}: add --system")
+        return [document["result"][system].get(kind, []) for kind in ("built", "failed", "tests")]
+    diff = document.get("attrdiffByPlatform", {}).get(system) or document.get("attrdiff")
+    if diff is None:
+        return [document["rebuildsByPlatform"].get(system, [])]
+    return [diff[kind] for kind in kinds]
