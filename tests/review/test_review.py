@@ -260,3 +260,14 @@ def test_a_flake(checkout):
         ran = checkout.review("HEAD", "--set", named, "--json")
         assert (ran.status, len(ran.json["newly_exposed"])) == (1, exposed), ran.stderr
         assert ran.json["problems"][0]["line"]["file"] == "set.nix"
+
+
+def test_a_compiler_that_falls_behind_is_listed_though_it_links_the_sets_runtime(checkout):
+    checkout.edit("= pkgs.gcc11Stdenv;", "= toolkit.useLibsFrom pkgs.stdenv pkgs.gcc11Stdenv;")
+    checkout.commit("keep only the compiler")
+    checkout.edit('"12.2.0"', '"13.1.0"', "toolkit.nix")
+    ran = checkout.review("HEAD")
+    assert (ran.status, "gcc-11.3.0 still builds python3Packages.tensors" in ran.stdout) == (
+        0,
+        True,
+    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from closurescan.checkout.confinement import Confiner
 from closurescan.checkout.relocation import Relocation
-from closurescan.checkout.repository import Revision, top_of
+from closurescan.checkout.repository import Revision, run_git, top_of
 from closurescan.checkout.workspace import Workspace, workspace_for
 from closurescan.model.progress import Progress
 from closurescan.nix.options import NixOptions
@@ -19,6 +19,13 @@ class Copy:
     moved: Relocation
     nix: NixOptions
     targets: tuple[str, ...]  # as they are named there
+
+    def mentions(self, word: str, likely_files: str) -> bool:
+        """Look in the files that match a pattern first, since a whole tree takes seconds."""
+        search = ("grep", "--quiet", "-IF", "-e", word, "--")
+        return any(
+            not run_git(self.moved.tree, *search, each).status for each in (likely_files, ".")
+        )
 
 
 class Copies:

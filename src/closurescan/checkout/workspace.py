@@ -38,10 +38,12 @@ class Workspace:
         top = self.repository.top
         # A derivation that takes the whole tree as its source depends on the folder's name.
         tree = self.folder / side / os.path.basename(top)
-        is_whole = _mark_of(tree).exists()
+        is_whole, holds = _mark_of(tree).exists(), f"{revision.commit} {revision.tree}"
         if not is_whole:
             self._mend(tree)
-        with _unfinished(tree):
+        elif _mark_of(tree).read_text() == holds:
+            return str(tree)
+        with _unfinished(tree, holds):
             # The user's settings tell git how to fetch what a partial clone lacks.
             env = self.repository.env | {
                 "GIT_WORK_TREE": str(tree),
@@ -73,15 +75,11 @@ class Workspace:
 def edited(tree: str, file: str, content: bytes) -> Iterator[None]:
     """Give a file of a copy other content for a while. It must not be reached by a symlink."""
     path = Path(tree, file)
-    original = path.read_bytes() if path.exists() else None
-    with _unfinished(Path(tree)):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    original = path.read_bytes()
+    with _unfinished(Path(tree), _mark_of(Path(tree)).read_text()):
         path.write_bytes(content)
         yield
-        if original is None:
-            path.unlink()
-        else:
-            path.write_bytes(original)
+        path.write_bytes(original)
 
 
 @contextmanager
@@ -148,11 +146,11 @@ def _locked(folder: Path) -> Iterator[int | None]:
 
 
 @contextmanager
-def _unfinished(tree: Path) -> Iterator[None]:
+def _unfinished(tree: Path, holds: str) -> Iterator[None]:
     """The mark stays away if the work is interrupted, however that happens."""
     _mark_of(tree).unlink(missing_ok=True)
     yield
-    _mark_of(tree).touch()
+    _mark_of(tree).write_text(holds)
 
 
 def _mark_of(tree: Path) -> Path:

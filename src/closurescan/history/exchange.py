@@ -41,6 +41,8 @@ def diff_document(diff: Diff) -> dict[str, object]:
 
     lists = {str(change): list(map(described, found)) for change, found in diff.packages.items()}
     causes = [cause.summary() | {"changes": diff.what_changed(cause)} for cause in diff.causes]
+    it = diff.review
+    reviewed = {"covered": it.covered, "lagging_compilers": it.lagging_compilers} if it else {}
     runs = {"old_run": diff.old.info if diff.old else None, "new_run": diff.new.info}
     return {
         **lists,
@@ -48,7 +50,7 @@ def diff_document(diff: Diff) -> dict[str, object]:
         "new_conflicts": diff.new_conflicts,
         "problems": [_described(problem, diff) for problem in new_problems(diff)],
         "coverage": diff.coverage,
-        **({"covered": diff.review.covered} if diff.review else {}),
+        **reviewed,
         **runs,
     }
 

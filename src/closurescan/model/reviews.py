@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from closurescan.model.forecasts import ForecastCause
+from closurescan.model.forecasts import ForecastCause, Toolchain
 
 
 class Configuration(StrEnum):
@@ -49,6 +49,8 @@ class Covered:
 class Review:
     covered: tuple[Covered, ...]
     explanations: tuple[Explanation, ...] = ()
+    # Older compilers that the set has moved further from, and whose runtime no package links.
+    lagging_compilers: tuple[Toolchain, ...] = ()
     from_cuda: tuple[str, ...] = ()  # targets whose results are those of the CUDA configuration
 
     def explanation_of(self, problem: str) -> Explanation:

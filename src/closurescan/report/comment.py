@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from closurescan.history.diff import Change, Diff
-from closurescan.history.problems import Problem, lagging_pins, new_problems
+from closurescan.history.problems import Problem, new_problems
 from closurescan.history.reasons import why_unchecked
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import Kind
@@ -18,14 +18,15 @@ from closurescan.report.markdown import block, code, folded
 from closurescan.report.problems import (
     configurations_of,
     danger_of,
-    name_of_cause,
+    lagging_sentences,
     reach_sentences,
     title_of,
 )
 from closurescan.report.runs import configuration_words, coverage_words
 
 _PROBLEMS_IN_FULL = 5
-_NAMES_IN_SIGHT = 4
+_NAMES_IN_SIGHT = 5
+_NAMES_FOLDED = 100
 _ENTRIES_FOLDED = 40
 _LONGEST_PATCH = 4000
 _LONGEST_COMMENT = 60_000  # GitHub refuses more than 65,536 characters.
@@ -58,13 +59,15 @@ class _Comment:
 
     def _outcome(self) -> str:
         diff = self._diff
-        hurt = {
-            "will no longer evaluate": len(diff.packages[Change.EVALUATION_BROKEN]),
-            "will fail to load": sum(p.verdict is Verdict.BROKEN for p in diff.regressions),
-            "may fail to load": sum(p.verdict is not Verdict.BROKEN for p in diff.regressions)
-            + len(diff.packages[Change.NEWLY_EXPOSED]),
-            "could not be checked": len(self._unchecked),
+        broken = [p for p in diff.regressions if p.verdict is Verdict.BROKEN]
+        doubtful = [p for p in diff.regressions if p.verdict is not Verdict.BROKEN]
+        lists = {
+            "will no longer evaluate": diff.packages[Change.EVALUATION_BROKEN],
+            "will fail to load": broken,
+            "may fail to load": [*doubtful, *diff.packages[Change.NEWLY_EXPOSED]],
+            "could not be checked": self._unchecked,
         }
+        hurt = {words: sum(not p.alias_of for p in found) for words, found in lists.items()}
         parts = [f"{counted(count, 'package')} {words}" for words, count in hurt.items() if count]
         if not parts and self._problems:
             return "some packages can no longer be imported together"
@@ -97,11 +100,8 @@ class _Comment:
 
     def _background(self) -> Iterator[str]:
         diff = self._diff
-        if pins := lagging_pins(diff):
-            entries = [self._lagging(pin.foreseen, pin) for pin in pins if pin.foreseen]
-            yield _fold(
-                f"Not new, but further behind the set: {counted(len(pins), 'pin')}", entries
-            )
+        if pins := lagging_sentences(diff, code, self._position):
+            yield _fold(f"Not new, but further behind the set: {counted(len(pins), 'pin')}", pins)
         for summary, change in (
             ("Failing before this change too", Change.STILL_FAILING),
             ("Failing when first run, and perhaps before", Change.FIRST_SEEN_BY_RUN),
@@ -118,8 +118,8 @@ class _Comment:
         yield " ".join(self._what_fails(problem))
         yield "\n".join(f"- **{label}:** {text}" for label, text in self._rows(problem, known, pin))
         if len(problem.targets) > _NAMES_IN_SIGHT:
-            names = [code(attribute_of(target)) for target in problem.targets]
-            yield _fold(f"All {len(names):,} packages", names)
+            names = [code(attribute_of(target), 80) for target in problem.targets]
+            yield folded(counted(len(names), "package"), [listed(names, _NAMES_FOLDED)])
         if known.patch and len(known.patch) <= _LONGEST_PATCH:
             proof = "the mix is gone" if pin else "the package has the dependency"
             said = f"**Patch,** for `git apply`. Evaluation shows that with it {proof}."
@@ -129,7 +129,7 @@ class _Comment:
             yield f"**To try,** though it is not proven: {self._quoted(fix, 600)}"
 
     def _what_fails(self, problem: Problem) -> Iterator[str]:
-        if self._from_cuda.issuperset(p.target for p in problem.packages) and problem.packages:
+        if self._is_of_cuda(problem):
             yield "This is with `cudaSupport` and `allowUnfree`."
         finding = problem.example
         if problem.complaint is not None:
@@ -157,8 +157,9 @@ class _Comment:
         for sentence in self._diff.what_changed(problem.found)[:3] if problem.found else ():
             yield "Changed", self._quoted(sentence)
         if route := route_words(pin) if pin else _loading_route(problem.example):
-            yield "Route", code(route)
-        names = [code(attribute_of(target)) for target in problem.targets]
+            yield "Route", code(route) + ", which is built with it" * bool(pin and pin.is_stdenv)
+        of_cuda = () if self._is_of_cuda(problem) else self._from_cuda
+        names = [code(attribute_of(t)) + " with CUDA" * (t in of_cuda) for t in problem.targets]
         yield "Affects", listed(names, _NAMES_IN_SIGHT)
         people = pin.maintainers if pin else problem.found.maintainers if problem.found else ()
         if people:
@@ -171,12 +172,8 @@ class _Comment:
         names = [code(attribute_of(target)) for target in problem.targets]
         return f"{title_of(problem, self._quoted)}{said}{where}: {listed(names, 2)}"
 
-    def _lagging(self, cause: ForecastCause, problem: Problem) -> str:
-        where = f" at {self._position(cause.line_to_change)}" if cause.line_to_change else ""
-        return (
-            f"{code(name_of_cause(cause))} stays on {cause.links}{where}, and the set moves to"
-            f" {cause.set_links}: {counted(len(problem.packages), 'package')}"
-        )
+    def _is_of_cuda(self, problem: Problem) -> bool:
+        return bool(problem.packages) and all(p.target in self._from_cuda for p in problem.packages)
 
     def _explanation(self, problem: Problem) -> Explanation:
         review = self._diff.review

@@ -6,7 +6,7 @@ Each function takes `quote`, which marks the text that comes from packages.
 from collections.abc import Callable
 
 from closurescan.history.diff import Diff
-from closurescan.history.problems import Problem
+from closurescan.history.problems import Problem, lagging_pins
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.paths import stem_of
 from closurescan.model.reviews import Configuration, Covered
@@ -24,7 +24,8 @@ _CONFIGURATIONS = {
 def title_of(problem: Problem, quote: Quote) -> str:
     count = len(problem.packages)
     if problem.complaint is not None:
-        return f"{counted(count, 'package')} no longer {'evaluates' if count == 1 else 'evaluate'}"
+        names = [quote(attribute_of(target)) for target in problem.targets]
+        return f"Nix can no longer evaluate {listed(names, 1)}"
     if cause := problem.foreseen:
         return f"{quote(name_of_cause(cause))} will link {runtime_words(cause)}"
     title = quote(problem.found.title) if problem.found else "An older C++ runtime"
@@ -59,6 +60,22 @@ def danger_of(cause: ForecastCause) -> str:
     )
 
 
+def lagging_sentences(diff: Diff, quote: Quote, place: Quote) -> list[str]:
+    """Name the pins that are not new, and that the set has moved further away from."""
+    sentences = []
+    for problem in lagging_pins(diff):
+        if pin := problem.foreseen:
+            where = f" at {place(pin.line_to_change)}" if pin.line_to_change else ""
+            sentences.append(
+                f"{quote(name_of_cause(pin))} stays on {pin.links}{where}, and the set moves to"
+                f" {pin.set_links}: {counted(len(problem.packages), 'package')} exposed"
+            )
+    for each in diff.review.lagging_compilers if diff.review else ():
+        names = listed([quote(attribute_of(name)) for name in each.builds_only], 3)
+        sentences.append(f"{quote(each.compiler)} still builds {names}, with no mix of runtimes")
+    return sentences
+
+
 def configurations_of(diff: Diff) -> str:
     covered = diff.review.covered if diff.review else ()
     return listed([_CONFIGURATIONS[each.configuration] for each in covered])
@@ -71,8 +88,8 @@ def reach_sentences(diff: Diff) -> list[str]:
     if lacking := max((each.never_evaluate for each in covered), default=0):
         verb = "evaluates" if lacking == 1 else "evaluate"
         sentences.append(f"{counted(lacking, 'other package')} {verb} at neither revision.")
-    if covered and diff.new.packages:
-        sentences.append(_neighbour_words(max(covered, key=lambda c: c.neighbours.tried), diff))
+    if covered and diff.coverage.changed > diff.coverage.unchecked:
+        sentences.insert(0, _neighbour_words(max(covered, key=lambda c: c.neighbours.tried), diff))
     return sentences
 
 
@@ -85,7 +102,7 @@ def _neighbour_words(covered: Covered, diff: Diff) -> str:
             f" {it.from_cache:,} of those from cached traces{rest}."
         )
     if not it.untried:
-        why = "none was among those named"
+        why = "none was among those evaluated"
     else:
         why = "none has binaries here" if diff.coverage.scanned else "that takes their binaries"
     return f"They were not tried beside unchanged packages: {why}."

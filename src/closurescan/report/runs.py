@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from closurescan.history.causes import Cause, Culprit, causes_of
 from closurescan.history.diff import Change, Diff
 from closurescan.history.exposures import exposures_among
-from closurescan.history.problems import Problem, exposed_anew, lagging_pins, new_problems
+from closurescan.history.problems import Problem, exposed_anew, new_problems
 from closurescan.history.reasons import why_unchecked
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import name_of, short_position, without_hashes
@@ -18,7 +18,12 @@ from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
 from closurescan.report.forecasts import exposure_lines, likely_lines, outlook_tally
 from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, table
-from closurescan.report.problems import configurations_of, name_of_cause, reach_sentences, title_of
+from closurescan.report.problems import (
+    configurations_of,
+    lagging_sentences,
+    reach_sentences,
+    title_of,
+)
 from closurescan.report.terminal import tally_line
 
 _NAMES_SHOWN = 12
@@ -73,11 +78,8 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
     yield from likely_lines(diff.packages[Change.NEWLY_EXPOSED])
     for problem in new_problems(diff):
         yield from _problem_lines(problem, diff)
-    for problem in lagging_pins(diff):
-        if pin := problem.foreseen:
-            where = f" at {short_position(pin.line_to_change)}" if pin.line_to_change else ""
-            lag = f"{name_of_cause(pin)} stays on {pin.links}{where}; the set links {pin.set_links}"
-            yield [("further behind: ", "bold"), (lag, "")]
+    for sentence in lagging_sentences(diff, str, short_position):
+        yield [("further behind: ", "bold"), (sentence, "")]
     for change in (Change.NEWLY_FIXED, Change.NEW, Change.REMOVED):
         if names := [p.target for p in diff.packages[change]]:
             yield [(f"{change.words}: ", "bold"), (listed(names, _NAMES_SHOWN), "")]

@@ -10,6 +10,7 @@ from closurescan.history.diff import Diff
 from closurescan.history.exposures import lagging_causes, new_causes
 from closurescan.history.history import now
 from closurescan.history.problems import new_problems
+from closurescan.model.forecasts import Toolchain, release_number
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
 from closurescan.model.reviews import Explanation, Neighbours, Review
@@ -35,6 +36,7 @@ class Compared:
     diff: Diff
     explanations: tuple[Explanation, ...] = ()
     neighbours: Neighbours = field(default_factory=Neighbours)
+    compilers: tuple[Toolchain, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,31 @@ class Comparison:
             explainer = Explainer(nix, scanner, trees, self.files, old, new, self.progress)
             wanted = (p for p in new_problems(diff) if self.head.moved.back(p.id) not in explained)
             explanations = tuple(map(explainer.explain, list(wanted)[:_MOST_EXPLAINED]))
+            compilers = self._lagging_compilers(old, changed, scanner)
         runs = (self.base.moved.back(before), self.head.moved.back(after))
-        return Compared(Diff(*runs, Review(())), self.head.moved.back(explanations), neighbours)
+        diff = Diff(*runs, Review(()))
+        return Compared(diff, self.head.moved.back(explanations), neighbours, compilers)
+
+    def _lagging_compilers(
+        self, old: Outcomes, changed: Sequence[Resolved], scanner: Scanner
+    ) -> tuple[Toolchain, ...]:
+        """Such a pin mixes no runtimes, but has to compile against a still newer library."""
+        earlier = [each for each in old.values() if isinstance(each, Resolved)]
+        if self._compilers_of(earlier) >= self._compilers_of(changed):
+            return ()
+        with self._scanner(self.base, Baseline(derivations=self.derivations)) as at_base:
+            was = _default_among(at_base.toolchains(earlier))
+        toolchains = scanner.toolchains(changed)
+        is_now = _default_among(toolchains)
+        return tuple(
+            each
+            for each in toolchains
+            if () < _major(each) <= was < is_now and each.builds_only and not each.linked_by
+        )
+
+    def _compilers_of(self, packages: Sequence[Resolved]) -> set[str]:
+        nodes = (self.derivations.nodes.get(package.drv_path or "") for package, _ in packages)
+        return {wrapper.compiler for node in nodes if node for wrapper in node.builds_with}
 
     def _judge_base(self, old: Outcomes, new: Outcomes, beside: Sequence[Resolved] = ()) -> Run:
         members = Members(old)
@@ -113,3 +138,11 @@ class Comparison:
         )
         accepted = self.request.suppressions
         return Run(info, tuple(map(accepted.apply, packages)), tuple(map(accepted.mark, conflicts)))
+
+
+def _default_among(toolchains: Sequence[Toolchain]) -> tuple[int, ...]:
+    return max((_major(each) for each in toolchains if each.is_default), default=())
+
+
+def _major(toolchain: Toolchain) -> tuple[int, ...]:
+    return release_number(toolchain.release or "")[:1]

@@ -1,14 +1,16 @@
 """Evaluates the reviewed attributes at one revision."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 from closurescan.checkout.copies import Copy
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.model.paths import StorePath
 from closurescan.model.progress import Progress
-from closurescan.model.results import Reason
+from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.evaluate import evaluate
@@ -16,25 +18,69 @@ from closurescan.nix.installable import Installable
 from closurescan.nix.reasons import ABSENT, evaluation_failed, not_a_package
 from closurescan.scanner.targets import Resolved
 from closurescan.sweep.members import Outcome, evaluate_members, select, select_exactly
+from closurescan.sweep.sweeper import Sweep
 
 Outcomes = dict[str, Outcome]  # by attribute
+_FIT_ONE_EVALUATOR = 50  # More are spread over the cores anyway.
+_UNHEARD_OF = Reason(ReasonKind.EVALUATION_FAILED, "neither revision has this attribute")
 _A_SET = not_a_package("a set")
 _NO_DERIVATION = evaluation_failed("its drvPath is no derivation in the store")
 
 
-class Evaluator:
-    def __init__(self, copy: Copy, nix: Nix, jobs: int | None, progress: Progress) -> None:
-        self._copy, self._nix, self._jobs, self._progress = copy, nix, jobs, progress
+def evaluate_both(
+    sides: tuple[Copy, Copy], request: Sweep, progress: Progress, *, is_listed: bool
+) -> tuple[Outcomes, Outcomes]:
+    """If it `is_listed`, each target is one attribute, and a set does not stand for its members."""
+    base, head = (
+        _Evaluator(side, Nix(side.nix, may_build=request.options.build), request.jobs)
+        for side in sides
+    )
+    if len(request.sets) <= _FIT_ONE_EVALUATOR and request.jobs != 1:
+        progress.stage("evaluating both revisions")
+        with ThreadPoolExecutor(1) as pool:
+            of_base = pool.submit(base.named, Progress())
+            after = head.named(Progress())
+            before = of_base.result()
+    else:
+        before, after = base.named(progress), head.named(progress)
+    before = base.completed(before, progress, expands_sets=not is_listed)
+    after = head.completed(after, progress, expands_sets=not is_listed)
+    for name in map(attribute_of, request.sets):
+        if before.get(name) == after.get(name) == ABSENT:
+            if not is_listed:
+                head.require(name)
+            after[name] = _UNHEARD_OF
+    outcomes = (*before.values(), *after.values())
+    if not is_listed and not any(isinstance(o, Resolved) or is_not_allowed(o) for o in outcomes):
+        name, reason = next(iter(after.items()))
+        raise UnreadableError(f"no package evaluates; {name}: {getattr(reason, 'text', '')}")
+    return before, after
 
-    def outcomes(self, *, expands_sets: bool) -> Outcomes:
-        try:
-            outcomes = self._named(expands_sets=expands_sets)
+
+def is_not_allowed(outcome: Outcome) -> bool:
+    return isinstance(outcome, Reason) and outcome.kind is ReasonKind.NOT_ALLOWED
+
+
+class _Evaluator:
+    def __init__(self, copy: Copy, nix: Nix, jobs: int | None) -> None:
+        self._copy, self._nix, self._jobs = copy, nix, jobs
+
+    def named(self, progress: Progress) -> Outcomes:
+        """Evaluate each target that is one attribute, be that a set."""
+        with self._explained():
+            return self._exactly([t for t in self._copy.targets if not _is_pattern(t)], progress)
+
+    def completed(self, named: Outcomes, progress: Progress, *, expands_sets: bool) -> Outcomes:
+        """Put their members in the place of sets, and add what the patterns select."""
+        targets, outcomes = self._copy.targets, dict(named)
+        sets = [t for t in targets if expands_sets and named.get(attribute_of(t)) == _A_SET]
+        for target in sets:
+            del outcomes[attribute_of(target)]
+        with self._explained():
+            selected = select(self._nix, [*sets, *filter(_is_pattern, targets)], progress)
+            outcomes |= evaluate_members(self._nix, selected, self._jobs, progress, attribute_of)
             if not any(isinstance(outcome, Resolved) for outcome in outcomes.values()):
                 self._require_root()
-        except (NixError, UsageError) as error:
-            kind = UsageError if isinstance(error, UsageError) else UnreadableError
-            complaint = self._copy.moved.back(str(error))
-            raise kind(f"{self._copy.revision.name} does not evaluate: {complaint}") from None
         return {name: self._checked(outcome) for name, outcome in outcomes.items()}
 
     def require(self, attribute: str) -> None:
@@ -43,19 +89,16 @@ class Evaluator:
             self._nix, [t for t in self._copy.targets if attribute_of(t) == attribute], Progress()
         )
 
-    def _named(self, *, expands_sets: bool) -> Outcomes:
-        targets = self._copy.targets
-        patterns = [target for target in targets if expands_sets and _is_pattern(target)]
-        outcomes = self._exactly([target for target in targets if target not in patterns])
-        sets = [t for t in targets if expands_sets and outcomes.get(attribute_of(t)) == _A_SET]
-        for target in sets:
-            del outcomes[attribute_of(target)]
-        selected = select(self._nix, [*sets, *patterns], self._progress)
-        return outcomes | evaluate_members(
-            self._nix, selected, self._jobs, self._progress, attribute_of
-        )
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (NixError, UsageError) as error:
+            kind = UsageError if isinstance(error, UsageError) else UnreadableError
+            complaint = self._copy.moved.back(str(error))
+            raise kind(f"{self._copy.revision.name} does not evaluate: {complaint}") from None
 
-    def _exactly(self, targets: Sequence[str]) -> Outcomes:
+    def _exactly(self, targets: Sequence[str], progress: Progress) -> Outcomes:
         """A flake's attribute is looked for where `nix build` looks for it."""
         outcomes = dict.fromkeys(map(attribute_of, targets), ABSENT) | Outcomes()
         is_flake = any("#" in target for target in targets)
@@ -65,7 +108,7 @@ class Evaluator:
             spelled = (t.replace("#", f"#{prefix}", 1) for t in missing if "#" in t or not prefix)
             wanted = select_exactly(self._nix, [t for t in spelled if not re.search(r"#[^.]*$", t)])
             target_of = partial(_attribute_below, prefix)
-            outcomes |= evaluate_members(self._nix, wanted, self._jobs, self._progress, target_of)
+            outcomes |= evaluate_members(self._nix, wanted, self._jobs, progress, target_of)
         return outcomes
 
     def _require_root(self) -> None:

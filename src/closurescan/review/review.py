@@ -9,22 +9,16 @@ from closurescan.errors import UnreadableError
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.history.diff import Diff
 from closurescan.model.progress import Progress
-from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.reviews import Configuration, Covered, Review
-from closurescan.model.runs import attribute_of
-from closurescan.nix.command import Nix
-from closurescan.nix.reasons import ABSENT
 from closurescan.review.changes import Changes, fails, is_same
 from closurescan.review.comparison import Compared, Comparison
-from closurescan.review.evaluation import Evaluator, Outcomes
+from closurescan.review.evaluation import Outcomes, evaluate_both, is_not_allowed
 from closurescan.review.hunks import ChangedFile
 from closurescan.review.merging import merged
-from closurescan.scanner.targets import Resolved
 from closurescan.sweep.sweeper import Sweep
 
 # What is only evaluated and forecast needs no licence, and can do no harm.
 _PERMISSIVE = "allowUnfree = true; allowInsecurePredicate = _: true;"
-_UNHEARD_OF = Reason(ReasonKind.EVALUATION_FAILED, "neither revision has this attribute")
 
 
 def review(
@@ -74,12 +68,14 @@ class _Reviewer:
         before, after = self._evaluate(sides, self._request)
         cuda = None if is_given else self._evaluate_cuda()
         if cuda:  # It allows what the default refuses as unfree or insecure.
-            after = {name: each for name, each in after.items() if not _is_not_allowed(each)}
+            after = {name: each for name, each in after.items() if not is_not_allowed(each)}
             before = {n: each for n, each in before.items() if n in after or n not in cuda[1]}
         configuration = Configuration.GIVEN if is_given else Configuration.DEFAULT
         first, covered = self._compare(configuration, sides, self._request, (before, after))
         if cuda is None:
-            return replace(first.diff, review=Review((covered,), first.explanations))
+            return replace(
+                first.diff, review=Review((covered,), first.explanations, first.compilers)
+            )
         judged = {
             name
             for name in cuda[0] | cuda[1]
@@ -93,7 +89,9 @@ class _Reviewer:
         )
         old, new, from_cuda = merged(first.diff, second.diff)
         explanations = (*first.explanations, *second.explanations)
-        return Diff(old, new, Review((covered, covered_too), explanations, from_cuda))
+        compilers = {each.compiler: each for each in (*second.compilers, *first.compilers)}
+        known = Review((covered, covered_too), explanations, tuple(compilers.values()), from_cuda)
+        return Diff(old, new, known)
 
     @property
     def _cuda_sides(self) -> tuple[Copy, Copy]:
@@ -110,9 +108,8 @@ class _Reviewer:
 
     def _evaluate_cuda(self) -> tuple[Outcomes, Outcomes] | None:
         """A flake takes no `config`, and a tree that never mentions CUDA has no use for one."""
-        trees = (side.revision.tree for side in self._sides)
         is_flake = any("#" in target for target in self._sides[0].targets)
-        if is_flake or self._repository.answer("grep", "-qIF", "cudaSupport", *trees) is None:
+        if is_flake or not any(side.mentions("cudaSupport", "*cuda*") for side in self._sides):
             return None
         try:
             return self._evaluate(self._cuda_sides, self._unbuilding)
@@ -122,26 +119,7 @@ class _Reviewer:
             ) from None
 
     def _evaluate(self, sides: tuple[Copy, Copy], request: Sweep) -> tuple[Outcomes, Outcomes]:
-        base, head = (
-            Evaluator(
-                side, Nix(side.nix, may_build=request.options.build), request.jobs, self._progress
-            )
-            for side in sides
-        )
-        before, after = (each.outcomes(expands_sets=not self._is_listed) for each in (base, head))
-        for name in map(attribute_of, request.sets):
-            if before.get(name) == after.get(name) == ABSENT:
-                if not self._is_listed:
-                    head.require(name)
-                after[name] = _UNHEARD_OF
-        outcomes = (*before.values(), *after.values())
-        if not self._is_listed and not any(isinstance(each, Resolved) for each in outcomes):
-            name, reason = next(iter(after.items()))
-            if not _is_not_allowed(reason):
-                raise UnreadableError(
-                    f"no package evaluates; {name}: {getattr(reason, 'text', '')}"
-                )
-        return before, after
+        return evaluate_both(sides, request, self._progress, is_listed=self._is_listed)
 
     def _compare(
         self,
@@ -163,7 +141,3 @@ class _Reviewer:
         compared = comparison.run(old, new, rest, explained)
         never_evaluate = sum(map(fails, rest.values()))
         return compared, Covered(configuration, len(old | new), never_evaluate, compared.neighbours)
-
-
-def _is_not_allowed(outcome: Resolved | Reason) -> bool:
-    return isinstance(outcome, Reason) and outcome.kind is ReasonKind.NOT_ALLOWED
