@@ -4,6 +4,7 @@ import pytest
 
 from closurescan.history.history import History
 from closurescan.history.last_known import holding_open_failures
+from closurescan.history.privacy import Privacy
 from closurescan.history.timeline import timeline_of
 from tests.support.cli import closurescan_cli
 from tests.support.runs import by_run, package, record, run
@@ -47,13 +48,15 @@ def test_a_failure_stays_open_while_it_is_only_modelled():
     first, _, last = record(run(RAISES), run(MODELLED), run(MODELLED))
     with History(None) as history:
         assert holding_open_failures(history, last.series) == [first]
-        assert timeline_of(history, history.load(last)).failing_since == {RAISES.target: first}
+        assert timeline_of(history, history.load(last), Privacy(())).failing_since == {
+            RAISES.target: first
+        }
 
 
 def test_the_feed_has_no_regression_for_what_a_first_run_shows():
     *_, last = record(run(MODELLED), run(RAISES))
     with History(None) as history:
-        assert timeline_of(history, history.load(last)).regressions == []
+        assert timeline_of(history, history.load(last), Privacy(())).regressions == []
 
 
 def test_the_comment_and_the_site_say_what_results_rest_on(tmp_path):

@@ -11,6 +11,8 @@ import pytest
 from closurescan.history.database import MIGRATIONS
 from closurescan.history.exchange import document_of
 from closurescan.history.history import History
+from closurescan.history.nights import Nights
+from closurescan.matrix.outbox import Outbox
 from closurescan.model.codec import json_text
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
@@ -84,14 +86,32 @@ def test_a_bad_import_changes_nothing(text, words):
     assert labels() == ["kept"]
 
 
-def test_pruning_keeps_the_newest_of_each_series():
-    other = run(label="other")
+def with_settings(night, **settings):
+    return replace(night, info=replace(night.info, **settings))
+
+
+def test_pruning_keeps_the_newest_of_each_series_and_what_was_labelled_by_hand():
+    first = run()
     record(
-        replace(other, info=replace(other.info, sets=("rPackages",))),
-        *(run(label=n) for n in "abc"),
+        with_settings(run(), sets=("rPackages",)),
+        with_settings(run(), configuration={"arg": "config { cudaSupport = true; }"}),
+        run(label="baseline"),
+        with_settings(first, label=first.info.started[:10]),
+        *(run() for _ in "abc"),
     )
-    assert "removed 1 run" in closurescan_cli("history", "prune", "--keep", "2").stdout
-    assert labels() == ["other", "b", "c"]
+    assert "removed 2 runs" in closurescan_cli("history", "prune", "--keep", "2").stdout
+    assert labels() == [None, None, "baseline", None, None]
+    closurescan_cli("history", "prune", "--keep", "2", "--labelled")
+    assert labels() == [None] * 4
+
+
+def test_what_format_5_has_added_is_read(tmp_path):
+    with History(shutil.copy(DATA / "history-5.sqlite", tmp_path)) as history:
+        *_, reported, killed, last = history.runs()
+        assert (Nights(history).baseline_of(last), killed.series) == (reported, last.series)
+        assert list(Nights(history).patches_of(last).values()) == ["--- a/default.nix\n"]
+        told = [thread.told for thread in Outbox(history.database).threads().values()]
+        assert {"python3Packages.jax": "exposed"} in told
 
 
 @pytest.mark.parametrize(

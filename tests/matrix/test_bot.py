@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from tests.support.cli import COMMAND, REPOSITORY, closurescan_cli
-from tests.support.runs import package, record, run, runtime
+from tests.support.large_history import night
+from tests.support.runs import exposed, package, record, run, runtime
 from tests.support.synapse import Synapse, body, thread_root
 from tests.support.waiting import wait_until
 
@@ -166,3 +167,21 @@ def test_it_answers_for_each_named_configuration(chat):
     assert "jax is ok" in plain.replace("`", "")
     assert f"claimed by {chat.member.id}" in chat.ask("claim jax")
     assert chat.ask("optout") == f"I will not ping {chat.member.id}."
+
+
+def test_a_forecast_can_be_found_and_claimed(chat):
+    record(run(exposed("jax", by=[chat.member.name]), exposed("torch", by=[chat.member.name])))
+    assert "Yours to fix: python3Packages.torch on GCC 11.3.0" in chat.ask("mine")
+    assert f"claimed by {chat.member.id}" in chat.ask("claim torch")
+
+
+@pytest.mark.long
+def test_a_maintainer_finds_their_own_among_scores_of_causes(chat):
+    record(night(culprits_maintainer=chat.member.name))
+    assert chat.bot.cli("notify", chat.room).status == 0
+    summary, *threads = chat.admin.messages(chat.room, chat.bot)
+    assert ("To find yours, say !closurescan mine" in body(summary), len(threads)) == (True, 20)
+    answer = chat.ask("!closurescan mine")
+    assert "Yours to fix: import error in lib79" in answer
+    assert f"index.html#all?maintainer={chat.member.name}" in answer
+    assert "And 83 more causes." in chat.ask("status")

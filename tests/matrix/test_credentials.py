@@ -1,9 +1,10 @@
 import json
 import os
+import subprocess
 
 import httpx
 
-from tests.support.cli import closurescan_cli
+from tests.support.cli import COMMAND, closurescan_cli
 from tests.support.runs import package, record, run
 from tests.support.server import serving
 from tests.support.waiting import wait_until
@@ -55,3 +56,17 @@ def test_a_first_night_without_a_token_loses_no_news(synapse):
     record(run(package("a", "broken")))
     assert notify(synapse.url, room, secret=bot.token).status == 0
     assert any("import a fails" in event["content"]["body"] for event in bot.messages(room, bot))
+
+
+def test_the_bot_and_the_nightly_are_two_devices(synapse):
+    bot = synapse.user("bot")
+    room = bot.create_room()
+    record(run(package("a", "broken")))
+    assert notify(synapse.url, room, "--user", bot.id, secret="test-only").status == 0
+    command = [*COMMAND, "bot", "--homeserver", synapse.url, "--room", room, "--user", bot.id]
+    env = os.environ | {"CLOSURESCAN_MATRIX_TOKEN": "test-only"}
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as listening:
+        said = listening.stderr.readline()
+        listening.kill()
+    devices = {device["device_id"] for device in bot.call("GET", "devices")["devices"]}
+    assert devices >= {"closurescan-bot", "closurescan-notify"}, said

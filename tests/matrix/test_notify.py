@@ -1,6 +1,7 @@
 """`notify`, against a real Synapse."""
 
 import json
+import os
 import subprocess
 from dataclasses import replace
 
@@ -9,10 +10,12 @@ import pytest
 
 from closurescan.errors import ClosurescanError
 from closurescan.history.history import History
+from closurescan.model.forecasts import Outlook
 from closurescan.model.packages import Maintainer
+from closurescan.model.results import Forecast, ReasonKind
 from examples.private_store import CUDA
 from tests.support.cli import COMMAND, closurescan_cli
-from tests.support.runs import by_run, clash, package, record, run, unbuilt_at_risk
+from tests.support.runs import by_run, clash, exposed, package, record, run, unbuilt_at_risk
 from tests.support.server import serving
 from tests.support.synapse import Synapse, body, thread_root, unique
 from tests.support.waiting import wait_until
@@ -277,3 +280,92 @@ def test_nightly_notifies(world, synapse, tmp_path):
     )
     assert world.cli("nightly", tmp_path / "nightly.toml").status == 1
     assert room.messages[1]["content"]["m.mentions"]["user_ids"] == ["@cuda-team:localhost"]
+
+
+def foreseen(name, *, by=None):
+    result = (
+        exposed(name, by=[by]) if by else replace(exposed(name), forecast=Forecast(Outlook.CLEAR))
+    )
+    return replace(result, reason_kind=ReasonKind.NOT_BUILT)
+
+
+def test_a_new_pin_pings_its_owner_once_and_its_thread_ends_with_it(synapse):
+    room = Room(synapse)
+
+    def night(*pinned):
+        owner = room.culprit.name
+        record(run(*(foreseen(n, by=owner if n in pinned else None) for n in ("torch", "jax"))))
+        return room.notify()
+
+    night()
+    summary, opening = night("torch")
+    assert "2 packages had no binaries, and only a forecast" in body(summary)
+    assert "incomplete" not in body(summary)
+    assert "It will link the libstdc++ of GCC 11.3.0" in body(opening)
+    assert "/src" not in body(opening)
+    assert wait_until(room.culprit.pings) == [opening["event_id"]]
+    assert len(night("torch", "jax")) == 1
+    record(run(package("torch", "unknown"), foreseen("jax")))
+    assert "Fixed" not in " ".join(map(body, room.notify()))
+    fixed = night()[-1]
+    assert (body(fixed).split()[0], thread_root(fixed)) == ("Fixed", opening["event_id"])
+
+
+def test_each_configuration_has_its_own_threads(room):
+    def night(arguments, verdict):
+        each = run(package("torch"), package("jax", verdict))
+        record(replace(each, info=replace(each.info, configuration={"arg": arguments})))
+        return [body(message).split()[0] for message in room.notify()]
+
+    cuda = "config { cudaSupport = true; }"
+    assert night(cuda, "broken") == ["closurescan,", "libstdc++"]
+    assert night("", "ok") == []
+    assert night(cuda, "broken") == []
+    assert night(cuda, "ok") == ["closurescan,", "Fixed"]
+
+
+def relay(synapse, handler):
+    """Pass a request on to the real server, and return its answer."""
+    content = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
+    headers = {name: value for name, value in handler.headers.items() if name == "Authorization"}
+    url = synapse.url + handler.path
+    return httpx.request(handler.command, url, content=content, headers=headers, trust_env=False)
+
+
+def test_a_page_from_a_proxy_is_a_failure_like_another(synapse, room, tmp_path):
+    pages = []
+
+    def proxy(handler, name):
+        answer = relay(synapse, handler)
+        if handler.command == "PUT" and len(pages) < 6:
+            pages.append(name)
+            return handler.reply(200, b"<html>Please sign in</html>")
+        return handler.reply(answer.status_code, answer.content)
+
+    room.night("jax")
+    with serving(tmp_path, proxy) as server:
+        room.bot.url = server.url
+        room.bot.cli("notify", room.id).assert_refused("is not Matrix's", status=3)
+        room.notify()
+    assert len(room.messages) == 2
+
+
+def test_a_reply_that_is_lost_as_the_token_expires_repeats_nothing(synapse, room, tmp_path):
+    lost = []
+
+    def proxy(handler, name):
+        answer = relay(synapse, handler)
+        if handler.command == "PUT" and not lost:
+            lost.append(name)
+            headers = {"Authorization": handler.headers["Authorization"]}
+            logout = f"{synapse.url}/_matrix/client/v3/logout"
+            httpx.post(logout, headers=headers, trust_env=False).raise_for_status()
+            return handler.reply(502)
+        return handler.reply(answer.status_code, answer.content)
+
+    room.night("jax")
+    with serving(tmp_path, proxy) as server:
+        env = os.environ | {"CLOSURESCAN_MATRIX_TOKEN": "test-only"}
+        flags = ("--homeserver", server.url, "--room", room.id, "--user", room.bot.id)
+        assert closurescan_cli("notify", *flags, env=env).status == 0
+    assert (len(lost), len(room.messages)) == (1, 2)

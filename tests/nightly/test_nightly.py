@@ -1,4 +1,5 @@
 import codecs
+import json
 
 import pytest
 
@@ -141,3 +142,10 @@ def test_a_night_that_can_check_nothing_gives_its_reasons_whole(world, tmp_path)
     assert ran.status == 3
     assert "no package could be checked; 2 packages: it could not be evaluated" in page
     assert "line 99 of the error" in page
+
+
+def test_a_reproducer_on_the_site_runs_as_pasted(built, tmp_path):
+    built.cli("nightly", write_config(tmp_path, built, cuda=True))
+    packages = json.loads((tmp_path / "site/run.json").read_text())["packages"]
+    (finding, *_) = next(each["findings"] for each in packages if each["verdict"] == "broken")
+    assert "GLIBCXX_3.4.30" in built.run("bash", "-c", finding["command"], check=False).stderr

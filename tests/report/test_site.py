@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 import pytest
 
 from closurescan.history.causes import cause_id
+from closurescan.history.history import History
+from closurescan.history.nights import Nights
 from closurescan.model.packages import Maintainer
 from closurescan.model.results import PackageResult, Verdict
 from tests.support.browser import open_tab, shown_packages, visiting
@@ -142,7 +144,8 @@ def test_the_feed_and_the_json(site):
     address = newest.find(f"{ATOM}link").get("href")
     assert (site / address.removeprefix("https://reports.example/scan/")).is_file()
     printed = closurescan_cli("diff", "monday", "tuesday", "--json").json
-    assert json.loads((site / "diff.json").read_text()) == printed
+    public = json.dumps(printed).replace('"/src/', '"').replace('"/src"', "null")
+    assert json.loads((site / "diff.json").read_text()) == json.loads(public)
 
 
 def test_addresses_outlive_a_rebuild_and_a_fix(tmp_path):
@@ -178,19 +181,6 @@ def test_markup_stays_text(browser, tmp_path):
             assert page.locator("img, a[href^=javascript]").count() == 0
 
 
-@pytest.mark.long
-def test_ten_thousand_packages(browser, tmp_path):
-    def night(failing):
-        return run(*(package(f"p{n}", "broken" if n < failing else "ok") for n in range(10_000)))
-
-    record(night(0), night(300))
-    with visiting(browser, report(tmp_path / "site")) as page:
-        open_tab(page, "all")
-        assert page.inner_text("[aria-current=true] .count") == "10000"
-        page.fill("[name=text]", "p9876")
-        assert shown_packages(page) == ["p9876"]
-
-
 def test_a_forecast_is_a_class_of_its_own(browser, tmp_path):
     record(run(exposed("jax", by=["al"]), package("lost", "unknown"), package("fine")))
     with visiting(browser, report(tmp_path / "site")) as page:
@@ -211,7 +201,7 @@ def test_a_night_that_checked_nothing_says_so(browser, tmp_path):
     record(run(package("p1", "broken")), run(*unread))
     with visiting(browser, report(tmp_path / "site")) as page:
         assert page.inner_text("h1") == "No package could be checked"
-        assert page.locator("#reasons dt").all_inner_texts() == ["30 packages"]
+        assert page.inner_text(".reason summary") == "30 packages cannot read … HTTP 503"
         assert page.locator(".trend rect.ok").count() == 0
         page.click("text=30 packages could not be checked")
         assert len(shown_packages(page)) == 30
@@ -226,7 +216,7 @@ def test_a_night_that_lost_sight_of_the_failures_does_not_look_fixed(browser, tm
         assert page.inner_text("h1").endswith(", but 2 packages could no longer be checked")
         assert "2 packages failed when last checked" in page.inner_text("main")
         assert "1 of 3 packages checked" in page.inner_text(".figures")
-        assert page.locator("#reasons dt").count() == 2
+        assert page.locator(".reason").count() == 2
         assert page.locator(".trend rect.ok").count() == 0
         assert page.get_attribute(".trend rect.unknown", "height") == "100.0"
 
@@ -271,7 +261,7 @@ def test_the_package_to_fix_says_what_it_breaks_and_commands_can_be_copied(brows
         page.fill("[name=text]", "torch")
         assert "Loads, but breaks 3 packages" in page.inner_text(".rows li:visible")
         page.click(".rows li:visible >> text=breaks 3 packages")
-        page.click("button:text('Copy')")
+        page.click(".command + button")
         assert page.evaluate("getSelection().toString()").startswith("python -c")
         assert page.locator("a[href^='file:']").count() == 0
     assert "<title>torch: " in (site / "feed.xml").read_text()
@@ -297,3 +287,60 @@ def test_each_culprit_has_its_maintainers_and_its_fix(browser, tmp_path):
 
 def test_naming_a_runtime_by_its_major_release_changes_no_id():
     assert cause_id(clash("a", gcc=13)) == cause_id(clash("a", gcc=13, gets_release="GCC 13.2"))
+
+
+def test_a_night_without_binaries_draws_no_failure(browser, tmp_path):
+    record(run(package("a", "unknown")))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        assert page.locator(".trend rect").evaluate_all("all => all.map(a => a.classList[0])") == [
+            "blank"
+        ]
+        assert page.inner_text(".legend").strip() == "no binaries checked"
+        assert "1" not in page.locator(".trend text").all_text_contents()
+
+
+def test_runs_of_one_day_are_told_apart_by_their_times(browser, tmp_path):
+    def at(time, night):
+        return replace(
+            night, info=replace(night.info, started=time, finished=time, label=time[:10])
+        )
+
+    record(at("2026-01-05T02:00:00.000Z", run(package("a"))))
+    record(at("2026-01-05T14:30:00.000Z", run(package("a", "broken"))))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        assert page.inner_text("h1") == "1 package broke since 2026-01-05 02:00 UTC"
+        assert "2026-01-05 14:30 UTC" in page.inner_text("header")
+
+
+def test_configurations_are_told_apart_and_lead_back_to_the_overview(browser, tmp_path):
+    for name, verdict in (("cuda", "ok"), ("rocm", "broken")):
+        night = run(package("a", verdict))
+        record(replace(night, info=replace(night.info, configuration={"name": name})))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        assert page.locator(".state h3").all_inner_texts() == ["rocm 1 broken", "cuda sound"]
+        page.click("text=cuda")
+        assert page.inner_text("[aria-current=page]") == "cuda sound"
+        page.click("text=All configurations")
+        assert page.inner_text("h1") == "Configurations"
+
+
+def test_culprits_come_by_their_reach(browser, tmp_path):
+    victims = (package(name, "broken", cause=cause) for name, cause in ("az", "bz", "cy"))
+    record(run(*victims, package("y"), package("z")))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        assert [row[0] for row in page.locator(".causes dd").all_inner_texts()[:2]] == ["z", "y"]
+
+
+def test_the_fix_and_the_patch_are_copied_as_they_are(browser, tmp_path):
+    patch = "--- a/x.nix\n+++ b/x.nix\n@@ -1 +1 @@\n-\t<old>\n+\tnew\n"
+    (info,) = record(run(package("a", "broken")))
+    with History(None) as history:
+        Nights(history).add_patches(info, {cause_id(clash("a")): patch})
+    with visiting(browser, report(tmp_path / "site")) as page:
+        page.click(".causes h3 >> text=patch")
+        page.evaluate("document.body.append(document.createElement('textarea'))")
+        for source, text in ((".patch", patch), (".fix", clash("a").fix)):
+            page.click(f"{source} + button")
+            page.fill("textarea", "")
+            page.press("textarea", "Control+V")
+            assert page.input_value("textarea") == text

@@ -33,7 +33,7 @@ def read(tmp_path, content):
         {"attrdiff": attrdiff(["a.b"], removed=["c"])},
         {"attrdiff": attrdiff(["d"]), "attrdiffByPlatform": {SYSTEM: attrdiff(changed=BOTH)}},
         {"rebuildsByPlatform": {SYSTEM: BOTH, "aarch64-darwin": ["d"]}},
-        {"result": {SYSTEM: {"built": [{"name": "a.b"}], "failed": ["c"], "broken": ["d"]}}},
+        {"result": {SYSTEM: {"built": [{"name": "a.b"}], "failed": ["c"], "blacklisted": ["d"]}}},
     ],
 )
 def test_each_form_reads_alike(tmp_path, content):

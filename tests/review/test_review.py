@@ -124,9 +124,10 @@ def test_each_side_reads_its_own_copy_of_a_file_that_an_argument_names(checkout)
 
 def test_a_repository_that_builds_on_nixpkgs(checkout, tmp_path):
     base = shutil.copytree(checkout.pkgs, tmp_path / "nixpkgs")
-    (checkout.pkgs / "default.nix").write_text("import <nixpkgs> { config = { }; }")
-    checkout.git("commit", "-qam", "extend")
-    checkout.edit("{ }", "{ cudaSupport = true; }")
+    (checkout.pkgs / "default.nix").write_text("import ./pkgs.nix")
+    (checkout.pkgs / "pkgs.nix").write_text("import <nixpkgs> { config = { }; }")
+    checkout.commit("extend")
+    checkout.edit("{ }", "{ cudaSupport = true; }", "pkgs.nix")
     ran = checkout.review("HEAD", "-f", ".", "-I", f"nixpkgs={base}", "--json")
     assert names(ran.json["newly_exposed"]) == ["autodiff", "tensors", "vision"]
 
@@ -271,3 +272,66 @@ def test_a_compiler_that_falls_behind_is_listed_though_it_links_the_sets_runtime
         0,
         True,
     )
+
+
+def unfree(package):
+    refusal = "throw \"Package 'it-1' in x has an unfree license\""
+    return f"if config.allowUnfree or false then {package} else {refusal}"
+
+
+def test_an_unfree_package_is_judged_without_cuda_too(checkout):
+    dependencies = "if config.cudaSupport or false then [ ] else [ self.messaging ]"
+    package = f'pythonPackage "closed-1" {{ dependencies = {dependencies}; modules = {{ }}; }}'
+    checkout.add_package(f"closed = {unfree(package)};")
+    checkout.commit("unfree")
+    checkout.edit("[ self.messaging ]", "[ self.misspelt ]")
+    ran = checkout.review("HEAD", "--json")
+    assert (ran.status, names(ran.json["evaluation_broken"])) == (1, ["closed"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("messaging = callPackage", f"messaging = {unfree('self.was')}; was = callPackage"),
+        ("python3Packages = fixWith", "renamed = fixWith"),
+    ],
+)
+def test_what_goes_out_of_sight_does_not_pass(checkout, old, new):
+    checkout.edit(old, new)
+    ran = checkout.review("HEAD", "--json")
+    assert (ran.status, "messaging" in names(ran.json["no_longer_checked"])) == (3, True)
+
+
+def test_a_new_cause_in_a_failing_package_is_new(checkout):
+    checkout.edit(*PIN)
+    checkout.commit("pin")
+    checkout.edit('"import tensors\\nfrom', '"import nonesuch, tensors\\nfrom')
+    ran = checkout.review("HEAD", "--build", "--set", "python3Packages.autodiff", "--json")
+    assert (ran.status, ran.json["problems"][0]["finding"]["soname"]) == (1, "nonesuch")
+
+
+def test_another_name_for_an_exposed_package_is_no_news(checkout):
+    checkout.edit(*PIN)
+    checkout.add_package("plugins = { };")
+    checkout.commit("pin")
+    checkout.edit("vision = callPackage", "sight = callPackage")
+    ran = checkout.review("HEAD", "--format", "markdown")
+    assert ran.status == 0
+    assert "It did not look into 1 nested set. The change removes 1 package." in ran.stdout
+
+
+def test_the_line_is_the_one_that_brings_the_pin_and_not_the_pins_own(checkout):
+    checkout.edit(*PIN)
+    checkout.commit("pin")
+    novel = '"novel-1" { dependencies = [ self.vision ]; modules = { }; }'
+    checkout.edit("gcc11Stdenv; } else { });", "gcc11Stdenv; } else { }); # keep")
+    checkout.edit(
+        "    };\nin",
+        f"      novel = pythonPackage {novel};\n    }};\nin",
+    )
+    (checkout.pkgs / "docs").mkdir()
+    ran = checkout.review(
+        "HEAD", "--set", "python3Packages.nov*", "--json", folder=checkout.pkgs / "docs"
+    )
+    line = ran.json["problems"][0]["line"]
+    assert (line["text"].split()[0], line["is_certain"]) == ("novel", True)

@@ -1,5 +1,6 @@
 """A real Dask scheduler, and two workers that see neither Nix, the store, nor each other's cache."""
 
+import base64
 import json
 import shutil
 import subprocess
@@ -42,6 +43,7 @@ def cluster(world, tmp_path):
         worker = (*isolated, *DASK, "worker", address, *LOOPBACK, "--no-nanny", "--nthreads", "1")
         (tmp_path / "bin").mkdir()
         (tmp_path / "bin/bwrap").symlink_to(isolated[0])
+        env["NETRC"] = str(tmp_path / "netrc")
         homes = (
             env | {"PATH": str(tmp_path / "bin"), "XDG_CACHE_HOME": str(tmp_path / n)} for n in "ab"
         )
@@ -78,3 +80,21 @@ def test_without_dask(world, tmp_path):
     world.cli("sweep", "python3Packages", *flags, env={"PYTHONPATH": str(tmp_path)}).assert_refused(
         "extra"
     )
+
+
+def test_workers_use_their_own_netrc_and_are_sent_no_password(world, cluster, tmp_path):
+    paths = world.build("python3Packages.solvers")
+    trust = world.copy_to_cache(tmp_path / "cache", paths)
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login worker password own\n")
+    logins = set()
+
+    def note(handler, name):
+        login = base64.b64decode(handler.headers["Authorization"].split()[1]).decode()
+        logins.add((name.startswith("nar/"), login))
+
+    with serving(tmp_path / "cache", note) as server:
+        url = server.url.replace("//", "//sweeper:s3cret@")
+        flags = ("--scheduler", cluster[0], "--from-cache", url, *trust, "--json")
+        ran = world.cli("sweep", "python3Packages.solvers", *flags, prefix=world.with_empty_store)
+    assert ran.verdict == "ok"
+    assert {login for is_archive, login in logins if is_archive} == {"worker:own"}

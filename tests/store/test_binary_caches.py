@@ -268,3 +268,15 @@ def test_inspect_reads_a_package_whose_closure_is_not_whole(cache):
     ran = cache.world.cli("inspect", "documented", *flags, prefix=cache.world.with_empty_store)
     assert [Path(file["path"]).name for file in ran.json["files"]] == ["run"]
     assert (ran.status, "glibc" in ran.json["unread"][0]) == (3, True)
+
+
+@pytest.mark.parametrize(("lost", "command"), [(".narinfo", "scan"), ("nix-cache-info", "sweep")])
+def test_what_an_outage_has_cost_is_asked_for_again(cache, lost, command):
+    refusals = Counter()
+
+    def outage(handler, name):
+        refusals[name] += name.endswith(lost)
+        return name.endswith(lost) and refusals[name] <= 2 and handler.reply(503)
+
+    with serving(cache.folder, outage) as server:
+        assert cache.scan(server.url, *QUICK, targets=[command, "documented"]).verdict == "ok"

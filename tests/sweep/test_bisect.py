@@ -39,7 +39,7 @@ def bisect(world, folder, good, bad="HEAD"):
 
 
 def test_it_finds_the_commit_and_leaves_the_checkout_alone(world, tmp_path, checkout):
-    commits = checkout(GOOD, GOOD, GOOD, UNUSABLE, GOOD, BAD, BAD, BAD)
+    commits = checkout(GOOD, GOOD, UNUSABLE, UNUSABLE, GOOD, BAD, BAD, BAD)
     (tmp_path / "default.nix").write_text("unsaved work")
 
     def snapshot():

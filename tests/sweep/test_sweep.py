@@ -260,6 +260,6 @@ def test_a_subset_that_stops_evaluating_is_not_called_removed(world, tmp_path):
         ran = world.cli("sweep", "sets.*.*", "-f", tmp_path / "sets.nix", "--json")
     assert (ran.status, ran.verdicts) == (3, {"solvers": "ok", "b": "unknown"})
     diff = world.cli("diff", "previous", "latest", "--json")
-    (lost,) = diff.json["no_longer_checked"]
-    assert (diff.status, lost["target"], diff.json["removed"]) == (3, "sets.b.solvers", [])
+    (lost,) = diff.json["evaluation_broken"]
+    assert (diff.status, lost["target"], diff.json["removed"]) == (1, "sets.b.solvers", [])
     assert "a typo" in lost["reason"]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from closurescan.checkout.confinement import Confiner
 from closurescan.checkout.relocation import Relocation
@@ -63,5 +64,9 @@ class Copies:
 
 @contextmanager
 def copies_of(checkout: str, nix: NixOptions, progress: Progress) -> Iterator[Copies]:
-    with workspace_for(top_of(checkout), progress) as workspace:
-        yield Copies(checkout, nix, workspace, progress)
+    """The package set is the nearest at or above the folder `checkout`."""
+    top, here = top_of(checkout), Path(checkout).resolve()
+    folders = (folder for folder in (here, *here.parents) if folder.is_relative_to(top))
+    has_set = (f for f in folders if (f / "default.nix").exists() or (f / "flake.nix").exists())
+    with workspace_for(top, progress) as workspace:
+        yield Copies(str(next(has_set, here)), nix, workspace, progress)

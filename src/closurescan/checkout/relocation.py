@@ -43,7 +43,8 @@ class Relocation:
         file = self.path(found[0]) if found else nix.file
         root = self.path(self.checkout)
         given = list(map(self.search_entry, nix.include))
-        own = [] if file and _extends_nixpkgs(file, root) else [f"nixpkgs={root}"]
+        is_nixpkgs = os.path.exists(f"{root}/default.nix") and not _extends_nixpkgs(Path(root))
+        own = [f"nixpkgs={root}"] if is_nixpkgs or not file else []
         return replace(with_paths_moved(nix, self._copy_if_any), file=file, include=(*given, *own))
 
     def search_entry(self, entry: str) -> str:
@@ -60,8 +61,11 @@ class Relocation:
         return copy if os.path.lexists(copy) else os.path.abspath(path)
 
 
-def _extends_nixpkgs(file: str, root: str) -> bool:
-    """Whether it is a checkout's own default.nix, and builds on <nixpkgs>. It cannot be that too."""
-    default = Path(root, "default.nix")
-    is_default = Path(file) in (Path(root), default) and default.is_file()
-    return is_default and re.search(rb"(?m)^[^#\n]*<nixpkgs>", default.read_bytes()) is not None
+def _extends_nixpkgs(file: Path, depth: int = 3) -> bool:
+    """Whether it builds on <nixpkgs>, itself or by a file that it imports. It cannot be that too."""
+    file = file / "default.nix" if file.is_dir() else file
+    code = re.sub(rb"#.*", b"", file.read_bytes()) if depth and file.is_file() else b""
+    imported = re.findall(rb"\bimport\s+(\./[\w./+-]+)", code)
+    return b"<nixpkgs>" in code or any(
+        _extends_nixpkgs(file.parent / name.decode(), depth - 1) for name in imported
+    )

@@ -92,7 +92,7 @@ class Repository:
             return commit
         raise UsageError(
             f"{one[:12]} and {other[:12]} have no commit in common here: deepen a shallow clone"
-            " with `git fetch --unshallow`, or compare exactly two commits with A..B"
+            " with `git fetch --unshallow`"
         )
 
     def fetch(self, remote: str, *commits: str) -> None:

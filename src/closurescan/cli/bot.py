@@ -25,7 +25,7 @@ def command(matrix: MatrixOptions, mute_power_level: int | None, as_json: bool) 
         raise UsageError("name a room with --room, or with matrix.room in the --config file")
     if mute_power_level is not None:
         settings = replace(settings, mute_power_level=mute_power_level)
-    with Client(settings, output.say) as client, History(matrix.db, create=True) as history:
+    with Client(settings, "bot", output.say) as client, History(matrix.db, create=True) as history:
         answers = Answers(history, settings, matrix.addresses, matrix.configurations)
         bot = Bot(client, history, settings, answers, output.say)
 

@@ -6,7 +6,7 @@ from click import argument, option
 
 from closurescan.cli import output
 from closurescan.cli.command import VERBOSE, subcommand
-from closurescan.cli.options import db_option, json_option, number, run_argument
+from closurescan.cli.options import db_option, json_option, number, run_argument, switch
 from closurescan.errors import UsageError
 from closurescan.history.exchange import exported, parse_run
 from closurescan.history.history import History
@@ -42,12 +42,13 @@ def list_runs(db: str | None, as_json: bool) -> None:
 
 @subcommand("history prune", "--keep 30")
 @number("--keep", required=True, help="Of each series of runs.")
+@switch("--labelled", help="Count and remove those that were labelled by hand too.")
 @db_option
 @json_option
-def prune(keep: int, db: str | None, as_json: bool) -> None:
+def prune(keep: int, labelled: bool, db: str | None, as_json: bool) -> None:
     """Remove all but the newest finished runs, and the unfinished ones that came before."""
     with History(db) as history:
-        _tell("removed", history.prune(keep), as_json=as_json)
+        _tell("removed", history.prune(keep, labelled_too=labelled), as_json=as_json)
 
 
 @subcommand("history export", "latest -o baseline.json")

@@ -8,6 +8,7 @@ from closurescan.cli.matrix_options import token_file_option
 from closurescan.cli.options import db_option, json_option, no_run_option, switch
 from closurescan.history.exchange import diff_document
 from closurescan.history.history import History
+from closurescan.history.nights import Nights
 from closurescan.nightly.config import load_config
 from closurescan.report.lines import plain
 from closurescan.report.runs import diff_lines
@@ -51,4 +52,8 @@ def command(
         output.show(line for diff in night.diffs.values() for line in diff_lines(diff))
     for error in night.errors:
         output.say(f"error: {error}")
+    if night.published:
+        with History(db or config.history) as history:
+            for run in night.published:
+                Nights(history).mark_reported(run)
     return 0 if exit_zero and not night.errors else night.exit_status

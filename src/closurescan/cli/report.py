@@ -38,8 +38,9 @@ def command(
 
     RUN is a run's label or id; by default it is the latest.
     """
-    from closurescan.report.site.pages import Report, pages_of_all
+    from closurescan.report.site.pages import pages_of_all
     from closurescan.report.site.publish import publish
+    from closurescan.report.site.report import Report
 
     addresses = Addresses(
         web_address("--site-url", site_url), web_address("--source-url", source_url)
@@ -52,7 +53,7 @@ def command(
         names = history.configurations() if own else []
         runs = {name: history.latest_of(name) for name in names if name} | {own: chosen}
         reports = {
-            name: Report.from_history(
+            name: Report.of_run(
                 history, info, before if name == own else None, addresses.within(name)
             )
             for name, info in runs.items()

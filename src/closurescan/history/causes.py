@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -176,7 +177,8 @@ def _culprits(
         fix = defined[path].fix if path in defined else None
         culprit = replace(culprit, fix=fix or _fix_for(cause.example, path))
         culprits.setdefault(culprit.target or path, culprit)
-    return sorted(culprits.values(), key=lambda culprit: (culprit.name, culprit.path))
+    reach = Counter(path for finding in cause.findings() for path in finding.culprits)
+    return sorted(culprits.values(), key=lambda each: (-reach[each.path], each.name, each.path))
 
 
 def _fix_for(example: Finding, path: str) -> str | None:

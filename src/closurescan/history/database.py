@@ -57,6 +57,16 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     # Results gain their basis, and findings the real error, two kinds and two clues. An
     # unfinished run is resumed from the cache of results.
     ("DROP TABLE checkpoints",),
+    # A run's configuration may say which nightly file it is from, and a thread may be of a forecast.
+    (
+        # Nights whose sweep has finished, and whose exit status nobody has had yet.
+        "CREATE TABLE unreported (run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE)",
+        """CREATE TABLE patches (
+            run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+            cause TEXT NOT NULL, patch BLOB NOT NULL,
+            PRIMARY KEY (run, cause)
+        )""",
+    ),
 )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
-from closurescan.history.causes import Cause, causes_of
+from closurescan.history.causes import Cause, cause_id, causes_of
 from closurescan.history.exposures import lagging_causes, new_causes
 from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
@@ -75,6 +75,8 @@ class Diff:
                 change = None if self._is_judged(package) else Change.NO_LONGER_CHECKED
             if earlier and earlier.name and _fails_to_evaluate(package):
                 change = Change.EVALUATION_BROKEN
+            if self.review and change is Change.STILL_FAILING and self.new_cause_ids(package):
+                change = Change.WORSENED
             if change in _WORSE and all(self.may_be_old(package, f) for f in _gravest(package)):
                 change = Change.FIRST_SEEN_BY_RUN
             for each in filter(None, (change, self._exposure(earlier, package))):
@@ -109,6 +111,11 @@ class Diff:
 
     def is_regression(self, package: PackageResult) -> bool:
         return self.change_of(package) in (*_WORSE, Change.NEW) and bool(package.open_findings)
+
+    def new_cause_ids(self, package: PackageResult) -> set[str]:
+        old = self.earlier(package)
+        had = {cause_id(finding) for finding in (old.findings if old else ()) if finding.stands}
+        return set(map(cause_id, package.open_findings)) - had
 
     def may_be_old(self, package: PackageResult, finding: Finding) -> bool:
         """Whether only a run can show a failure, and the older result had none to go by.
@@ -145,7 +152,7 @@ class Diff:
             if p.verdict is not Verdict.SKIPPED or self.change_of(p) in _LOST
         ]
         scanned = sum(not is_unchecked(p) for p in packages)
-        bases = Counter(p.forecast.basis for p in packages if p.forecast and _has_only_outlook(p))
+        bases = Counter(p.forecast.basis for p in packages if p.forecast and has_only_outlook(p))
         return Coverage(
             changed=sum(getattr(self.earlier(p), "outputs", None) != p.outputs for p in packages),
             scanned=scanned,
@@ -166,6 +173,16 @@ class Diff:
         unknown = {p.target: p for p in self.new.packages if p.verdict is Verdict.UNKNOWN}
         return list((unknown | {p.target: p for p in self.lost}).values())
 
+    @cached_property
+    def unseen(self) -> list[PackageResult]:
+        """Those of the unchecked that do not have a forecast either, or that had more before."""
+        lost = {package.target for package in self.lost}
+        return [p for p in self.unchecked if p.target in lost or not has_only_outlook(p)]
+
+    @property
+    def has_only_forecasts(self) -> bool:
+        return self.compared_nothing and any(map(has_only_outlook, self.new.packages))
+
     @property
     def compared_nothing(self) -> bool:
         packages = self.new.packages
@@ -174,7 +191,8 @@ class Diff:
     @cached_property
     def changed_and_unchecked(self) -> list[PackageResult]:
         """A sweep has some unknown packages every night. A review must not pass any."""
-        lost = {package.target for package in self.lost}
+        # A set whose members are lost is told by them.
+        lost = {name for p in self.lost for name in (p.target, p.target.rpartition(".")[0])}
         unknown = self.unchecked if self.review else ()
         return [p for p in unknown if not self._is_judged(p) and p.target not in lost]
 
@@ -201,7 +219,7 @@ class Diff:
 
     def _is_judged(self, package: PackageResult) -> bool:
         has_verdict = package.verdict is Verdict.OK or package.verdict.failing
-        return has_verdict or (self.review is not None and _has_only_outlook(package))
+        return has_verdict or (self.review is not None and has_only_outlook(package))
 
     def _exposure(self, old: PackageResult | None, new: PackageResult) -> Change | None:
         """A package is newly exposed if it was not failing, and has a cause that it did not have."""
@@ -301,7 +319,7 @@ def _fails_to_evaluate(package: PackageResult) -> bool:
     return package.name is None and is_breakage(package.reason_kind, package.reason or "")
 
 
-def _has_only_outlook(package: PackageResult) -> bool:
+def has_only_outlook(package: PackageResult) -> bool:
     is_foreseen = package.forecast is not None and package.forecast.outlook is not Outlook.UNKNOWN
     return (
         is_foreseen

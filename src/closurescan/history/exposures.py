@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from closurescan.history.causes import slug
 from closurescan.model.forecasts import ForecastCause, Outlook, release_number
 from closurescan.model.paths import stem_of
 from closurescan.model.results import Forecast, PackageResult
@@ -17,6 +18,13 @@ class Exposure:
     packages: list[PackageResult] = field(default_factory=list)
     dependants: int = 0  # those of the packages that are not the cause itself
     likely: int = 0  # those of the packages that are likely to have it in their process
+
+    @property
+    def id(self) -> str:
+        """The same from night to night, wherever the line moves, and fit for a URL."""
+        cause = self.cause
+        words = f"forecast {stem_of(cause.name)} {cause.links.partition('.')[0]}"
+        return slug(words, f"{words} {cause.library}")
 
     def summary(self) -> dict[str, object]:
         described = {name: value for name, value in vars(self.cause).items() if name != "chain"}
@@ -43,6 +51,16 @@ def exposures_among(packages: Iterable[PackageResult]) -> list[Exposure]:
     return sorted(
         exposures.values(), key=lambda e: (-e.likely, -e.dependants, e.cause.name, e.cause.links)
     )
+
+
+def exposures_by_id(packages: Iterable[PackageResult]) -> dict[str, Exposure]:
+    """Variants of one package that have no pin in common are one matter for its maintainer."""
+    found: dict[str, Exposure] = {}
+    for exposure in exposures_among(packages):
+        first = found.setdefault(exposure.id, exposure)
+        known = {package.target for package in first.packages}
+        first.packages += [package for package in exposure.packages if package.target not in known]
+    return found
 
 
 def _likelihood(cause: ForecastCause) -> tuple[int, bool, int]:

@@ -18,7 +18,7 @@ from closurescan.history.upgrades import upgraded, upgraded_finding
 from closurescan.model.codec import decode, encode
 from closurescan.model.forecasts import Basis
 from closurescan.model.results import Finding, PackageResult, Verdict
-from closurescan.model.runs import Run, RunInfo
+from closurescan.model.runs import NIGHTLY, Run, RunInfo
 from closurescan.model.text import listed
 
 T = TypeVar("T")
@@ -106,11 +106,14 @@ class History:
             (i for i in finished if i.configuration_name == configuration), None
         ) or self.find(None)
 
-    def load(self, info: RunInfo, verdicts: Iterable[Verdict] = Verdict) -> Run:
+    def load(
+        self, info: RunInfo, verdicts: Iterable[Verdict] = Verdict, *, only_exposed: bool = False
+    ) -> Run:
         packages = self.database.query(
             "SELECT result FROM results WHERE run = ?"
-            " AND verdict IN (SELECT value FROM json_each(?)) ORDER BY place",
-            *(info.id, json.dumps(list(verdicts))),
+            " AND verdict IN (SELECT value FROM json_each(?))"
+            " AND (NOT ? OR json_array_length(result, '$.forecast.causes')) ORDER BY place",
+            *(info.id, json.dumps(list(verdicts)), only_exposed),
         )
         conflicts = self.database.query(
             "SELECT finding FROM conflicts WHERE run = ? ORDER BY place", info.id
@@ -131,26 +134,20 @@ class History:
         rows = self.database.query(query, info.id, verdict.value, basis and basis.value)
         return [json.loads(row[0])[0] for row in rows]
 
-    def adopt(self, named: RunInfo) -> None:
-        """Give a configuration that has just got a name the nights that it had without one."""
-        runs = self.runs()
-        if any(info.series == named.series for info in runs):
-            return
+    def reconfigure(self, runs: Iterable[RunInfo], settings: Mapping[str, str]) -> None:
         with self.database.transaction() as connection:
             for info in runs:
-                is_same = info.configuration.get("arg") == named.configuration.get("arg")
-                if is_same and info.series == named.series[:-1]:
-                    configuration = info.configuration | {"name": named.series[-1]}
-                    _update(connection, replace(info, configuration=configuration))
+                _update(connection, replace(info, configuration={**info.configuration, **settings}))
 
     def failed_since(self, run: RunInfo | None) -> RunInfo | None:
         """The newest run of the same sets, if it came to an end without finishing."""
         newest = next(
             (i for i in reversed(self.runs()) if run is None or i.series == run.series), None
         )
-        if newest is None or newest.finished:
-            return None
-        return newest if newest.failure or not self._is_running(newest) else None
+        return newest if newest and self.has_failed(newest) else None
+
+    def has_failed(self, run: RunInfo) -> bool:
+        return not run.finished and bool(run.failure or not self._is_running(run))
 
     def _is_running(self, run: RunInfo) -> bool:
         try:
@@ -176,16 +173,26 @@ class History:
             return _store(connection, replace(run, info=_insert(connection, run.info)))
 
     def prune(
-        self, keep: int, series: tuple[str, ...] | None = None, spare: Sequence[RunInfo] = ()
+        self,
+        keep: int,
+        series: tuple[str, ...] | None = None,
+        spare: Sequence[RunInfo] = (),
+        *,
+        labelled_too: bool = False,
     ) -> list[RunInfo]:
-        """Keeps the newest finished runs of each series, and whatever is newer or running."""
+        """Keeps the newest finished runs of each series, and whatever is newer or running.
+
+        A run that somebody has labelled is a baseline, and is kept besides.
+        """
         newer: Counter[tuple[str, ...]] = Counter()
         removed: list[RunInfo] = []
         for info in reversed(self.runs()):
-            is_old = newer[info.series] >= (keep if info.finished else 1) and info not in spare
+            is_baseline = info.finished and info.is_labelled_by_hand and not labelled_too
+            is_spared = is_baseline or info in spare
+            is_old = newer[info.series] >= (keep if info.finished else 1) and not is_spared
             if is_old and series in (None, info.series) and (info.finished or self._claim(info)):
                 removed.insert(0, info)
-            newer[info.series] += bool(info.finished)
+            newer[info.series] += bool(info.finished) and not is_baseline
         with self.database.transaction() as connection:
             connection.executemany("DELETE FROM runs WHERE id = ?", [(i.id,) for i in removed])
         if removed:
@@ -254,6 +261,8 @@ class Recording:
     def finish(self, packages: Iterable[PackageResult], conflicts: Iterable[Finding]) -> Run:
         run = Run(replace(self.info, finished=now()), tuple(packages), tuple(conflicts))
         with self._database.transaction() as connection:
+            if NIGHTLY in run.info.configuration:
+                connection.execute("INSERT INTO unreported VALUES (?)", (run.info.id,))
             return replace(run, info=_store(connection, run))
 
 

@@ -63,7 +63,9 @@ def _complaints(diff: Diff) -> list[Problem]:
 def _found(diff: Diff) -> Iterator[Problem]:
     fresh = {conflict.fingerprint for conflict in diff.new_conflicts if not conflict.accepted}
     for cause in diff.causes:
-        packages = list(filter(diff.is_regression, cause.packages))
+        worse = filter(diff.is_regression, cause.packages)
+        # One that has no new cause has got worse by an old one.
+        packages = [p for p in worse if cause.id in (diff.new_cause_ids(p) or [cause.id])]
         conflicts = [conflict for conflict in cause.conflicts if conflict.fingerprint in fresh]
         findings = [f for p in packages for f in cause.findings_in(p) if not f.accepted] + conflicts
         if findings:

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 
 from closurescan.history.causes import Cause, causes_of
 from closurescan.history.diff import Diff
+from closurescan.history.exposures import Exposure, exposures_by_id
 from closurescan.history.history import History
 from closurescan.history.last_known import diff_with_last_known, failures_by_night, judged_in
+from closurescan.history.privacy import Privacy
 from closurescan.model.forecasts import Basis
-from closurescan.model.results import PackageResult
+from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo, attribute_of
 
 _RECENT_NIGHTS = 30
@@ -31,10 +33,13 @@ class Timeline:
     # What has failed lately keeps its address after it is gone.
     last_seen: dict[str, tuple[RunInfo, Cause]] = field(default_factory=dict)
     once_failing: set[str] = field(default_factory=set)
+    failed: list[RunInfo] = field(default_factory=list)  # the sweeps that did not finish
+    new_pins: list[tuple[RunInfo, Exposure]] = field(default_factory=list)  # of recent nights
 
 
-def timeline_of(history: History, run: Run) -> Timeline:
+def timeline_of(history: History, run: Run, privacy: Privacy) -> Timeline:
     timeline = Timeline(history.series_of(run.info))
+    timeline.failed = failed_nights(history, run.info.series, privacy)
     recent = timeline.nights[-_RECENT_NIGHTS:]
     before: Run | None = None
     for failures in failures_by_night(history, timeline.nights):
@@ -46,11 +51,30 @@ def timeline_of(history: History, run: Run) -> Timeline:
         timeline.cause_since = {k: timeline.cause_since.get(k, night.info) for k in causes}
         timeline.unchecked_failures[night.info.id] = len(failures.unchecked)
         if night.info in recent:
+            night = privacy.run(night)
             timeline.regressions[:0] = _regressions(history, before, night)
             timeline.once_failing.update(timeline.failing_since)
             timeline.last_seen |= {cause.id: (night.info, cause) for cause in causes_of(night)}
         before = standing
+    timeline.new_pins = _new_pins(history, timeline.nights[-_RECENT_NIGHTS - 1 :], privacy)
     return timeline
+
+
+def failed_nights(history: History, series: tuple[str, ...], privacy: Privacy) -> list[RunInfo]:
+    return [privacy.failed(info) for info in history.runs_in(series) if history.has_failed(info)]
+
+
+def _new_pins(
+    history: History, nights: list[RunInfo], privacy: Privacy
+) -> list[tuple[RunInfo, Exposure]]:
+    """Each is dated by the first of these nights that has it."""
+    seen: dict[str, tuple[RunInfo, Exposure]] = {}
+    for info in nights:
+        exposed = privacy.run(history.load(info, [Verdict.UNKNOWN], only_exposed=True))
+        for key, exposure in exposures_by_id(exposed.packages).items():
+            seen.setdefault(key, (info, exposure))
+    too_old = nights[:-_RECENT_NIGHTS]
+    return [pair for pair in reversed(seen.values()) if pair[0] not in too_old]
 
 
 def _regressions(history: History, before: Run | None, night: Run) -> list[Regression]:

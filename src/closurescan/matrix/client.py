@@ -16,6 +16,7 @@ from closurescan.model.text import clipped, without_credentials
 
 SYNC_SECONDS = 30
 _ATTEMPTS = 5
+_KEY_FIELD = "org.nixos.closurescan.key"
 _LONGEST_RATE_LIMIT_SECONDS = 3600
 
 
@@ -30,7 +31,8 @@ class RefusedError(ClosurescanError):
 
 
 class Client:
-    def __init__(self, settings: MatrixSettings, warn: Callable[[str], None]) -> None:
+    def __init__(self, settings: MatrixSettings, role: str, warn: Callable[[str], None]) -> None:
+        """A login may end the earlier ones of its device, so each `role` has a device of its own."""
         server = settings.homeserver or ""
         if not SERVER.fullmatch(server):
             raise UsageError(
@@ -39,13 +41,15 @@ class Client:
         self._named = without_credentials(
             server if "://" in server else f"https://{server}"
         ).rstrip("/")
-        self._credentials = Credentials(settings, warn)
+        self._credentials = Credentials(settings, f"closurescan-{role}", warn)
         self._warn = warn
         self._http = httpx.Client(
             headers={"User-Agent": f"closurescan/{__version__}"},
             timeout=httpx.Timeout(2 * SYNC_SECONDS, connect=15),
         )
         self._found: str | None = None
+        self._is_known_as_matrix = False
+        self._unconfirmed: set[str] = set()  # messages that the server may or may not have
 
     @property
     def _homeserver(self) -> str:
@@ -54,17 +58,18 @@ class Client:
             status, answer = self._attempt("GET", f"{self._named}/_matrix/client/versions")
             if not 200 <= status < 500 or status == 429:
                 return self._named  # It is asked again once it answers.
-            self._found = self._named
-            if "versions" not in answer:
-                pointer = self._attempt("GET", f"{self._named}/.well-known/matrix/client")[1].get(
-                    "m.homeserver"
-                )
-                url = pointer.get("base_url") if isinstance(pointer, dict) else None
-                if isinstance(url, str) and url.startswith(
-                    ("https://", self._named.partition("//")[0])
-                ):
-                    self._found = url.rstrip("/")
-        return self._found
+            self._is_known_as_matrix = "versions" in (answer or {})
+            self._found = self._named if self._is_known_as_matrix else self._pointed_to()
+        return self._found or self._named
+
+    def _pointed_to(self) -> str | None:
+        answer = self._attempt("GET", f"{self._named}/.well-known/matrix/client")[1] or {}
+        pointer = answer.get("m.homeserver")
+        url = pointer.get("base_url") if isinstance(pointer, dict) else None
+        if isinstance(url, str) and url.startswith(("https://", self._named.partition("//")[0])):
+            self._is_known_as_matrix = True
+            return url.rstrip("/")
+        return None
 
     def __enter__(self) -> Self:
         return self
@@ -74,14 +79,14 @@ class Client:
 
     def whoami(self) -> str:
         try:
-            return str(self._request("GET", "account", "whoami")["user_id"])
-        except (RefusedError, KeyError):
+            return str(self._request("GET", "account", "whoami", having="user_id")["user_id"])
+        except RefusedError:
             raise UsageError(f"{self._homeserver} does not answer as a Matrix homeserver") from None
 
     def join(self, room: str) -> str:
         """Returns the room's id."""
         try:
-            room_id = str(self._request("POST", "join", room, body={})["room_id"])
+            room_id = str(self._request("POST", "join", room, body={}, having="room_id")["room_id"])
         except RefusedError as error:
             raise UsageError(
                 f"cannot join {room} ({error}): check its name, and invite this account"
@@ -102,20 +107,42 @@ class Client:
         if (
             ":" not in room_id
         ):  # Such a room is named after its first event, whose senders outrank all.
-            creation = self._request("GET", "rooms", room_id, "event", f"${room_id[1:]}")
+            creation = self._request(
+                "GET", "rooms", room_id, "event", f"${room_id[1:]}", having="sender"
+            )
             if user in (creation["sender"], *creation["content"].get("additional_creators", ())):
                 return float("inf")
         levels = self.state(room_id, "m.room.power_levels")
         return float(levels.get("users", {}).get(user, levels.get("users_default", 0)))
 
-    def send(self, room_id: str, transaction: str, content: dict[str, Any]) -> str:
-        path = ("rooms", room_id, "send", "m.room.message", transaction)
-        return str(self._request("PUT", *path, body=content)["event_id"])
+    def send(
+        self, room_id: str, key: str, content: dict[str, Any], *, may_be_sent: bool = False
+    ) -> str:
+        """Send a message once, however often it is tried. Returns its event's id.
 
-    def recent_messages(self, room_id: str, sender: str) -> list[dict[str, Any]]:
-        only_ours = json.dumps({"senders": [sender], "types": ["m.room.message"]})
+        The server remembers a transaction id for only a day, and only for one login.
+        """
+
+        def already_sent() -> dict[str, Any] | None:
+            events = self._recent_messages(room_id)
+            return next((e for e in events if e["content"].get(_KEY_FIELD) == key), None)
+
+        event = already_sent() if may_be_sent or key in self._unconfirmed else None
+        self._unconfirmed.add(key)
+        event = event or self._request(
+            *("PUT", "rooms", room_id, "send", "m.room.message", key),
+            body=content | {_KEY_FIELD: key},
+            having="event_id",
+            already_done=already_sent,
+        )
+        self._unconfirmed.discard(key)
+        return str(event["event_id"])
+
+    def _recent_messages(self, room_id: str) -> list[dict[str, Any]]:
+        only_ours = json.dumps({"senders": [self.whoami()], "types": ["m.room.message"]})
         query = {"dir": "b", "limit": "200", "filter": only_ours}
-        return list(self._request("GET", "rooms", room_id, "messages", query=query)["chunk"])
+        path = ("rooms", room_id, "messages")
+        return list(self._request("GET", *path, query=query, having="chunk")["chunk"])
 
     def sync(self, room_ids: list[str], since: str | None) -> dict[str, Any]:
         nothing: dict[str, list[str]] = {"types": []}
@@ -126,18 +153,32 @@ class Client:
         }
         if since:
             query |= {"since": since, "timeout": str(SYNC_SECONDS * 1000)}
-        return self._request("GET", "sync", query=query)
+        return self._request("GET", "sync", query=query, having="next_batch")
 
     def _request(
-        self, method: str, *path: str, body: object = None, query: dict[str, str] | None = None
+        self,
+        method: str,
+        *path: str,
+        body: object = None,
+        query: dict[str, str] | None = None,
+        having: str | None = None,
+        already_done: Callable[[], dict[str, Any] | None] = lambda: None,
     ) -> dict[str, Any]:
-        """Every request that we make is safe to repeat."""
+        """Repeat it until the answer is one `having` that field.
+
+        That is safe under one login. After a new one, `already_done` must tell what came of it.
+        """
         url = f"{self._homeserver}/_matrix/client/v3/{'/'.join(quote(part, safe='') for part in path)}"
         failures, waited, is_renewed = 0, 0.0, False
         while True:
             token = self._credentials.token
             is_login = path[0] in ("login", "refresh")
-            status, answer = self._attempt(method, url, body, query, None if is_login else token)
+            status, given = self._attempt(method, url, body, query, None if is_login else token)
+            answer = given or {}
+            if status == 200 and (given is None or (having and having not in given)):
+                # A proxy has answered in its place, or it is no homeserver at all.
+                status = 502 if self._is_known_as_matrix else 404
+                answer = {"error": "its answer is not Matrix's"}
             said = clipped(
                 self._credentials.hidden_in(str(answer.get("error", f"HTTP {status}"))), 200
             )
@@ -148,6 +189,8 @@ class Client:
                     raise UsageError(
                         f"{self._homeserver} does not accept the access token or password ({said})"
                     )
+                if failures and (done := already_done()):
+                    return done
                 is_renewed = True
                 continue
             if status == 429 and waited < _LONGEST_RATE_LIMIT_SECONDS:
@@ -177,7 +220,8 @@ class Client:
         body: object = None,
         query: dict[str, str] | None = None,
         token: str | None = None,
-    ) -> tuple[int, dict[str, Any]]:
+    ) -> tuple[int, dict[str, Any] | None]:
+        """The answer is None if it is not JSON."""
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         is_discovery = "/.well-known/" in url
         try:
@@ -189,7 +233,7 @@ class Client:
         try:
             answer = dict(response.json())
         except (ValueError, TypeError):
-            answer = {}
+            answer = None
         if (wait := response.headers.get("Retry-After", "")).isdecimal():
-            answer.setdefault("retry_after_ms", 1000 * int(wait))
+            answer = {"retry_after_ms": 1000 * int(wait)} | (answer or {})
         return response.status_code, answer

@@ -5,23 +5,25 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from urllib.parse import quote
 
 from closurescan.diagnosis.explain import from_text_alone
 from closurescan.diagnosis.fixes import with_fix
 from closurescan.diagnosis.logs import read_errors
-from closurescan.history.causes import Cause, cause_id, causes_of
+from closurescan.history.causes import cause_id
+from closurescan.history.diff import has_only_outlook
 from closurescan.history.history import History
+from closurescan.history.privacy import Privacy
 from closurescan.history.triage import Mute, Triage
-from closurescan.matrix.announcements import described
 from closurescan.matrix.messages import Paragraph, bold, code, joined, link
 from closurescan.matrix.settings import MatrixSettings
+from closurescan.matrix.topics import EXPOSED, Topic, topics_of
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import Run, attribute_of
-from closurescan.model.text import clipped, printable
+from closurescan.model.text import clipped, counted, printable
 from closurescan.report import wording
 from closurescan.report.addresses import Addresses, package_page
 from closurescan.report.forecasts import cause_words, forecast_headline
-from closurescan.report.runs import reach
 
 Answer = list[Paragraph]
 _SHOWN = 5
@@ -65,7 +67,7 @@ class Commands:
         self._settings = settings
         self._addresses = addresses
         self._triage = Triage(history.database)
-        self._loaded: tuple[Run, list[Cause]] | None = None
+        self._loaded: tuple[Run, list[Topic]] | None = None
 
     def answer(self, name: str, request: Request) -> Answer:
         plain: dict[str, Callable[[], Answer]] = {
@@ -91,11 +93,11 @@ class Commands:
             return with_argument[name](request)
         raise NotUnderstoodError("I do not know that command. Try: !closurescan help")
 
-    def _latest(self) -> tuple[Run, list[Cause]]:
+    def _latest(self) -> tuple[Run, list[Topic]]:
         info = self._history.latest_of(self._configuration)
         if self._loaded is None or self._loaded[0].info != info:
-            run = self._history.load(info)
-            self._loaded = run, causes_of(run)
+            run = Privacy([info]).run(self._history.load(info))
+            self._loaded = run, topics_of(run)
         return self._loaded
 
     def _status(self) -> Answer:
@@ -105,11 +107,11 @@ class Commands:
         ]
         if failed := self._history.failed_since(run.info):
             answer.append([f"A later sweep, {failed.name}, did not finish."])
-        answer += map(self._cause_line, causes[:_SHOWN])
+        answer += self._cause_lines("", causes)
         url = self._addresses.on_site("index.html")
         return [*answer, [link(url)] if url else []]
 
-    def _cause_line(self, cause: Cause) -> Paragraph:
+    def _cause_line(self, cause: Topic) -> Paragraph:
         claim, mute = self._triage.claims().get(cause.id), self._triage.mutes().get(cause.id)
         claimed = f"; claimed by {claim}" if claim else ""
         muted = f"; muted until {mute.until}: {mute.reason}" if mute else ""
@@ -117,13 +119,13 @@ class Commands:
             bold(cause.title),
             " (",
             code(cause.id),
-            f") affects {reach(cause)}{claimed}{muted}",
+            f") affects {cause.reach}{claimed}{muted}",
         ]
 
     def _why(self, request: Request) -> Answer:
         if not request.argument or any(c.id == request.argument for c in self._latest()[1]):
             (cause, *_) = self._causes(request.argument, request)
-            return [self._cause_line(cause), *described(cause, self._addresses)]
+            return [self._cause_line(cause), *cause.described(self._addresses)]
         package = self._package(request.argument)
         reason = f" ({package.reason})" if package.reason else ""
         basis = f" That is based on {wording.basis_words(package)}." if package.basis else ""
@@ -139,27 +141,35 @@ class Commands:
         )
         url = (
             self._addresses.on_site(package_page(package.target))
-            if package.verdict.failing
+            if package.verdict.failing or package.is_exposed
             else None
         )
         return [*answer, [link(url)] if url else []]
 
     def _mine(self, user: str) -> Answer:
         run, causes = self._latest()
-        mine = [
-            p
-            for p in run.packages
-            if not p.alias_of and any(m.matrix == user for m in p.maintainers)
-        ]
-        if not mine:
-            return [[f"No package in {run.info.name} has {user} among its maintainers."]]
-        answer: Answer = []
-        for verdict in (Verdict.BROKEN, Verdict.AT_RISK, Verdict.UNKNOWN):
-            if names := [code(attribute_of(p.target)) for p in mine if p.verdict is verdict]:
-                answer.append([f"{verdict.capitalize()}: ", *joined(names)])
+        people = {m for p in run.packages for m in p.maintainers if m.matrix == user}
+        mine = [p for p in run.packages if not p.alias_of and people.intersection(p.maintainers)]
         yours = [cause for cause in causes if any(m.matrix == user for m in cause.maintainers)]
-        answer += (["Yours to fix: ", *self._cause_line(cause)] for cause in yours[:_SHOWN])
-        return answer or [[f"All {len(mine):,} of your packages are ok in {run.info.name}."]]
+        if not mine and not yours:
+            return [[f"No package in {run.info.name} has {user} among its maintainers."]]
+        answer = self._cause_lines("Yours to fix: ", yours)
+        for state in (Verdict.BROKEN, Verdict.AT_RISK, EXPOSED, Verdict.UNKNOWN):
+            if names := [code(attribute_of(p.target)) for p in mine if _state_of(p) == state]:
+                answer.append([f"{state.capitalize()}: ", *joined(names)])
+        if not answer:
+            state = "ok, or forecast to be clear," if any(p.forecast for p in mine) else "ok"
+            return [[f"All {len(mine):,} of your packages are {state} in {run.info.name}."]]
+        targets = {package.target for package in mine}
+        others = [c for c in causes if c not in yours and not targets.isdisjoint(c.targets)]
+        handle = min((person.handle for person in people), default=None)
+        url = handle and self._addresses.on_site(f"index.html#all?maintainer={quote(handle)}")
+        return [*answer, *self._cause_lines("Because of: ", others), [link(url)] if url else []]
+
+    def _cause_lines(self, prefix: str, causes: list[Topic]) -> Answer:
+        lines: Answer = [[prefix, *self._cause_line(cause)] for cause in causes[:_SHOWN]]
+        more = len(causes) - _SHOWN
+        return [*lines, *[[f"And {counted(more, 'more cause')}."]] * (more > 0)]
 
     def _explain(self, request: Request) -> Answer:
         log = read_errors([request.argument.encode(errors="replace")])
@@ -170,7 +180,7 @@ class Commands:
         has_run = any(info.finished for info in self._history.runs())
         for cause in self._latest()[1] if has_run else ():
             if cause.id in map(cause_id, findings):
-                culprits = joined([code(culprit.name) for culprit in cause.culprits], _SHOWN)
+                culprits = joined([code(attribute_of(name)) for name in cause.culprits], _SHOWN)
                 answer.append(
                     ["This is known: ", *self._cause_line(cause), ". Brought by ", *culprits]
                 )
@@ -210,7 +220,7 @@ class Commands:
     def _unmute(self, request: Request) -> Answer:
         return self._set_mute(request, self._causes(request.argument, request), None)
 
-    def _set_mute(self, request: Request, causes: list[Cause], mute: Mute | None) -> Answer:
+    def _set_mute(self, request: Request, causes: list[Topic], mute: Mute | None) -> Answer:
         if refusal := self._refusal(request, "Muting and unmuting"):
             return refusal
         for cause in causes:
@@ -225,7 +235,7 @@ class Commands:
         self._triage.set_opt_out(user, opted_out=out)
         return [[f"I will {'not ' * out}ping {user}."]]
 
-    def _causes(self, subject: str, request: Request) -> list[Cause]:
+    def _causes(self, subject: str, request: Request) -> list[Topic]:
         """Those that a cause's id, a package, or else the thread, stands for."""
         causes = self._latest()[1]
         if named := [cause for cause in causes if cause.id == (subject or request.thread_cause)]:
@@ -241,11 +251,9 @@ class Commands:
             raise NotUnderstoodError(f"Nothing fails in {attribute_of(target)}, or because of it.")
         return related[:_SHOWN]
 
-    def _brought_by(self, package: PackageResult) -> list[Cause]:
+    def _brought_by(self, package: PackageResult) -> list[Topic]:
         target = package.alias_of or package.target
-        return [
-            c for c in self._latest()[1] if any(culprit.target == target for culprit in c.culprits)
-        ]
+        return [c for c in self._latest()[1] if target in c.culprits]
 
     def _package(self, text: str) -> PackageResult:
         run = self._latest()[0]
@@ -257,6 +265,12 @@ class Commands:
             advice = f" Did you mean {close[0]}?" if close else ""
             raise NotUnderstoodError(f"There is no such package in {run.info.name}.{advice}")
         return by_name[wanted]
+
+
+def _state_of(package: PackageResult) -> str | None:
+    if package.verdict is Verdict.UNKNOWN and package.is_exposed:
+        return EXPOSED
+    return None if has_only_outlook(package) else package.verdict
 
 
 def _finding(finding: Finding, alike: list[Finding]) -> Answer:

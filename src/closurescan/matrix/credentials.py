@@ -14,11 +14,12 @@ from closurescan.matrix.settings import MatrixSettings
 Post = Callable[
     [str, dict[str, Any]], dict[str, Any] | None
 ]  # The answer is None if it is refused.
-_DEVICE = "closurescan"  # One device for all logins, or each night would add another.
 
 
 class Credentials:
-    def __init__(self, settings: MatrixSettings, warn: Callable[[str], None]) -> None:
+    def __init__(self, settings: MatrixSettings, device: str, warn: Callable[[str], None]) -> None:
+        """Each login is as the same `device`, or each night would add another."""
+        self._device = device
         self._settings = settings
         self._warn = warn
         self._secret = settings.secret()
@@ -48,7 +49,7 @@ class Credentials:
                 "login",
                 {
                     "type": "m.login.password",
-                    "device_id": _DEVICE,
+                    "device_id": self._device,
                     "refresh_token": True,
                     **identity,
                 },

@@ -1,17 +1,19 @@
 """Tells the rooms about a run."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
 
-from closurescan.history.causes import causes_of
 from closurescan.history.diff import Diff
 from closurescan.history.history import History
 from closurescan.history.last_known import diff_with_last_known, failures_after
+from closurescan.history.privacy import Privacy
 from closurescan.history.triage import Triage
 from closurescan.matrix.announcements import Announcer, Plan
 from closurescan.matrix.outbox import Message, Outbox, Threads
 from closurescan.matrix.settings import MatrixSettings
+from closurescan.matrix.topics import topics_of
 from closurescan.model.runs import RunInfo
 from closurescan.report.addresses import Addresses
 
@@ -32,6 +34,7 @@ class Notifier:
         self._settings = settings
         self._outbox = Outbox(history.database)
         self._triage = Triage(history.database)
+        self._keys: dict[tuple[tuple[str, ...], str, str], str] = {}  # by series, room and cause
 
     def preview(self, runs: list[RunInfo], against: RunInfo | None = None) -> list[Message]:
         """What `send` would send. It needs no server, and changes nothing."""
@@ -46,21 +49,20 @@ class Notifier:
         # They are stored first, so that none is lost for want of a token or a server.
         for run in runs:
             plan = self._plan(run, against)
-            threads = {
-                (room, _in_series(run, cause)): each for (room, cause), each in plan.threads.items()
-            }
+            threads = {(room, self._key(run, room, c)): t for (room, c), t in plan.threads.items()}
             self._outbox.add(self._settings.rooms[0], _name(run), plan.messages, threads)
             for cause in plan.fixed:  # Should it come back, somebody has to hear of it.
                 self._triage.set_claim(cause, None)
-        with Client(self._settings, warn) as client:
+        with Client(self._settings, "notify", warn) as client:
             return self._outbox.deliver(client, self._settings.all_rooms)
 
     def _plan(self, run: RunInfo, against: RunInfo | None) -> Plan:
         announced = self._outbox.announced(self._settings.rooms[0])
         if _name(run) in announced:
             return Plan()
+        privacy = Privacy(self._history.runs_in(run.series))
         if not run.finished:
-            return Plan([self._announcer(run).failure(run)])
+            return Plan([self._announcer(run).failure(privacy.failed(run))])
         # If a night went unannounced, its news is told with this one's.
         earlier = self._history.series_of(run)[:-1]
         known = [night for night in earlier if night.uid in announced]
@@ -68,6 +70,7 @@ class Notifier:
             known[:0] = takewhile(lambda night: night.uid not in announced, earlier)
         before, among = (against, None) if against else (next(reversed(known), None), known)
         diff = diff_with_last_known(self._history, before, self._history.load(run), among)
+        diff = Diff(diff.old and privacy.run(diff.old), privacy.run(diff.new))
         failures = failures_after(self._history, [*earlier, run])
         announcer = replace(self._announcer(run), unsettled=failures.unsettled if failures else ())
         return announcer.plan(diff, self._threads_of(diff))
@@ -78,30 +81,28 @@ class Notifier:
         return Announcer(self._settings, addresses, quiet, self._triage.opted_out())
 
     def _threads_of(self, diff: Diff) -> Threads:
-        """Each named configuration has threads of its own, and keeps those from before its name."""
+        """Each series has threads of its own. It takes over those from before it was named or edited."""
         run, stored = diff.new.info, self._outbox.threads()
-        unnamed = {key: thread for key, thread in stored.items() if "/" not in key[1]}
-        if run.configuration_name is None:
-            return unnamed
-        had, prefix = (
-            {c.id for c in causes_of(diff.old)} if diff.old else set(),
-            _in_series(run, ""),
-        )
-        adopted = {
-            key: replace(thread, series=run.series)
-            for key, thread in unnamed.items()
-            if key[1] in had and thread.series == run.series[:-1]
-        }
-        own = {
-            (room, c.removeprefix(prefix)): t
-            for (room, c), t in stored.items()
-            if c.startswith(prefix)
-        }
-        return adopted | own
+        had = {topic.id for topic in topics_of(diff.old)} if diff.old else set()
+        in_use = {info.series for info in self._history.runs()} - {run.subject}
+        found: Threads = {}
+        for (room, key), thread in sorted(
+            stored.items(), key=lambda it: it[1].series == run.series
+        ):
+            cause = key.rpartition("/")[2]
+            is_left = (
+                thread.series[: len(run.subject)] == run.subject and thread.series not in in_use
+            )
+            if thread.series == run.series or (is_left and cause in had):
+                found[room, cause] = replace(thread, series=run.series)
+                if thread.series == run.series or not self._history.runs_in(thread.series):
+                    self._keys[run.series, room, cause] = key
+        return found
 
-
-def _in_series(run: RunInfo, cause: str) -> str:
-    return f"{run.configuration_name}/{cause}" if run.configuration_name else cause
+    def _key(self, run: RunInfo, room: str, cause: str) -> str:
+        """A thread that is taken over stays under its key, so that no copy of it is left behind."""
+        own = f"{hashlib.sha256(ascii(run.series).encode()).hexdigest()[:12]}/{cause}"
+        return self._keys.get((run.series, room, cause), own)
 
 
 def _name(run: RunInfo) -> str:

@@ -11,8 +11,6 @@ from closurescan.matrix.client import Client, RefusedError
 from closurescan.matrix.messages import in_thread
 from closurescan.model.codec import decode, encode
 
-_KEY_FIELD = "org.nixos.closurescan.key"
-
 
 @dataclass(frozen=True)
 class Message:
@@ -29,7 +27,9 @@ class Thread:
     root: str
     title: str
     series: tuple[str, ...]
-    told: dict[str, str] = field(default_factory=dict)  # attribute: verdict, or "conflict"
+    told: dict[str, str] = field(
+        default_factory=dict
+    )  # attribute: verdict, "conflict" or "exposed"
     is_open: bool = True
     bringers: tuple[str, ...] = ()  # the other side of each conflict
 
@@ -79,14 +79,14 @@ class Outbox:
 
     def deliver(self, client: Client, rooms: Sequence[str]) -> list[Message]:
         """A room that refuses does not hold up the others, and keeps its messages for next time."""
-        account = client.whoami()
+        client.whoami()  # A fault of the server or the token is then not taken for a room's.
         sent: list[Message] = []
         refusals: list[ClosurescanError] = []
         for room in rooms:
             try:
                 room_id = client.join(room)
                 for message in self.pending([room]):
-                    self._send(client, account, room_id, message)
+                    self._send(client, room_id, message)
                     sent.append(message)
             except RefusedError as error:
                 refusals.append(UsageError(f"cannot post in {room}: {error}"))
@@ -96,21 +96,13 @@ class Outbox:
             raise refusals[0]
         return sent
 
-    def _send(self, client: Client, account: str, room_id: str, message: Message) -> None:
-        query, key = self.database.query, message.key
-        event = None
-        if query("SELECT attempted FROM outbox WHERE key = ?", key)[0][0]:
-            # The server remembers a transaction id for only a day, and only for one login.
-            recent = client.recent_messages(room_id, account)
-            event = next(
-                (e["event_id"] for e in recent if e["content"].get(_KEY_FIELD) == key), None
-            )
-        if event is None:
-            query("UPDATE outbox SET attempted = 1 WHERE key = ?", key)
-            content = message.content | {_KEY_FIELD: key}
-            for (root,) in query(
-                "SELECT event FROM outbox WHERE key = ? AND event NOTNULL", message.root
-            ):
-                content = in_thread(content, root)
-            event = client.send(room_id, key, content)
+    def _send(self, client: Client, room_id: str, message: Message) -> None:
+        query, key, content = self.database.query, message.key, message.content
+        ((attempted,),) = query("SELECT attempted FROM outbox WHERE key = ?", key)
+        query("UPDATE outbox SET attempted = 1 WHERE key = ?", key)
+        for (root,) in query(
+            "SELECT event FROM outbox WHERE key = ? AND event NOTNULL", message.root
+        ):
+            content = in_thread(content, root)
+        event = client.send(room_id, key, content, may_be_sent=bool(attempted))
         query("UPDATE outbox SET event = ?, content = '{}' WHERE key = ?", event, key)

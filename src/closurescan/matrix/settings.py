@@ -2,11 +2,11 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from closurescan.errors import UsageError
-from closurescan.history.causes import Cause
 from closurescan.model.charsets import text_of
 from closurescan.model.runs import attribute_of
 
@@ -44,9 +44,9 @@ class MatrixSettings:
     def all_rooms(self) -> list[str]:
         return list(dict.fromkeys([*self.rooms, *(route.room for route in self.routes)]))
 
-    def room_for(self, cause: Cause) -> str:
+    def room_for(self, culprits: Sequence[str], hurt: Sequence[str]) -> str:
         """By the packages that have to be fixed, and failing that by those that suffer."""
-        for targets in ([c.target or c.name for c in cause.culprits], cause.targets):
+        for targets in (culprits, hurt):
             for route in self.routes:
                 if any(map(route.matches, targets)):
                     return route.room

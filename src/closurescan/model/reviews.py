@@ -18,6 +18,7 @@ class ChangedLine:
     line: int  # in the base revision if it is removed, and else in the head
     text: str
     is_removed: bool = False
+    is_certain: bool = True  # Otherwise no hunk does it alone, and this is the likeliest.
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Covered:
     configuration: Configuration
     changed: int  # under CUDA, only those that differ from the default configuration's
     never_evaluate: int  # packages that fail to evaluate in the same way at both revisions
+    nested_sets: int  # members that are sets themselves, and were not entered
     neighbours: Neighbours
 
 

@@ -8,12 +8,12 @@ T = TypeVar("T")
 
 
 def rewritten(found: T, change: Callable[[str], str]) -> T:
-    """Copy frozen dataclasses, tuples and dictionaries, with each string in them changed."""
+    """Copy frozen dataclasses, tuples, lists and dictionaries, with each string in them changed."""
     value: Any = found
     if type(value) is str:
         value = change(value)
-    elif type(value) is tuple:
-        value = tuple(rewritten(each, change) for each in value)
+    elif type(value) in (tuple, list):
+        value = type(value)(rewritten(each, change) for each in value)
     elif type(value) is dict:
         value = {key: rewritten(each, change) for key, each in value.items()}
     elif is_dataclass(value) and not isinstance(value, type):

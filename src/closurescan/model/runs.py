@@ -1,8 +1,15 @@
 """A sweep, as the history records it."""
 
+import hashlib
+import re
 from dataclasses import dataclass, field
 
+from closurescan.model.arguments import essence_of
 from closurescan.model.results import Finding, PackageResult, Verdict
+
+# These keys of a run's configuration are not the user's settings.
+NIGHTLY = "nightly"  # tells the nights of one nightly file from those of another
+CONTINUED_AS = "continued_as"  # the arguments that its nightly file has been given since
 
 
 @dataclass(frozen=True)
@@ -30,10 +37,29 @@ class RunInfo:
 
     @property
     def series(self) -> tuple[str, ...]:
-        """Runs are comparable if they sweep the same things, from whichever revision."""
+        """Runs are comparable if they sweep the same things in one configuration, at any revision."""
+        variant = self.configuration_name or self.configuration.get(CONTINUED_AS, self.arguments)
+        return (*self.subject, *filter(None, [variant]))
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        """What was swept, in whichever configuration."""
         names = (name.rpartition("#")[2].removesuffix(".*") for name in self.sets)
-        named = filter(None, [self.configuration_name])
-        return (*sorted(names), self.configuration.get("system", ""), *named)
+        return (*sorted(names), self.configuration.get("system", ""))
+
+    @property
+    def arguments(self) -> str:
+        """A digest of what the package set was given, or nothing if it was given nothing."""
+        given = self.configuration
+        text = essence_of(given.get("arg", "")) + given.get("argstr", "")
+        return text and "with " + hashlib.sha256(ascii(text).encode()).hexdigest()[:12]
+
+    @property
+    def is_labelled_by_hand(self) -> bool:
+        """`nightly` labels each run with its date."""
+        is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", self.label or "")
+        is_night = self.label == self.started[:10] or (is_date and NIGHTLY in self.configuration)
+        return self.label is not None and not is_night
 
     @property
     def configuration_name(self) -> str | None:

@@ -1,40 +1,43 @@
 """Runs one night. A step that fails does not stop those after it from saying so."""
 
+import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from closurescan.errors import ClosurescanError
 from closurescan.history.diff import Diff
 from closurescan.history.history import History, now
 from closurescan.history.last_known import holding_open_failures
+from closurescan.history.nights import Nights
 from closurescan.matrix.notify import Notifier
 from closurescan.model.progress import Progress
 from closurescan.model.runs import RunInfo
 from closurescan.nightly.config import Config
-from closurescan.report.addresses import Addresses
-from closurescan.report.site.pages import Report, pages_of_all
+from closurescan.nightly.patches import patches_for
+from closurescan.report.site.pages import pages_of_all
 from closurescan.report.site.publish import publish
+from closurescan.report.site.report import Report
 from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep, run_sweep
 
-_OTHER_SETTINGS = (
-    "the last night in this history had another config or other overlays, and tonight is compared"
-    " with it; to sweep both every night, name them under [configurations] in one file"
-)
+_EDITED = "the last night{} had another config or other overlays; tonight is still compared with it"
 
 
 @dataclass
 class Night:
-    diffs: dict[str | None, Diff] = field(
-        default_factory=dict
-    )  # of the configurations that were swept
+    diffs: dict[str | None, Diff] = field(default_factory=dict)  # by configuration
     errors: list[str] = field(default_factory=list)
+    published: list[RunInfo] = field(default_factory=list)
 
     @property
     def exit_status(self) -> int:
-        statuses = {diff.exit_status for diff in self.diffs.values()}
-        return 3 if self.errors else 1 if 1 in statuses else max(statuses, default=0)
+        """A sweep that had no evidence has failed, so here a forecast is enough to pass."""
+        if self.errors:
+            return 3
+        diffs = self.diffs.values()
+        return 1 if any(d.exit_status == 1 for d in diffs) else 3 * any(d.lost for d in diffs)
 
     @contextmanager
     def step(self, name: str, configuration: str | None = None) -> Iterator[None]:
@@ -46,9 +49,12 @@ class Night:
 
 
 def run_night(config: Config, history: History, progress: Progress) -> Night:
+    """Until the caller marks the `published` runs as reported, a later night will pass them over."""
     night, accepted = Night(), Suppressions.load(config.suppressions, progress.warn)
+    # The site's folder stands for the file, whose own path may be in the store and change with it.
+    file = hashlib.sha256(os.fsencode(os.path.abspath(config.output))).hexdigest()[:12]
     series: dict[str | None, tuple[str, ...]] = {}
-    swept = []
+    swept: dict[str | None, RunInfo] = {}
     for name, nix in config.configurations.items():
         sweep = Sweep(
             config.sets,
@@ -58,41 +64,40 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
             jobs=config.jobs,
             scheduler=config.scheduler,
             suppressions=accepted,
-            must_check_something=True,
+            nightly=file,
             name=name,
         )
         planned = RunInfo("", "", sets=sweep.sets, configuration=sweep.configuration)
         series[name] = planned.series
         with night.step("sweep", name):
-            if name:
-                history.adopt(planned)
-            elif _follows_other_settings(history, planned):
-                progress.warn(_OTHER_SETTINGS)
-            run_sweep(sweep, history, progress)
-            swept.append(name)
+            if Nights(history).carry_on(planned):
+                progress.warn(_EDITED.format(f" of {name}" if name else ""))
+            run = run_sweep(sweep, history, progress)
+            swept[name] = run.info
+            Nights(history).add_patches(run.info, patches_for(run, sweep, progress))
     runs = {name: history.runs_in(key) for name, key in series.items()}
     with night.step("report"):
+        progress.stage("writing the site")
         reports = {
-            name: _report(history, runs[name], config.addresses.within(name)) for name in runs
+            name: Report.of_series(history, key, config.addresses.within(name))
+            for name, key in series.items()
         }
-        night.diffs = {name: diff for name in swept if (diff := reports[name].diff)}
+        night.diffs = {name: diff for name in swept if (diff := reports[name].private_diff)}
         publish(config.output, pages_of_all(reports))
+        night.published = list(swept.values())
     for name, key in series.items():
         if config.matrix:
             with night.step("notification", name):
                 notifier = Notifier(history, config.matrix, config.addresses, from_the_start=True)
                 notifier.send(runs[name][-1:], None, progress.warn)
         with night.step("pruning", name):
-            history.prune(config.keep, key, spare=holding_open_failures(history, key))
+            history.prune(config.keep, key, spare=_still_needed(history, key, config.keep))
     return night
 
 
-def _follows_other_settings(history: History, planned: RunInfo) -> bool:
-    earlier = history.runs_in(planned.series)
-    return any(i.configuration.get("arg") != planned.configuration.get("arg") for i in earlier[-1:])
-
-
-def _report(history: History, runs: list[RunInfo], addresses: Addresses) -> Report:
-    last_good = next((info for info in reversed(runs) if info.finished), None)
-    report = Report.from_history(history, last_good, None, addresses)
-    return report if last_good else replace(report, failed=next(reversed(runs), None))
+def _still_needed(history: History, series: tuple[str, ...], keep: int) -> list[RunInfo]:
+    """The feed tells of failed nights, and a night that is killed now needs its baseline again."""
+    runs = history.runs_in(series)
+    failed = [info for info in runs[-keep:] if not info.finished]
+    baselines = map(Nights(history).baseline_of, [info for info in runs if info.finished][-1:])
+    return [*holding_open_failures(history, series), *failed, *filter(None, baselines)]

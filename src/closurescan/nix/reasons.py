@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.text import without_colour
@@ -14,7 +15,8 @@ NO_SUCH_ATTRIBUTE = re.compile(
 _NOT_ALLOWED = re.compile(r"unfree|non-free|insecure|was not found in the Nix search path")
 _REMOVED = re.compile(r"\b(?:has been|have been|was|were|is) (?:removed|dropped|renamed)\b")
 _MARKED = re.compile(
-    r"\b(?:marked(?: as)?|is) broken\b|has problems|\bnot (?:available|supported) (?:on|for)\b"
+    r"\b(?:marked(?: as)?|is) broken\b|has (?:the following )?problem"
+    r"|\bnot (?:available|supported) (?:on|for)\b"
     r"|(?i:\bunsupported\b)"
 )
 _OUR_LIMITS = re.compile(
@@ -23,6 +25,22 @@ _OUR_LIMITS = re.compile(
     r"|(?i:out of memory|unable to (?:start any build|download)|cannot build|required to build)"
 )
 _MISSING_FILE = re.compile(r"does not exist|No such file or directory|is not tracked by Git")
+
+_REFUSAL = re.compile(
+    r"[Pp]ackage [\u2018'](?P<package>[^\u2019'\s]+)[\u2019'] in .*?"
+    r"(?P<ground>is marked as \w+|has an? \w+ license|is not available on the \w+ \w+"
+    r"|has (?:the following )?problems?)"
+)
+
+
+class Refusal(NamedTuple):
+    package: str  # which may be a dependency of the one that was asked for
+    ground: str
+
+
+def refusal_in(message: str) -> Refusal | None:
+    found = _REFUSAL.search(message)
+    return Refusal(found["package"], found["ground"]) if found else None
 
 
 def reason_thrown(message: str, *, is_own: bool = True) -> Reason:

@@ -36,12 +36,13 @@ class Addresses:
         """Return a short form of the position, and a link to it if one is known."""
         file, _, line = position.rpartition(":")
         file, line = (file, line) if line.isdecimal() else (position, "1")
-        path = file.removeprefix(f"{run.source_root}/")
+        path = file.removeprefix(f"{run.source_root}/")  # Only a root in the store is left in it.
+        is_outside = path.startswith("…/")
         is_nixpkgs = run.revision and path.startswith("pkgs/")
         template = self.source_url or (_NIXPKGS_ON_GITHUB if is_nixpkgs else None)
-        if path == file:  # It is outside the source, and its folders are nobody's business.
+        if path.startswith("/"):  # It is outside the source, and its folders are nobody's business.
             return "/".join(short_position(f"{file}:{line}").split("/")[-2:]), None
-        if template is None:
+        if template is None or is_outside:
             return f"{path}:{line}", None
         for name, value in (("revision", run.revision or "HEAD"), ("path", path), ("line", line)):
             template = template.replace(f"{{{name}}}", quote(os.fsencode(value)))

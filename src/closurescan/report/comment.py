@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from closurescan.history.diff import Change, Diff
+from closurescan.history.privacy import Privacy
 from closurescan.history.problems import Problem, new_problems
-from closurescan.history.reasons import why_unchecked
+from closurescan.history.reasons import in_one_line, why_unchecked
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import Kind
 from closurescan.model.paths import short_position, without_hashes
@@ -12,6 +13,7 @@ from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.reviews import Explanation
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import counted, listed
+from closurescan.nix.reasons import refusal_in
 from closurescan.report import wording
 from closurescan.report.forecasts import fix_words, route_words
 from closurescan.report.markdown import block, code, folded
@@ -41,6 +43,7 @@ def comment(diff: Diff) -> str:
 class _Comment:
     def __init__(self, diff: Diff) -> None:
         self._diff = diff
+        self._privacy = Privacy(run.info for run in (diff.old, diff.new) if run)
         self._problems = new_problems(diff)
         self._unchecked = [*diff.packages[Change.NO_LONGER_CHECKED], *diff.changed_and_unchecked]
         self._from_cuda = set(diff.review.from_cuda if diff.review else ())
@@ -77,13 +80,13 @@ class _Comment:
 
     def _coverage(self) -> str:
         diff = self._diff
-        scope = self._quoted(configuration_words(diff.new.info))
+        info = self._privacy.info(diff.new.info)
+        scope = code(configuration_words(info))
         if diff.review:
-            sets = diff.new.info.sets
-            given = configuration_words(diff.new.info, with_sets=False)
+            sets, given = info.sets, configuration_words(info, with_sets=False)
             named = counted(len(sets), "attribute") if len(sets) > 3 else listed([*map(code, sets)])
             scope = f"{named or 'no attribute'}, in {configurations_of(diff)}"
-            scope += f" ({self._quoted(given)})" * bool(given)
+            scope += f" ({code(given)})" * bool(given)
         return " ".join([f"For {scope}:", coverage_words(diff), *reach_sentences(diff)])
 
     def _news(self) -> Iterator[str]:
@@ -92,7 +95,7 @@ class _Comment:
         if rest := self._problems[_PROBLEMS_IN_FULL:]:
             yield _fold(counted(len(rest), "more new cause"), list(map(self._in_brief, rest)))
         if self._unchecked:
-            entries = [f"{self._name(p)}: {self._quoted(_why(p))}" for p in self._unchecked]
+            entries = [f"{self._name(p)}: {self._error(_why(p))}" for p in self._unchecked]
             shown = [f"- {entry}" for entry in entries[:_NAMES_IN_SIGHT]]
             yield "\n".join(["#### Not checked\n", *shown])
             if more := entries[_NAMES_IN_SIGHT:]:
@@ -133,7 +136,7 @@ class _Comment:
             yield "This is with `cudaSupport` and `allowUnfree`."
         finding = problem.example
         if problem.complaint is not None:
-            yield f"Nix says: {self._quoted(problem.complaint, 600)}"
+            yield f"Nix says: {self._error(problem.complaint, 600)}"
         elif finding:
             yield f"{self._quoted(wording.headline(finding, is_rehearsed=not problem.found))}."
         if problem.foreseen:
@@ -142,6 +145,9 @@ class _Comment:
             yield _ONE_COPY
         if problem.complaint is None:
             yield _evidence(problem, finding)
+        earlier = filter(None, map(self._diff.earlier, problem.packages))
+        if problem.found and any(package.verdict is Verdict.UNKNOWN for package in earlier):
+            yield "It could not be scanned before the change, so the failure may be older."
 
     def _rows(
         self, problem: Problem, known: Explanation, pin: ForecastCause | None
@@ -149,7 +155,7 @@ class _Comment:
         if line := known.line:
             place = f"{line.file}:{line.line}"
             yield (
-                "Your line",
+                "Your line" if line.is_certain else "Probably your line",
                 f"{code(place)}{', removed' * line.is_removed}: {code(line.text, 160)}",
             )
         if pin and pin.line_to_change and not (line and pin.line_to_change.endswith(f"/{place}")):
@@ -159,15 +165,21 @@ class _Comment:
         if route := route_words(pin) if pin else _loading_route(problem.example):
             yield "Route", code(route) + ", which is built with it" * bool(pin and pin.is_stdenv)
         of_cuda = () if self._is_of_cuda(problem) else self._from_cuda
-        names = [code(attribute_of(t)) + " with CUDA" * (t in of_cuda) for t in problem.targets]
-        yield "Affects", listed(names, _NAMES_IN_SIGHT)
+        names = [
+            code(attribute_of(t)) + " with CUDA" * (t in of_cuda)
+            for t in (p.target for p in problem.packages)
+        ]
+        if names:
+            yield "Affects", listed(names, _NAMES_IN_SIGHT)
+        if orders := [code(f"import {', '.join(c.imports or ())}") for c in problem.conflicts]:
+            yield "Fails together", listed(orders, 3)
         people = pin.maintainers if pin else problem.found.maintainers if problem.found else ()
         if people:
             yield "Maintainers of the cause", code(wording.handles(people))
 
     def _in_brief(self, problem: Problem) -> str:
         line = self._explanation(problem).line
-        said = f" ({self._quoted(problem.complaint, 200)})" if problem.complaint else ""
+        said = f" ({self._error(problem.complaint, 200)})" if problem.complaint else ""
         where = f", by {code(f'{line.file}:{line.line}')}" if line else ""
         names = [code(attribute_of(target)) for target in problem.targets]
         return f"{title_of(problem, self._quoted)}{said}{where}: {listed(names, 2)}"
@@ -189,14 +201,14 @@ class _Comment:
         return f": {self._quoted(wording.headline(first), 200)}" if first else ""
 
     def _position(self, position: str) -> str:
-        return code(short_position(self._without_local_paths(position)))
+        return code(short_position(self._privacy.text(position)))
 
     def _quoted(self, text: str, length: int = 300) -> str:
-        return code(without_hashes(self._without_local_paths(text)), length)
+        return code(without_hashes(self._privacy.text(text)), length)
 
-    def _without_local_paths(self, text: str) -> str:
-        root = self._diff.new.info.source_root
-        return text.replace(f"{root}/", "") if root else text
+    def _error(self, text: str, length: int = 300) -> str:
+        text = self._privacy.error(text)
+        return code(in_one_line(text) if refusal_in(text) else without_hashes(text), length)
 
 
 def _evidence(problem: Problem, finding: Finding | None) -> str:

@@ -6,8 +6,9 @@ from closurescan.history.diff import Diff
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.report.files import write_whole
-from closurescan.report.site.pages import Report, pages_of
+from closurescan.report.site.pages import pages_of
 from closurescan.report.site.publish import publish
+from closurescan.report.site.report import Report
 
 
 def write_products(output: str, result: PackageResult, *, failed: bool) -> None:

@@ -7,6 +7,7 @@ from closurescan.history.problems import new_problems
 from closurescan.model.results import Finding, Verdict
 from closurescan.model.text import clipped, printable
 from closurescan.report import wording
+from closurescan.report.forecasts import forecast_headline
 
 
 def _plain(finding: Finding) -> list[str]:
@@ -36,6 +37,8 @@ def junit(diff: Diff) -> str:
             continue
         counts[outcome] += 1
         summary = wording.headline(package.findings[0]) if package.findings else package.reason
+        if package.forecast and not package.findings and package.is_exposed:
+            summary = forecast_headline(package.forecast)
         state = change.words if change else package.verdict
         message = printable(f"{state}: {summary or 'it cannot share a process with another'}")
         element = ElementTree.SubElement(case, outcome, message=message)

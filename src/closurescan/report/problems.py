@@ -5,7 +5,7 @@ Each function takes `quote`, which marks the text that comes from packages.
 
 from collections.abc import Callable
 
-from closurescan.history.diff import Diff
+from closurescan.history.diff import Change, Diff
 from closurescan.history.problems import Problem, lagging_pins
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.paths import stem_of
@@ -88,6 +88,10 @@ def reach_sentences(diff: Diff) -> list[str]:
     if lacking := max((each.never_evaluate for each in covered), default=0):
         verb = "evaluates" if lacking == 1 else "evaluate"
         sentences.append(f"{counted(lacking, 'other package')} {verb} at neither revision.")
+    if nested := max((each.nested_sets for each in covered), default=0):
+        sentences.append(f"It did not look into {counted(nested, 'nested set')}.")
+    if removed := [package.target for package in diff.packages[Change.REMOVED] if covered]:
+        sentences.append(f"The change removes {counted(len(removed), 'package')}.")
     if covered and diff.coverage.changed > diff.coverage.unchecked:
         sentences.insert(0, _neighbour_words(max(covered, key=lambda c: c.neighbours.tried), diff))
     return sentences

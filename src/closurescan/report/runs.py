@@ -1,6 +1,5 @@
 """Sweeps and their differences, for the terminal."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -28,6 +27,10 @@ from closurescan.report.terminal import tally_line
 
 _NAMES_SHOWN = 12
 _FIXES_SHOWN = 3
+_SETTINGS_SHOWN = (
+    *("name", "system", "arg", "argstr", "override_input"),
+    *("imports", "env", "plugins", "shell"),
+)
 
 
 def reach(cause: Cause) -> str:
@@ -106,7 +109,11 @@ def _problem_lines(problem: Problem, diff: Diff) -> Iterator[Line]:
         yield labelled("broken", listed(problem.targets, _NAMES_SHOWN), 2, "bold red")
     if line := known.line:
         removed = " (removed)" * line.is_removed
-        yield labelled("line", f"{line.file}:{line.line}{removed}: {clipped(line.text, 160)}", 2)
+        yield labelled(
+            "line" if line.is_certain else "line?",
+            f"{line.file}:{line.line}{removed}: {clipped(line.text, 160)}",
+            2,
+        )
     if known.patch:
         yield labelled("patch", "proven by evaluation:", 2)
         yield from (plain(f"    {text}", "green") for text in known.patch.expandtabs().splitlines())
@@ -137,25 +144,13 @@ def coverage_words(diff: Diff) -> str:
 
 def configuration_words(run: RunInfo, *, with_sets: bool = True) -> str:
     """Say what was swept, and with which of the settings that change packages."""
-    shown = (
-        "name",
-        "system",
-        "arg",
-        "argstr",
-        "override_input",
-        "imports",
-        "env",
-        "plugins",
-        "shell",
+    given = run.configuration
+    settings = (
+        given[name] if name == "arg" else f"{name} {given[name]}"
+        for name in _SETTINGS_SHOWN
+        if name in given
     )
-    settings = [f"{name} {run.configuration[name]}" for name in shown if name in run.configuration]
-    # A nightly file hands its table to Nix as JSON, and its overlays by their paths on that machine.
-    text = re.sub(
-        r'\(builtins\.fromJSON "(.*?)"\)',
-        lambda found: found[1].replace("\\", ""),
-        "; ".join(settings),
-    )
-    text = re.sub(r'\(import \(/\. \+ "[^"]*/([^/"]+)"\)\)', r"\1", text)
+    text = "; ".join(settings)
     return f"{' '.join(run.sets)}; {text or 'default configuration'}" if with_sets else text
 
 

@@ -8,18 +8,21 @@ from closurescan.checkout.repository import Revision
 from closurescan.model.paths import StorePath, lies_in
 from closurescan.model.results import Reason, ReasonKind
 from closurescan.nix.reasons import ABSENT, is_breakage, is_our_limit, lacks_a_file
-from closurescan.review.evaluation import Outcomes
+from closurescan.review.evaluation import NO_PACKAGE, Outcomes
 from closurescan.scanner.targets import Resolved
 from closurescan.sweep.members import Outcome
 
-_NO_PACKAGE = (ReasonKind.REMOVED, ReasonKind.NOT_A_PACKAGE)
 _PATH = re.compile(r"(?<=')/[^']+(?=')|/[^\s:'\"`\u2019]+")
 
 
 class Changes:
     """A failure to evaluate that both revisions share may hide a change, or may be none."""
 
-    def __init__(self, top: str, head: Revision, files: Collection[str]) -> None:
+    def __init__(
+        self, top: str, head: Revision, files: Collection[str], named: Collection[str]
+    ) -> None:
+        """Those that the user has `named` one by one must not pass unseen."""
+        self._named = set(named)
         self._files = {f"{top}/{file}" for file in files}
         self._absent = [f"{top}/{submodule}" for submodule in head.absent]
         self._top = top
@@ -27,15 +30,19 @@ class Changes:
     def between(self, before: Outcomes, after: Outcomes) -> tuple[Outcomes, Outcomes]:
         """Cut the two down to what has to be judged."""
         old, new = Outcomes(), Outcomes()
+        known = {_identity(each) for each in before.values() if isinstance(each, Resolved)}
         for name in before | after:
             then, now = before.get(name, ABSENT), after.get(name, ABSENT)
             if isinstance(then, Resolved) or isinstance(now, Resolved):
-                if is_same(then, now):
+                is_renamed = (
+                    then == ABSENT and isinstance(now, Resolved) and _identity(now) in known
+                )
+                if is_renamed or is_same(then, now):
                     continue
-            elif self._may_hide_a_change(then, now):
+            elif fails(now) and (name in self._named or self._may_hide_a_change(then, now)):
                 # Whatever Nix calls it, it must count as unchecked and not as skipped.
-                is_unknown = now.kind is ReasonKind.NOT_ALLOWED
-                now = now if is_unknown else now._replace(kind=ReasonKind.EVALUATION_FAILED)
+                is_skipped = now.kind is ReasonKind.REFUSED
+                now = now._replace(kind=ReasonKind.EVALUATION_FAILED) if is_skipped else now
             else:
                 continue
             old |= {name: then} if then != ABSENT else {}
@@ -43,8 +50,6 @@ class Changes:
         return old, new
 
     def _may_hide_a_change(self, then: Reason, now: Reason) -> bool:
-        if not fails(now):
-            return False
         paths = _PATH.findall(now.text)
         return (
             _without_places(then) != _without_places(now)
@@ -62,16 +67,19 @@ class Changes:
 
 def fails(outcome: Outcome) -> bool:
     """Whether it would be a package, and nobody has marked it as broken."""
-    if isinstance(outcome, Resolved) or outcome.kind in _NO_PACKAGE:
+    if isinstance(outcome, Resolved) or outcome.kind in NO_PACKAGE:
         return False
     return outcome.kind is not ReasonKind.REFUSED or is_breakage(*outcome)
 
 
 def is_same(one: Outcome | None, other: Outcome | None) -> bool:
     if isinstance(one, Resolved) and isinstance(other, Resolved):
-        first, second = one.package, other.package
-        return (first.drv_path, first.outputs) == (second.drv_path, second.outputs)
+        return _identity(one) == _identity(other)
     return one == other
+
+
+def _identity(resolved: Resolved) -> object:
+    return resolved.package.drv_path, resolved.package.outputs
 
 
 def _without_places(reason: Reason) -> str:

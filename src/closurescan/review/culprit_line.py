@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from closurescan.checkout.workspace import edited
@@ -20,9 +21,8 @@ class Suspicion(NamedTuple):
 
 
 def culprit_line(files: Sequence[ChangedFile], tree: str, about: Suspicion) -> ChangedLine | None:
-    if pinning := _changed_pin(files, tree, about.pin or ""):
-        return pinning
-    homes = [position.rpartition(":")[0].removeprefix(f"{tree}/") for position in about.positions]
+    positions = filter(None, (about.pin, *about.positions))
+    homes = [position.rpartition(":")[0].removeprefix(f"{tree}/") for position in positions]
 
     def cures(file: ChangedFile, content: bytes) -> bool:
         with edited(tree, file.name, content):
@@ -41,32 +41,25 @@ def culprit_line(files: Sequence[ChangedFile], tree: str, about: Suspicion) -> C
     file = next(filter(is_at_fault, likeliest), None)
     # A package that the change adds cannot be evaluated without it.
     file = file or next((f for f in likeliest if f.name in homes and f.old is None), None)
+    is_proven = file is not None
+    file = file or next((f for f in likeliest if about.pin and f.name == homes[0]), None)
     if file is None or not file.hunks:
         return None
 
-    def weight(line: ChangedLine) -> tuple[bool, int, bool]:
+    def weight(line: ChangedLine) -> tuple[bool, bool, int, bool]:
+        is_pin = not line.is_removed and f"{tree}/{line.file}:{line.line}" == about.pin
         names = set(re.findall(r"[\w-]+", line.text))
         hints = len(names.intersection(about.words)) + bool(CLUES.search(line.text.encode()))
-        return bool(names) and not line.text.startswith("#"), hints, not line.is_removed
+        return is_pin, bool(names) and not line.text.startswith("#"), hints, not line.is_removed
 
     def best_of(hunk: Hunk) -> ChangedLine | None:
         return max(file.lines_of(hunk), key=weight, default=None)
 
     ranked = [(hunk, line) for hunk in file.hunks if (line := best_of(hunk))]
     ranked.sort(key=lambda pair: weight(pair[1]), reverse=True)
-    trials = ranked[:_MOST_TRIALS] if len(ranked) > 1 and file.new is not None else []
+    if len(ranked) == 1:
+        return replace(ranked[0][1], is_certain=is_proven)
+    trials = ranked[:_MOST_TRIALS] if file.new is not None else []
     proven = (line for hunk, line in trials if cures(file, file.without(hunk)))
     # Where no hunk does it alone, as with a version and its hash, the likeliest stands for all.
-    return next(proven, ranked[0][1] if ranked else None)
-
-
-def _changed_pin(files: Sequence[ChangedFile], tree: str, pin: str) -> ChangedLine | None:
-    path, _, number = pin.rpartition(":")
-    lines = (
-        line
-        for file in files
-        if f"{tree}/{file.name}" == path
-        for hunk in file.hunks
-        for line in file.lines_of(hunk)
-    )
-    return next((line for line in lines if line.line == int(number) and not line.is_removed), None)
+    return next(proven, replace(ranked[0][1], is_certain=False) if ranked else None)

@@ -23,6 +23,8 @@ from closurescan.sweep.sweeper import Sweep
 Outcomes = dict[str, Outcome]  # by attribute
 _FIT_ONE_EVALUATOR = 50  # More are spread over the cores anyway.
 _UNHEARD_OF = Reason(ReasonKind.EVALUATION_FAILED, "neither revision has this attribute")
+_EMPTIED = Reason(ReasonKind.UNREADABLE, "nothing is left of the set under this name")
+NO_PACKAGE = (ReasonKind.REMOVED, ReasonKind.NOT_A_PACKAGE)
 _A_SET = not_a_package("a set")
 _NO_DERIVATION = evaluation_failed("its drvPath is no derivation in the store")
 
@@ -30,12 +32,12 @@ _NO_DERIVATION = evaluation_failed("its drvPath is no derivation in the store")
 def evaluate_both(
     sides: tuple[Copy, Copy], request: Sweep, progress: Progress, *, is_listed: bool
 ) -> tuple[Outcomes, Outcomes]:
-    """If it `is_listed`, each target is one attribute, and a set does not stand for its members."""
+    """If it `is_listed`, a name that neither revision has is unchecked, and no mistake of the user's."""
     base, head = (
         _Evaluator(side, Nix(side.nix, may_build=request.options.build), request.jobs)
         for side in sides
     )
-    if len(request.sets) <= _FIT_ONE_EVALUATOR and request.jobs != 1:
+    if len(sides[0].targets) <= _FIT_ONE_EVALUATOR and request.jobs != 1:
         progress.stage("evaluating both revisions")
         with ThreadPoolExecutor(1) as pool:
             of_base = pool.submit(base.named, Progress())
@@ -43,22 +45,26 @@ def evaluate_both(
             before = of_base.result()
     else:
         before, after = base.named(progress), head.named(progress)
-    before = base.completed(before, progress, expands_sets=not is_listed)
-    after = head.completed(after, progress, expands_sets=not is_listed)
-    for name in map(attribute_of, request.sets):
+    sets = [name for name, outcome in before.items() if outcome == _A_SET]
+    before, after = base.completed(before, progress), head.completed(after, progress)
+    for name in map(attribute_of, sides[0].targets):
         if before.get(name) == after.get(name) == ABSENT:
             if not is_listed:
                 head.require(name)
             after[name] = _UNHEARD_OF
-    outcomes = (*before.values(), *after.values())
-    if not is_listed and not any(isinstance(o, Resolved) or is_not_allowed(o) for o in outcomes):
-        name, reason = next(iter(after.items()))
-        raise UnreadableError(f"no package evaluates; {name}: {getattr(reason, 'text', '')}")
+        elif (
+            name in sets and isinstance(left := after.get(name), Reason) and left.kind in NO_PACKAGE
+        ):
+            after[name] = _EMPTIED
     return before, after
 
 
-def is_not_allowed(outcome: Outcome) -> bool:
+def is_not_allowed(outcome: Outcome | None) -> bool:
     return isinstance(outcome, Reason) and outcome.kind is ReasonKind.NOT_ALLOWED
+
+
+def is_a_set(outcome: Outcome) -> bool:
+    return outcome == _A_SET
 
 
 class _Evaluator:
@@ -70,24 +76,35 @@ class _Evaluator:
         with self._explained():
             return self._exactly([t for t in self._copy.targets if not _is_pattern(t)], progress)
 
-    def completed(self, named: Outcomes, progress: Progress, *, expands_sets: bool) -> Outcomes:
+    def completed(self, named: Outcomes, progress: Progress) -> Outcomes:
         """Put their members in the place of sets, and add what the patterns select."""
-        targets, outcomes = self._copy.targets, dict(named)
-        sets = [t for t in targets if expands_sets and named.get(attribute_of(t)) == _A_SET]
-        for target in sets:
-            del outcomes[attribute_of(target)]
+        outcomes = {name: outcome for name, outcome in named.items() if outcome != _A_SET}
         with self._explained():
-            selected = select(self._nix, [*sets, *filter(_is_pattern, targets)], progress)
-            outcomes |= evaluate_members(self._nix, selected, self._jobs, progress, attribute_of)
+            for target in (t for t in self._copy.targets if attribute_of(t) not in outcomes):
+                try:
+                    selected = select(self._nix, [target], progress)
+                except UsageError:  # It may select something at the other revision.
+                    outcomes[attribute_of(target)] = ABSENT
+                else:
+                    outcomes |= evaluate_members(
+                        self._nix, selected, self._jobs, progress, attribute_of
+                    )
             if not any(isinstance(outcome, Resolved) for outcome in outcomes.values()):
                 self._require_root()
         return {name: self._checked(outcome) for name, outcome in outcomes.items()}
 
     def require(self, attribute: str) -> None:
         """Raise the error that tells what may have been meant."""
-        select(
-            self._nix, [t for t in self._copy.targets if attribute_of(t) == attribute], Progress()
-        )
+        try:
+            select(
+                self._nix,
+                [t for t in self._copy.targets if attribute_of(t) == attribute],
+                Progress(),
+            )
+        except UsageError as error:
+            raise UsageError(
+                f"{self._copy.moved.back(str(error))} (--set names what to review)"
+            ) from None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from closurescan.history.problems import Problem
 from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.model.paths import package_name_of, stem_of
 from closurescan.model.progress import Progress
+from closurescan.model.results import Finding
 from closurescan.model.reviews import Explanation
 from closurescan.nix.command import Nix
 from closurescan.nix.evaluate import evaluate_package
@@ -50,7 +51,7 @@ class Explainer:
         about = Suspicion(
             pin.pin if pin else None,
             list(filter(None, places)),
-            [*map(stem_of, pin.chain if pin else [package.name])],
+            [*map(stem_of, pin.chain)] if pin else _names_in(finding),
             partial(self._lacks, subject, pin) if pin else partial(self._is_as_before, subject),
         )
         line = culprit_line(self.files, self.trees[1], about)
@@ -91,8 +92,8 @@ class Explainer:
 
     def _lacks(self, subject: Resolved, cause: ForecastCause) -> bool:
         tried = subject.source and self._evaluated(subject.source)
-        if not tried:
-            return False
+        if not tried:  # A package that the change adds is gone with its line.
+            return subject.package.target not in self.before
         forecast = self.scanner.outlooks([tried])[tried.package.target]
         is_left = any(_is_alike(cause, other) for other in forecast.causes)
         return not is_left and forecast.outlook is not Outlook.UNKNOWN
@@ -113,6 +114,13 @@ class Explainer:
     def _at_head(self, source: Installable) -> Installable:
         file, flake = (each and each.replace(*self.trees) for each in (source.file, source.flake))
         return replace(source, file=file, flake=flake)
+
+
+def _names_in(finding: Finding | None) -> list[str]:
+    if finding is None:
+        return []
+    paths = filter(None, (finding.cause, finding.victim))
+    return [*map(package_name_of, paths), *(finding.soname or "").split(".")[:1]]
 
 
 def _pin_among(causes: Sequence[ForecastCause], problem: Problem) -> ForecastCause | None:

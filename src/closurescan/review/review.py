@@ -9,12 +9,15 @@ from closurescan.errors import UnreadableError
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.history.diff import Diff
 from closurescan.model.progress import Progress
+from closurescan.model.results import Reason
 from closurescan.model.reviews import Configuration, Covered, Review
+from closurescan.model.runs import attribute_of
 from closurescan.review.changes import Changes, fails, is_same
 from closurescan.review.comparison import Compared, Comparison
-from closurescan.review.evaluation import Outcomes, evaluate_both, is_not_allowed
+from closurescan.review.evaluation import Outcomes, evaluate_both, is_a_set, is_not_allowed
 from closurescan.review.hunks import ChangedFile
 from closurescan.review.merging import merged
+from closurescan.scanner.targets import Resolved
 from closurescan.sweep.sweeper import Sweep
 
 # What is only evaluated and forecast needs no licence, and can do no harm.
@@ -57,19 +60,32 @@ class _Reviewer:
         self._request, self._progress, self._is_listed = request, progress, is_listed
         names = self._repository.changed_files(*(side.revision for side in sides))
         self._files = [ChangedFile(name, self._repository, *sides) for name in names]
-        self._changes = Changes(self._repository.top, sides[1].revision, names)
+        named = [attribute_of(name) for name in request.sets]
+        self._changes = Changes(self._repository.top, sides[1].revision, names, named)
         self._derivations = DerivationGraph()
 
     def run(self) -> Diff:
         is_given = "config" in dict(self._request.nix.arg)
-        sides = self._sides
-        if is_given and not self._request.options.build:
-            sides = self._configured(_PERMISSIVE)
+        may_allow = not self._request.options.build and not self._is_flake
+        sides = self._configured(_PERMISSIVE) if is_given and may_allow else self._sides
         before, after = self._evaluate(sides, self._request)
+        # One that was allowed before is no longer checked, as if it had been marked as broken.
+        refused = [
+            name
+            for name, outcome in after.items()
+            if is_not_allowed(outcome) and not isinstance(before.get(name), Resolved)
+        ]
         cuda = None if is_given else self._evaluate_cuda()
-        if cuda:  # It allows what the default refuses as unfree or insecure.
-            after = {name: each for name, each in after.items() if not is_not_allowed(each)}
-            before = {n: each for n, each in before.items() if n in after or n not in cuda[1]}
+        if refused and may_allow and not is_given:
+            sides = self._configured(_PERMISSIVE)
+            base, head = (replace(side, targets=tuple(refused)) for side in sides)
+            allowed = evaluate_both((base, head), self._request, self._progress, is_listed=True)
+            before, after = before | allowed[0], after | allowed[1]
+        elif cuda:  # It allows them, and builds nothing.
+            before, after = (
+                {n: o for n, o in it.items() if n not in refused} for it in (before, after)
+            )
+        _require_a_package([before, after, *(cuda or ())], is_listed=self._is_listed)
         configuration = Configuration.GIVEN if is_given else Configuration.DEFAULT
         first, covered = self._compare(configuration, sides, self._request, (before, after))
         if cuda is None:
@@ -94,6 +110,11 @@ class _Reviewer:
         return Diff(old, new, known)
 
     @property
+    def _is_flake(self) -> bool:
+        """A flake takes no `config`."""
+        return any("#" in target for target in self._sides[0].targets)
+
+    @property
     def _cuda_sides(self) -> tuple[Copy, Copy]:
         return self._configured(f"cudaSupport = true; {_PERMISSIVE}")
 
@@ -107,9 +128,9 @@ class _Reviewer:
         return base, head
 
     def _evaluate_cuda(self) -> tuple[Outcomes, Outcomes] | None:
-        """A flake takes no `config`, and a tree that never mentions CUDA has no use for one."""
-        is_flake = any("#" in target for target in self._sides[0].targets)
-        if is_flake or not any(side.mentions("cudaSupport", "*cuda*") for side in self._sides):
+        if self._is_flake or not any(
+            side.mentions("cudaSupport", "*cuda*") for side in self._sides
+        ):
             return None
         try:
             return self._evaluate(self._cuda_sides, self._unbuilding)
@@ -139,5 +160,15 @@ class _Reviewer:
         explained = {each.problem for each in earlier.explanations} if earlier else set()
         comparison = Comparison(*sides, request, self._files, self._derivations, self._progress)
         compared = comparison.run(old, new, rest, explained)
-        never_evaluate = sum(map(fails, rest.values()))
-        return compared, Covered(configuration, len(old | new), never_evaluate, compared.neighbours)
+        never_evaluate, nested_sets = (sum(map(test, rest.values())) for test in (fails, is_a_set))
+        return compared, Covered(
+            configuration, len(old | new), never_evaluate, nested_sets, compared.neighbours
+        )
+
+
+def _require_a_package(evaluated: list[Outcomes], *, is_listed: bool) -> None:
+    outcomes = [pair for side in evaluated for pair in side.items()]
+    reasons = [(name, each) for name, each in outcomes if isinstance(each, Reason)]
+    if reasons and len(reasons) == len(outcomes) and not is_listed:
+        name, reason = reasons[-1]
+        raise UnreadableError(f"no package evaluates; {name}: {reason.text}")

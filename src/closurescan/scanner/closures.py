@@ -1,13 +1,16 @@
 """Finds the store paths that packages need: here, in a binary cache, or by having Nix get them."""
 
 import os
+import time
 from collections.abc import Iterable
 from contextlib import closing
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from closurescan.errors import TransientError
 from closurescan.model.paths import PathInfo, StorePath
 from closurescan.model.progress import Progress
+from closurescan.model.text import without_credentials
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.paths import local_closure, real_store_dir, realise
 from closurescan.store.cache import FactsCache, default_location
@@ -34,6 +37,7 @@ class Closures:
         self._asked: set[str] = set()
         self._faults: dict[str, str] = {}
         self._troubled_caches: set[str] = set()
+        self._unanswered: dict[str, float] = {}  # paths, and the seconds until it is worth asking
 
     def gather(self, paths: Iterable[str]) -> None:
         wanted = sorted(set(store_paths(paths)) - self._asked - self.infos.keys())
@@ -44,6 +48,23 @@ class Closures:
         missing = [path for path in missing if path not in self.infos]
         if missing and self._has_substituters_only_nix_can_reach():
             self._substitute(missing)
+
+    def awaits_a_cache(self, paths: Iterable[str]) -> bool:
+        """Whether a cache has failed to say what these need, and may yet come back."""
+        faults = self.closure(paths).faults if self._unanswered else {}
+        return not self._unanswered.keys().isdisjoint(faults)
+
+    def ask_again(self, *, is_patient: bool) -> None:
+        """Go on while each round brings something. To be patient is to wait for a cache too."""
+        chances = max(self._caches.attempts - 1, 1) if is_patient else 1
+        while chances and (lost := self._unanswered):
+            if is_patient:
+                self._progress.stage("waiting for a binary cache")
+                time.sleep(max(lost.values()))
+            self._unanswered = {}
+            self._faults = {path: text for path, text in self._faults.items() if path not in lost}
+            self._add_remote(sorted(lost))
+            chances -= self._unanswered.keys() >= lost.keys()
 
     def build(self, derivations: list[str], outputs: Iterable[str]) -> None:
         derivations = [path for path in derivations if path not in self.tried_to_build]
@@ -85,12 +106,12 @@ class Closures:
         if not self._troubled_caches:
             return None
         configured = self._nix.settings["substituters"]
-        return [url for url in configured if url not in self._troubled_caches]
+        return [url for url in configured if without_credentials(url) not in self._troubled_caches]
 
     def store_config(self, *, for_other_machines: bool) -> StoreConfig:
         relocated = relocations(self._store_uri(), self._asked)
         if for_other_machines:
-            return StoreConfig(relocated, self._caches)
+            return StoreConfig(relocated, self._caches.for_other_machines())
         # Asking Nix for its settings takes time, which an all-local scan can do without.
         is_remote = any(info.source for info in self.infos.values())
         return StoreConfig(
@@ -122,6 +143,8 @@ class Closures:
                     found[path] = answer
                 elif answer is not None:
                     self._faults[path] = str(answer)
+                if isinstance(answer, TransientError):
+                    self._unanswered[path] = answer.wait or 0
         for cache in self._substituters.troubled():
             if cache.url not in self._troubled_caches:
                 self._troubled_caches.add(cache.url)

@@ -51,7 +51,10 @@ class Scanner:
         baseline: Baseline | None = None,
         *,
         is_nix_build: bool = False,
+        is_patient: bool = False,
     ) -> None:
+        """One that `is_patient` waits a while for a binary cache that is down."""
+        self._is_patient = is_patient
         self._baseline = baseline or Baseline()
         nix.require_one_system()
         # A mistake in either limit is told now, and not when all the work is done.
@@ -97,10 +100,23 @@ class Scanner:
         """In any order. `thorough` looks for a build log even where no build can have started."""
         if self._options.shell:
             resolved = [Resolved(replace(p, shell=self._shell), source) for p, source in resolved]
+        self._analyser.gather([package for package, _ in resolved])
+        define_all(resolved, self._definitions)
+        waiting = {
+            package.target
+            for package, _ in resolved
+            if self._closures.awaits_a_cache([*package.outputs, *package.inputs])
+        }
+        yield from self._analyse([r for r in resolved if r.package.target not in waiting], thorough)
+        # They come last, which gives their cache the most time.
+        if waiting:
+            self._closures.ask_again(is_patient=self._is_patient)
+            yield from self._analyse([r for r in resolved if r.package.target in waiting], thorough)
+
+    def _analyse(self, resolved: Sequence[Resolved], thorough: bool) -> Iterator[ScannedPackage]:
         packages = [package for package, _ in resolved]
         sources = {package.target: source for package, source in resolved}
         store = self._analyser.gather(packages)
-        define_all(resolved, self._definitions)
         unbuilt = [item for item in resolved if self._planner.has_no_binaries(item.package)]
         forecasts = self.forecast(unbuilt) if unbuilt else {}
         if unbuilt and self._baseline.outputs:

@@ -64,7 +64,10 @@ def _lists_in(document: Any, system: str, where: str, kinds: Sequence[str]) -> l
         if system not in document["result"]:
             systems = ", ".join(document["result"])
             raise UsageError(f"{where} is for {systems}, and not for {system}: add --system")
-        return [document["result"][system].get(kind, []) for kind in ("built", "failed", "tests")]
+        return [
+            document["result"][system].get(kind, [])
+            for kind in ("built", "failed", "broken", "tests")
+        ]
     diff = document.get("attrdiffByPlatform", {}).get(system) or document.get("attrdiff")
     if diff is None:
         return [document["rebuildsByPlatform"].get(system, [])]

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from closurescan.errors import UnreadableError
+from closurescan.history.diff import has_only_outlook
 from closurescan.history.history import History, Recording
 from closurescan.history.reasons import grouped_reasons
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, PackageResult, Verdict
-from closurescan.model.runs import Run
+from closurescan.model.runs import NIGHTLY, Run
 from closurescan.model.text import counted, without_credentials
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions, Pairs
@@ -34,7 +35,7 @@ class Sweep:
     jobs: int | None = None
     scheduler: str | None = None
     suppressions: Suppressions = field(default_factory=Suppressions)
-    must_check_something: bool = False  # if nothing can be, the run fails and does not finish
+    nightly: str | None = None  # stands for the nightly file that asks for it
     name: str | None = None  # of a nightly configuration, which has a series of its own
 
     @property
@@ -46,7 +47,8 @@ class Sweep:
         )
         given = vars(nix) | vars(replace(self.options, env=dict(_public(self.options.env.items()))))
         defaults = vars(NixOptions()) | vars(ScanOptions())
-        return ({"name": self.name} if self.name else {}) | {
+        own = {"name": self.name, NIGHTLY: self.nightly}
+        return {name: value for name, value in own.items() if value} | {
             name: without_credentials(_words(value))
             for name, value in given.items()
             if value != defaults[name]
@@ -73,20 +75,27 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
         for system in dict.fromkeys(systems):
             nix = replace(sweep.nix, system=system)
             suffix = f".{system}" if len(set(systems)) > 1 else ""  # as Hydra names its jobs
-            with Scanner(nix, sweep.options, progress, _workers(sweep)) as scanner:
+            with Scanner(nix, sweep.options, progress, _workers(sweep), is_patient=True) as scanner:
                 evaluator = Nix(nix, may_build=sweep.options.build)
                 members = _evaluate(sweep, evaluator, recording, suffix, progress)
                 results, found = members.scan(scanner)
             packages += (replace(r, system=r.system or system) for r in results)
             conflicts += found
-        unchecked = [p for p in packages if p.verdict is Verdict.UNKNOWN] or packages
-        checked = any(p.verdict is Verdict.OK or p.verdict.failing for p in packages)
-        if sweep.must_check_something and unchecked and not checked:
-            reasons = grouped_reasons(unchecked)[:_REASONS_TOLD]
-            why = "; ".join(f"{counted(count, 'package')}: {reason}" for reason, count in reasons)
-            raise UnreadableError(f"no package could be checked; {why}")
+        if sweep.nightly:
+            _require_evidence(packages)
         accepted = sweep.suppressions
         return recording.finish(map(accepted.apply, packages), map(accepted.mark, conflicts))
+
+
+def _require_evidence(packages: Sequence[PackageResult]) -> None:
+    """A night with no verdict and no forecast fails, so that the site keeps the last good one."""
+    if not any(
+        p.verdict is Verdict.OK or p.verdict.failing or has_only_outlook(p) for p in packages
+    ):
+        unchecked = [p for p in packages if p.verdict is Verdict.UNKNOWN] or packages
+        groups = grouped_reasons(unchecked)[:_REASONS_TOLD]
+        why = "; ".join(f"{counted(len(each.packages), 'package')}: {each.text}" for each in groups)
+        raise UnreadableError(f"no package could be checked; {why}")
 
 
 def _workers(sweep: Sweep) -> Workers:

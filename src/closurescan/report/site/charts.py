@@ -1,5 +1,6 @@
 """The geometry and the words of the site's pictures. The templates draw them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from closurescan.history.timeline import Timeline
@@ -13,10 +14,17 @@ from closurescan.runtimes.releases import major_release
 _NIGHTS_SHOWN = 60
 _PLOT_LEFT, _PLOT_WIDTH, _PLOT_BOTTOM, _PLOT_HEIGHT = 36, 380, 110, 100
 _BOX_CHARACTERS = 44
+_LEGEND: dict[str, str] = {
+    Verdict.BROKEN: "broken",
+    Verdict.AT_RISK: "at risk",
+    Verdict.UNKNOWN: "not checked, and failing before",
+    Verdict.OK: "no failure",
+    "blank": "no binaries checked",
+}
 
 
 class Bar(NamedTuple):
-    verdict: Verdict
+    style: str  # a verdict, or `blank` for a night that has none
     x: float
     y: float
     width: float
@@ -30,8 +38,16 @@ class Trend(NamedTuple):
     first: RunInfo
     last: RunInfo
 
+    @property
+    def legend(self) -> dict[str, str]:
+        return {
+            style: text
+            for style, text in _LEGEND.items()
+            if any(b.style == style for b in self.bars)
+        }
 
-def trend(timeline: Timeline) -> Trend:
+
+def trend(timeline: Timeline, moment: Callable[[RunInfo], str]) -> Trend:
     nights = timeline.nights[-_NIGHTS_SHOWN:]
     # A failure that could not be checked again has not gone.
     stacks = [
@@ -39,33 +55,21 @@ def trend(timeline: Timeline) -> Trend:
         | {Verdict.UNKNOWN: timeline.unchecked_failures[night.id]}
         for night in nights
     ]
-    highest = max(1, *(sum(stack.values()) for stack in stacks))
+    highest = max(sum(stack.values()) for stack in stacks)
     step = _PLOT_WIDTH / max(len(nights), 7)
     bars = []
     for number, (night, stack) in enumerate(zip(nights[::-1], stacks[::-1], strict=True), 1):
-        x, top = _PLOT_LEFT + _PLOT_WIDTH - number * step, float(_PLOT_BOTTOM)
-        heights = {v: count / highest * _PLOT_HEIGHT for v, count in stack.items() if count}
-        # A night that checked nothing must not look like one on which all was mended.
-        quiet = (
-            {Verdict.OK: 3.0}
-            if night.counts.get(Verdict.OK)
-            else {Verdict.UNKNOWN: float(_PLOT_HEIGHT)}
-        )
-        for verdict, height in (heights or quiet).items():
+        x, width = round(_PLOT_LEFT + _PLOT_WIDTH - number * step, 1), round(step * 0.8, 1)
+        top = float(_PLOT_BOTTOM)
+        for verdict, count in (pair for pair in stack.items() if pair[1]):
+            height = count / highest * _PLOT_HEIGHT
             top -= height
-            label = f"{night.name}: {night.counts.get(verdict, 0):,} {verdict}"
-            if verdict is Verdict.UNKNOWN and heights:
-                label = f"{night.name}: {stack[verdict]:,} not checked, and failing before"
-            bars.append(
-                Bar(
-                    verdict,
-                    round(x, 1),
-                    round(top, 1),
-                    round(step * 0.8, 1),
-                    round(height, 1),
-                    label,
-                )
-            )
+            label = f"{moment(night)}: {count:,} {_LEGEND[verdict]}"
+            bars.append(Bar(verdict, x, round(top, 1), width, round(height, 1), label))
+        # These marks lie under the axis, so that nobody reads them as a count.
+        if not any(stack.values()):
+            style = Verdict.OK if night.counts.get(Verdict.OK) else "blank"
+            bars.append(Bar(style, x, top + 1, width, 3, f"{moment(night)}: {_LEGEND[style]}"))
     return Trend(bars, highest, nights[0], nights[-1])
 
 

@@ -1,47 +1,75 @@
 """The sentences that sum a run up on its front page."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from closurescan.history.causes import Cause
-from closurescan.history.diff import Diff
+from closurescan.history.diff import Change, Diff
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.text import counted
 
 
+class State(NamedTuple):
+    """How a configuration is, at a glance. The worse sort first."""
+
+    rank: int
+    style: str
+    words: str
+
+
 def headline(diff: Diff) -> str:
     """What has happened. The template adds since when."""
-    if diff.compared_nothing:
+    if diff.compared_nothing and not diff.has_only_forecasts:
         return "No package could be checked"
-    counts = Counter(
-        package.verdict for package in (diff.regressions if diff.old else diff.new.packages)
-    )
+    counts = Counter(p.verdict for p in (diff.regressions if diff.old else diff.new.packages))
     broken, at_risk = counts[Verdict.BROKEN], counts[Verdict.AT_RISK]
+    exposed = len(diff.packages[Change.NEWLY_EXPOSED])
+    if not diff.old and diff.has_only_forecasts:
+        return f"Nothing is built; {counted(exposed, 'package')} will mix two runtimes"
     if not diff.old:
         return f"{counted(broken, 'broken package')}, and {at_risk:,} at risk"
-    risks = f"{'is' if at_risk == 1 else 'are'} newly at risk"
-    if broken:
-        return f"{counted(broken, 'package')} broke" + f" and {at_risk:,} {risks}" * bool(at_risk)
-    return f"{counted(at_risk, 'package')} {risks}" if at_risk else "No new failures"
+    news = [
+        (broken, "broke"),
+        (len(diff.packages[Change.EVALUATION_BROKEN]), "stopped evaluating"),
+        (at_risk, f"{'is' if at_risk == 1 else 'are'} newly at risk"),
+        (exposed, f"{'is' if exposed == 1 else 'are'} newly exposed"),
+    ]
+    told = [(count, words) for count, words in news if count]
+    parts = (
+        f"{f'{n:,}' if place else counted(n, 'package')} {w}" for place, (n, w) in enumerate(told)
+    )
+    return " and ".join(parts) or ("No new pins" if diff.has_only_forecasts else "No new failures")
 
 
 def loss(diff: Diff) -> str:
     """What the headline must add, so that a night which checked less does not read as a good one."""
-    lost = len(diff.lost)
-    if diff.regressions or diff.compared_nothing or not lost:
+    lost = len(diff.packages[Change.NO_LONGER_CHECKED])
+    if diff.regressions or not lost or (diff.compared_nothing and not diff.has_only_forecasts):
         return ""
     return f", but {counted(lost, 'package')} could no longer be checked"
+
+
+def state_of(diff: Diff | None, *, has_failed: bool) -> State:
+    if has_failed or diff is None:
+        return State(0, "broken", "sweep failed")
+    counts = Counter(package.verdict for package in diff.new.packages)
+    states = (
+        (counts[Verdict.BROKEN], "broken", "broken"),
+        (len(diff.packages[Change.EVALUATION_BROKEN]), "broken", "stopped evaluating"),
+        (counts[Verdict.AT_RISK], "at-risk", "at risk"),
+        (sum(package.is_exposed for package in diff.new.packages), "forecast", "exposed"),
+        (len(diff.unseen), "unknown", "not checked"),
+    )
+    for rank, (count, style, words) in enumerate(states, 1):
+        if count:
+            return State(rank, style, f"{count:,} {words}")
+    is_foreseen = diff.has_only_forecasts
+    return State(
+        len(states) + 1, *(("forecast", "forecast clear") if is_foreseen else ("ok", "sound"))
+    )
 
 
 def harm(packages: Sequence[PackageResult]) -> str:
     """Tell the broken from those at risk, where a count would merge them."""
     at_risk = sum(package.verdict is Verdict.AT_RISK for package in packages)
     return f" ({len(packages) - at_risk:,} broken, {at_risk:,} at risk)" if at_risk else ""
-
-
-def causes_by_culprit(causes: Iterable[Cause]) -> dict[str, list[Cause]]:
-    found: dict[str, list[Cause]] = {}
-    for cause in causes:
-        for target in filter(None, (culprit.target for culprit in cause.culprits)):
-            found.setdefault(target, []).append(cause)
-    return found

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import parse_qs
 
 from closurescan import limits
@@ -23,7 +23,7 @@ _TOO_LARGE = "the archive is larger than its narinfo says"
 
 class BinaryCache:
     def __init__(self, url: str, settings: CacheSettings) -> None:
-        self.url = url
+        self.url = without_credentials(url)  # It goes wherever a store path's description does.
         base, _, query = url.partition("?")
         self.name = without_credentials(base)
         self._base = base.rstrip("/")
@@ -33,6 +33,7 @@ class BinaryCache:
         self._description: dict[str, str] | None = None
         self._down: str | None = None
         self._first_failure: str | None = None
+        self._first_contact = Breaker(1)
         self._narinfos = Breaker(32)  # Many are asked for at once.
         self.archives = Breaker(3)
 
@@ -43,7 +44,9 @@ class BinaryCache:
 
     @property
     def priority(self) -> int:
-        text = self._parameters.get("priority") or self._described().get("Priority", "")
+        text = self._parameters.get("priority", "")
+        with suppress(TransientError):
+            text = text or self._described().get("Priority", "")
         return int(text) if text.isdecimal() and len(text) < 10 else 50
 
     def query(self, path: str) -> PathInfo | None:
@@ -51,8 +54,9 @@ class BinaryCache:
         store_dir, _, name = path.rpartition("/")
         if self._described().get("StoreDir", store_dir) != store_dir:
             return None
-        data = self._small_file(f"{name[:32]}.narinfo", limits.NARINFO_BYTES)
-        if data is None:
+        try:
+            data = self._small_file(f"{name[:32]}.narinfo", limits.NARINFO_BYTES, self._narinfos)
+        except MissingError:
             return None
         narinfo = parse_narinfo(data, self.url)
         if narinfo.info.path != path:
@@ -91,19 +95,21 @@ class BinaryCache:
                 raise FormatError("the archive does not match the size and hash in its narinfo")
 
     def _described(self) -> dict[str, str]:
+        """A cache that refuses is left out. One that only fails to answer is asked again later."""
         with self._lock:
             if self._description is None:
-                self._description = {}
                 try:
-                    data = self._small_file("nix-cache-info", limits.MIB, required=True)
-                    self._description = dict(fields_of(data or b""))
-                except MissingError as error:
-                    self._down = f"it is not a binary cache, or wants credentials ({error})"
+                    data = self._small_file("nix-cache-info", limits.MIB, self._first_contact)
+                    self._description = dict(fields_of(data))
+                except TransientError:
+                    raise
                 except UnreadableError as error:
-                    self._down = str(error)
+                    is_missing = isinstance(error, MissingError)
+                    why = f"it is not a binary cache, or wants credentials ({error})"
+                    self._description, self._down = {}, why if is_missing else str(error)
             return self._description
 
-    def _small_file(self, name: str, limit: int, *, required: bool = False) -> bytes | None:
+    def _small_file(self, name: str, limit: int, breaker: Breaker) -> bytes:
         def attempt() -> bytes:
             with fetch(self._base, name, self._settings) as chunks:
                 return b"".join(at_most(chunks, limit, f"{name} is larger than {limit:,} bytes"))
@@ -111,11 +117,7 @@ class BinaryCache:
         if self._down:
             raise UnreadableError(self._down)
         try:
-            return self._narinfos.guarded(attempt, self._settings.attempts)
-        except MissingError:
-            if required:
-                raise
-            return None
+            return breaker.guarded(attempt, self._settings.attempts)
         except TransientError as error:
             self._first_failure = self._first_failure or str(error)
             raise

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from dataclasses import replace
 
 from closurescan.model.codec import decode, encode
 from closurescan.model.paths import PathInfo
@@ -15,7 +14,6 @@ from closurescan.store.remote.settings import CacheSettings
 class RememberedInfos:
     def __init__(self, facts: FactsCache, settings: CacheSettings) -> None:
         self._facts = facts
-        self._urls = settings.urls
         # What was trusted under some keys and caches is asked for again under others.
         trust = (
             list(map(without_credentials, settings.urls)),
@@ -26,19 +24,14 @@ class RememberedInfos:
 
     def get(self, path: str) -> PathInfo | None:
         """Recall a path whose facts are here too, so that it matters not if its archive has moved."""
-        stored = self._facts.get(path, "narinfo", self._trust)
+        stored = self._facts.get(path, "described", self._trust)
         if stored is None:
             return None
         info = decode(PathInfo, json.loads(stored))
         if info.source is None or not self._facts.has(info.nar_hash, INDEX):
             return None
-        return replace(info, source=info.source._replace(cache=self._urls[int(info.source.cache)]))
+        return info
 
     def put(self, info: PathInfo) -> None:
-        if info.source:  # Its cache is stored by number, since a URL may hold a password.
-            numbered = replace(
-                info, source=info.source._replace(cache=str(self._urls.index(info.source.cache)))
-            )
-            self._facts.put(
-                info.path, "narinfo", self._trust, json.dumps(encode(numbered)).encode()
-            )
+        if info.source:
+            self._facts.put(info.path, "described", self._trust, json.dumps(encode(info)).encode())

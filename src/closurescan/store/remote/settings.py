@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from closurescan.errors import UsageError
 from closurescan.model.text import without_credentials
+from closurescan.nix.configuration import read_settings
 
 _SCHEMES = ("http://", "https://", "file://")
 
@@ -21,6 +22,19 @@ class CacheSettings:
     connections: int = 16
     attempts: int = 5
     timeout: int = 30  # seconds of silence
+    is_of_another_machine: bool = False  # Then this one's own netrc files are tried too.
+
+    def for_other_machines(self) -> "CacheSettings":
+        urls = tuple(map(without_credentials, self.urls))
+        return replace(self, urls=urls, is_of_another_machine=True)
+
+    @property
+    def netrc_files(self) -> list[str]:
+        files = [self.netrc_file]
+        if self.is_of_another_machine:
+            home = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+            files += [read_settings(())["netrc-file"], home]
+        return list(filter(None, files))
 
     @classmethod
     def from_nix(cls, settings: Mapping[str, Any], named: Sequence[str]) -> "CacheSettings":

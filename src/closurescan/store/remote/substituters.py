@@ -21,7 +21,8 @@ Answer = PathInfo | UnreadableError | None
 class Substituters:
     def __init__(self, settings: CacheSettings) -> None:
         self._settings = settings
-        self._caches = {url: BinaryCache(url, settings) for url in settings.urls}
+        caches = (BinaryCache(url, settings) for url in settings.urls)
+        self._caches = {cache.url: cache for cache in caches}
 
     def troubled(self) -> list[BinaryCache]:
         return [cache for cache in self._caches.values() if cache.trouble]

@@ -211,12 +211,16 @@ def _client(settings: CacheSettings, process_id: int) -> "httpx.Client":
 
 
 def _login(url: str, settings: CacheSettings) -> tuple[str, str] | None:
-    logins = _netrc(settings.netrc_file) if settings.netrc_file else None
-    entry = logins.authenticators(urlsplit(url).hostname or "") if logins else None
+    entry = _entry(urlsplit(url).hostname or "", settings)
     return (entry[0], entry[2]) if entry else None
 
 
 @cache
+def _entry(host: str, settings: CacheSettings) -> tuple[str, str, str] | None:
+    files = filter(None, map(_netrc, settings.netrc_files))
+    return next(filter(None, (logins.authenticators(host) for logins in files)), None)
+
+
 def _netrc(path: str) -> netrc.netrc | None:
     try:
         return netrc.netrc(path)

@@ -1,11 +1,112 @@
-// Without this script the front page shows every list, one after another.
+// Without this script the front page shows the start of every list, one after another.
 const form = document.getElementById("filters");
+const lists = document.getElementById("packages");
 const FIELDS = ["text", "maintainer", "verdict"];
-const panels = [...document.querySelectorAll(".tabs a")].map((tab) => {
-  const section = document.getElementById(tab.hash.slice(1));
-  return { tab, section, rows: null, moved: [], matches: section.querySelectorAll("li").length };
-});
+const ROWS_AT_ONCE = 100;
+const ROWS_OF_AN_ANSWER = 10; // The causes that match must stay near.
+const GRAVITY = { broken: 4, "at-risk": 3, unknown: 1 };
+const panels = [...document.querySelectorAll(".tabs a")].map((tab) => ({
+  tab,
+  section: document.getElementById(tab.hash.slice(1)),
+  count: Number(tab.querySelector(".count").textContent),
+}));
+const all = panels.at(-1);
 let chosen = null;
+let isChosenByHand = false;
+let rows = null;
+let onceLoaded = null;
+
+// Spell a name so that python313Packages.scikit_learn and nixpkgs#python3Packages.scikit-learn are one.
+function plain(text) {
+  return text
+    .toLowerCase()
+    .replace(/^\S*#(?=\S)|^@/, "")
+    .replace(/^(?:legacy)?packages\.[\w-]+\.|^pkgs\./, "")
+    .replace(/\bpython\d*(?:packages|\.pkgs)\b/g, "pythonpackages")
+    .replace(/^python[\d.]+t?-(?=[a-z])/, "")
+    .replace(/_/g, "-");
+}
+
+function receive(data) {
+  rows = data.rows.map(([html, attribute, derivation, verdict, by, causes]) => {
+    const names = `${plain(attribute)} ${plain(derivation)}`;
+    const text = `${names} ${html.replace(/<[^>]*>/g, " ").toLowerCase().replace(/_/g, "-")}`;
+    const gravity = Math.max(GRAVITY[verdict] ?? 0, causes.length && 2);
+    return { html, name: plain(attribute), names, text, verdict, by, causes, gravity };
+  });
+  for (const panel of panels) panel.rows = panel.matches = data.tabs[panel.section.id].map((number) => rows[number]);
+  onceLoaded?.();
+}
+
+// A large set's rows come from a file of their own, when they are first wanted.
+function withRows(action) {
+  if (rows) return action();
+  if (!onceLoaded) {
+    const script = Object.assign(document.createElement("script"), { src: "packages.js" });
+    script.addEventListener("error", () => {
+      form.after(Object.assign(document.createElement("p"), { className: "alert", textContent: "Search needs packages.js, which did not load." }));
+    });
+    document.head.append(script);
+  }
+  onceLoaded = action;
+}
+
+function filters() {
+  const words = form.text.value.split(/\s+/).filter(Boolean).map(plain);
+  const [maintainer, verdict] = [form.maintainer.value, form.verdict.value];
+  const told = [words.length && `“${form.text.value.trim()}”`, maintainer && `the maintainer ${maintainer}`, verdict && `the verdict ${verdict}`];
+  const fits = (text, by) => words.every((word) => text.includes(word)) && (!maintainer || by.includes(maintainer));
+  return { words, verdict, fits, told: told.filter(Boolean).join(" and ") };
+}
+
+// 0 for the very name, 1 for a maintainer's handle, 2 for part of a name, and 3 for any other match.
+function rank(row, words) {
+  if (words.some((word) => row.name === word || row.name.endsWith(`.${word}`))) return 0;
+  if (words.length === 1 && row.by.some((handle) => plain(handle) === words[0])) return 1;
+  return words.every((word) => row.names.includes(word)) ? 2 : 3;
+}
+
+function filter() {
+  const { words, verdict, fits, told } = filters();
+  for (const row of rows) {
+    row.isMatch = fits(row.text, row.by) && (!verdict || row.verdict === verdict);
+    row.rank = row.isMatch ? rank(row, words) : null;
+  }
+  for (const panel of panels) {
+    panel.matches = panel.rows.filter((row) => row.isMatch);
+    if (told) panel.matches.sort((a, b) => a.rank - b.rank || b.gravity - a.gravity);
+    panel.count = panel.tab.querySelector(".count").textContent = panel.matches.length;
+    panel.tab.classList.toggle("empty", !panel.count);
+    const none = panel.section.querySelector(".none");
+    none.hidden = panel.count > 0;
+    none.textContent = told ? `No package ${panel === all ? "" : "here "}matches ${told}.` : "None.";
+    draw(panel, told ? ROWS_OF_AN_ANSWER : ROWS_AT_ONCE);
+  }
+  filterCauses();
+  (told ? form : document.getElementById("lists")).after(lists);
+  document.body.classList.toggle("searching", Boolean(told));
+}
+
+function filterCauses() {
+  const { verdict, fits, told } = filters();
+  const involved = new Set(all.matches.flatMap((row) => row.causes));
+  for (const section of document.querySelectorAll(".ranked")) {
+    const cards = [...section.querySelectorAll("[data-cause]")];
+    for (const { dataset, style } of cards) {
+      const by = JSON.parse(dataset.by);
+      const isItsOwn = !verdict && fits([dataset.words, ...by].map(plain).join(" "), by);
+      style.display = isItsOwn || involved.has(dataset.cause) ? "" : "none";
+    }
+    section.hidden = cards.every((card) => card.style.display);
+    section.querySelector(".more")?.toggleAttribute("open", Boolean(told));
+  }
+}
+
+function draw(panel, most) {
+  // The site wrote this markup, and escaped all text in it.
+  panel.section.querySelector(".rows").innerHTML = panel.matches.slice(0, most).map((row) => row.html).join("");
+  panel.section.querySelector(".rest").hidden = panel.matches.length <= most;
+}
 
 function show(panel) {
   chosen = panel;
@@ -15,61 +116,8 @@ function show(panel) {
   }
 }
 
-function firstWithMatches() {
-  return panels.find((panel) => panel.matches) ?? panels.at(-1);
-}
-
-function rowsOf(panel) {
-  panel.rows ??= [...panel.section.querySelectorAll("li")].map((element) => ({
-    element,
-    block: element.parentNode,
-    name: element.children[1].textContent.toLowerCase(),
-    text: [element.dataset.name, ...[...element.children].slice(1).map((part) => part.textContent)].join(" ").toLowerCase(),
-    by: JSON.parse(element.dataset.by),
-  }));
-  return panel.rows;
-}
-
-// 0 for the very name, 1 for part of a name, and 2 for a match anywhere else in the row.
-function rank(row, words) {
-  if (words.some((word) => row.name === word || row.name.endsWith(`.${word}`))) return 0;
-  return words.every((word) => `${row.name} ${row.element.dataset.name}`.toLowerCase().includes(word)) ? 1 : 2;
-}
-
-function putNamesFirst(panel, matching, words) {
-  const disturbed = new Set(panel.moved.map((row) => row.block));
-  for (const row of rowsOf(panel)) if (disturbed.has(row.block)) row.block.append(row.element);
-  const ranked = words.length ? matching.map((row) => ({ row, rank: rank(row, words) })) : [];
-  const named = ranked.filter((each) => each.rank < 2).sort((a, b) => a.rank - b.rank);
-  panel.best = named[0]?.rank ?? 2;
-  panel.moved = named.slice(0, 100).map((each) => each.row);
-  panel.section.querySelector(".named").append(...panel.moved.map((row) => row.element));
-}
-
-function filter() {
-  // A derivation's name may come with any Python's prefix, as in python3.9-numpy.
-  const words = form.text.value.toLowerCase().split(/\s+/).filter(Boolean).map((word) => word.replace(/^python[\d.]+-(?=[a-z])/, ""));
-  const [maintainer, verdict] = [form.maintainer.value, form.verdict.value];
-  const active = [words.length && `“${form.text.value.trim()}”`, maintainer && `the maintainer ${maintainer}`, verdict && `the verdict ${verdict}`].filter(Boolean);
-  for (const panel of panels) {
-    const matching = rowsOf(panel).filter(({ element, text, by }) => {
-      const matches =
-        words.every((word) => text.includes(word)) &&
-        (!maintainer || by.includes(maintainer)) &&
-        (!verdict || element.dataset.verdict === verdict);
-      if (element.hidden === matches) element.hidden = !matches;
-      return matches;
-    });
-    putNamesFirst(panel, matching, words);
-    const blocksInUse = new Set(matching.map((row) => row.element.parentNode));
-    for (const block of panel.section.querySelectorAll("ul")) block.hidden = !blocksInUse.has(block);
-    panel.matches = matching.length;
-    panel.tab.querySelector(".count").textContent = panel.matches;
-    panel.tab.classList.toggle("empty", !panel.matches);
-    const none = panel.section.querySelector(".none");
-    none.hidden = panel.matches > 0;
-    none.textContent = active.length ? `No package ${panel === panels.at(-1) ? "" : "here "}matches ${active.join(" and ")}.` : "None.";
-  }
+function firstWithRows() {
+  return panels.find((panel) => panel.count) ?? all;
 }
 
 function writeAddress() {
@@ -84,32 +132,51 @@ function writeAddress() {
 function followAddress() {
   const [tab, query] = location.hash.split("?");
   const given = new URLSearchParams(query);
+  const named = panels.find((panel) => panel.tab.hash === tab);
   for (const field of FIELDS) form[field].value = given.get(field) ?? "";
-  if (query || panels.some((panel) => panel.rows)) filter();
-  show(panels.find((panel) => panel.tab.hash === tab) ?? firstWithMatches());
+  isChosenByHand = Boolean(named);
+  const arrive = () => {
+    if (rows && (query || document.body.matches(".searching"))) filter();
+    show(named ?? (query ? all : firstWithRows()));
+    if (named || query) (query ? form : lists).scrollIntoView();
+  };
+  if (query) withRows(arrive);
+  else arrive();
 }
 
 function search() {
   filter();
-  const best = Math.min(...panels.map((panel) => panel.best));
-  if (!chosen.matches || chosen.best > best) {
-    show(panels.find((panel) => panel.matches && panel.best === best) ?? firstWithMatches());
-  }
+  const best = (panel) => panel.matches[0]?.rank ?? Infinity;
+  if (!isChosenByHand || best(chosen) > best(all)) show(all.count ? all : firstWithRows());
+  if (!filters().told && !isChosenByHand) show(firstWithRows());
   writeAddress();
 }
 
-if (form) {
-  for (const panel of panels) {
-    panel.tab.addEventListener("click", (event) => {
-      event.preventDefault(); // Otherwise the page would jump.
-      show(panel);
-      writeAddress();
-    });
-  }
-  form.addEventListener("input", search);
-  form.addEventListener("submit", (event) => event.preventDefault());
-  addEventListener("hashchange", followAddress);
-  document.body.classList.add("tabbed");
-  form.hidden = false;
-  followAddress();
+for (const panel of panels) {
+  panel.tab.addEventListener("click", (event) => {
+    event.preventDefault(); // Otherwise the page would jump.
+    isChosenByHand = true;
+    show(panel);
+    writeAddress();
+  });
+  panel.section.querySelector(".rest a").addEventListener("click", (event) => {
+    event.preventDefault();
+    withRows(() => draw(panel, 2 * panel.section.querySelectorAll("li").length + ROWS_AT_ONCE));
+  });
 }
+for (const link of document.querySelectorAll(".lead a[href^='#'], #reasons a[href^='#']")) {
+  link.addEventListener("click", (event) => {
+    if (link.hash !== location.hash) return; // Then the address changes, and is followed.
+    event.preventDefault();
+    followAddress();
+  });
+}
+form.addEventListener("focusin", () => onceLoaded ?? withRows(() => {}));
+form.addEventListener("input", () => withRows(search));
+form.addEventListener("submit", (event) => event.preventDefault());
+addEventListener("hashchange", followAddress);
+const inPage = document.getElementById("data");
+if (inPage) receive(JSON.parse(inPage.textContent));
+document.body.classList.add("tabbed");
+form.hidden = false;
+followAddress();

@@ -1,0 +1,66 @@
+"""The front page's lists of packages. Only their first rows are in the page itself."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from closurescan.history.diff import Change, Diff
+from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.runs import attribute_of
+from closurescan.model.text import printable
+from closurescan.report.site.roles import Roles
+
+_ALWAYS_SHOWN = (
+    *(Change.NEWLY_FAILING, Change.WORSENED, Change.NEWLY_FIXED),
+    *(Change.STILL_FAILING, Change.NEW, Change.REMOVED),
+)
+
+
+class Tab(NamedTuple):
+    id: str
+    title: str
+    packages: list[PackageResult]
+
+
+def tabs_of(diff: Diff) -> list[Tab]:
+    packages = diff.new.packages
+    unknown = [package for package in packages if package.verdict is Verdict.UNKNOWN]
+    # On a first night everything is new, which is no news.
+    lists = diff.packages | (
+        {} if diff.old else {Change.NEW: diff.regressions, Change.NEWLY_EXPOSED: []}
+    )
+    del lists[Change.NO_LONGER_CHECKED]
+    unseen = {package.target for package in diff.unseen}
+    foreseen = [package for package in diff.unchecked if package.target not in unseen]
+    return [
+        *(
+            Tab(change.replace("_", "-"), change.words.capitalize(), found)
+            for change, found in lists.items()
+            if found or change in _ALWAYS_SHOWN
+        ),
+        Tab("exposed", "Exposed (forecast)", [p for p in packages if p.is_exposed]),
+        *[Tab("only-forecast", "Only forecast", foreseen)] * bool(foreseen),
+        Tab("not-checked", "Not checked", diff.unseen),
+        Tab("evaluation-errors", "Evaluation errors", [p for p in unknown if not p.outputs]),
+        Tab("all", "All", list(packages)),
+    ]
+
+
+def search_data(tabs: Sequence[Tab], roles: Roles, row_of: Callable[[PackageResult], str]) -> str:
+    """Write every row for filters.js, as JSON that is safe inside a script element."""
+    packages = {id(package): package for tab in reversed(tabs) for package in tab.packages}
+    numbers = {key: number for number, key in enumerate(packages)}
+    rows = [
+        [
+            row_of(package),
+            printable(attribute_of(package.target)),
+            printable(package.name or ""),
+            package.verdict,
+            [printable(person.handle) for person in package.maintainers],
+            [role.cause for role in roles.of(package)],
+        ]
+        for package in packages.values()
+    ]
+    members = {tab.id: [numbers[id(package)] for package in tab.packages] for tab in tabs}
+    text = json.dumps({"rows": rows, "tabs": members}, separators=(",", ":"))
+    return text.replace("</script", "<\\/script").replace("<!--", "\\u003c!--")

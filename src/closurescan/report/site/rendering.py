@@ -1,0 +1,83 @@
+"""The templates, and all that they may use."""
+
+import base64
+import hashlib
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup, escape
+
+from closurescan.history.causes import cause_id
+from closurescan.history.reasons import grouped_reasons, in_one_line
+from closurescan.model.paths import name_of, without_hashes
+from closurescan.model.results import Verdict
+from closurescan.model.runs import attribute_of
+from closurescan.model.text import clipped, counted, printable
+from closurescan.report import forecasts, problems, wording
+from closurescan.report.addresses import cause_page, package_page
+from closurescan.report.runs import configuration_words, reach
+from closurescan.report.site import charts, summary
+from closurescan.report.site.report import Report
+
+FIRST_ROWS = 50  # of each list on the front page
+_FILTERS = (
+    *(attribute_of, cause_id, cause_page, clipped, configuration_words, counted, grouped_reasons),
+    *(in_one_line, name_of, package_page, reach, without_hashes),
+)
+
+
+class _Script(NamedTuple):
+    text: Markup
+    digest: str  # by which the page's policy allows it
+
+
+def render(environment: jinja2.Environment, template: str, **values: object) -> str:
+    return environment.get_template(template).render(values)
+
+
+def environment_for(report: Report, configurations: Mapping[str, Report]) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("closurescan.report.site"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    diff = report.diff
+    shown = ("addresses", "timeline", "failed", "claims", "mutes", "patches", "moment")
+    environment.globals |= {name: getattr(report, name) for name in shown} | {
+        "report": report,
+        "diff": diff,
+        "run": diff.new if diff else None,
+        "configurations": configurations,
+        "style": Markup(_asset("style.css")),
+        "scripts": {"inner": _script("copy.js"), "front": _script("copy.js", "filters.js")},
+        "first_rows": FIRST_ROWS,
+        "charts": charts,
+        "summary": summary,
+        "wording": wording,
+        "forecasts": forecasts,
+        "problems": problems,
+        "verdicts": list(Verdict),
+    }
+    environment.filters |= {each.__name__: each for each in _FILTERS} | {"verbatim": _verbatim}
+    environment.tests["in_regressions"] = lambda package: diff and diff.is_regression(package)
+    return environment
+
+
+def _verbatim(text: str) -> Markup:
+    """A patch applies only if it keeps its tabs and the ends of its lines."""
+    return Markup(str(escape(text.encode(errors="replace").decode())).replace("\r", "&#13;"))
+
+
+def _script(*names: str) -> _Script:
+    text = "".join(map(_asset, names))
+    return _Script(Markup(text), base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())
+
+
+def _asset(name: str) -> str:
+    return (files("closurescan.report.site") / "templates" / name).read_text(encoding="utf-8")
