@@ -47,8 +47,8 @@ def test_the_front_page_and_its_search(browser, site):
     with visiting(browser, site) as page:
         reasons = page.locator(".reason summary").all_inner_texts()
         assert reasons[1:] == [
-            "22 packages ecdsa is marked as insecure",
-            "1 package beaker is marked as insecure",
+            "22 packages: ecdsa is marked as insecure",
+            "1 package: beaker is marked as insecure",
         ]
         assert "install it anyway" not in page.inner_text("main")
         for words in ("Claimed by @owner0", "Muted until 2999", "2 causes of earlier nights"):

@@ -201,7 +201,7 @@ def test_a_night_that_checked_nothing_says_so(browser, tmp_path):
     record(run(package("p1", "broken")), run(*unread))
     with visiting(browser, report(tmp_path / "site")) as page:
         assert page.inner_text("h1") == "No package could be checked"
-        assert page.inner_text(".reason summary") == "30 packages cannot read … HTTP 503"
+        assert page.inner_text(".reason summary") == "30 packages: cannot read … HTTP 503"
         assert page.locator(".trend rect.ok").count() == 0
         page.click("text=30 packages could not be checked")
         assert len(shown_packages(page)) == 30
