@@ -7,7 +7,8 @@ SMOKE_SET := tests/running/test_runs.py tests/scanner/test_scan.py \
 	-k '(names_victim or reason_of_its_own or same_findings or python_api) and not sid'
 WIDER_SET := tests/running tests/scanner/test_scan.py tests/forecast/test_forecast.py tests/imports \
 	tests/diagnosis/test_explain.py tests/loader/test_wrappers.py tests/replay/test_replay_scan.py -k 'not sid'
-WITH_SERVICES := tests/matrix tests/report/test_site.py tests/scanner/test_cluster.py
+WITH_SERVICES := tests/matrix tests/report/test_site.py tests/report/test_large_site.py \
+	tests/scanner/test_cluster.py tests/review/test_action.py
 OTHER_PYTHONS := $(WORK)/pythons/system/done $(WORK)/pythons/newest/done
 # The tests start closurescan thousands of times, and do not let Python write bytecode.
 COMPILE := -m compileall -q src
@@ -23,10 +24,10 @@ demo: $(WORK)/installed
 setup: $(WORK)/replay/observed.json lint $(OTHER_PYTHONS) $(WORK)/synapse/done $(WORK)/nix-versions/done \
 	$(WORK)/wheels/done $(WORK)/actionlint/done
 
-test: lint $(WORK)/nix-versions/done $(WORK)/actionlint/done | bytecode
+test: lint $(WORK)/nix-versions/done | bytecode
 	$(BIN)/python $(PYTEST) $(addprefix --ignore ,tests/replay $(WITH_SERVICES))
 
-test-services: $(WORK)/installed-for-tests $(WORK)/synapse/done | bytecode
+test-services: $(WORK)/installed-for-tests $(WORK)/synapse/done $(WORK)/actionlint/done | bytecode
 	$(BIN)/python $(PYTEST) $(WITH_SERVICES)
 
 test-replay: $(WORK)/installed-for-tests $(WORK)/replay/observed.json $(WORK)/wheels/done | bytecode

@@ -10,7 +10,7 @@ from tests.support.browser import shown_packages, visiting
 def test_the_site_of_two_nights(replay, browser, tmp_path):
     replay.cli("sweep", "python3Packages", "--label", "default")
     replay.cli("sweep", "python3Packages", *CUDA, "--label", "cuda")
-    replay.cli("report", "-o", tmp_path)
+    replay.cli("report", "-o", tmp_path, "--against", "default")
     with visiting(browser, tmp_path) as page:
         assert shown_packages(page) == ["jax", "jaxlib", "skorch", "torchvision"]
         assert {"jaxlib", "torch", "torchvision"} <= set(
