@@ -39,7 +39,7 @@ def bisect(world, folder, good, bad="HEAD"):
 
 
 def test_it_finds_the_commit_and_leaves_the_checkout_alone(world, tmp_path, checkout):
-    commits = checkout(GOOD, GOOD, UNUSABLE, UNUSABLE, GOOD, BAD, BAD, BAD)
+    commits = checkout(GOOD, GOOD, GOOD, GOOD, UNUSABLE, GOOD, BAD, BAD, BAD)
     (tmp_path / "default.nix").write_text("unsaved work")
 
     def snapshot():
@@ -49,7 +49,7 @@ def test_it_finds_the_commit_and_leaves_the_checkout_alone(world, tmp_path, chec
     ran = bisect(world, tmp_path, commits[0])
     assert (ran.status, ran.json["commit"], ran.json["result"]["verdict"]) == (
         0,
-        commits[5],
+        commits[6],
         "broken",
     )
     assert "unknown" in [step["verdict"] for step in ran.json["steps"]]
