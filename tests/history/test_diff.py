@@ -9,7 +9,7 @@ from closurescan.model.results import Acceptance, Note, NoteKind
 from closurescan.report.comment import comment as markdown
 from closurescan.report.runs import diff_tally
 from tests.support.cli import closurescan_cli
-from tests.support.runs import clash, exposed, package, record, run, runtime
+from tests.support.runs import by_run, clash, exposed, package, record, run, runtime
 
 
 @pytest.mark.parametrize(
@@ -148,3 +148,8 @@ def test_a_comment_on_a_change_to_everything_fits_and_keeps_its_coverage():
     comment = markdown(Diff(run(), run(*packages)))
     assert len(comment) < 65_536
     assert "2,000 scanned" in comment
+
+
+def test_a_pin_is_new_though_its_package_failed_in_another_way():
+    diff = Diff(run(by_run("a", "broken")), run(exposed("a")))
+    assert (len(diff.packages["newly_exposed"]), diff.exit_status) == (1, 1)

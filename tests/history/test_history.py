@@ -108,7 +108,7 @@ def test_pruning_keeps_the_newest_of_each_series_and_what_was_labelled_by_hand()
 def test_what_format_5_has_added_is_read(tmp_path):
     with History(shutil.copy(DATA / "history-5.sqlite", tmp_path)) as history:
         *_, reported, killed, last = history.runs()
-        assert (Nights(history).baseline_of(last), killed.series) == (reported, last.series)
+        assert (Nights(history).reported_before(last), killed.series) == ([reported], last.series)
         assert list(Nights(history).patches_of(last).values()) == ["--- a/default.nix\n"]
         told = [thread.told for thread in Outbox(history.database).threads().values()]
         assert {"python3Packages.jax": "exposed"} in told

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from closurescan.history.privacy import Privacy
-from closurescan.model.runs import RunInfo
+from closurescan.model.runs import Run, RunInfo
 from closurescan.nix.installable import nix_value
-from tests.support.runs import store_path
+from tests.support.runs import package, store_path
 
 TABLE = nix_value({"cudaSupport": True, "allowUnfree": True})
 
@@ -71,3 +71,20 @@ def test_local_paths_are_cut_and_store_paths_are_not(text, public):
 def test_an_error_does_not_quote_a_value():
     info = replace(given('config { key = "ABCD-1234"; }'), failure="the key ABCD-1234 has expired")
     assert Privacy([info]).info(info).failure == "the key … has expired"
+
+
+@pytest.mark.parametrize(
+    ("value", "quoted"),
+    [
+        ("''ABCD-1234''", "ABCD-1234"),
+        ("ABCD-1234", "ABCD-1234"),
+        ("12345678", "12345678"),
+        ('"ABCDEF\\n  123456"', "ABCDEF 123456"),
+        ("/keys/acme.lic", "/keys/acme.lic"),
+    ],
+)
+def test_nor_does_a_failed_import(value, quoted):
+    info = given(f"config {{ key = {value}; }}")
+    failing = package("a", "broken", error=f"bad key {quoted}")
+    (public,) = Privacy([info]).run(Run(info, (failing,))).packages
+    assert public.findings[0].error == "bad key …"

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from examples.private_store import CUDA
 from tests.support.checkout import PIN, Checkout, names
 from tests.support.cli import COMMAND
 from tests.support.server import serving
@@ -100,3 +101,31 @@ def test_a_failed_night_is_in_the_feed_and_stays_there(nightly):
     assert nightly.night(config="cudaSupport = false, allowUnfree = true").status == 0
     assert [title.split()[-1] for title in nightly.feed()] == ["failed"]
     assert json.loads((nightly.root / "nightly/run.json").read_text())["run"]["source_root"] is None
+
+
+def test_neither_a_failed_step_nor_a_sweep_by_hand_swallows_a_regression(nightly):
+    nightly.night()
+    nightly.edit(*PIN)
+    config = ("--arg", "config", f'{{ cudaSupport = false; tool = {{ key = "{KEY}"; }}; }}')
+    nightly.cli("sweep", "python3Packages", *config, "--db", nightly.root / "history")
+    without_token = nightly.night(more='[matrix]\nhomeserver = "http://127.0.0.1:1"\nroom = "#a:b"')
+    assert [without_token.status, nightly.night().status, nightly.night().status] == [3, 1, 0]
+
+
+def test_a_pin_is_no_news_after_a_gap_or_after_pruning(nightly):
+    nightly.edit(*PIN)
+    assert nightly.night().status == 1
+    nightly.edit('"tensors-1.11"', "self.misspelt")
+    assert (nightly.night().status, nightly.feed()[0]) == (1, "3 packages stopped evaluating")
+    nightly.edit("self.misspelt", '"tensors-1.11"')
+    assert ([nightly.night().status for _ in range(3)], nightly.feed()) == ([0, 0, 0], [])
+
+
+def test_a_file_takes_over_only_the_earlier_runs_that_are_its_own(nightly):
+    history = ("--db", nightly.root / "history")
+    nightly.cli("sweep", "python3Packages", *CUDA, *history)
+    nightly.cli("report", "-o", nightly.root / "cuda", *history)
+    assert nightly.night().json["old_run"] is None
+    edited = nightly.night("cuda", config="cudaSupport = true")
+    assert (edited.status, edited.json["old_run"]["id"]) == (0, 1)
+    assert nightly.night("moved", config="cudaSupport = true").json["old_run"]["id"] == 3

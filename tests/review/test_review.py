@@ -156,6 +156,7 @@ def test_a_removal_that_breaks_others_names_them_the_reason_and_the_line(checkou
     ("text", "listed", "status"),
     [
         ('throw "messaging has been removed"', "removed", 0),
+        ("throw \"'messaging' has been superseded by 'chat'\"", "removed", 0),
         ('throw "Package messaging is marked as broken"', "no_longer_checked", 3),
     ],
 )

@@ -263,3 +263,9 @@ def test_a_subset_that_stops_evaluating_is_not_called_removed(world, tmp_path):
     (lost,) = diff.json["evaluation_broken"]
     assert (diff.status, lost["target"], diff.json["removed"]) == (1, "sets.b.solvers", [])
     assert "a typo" in lost["reason"]
+
+
+def test_one_package_of_a_flake(world):
+    world.build("python3Packages.solvers")
+    ran = world.cli("sweep", f"path:{world.pkgs}#solvers", "--json")
+    assert ran.verdicts == {"solvers": "ok"}

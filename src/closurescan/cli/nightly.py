@@ -52,8 +52,8 @@ def command(
         output.show(line for diff in night.diffs.values() for line in diff_lines(diff))
     for error in night.errors:
         output.say(f"error: {error}")
-    if night.published:
+    if reported := night.reported_runs(0 if exit_zero else night.exit_status):
         with History(db or config.history) as history:
-            for run in night.published:
+            for run in reported:
                 Nights(history).mark_reported(run)
     return 0 if exit_zero and not night.errors else night.exit_status

@@ -222,9 +222,10 @@ class Diff:
         return has_verdict or (self.review is not None and has_only_outlook(package))
 
     def _exposure(self, old: PackageResult | None, new: PackageResult) -> Change | None:
-        """A package is newly exposed if it was not failing, and has a cause that it did not have."""
+        """A package is newly exposed if it had no clash, and has a cause that it did not have."""
         now, then = new.forecast, old.forecast if old and old.is_exposed else None
-        if not (now and new.is_exposed) or new.verdict.failing or (old and old.verdict.failing):
+        had_clash = old and old.verdict.failing and any(f.provider for f in old.findings)
+        if not (now and new.is_exposed) or new.verdict.failing or had_clash:
             return None
         is_surer = now.outlook is Outlook.LIKELY and not (then and then.outlook is Outlook.LIKELY)
         if is_surer or self.new_forecast_causes(new) or not (then or now.causes):

@@ -88,8 +88,28 @@ def diff_with_last_known(
     }
     nights = [info for info in history.series_of(old)[:-1] if among is None or info in among]
     before = _bridged(before, list(_last_to_check(history, nights, wanted)))
+    before = _with_last_forecasts(history, nights, before, new)
     run_again = _attributes_on(Basis.MODEL, before) & _attributes_on(Basis.RUN, new)
     return Diff(_bridged(before, list(_last_to_check(history, nights, run_again, Basis.RUN))), new)
+
+
+def _with_last_forecasts(history: History, nights: Sequence[RunInfo], old: Run, new: Run) -> Run:
+    """A pin is not new because its package has failed to evaluate for a while."""
+    exposed = _by_attribute(package for package in new.packages if package.is_exposed).keys()
+    left = {name for name, p in _by_attribute(old.packages).items() if not p.outputs} & exposed
+    last_seen: dict[str, PackageResult] = {}
+    for info in reversed(nights):
+        if not left:
+            break
+        last_seen |= _by_attribute(
+            p for p in _cut_down(history.load(info), left).packages if p.outputs
+        )
+        left -= last_seen.keys()
+    packages = (
+        replace(package, forecast=last_seen.get(attribute_of(package.target), package).forecast)
+        for package in old.packages
+    )
+    return replace(old, packages=tuple(packages)) if last_seen else old
 
 
 def _bridged(night: Run, earlier: Sequence[Run]) -> Run:

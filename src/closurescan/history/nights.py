@@ -1,10 +1,12 @@
 """What the history knows of a nightly job: its series, what it has reported, and its patches."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from closurescan.history.history import History
-from closurescan.model.runs import CONTINUED_AS, NIGHTLY, RunInfo
+from closurescan.model.runs import NIGHTLY, RunInfo
+
+_MARKS = ("name", NIGHTLY)
 
 
 class Nights:
@@ -12,32 +14,27 @@ class Nights:
         self._history = history
         self._database = history.database
 
-    def carry_on(self, planned: RunInfo) -> bool:
-        """Bring a nightly file's earlier nights into tonight's series. Tell if its arguments are new."""
-        runs = [info for info in self._history.runs() if info.subject == planned.subject]
-        own = [info for info in runs if info.series == planned.series]
-        unnamed = [info for info in runs if not info.configuration_name]
-        if name := planned.configuration_name:
-            if not own:  # It has just got its name.
-                same = (info for info in unnamed if info.series == _unnamed_series(planned))
-                self._history.reconfigure(same, {"name": name})
-            return any(info.arguments != planned.arguments for info in own[-1:])
-        file = planned.configuration[NIGHTLY]
-        nights = [info for info in unnamed if info.configuration.get(NIGHTLY) == file]
-        # Nights from before they were marked may be of any file.
-        unmarked = [i for i in unnamed if NIGHTLY not in i.configuration and _is_a_night(i)]
-        last = next(reversed(nights or ([] if own else unmarked)), None)
-        if last is None or last.series == planned.series:
-            return False
-        earlier = (info for info in (*unmarked, *nights) if info.series == last.series)
-        self._history.reconfigure(earlier, {CONTINUED_AS: planned.arguments, NIGHTLY: file})
-        return True
+    def carry_on(self, planned: RunInfo, last_published: Callable[[], str | None]) -> bool:
+        """Tell whether the arguments have changed since the last night.
 
-    def baseline_of(self, run: RunInfo) -> RunInfo | None:
-        """The run before it. A night that was killed before its end is passed over."""
+        A series that has no night yet takes over the runs that lead up to it: from before it had
+        its name or its folder, or was swept by hand. `last_published` gives the uid of its site's run.
+        """
+        if not self._history.runs_in(planned.series):
+            runs = [info for info in self._history.runs() if info.subject == planned.subject]
+            uid = runs and last_published()
+            known = {planned.arguments, *(info.arguments for info in runs if info.uid == uid)}
+            marks = {
+                key: planned.configuration[key] for key in _MARKS if key in planned.configuration
+            }
+            self._history.reconfigure((i for i in runs if _leads_up_to(planned, i, known)), marks)
+        earlier = self._history.runs_in(planned.series)
+        return any(info.arguments != planned.arguments for info in earlier[-1:])
+
+    def reported_before(self, run: RunInfo) -> list[RunInfo]:
+        """The earlier runs of its series, less the nights whose exit status nobody has had."""
         unreported = {row[0] for row in self._database.query("SELECT run FROM unreported")}
-        earlier = self._history.series_of(run)[:-1]
-        return next((info for info in reversed(earlier) if info.id not in unreported), None)
+        return [info for info in self._history.series_of(run)[:-1] if info.id not in unreported]
 
     def mark_reported(self, run: RunInfo) -> None:
         """The killed nights before it stay passed over, so its comparison is the same later."""
@@ -54,9 +51,12 @@ class Nights:
             connection.executemany("REPLACE INTO patches VALUES (?, ?, ?)", rows)
 
 
-def _unnamed_series(run: RunInfo) -> tuple[str, ...]:
-    return (*run.subject, *filter(None, [run.arguments]))
-
-
-def _is_a_night(run: RunInfo) -> bool:
-    return run.label is not None and not run.is_labelled_by_hand
+def _leads_up_to(planned: RunInfo, run: RunInfo, arguments: Collection[str]) -> bool:
+    tonight, then = planned.configuration, run.configuration
+    is_of_this_file = then.get(NIGHTLY) in (None, tonight[NIGHTLY])
+    has_moved = then.get("file") == tonight.get("file") and run.arguments == planned.arguments
+    if run.configuration_name:
+        return run.configuration_name == planned.configuration_name and (
+            is_of_this_file or has_moved
+        )
+    return run.arguments in arguments and (is_of_this_file or has_moved)

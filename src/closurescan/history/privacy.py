@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from closurescan.model.arguments import public_words, strings_in
+from closurescan.model.arguments import public_words, values_in
 from closurescan.model.paths import StorePath
-from closurescan.model.results import PackageResult
+from closurescan.model.results import Finding, PackageResult
 from closurescan.model.rewriting import rewritten
-from closurescan.model.runs import CONTINUED_AS, NIGHTLY, Run, RunInfo
+from closurescan.model.runs import NIGHTLY, Run, RunInfo
 from closurescan.model.text import without_credentials
 
 _HARMLESS_SETTINGS = ("name", "system", "imports", "symbols", "build", "run", "verify", "impure")
@@ -28,7 +28,7 @@ class Privacy:
             flakes = (name.rpartition("#")[0].partition("?")[0] for name in info.sets)
             sources = (info.source_root or "", given.get("file", ""), *flakes)
             roots.update(re.sub(r"\A(?:path:|git\+file://)", "", each) for each in sources)
-            secrets.update(strings_in(given.get("arg", "")), given.get("argstr", "").split()[1:])
+            secrets.update(values_in(given.get("arg", "")), given.get("argstr", "").split()[1:])
         local = [
             r.rstrip("/") for r in roots if r[1:] and r[0] == "/" and not StorePath.containing(r)
         ]
@@ -47,13 +47,17 @@ class Privacy:
         )
 
     def error(self, text: str) -> str:
-        """An error of Nix's may quote the arguments."""
-        return without_credentials(self._secret.sub("…", self.text(text)))
+        """An error may quote the arguments."""
+        return without_credentials(self.text(self._secret.sub("…", text)))
 
     def run(self, run: Run) -> Run:
         """Its configuration stays, since it decides the series. `info` takes that out."""
         packages = tuple(map(self._package, run.packages))
-        return Run(self.failed(run.info), packages, rewritten(run.conflicts, self.text))
+        return Run(
+            self.failed(run.info),
+            packages,
+            rewritten(tuple(map(self._finding, run.conflicts)), self.text),
+        )
 
     def failed(self, info: RunInfo) -> RunInfo:
         return replace(info, failure=info.failure and self.error(info.failure))
@@ -61,16 +65,23 @@ class Privacy:
     def info(self, info: RunInfo) -> RunInfo:
         root = info.source_root if StorePath.containing(info.source_root or "") else None
         sets = tuple(without_credentials(self.text(name)) for name in info.sets)
-        given = (
-            pair for pair in info.configuration.items() if pair[0] not in (NIGHTLY, CONTINUED_AS)
-        )
+        given = (pair for pair in info.configuration.items() if pair[0] != NIGHTLY)
         settings = {name: _public_setting(name, value) for name, value in given}
         return replace(self.failed(info), source_root=root, sets=sets, configuration=settings)
 
     def _package(self, package: PackageResult) -> PackageResult:
-        if package.reason and package.name is None:
-            package = replace(package, reason=self.error(package.reason))
+        notes = (replace(note, message=self.error(note.message)) for note in package.notes)
+        package = replace(
+            package,
+            reason=package.reason and self.error(package.reason),
+            findings=tuple(map(self._finding, package.findings)),
+            notes=tuple(notes),
+        )
         return rewritten(package, self.text)
+
+    def _finding(self, finding: Finding) -> Finding:
+        error, detail = (text and self.error(text) for text in (finding.error, finding.detail))
+        return replace(finding, error=error, detail=detail)
 
 
 def _public_setting(name: str, value: str) -> str:

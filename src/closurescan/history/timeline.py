@@ -41,6 +41,10 @@ def timeline_of(history: History, run: Run, privacy: Privacy) -> Timeline:
     timeline = Timeline(history.series_of(run.info))
     timeline.failed = failed_nights(history, run.info.series, privacy)
     recent = timeline.nights[-_RECENT_NIGHTS:]
+    # What the oldest night has is no news once the nights before it have been pruned.
+    first = timeline.nights[0]
+    is_pruned = sum(info.id < first.id for info in history.runs()) < first.id - 1
+    news = {info.id for info in recent if not (is_pruned and info == first)}
     before: Run | None = None
     for failures in failures_by_night(history, timeline.nights):
         night, standing = failures.seen, failures.standing
@@ -52,11 +56,14 @@ def timeline_of(history: History, run: Run, privacy: Privacy) -> Timeline:
         timeline.unchecked_failures[night.info.id] = len(failures.unchecked)
         if night.info in recent:
             night = privacy.run(night)
-            timeline.regressions[:0] = _regressions(history, before, night)
+            timeline.regressions[:0] = (
+                _regressions(history, before, night) if night.info.id in news else []
+            )
             timeline.once_failing.update(timeline.failing_since)
             timeline.last_seen |= {cause.id: (night.info, cause) for cause in causes_of(night)}
         before = standing
-    timeline.new_pins = _new_pins(history, timeline.nights[-_RECENT_NIGHTS - 1 :], privacy)
+    pins = _first_sightings(history, timeline.nights[-_RECENT_NIGHTS - 1 :], privacy)
+    timeline.new_pins = [(info, exposure) for info, exposure in pins if info.id in news]
     return timeline
 
 
@@ -64,7 +71,7 @@ def failed_nights(history: History, series: tuple[str, ...], privacy: Privacy) -
     return [privacy.failed(info) for info in history.runs_in(series) if history.has_failed(info)]
 
 
-def _new_pins(
+def _first_sightings(
     history: History, nights: list[RunInfo], privacy: Privacy
 ) -> list[tuple[RunInfo, Exposure]]:
     """Each is dated by the first of these nights that has it."""
@@ -73,8 +80,7 @@ def _new_pins(
         exposed = privacy.run(history.load(info, [Verdict.UNKNOWN], only_exposed=True))
         for key, exposure in exposures_by_id(exposed.packages).items():
             seen.setdefault(key, (info, exposure))
-    too_old = nights[:-_RECENT_NIGHTS]
-    return [pair for pair in reversed(seen.values()) if pair[0] not in too_old]
+    return list(reversed(seen.values()))
 
 
 def _regressions(history: History, before: Run | None, night: Run) -> list[Regression]:

@@ -80,7 +80,13 @@ class Announcer:
                 )
         self._close_fixed(diff.new.info, {topic.id for topic in topics}, gaps, threads, plan)
         is_first_word = diff.old is None and diff.new.info.counts.get(Verdict.UNKNOWN)
-        if plan.messages or is_first_word or any(diff.packages[change] for change in _NEWS):
+        is_edited = diff.old and diff.old.info.arguments != diff.new.info.arguments
+        if (
+            plan.messages
+            or is_first_word
+            or is_edited
+            or any(diff.packages[change] for change in _NEWS)
+        ):
             words = self._summary(diff, len(topics), untold=opened - _MOST_NEW_THREADS)
             room = self.settings.rooms[0]
             summary = Message(_key(diff.new.info, room, "summary"), room, content_of(list(words)))

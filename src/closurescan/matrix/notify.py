@@ -81,21 +81,25 @@ class Notifier:
         return Announcer(self._settings, addresses, quiet, self._triage.opted_out())
 
     def _threads_of(self, diff: Diff) -> Threads:
-        """Each series has threads of its own. It takes over those from before it was named or edited."""
+        """Each series has threads of its own. It takes over those of the runs that it has taken over."""
         run, stored = diff.new.info, self._outbox.threads()
         had = {topic.id for topic in topics_of(diff.old)} if diff.old else set()
-        in_use = {info.series for info in self._history.runs()} - {run.subject}
+        in_use = {info.series for info in self._history.runs()}
+        named = (*run.subject, *filter(None, [run.configuration_name]))
         found: Threads = {}
+        # The thread of the most alike series comes last, and wins.
         for (room, key), thread in sorted(
-            stored.items(), key=lambda it: it[1].series == run.series
+            stored.items(), key=lambda it: len(set(it[1].series).intersection(run.series))
         ):
-            cause = key.rpartition("/")[2]
-            is_left = (
-                thread.series[: len(run.subject)] == run.subject and thread.series not in in_use
+            cause, is_own = key.rpartition("/")[2], thread.series == run.series
+            its_name = tuple(
+                word for word in thread.series if not word.startswith(("night ", "with "))
             )
-            if thread.series == run.series or (is_left and cause in had):
+            is_left = thread.series not in in_use or thread.series == run.subject
+            if is_own or (is_left and its_name in (run.subject, named) and cause in had):
                 found[room, cause] = replace(thread, series=run.series)
-                if thread.series == run.series or not self._history.runs_in(thread.series):
+                self._keys.pop((run.series, room, cause), None)
+                if is_own or thread.series not in in_use:
                     self._keys[run.series, room, cause] = key
         return found
 

@@ -34,8 +34,16 @@ def public_words(arguments: str) -> str:
     return " ".join(f"{name} {_public(value)}" for name, value in _split(arguments))
 
 
-def strings_in(arguments: str) -> list[str]:
-    return [token[1:-1] for token in _tokens(arguments) if re.fullmatch(r'".*"', token, re.DOTALL)]
+def values_in(arguments: str) -> set[str]:
+    """List the words of its strings, and its paths and numbers, as an error might quote them."""
+    values = set()
+    for token in _tokens(arguments):
+        if token.startswith(('"', "''")):
+            text = re.sub(r"\\[nrt]", " ", token.strip("\"'"))
+            values.update([" ".join(text.split()), *re.split(r"[\s\\\"]+", text)])
+        elif re.search(r"[\d/]", token):
+            values.add(token)
+    return {value for value in values if not value.endswith(".nix")}
 
 
 def _public(value: Tokens) -> str:

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from closurescan.model.arguments import essence_of
 from closurescan.model.results import Finding, PackageResult, Verdict
 
-# These keys of a run's configuration are not the user's settings.
-NIGHTLY = "nightly"  # tells the nights of one nightly file from those of another
-CONTINUED_AS = "continued_as"  # the arguments that its nightly file has been given since
+NIGHTLY = "nightly"  # In a run's configuration, it tells which nightly file it is a night of.
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,13 @@ class RunInfo:
 
     @property
     def series(self) -> tuple[str, ...]:
-        """Runs are comparable if they sweep the same things in one configuration, at any revision."""
-        variant = self.configuration_name or self.configuration.get(CONTINUED_AS, self.arguments)
-        return (*self.subject, *filter(None, [variant]))
+        """Runs are comparable if they sweep the same things in one configuration, at any revision.
+
+        The nights of one file are a series of their own, however that file is edited.
+        """
+        file = self.configuration.get(NIGHTLY)
+        variant = f"night {file}" if file else not self.configuration_name and self.arguments
+        return (*self.subject, *filter(None, [self.configuration_name, variant or None]))
 
     @property
     def subject(self) -> tuple[str, ...]:

@@ -40,7 +40,8 @@ def load_config(file: str) -> Config:
         raise wrong(file, "output", "is missing")
     sets = top.sets
     if flake := top.nixpkgs.flake:
-        flake = os.path.normpath(_beside(file, flake)) if flake.startswith(".") else flake
+        if relative := re.fullmatch(r"(path:)?(\..*)", flake):
+            flake = (relative[1] or "") + os.path.normpath(_beside(file, relative[2]))
         sets = tuple(f"{flake}#{name}" for name in sets)
     return Config(
         sets=sets,

@@ -1,10 +1,13 @@
 """Runs one night. A step that fails does not stop those after it from saying so."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
 from closurescan.errors import ClosurescanError
 from closurescan.history.diff import Diff
@@ -29,7 +32,12 @@ _EDITED = "the last night{} had another config or other overlays; tonight is sti
 class Night:
     diffs: dict[str | None, Diff] = field(default_factory=dict)  # by configuration
     errors: list[str] = field(default_factory=list)
-    published: list[RunInfo] = field(default_factory=list)
+    is_published: bool = False
+
+    def reported_runs(self, status: int) -> list[RunInfo]:
+        """A regression is still to be reported if a step's failure has taken its exit status."""
+        diffs = self.diffs.values() if self.is_published else ()
+        return [diff.new.info for diff in diffs if status != 3 or diff.exit_status != 1]
 
     @property
     def exit_status(self) -> int:
@@ -49,12 +57,14 @@ class Night:
 
 
 def run_night(config: Config, history: History, progress: Progress) -> Night:
-    """Until the caller marks the `published` runs as reported, a later night will pass them over."""
+    """Until the caller marks its `reported_runs` in the history, a later night will pass them over."""
     night, accepted = Night(), Suppressions.load(config.suppressions, progress.warn)
     # The site's folder stands for the file, whose own path may be in the store and change with it.
-    file = hashlib.sha256(os.fsencode(os.path.abspath(config.output))).hexdigest()[:12]
+    # In CI the history and the site move together from job to job.
+    place = os.path.relpath(config.output, os.path.dirname(os.path.abspath(history.database.path)))
+    file = hashlib.sha256(os.fsencode(place)).hexdigest()[:12]
     series: dict[str | None, tuple[str, ...]] = {}
-    swept: dict[str | None, RunInfo] = {}
+    swept = []
     for name, nix in config.configurations.items():
         sweep = Sweep(
             config.sets,
@@ -70,10 +80,10 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
         planned = RunInfo("", "", sets=sweep.sets, configuration=sweep.configuration)
         series[name] = planned.series
         with night.step("sweep", name):
-            if Nights(history).carry_on(planned):
+            if Nights(history).carry_on(planned, partial(_last_published, config.output, name)):
                 progress.warn(_EDITED.format(f" of {name}" if name else ""))
             run = run_sweep(sweep, history, progress)
-            swept[name] = run.info
+            swept.append(name)
             Nights(history).add_patches(run.info, patches_for(run, sweep, progress))
     runs = {name: history.runs_in(key) for name, key in series.items()}
     with night.step("report"):
@@ -84,7 +94,7 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
         }
         night.diffs = {name: diff for name in swept if (diff := reports[name].private_diff)}
         publish(config.output, pages_of_all(reports))
-        night.published = list(swept.values())
+        night.is_published = True
     for name, key in series.items():
         if config.matrix:
             with night.step("notification", name):
@@ -99,5 +109,12 @@ def _still_needed(history: History, series: tuple[str, ...], keep: int) -> list[
     """The feed tells of failed nights, and a night that is killed now needs its baseline again."""
     runs = history.runs_in(series)
     failed = [info for info in runs[-keep:] if not info.finished]
-    baselines = map(Nights(history).baseline_of, [info for info in runs if info.finished][-1:])
-    return [*holding_open_failures(history, series), *failed, *filter(None, baselines)]
+    last = [info for info in runs if info.finished][-1:]
+    baselines = (each for info in last for each in Nights(history).reported_before(info)[-1:])
+    return [*holding_open_failures(history, series), *failed, *baselines]
+
+
+def _last_published(site: str, name: str | None) -> str | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return str(json.loads(Path(site, name or "", "run.json").read_bytes())["run"]["uid"])
+    return None

@@ -14,6 +14,11 @@ NO_SUCH_ATTRIBUTE = re.compile(
 )
 _NOT_ALLOWED = re.compile(r"unfree|non-free|insecure|was not found in the Nix search path")
 _REMOVED = re.compile(r"\b(?:has been|have been|was|were|is) (?:removed|dropped|renamed)\b")
+# The other ways in which the `throw` of an alias is worded.
+_RETIRED = re.compile(
+    r"\b(?:removed|dropped|renamed|replaced|superseded|deprecated|promoted|abandoned|merged|moved"
+    r"|unmaintained|no longer)\b"
+)
 _MARKED = re.compile(
     r"\b(?:marked(?: as)?|is) broken\b|has (?:the following )?problem"
     r"|\bnot (?:available|supported) (?:on|for)\b"
@@ -48,14 +53,15 @@ def reason_thrown(message: str, *, is_own: bool = True) -> Reason:
     is_removed = _REMOVED.search(message)
     if _NOT_ALLOWED.search(message) and not is_removed:
         return Reason(ReasonKind.NOT_ALLOWED, message)
-    return Reason(ReasonKind.REMOVED if is_removed and is_own else ReasonKind.REFUSED, message)
+    is_gone = is_removed or (_RETIRED.search(message) and not _MARKED.search(message))
+    return Reason(ReasonKind.REMOVED if is_gone and is_own else ReasonKind.REFUSED, message)
 
 
 def is_thrown_by(name: str, message: str, trace: str = "") -> bool:
     """Whether an attribute is itself a `throw`, by the source that Nix quotes or by what is removed."""
     definition = rf'(?<![\w-])"?{re.escape(name)}"?\s*=[\s\d|^]*(?:builtins\.)?throw\b'
     subject = _REMOVED.split(message)[0].strip().lower()
-    spelling = "[-_.]".join(map(re.escape, re.split(r"[-_.]", name.lower().lstrip("_"))))
+    spelling = "[-_. ]".join(map(re.escape, re.split(r"[-_.]", name.lower().lstrip("_"))))
     return bool(
         re.search(definition, without_colour(trace))
         or re.search(rf"(?<![\w-]){spelling}(?![\w-])|\A(?:it|this \w+|)\Z", subject)

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from closurescan.errors import UsageError
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.evaluate import PER_SYSTEM_OUTPUTS, apply_to, evaluate
-from closurescan.nix.installable import Installable
+from closurescan.nix.installable import Installable, nix_string
 
 _NAMES = """x: if !builtins.isAttrs x || (x.type or null) == "derivation" || x ? config.system.build
   then null else builtins.attrNames x"""
@@ -31,7 +31,7 @@ def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str
     depth = next((n for n, name in enumerate(path) if re.search(r"[*?\[]", name)), len(path))
     found, names = evaluate(nix, selection.at(*path[:depth]), _NAMES)
     if names is None and depth == len(path) > 0:
-        return [(found.at(*path[:-1]), [path[-1]])]
+        return [(_holder_of(nix, found), [path[-1]])]
     if depth < len(path):
         names = [name for name in names or () if fnmatchcase(name, path[depth])]
     if not names:
@@ -49,6 +49,18 @@ def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str
     if not sets:
         raise UsageError(f"{selection} has no attributes to sweep")
     return sets
+
+
+def _holder_of(nix: Nix, package: Installable) -> Installable:
+    """Nix finds a flake's `#NAME` among its packages, which has to be spelled out for the set."""
+    *holder, name = package.attribute
+    for output in (
+        ("packages", "legacyPackages") if package.flake is not None and not holder else ()
+    ):
+        with suppress(NixError):
+            if apply_to(nix, package.at(output, nix.system), f"set: set ? {nix_string(name)}"):
+                return package.at(output, nix.system)
+    return package.at(*holder)
 
 
 def outputs_left_out(nix: Nix, selection: Installable) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from closurescan.history.diff import Change, Diff
 from closurescan.history.timeline import Timeline
 from closurescan.model.paths import without_hashes
 from closurescan.model.results import PackageResult
@@ -26,11 +27,11 @@ class Entry(NamedTuple):
         return self.night.finished or self.night.started
 
 
-def entries_of(timeline: Timeline) -> list[Entry]:
-    return sorted(_entries(timeline), key=lambda entry: entry.time, reverse=True)
+def entries_of(timeline: Timeline, diff: Diff | None) -> list[Entry]:
+    return sorted(_entries(timeline, diff), key=lambda entry: entry.time, reverse=True)
 
 
-def _entries(timeline: Timeline) -> Iterator[Entry]:
+def _entries(timeline: Timeline, diff: Diff | None) -> Iterator[Entry]:
     for each in timeline.regressions:
         cause, count = each.cause, counted(len(each.packages), "more package")
         culprits = ", ".join(culprit.name for culprit in cause.culprits[:4])
@@ -42,6 +43,11 @@ def _entries(timeline: Timeline) -> Iterator[Entry]:
     for night, pin in timeline.new_pins:
         title = f"Forecast: {name_of_cause(pin.cause)} will link {runtime_words(pin.cause)}"
         yield Entry(night, pin.id, title, cause_page(pin.id), f"It exposes {_names(pin.packages)}.")
+    if diff and (broken := diff.packages[Change.EVALUATION_BROKEN]):
+        title = f"{counted(len(broken), 'package')} stopped evaluating"
+        yield Entry(
+            diff.new.info, "evaluation", title, "index.html#evaluation-broken", _names(broken)
+        )
     for night in timeline.failed:
         why = clipped(without_hashes(night.failure or "It was cut short"), 1000)
         yield Entry(night, "failed", f"The sweep of {night.name} failed", "index.html", why)

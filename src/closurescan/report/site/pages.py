@@ -45,7 +45,7 @@ def pages_of(
     if latest := report.failed or (report.private_diff and report.private_diff.new.info):
         series = (*latest.subject, *filter(None, [latest.configuration_name]))
         values = {"series": series, "latest": report.privacy.info(latest), "urn": _urn}
-        entries = entries_of(report.timeline)
+        entries = entries_of(report.timeline, report.diff)
         yield "feed.xml", render(environment, "feed.xml.jinja", entries=entries, **values)
 
 

@@ -36,10 +36,11 @@ class Report:
             Triage(history.database),
             history.failed_since(run),
         )
-        new, before = history.load(run), against or nights.baseline_of(run)
+        reported = nights.reported_before(run)
+        new, before = history.load(run), against or next(reversed(reported), None)
         privacy = Privacy([*history.runs_in(run.series), *filter(None, [before])])
         return cls(
-            diff_with_last_known(history, before, new),
+            diff_with_last_known(history, before, new, None if against else reported),
             addresses,
             privacy,
             timeline_of(history, new, privacy),
@@ -68,7 +69,9 @@ class Report:
 
     @cached_property
     def state(self) -> State:
-        return state_of(self.diff, has_failed=self.failed is not None)
+        tonight = self.diff.new.info.id if self.diff else 0
+        unsettled = self.timeline.unchecked_failures.get(tonight, 0)
+        return state_of(None if self.failed else self.diff, unsettled)
 
     @property
     def has_new_arguments(self) -> bool:

@@ -27,7 +27,10 @@ def headline(diff: Diff) -> str:
     if not diff.old and diff.has_only_forecasts:
         return f"Nothing is built; {counted(exposed, 'package')} will mix two runtimes"
     if not diff.old:
-        return f"{counted(broken, 'broken package')}, and {at_risk:,} at risk"
+        return (
+            f"{counted(broken, 'broken package')}, and {at_risk:,} at risk"
+            + f"; {exposed:,} exposed" * bool(exposed)
+        )
     news = [
         (broken, "broke"),
         (len(diff.packages[Change.EVALUATION_BROKEN]), "stopped evaluating"),
@@ -49,14 +52,15 @@ def loss(diff: Diff) -> str:
     return f", but {counted(lost, 'package')} could no longer be checked"
 
 
-def state_of(diff: Diff | None, *, has_failed: bool) -> State:
-    if has_failed or diff is None:
+def state_of(diff: Diff | None, unchecked_failures: int) -> State:
+    if diff is None:
         return State(0, "broken", "sweep failed")
     counts = Counter(package.verdict for package in diff.new.packages)
     states = (
         (counts[Verdict.BROKEN], "broken", "broken"),
         (len(diff.packages[Change.EVALUATION_BROKEN]), "broken", "stopped evaluating"),
         (counts[Verdict.AT_RISK], "at-risk", "at risk"),
+        (unchecked_failures, "unknown", "failing when last checked"),
         (sum(package.is_exposed for package in diff.new.packages), "forecast", "exposed"),
         (len(diff.unseen), "unknown", "not checked"),
     )

@@ -134,6 +134,8 @@ function followAddress() {
   const given = new URLSearchParams(query);
   const named = panels.find((panel) => panel.tab.hash === tab);
   for (const field of FIELDS) form[field].value = given.get(field) ?? "";
+  // A handle that the menu lacks is searched for, so that the whole list is not taken for theirs.
+  if (given.get("maintainer") && !form.maintainer.value) form.text.value = `${form.text.value} ${given.get("maintainer")}`.trim();
   isChosenByHand = Boolean(named);
   const arrive = () => {
     if (rows && (query || document.body.matches(".searching"))) filter();
