@@ -318,7 +318,7 @@ def test_another_name_for_an_exposed_package_is_no_news(checkout):
     checkout.edit("vision = callPackage", "sight = callPackage")
     ran = checkout.review("HEAD", "--format", "markdown")
     assert ran.status == 0
-    assert "It did not look into 1 nested set. The change removes 1 package." in ran.stdout
+    assert "The review leaves out 1 nested set. The change removes 1 package." in ran.stdout
 
 
 def test_the_line_is_the_one_that_brings_the_pin_and_not_the_pins_own(checkout):

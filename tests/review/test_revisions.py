@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from closurescan.cli import output
 from tests.support.checkout import PIN, names
 from tests.support.cli import COMMAND
 from tests.support.waiting import wait_until
@@ -135,3 +136,10 @@ def test_the_copies_are_kept_and_what_a_killed_review_left_is_removed(checkout):
     assert list(checkouts.iterdir()) == [workspace]
     assert [*workspace.glob("scratch/*"), *workspace.glob("head/pkgs/stray.nix")] == []
     assert (workspace / "base/pkgs/toolkit.nix").stat().st_mtime_ns == written
+
+
+def test_a_step_that_is_slow_and_silent_is_told_of(monkeypatch, capfd):
+    monkeypatch.setattr(output, "_SLOW_SECONDS", 0.5)
+    with output.progress() as progress:
+        progress.stage("checking out master")
+        assert wait_until(lambda: "checking out master" in capfd.readouterr().err)

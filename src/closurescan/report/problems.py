@@ -89,7 +89,7 @@ def reach_sentences(diff: Diff) -> list[str]:
         verb = "evaluates" if lacking == 1 else "evaluate"
         sentences.append(f"{counted(lacking, 'other package')} {verb} at neither revision.")
     if nested := max((each.nested_sets for each in covered), default=0):
-        sentences.append(f"It did not look into {counted(nested, 'nested set')}.")
+        sentences.append(f"The review leaves out {counted(nested, 'nested set')}.")
     if removed := [package.target for package in diff.packages[Change.REMOVED] if covered]:
         sentences.append(f"The change removes {counted(len(removed), 'package')}.")
     if covered and diff.coverage.changed > diff.coverage.unchecked:
