@@ -17,7 +17,7 @@ def test_two_nights(replay):
 
     second = replay.cli("sweep", "python3Packages", *CUDA, "--label", "cuda", "--json").json
     (cause,) = second["causes"]
-    assert names(cause["brought_by"]) == ["jaxlib", "torch", "torchvision"]
+    assert names(cause["brought_by"]) == ["torch", "jaxlib", "torchvision"]
     assert ["torch", "zmq"] in [conflict["imports"] for conflict in second["conflicts"]]
 
     diff = replay.cli("diff", "default", "cuda", "--json")
