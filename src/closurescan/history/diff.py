@@ -13,12 +13,10 @@ from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind
 from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Finding, Link, NoteKind, PackageResult, ReasonKind, Verdict
-from closurescan.model.reviews import Review
+from closurescan.model.reviews import Explanation, Review
 from closurescan.model.runs import Run, attribute_of
 from closurescan.nix.reasons import is_breakage
 from closurescan.runtimes.releases import major_release
-
-_MIXED = (NoteKind.STALE_RUNTIME, NoteKind.SEVERAL_RUNTIMES)
 
 
 class Change(StrEnum):
@@ -109,6 +107,15 @@ class Diff:
     def change_of(self, package: PackageResult) -> Change | None:
         return self._changes.get(package.target)
 
+    def explanation_of(self, problem: str) -> Explanation:
+        """An empty one, unless a review has explained the problem."""
+        explanations = self.review.explanations if self.review else ()
+        return next((it for it in explanations if it.problem == problem), Explanation(problem))
+
+    def is_from_cuda(self, *packages: PackageResult) -> bool:
+        """Whether there are any, and a review has taken them all from the CUDA configuration."""
+        return bool(packages) and all(package.target in self._from_cuda for package in packages)
+
     def is_regression(self, package: PackageResult) -> bool:
         return self.change_of(package) in (*_WORSE, Change.NEW) and bool(package.open_findings)
 
@@ -174,10 +181,20 @@ class Diff:
         return list((unknown | {p.target: p for p in self.lost}).values())
 
     @cached_property
-    def unseen(self) -> list[PackageResult]:
-        """Those of the unchecked that do not have a forecast either, or that had more before."""
+    def foreseen(self) -> list[PackageResult]:
+        """Those of the unchecked that have a forecast, and had no more than that before."""
         lost = {package.target for package in self.lost}
-        return [p for p in self.unchecked if p.target in lost or not has_only_outlook(p)]
+        return [p for p in self.unchecked if p.target not in lost and has_only_outlook(p)]
+
+    @cached_property
+    def unseen(self) -> list[PackageResult]:
+        """The rest of the unchecked."""
+        foreseen = {package.target for package in self.foreseen}
+        return [package for package in self.unchecked if package.target not in foreseen]
+
+    @property
+    def has_new_arguments(self) -> bool:
+        return self.old is not None and self.old.info.arguments != self.new.info.arguments
 
     @property
     def has_only_forecasts(self) -> bool:
@@ -235,11 +252,15 @@ class Diff:
     def _was_scanned_with(self, old: PackageResult, cause: ForecastCause) -> bool:
         """Whether binaries showed the same mix before: the same pin, under the same default."""
         culprit = self._before.get(attribute_of(cause.attribute or ""))
-        if culprit is None or not any(note.kind in _MIXED for note in old.notes):
+        if culprit is None or not old.is_noted_as_mixed:
             return False
         stale = {note.path for note in culprit.notes if note.kind is NoteKind.STALE_RUNTIME}
         pinned = {_series(link.release) for link in culprit.links if link.provider in stale}
         return _series(cause.links) in pinned and _series(cause.set_links) in self._old_releases
+
+    @cached_property
+    def _from_cuda(self) -> set[str]:
+        return set(self.review.from_cuda if self.review else ())
 
     @cached_property
     def _old_releases(self) -> set[str]:

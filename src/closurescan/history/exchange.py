@@ -13,7 +13,7 @@ from closurescan.history.history import now, timestamp
 from closurescan.history.problems import Problem, new_problems
 from closurescan.model.codec import SCHEMA_VERSION, decode, encode
 from closurescan.model.results import PackageResult
-from closurescan.model.reviews import Configuration, Explanation
+from closurescan.model.reviews import Configuration
 from closurescan.model.runs import Run
 
 
@@ -32,11 +32,9 @@ def exported(run: Run) -> dict[str, object]:
 
 
 def diff_document(diff: Diff) -> dict[str, object]:
-    from_cuda = set(diff.review.from_cuda if diff.review else ())
-
     def described(package: PackageResult) -> object:
         earlier = diff.earlier(package)
-        more = {"configuration": Configuration.CUDA} if package.target in from_cuda else {}
+        more = {"configuration": Configuration.CUDA} if diff.is_from_cuda(package) else {}
         return encode(package) | {"previous_verdict": earlier.verdict if earlier else None} | more
 
     lists = {str(change): list(map(described, found)) for change, found in diff.packages.items()}
@@ -56,7 +54,7 @@ def diff_document(diff: Diff) -> dict[str, object]:
 
 
 def _described(problem: Problem, diff: Diff) -> dict[str, object]:
-    known = diff.review.explanation_of(problem.id) if diff.review else Explanation(problem.id)
+    known = diff.explanation_of(problem.id)
     return {
         "packages": problem.targets,
         "error": problem.complaint,

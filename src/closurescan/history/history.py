@@ -50,7 +50,7 @@ class History:
         """Oldest first, finished or not."""
         rows = self.database.query("SELECT id, info FROM runs")
         infos = (replace(self._decoded(RunInfo, info), id=number) for number, info in rows)
-        return sorted(infos, key=lambda info: (info.finished or info.started, info.id))
+        return sorted(infos, key=lambda info: (info.time, info.id))
 
     def runs_in(self, series: tuple[str, ...]) -> list[RunInfo]:
         return [info for info in self.runs() if info.series == series]

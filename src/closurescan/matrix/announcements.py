@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from closurescan.history.causes import Cause
 from closurescan.history.diff import Change, Diff, has_only_outlook, is_unchecked, may_be_worse
 from closurescan.history.exposures import exposures_by_id
 from closurescan.history.problems import exposed_anew
@@ -13,7 +14,7 @@ from closurescan.matrix.settings import USER, MatrixSettings
 from closurescan.matrix.topics import CONFLICT, EXPOSED, Topic, topics_of
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import without_hashes
-from closurescan.model.results import NoteKind, PackageResult, Verdict
+from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import RunInfo, attribute_of
 from closurescan.model.text import counted
 from closurescan.report.addresses import Addresses
@@ -21,7 +22,6 @@ from closurescan.report.runs import diff_tally
 
 _MOST_NEW_THREADS = 20
 _GRAVITY = {None: 0, EXPOSED: 1, CONFLICT: 1, Verdict.AT_RISK.value: 2, Verdict.BROKEN.value: 3}
-_MIXED = (NoteKind.STALE_RUNTIME, NoteKind.SEVERAL_RUNTIMES)
 _NEWS = (
     Change.EVALUATION_BROKEN,
     Change.FIRST_SEEN_BY_RUN,
@@ -57,10 +57,12 @@ class Announcer:
             room = room_of.get(topic.id) or self.settings.room_for(topic.culprits, topic.targets)
             thread, hurt = threads.get((room, topic.id)), topic.hurt
             known = thread.told if thread and thread.is_open else before.get(topic.id, {})
-            # A pin is news once. That another package has come to depend on it is none.
-            new = _not_first_seen(diff, topic) if topic.cause or topic.id in new_pins else set()
-            worse = [n for n in hurt if n in new and _GRAVITY[hurt[n]] > _GRAVITY[known.get(n)]]
-            worse = [] if known and not topic.cause else worse
+            worse = [name for name in hurt if _GRAVITY[hurt[name]] > _GRAVITY[known.get(name)]]
+            if topic.cause:
+                first_seen = _first_seen(diff, topic.cause)
+                worse = [name for name in worse if name not in first_seen]
+            elif known or topic.id not in new_pins:
+                worse = []  # A pin is news once, and not when another package comes to depend on it.
             if thread is None and worse and (opened := opened + 1) <= _MOST_NEW_THREADS:
                 message = self._message(diff, room, topic, self._opening(diff, topic))
                 thread = Thread(message.key, topic.title, diff.new.info.series)
@@ -80,13 +82,8 @@ class Announcer:
                 )
         self._close_fixed(diff.new.info, {topic.id for topic in topics}, gaps, threads, plan)
         is_first_word = diff.old is None and diff.new.info.counts.get(Verdict.UNKNOWN)
-        is_edited = diff.old and diff.old.info.arguments != diff.new.info.arguments
-        if (
-            plan.messages
-            or is_first_word
-            or is_edited
-            or any(diff.packages[change] for change in _NEWS)
-        ):
+        has_news = diff.has_new_arguments or any(diff.packages[change] for change in _NEWS)
+        if plan.messages or is_first_word or has_news:
             words = self._summary(diff, len(topics), untold=opened - _MOST_NEW_THREADS)
             room = self.settings.rooms[0]
             summary = Message(_key(diff.new.info, room, "summary"), room, content_of(list(words)))
@@ -123,9 +120,9 @@ class Announcer:
         run = diff.new.info
         tally = f"{diff_tally(diff)} since {diff.old.info.name}" if diff.old else run.tally
         yield [bold(f"closurescan, {run.name}"), f": {tally}; {counted(causes, 'cause')}."]
-        if diff.old and diff.old.info.arguments != run.arguments:
+        if diff.has_new_arguments:
             yield ["Its config or overlays have changed since then."]
-        if foreseen := len(diff.unchecked) - len(diff.unseen):
+        if foreseen := len(diff.foreseen):
             yield [f"{counted(foreseen, 'package')} had no binaries, and only a forecast."]
         if unknown := len(diff.unseen):
             yield [f"The run is incomplete: {counted(unknown, 'package')} could not be checked."]
@@ -189,7 +186,7 @@ class _Gaps:
         self._in_part = those(may_be_worse)
         self._only_modelled = those(lambda p: p.basis is Basis.MODEL).intersection(unsettled)
         # A package that is built has no forecast, but its notes show whether the mix is there.
-        mixed = those(lambda p: p.forecast is None and any(n.kind in _MIXED for n in p.notes))
+        mixed = those(lambda p: p.forecast is None and p.is_noted_as_mixed)
         self._without_outlook = (self._without_verdict - those(has_only_outlook)) | mixed
 
     def among(self, told: Mapping[str, str]) -> list[str]:
@@ -202,13 +199,12 @@ class _Gaps:
         return name in self._without_verdict or is_partly_seen or name in self._only_modelled
 
 
-def _not_first_seen(diff: Diff, topic: Topic) -> set[str]:
+def _first_seen(diff: Diff, cause: Cause) -> set[str]:
     """Nobody is called for a failure that may always have been there."""
-    cause = topic.cause
-    return topic.hurt.keys() - {
+    return {
         attribute_of(package.target)
-        for package in (cause.packages if cause else ())
-        if cause and all(diff.may_be_old(package, each) for each in cause.findings_in(package))
+        for package in cause.packages
+        if all(diff.may_be_old(package, each) for each in cause.findings_in(package))
     }
 
 

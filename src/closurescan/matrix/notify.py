@@ -85,7 +85,6 @@ class Notifier:
         run, stored = diff.new.info, self._outbox.threads()
         had = {topic.id for topic in topics_of(diff.old)} if diff.old else set()
         in_use = {info.series for info in self._history.runs()}
-        named = (*run.subject, *filter(None, [run.configuration_name]))
         found: Threads = {}
         # The thread of the most alike series comes last, and wins.
         for (room, key), thread in sorted(
@@ -96,7 +95,8 @@ class Notifier:
                 word for word in thread.series if not word.startswith(("night ", "with "))
             )
             is_left = thread.series not in in_use or thread.series == run.subject
-            if is_own or (is_left and its_name in (run.subject, named) and cause in had):
+            is_inherited = is_left and its_name in (run.subject, run.named_subject) and cause in had
+            if is_own or is_inherited:
                 found[room, cause] = replace(thread, series=run.series)
                 self._keys.pop((run.series, room, cause), None)
                 if is_own or thread.series not in in_use:

@@ -281,6 +281,12 @@ class PackageResult:
         return self.forecast is not None and self.forecast.outlook.is_alarming
 
     @property
+    def is_noted_as_mixed(self) -> bool:
+        """Whether its binaries have shown a mix of runtimes, be that harmless."""
+        mixed = (NoteKind.STALE_RUNTIME, NoteKind.SEVERAL_RUNTIMES)
+        return any(note.kind in mixed for note in self.notes)
+
+    @property
     def open_findings(self) -> tuple[Finding, ...]:
         """Those that nobody has accepted and no run has contradicted."""
         return tuple(f for f in self.findings if f.stands and f.accepted is None)

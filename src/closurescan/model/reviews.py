@@ -54,7 +54,3 @@ class Review:
     # Older compilers that the set has moved further from, and whose runtime no package links.
     lagging_compilers: tuple[Toolchain, ...] = ()
     from_cuda: tuple[str, ...] = ()  # targets whose results are those of the CUDA configuration
-
-    def explanation_of(self, problem: str) -> Explanation:
-        found = (each for each in self.explanations if each.problem == problem)
-        return next(found, Explanation(problem))

@@ -30,6 +30,11 @@ class RunInfo:
         return f"{name} ({self.configuration_name})" if self.configuration_name else name
 
     @property
+    def time(self) -> str:
+        """When it finished, or else when it started."""
+        return self.finished or self.started
+
+    @property
     def tally(self) -> str:
         return ", ".join(f"{self.counts[v]:,} {v}" for v in Verdict if v in self.counts)
 
@@ -39,9 +44,15 @@ class RunInfo:
 
         The nights of one file are a series of their own, however that file is edited.
         """
-        file = self.configuration.get(NIGHTLY)
-        variant = f"night {file}" if file else not self.configuration_name and self.arguments
-        return (*self.subject, *filter(None, [self.configuration_name, variant or None]))
+        if file := self.configuration.get(NIGHTLY):
+            return (*self.named_subject, f"night {file}")
+        if self.configuration_name:
+            return self.named_subject
+        return (*self.subject, *filter(None, [self.arguments]))
+
+    @property
+    def named_subject(self) -> tuple[str, ...]:
+        return (*self.subject, *filter(None, [self.configuration_name]))
 
     @property
     def subject(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from closurescan.errors import ClosurescanError
 from closurescan.history.causes import causes_of
@@ -19,10 +20,9 @@ _MOST_TRIED = 10  # On nixpkgs, each takes a quarter of a minute.
 def patches_for(run: Run, sweep: Sweep, progress: Progress) -> dict[str, str]:
     """By cause. The site is worth having without them, so whatever goes wrong only costs a patch."""
     patches = {}
-    for cause, package in list(_subjects(run, scans_here=not sweep.scheduler).items())[
-        :_MOST_TRIED
-    ]:
-        several = "," in (sweep.nix.system or "")
+    subjects = _subjects(run, scans_here=not sweep.scheduler)
+    several = "," in (sweep.nix.system or "")
+    for cause, package in islice(subjects.items(), _MOST_TRIED):
         nix = replace(sweep.nix, system=package.system) if several else sweep.nix
         target = package.target.removesuffix(f".{package.system}") if several else package.target
         with suppress(ClosurescanError):

@@ -11,11 +11,10 @@ from closurescan.model.paths import package_name_of
 from closurescan.model.progress import Progress
 from closurescan.nix.attempts import Attempts
 from closurescan.nix.command import Nix
-from closurescan.nix.evaluate import apply_to
+from closurescan.nix.evaluate import FLAKE_SETS, apply_to
 from closurescan.nix.installable import Installable, nix_source, nix_value
 from closurescan.nix.modules import Modules
 
-_FLAKE_SETS = ("packages", "legacyPackages")
 _PATHS_PER_CALL = 200  # They travel in one argument, which Linux limits to 128 KiB.
 
 Attribute = tuple[str, ...]
@@ -152,12 +151,12 @@ class Definitions:
             yield source, ()
             return
         outputs = dict.fromkeys(
-            path[: 2 if path[0] in _FLAKE_SETS else 1] for path in attributes if path
+            path[: 2 if path[0] in FLAKE_SETS else 1] for path in attributes if path
         )
-        yield from ((source.at(*path), path) for path in outputs if path[0] in _FLAKE_SETS)
+        yield from ((source.at(*path), path) for path in outputs if path[0] in FLAKE_SETS)
         system = self._nix.system
-        yield from ((source.at(kind, system), ()) for kind in _FLAKE_SETS)
-        yield from ((source.at(*path), path) for path in outputs if path[0] not in _FLAKE_SETS)
+        yield from ((source.at(kind, system), ()) for kind in FLAKE_SETS)
+        yield from ((source.at(*path), path) for path in outputs if path[0] not in FLAKE_SETS)
 
     def _ask(self, root: Installable, requests: Mapping[Attribute, object]) -> dict[str, Any]:
         asked = nix_value([{"from": path, "wanted": wanted} for path, wanted in requests.items()])

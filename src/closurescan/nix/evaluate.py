@@ -25,7 +25,8 @@ _NO_SUCH_FLAKE = re.compile(
     r"cannot find flake '|is not part of a flake|does not contain a 'flake\.nix'"
     r"|could not find a flake\.nix|flake\.nix' does not exist|is not a valid URL"
 )
-PER_SYSTEM_OUTPUTS = ("packages", "legacyPackages", "checks", "devShells")
+FLAKE_SETS = ("packages", "legacyPackages")  # Nix looks for `#NAME` in these, in this order.
+PER_SYSTEM_OUTPUTS = (*FLAKE_SETS, "checks", "devShells")
 _TYPE_NAMES = {"lambda": "a function", "null": "null", "int": "a number", "bool": "a Boolean"}
 
 
@@ -141,7 +142,7 @@ def _no_such_attribute(nix: Nix, installable: Installable) -> str:
 def _names_below(nix: Nix, parent: Installable) -> list[str]:
     parents = [parent]
     if parent.flake is not None and not parent.attribute:
-        parents = [parent.at(kind, nix.system) for kind in ("packages", "legacyPackages")]
+        parents = [parent.at(kind, nix.system) for kind in FLAKE_SETS]
     names: list[str] = []
     for installable in parents:
         try:

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from closurescan.errors import UsageError
 from closurescan.nix.command import Nix, NixError
-from closurescan.nix.evaluate import PER_SYSTEM_OUTPUTS, apply_to, evaluate
+from closurescan.nix.evaluate import FLAKE_SETS, PER_SYSTEM_OUTPUTS, apply_to, evaluate
 from closurescan.nix.installable import Installable, nix_string
 
 _NAMES = """x: if !builtins.isAttrs x || (x.type or null) == "derivation" || x ? config.system.build
@@ -54,9 +54,7 @@ def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str
 def _holder_of(nix: Nix, package: Installable) -> Installable:
     """Nix finds a flake's `#NAME` among its packages, which has to be spelled out for the set."""
     *holder, name = package.attribute
-    for output in (
-        ("packages", "legacyPackages") if package.flake is not None and not holder else ()
-    ):
+    for output in FLAKE_SETS if package.flake is not None and not holder else ():
         with suppress(NixError):
             if apply_to(nix, package.at(output, nix.system), f"set: set ? {nix_string(name)}"):
                 return package.at(output, nix.system)

@@ -46,7 +46,6 @@ class _Comment:
         self._privacy = Privacy(run.info for run in (diff.old, diff.new) if run)
         self._problems = new_problems(diff)
         self._unchecked = [*diff.packages[Change.NO_LONGER_CHECKED], *diff.changed_and_unchecked]
-        self._from_cuda = set(diff.review.from_cuda if diff.review else ())
 
     def text(self) -> str:
         sections = [*self._news(), *self._background()]
@@ -81,12 +80,13 @@ class _Comment:
     def _coverage(self) -> str:
         diff = self._diff
         info = self._privacy.info(diff.new.info)
-        scope = code(configuration_words(info))
         if diff.review:
             sets, given = info.sets, configuration_words(info, with_sets=False)
             named = counted(len(sets), "attribute") if len(sets) > 3 else listed([*map(code, sets)])
             scope = f"{named or 'no attribute'}, in {configurations_of(diff)}"
             scope += f" ({code(given)})" * bool(given)
+        else:
+            scope = code(configuration_words(info))
         return " ".join([f"For {scope}:", coverage_words(diff), *reach_sentences(diff)])
 
     def _news(self) -> Iterator[str]:
@@ -115,7 +115,7 @@ class _Comment:
                 yield _fold(f"{summary}: {counted(len(packages), 'package')}", entries)
 
     def _problem(self, problem: Problem) -> Iterator[str | None]:
-        known = self._explanation(problem)
+        known = self._diff.explanation_of(problem.id)
         pin = problem.foreseen or known.pin
         yield f"#### {title_of(problem, self._quoted)}"
         yield " ".join(self._what_fails(problem))
@@ -132,7 +132,7 @@ class _Comment:
             yield f"**To try,** though it is not proven: {self._quoted(fix, 600)}"
 
     def _what_fails(self, problem: Problem) -> Iterator[str]:
-        if self._is_of_cuda(problem):
+        if self._diff.is_from_cuda(*problem.packages):
             yield "This is with `cudaSupport` and `allowUnfree`."
         finding = problem.example
         if problem.complaint is not None:
@@ -164,12 +164,8 @@ class _Comment:
             yield "Changed", self._quoted(sentence)
         if route := route_words(pin) if pin else _loading_route(problem.example):
             yield "Route", code(route) + ", which is built with it" * bool(pin and pin.is_stdenv)
-        of_cuda = () if self._is_of_cuda(problem) else self._from_cuda
-        names = [
-            code(attribute_of(t)) + " with CUDA" * (t in of_cuda)
-            for t in (p.target for p in problem.packages)
-        ]
-        if names:
+        is_said = self._diff.is_from_cuda(*problem.packages)  # The problem's first words say so.
+        if names := [self._name(p, with_configuration=not is_said) for p in problem.packages]:
             yield "Affects", listed(names, _NAMES_IN_SIGHT)
         if orders := [code(f"import {', '.join(c.imports or ())}") for c in problem.conflicts]:
             yield "Fails together", listed(orders, 3)
@@ -178,23 +174,15 @@ class _Comment:
             yield "Maintainers of the cause", code(wording.handles(people))
 
     def _in_brief(self, problem: Problem) -> str:
-        line = self._explanation(problem).line
+        line = self._diff.explanation_of(problem.id).line
         said = f" ({self._error(problem.complaint, 200)})" if problem.complaint else ""
         where = f", by {code(f'{line.file}:{line.line}')}" if line else ""
         names = [code(attribute_of(target)) for target in problem.targets]
         return f"{title_of(problem, self._quoted)}{said}{where}: {listed(names, 2)}"
 
-    def _is_of_cuda(self, problem: Problem) -> bool:
-        return bool(problem.packages) and all(p.target in self._from_cuda for p in problem.packages)
-
-    def _explanation(self, problem: Problem) -> Explanation:
-        review = self._diff.review
-        return review.explanation_of(problem.id) if review else Explanation(problem.id)
-
-    def _name(self, package: PackageResult) -> str:
-        return code(attribute_of(package.target)) + " with CUDA" * (
-            package.target in self._from_cuda
-        )
+    def _name(self, package: PackageResult, *, with_configuration: bool = True) -> str:
+        name = code(attribute_of(package.target))
+        return name + " with CUDA" * (with_configuration and self._diff.is_from_cuda(package))
 
     def _failure_of(self, package: PackageResult) -> str:
         first = next((finding for finding in package.findings if finding.stands), None)

@@ -90,7 +90,7 @@ def reach_sentences(diff: Diff) -> list[str]:
         sentences.append(f"{counted(lacking, 'other package')} {verb} at neither revision.")
     if nested := max((each.nested_sets for each in covered), default=0):
         sentences.append(f"The review leaves out {counted(nested, 'nested set')}.")
-    if removed := [package.target for package in diff.packages[Change.REMOVED] if covered]:
+    if covered and (removed := diff.packages[Change.REMOVED]):
         sentences.append(f"The change removes {counted(len(removed), 'package')}.")
     if covered and diff.coverage.changed > diff.coverage.unchecked:
         sentences.insert(0, _neighbour_words(max(covered, key=lambda c: c.neighbours.tried), diff))

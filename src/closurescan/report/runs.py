@@ -11,7 +11,6 @@ from closurescan.history.reasons import why_unchecked
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import name_of, short_position, without_hashes
 from closurescan.model.results import PackageResult, Verdict
-from closurescan.model.reviews import Explanation
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
@@ -98,11 +97,10 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
 
 def _problem_lines(problem: Problem, diff: Diff) -> Iterator[Line]:
     """Add what the lines about its cause have not said."""
-    known = diff.review.explanation_of(problem.id) if diff.review else Explanation(problem.id)
-    is_of_cuda = diff.review and {p.target for p in problem.packages} <= {*diff.review.from_cuda}
+    known = diff.explanation_of(problem.id)
     if not (problem.complaint is not None or known.line or known.patch):
         return
-    only = " (with cudaSupport)" if is_of_cuda and problem.packages else ""
+    only = " (with cudaSupport)" if diff.is_from_cuda(*problem.packages) else ""
     yield [(title_of(problem, str), "bold"), (only, "")]
     if problem.complaint is not None:
         yield labelled("error", clipped(problem.complaint, 400), 2)

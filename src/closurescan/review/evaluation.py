@@ -13,7 +13,7 @@ from closurescan.model.progress import Progress
 from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import Nix, NixError
-from closurescan.nix.evaluate import evaluate
+from closurescan.nix.evaluate import FLAKE_SETS, PER_SYSTEM_OUTPUTS, evaluate
 from closurescan.nix.installable import Installable
 from closurescan.nix.reasons import ABSENT, evaluation_failed, not_a_package
 from closurescan.scanner.targets import Resolved
@@ -117,9 +117,9 @@ class _Evaluator:
 
     def _exactly(self, targets: Sequence[str], progress: Progress) -> Outcomes:
         """A flake's attribute is looked for where `nix build` looks for it."""
-        outcomes = dict.fromkeys(map(attribute_of, targets), ABSENT) | Outcomes()
+        outcomes: Outcomes = dict.fromkeys(map(attribute_of, targets), ABSENT)
         is_flake = any("#" in target for target in targets)
-        holders = ("packages", "legacyPackages") if is_flake else ()
+        holders = FLAKE_SETS if is_flake else ()
         for prefix in (*(f"{holder}.{self._nix.system}." for holder in holders), ""):
             missing = (t for t in targets if outcomes[attribute_of(t)] == ABSENT)
             spelled = (t.replace("#", f"#{prefix}", 1) for t in missing if "#" in t or not prefix)
@@ -149,7 +149,5 @@ def _attribute_below(prefix: str, target: str) -> str:
 def _is_pattern(target: str) -> bool:
     """Whether only a selection can tell which attributes it means."""
     attribute = attribute_of(target)
-    is_output = "#" in target and re.fullmatch(
-        r"packages|legacyPackages|checks|devShells", attribute
-    )
-    return not attribute or bool(is_output or re.search(r"[*?\[/]|\A\.|\.nix\Z", attribute))
+    is_output = "#" in target and attribute in PER_SYSTEM_OUTPUTS
+    return not attribute or is_output or bool(re.search(r"[*?\[/]|\A\.|\.nix\Z", attribute))

@@ -56,12 +56,12 @@ class _Reviewer:
         *,
         is_listed: bool,
     ) -> None:
-        self._repository, self._sides = copies.repository, sides
+        repository, self._sides = copies.repository, sides
         self._request, self._progress, self._is_listed = request, progress, is_listed
-        names = self._repository.changed_files(*(side.revision for side in sides))
-        self._files = [ChangedFile(name, self._repository, *sides) for name in names]
+        names = repository.changed_files(*(side.revision for side in sides))
+        self._files = [ChangedFile(name, repository, *sides) for name in names]
         named = [attribute_of(name) for name in request.sets]
-        self._changes = Changes(self._repository.top, sides[1].revision, names, named)
+        self._changes = Changes(repository.top, sides[1].revision, names, named)
         self._derivations = DerivationGraph()
 
     def run(self) -> Diff:

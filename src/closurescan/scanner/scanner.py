@@ -100,23 +100,26 @@ class Scanner:
         """In any order. `thorough` looks for a build log even where no build can have started."""
         if self._options.shell:
             resolved = [Resolved(replace(p, shell=self._shell), source) for p, source in resolved]
-        self._analyser.gather([package for package, _ in resolved])
+        store = self._analyser.gather([package for package, _ in resolved])
         define_all(resolved, self._definitions)
         waiting = {
             package.target
             for package, _ in resolved
             if self._closures.awaits_a_cache([*package.outputs, *package.inputs])
         }
-        yield from self._analyse([r for r in resolved if r.package.target not in waiting], thorough)
+        ready = [each for each in resolved if each.package.target not in waiting]
+        yield from self._analyse(ready, store, thorough)
         # They come last, which gives their cache the most time.
-        if waiting:
+        if late := [each for each in resolved if each.package.target in waiting]:
             self._closures.ask_again(is_patient=self._is_patient)
-            yield from self._analyse([r for r in resolved if r.package.target in waiting], thorough)
+            store = self._analyser.gather([package for package, _ in late])
+            yield from self._analyse(late, store, thorough)
 
-    def _analyse(self, resolved: Sequence[Resolved], thorough: bool) -> Iterator[ScannedPackage]:
+    def _analyse(
+        self, resolved: Sequence[Resolved], store: Store, thorough: bool
+    ) -> Iterator[ScannedPackage]:
         packages = [package for package, _ in resolved]
         sources = {package.target: source for package, source in resolved}
-        store = self._analyser.gather(packages)
         unbuilt = [item for item in resolved if self._planner.has_no_binaries(item.package)]
         forecasts = self.forecast(unbuilt) if unbuilt else {}
         if unbuilt and self._baseline.outputs:

@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
     @property
     def time(self) -> str:
-        return self.night.finished or self.night.started
+        return self.night.time
 
 
 def entries_of(timeline: Timeline, diff: Diff | None) -> list[Entry]:

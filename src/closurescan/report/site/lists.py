@@ -30,8 +30,6 @@ def tabs_of(diff: Diff) -> list[Tab]:
         {} if diff.old else {Change.NEW: diff.regressions, Change.NEWLY_EXPOSED: []}
     )
     del lists[Change.NO_LONGER_CHECKED]
-    unseen = {package.target for package in diff.unseen}
-    foreseen = [package for package in diff.unchecked if package.target not in unseen]
     return [
         *(
             Tab(change.replace("_", "-"), change.words.capitalize(), found)
@@ -39,7 +37,7 @@ def tabs_of(diff: Diff) -> list[Tab]:
             if found or change in _ALWAYS_SHOWN
         ),
         Tab("exposed", "Exposed (forecast)", [p for p in packages if p.is_exposed]),
-        *[Tab("only-forecast", "Only forecast", foreseen)] * bool(foreseen),
+        *[Tab("only-forecast", "Only forecast", diff.foreseen)] * bool(diff.foreseen),
         Tab("not-checked", "Not checked", diff.unseen),
         Tab("evaluation-errors", "Evaluation errors", [p for p in unknown if not p.outputs]),
         Tab("all", "All", list(packages)),

@@ -43,8 +43,11 @@ def pages_of(
     else:
         yield "index.html", render(environment, "empty.html.jinja", root="")
     if latest := report.failed or (report.private_diff and report.private_diff.new.info):
-        series = (*latest.subject, *filter(None, [latest.configuration_name]))
-        values = {"series": series, "latest": report.privacy.info(latest), "urn": _urn}
+        values = {
+            "series": latest.named_subject,
+            "latest": report.privacy.info(latest),
+            "urn": _urn,
+        }
         entries = entries_of(report.timeline, report.diff)
         yield "feed.xml", render(environment, "feed.xml.jinja", entries=entries, **values)
 

@@ -75,12 +75,11 @@ class Report:
 
     @property
     def has_new_arguments(self) -> bool:
-        diff = self.private_diff
-        return bool(diff and diff.old and diff.old.info.arguments != diff.new.info.arguments)
+        return self.private_diff is not None and self.private_diff.has_new_arguments
 
     def moment(self, info: RunInfo) -> str:
         """Its date, with as much of the time as tells it from the other runs."""
-        time = info.finished or info.started
+        time = info.time
         length = next((n for n in (10, 16) if self._sharing[time[:n]] <= 1), 19)
         return time[:length].replace("T", " ") + " UTC" * (length > 10)
 
@@ -89,5 +88,5 @@ class Report:
         """How many runs there are on each day, and in each minute."""
         old = self.private_diff and self.private_diff.old
         runs = (*self.timeline.nights, *self.timeline.failed, *([old.info] if old else []))
-        times = {info.uid: info.finished or info.started for info in runs}
+        times = {info.uid: info.time for info in runs}
         return Counter(time[:length] for time in times.values() for length in (10, 16))
