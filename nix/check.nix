@@ -18,7 +18,7 @@ let
     args = [ "check" ] ++ flags ++ extraFlags;
     # There is no Nix to call in the sandbox, so Nix writes the closure into .attrs.json.
     __structuredAttrs = true;
-    exportReferencesGraph.closure = builtins.attrValues outputs ++ described.dependencies
+    exportReferencesGraph.closure = builtins.attrValues outputs ++ described.dependencies ++ described.host.paths or [ ]
       ++ (if described.interpreter == null then [ ] else [ described.interpreter ]);
     # A position moves with every revision of the source, and would rebuild every check.
     package = described // { inherit outputs; testInputs = [ ]; position = null; };

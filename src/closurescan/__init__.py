@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         scan,
     )
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ClosurescanError",
     "Finding",

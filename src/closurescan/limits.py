@@ -15,6 +15,7 @@ TREE_ENTRIES = 2_000_000
 NAME_BYTES = 4096
 SYMLINK_HOPS = 40  # as Linux
 NARINFO_BYTES = 8 * MIB
+PROVIDER_SEARCH_BYTES = 256 * MIB  # of packages that are opened in search of a missing module
 WHEEL_BYTES = 64 << 30
 
 # Scripts and Python
@@ -28,10 +29,10 @@ VALUE_CHARACTERS = MIB  # of a shell variable or a Python constant
 VALUE_ITEMS = 65_536  # of a Python list; further ones count as unknown
 IMPORT_DEPTH = 4096  # imports and calls under way; Python itself gives up at 1,000 frames
 STATEMENTS_PER_IMPORT = 1_000_000
-IMPORTS_PER_SEARCH = 12  # modules of one package that are tried for an order that fails
 
 # Each import that is run
 RUN_MEMORY_BYTES = 4096 * MIB  # of all its processes together
+RUN_SETUP_SECONDS = 600  # to make its sandbox
 RUN_PROCESSES = 256
 RUN_THREADS = 4096
 RUN_WRITTEN_BYTES = 512 * MIB  # in each of its two writable folders

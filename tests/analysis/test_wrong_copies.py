@@ -208,3 +208,10 @@ def test_libraries_that_share_a_few_helpers_are_no_copies(tmp_path):
     front = library(tmp_path / "libfront.so", helpers + defining(*(f"api{n}" for n in range(9))))
     user = library(tmp_path / "libuser.so", using("api1"), *linking(front))
     assert scan(cc(tmp_path / "app", "int main() {}", *linking(core), user)).verdict == "ok"
+
+
+def test_a_few_helpers_of_libstdcxx_are_no_copy_of_it(tmp_path):
+    helpers = ("_ZSt28__throw_bad_array_new_lengthv", "_ZSt16__throw_bad_castv")
+    exporter = library(tmp_path / "libhelpers.so", defining(*helpers))
+    user = library(tmp_path / "libuser.so", using(*helpers, "__cxa_throw"), "-lstdc++")
+    assert scan(cc(tmp_path / "app", "int main() {}", *linking(exporter), user)).verdict == "ok"

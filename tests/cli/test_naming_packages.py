@@ -47,3 +47,17 @@ def test_a_flake_can_be_the_file(each_world, tmp_path):
     assert each_world.cli("some.one", *flags).verdict == "ok"
     assert each_world.cli("sweep", "some", *flags).verdicts == {"one": "ok"}
     each_world.cli("some.onr", *flags).assert_refused("did you mean some.one?")
+
+
+@pytest.mark.parametrize("command", ["scan", "sweep", "forecast"])
+def test_many_names_share_one_evaluator(world, command):
+    names = [f"python3Packages.{name}" for name in ("tensors", "solvers", "vision", "removed")]
+    ran = world.cli(command, *names, "--json", "--verbose")
+    assert {package["target"] for package in ran.json["packages"]} == set(names)
+    evaluations = [line for line in ran.stderr.splitlines() if " eval " in line]
+    assert not [line for line in evaluations if "python3Packages." in line]
+
+
+def test_a_slip_among_many_names_is_still_told(world):
+    ran = world.cli("python3Packages.tensors", "python3Packages.solver")
+    ran.assert_refused("did you mean python3Packages.solvers?")

@@ -79,7 +79,7 @@ def test_a_run_and_a_log_give_the_same_kind_cause_and_fix(venv, name):
 
 
 def test_unrelated_failures_have_their_own_ids_and_all_show(venv):
-    errors = {"dep.py": "1 / 0", "one.py": "raise KeyError('a')", "two.py": "raise KeyError('b')"}
+    errors = {"dep.py": "1 / 0", "one.py": "{}['a']", "two.py": "{}['b']"}
     write_files(site_of(venv), errors)
     findings = closurescan_cli(venv, "--json").package["findings"]
     assert len({finding["fingerprint"] for finding in findings}) == len(findings) == 3

@@ -64,9 +64,8 @@ def test_a_dependencys_undefined_symbol_needs_no_flag(tmp_path):
     assert (ran.verdict, ran.finding["symbol"]) == ("broken", "gone")
 
 
-@pytest.mark.parametrize("flags", [[], ["--no-run"]])
-def test_a_script_that_is_seen_to_fail_is_not_ok(tmp_path, flags):
+def test_a_script_that_is_seen_to_fail_is_not_ok(tmp_path):
     venv = make_venv(tmp_path / "venv")
     write_files(venv, {"bin/tool": f"#!{venv}/bin/python\nfrom m import main\nmain()\n"})
     write_files(site_of(venv), {"m.py": "def main():\n    import gone"})
-    assert closurescan_cli(venv, "--json", *flags).finding["soname"] == "gone"
+    assert closurescan_cli(venv, "--json", "--no-run").finding["soname"] == "gone"

@@ -153,3 +153,11 @@ def test_an_earlier_cure_in_the_output_file_is_kept(tree, tmp_path):
     assert tree.cli("fix", "python3Packages.vision", "-o", file).status == 0
     ran = tree.cli("fix", "python3Packages.llm", "-o", file)
     assert (ran.status, "would be lost" in ran.stderr, file.read_text()) == (2, True, first)
+
+
+def test_a_patch_that_its_build_disproves_is_not_handed_out(tree):
+    tree.edit("python/forgetful.nix", b"import base, yamlish", b"import base, yamlish; 1 / 0")
+    tree.cli("python3Packages.forgetful", "--build")
+    ran = tree.cli("fix", "python3Packages.forgetful", "--patch", "--build")
+    assert (ran.status, ran.stdout, "apply it" in ran.stderr) == (1, "", False)
+    assert "with the change it is broken" in ran.stderr

@@ -1,6 +1,7 @@
 """Verdicts that rest on a real run."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -12,11 +13,16 @@ from tests.support.compile import defining, extension, library, linking, using
 from tests.support.sites import add_clash, make_venv, scan_module, site_of, write_files
 
 FAILURES = {
-    "raise ValueError('numpy.dtype size\\nchanged')": ("import-error", "ValueError: numpy.dtype size changed"),
+    "raise ImportError('numpy.dtype size\\nchanged')": ("import-error", "ImportError: numpy.dtype size changed"),
     "from os import nothing": ("import-error", "cannot import name 'nothing'"),
     "from os import DISPLAY": ("import-error", "cannot import name"),
     "def f(:": ("import-error", "SyntaxError"),
-    "import sys\nsys.exit('needs a licence')": ("import-error", "needs a licence"),
+    "import os\nos.write(2, b'No GPU found')\nos.abort()": ("crash", "SIGABRT"),
+    "import os\ntry:\n    os.environ['DISPLAY']\nexcept KeyError:\n    slip": ("import-error", "NameError"),
+    "import ctypes\ntry:\n    ctypes.CDLL('libcuda.so.1')\nexcept OSError:\n    None.cuda": ("import-error", "AttributeError"),
+    "import ctypes\ntry:\n    ctypes.CDLL('libcuda.so.1')\nexcept OSError:\n    pass\nraise ImportError('bad CUDA kernels')": ("import-error", "bad CUDA kernels"),
+    "int('Connection refused')": ("import-error", "ValueError"),
+    "import atexit, os\natexit.register(lambda: os.abort())": ("crash", "SIGABRT (Aborted) as Python shut down"),
     "import os\nos.write(2, b'giving up')\nos._exit(7)": ("import-error", "exit status 7, after giving up"),
     "import gone": ("missing-module", "No module named 'gone'"),
     "import ctypes\nctypes.string_at(0)": ("crash", "SIGSEGV"),
@@ -29,7 +35,10 @@ WANTS = {
     "raise RuntimeError('Found no NVIDIA driver on your system')": "a GPU driver",
     "import ctypes\ntry:\n    ctypes.CDLL('libcuda.so.1')\n    ok = 1\nexcept OSError:\n    ok = 0\nassert ok, 'CUDA is needed'": "a GPU driver",
     "import os\nos.environ['DISPLAY']": "a display",
-    "import os\nos.write(2, b'qt.qpa.xcb: could not connect to display')\nos.abort()": "a display",
+    "raise ImportError('could not connect to display')": "a display",
+    "raise RuntimeError('CUDA is not available')": "a GPU driver",
+    "raise LookupError('settings are not configured')": "a set-up that nothing declares",
+    "import sys\nsys.exit('needs a licence')": "a set-up that nothing declares",
     "import socket\nsocket.create_connection(('192.0.2.1', 80))": "the network",
     "import urllib.request as r\ntry:\n    r.urlopen('http://example.invalid')\nexcept OSError:\n    raise RuntimeError('no data') from None": "the network",
     "import sqlite3\nsqlite3.connect(__file__ + '.db')": "to write",
@@ -139,16 +148,36 @@ def test_only_verify_starts_a_program(world, attribute):
     assert world.scan(attribute, "--verify").finding["confirmed"] is True
 
 
-def test_a_search_that_is_cut_short_says_so(site, tmp_path):
-    (site / "many").mkdir()
-    (site / "many/__init__.py").touch()
-    for number in range(13):  # Each fails after `old`, but cannot be imported alone either.
-        code = "void *PyErr_NoMemory(void);" + using("b")
-        file = site / f"many/e{number}.so"
-        extension(file, *linking(tmp_path / "2/librt0.so"), code=code, init="return 0")
+def test_the_search_for_an_order_goes_through_every_module(site, tmp_path):
+    write_files(site, {"many/__init__.py": ""})
+    for number in range(20):  # Each would fail after `old`, but only the last works alone.
+        file, init = site / f"many/e{number:02}.so", "return 0" * (number < 19)
+        extension(file, *linking(tmp_path / "2/librt0.so"), code=using("b"), init=init)
     (site / "new.so").unlink()
-    ran = closurescan_cli(site, "--json")
-    assert "cut short: 12 of 14 modules" in ran.package["reason"]
+    assert closurescan_cli(site, "--json").finding["imports"] == ["old", "many.e19"]
+
+
+def test_a_package_that_loads_a_good_copy_first_is_not_searched(site, tmp_path, counting):
+    folder, count = counting
+    write_files(site, {"held/__init__.py": "import new"})
+    (site / "old.so").unlink()
+    for number in range(20):
+        extension(site / f"held/e{number}.so", *linking(tmp_path / "1/librt0.so"), code=using("a"))
+    env = os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
+    assert closurescan_cli(site, "--json", env=env).verdict == "ok"
+    assert count() < 5
+
+
+def test_a_thread_that_never_ends_is_not_waited_for(tmp_path):
+    ran = scan_module(tmp_path, "import threading\nthreading.Timer(999, print).start()")
+    assert (ran.verdict, "shut down" in ran.notes("not-run")[0]["message"]) == ("ok", True)
+
+
+def test_a_dlopen_that_a_constructor_tries_in_vain_is_no_load(tmp_path):
+    trying = '__attribute__((constructor)) void f() { void *dlopen(); dlopen("libgone.so", 1); }'
+    inner = library(tmp_path / "libinner.so", trying)
+    extension(tmp_path / "site-packages/m.so", *linking(inner))
+    assert closurescan_cli(tmp_path / "site-packages", "--json").notes("unfollowed-load") == []
 
 
 def test_stray_modules_decide_nothing(tmp_path):
@@ -190,7 +219,7 @@ CLI_MODULES = {
     "import argparse\nargparse.ArgumentParser().error('no arguments')\ndef main(): pass": "ok",
     "import gone\ndef main(): pass": "broken",
     "def other(): pass": "broken",
-    "import sys\nsys.exit(1)": "broken",
+    "import sys\nsys.exit(1)": "ok",
     "import sys\ntry:\n    import gone\nexcept ImportError:\n    sys.exit(2)": "broken",
 }
 
@@ -304,15 +333,32 @@ def counting(tmp_path):
     return tmp_path / "bin", count
 
 
-def test_no_unchanged_package_runs_again(world, counting):
+def test_no_unchanged_package_that_works_runs_again(world, counting):
     folder, count = counting
     env = {"PATH": f"{folder}:{world.env['PATH']}"}
-    world.build("python3Packages.autodiff", "python3Packages.messaging", arguments=CUDA)
-    first = world.cli("sweep", "python3Packages", *CUDA, "--json", env=env)
+    world.build("python3Packages.autodiff", "python3Packages.messaging")
+    first = world.cli("sweep", "python3Packages", "--json", env=env)
     assert count() > 0
-    assert world.cli("sweep", "python3Packages", *CUDA, "--json", env=env).json == first.json
-    other_flags = world.cli("python3Packages.messaging", *CUDA, "--symbols", "--json", env=env)
+    assert world.cli("sweep", "python3Packages", "--json", env=env).json == first.json
+    other_flags = world.cli("python3Packages.messaging", "--symbols", "--json", env=env)
     assert (other_flags.package["basis"], count()) == ("run", 0)
+
+
+def test_a_failure_under_the_callers_memory_limit_is_not_remembered(world):
+    world.build("python3Expectant.hungry")
+    limited = ("prlimit", f"--as={3 << 29}")
+    ran = world.cli("python3Expectant.hungry", "--json", prefix=limited)
+    assert (ran.verdict, "more memory" in ran.package["reason"]) == ("unknown", True)
+    assert world.cli("python3Expectant.hungry", "--json").verdict == "ok"
+
+
+def test_no_failure_is_reported_from_the_cache_alone(world, counting):
+    folder, count = counting
+    world.build("python3Forgetful.raises")
+    for _ in range(2):
+        env = {"PATH": f"{folder}:{world.env['PATH']}"}
+        ran = world.cli("python3Forgetful.raises", "--json", env=env)
+        assert (ran.verdict, count() > 0) == ("broken", True)
 
 
 def test_an_import_that_did_not_finish_is_tried_again(world, counting):

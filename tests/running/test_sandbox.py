@@ -4,11 +4,13 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import uuid
 from pathlib import Path
 
 import pytest
 
+from closurescan.running import sandbox
 from tests.support.cli import COMMAND, closurescan_cli
 from tests.support.compile import defining, extension, library, linking, using
 from tests.support.selection import long
@@ -24,7 +26,7 @@ TELLS_ALL_IT_READS = """
             found.append(open(path).read())
         except OSError:
             pass
-    raise RuntimeError("read: " + " ".join(text for text in found if "sword" in text))
+    raise ImportError("read: " + " ".join(text for text in found if "sword" in text))
     """
 
 
@@ -44,7 +46,7 @@ def test_it_reads_no_file_and_no_variable_of_the_host(tmp_path, secret):
         paths=[str(secret), f"/proc/1/root{secret}", "/proc/1/environ"]
     )
     ran = scan_module(tmp_path, source, env=os.environ | {"TOKEN": SECRET})
-    assert (ran.finding["error"], SECRET in ran.stdout) == ("RuntimeError: read:", False)
+    assert (ran.finding["error"], SECRET in ran.stdout) == ("ImportError: read:", False)
 
 
 def test_pointing_at_a_file_or_a_home_does_not_show_it(tmp_path, secret):
@@ -56,7 +58,7 @@ def test_pointing_at_a_file_or_a_home_does_not_show_it(tmp_path, secret):
     write_files(site, {"home.pth": str(home), "m.py": TELLS_ALL_IT_READS.format(paths=paths)})
     env = os.environ | {"HOME": str(home)}
     ran = closurescan_cli(tmp_path / "venv", "--import", "tool,m", "--json", env=env)
-    assert ran.finding["error"] == "RuntimeError: read:"
+    assert ran.finding["error"] == "ImportError: read:"
 
 
 def test_only_the_code_is_shown_of_a_folder_that_the_target_points_to(tmp_path):
@@ -69,15 +71,15 @@ def test_only_the_code_is_shown_of_a_folder_that_the_target_points_to(tmp_path):
     source = TELLS_ALL_IT_READS.format(paths=[f"{away}/notes", f"{away}/app/notes"])
     write_files(site, {"x.pth": f"import os; {str(away)!r}", "m.py": source})
     ran = closurescan_cli(tmp_path / "venv", "--import", "fast,linked.app.plugin,m", "--json")
-    assert ran.finding["error"] == "RuntimeError: read:"
+    assert ran.finding["error"] == "ImportError: read:"
 
 
 def test_a_package_of_which_every_file_is_a_link(tmp_path):
     files = {f"big/m{number}.py": "" for number in range(3100)} | {"big/data": "x"}
-    files["big/__init__.py"] = "raise RuntimeError(open(__path__[0] + '/data').read())"
+    files["big/__init__.py"] = "raise ImportError(open(__path__[0] + '/data').read())"
     site = site_of(make_venv(tmp_path / "venv"))
     subprocess.run(["cp", "-rs", write_files(tmp_path / "cache", files) / "big", site], check=True)
-    assert closurescan_cli(tmp_path / "venv", "--json").finding["error"] == "RuntimeError: x"
+    assert closurescan_cli(tmp_path / "venv", "--json").finding["error"] == "ImportError: x"
 
 
 @pytest.mark.parametrize("by_path", [False, True])
@@ -174,9 +176,9 @@ def test_the_packages_output_cannot_garble_the_trace(tmp_path):
         for descriptor in (1, 2):
             os.write(descriptor, b"\\n@worked \\n\\xff      2:\\tfile=x [0];  dynamically loaded by y [0]\\n")
         os.closerange(0, 1000)
-        raise ValueError("the real one")
+        raise ImportError("the real one")
         """
-    assert scan_module(tmp_path, source).finding["error"] == "ValueError: the real one"
+    assert scan_module(tmp_path, source).finding["error"] == "ImportError: the real one"
 
 
 def test_it_sees_the_code_that_the_target_and_the_flags_point_to(tmp_path):
@@ -202,7 +204,7 @@ def test_a_library_that_is_opened_by_its_path_is_shown_and_not_its_neighbours(tm
     file = library(secret.with_name("libx.so"))
     opening = f"import ctypes; ctypes.CDLL({str(file)!r})"
     ran = scan_module(tmp_path, f"    {opening}{TELLS_ALL_IT_READS.format(paths=[str(secret)])}")
-    assert ran.finding["error"] == "RuntimeError: read:"
+    assert ran.finding["error"] == "ImportError: read:"
 
 
 @pytest.mark.parametrize(
@@ -239,3 +241,87 @@ def test_no_run_is_silent_about_the_sandbox(tmp_path):
     ran = scan_module(tmp_path, "", "--no-run", env=os.environ | {"PATH": "/nonexistent"})
     assert (ran.package["basis"], ran.stderr) == ("model", "")
     scan_module(tmp_path, "", "--no-run", "--verify").assert_refused("--no-run")
+
+
+LIKE_PYTHON_C = {
+    "its importer": """
+        import sys
+        frame = sys._getframe()
+        while frame.f_code.co_name != "<module>" or frame.f_globals["__name__"] == "m":
+            frame = frame.f_back
+        assert (frame.f_globals["__name__"], frame.f_code.co_filename) == ("__main__", "<string>")
+        """,
+    "another Python": """
+        import subprocess, sys
+        subprocess.run([sys.executable, "-Ic", "import beside"], env={}, check=True)
+        subprocess.run(["python3", "-c", "import beside"], check=True)
+        """,
+    "core files": """
+        import resource
+        resource.setrlimit(resource.RLIMIT_CORE, (1, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+        """,
+}
+
+
+@pytest.mark.parametrize("case", LIKE_PYTHON_C)
+def test_an_import_cannot_tell_that_it_is_not_python_c(tmp_path, case):
+    write_files(tmp_path / "site-packages", {"beside.py": ""})
+    ran = scan_module(tmp_path, LIKE_PYTHON_C[case])
+    assert (ran.verdict, ran.package["basis"]) == ("ok", "run"), ran.stdout
+
+
+def test_path_has_the_programs_of_python_packages_and_not_of_libraries(world):
+    assert world.scan("python3Expectant.callsPythonTool").verdict == "ok"
+    ran = world.scan("python3Expectant.callsLibraryTool")
+    assert (ran.verdict, "'geo-config'" in ran.finding["error"]) == ("broken", True)
+
+
+@pytest.mark.parametrize("may_stage", [True, False])
+def test_a_large_closure_is_seen_whole_read_only_and_alone(tmp_path, monkeypatch, may_stage):
+    if not may_stage:  # AppArmor refuses namespaces to all but bubblewrap.
+        confined = f"bwrap --unshare-user --disable-userns --dev-bind / / {sys.executable}"
+        write_files(tmp_path, {"python": f'#!/bin/sh\nexec {confined} "$@"'})
+        monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    store = tmp_path / "store"
+    paths = [store / f"{number:032}-p" for number in range(202)]
+    for path in paths[1:]:
+        write_files(path, {"file": "x"})
+    paths[0].write_text("a store path may be a file")
+    binds = {str(path): str(path) for path in paths[:200]} | {"/usr": "/usr"}
+    links = {"/lib": "usr/lib", "/lib64": "usr/lib64", str(paths[200]): str(paths[1])}
+    script = f"ls {store} | wc -l; cat {paths[200]}/file; touch {paths[1]}/new {store}/new"
+    command = sandbox.Command(["/usr/bin/sh", "-c", f"({script}) >&2"], {}, 60, bool, {}, {})
+    (tmp_path / "own").mkdir()
+    done = sandbox.run_confined(command, sandbox.Sight(binds, links), tmp_path / "own", {})
+    assert done.stderr.startswith("201\nx")
+    assert not list(store.rglob("new"))
+
+
+def test_a_slow_set_up_does_not_count_against_the_import(tmp_path):
+    # bubblewrap waits for this file's content in the middle of its set-up.
+    script = f"""#!/usr/bin/env bash
+        [ "$1" = --info-fd ] && exec {shutil.which("bwrap")} --file 99 /slow "$@" 99< <(sleep 4)
+        exec {shutil.which("bwrap")} "$@"
+        """
+    write_files(tmp_path, {"bin/bwrap": script})
+    env = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    assert scan_module(tmp_path, "", "--run-timeout", "3", env=env).verdict == "ok"
+
+
+def test_modules_that_share_a_sandbox_cost_only_themselves(tmp_path):
+    modules = {
+        "a_patches.py": "import builtins\nbuiltins.len = None",
+        "b_crashes.py": "import os\nos.write(2, b'last words')\nos.abort()",
+        "c_hangs.py": "import time\ntime.sleep(999)",
+        "d_exits.py": "import os\nos._exit(3)",
+        **{f"e_slow{number}.py": "import time\ntime.sleep(len('1'))" for number in range(8)},
+    }
+    ran = closurescan_cli(
+        write_files(tmp_path / "site-packages", modules), "--run-timeout", "3", "--json"
+    )
+    errors = {finding["imports"][0]: finding["error"] for finding in ran.package["findings"]}
+    assert errors == {
+        "b_crashes": "SIGABRT (Aborted), after last words",
+        "d_exits": "exit status 3",
+    }
+    assert ran.package["reason"] == "import c_hangs was still running after 3 s, and was ended"

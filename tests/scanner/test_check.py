@@ -49,9 +49,9 @@ def test_hydra_gets_the_report_of_a_failure(world, tmp_path):
 
 def test_the_build_is_the_sandbox_in_which_imports_run(world, tmp_path):
     failed = build_check(world, tmp_path, "cases.prying", cuda=False)
-    assert (failed.returncode != 0, "RuntimeError: " in failed.stderr) == (True, True)
+    assert (failed.returncode != 0, "ImportError: " in failed.stderr) == (True, True)
     modelled = build_check(world, tmp_path, "cases.prying", cuda=False, flags='"--no-run"')
-    assert "raises RuntimeError" in modelled.stderr
+    assert "raises ImportError" in modelled.stderr
 
 
 @pytest.mark.parametrize(("flags", "passes"), [("", False), ('"--fail-on" "broken"', True)])

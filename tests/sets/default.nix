@@ -19,6 +19,7 @@ import ./nixos.nix toolkit example.python3Packages (import ./programs.nix toolki
   };
   inherit cases;
   python3Forgetful = import ./forgetful.nix toolkit;
+  python3Expectant = import ./expectant.nix toolkit;
   withHeaders = toolkit.package "with-headers-1" {
     files."bin/run" = toolkit.program { };
     otherOutputs = { cxxdev = { }; static = { }; include = { }; samples = { }; };

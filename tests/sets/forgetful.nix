@@ -18,7 +18,10 @@ rec {
   tested = pure "tested" "tested" "import PIC" { attrs.nativeInstallCheckInputs = [ runner ]; };
   onTested = pure "on-tested" "on_tested" "import tested" { dependencies = [ tested ]; };
 
-  raises = pure "raises" "raises" "raise ValueError('bad')" { };
+  cached = pure "cached" "far_away" "" { };
+  lacksCached = pure "lacks-cached" "lacks" "import far_away" { };
+
+  raises = pure "raises" "raises" "int('bad')" { };
   onRaises = pure "on-raises" "on_raises" "import raises" { dependencies = [ raises ]; };
   alsoOnRaises = pure "also" "also" "import on_raises" { dependencies = [ onRaises ]; };
 }

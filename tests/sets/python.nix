@@ -126,7 +126,7 @@ rec {
   };
   prying = pure "prying" ''
     import os
-    raise RuntimeError(" ".join(os.listdir("/") + os.listdir("${builtins.storeDir}")))
+    raise ImportError(" ".join(os.listdir("/") + os.listdir("${builtins.storeDir}")))
   '' [ ];
   darwin = package "darwin-1" { attrs.system = "aarch64-darwin"; };
 

@@ -280,3 +280,29 @@ def test_what_an_outage_has_cost_is_asked_for_again(cache, lost, command):
 
     with serving(cache.folder, outage) as server:
         assert cache.scan(server.url, *QUICK, targets=[command, "documented"]).verdict == "ok"
+
+
+def test_a_folder_is_a_cache_also_where_there_is_no_network(each_world, tmp_path):
+    trust = each_world.copy_to_cache(tmp_path / "cache", each_world.build("documented"))
+    settings = f"substituters = file://{tmp_path}/cache\nflake-registry ="
+    offline = (*each_world.with_empty_store, "--unshare-net")
+    ran = each_world.cli(
+        "documented", *trust, "--json", prefix=offline, env={"NIX_CONFIG": settings}
+    )
+    assert ran.verdict == "ok"
+
+
+def test_a_path_behind_a_login_is_not_called_absent(cache):
+    def interfere(handler, name):
+        return name.endswith(".narinfo") and handler.reply(401)
+
+    with serving(cache.folder, interfere) as server:
+        package = cache.scan(server.url, targets=["documented"]).package
+    assert (package["reason_kind"], "HTTP 401" in package["reason"]) == ("unreadable", True)
+
+
+def test_a_missing_module_is_found_in_a_package_that_only_a_cache_has(world, tmp_path):
+    paths = world.build("python3Forgetful.lacksCached", "python3Forgetful.cached")
+    flags = ("--from-cache", tmp_path / "cache", *world.copy_to_cache(tmp_path / "cache", paths))
+    ran = world.cli("python3Forgetful.lacksCached", *flags, "--json", prefix=world.with_empty_store)
+    assert "add python3Forgetful.cached to" in ran.finding["fix"]

@@ -87,3 +87,15 @@ def test_a_closure_that_exceeds_it_is_modelled_and_says_so(bulky):
     for package in bulky(1):
         assert (package["verdict"], package["basis"]) == ("ok", "model")
         assert "CLOSURESCAN_SCRATCH_MIB" in package["notes"][0]["message"]
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 0)])
+def test_a_tree_that_a_cleaner_has_been_at_is_unpacked_again(tmp_path, damage):
+    scratch = Scratch(str(tmp_path), 15)
+    (tree,) = use(scratch, parcel("a"))
+    for later in (Scratch(str(tmp_path), 15), scratch):
+        (tree / "file").chmod(0o644)
+        damage(tree / "file")
+        assert later.finds_damage([parcel("a")]) is (later is scratch)
+        use(later, parcel("a"))
+        assert (tree / "file").read_text() == "a"

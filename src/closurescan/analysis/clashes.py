@@ -12,7 +12,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from closurescan import limits
 from closurescan.analysis.context import VERSIONS_ONLY, LiveProcess, ScanContext
 from closurescan.analysis.evidence import Evidence, Reproducer
 from closurescan.analysis.observer import Observation, Observer
@@ -151,15 +150,18 @@ class ClashFinder:
         for file in files:
             by_owner[self._owner(file)].append(file)
         for owned in by_owner.values():
-            for module, alone in self._imports_reaching(owned):
+            settled: set[str] = set()
+            for module, alone in self._imports_reaching(owned, settled):
                 if alone.session.holds(*copy):
                     return LiveProcess(alone.session, self._importing(module))
+                if copy[0] in alone.session.process.by_name:
+                    settled.add(module)  # It brings another copy, before any module inside it.
         return None
 
     def _confirm(self, first: LiveProcess, failures: Victims, provider: str) -> None:
         victims = tuple(dict.fromkeys(failure.required_by for failure in failures.values()))
         before = first.steps.imports or ()
-        for module, alone in self._imports_reaching(list(failures)):
+        for module, alone in self._imports_reaching(list(failures), set()):
             predicted = self._failure_after(first, alone, provider)
             if predicted is None:
                 continue
@@ -197,22 +199,25 @@ class ClashFinder:
         failures = (session.open(opening) for opening in alone.trace.openings if opening.loaded)
         return next((f for f in failures if f and self._is_caused_by(f, provider)), None)
 
-    def _imports_reaching(self, files: list[str]) -> Iterator[tuple[str, Observation]]:
-        """Yield each module that may load one of the files, and that works alone."""
-        modules = self._modules_reaching(files)
-        for module in modules[: limits.IMPORTS_PER_SEARCH]:
+    def _imports_reaching(
+        self, files: list[str], settled: set[str]
+    ) -> Iterator[tuple[str, Observation]]:
+        """Yield each module that may load one of the files, and that works alone.
+
+        Python imports a package before its modules, so those of a `settled` one are passed over.
+        """
+        for module in self._modules_reaching(files):
+            if any(module.startswith(f"{package}.") for package in settled):
+                continue
             alone = self._observe(module)
             if alone.works:
                 yield module, alone
-            elif alone.doubt and alone.doubt.kind is ReasonKind.DID_NOT_FINISH:
+                continue
+            settled.add(module)
+            if alone.doubt and alone.doubt.kind is ReasonKind.DID_NOT_FINISH:
                 self._context.undecided(
                     f"in the search for another order, import {module}", alone.doubt
                 )
-        if len(modules) > limits.IMPORTS_PER_SEARCH:
-            self._context.cannot_tell(
-                f"the search for an order that fails was cut short: {limits.IMPORTS_PER_SEARCH} of"
-                f" {len(modules)} modules of {short(self._owner(files[0]))} were tried"
-            )
 
     def _modules_reaching(self, files: list[str]) -> list[str]:
         chains = [self._python.imports_reaching(file) for file in files]

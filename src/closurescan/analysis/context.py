@@ -69,6 +69,8 @@ class ScanContext:
         self.unknowns: list[Reason] = []  # With any of these, the verdict is never ok.
         self.processes: list[LiveProcess] = []
         self.failed: list[LiveProcess] = []  # those that ended for no reason of the loader's
+        self.has_failed_import = False  # be that with an excuse
+        self.absent_modules: dict[str, None] = {}  # that its own failing files import
         self.bases: set[Basis] = set()  # of the imports that were judged
         self.python: PythonSetup | None = None
         self.interpreter: Process | None = None  # that Python, as the loader leaves it
@@ -76,9 +78,16 @@ class ScanContext:
         self.observer: Observer | None = None  # of that Python
         self.script_observers: dict[object, Observer] = {}
 
-    def start_python(self) -> None:
-        """Start the package's Python, if it has one. A failure to start is evidence."""
-        self.python = python_for(self.files, self.options, self.env)
+    def start_python(self, wrapper: Environment | None = None) -> None:
+        """Start the package's Python, if it has one. A failure to start is evidence.
+
+        It gets the variables of the package's host, or those of a `wrapper`. Programs get neither.
+        """
+        env = wrapper or self.env
+        for variable, folder in self.files.package.search_paths:
+            folders = filter(None, (env.values.get(variable), folder))
+            env = replace(env, values={**env.values, variable: ":".join(folders)})
+        self.python = python_for(self.files, self.options, env)
         if self.python is None:
             return
         known = len(self.evidence)

@@ -16,6 +16,7 @@ from closurescan.model.loading import Failure, Kind, Load, Via
 from closurescan.model.paths import owner_of
 from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.traces import ImportTrace, Opening, Outcome
+from closurescan.running.capacity import has_memory_limit
 from closurescan.runtimes.drivers import is_driver_library
 from closurescan.store.package_files import PackageFiles
 
@@ -26,6 +27,8 @@ _OPENS_FOR_OTHERS = re.compile(r".*/(?:_cffi_backend|_ctypes)\.[^/]*")
 
 
 class FailedRun:
+    """One run that did not work, with the loads that the loader refused in it."""
+
     def __init__(
         self, files: PackageFiles, python: PythonSetup, process: Process, trace: ImportTrace
     ) -> None:
@@ -42,6 +45,13 @@ class FailedRun:
     def explanation(self, foreseen: Callable[[], Failure | None]) -> Failure | Reason:
         """`foreseen` asks the model of Python, which can follow a failure that code has reworded."""
         ending = self._ending
+        withheld = endings.withheld_from(
+            ending,
+            is_writable=not self._files.is_from_the_store,
+            has_memory_limit=has_memory_limit(),
+        )
+        if withheld:
+            return self._lacking(withheld)
         if found := self._load_failure() or self._stub():
             return found
         if self._in_python.kind is Kind.MISSING_MODULE:
@@ -49,9 +59,6 @@ class FailedRun:
         lacked = map("".join, _LACKED_DEPENDENCY.findall(ending.all_errors))
         if names := list(filter(self._files.comes_without, lacked)):
             return Reason(ReasonKind.NEEDS_MORE, self._files.words_for_lack_of(names[:1]))
-        is_writable = not self._files.is_from_the_store
-        if want := endings.want_behind(ending, self._refusals, is_writable=is_writable):
-            return self._lacking(want)
         if ending.outcome is Outcome.CRASHED:
             said = endings.messages_within(ending.all_errors)
             mixed = (each.soname or "a library" for each in said if each.kind is Kind.TWO_RELEASES)
@@ -105,8 +112,8 @@ class FailedRun:
         hidden = [opening for opening, refusal in self._refusals if refusal is None]
         absent = next((error for error in told if error.kind is Kind.MISSING_LIBRARY), None)
         soname = failure.soname if failure else absent.soname if absent else None
-        if is_driver_library(os.path.basename(soname or "")):
-            return self._lacking(endings.GPU_DRIVER)
+        if is_driver_library(os.path.basename(soname or "")) and not self._dies_of(soname or ""):
+            return None
         if absent and hidden and not failure:
             return self._lacking(endings.HIDDEN_FILE)
         if failure or not told:
@@ -114,6 +121,10 @@ class FailedRun:
         if hidden and not (told[0].symbol and told[0].provider):
             return self._as_told(told[0], hidden[-1].source or hidden[-1].request.file)
         return self._as_told(told[0], self._file_at_fault) if told[0].symbol else None
+
+    def _dies_of(self, soname: str) -> bool:
+        """Code that has looked for a driver in vain often goes on, and fails of something else."""
+        return self._ending.is_on_purpose or soname in self._ending.error
 
     def _missing_module(
         self, name: str, foreseen: Callable[[], Failure | None]
@@ -153,7 +164,8 @@ class FailedRun:
     def _lacking(self, want: str) -> Reason:
         return Reason(ReasonKind.NEEDS_MORE, f"needs {want}: {self._ending.words}")
 
-    def _replay(self) -> list[endings.Refusal]:
+    def _replay(self) -> list[tuple[Opening, Failure | None]]:
+        """List each refused dlopen, with the loader model's reason if it has one."""
         refusals = []
         for opening in self._trace.openings:
             if opening.loaded:

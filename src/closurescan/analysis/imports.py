@@ -1,18 +1,21 @@
 """Does importing the package work?"""
 
+import re
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
 from closurescan.analysis.context import ScanContext
 from closurescan.analysis.evidence import Reproducer
 from closurescan.analysis.observer import Observation, Observer
-from closurescan.imports.distributions import Distribution, distributions_in, normalised
+from closurescan.analysis.promises import Part, excuse_for, own_distributions
+from closurescan.imports.distributions import normalised
 from closurescan.imports.finder import Form
 from closurescan.imports.installation import read_site
 from closurescan.imports.setup import PythonSetup
-from closurescan.model.loading import Kind
+from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import package_name_of
-from closurescan.model.results import NoteKind
+from closurescan.model.results import NoteKind, Reason, ReasonKind
 
 # What a careless build installs beside the package. Nobody imports these.
 _STRAY_NAMES = frozenset(
@@ -32,10 +35,62 @@ def check_own_imports(context: ScanContext) -> None:
         return
     own = _own_imports(context)
     seen = [(steps, observer.make_sure(steps.python_steps)) for steps in own]
+    working = {module for steps, each in seen if each.works for module in steps.imports or ()}
     for steps, observation in seen:
         file = observation.failure and _extension_of(context.python, steps)
         if not (file and _is_helper(context, context.python, observer, file, steps, seen)):
-            context.record(steps, observation, f"import {', '.join(steps.imports or ())}")
+            _judge(context, observer, steps, observation, _part_of(context, steps, working))
+
+
+def _judge(
+    context: ScanContext, observer: Observer, steps: Reproducer, seen: Observation, part: Part
+) -> None:
+    subject = f"import {', '.join(steps.imports or ())}"
+    context.has_failed_import |= seen.failure is not None
+    if seen.failure and seen.failure.kind is Kind.MISSING_MODULE:
+        context.absent_modules |= dict.fromkeys(_absent_modules(context, seen.failure))
+    excuse = excuse_for(context, part, seen)
+    if excuse is None:
+        context.record(steps, seen, subject)
+        return
+    if part is Part.SUBMODULE:
+        context.note(NoteKind.OPTIONAL_IMPORT, f"{subject} {excuse}")
+        return
+    context.undecided(subject, Reason(ReasonKind.NEEDS_MORE, excuse))
+    # The model can go on where the run could not, and may find a clash there.
+    if context.linkage.has_older_copies:
+        foreseen = observer.foresee_surely(steps.python_steps)
+        if foreseen.failure and foreseen.failure.provider:
+            context.record(steps, foreseen, subject)
+
+
+def _part_of(context: ScanContext, steps: Reproducer, working: set[str]) -> Part:
+    package = context.files.package
+    of_inputs = package.shell.import_checks if package.shell else ()
+    if steps.imports in (package.import_checks, *of_inputs):
+        return Part.DECLARED_IMPORT
+    if context.options.imports:
+        return Part.REQUESTED_IMPORT
+    # A project's own package may lack __init__.py, and then looks like a shared namespace.
+    outermost, is_inside, _ = (steps.imports or ("",))[0].partition(".")
+    has_working_module = any(module.startswith(f"{outermost}.") for module in working)
+    if is_inside and has_working_module and normalised(outermost) in _project_names(context):
+        return Part.SUBMODULE
+    return Part.TOP_LEVEL_MODULE
+
+
+def _absent_modules(context: ScanContext, failure: Failure) -> list[str]:
+    """List what a file of the package lacks. Its host may come after the host's dependencies."""
+    python = context.python
+    if python is None or not context.files.is_own(failure.required_by):
+        return []
+    source = context.view.text(failure.required_by) if failure.required_by.endswith(".py") else ""
+    absent = [failure.soname or ""]
+    for module in re.findall(r"(?m)^(?:from|import) +(\w+)", source):
+        is_standard = module in sys.stdlib_module_names
+        if not is_standard and not python.finder.find(module, python.installation.path):
+            absent.append(module)
+    return absent
 
 
 def _own_imports(context: ScanContext) -> list[Reproducer]:
@@ -53,10 +108,10 @@ def _own_imports(context: ScanContext) -> list[Reproducer]:
 def _public_modules(context: ScanContext, python: PythonSetup) -> list[str]:
     modules = [m for site in python.own_sites for m in python.finder.top_level_modules(site)]
     modules += _edited_modules(context, python) if not context.files.is_from_the_store else ()
-    scripts = [script for each in _distributions(context, python) for script in each.scripts]
+    scripts = [script for each in own_distributions(context) for script in each.scripts]
     for_extras = {script.module.partition(".")[0] for script in scripts if script.extra}
     for_extras -= {script.module.partition(".")[0] for script in scripts if not script.extra}
-    left_out = (_STRAY_NAMES | for_extras) - _project_names(context, python)
+    left_out = (_STRAY_NAMES | for_extras) - _project_names(context)
     meant = [
         m for m in modules if m.partition(".")[0] not in left_out and not m.startswith("test_")
     ]
@@ -65,8 +120,8 @@ def _public_modules(context: ScanContext, python: PythonSetup) -> list[str]:
 
 def _edited_modules(context: ScanContext, python: PythonSetup) -> Iterator[str]:
     """List the modules of editable installs. Their folders also hold a project's own scripts."""
-    names = _project_names(context, python)
-    for distribution in _distributions(context, python):
+    names = _project_names(context)
+    for distribution in own_distributions(context):
         yield from distribution.declared_modules if distribution.editable_source else ()
     for site in python.own_sites:
         for folder in read_site(context.view, site)[0][1:]:
@@ -78,13 +133,9 @@ def _edited_modules(context: ScanContext, python: PythonSetup) -> Iterator[str]:
                     yield module
 
 
-def _distributions(context: ScanContext, python: PythonSetup) -> list[Distribution]:
-    return [each for site in python.own_sites for each in distributions_in(context.view, site)]
-
-
-def _project_names(context: ScanContext, python: PythonSetup) -> set[str]:
+def _project_names(context: ScanContext) -> set[str]:
     own = normalised(package_name_of(context.files.main_root))
-    return {own, *(each.name for each in _distributions(context, python))}
+    return {own, *(each.name for each in own_distributions(context))}
 
 
 def _extension_of(python: PythonSetup, steps: Reproducer) -> str | None:
@@ -103,7 +154,7 @@ def _is_helper(
 ) -> bool:
     """Whether an extension that fails alone is meant to be reached through another module."""
     (name,) = alone.imports or ()
-    if context.options.imports or normalised(name) in _project_names(context, python):
+    if context.options.imports or normalised(name) in _project_names(context):
         return False
     by_itself = observer.observe(alone.python_steps)
     if (
@@ -116,7 +167,7 @@ def _is_helper(
         context.note(NoteKind.OPTIONAL_IMPORT, message, path=file)
         context.bases.add(by_itself.trace.basis)
         return True
-    listed = (each.top_level_names for each in _distributions(context, python))
+    listed = (each.top_level_names for each in own_distributions(context))
     fellows = next((names for names in listed if name in names), None)
     for steps, observation in seen:
         module = (steps.imports or ("",))[0]

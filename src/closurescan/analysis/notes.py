@@ -11,11 +11,8 @@ from closurescan.model.results import Note, NoteKind
 from closurescan.model.text import listed
 from closurescan.model.usage import Runtime
 from closurescan.runtimes.drivers import is_driver_library
-from closurescan.runtimes.releases import CXX_RUNTIME, library_name, release_of_copy
+from closurescan.runtimes.releases import CXX_RUNTIME, IOSTREAM_INIT, library_name, release_of_copy
 from closurescan.store.details import Detail
-
-# Any file that holds libstdc++'s iostreams defines this.
-_IOSTREAM_INIT = "_ZNSt8ios_base4InitC1Ev"
 
 
 def stale_runtime_note(linked: Runtime, newer: Runtime, where: str, who: str = "it") -> Note:
@@ -53,9 +50,12 @@ def _note_copies(context: ScanContext, soname: str, copies: list[Copy]) -> None:
             newest = max(newer, key=lambda other: len(other.facts.versions))
             context.notes[stale_runtime_note(copy.runtime, newest.runtime, "in its closure")] = None
             is_told = True
-    if not is_told:
+    # One compiler's libraries come and go together, so a clash over one is told for them all.
+    holders = {owner_of(copy.real_path) for copy in copies}
+    providers = (item.failure.provider for item in context.evidence)
+    if not is_told and holders.isdisjoint(owner_of(each.path) for each in providers if each):
         places = listed(sorted({_place_of(copy.real_path) for copy in copies}))
-        message = f"its closure has {len(copies)} copies of {soname} ({places}), and no clash"
+        message = f"its closure has {len(copies)} copies of {soname} ({places})"
         context.note(NoteKind.SEVERAL_RUNTIMES, message, soname)
 
 
@@ -82,7 +82,7 @@ def _note_process(context: ScanContext, process: Process) -> None:
             context.note(NoteKind.DRIVER_LIBRARY, message, soname)
         _note_dlopen_names(context, process, mapped)
         shared = process.by_name.get(CXX_RUNTIME, mapped)
-        if shared is not mapped and context.view.symbols(mapped.path).defines(_IOSTREAM_INIT):
+        if shared is not mapped and context.view.symbols(mapped.path).defines(IOSTREAM_INIT):
             message = (
                 f"{short(mapped.path)} exports a static copy of libstdc++, and shares a process"
                 f" with {short(shared.path)}; hide it with -Wl,--exclude-libs,ALL"

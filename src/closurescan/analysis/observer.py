@@ -18,12 +18,14 @@ from closurescan.loader.process import Process
 from closurescan.loader.replay import Replay
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Failure
+from closurescan.model.paths import StorePath
 from closurescan.model.results import Note, NoteKind, Reason, ReasonKind
 from closurescan.model.traces import ImportTrace, Outcome, Steps
 from closurescan.running.capacity import can_execute
 from closurescan.running.runner import Python, Runner
 from closurescan.running.sandbox import Sight
-from closurescan.running.sight import Pointers, sight_for
+from closurescan.running.sight import MACHINE_PATH, Pointers, sight_for
+from closurescan.running.virtual_env import VirtualEnv
 
 if TYPE_CHECKING:
     from closurescan.analysis.context import ScanContext
@@ -90,9 +92,8 @@ class Observer:
 
     def expect(self, many: Iterable[Steps]) -> None:
         """Start the runs whose results will be asked for."""
-        for steps in many:
-            if self._command and self._runner:
-                self._runner.start(self._command, steps)
+        if self._command and self._runner:
+            self._runner.start(self._command, many)
 
     def observe(self, steps: Steps) -> Observation:
         """Take the steps once."""
@@ -155,10 +156,7 @@ class Observer:
         found = failed.explanation(lambda: self._foreseen_failure(steps))
         if isinstance(found, Failure):
             return Observation(replace(trace, ending=replace(ending, failure=found)), self._process)
-        if ending.outcome is Outcome.EXITED and found.kind is ReasonKind.NOT_FOLLOWED:
-            return Observation(trace, self._process, found)
-        # The model can go on where the run could not, and may find a real failure there.
-        return replace(self.foresee(steps), doubt=found)
+        return Observation(trace, self._process, found)
 
     def _libraries_missed_in(self, trace: ImportTrace) -> list[str]:
         """List the libraries of this machine that code outside the store has asked for by path."""
@@ -206,21 +204,32 @@ class Observer:
         if not can_execute(self._process.search.system.abi):
             self._not_run("it is for another kind of processor")
             return None
-        program, env = launch.started, context.env.values
-        if launch.arguments:  # A script's wrappers would start the script, so they are skipped.
+        program: str | VirtualEnv = launch.started
+        env = context.env.values
+        if python.installation.is_assembled:
+            program, env = self._virtual_env(), launch.env.values
+        elif launch.arguments:  # A script's wrappers would start the script, so they are skipped.
             is_named = is_python(launch.argv0) and context.view.is_file(launch.argv0)
             program, env = launch.argv0 if is_named else launch.program or "", launch.env.values
-        places = self._runner.venue.places
-        folders = (f"{root}/bin" for root in places if context.view.is_folder(f"{root}/bin"))
-        path = ":".join(
-            [os.path.dirname(program), *folders, "/usr/bin", "/bin", "/usr/sbin", "/sbin"]
-        )
-        return Python(
-            (program, "-S") if python.installation.is_isolated else (program,),
-            {"PATH": path, **env},
-            python.installation.sites,
-            self._sight(self._runner),
-        )
+        path = filter(None, [env.get("PATH"), *self._program_folders(), *MACHINE_PATH])
+        return Python(program, {**env, "PATH": ":".join(path)}, self._sight(self._runner))
+
+    def _virtual_env(self) -> VirtualEnv:
+        installation = self._python.installation
+        library = "python" + ".".join(map(str, installation.version))
+        if installation.stdlib:
+            library = os.path.basename(installation.stdlib[0])
+        view, sites = self._context.view, installation.sites
+        interpreter = view.real_path(self._python.launch.program or "")
+        with_pth_files = [s for s in sites if any(n.endswith(".pth") for n in view.names_in(s))]
+        return VirtualEnv(interpreter, library, sites, tuple(with_pth_files))
+
+    def _program_folders(self) -> list[str]:
+        """An environment has the programs of its Python packages, and none of their libraries'."""
+        python = self._python
+        prefixes = filter(None, map(StorePath.containing, python.installation.sites))
+        folders = [os.path.dirname(python.launch.started), *(f"{each}/bin" for each in prefixes)]
+        return list(filter(self._context.view.is_folder, dict.fromkeys(folders)))
 
     def _not_run(self, why: str) -> None:
         self._context.notes[not_run(why)] = None

@@ -12,7 +12,7 @@ from closurescan.analysis.interpreter import check_interpreters
 from closurescan.analysis.notes import note_runtimes
 from closurescan.analysis.own_files import check_own_files
 from closurescan.analysis.plugins import calls_dlopen, check_plugins
-from closurescan.analysis.programs import check_programs
+from closurescan.analysis.programs import check_programs, wrapper_of_application
 from closurescan.analysis.scripts import check_declared_scripts
 from closurescan.analysis.shells import enter
 from closurescan.analysis.systems import DRIVERS, activated, check_services, log_in, system_root
@@ -20,10 +20,12 @@ from closurescan.analysis.usage import links_of, usage_of
 from closurescan.analysis.wrong_copies import check_wrong_copies
 from closurescan.elf.facts import Unloadable
 from closurescan.errors import UnreadableError
+from closurescan.launch.environment import Environment
 from closurescan.launch.programs import programs_in
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Kind
 from closurescan.model.packages import ScanOptions
+from closurescan.model.paths import short
 from closurescan.model.results import (
     Note,
     NoteKind,
@@ -49,6 +51,11 @@ def analyse(
     `unrun` says why there is no runner, and is kept if there are imports that it would have run.
     """
     context = _checked(files, options, runner)
+    if context.has_failed_import and (wrapper := wrapper_of_application(context)):
+        context = _checked(files, options, runner, wrapper.env)
+        if not context.has_failed_import:
+            message = f"its modules import only with the variables of {short(wrapper.started)}"
+            context.note(NoteKind.OPTIONAL_IMPORT, message)
     files = context.files
     findings = findings_of(context)
     fatal = {f.soname for f in findings if f.kind is Kind.MISSING_LIBRARY and f.stands}
@@ -58,7 +65,8 @@ def analyse(
     notes += [unrun] if unrun and context.bases else []
     result = PackageResult.of(files.package, findings, notes, _reason(context), _basis(context))
     usage = usage_of(context)
-    return ScannedPackage(replace(result, links=links_of(context, usage)), usage)
+    result = replace(result, links=links_of(context, usage))
+    return ScannedPackage(result, usage, tuple(context.absent_modules))
 
 
 def start_early(files: PackageFiles, options: ScanOptions, runner: Runner) -> None:
@@ -71,7 +79,12 @@ def start_early(files: PackageFiles, options: ScanOptions, runner: Runner) -> No
         start_own_imports(context)
 
 
-def _checked(files: PackageFiles, options: ScanOptions, runner: Runner | None) -> ScanContext:
+def _checked(
+    files: PackageFiles,
+    options: ScanOptions,
+    runner: Runner | None,
+    wrapper: Environment | None = None,
+) -> ScanContext:
     require_elf(files)
     files = activated(files)
     context, system = ScanContext(files, options, runner), system_root(files)
@@ -79,7 +92,7 @@ def _checked(files: PackageFiles, options: ScanOptions, runner: Runner | None) -
         enter(context, files.package.shell)
     elif system:
         log_in(context, system)
-    context.start_python()
+    context.start_python(wrapper)
     start_own_imports(context)
     python, observer, bare = context.python, context.observer, context.bare_python
     finder = ClashFinder(context, python, observer, bare) if python and observer and bare else None

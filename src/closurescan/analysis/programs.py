@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from closurescan.analysis.context import LiveProcess, ScanContext
 from closurescan.analysis.evidence import Reproducer
+from closurescan.analysis.promises import Part, part_of_program
 from closurescan.analysis.scripts import check_script
 from closurescan.imports.installation import is_python
 from closurescan.launch.programs import Launch, calls_of, follow, programs_in
@@ -33,6 +34,22 @@ def check_programs(context: ScanContext) -> None:
         is_program = facts.interpreter and not facts.is_library
         if is_program and view.real_path(path) not in reached and context.files.is_own(path):
             context.start(Reproducer(follow(view, path, context.env)), Verdict.AT_RISK)
+
+
+def wrapper_of_application(context: ScanContext) -> Launch | None:
+    """Nobody imports an application's modules but its own programs, which set variables first."""
+    files, python = context.files, context.python
+    package = files.package
+    is_library = package.interpreter is not None and package.main_program is None
+    if is_library or package.shell or python is None or not python.installation.is_assembled:
+        return None
+    paths = [path for root in files.roots for path in programs_in(context.view, root)]
+    paths.sort(key=lambda path: part_of_program(context, path) is not Part.MAIN_PROGRAM)
+    for path in paths:
+        launch = follow(context.view, path, context.env)
+        if is_python(launch.program) and launch.env.values != context.env.values:
+            return launch
+    return None
 
 
 def start_program(

@@ -8,8 +8,9 @@ from dataclasses import replace
 from closurescan.analysis.context import ScanContext
 from closurescan.analysis.evidence import Reproducer
 from closurescan.analysis.observer import Observation, Observer
+from closurescan.analysis.promises import Part, excuse_for, own_distributions, part_of_program
 from closurescan.errors import FormatError
-from closurescan.imports.distributions import DeclaredScript, distributions_in
+from closurescan.imports.distributions import DeclaredScript, normalised
 from closurescan.imports.installation import installation_of
 from closurescan.imports.setup import PythonSetup
 from closurescan.launch.programs import Launch
@@ -18,7 +19,7 @@ from closurescan.loader.process import Process
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import StorePath, short
 from closurescan.model.results import Note, NoteKind
-from closurescan.model.traces import Ending, Outcome, Step, Steps, Verb
+from closurescan.model.traces import Outcome, Step, Steps, Verb
 from closurescan.pysource.outline import Outline, outline
 from closurescan.pysource.parse import Unparsed
 from closurescan.pysource.preamble import preamble
@@ -34,20 +35,27 @@ def check_script(context: ScanContext, steps: Reproducer, launch: Launch, proces
     imports, whole = parts
     name = os.path.basename(launch.started)
     observer = _observer_for(context, launch, process)
+    part = Part.MAIN_PROGRAM if steps.unit else part_of_program(context, launch.started)
     start = observer.make_sure(imports) if imports else None
-    if start and _is_excused(context, name, start):
+    if start and _is_excused(context, name, part, start):
         return
     if start:
         context.record(steps, start, f"starting {name}", keeps_process=False)
     if start and (not start.works or start.doubt):
         return
     was_run = start is not None and start.trace.basis is Basis.RUN
+    # After a run, the model can only add a clash in what the script goes on to import.
+    if start and was_run and not context.linkage.has_older_copies:
+        context.record(steps, start, f"starting {name}")
+        return
     try:
         modelled = observer.foresee(imports)
         # Where the model is wrong about the imports, it is no guide to what follows them.
         if start and was_run and not modelled.is_clear:
             context.record(steps, start, f"starting {name}")
-        elif not _is_excused(context, name, rest := observer.foresee_surely((*imports, whole))):
+        elif not _is_excused(
+            context, name, part, rest := observer.foresee_surely((*imports, whole))
+        ):
             notes = tuple(note for note in rest.trace.notes if note not in modelled.trace.notes)
             if was_run and rest.doubt:  # Its imports work, and the model is often wrong in this.
                 notes += (
@@ -69,20 +77,22 @@ def check_declared_scripts(context: ScanContext) -> None:
     if not (python and bare and observer) or any(map(StorePath.containing, roots)):
         return
     if set(python.own_sites) <= set(roots):
-        for script in _declared(context):
+        declared = _declared(context)
+        projects = {each.name for each in own_distributions(context)}
+        for script in declared:
+            is_main = len(declared) == 1 or projects == {normalised(script.name)}
+            part = Part.MAIN_PROGRAM if is_main else Part.OTHER_PROGRAM
             steps = replace(bare.steps, imports=(script.module,))
             start = observer.make_sure(steps.python_steps)
-            if not _is_excused(context, script.name, start):
+            if not _is_excused(context, script.name, part, start):
                 context.record(steps, start, f"import {script.module}")
 
 
 def _declared(context: ScanContext) -> list[DeclaredScript]:
-    sites = context.python.own_sites if context.python else ()
-    found = (each for site in sites for each in distributions_in(context.view, site))
-    return [script for each in found for script in each.scripts]
+    return [script for each in own_distributions(context) for script in each.scripts]
 
 
-def _is_excused(context: ScanContext, name: str, start: Observation) -> bool:
+def _is_excused(context: ScanContext, name: str, part: Part, start: Observation) -> bool:
     """Whether a script's trouble is no fault of the package, and so gets a note at most."""
     ending = start.trace.ending
     if not (start.failure or start.doubt):
@@ -91,15 +101,15 @@ def _is_excused(context: ScanContext, name: str, start: Observation) -> bool:
         message = f"{name} is for the extra '{extra}', and does not start without that"
         context.note(NoteKind.OPTIONAL_IMPORT, message)
         return True
-    if not _has_started_its_program(ending):
-        return False
-    context.note(NoteKind.OPTIONAL_IMPORT, f"importing {name} started it, and it ended by itself")
-    return True
-
-
-def _has_started_its_program(ending: Ending) -> bool:
-    """A module without a test of __name__ ends as programs do: content, or asking for arguments."""
-    return ending.outcome is Outcome.EXITED and ending.error in ("0", "2")
+    excuse = excuse_for(context, part, start)
+    if ending.outcome is Outcome.EXITED and ending.error in ("0", "2"):
+        # A module without a test of __name__ ends as programs do: content, or asking for arguments.
+        excuse = "was started by its import, and ended by itself"
+    if start.doubt and start.trace.basis is Basis.MODEL and part is Part.OTHER_PROGRAM:
+        excuse = start.doubt.text
+    if excuse:
+        context.note(NoteKind.OPTIONAL_IMPORT, f"{name} {excuse}")
+    return excuse is not None
 
 
 def _observer_for(context: ScanContext, launch: Launch, process: Process) -> Observer:

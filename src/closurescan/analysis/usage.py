@@ -6,7 +6,7 @@ from closurescan.analysis.context import ScanContext
 from closurescan.model.paths import owner_of
 from closurescan.model.results import Link
 from closurescan.model.usage import Brought, Need, Runtime, RuntimeUse
-from closurescan.runtimes.releases import CXX_RUNTIME, newest, release_of_copy
+from closurescan.runtimes.releases import CXX_RUNTIME, greatest_need, release_of_copy
 
 
 def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
@@ -16,7 +16,9 @@ def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
             runtime.soname,
             runtime.path,
             release_of_copy(runtime.path, runtime.versions),
-            newest(v for facts in own for v in facts.version_needs.get(runtime.soname, ())),
+            greatest_need(
+                {v for facts in own for v in facts.version_needs.get(runtime.soname, ())}
+            ),
         )
         for runtime in usage.linked
     )

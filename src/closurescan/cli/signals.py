@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 _RETRY_SECONDS = 0.01
 
@@ -15,8 +16,10 @@ def ending_on_signals() -> Iterator[None]:
     our_pid = os.getpid()
     received: list[int] = []
 
-    def unwind(number: int, _: object) -> None:
-        if os.getpid() == our_pid:  # A fresh worker still has this handler, and ends with us.
+    def unwind(number: int, frame: FrameType | None) -> None:
+        if frame and frame.f_code is retry.__code__:  # It would be lost here too.
+            signal.setitimer(signal.ITIMER_REAL, _RETRY_SECONDS)
+        elif os.getpid() == our_pid:  # A fresh worker still has this handler, and ends with us.
             received.append(number)
             raise KeyboardInterrupt if received[0] == signal.SIGINT else SystemExit
 

@@ -1,4 +1,4 @@
-"""Tells from the end of a real run whether the package failed, or only lacked something here."""
+"""Tells from the end of a real run what the code lacked, or which load it died of."""
 
 import os
 import re
@@ -8,8 +8,8 @@ from closurescan.diagnosis.log_text import passages
 from closurescan.diagnosis.messages import KEYWORDS, LoggedError, messages_in
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import StorePath
-from closurescan.model.traces import Ending, Opening
-from closurescan.runtimes.drivers import is_driver_library
+from closurescan.model.traces import Ending
+from closurescan.runtimes.programs import EVERYDAY_PROGRAMS
 
 GPU_DRIVER = "a GPU driver"
 HIDDEN_FILE = "a file that the sandbox hides"
@@ -17,11 +17,12 @@ _FROM_THE_LOADER = (
     *(Kind.MISSING_VERSION, Kind.MISSING_LIBRARY, Kind.MISSING_SYMBOL, Kind.BAD_FILE),
     *(Kind.EXECUTABLE_STACK, Kind.STATIC_TLS),
 )
-# Each thing that the sandbox lacks, and the words in which libraries miss it.
+# Each thing that a build lacks too, and the words in which libraries miss it.
 _WANTS = {
     GPU_DRIVER: r"""(?ix)
         no\ (?:nvidia|cuda|gpu|hip|rocm|opencl)[\w\ -]{0,20}(?:driver|device|gpu|platform)
         | no\ gpu\b | (?:nvidia|cuda|gpu)\ driver | (?:cuda|hip)_?error_?(?:no_?device|insufficient)
+        | cuda\ is\ (?:not\ available|needed|required) | requires\ an?\ (?:nvidia\ )?gpu
         | nvml.*(?:not\ ?found|not\ ?loaded) | platform_not_found_khr | /dev/(?:nvidia|kfd|dri)""",
     "a display": r"""(?x)
         \b(?:WAYLAND_)?DISPLAY\b | (?i:
@@ -30,40 +31,52 @@ _WANTS = {
     "the network": r"""(?ix)
         \bgaierror: | network\ is\ unreachable | failure\ in\ name\ resolution | no\ route\ to\ host
         | name\ or\ service\ not\ known | could(?:n't|\ not)\ resolve\ host | connection\ refused""",
-    "more memory, disk or processes than the sandbox allows": r"""(?mx)
-        ^MemoryError: | No\ space\ left\ on\ device | File\ too\ large | can't\ start\ new\ thread
-        | Resource\ temporarily\ unavailable""",
-    "a program that is not in its closure, though every machine has it": r"""(?x)
-        No\ such\ file\ or\ directory:\ b?'(?:/bin/|/usr/bin/)?
-        (?:sh|env|uname|hostname|id|whoami|ls|cat|grep|sed|getconf|nproc|ps|which)'""",
 }
-_ABOUT_A_GPU = re.compile(r"(?i)cuda|gpu|nvidia|nvml|driver")
+_OVER_A_LIMIT = re.compile(
+    r"No space left on device|File too large|Resource temporarily unavailable"
+    r"|Cannot allocate memory"
+)
+_NO_ADDRESS_SPACE = re.compile(r"failed to map segment|cannot map zero-fill pages")
 _READ_ONLY = re.compile(r"Read-only file system: b?'(/[^']*)'")
 _ABSENT_FILE = re.compile(r"No such file or directory: b?'(/[^']*)'")
-_DATABASE_REFUSED = re.compile(r"unable to open database file|write a readonly database")
+_ABSENT_PROGRAM = re.compile(r"No such file or directory: b?'(\w+)'")
+_DATABASE_REFUSED = re.compile(
+    r"OperationalError: (?:unable to open database file|attempt to write a readonly database)"
+)
 # These quote a name from the code, which says nothing of the machine.
-_ABOUT_A_NAME = re.compile(r"(?m)^.*(?:cannot import name|has no attribute|is not defined).*$")
+_ABOUT_A_NAME = re.compile(r"(?m)^.*(?:cannot import name|No module named).*$")
+_TO_WRITE = "to write outside its home, which the sandbox forbids"
 
-Refusal = tuple[Opening, Failure | None]  # with the loader model's reason, if it has one
 
-
-def want_behind(ending: Ending, refusals: Sequence[Refusal], *, is_writable: bool) -> str | None:
-    """Name what the code asked of the machine, if the sandbox's lack of that is why it failed.
-
-    A package `is_writable` if its users can write where it is installed.
-    """
-    text = _ABOUT_A_NAME.sub("", ending.all_errors)
+def want_in(error: str) -> str | None:
+    """Name what the words of an error ask of the machine, if a build would lack that too."""
+    text = _ABOUT_A_NAME.sub("", error)
     for want, pattern in _WANTS.items():
         if re.search(pattern, text):
             return want
-    missed = (
-        failure.soname or "" if failure else opening.request.file for opening, failure in refusals
-    )
-    if _ABOUT_A_GPU.search(text) and any(map(is_driver_library, map(os.path.basename, missed))):
-        return GPU_DRIVER
-    if _outside_the_store(_READ_ONLY, text) or (is_writable and _DATABASE_REFUSED.search(text)):
-        return "to write outside its home, which the sandbox forbids"
-    return HIDDEN_FILE if any(map(os.path.exists, _outside_the_store(_ABSENT_FILE, text))) else None
+    if _outside_the_store(_READ_ONLY, text):
+        return _TO_WRITE
+    if any(map(os.path.exists, _outside_the_store(_ABSENT_FILE, text))):
+        return HIDDEN_FILE
+    return None
+
+
+def withheld_from(ending: Ending, *, is_writable: bool, has_memory_limit: bool) -> str | None:
+    """Name what the code would have had anywhere but in this run, if it failed for lack of that.
+
+    A package `is_writable` if its users can write where it is installed.
+    """
+    error, is_os_error = ending.error, "OSError" in ending.classes
+    if has_memory_limit and _NO_ADDRESS_SPACE.search(ending.all_errors):
+        return "more memory than the ulimit of this scan allows"
+    is_exhausted = "MemoryError" in ending.classes or error.endswith("can't start new thread")
+    if is_exhausted or (is_os_error and _OVER_A_LIMIT.search(error)):
+        return "more memory, disk or processes than the sandbox allows"
+    if is_os_error and EVERYDAY_PROGRAMS.intersection(_ABSENT_PROGRAM.findall(error)):
+        return "a program that is not in its closure, though every machine has it"
+    if is_writable and _DATABASE_REFUSED.match(error):
+        return _TO_WRITE
+    return None
 
 
 def _outside_the_store(pattern: re.Pattern[str], text: str) -> list[str]:

@@ -10,7 +10,7 @@ from functools import partial
 from closurescan.diagnosis.python_errors import is_of
 from closurescan.diagnosis.remedies import Fix, Remedy
 from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Kind
-from closurescan.model.packages import ModuleProvider
+from closurescan.model.packages import ModuleProvider, Role
 from closurescan.model.paths import StorePath, name_of, package_name_of, short, top_module_of
 from closurescan.model.results import CauseKind, Finding
 from closurescan.runtimes.drivers import is_driver_library
@@ -45,6 +45,12 @@ _BY_KIND = {
     Kind.TWO_RELEASES: Remedy.ONE_RELEASE,
     Kind.STUB_LOADER: Remedy.REAL_LOADER,
     Kind.STUB_LIBRARY: Remedy.LEAVE_STUBS,
+}
+_BY_ROLE = {
+    Role.STRANGER: Remedy.ADD_MODULE,
+    Role.BUILD_INPUT: Remedy.MOVE_TO_DEPENDENCIES,
+    Role.HOST: Remedy.BRING_HOST,
+    Role.DEPENDENCY: Remedy.MEND_DEPENDENCY,
 }
 _BY_CAUSE = {
     CauseKind.WRAPPER: Remedy.LEAVE_WRAPPER,
@@ -124,8 +130,10 @@ def _for_missing_module(finding: Finding, known: Circumstances, fix: Fix) -> Fix
     fix = replace(fix, library=name, place=place, other=top)
     if release := release_that_dropped(top, file):
         return replace(fix, remedy=Remedy.REPLACE_DROPPED_MODULE, release=release)
+    if provider and provider.role is Role.DEPENDENCY and finding.program:
+        return replace(fix, remedy=Remedy.WRAP_WITH_DEPENDENCIES)
     if provider:
-        return replace(fix, remedy=Remedy.MOVE_TO_DEPENDENCIES) if provider.is_build_input else fix
+        return replace(fix, remedy=_BY_ROLE[provider.role])
     own = re.fullmatch(r"_*(\w+?)(?:_?(?:c|ext|native|core))?", top)
     if is_of(file, top) or (own and is_of(file, own[1])):
         is_installed = top_module_of(file) or not is_submodule

@@ -151,6 +151,18 @@ class Remedy(Enum):
     MOVE_TO_DEPENDENCIES = (
         _ADD + ": it is only among the build and test inputs, which is why the build passed"
     )
+    BRING_HOST = (
+        "{victim} expects its users to bring {place}: add that to the dependencies of the package"
+        " that imports {victim}"
+    )
+    WRAP_WITH_DEPENDENCIES = (
+        "{place} is a dependency of {victim} already, but its programs are not given it: a dev"
+        " output hides the dependencies from wrapPythonPrograms, so list them in pythonPath too"
+    )
+    MEND_DEPENDENCY = (
+        "{place} is a dependency of {victim} already, but this build of it has no {library}:"
+        " update {victim}, or give it the release that it expects"
+    )
     INSTALL_MODULE = "{victim} needs {library}: install the package that has it"
     REPLACE_DROPPED_MODULE = (
         "Python {release} has dropped {library} from its standard library: update or patch {victim},"

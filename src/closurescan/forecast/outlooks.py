@@ -92,7 +92,7 @@ class Outlooks:
         node = self._graph.nodes[package.drv_path or ""]
         reached = (r for r in self.reach_of(package).runtimes if r.library == LIBSTDCXX)
         newest = max((runtime.release for runtime in reached), default=of_set.release)
-        is_program = (package.has_program or node.has_program) and node.is_native
+        is_program = (package.main_program is not None or node.has_program) and node.is_native
         own = {runtime.release for runtime in node.runtimes(LIBSTDCXX)}
         is_scripted = package.interpreter or package.dependencies
         return is_program and not is_scripted and own == {newest} and newest > of_set.release

@@ -12,7 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from closurescan.errors import UnreadableError
 from closurescan.forecast.sites import CLUES, Site, sites_in
+from closurescan.model.paths import StorePath
 from closurescan.model.text import without_colour
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.edited import FILE_TRACE, EditedTree
@@ -129,7 +131,11 @@ class _Trial:
 def _parsed(imported: list[str]) -> Iterator[NixFile]:
     paths = (f"{path}/default.nix" if os.path.isdir(path) else path for path in imported)
     for path in dict.fromkeys(paths):
-        with suppress(OSError):  # Nix has some files built in.
+        try:
             content = Path(path).read_bytes()
-            if CLUES.search(content):
-                yield NixFile(path, content)
+        except OSError as error:
+            if StorePath.containing(path):
+                raise UnreadableError(f"cannot read {path}: {error.strerror}") from None
+            continue  # Nix has some files built in.
+        if CLUES.search(content):
+            yield NixFile(path, content)

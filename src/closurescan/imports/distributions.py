@@ -8,6 +8,27 @@ from closurescan.store.view import View
 
 _SCRIPT_SECTION = re.compile(r"(?ms)^\[(?:console|gui)_scripts\]\s*$(.*?)(?=^\[|\Z)")
 _ENTRY_POINT = re.compile(r"(?m)^\s*([^\s=#]+)\s*=\s*([\w.]+)[^\[\n]*(?:\[([^\]\n]*)\])?")
+_REQUIREMENT = re.compile(r"(?mi)^Requires-Dist: *([\w.-]+)(.*)")
+_FOR_AN_EXTRA = re.compile(r"\bextra *==")
+_AFFIX = re.compile(r"\A(?:python_|py_?)|_?(?:python|py|binary|headless|\d+)\Z")
+
+
+class Requirement(NamedTuple):
+    """Another project that a distribution asks for."""
+
+    name: str
+    is_for_an_extra: bool
+
+    def may_have(self, module: str) -> bool:
+        """A project that is not installed tells its modules only by its name."""
+        parts = normalised(module).strip("_").split("_")
+        starts = {"_".join(parts[:length]) for length in range(1, len(parts) + 1)}
+        bare = _AFFIX.sub("", self.name)
+        if self.name in starts or bare in starts:
+            return True
+        # One word is often cut short, or has another before it.
+        top = normalised(module.partition(".")[0])
+        return len(top) > 2 and "_" not in bare and (bare.startswith(top) or bare.endswith(top))
 
 
 class DeclaredScript(NamedTuple):
@@ -40,6 +61,15 @@ class Distribution(NamedTuple):
         return list(
             filter(str.isidentifier, self.view.text(f"{self.folder}/top_level.txt").split())
         )
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        metadata = self.view.text(f"{self.folder}/METADATA")
+        metadata = metadata or self.view.text(f"{self.folder}/PKG-INFO")
+        return [
+            Requirement(normalised(name), _FOR_AN_EXTRA.search(rest) is not None)
+            for name, rest in _REQUIREMENT.findall(metadata)
+        ]
 
     @property
     def scripts(self) -> list[DeclaredScript]:

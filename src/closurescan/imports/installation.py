@@ -22,7 +22,7 @@ class Installation:
     startup: tuple[str, ...]  # the lines of .pth files that Python executes
     prefix: str = ""  # as sys.prefix: a virtual environment's own
     base_prefix: str = ""
-    is_isolated: bool = False  # The interpreter's own packages are left out.
+    is_assembled: bool = False  # We chose its packages, and the interpreter would find others.
 
     def is_standard(self, file: str) -> bool:
         return file.startswith(self.stdlib) and "-packages/" not in file
@@ -71,6 +71,7 @@ def installation_of(
     prefix, stdlib, version = next(_standard_libraries(view, homes, wanted), ("", "", wanted))
     version = version or next(filter(None, map(version_in, sites)), ())
 
+    is_assembled = isolated or bool(sites)
     own_sites = [] if isolated else _own_sites(view, launch.argv0, prefix, version)
     sites = list(dict.fromkeys([*sites, *own_sites, *_folders(env.get("NIX_PYTHONPATH", ""))]))
     standard = (stdlib, f"{stdlib}/lib-dynload") if stdlib else ()
@@ -89,7 +90,7 @@ def installation_of(
         startup=tuple(startup),
         prefix=above if view.is_file(f"{above}/pyvenv.cfg") else prefix,
         base_prefix=prefix,
-        is_isolated=isolated,
+        is_assembled=is_assembled,
     )
 
 

@@ -16,7 +16,7 @@ from closurescan.loader.process import Process
 from closurescan.model.loading import Failure, Kind, Via
 from closurescan.model.paths import owner_of
 from closurescan.runtimes.demangle import demangle
-from closurescan.runtimes.releases import release_stem
+from closurescan.runtimes.releases import CXX_RUNTIME, release_stem
 from closurescan.runtimes.systems import is_part_of_glibc
 from closurescan.store.details import Detail
 from closurescan.store.view import View
@@ -71,6 +71,8 @@ def _misbinding_of(process: Process, user: Mapped, pair: Pair) -> Failure | None
     ahead = [_is_ahead(winner, loser, process.scopes.get(each, ())) for each in (user, loser)]
     if not any(ahead) or (not are_releases and winner.load.via in (Via.PRELOAD, Via.PRELOAD_FILE)):
         return None
+    if not are_releases and _has_only_helpers(process.search.view, pair):
+        return None
     symbols = process.search.view.symbols
     wins, loses = symbols(winner.path), symbols(loser.path)
 
@@ -102,6 +104,16 @@ def _misbinding_of(process: Process, user: Mapped, pair: Pair) -> Failure | None
         detail=detail,
         other_package=None if are_releases else winner.entry.path,
     )
+
+
+def _has_only_helpers(view: View, pair: Pair) -> bool:
+    """A library with symbol versions keeps its functions compatible, so a few may come from anywhere.
+
+    Compilers for old systems put the newer functions of their runtime into all that they link.
+    """
+    if pair.second.facts.soname == CXX_RUNTIME:
+        return not view.symbols(pair.first.path).defines("__cxa_throw")  # Every real copy has this.
+    return bool(pair.second.facts.versions) and 10 * pair.shared < len(_exports(view, pair.second))
 
 
 def _is_ahead(winner: Mapped, loser: Mapped, scope: Sequence[Mapped]) -> bool:

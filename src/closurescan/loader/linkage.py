@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import permutations
 
 from closurescan.elf.facts import ElfFacts
 from closurescan.loader.machine import Machine
@@ -78,6 +79,12 @@ class Linkage:
         return {
             soname: found for soname in sorted(suspects) if len(found := self.copies(soname)) > 1
         }
+
+    @cached_property
+    def has_older_copies(self) -> bool:
+        """Whether the order of loading can decide which symbol versions a process has."""
+        pairs = (pair for copies in self.duplicated.values() for pair in permutations(copies, 2))
+        return any(old.is_older_than(new) for old, new in pairs)
 
     def may_bring(self, sonames: Iterable[str], paths: Iterable[str] = ()) -> Callable[[str], bool]:
         """Tell by names alone whether loading a file could bring one of these libraries."""

@@ -1,6 +1,7 @@
 """What is scanned, and how."""
 
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,30 @@ class Definition:
     fix: str | None = None  # in a finding: what to do about this one
 
 
+class Role(Enum):
+    """What a package is to another, which lacks one of its modules."""
+
+    STRANGER = auto()
+    BUILD_INPUT = auto()  # for its build or its tests
+    HOST = auto()
+    DEPENDENCY = auto()
+
+
 @dataclass(frozen=True)
 class ModuleProvider:
     """The package of a set that has a Python module which another package lacks."""
 
     attribute: str
-    is_build_input: bool  # of the package that lacks it
+    role: Role
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a package expects its users to bring, as a plugin expects the program that it extends."""
+
+    names: tuple[str, ...]
+    paths: tuple[str, ...]  # with their own dependencies
+    search_paths: tuple[tuple[str, str], ...] = ()  # a variable, and a folder that is put on it
 
 
 @dataclass(frozen=True)
@@ -81,7 +100,9 @@ class Package:
     import_checks: tuple[str, ...] = ()
     maintainers: tuple[Maintainer, ...] = ()
     position: str | None = None
-    has_program: bool = False  # Its meta names a main program.
+    main_program: str | None = None  # as its meta names it
+    host: Host | None = None  # as far as its own derivation tells
+    search_paths: tuple[tuple[str, str], ...] = ()  # of its host, once it is tried with that
     shell: Shell | None = None  # the shell that it is, or that it is judged in
     rehearsal: Rehearsal | None = None  # if its outputs are those of an earlier revision
     judged: tuple[str, ...] = ()  # store paths in which a scan has looked for victims already

@@ -8,7 +8,7 @@ from typing import NamedTuple
 NIX32_DIGITS = "0123456789abcdfghijklmnpqrsvwxyz"
 _BASE_NAME = rf"([{NIX32_DIGITS}]{{32}})-([A-Za-z0-9+._?=-]+)"
 _FIRST_STORE_PATH = re.compile(rf"/{_BASE_NAME}(?=/|\Z)")
-_HASHED_PREFIX = re.compile(rf"(?<![\w/])(?:/[\w.+@-]+)+?/[{NIX32_DIGITS}]{{32}}-")
+_HASHED_PREFIX = re.compile(rf"(?<![\w/])(?<!nix log )(?:/[\w.+@-]+)+?/[{NIX32_DIGITS}]{{32}}-")
 _SET_PREFIX = re.compile(r"^(?:(?:python|pypy|cuda)\d+(?:\.\d+)*t?-(?=[A-Za-z_]))+")
 _FORMER_PREFIX = re.compile(r"^(?:python|pypy)\d+(?:\.\d+)?-(?=[A-Za-z_])")
 _ENVIRONMENT = re.compile(r"(?:python|pypy)\d*-\d[\w.]*-env")
@@ -90,6 +90,11 @@ def is_python_package(path: str) -> bool:
     return name_of(path).startswith(("python", "pypy"))
 
 
+def is_python_module(path: str) -> bool:
+    """Whether a store path is named as a library of a Python set. An application is not."""
+    return is_python_package(path) and _SET_PREFIX.match(name_of(path)) is not None
+
+
 def package_name_of(path: str) -> str:
     """The name less its version and its set's prefix, which survives rebuilds and updates."""
     store_path = _built_as(path)
@@ -128,5 +133,5 @@ def short_position(position: str) -> str:
 
 
 def without_hashes(text: str) -> str:
-    """Prose with each store path shortened to its name."""
+    """Prose with each store path shortened to its name, but for one that is to be typed."""
     return _HASHED_PREFIX.sub("", text)

@@ -71,6 +71,8 @@ class Ending:
     absent_folders: tuple[str, ...] = ()  # entries of sys.path that the process could not see
     failure: Failure | None = None  # The model knows this at once. A run's is found by a replay.
     guess: str | None = None  # what the failure depends on
+    classes: tuple[str, ...] = ()  # the names of the last exception's class and of its bases
+    is_on_purpose: bool = False  # Python code chose to raise that exception.
 
     @property
     def words(self) -> str:

@@ -40,4 +40,5 @@ class RuntimeUse:
 class ScannedPackage:
     result: PackageResult
     usage: RuntimeUse = field(default_factory=RuntimeUse)
+    absent_modules: tuple[str, ...] = ()  # that its own failing files import
     warning: str | None = None  # about the machine that scanned it, and the same for many packages

@@ -112,7 +112,12 @@ class Nix:
         """Nix's configuration, with every file and variable that it reads applied."""
         if not self.available:
             return read_settings(self.options.option)
-        return shown_settings(self.json("show-config", "--json"))
+        settings = shown_settings(self.json("show-config", "--json"))
+        # With no network, `nix` turns this off by itself, although a file:// cache still works.
+        if not settings["substitute"] and read_settings(self.options.option)["substitute"]:
+            local = [url for url in settings["substituters"] if url.startswith(("file:", "/"))]
+            settings |= {"substitute": True, "substituters": local}
+        return settings
 
 
 def _beside(program: str, tool: str) -> str:

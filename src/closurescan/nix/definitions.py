@@ -13,7 +13,7 @@ from closurescan.nix.attempts import Attempts
 from closurescan.nix.command import Nix
 from closurescan.nix.evaluate import FLAKE_SETS, apply_to
 from closurescan.nix.installable import Installable, nix_source, nix_value
-from closurescan.nix.modules import Modules
+from closurescan.nix.modules import HolderAmong, Modules
 
 _PATHS_PER_CALL = 200  # They travel in one argument, which Linux limits to 128 KiB.
 
@@ -88,15 +88,17 @@ class Definitions:
                     self._offered[source].update(self._ask(root, {})["offered"])
         return self._offered[source]
 
-    def provider_of(self, module: str, user: str, package: Installable) -> ModuleProvider | None:
+    def provider_of(
+        self, module: str, user: str, package: Installable, holder_among: HolderAmong
+    ) -> ModuleProvider | None:
         """Find the attribute with a Python module that `user`, a store path, lacks in `package`."""
         for root, written in self._roots(package.at(), [package.attribute]):
             if package.attribute[: len(written)] == written:
                 with suppress(ClosurescanError):
                     within = package.attribute[len(written) :]
-                    if found := self._modules.provider(module, user, root, within):
-                        path, is_build_input = found
-                        return ModuleProvider(str(package.at(*written, *path)), is_build_input)
+                    if found := self._modules.provider(module, user, root, within, holder_among):
+                        path, role = found
+                        return ModuleProvider(str(package.at(*written, *path)), role)
         return None
 
     def stdenv_around(self, package: Installable) -> SetStdenv | None:

@@ -9,8 +9,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from closurescan.errors import UnreadableError
-from closurescan.model.packages import Package
-from closurescan.model.paths import StorePath, name_of
+from closurescan.model.packages import Host, Package
+from closurescan.model.paths import StorePath, is_python_module, name_of, package_name_of
 from closurescan.model.text import clipped
 from closurescan.nix.command import Nix, NixError, batches
 from closurescan.nix.evaluate import loadable_outputs
@@ -65,6 +65,8 @@ class Derivation:
 
         if not self.outputs:
             raise UnreadableError("its output paths are not known until it is built")
+        # A derivation does not tell which of these are only for its tests.
+        modules = tuple(filter(is_python_module, paths("buildInputs")))
         return Package(
             target=target,
             name=self.name,
@@ -76,6 +78,8 @@ class Derivation:
             dependencies=paths("propagatedBuildInputs", "pythonPath"),
             test_inputs=paths(*TEST_INPUTS),
             import_checks=tuple(self.words("pythonImportsCheck")),
+            host=Host(tuple(map(package_name_of, modules)), modules) if modules else None,
+            main_program=next(iter(self.words("NIX_MAIN_PROGRAM")), None),
         )
 
 

@@ -10,7 +10,8 @@ from itertools import filterfalse
 from typing import Any
 
 from closurescan.errors import UsageError
-from closurescan.model.packages import Maintainer, Package
+from closurescan.model.packages import Host, Maintainer, Package
+from closurescan.model.paths import StorePath, name_of, stem_of
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.installable import Installable, nix_source
 from closurescan.nix.reasons import NO_SUCH_ATTRIBUTE
@@ -45,7 +46,7 @@ def evaluate(nix: Nix, installable: Installable, function: str) -> tuple[Install
         return installable, apply_to(nix, installable, function)
     except NixError as error:
         message = str(error)
-        if file and f"file '{file.strip('<>')}' was not found in the Nix search path" in message:
+        if lacks_search_path(installable, message):
             if installable.implied:
                 return evaluate(nix, installable.in_nixpkgs_flake(), function)
             raise UsageError(message) from None
@@ -59,6 +60,11 @@ def evaluate(nix: Nix, installable: Installable, function: str) -> tuple[Install
         if installable.implied:
             message = "<nixpkgs> is not on NIX_PATH and there is no nixpkgs flake: use -f or -I"
         raise UsageError(message) from None
+
+
+def lacks_search_path(installable: Installable, complaint: str) -> bool:
+    name = (installable.file or "").strip("<>")
+    return f"file '{name}' was not found in the Nix search path" in complaint
 
 
 def _with_system(nix: Nix, installable: Installable) -> Installable:
@@ -78,8 +84,13 @@ def evaluate_package(nix: Nix, installable: Installable) -> tuple[Installable, P
         advice = f"; try: closurescan sweep {installable}" if is_set else ""
         message = f"{installable} is {kind_of(described)}, not a package{advice}"
         raise NotAPackageError(message, is_set=is_set)
-    package = package_from(str(installable), described)
-    return found, replace(package, shell=package.shell and written_in(package.shell, found))
+    return found, as_found(package_from(str(installable), described), str(installable), found)
+
+
+def as_found(package: Package, target: str, source: Installable) -> Package:
+    """Give a package its name, and a shell the files in which it may be written."""
+    shell = package.shell and written_in(package.shell, source)
+    return replace(package, target=target, shell=shell)
 
 
 def kind_of(described: dict[str, Any]) -> str:
@@ -102,9 +113,20 @@ def package_from(target: str, described: dict[str, Any]) -> Package:
         import_checks=tuple(" ".join(filter(None, described["importChecks"])).split()),
         maintainers=tuple(Maintainer(**person) for person in described["maintainers"]),
         position=described["position"],
-        has_program=described["hasProgram"],
+        main_program=described["mainProgram"],
+        host=_host_from(described["host"]),
     )
     return as_shell(package, described["shell"]) if described.get("shell") else package
+
+
+def _host_from(described: dict[str, Any] | None) -> Host | None:
+    if not described or not (described["paths"] or described["searchPaths"]):
+        return None
+    search_paths = [(variable, folder) for variable, folder in described["searchPaths"]]
+    holders = filter(None, (StorePath.containing(folder) for _, folder in search_paths))
+    paths = dict.fromkeys([*described["paths"], *map(str, holders)])
+    names = dict.fromkeys(map(stem_of, described["names"] or map(name_of, paths)))
+    return Host(tuple(names), tuple(paths), tuple(dict.fromkeys(search_paths)))
 
 
 def loadable_outputs(outputs: dict[str, str]) -> tuple[str, ...]:

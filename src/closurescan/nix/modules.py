@@ -3,40 +3,52 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import Any
 
-from closurescan.model.paths import StorePath, package_name_of, stem_of
+from closurescan.model.packages import Role
+from closurescan.model.paths import StorePath, name_of, package_name_of, stem_of
 from closurescan.nix.attempts import Attempts
-from closurescan.nix.installable import Installable, nix_value
+from closurescan.nix.installable import Installable, nix_source, nix_value
 
 Attribute = tuple[str, ...]
 Member = dict[str, Any]  # as modules.nix describes one
 # Packages that restore a module of the standard library have these in their names too.
 _AFFIXES = ("{}", "py{}", "python-{}", "{}-python", "standard-{}", "legacy-{}", "{}-lts")
+_MOST_OPENED = 200  # members that check no module, of which each has to be instantiated
+
+HolderAmong = Callable[[Sequence[str], str], str | None]  # finds the output that has a module
 
 
 class Modules:
+    """Asks package sets about their members, and remembers the answers."""
+
     def __init__(self, attempts: Attempts) -> None:
         self._attempts = attempts
         self._ask = cache(self._evaluate)
         self._holders = cache(_holders_in_store)
 
     def provider(
-        self, module: str, user: str, root: Installable, package: Attribute
-    ) -> tuple[Attribute, bool] | None:
-        """Give its attribute, and whether it is among the build inputs of the store path `user`.
+        self,
+        module: str,
+        user: str,
+        root: Installable,
+        package: Attribute,
+        holder_among: HolderAmong,
+    ) -> tuple[Attribute, Role] | None:
+        """Give its attribute, and what it is to the store path `user`.
 
         What a package checks or has installed is surer than what it is called.
         """
-        is_in_a_python_set = "python" in "".join(package[:-1]).lower()
-        scopes = (*[package[:-1]] * is_in_a_python_set, ("python3Packages",), package[:-1])
+        scopes = [("python3Packages",), package[:-1]]
+        if "python" in "".join(package[:-1]).lower():
+            scopes.reverse()
+        ask = partial(self._ask, root, tuple(scopes))
         name = package_name_of(user)
         holders = self._holders(os.path.dirname(user), module) - {_plain(name)}
-        hints = tuple(sorted({_plain(module), *holders}))
-        near = self._ask(root, scopes, hints, name, package)
-        inputs = {_stem(each) for each in near["buildInputs"]}
+        near = ask(tuple(sorted({_plain(module), *holders})), user, package)
+        inputs = _stems(near["buildInputs"])
 
         def best(members: Iterable[Member]) -> Member | None:
             others = (member for member in members if _stem(member) != _plain(name))
@@ -47,25 +59,64 @@ class Modules:
             return any(checks) or _stem(member) in holders
 
         names = [affix.format(_plain(module)) for affix in _AFFIXES]
-        found = (
-            best(filter(has_it, near["members"]))
-            or best(m for m in near["members"] if _stem(m) in names and not m["modules"])
-            or best(filter(has_it, self._ask(root, scopes, None, "", ())["members"]))
-        )
-        return (tuple(found["path"]), _stem(found) in inputs) if found else None
+        found = best(filter(has_it, near["members"]))
+        found = found or best(m for m in near["members"] if _stem(m) in names and not m["modules"])
+        if found is None:
+            everything = ask(None)["members"]
+            named = best(filter(has_it, everything))
+            suspects = [named] if named else _worth_opening(everything, inputs)
+            details = ask(tuple(member["path"][-1] for member in suspects), is_exact=True)[
+                "members"
+            ]
+            outputs = [output for member in details for output in member["outputs"]]
+            holder = None if named else holder_among(outputs, module)
+            found = best(m for m in details if named or holder in m["outputs"])
+        if found is None:
+            return None
+        return tuple(found["path"]), _role(found, _plain(name), near)
 
     def _evaluate(
         self,
         root: Installable,
         scopes: tuple[Attribute, ...],
         hints: tuple[str, ...] | None,
-        user: str,
-        package: Attribute,
+        user: str = "",
+        package: Attribute = (),
+        *,
+        is_exact: bool = False,
     ) -> dict[str, Any]:
-        paths = [package] if package and _plain(package[-1]) == _plain(user) else []
-        values = {"scopes": scopes, "hints": hints, "user": {"name": user, "paths": paths}}
+        values = {
+            "scopes": scopes,
+            "hints": hints,
+            "isExact": is_exact,
+            "user": {"name": name_of(user), "stem": package_name_of(user), "package": package},
+        }
         given = " ".join(f"{name} = {nix_value(value)};" for name, value in values.items())
+        given += f" describe = {nix_source('describe.nix')};"
         return self._attempts.apply("modules.nix", given, root)
+
+
+def _worth_opening(members: list[Member], inputs: set[str]) -> list[Member]:
+    """Whatever had the module during the build is the likeliest to have it."""
+    unchecked = [member for member in members if not member["modules"]]
+    suspects = [member for member in members if _stem(member) in inputs]
+    if len(unchecked) <= _MOST_OPENED:
+        suspects += [member for member in unchecked if member not in suspects]
+    return suspects
+
+
+def _role(provider: Member, user: str, of_user: dict[str, Any]) -> Role:
+    if _stem(provider) in _stems(of_user["dependencies"]):
+        return Role.DEPENDENCY
+    if _stem(provider) in _stems(of_user["hosts"]) or user in _stems(provider["dependencies"]):
+        return Role.HOST
+    if _stem(provider) in _stems(of_user["buildInputs"]):
+        return Role.BUILD_INPUT
+    return Role.STRANGER
+
+
+def _stems(names: Iterable[str]) -> set[str]:
+    return {_plain(stem_of(name)) for name in names}
 
 
 def _holders_in_store(store: str, module: str) -> frozenset[str]:

@@ -18,9 +18,9 @@ from closurescan.nix.command import Nix, NixMissingError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
 from closurescan.nix.paths import copy_build_log
-from closurescan.scanner.advice import provider_for
 from closurescan.scanner.closures import Closures
 from closurescan.scanner.failed_builds import chunks_of, traced
+from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import resolve
 from closurescan.store.store import Store
 
@@ -37,10 +37,10 @@ def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
     findings = traced(log, store, nix, closures.closure(named).infos)
     for warning in store.take_warnings():
         progress.warn(warning)
-    definitions = Definitions(nix, progress)
+    providers = Providers(Definitions(nix, progress), Closures(nix, progress))
 
     def fixed(finding: Finding) -> Finding:
-        provider = provider_for(finding, package, definitions) if nix.available else None
+        provider = providers.provider_for(finding, package) if nix.available else None
         known = Circumstances(has_derivation=_is_packaged(finding, log), provider=provider)
         return with_fix(finding, known)
 

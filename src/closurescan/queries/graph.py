@@ -9,7 +9,7 @@ from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
 from closurescan.model.graph import GraphPath, GraphRuntime, RuntimeGraph
 from closurescan.model.paths import name_of, owner_of
-from closurescan.runtimes.releases import newest, release_of, release_of_copy
+from closurescan.runtimes.releases import greatest_need, newest, release_of, release_of_copy
 from closurescan.scanner.scanner import Scanner
 from closurescan.store.package_files import PackageFiles
 
@@ -54,7 +54,7 @@ def runtime_graph(
 
     paths = []
     for node in sorted(graph, key=lambda node: (len(chains.get(node, ())), name_of(node), node)):
-        need = newest(needs.get(node, ()))
+        need = greatest_need(needs.get(node, ()))
         paths.append(
             GraphPath(
                 path=node,

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from closurescan.errors import ClosurescanError
 from closurescan.model.forecasts import ForecastCause
+from closurescan.model.packages import Role
 from closurescan.model.paths import name_of, short_position
 from closurescan.model.progress import Progress
 from closurescan.model.repairs import Unfixed
@@ -77,7 +78,8 @@ class Patcher:
         """Return the attribute that was added, if the package then has it among its dependencies."""
         provider = self._scanner.provider_for(finding, self._source)
         path, _, line = (finding.cause_position or "").rpartition(":")
-        if provider is None or not line.isdigit():
+        # A host would make a cycle or take the users' choice away, and a dependency is there.
+        if provider is None or provider.role in (Role.HOST, Role.DEPENDENCY) or not line.isdigit():
             return None
         attribute = split_attribute(attribute_of(provider.attribute))
         with suppress(OSError, ClosurescanError):

@@ -148,7 +148,10 @@ class Repairer:
     def _proven_by_building(
         self, repair: Repair, cured: Installable, before: PackageResult
     ) -> Repair:
-        """Build and scan it, and really run its own imports and each sequence that failed."""
+        """Build and scan it, and really run its own imports and each sequence that failed.
+
+        A change that this disproves is not handed out.
+        """
         failed = (f.imports for f in before.open_findings if f.imports)
         nix = replace(self._nix.options, file=cured.file)
         for imports in dict.fromkeys([self._options.imports, *failed]):
@@ -161,7 +164,9 @@ class Repairer:
                     first.detail or f"{first.kind} {first.version or first.soname or ''}"
                 )
                 why = f"with the change it is {result.verdict}: {what or result.reason}"
-                return replace(repair, unfixed=repair.unfixed or (Unfixed(before.target, why),))
+                if repair.unfixed:  # It was known to cure only a part.
+                    return repair
+                return Repair(unfixed=(Unfixed(before.target, why),))
         return replace(repair, proof=Proof.BUILT)
 
 

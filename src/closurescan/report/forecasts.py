@@ -69,7 +69,9 @@ def fix_words(cause: ForecastCause) -> str:
         return "use the set's own gfortran"
     if re.match(r"x?gcc-\d", cause.how):
         return "give it the set's runtime: lib.getLib stdenv.cc.cc"
-    adapter = f"stdenvAdapters.useLibsFrom stdenv {cause.pinned or 'PINNED_STDENV'}"
+    adapter = f"stdenvAdapters.useLibsFrom stdenv {cause.pinned}"
+    if cause.pinned is None:
+        adapter = "give stdenvAdapters.useLibsFrom the set's stdenv, and then its own"
     return f"keep its compiler and link the set's runtime: {adapter}"
 
 

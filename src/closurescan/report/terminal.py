@@ -6,12 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from closurescan.model.forecasts import Outlook
 from closurescan.model.loading import LoadTrace
 from closurescan.model.paths import short, without_hashes
-from closurescan.model.results import Finding, Note, PackageResult, Verdict
+from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
+from closurescan.model.text import counted
 from closurescan.report import wording
 from closurescan.report.forecasts import forecast_lines
 from closurescan.report.lines import OUTLOOK_STYLES, VERDICT_STYLES, Line, labelled, plain, table
 
 _NOTES_OF_A_KIND = 3
+# Sound packages have many of these, and a maintainer can do little about them.
+_BACKGROUND = (
+    NoteKind.DRIVER_LIBRARY,
+    NoteKind.OPTIONAL_LIBRARY,
+    NoteKind.SEVERAL_RUNTIMES,
+    NoteKind.TWO_RELEASES,
+    NoteKind.UNFOLLOWED_LOAD,
+    NoteKind.UNRESOLVED_SYMBOL,
+)
 
 
 def result_lines(result: PackageResult, flags: Sequence[str] = ()) -> Iterator[Line]:
@@ -27,7 +37,10 @@ def result_lines(result: PackageResult, flags: Sequence[str] = ()) -> Iterator[L
     yield from finding_lines(result.findings)
     if result.verdict is not Verdict.BROKEN:
         yield from forecast_lines(result, flags)
-    yield from note_lines(result.notes)
+    yield from note_lines([note for note in result.notes if note.kind not in _BACKGROUND])
+    if kinds := [note.kind for note in result.notes if note.kind in _BACKGROUND]:
+        more = f"{counted(len(kinds), 'note')} in --json: {', '.join(dict.fromkeys(kinds))}"
+        yield plain(f"  {more}", "dim")
     if basis := wording.basis_words(result):
         yield plain(f"  based on {basis}", "dim")
 

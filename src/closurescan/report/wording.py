@@ -34,13 +34,15 @@ def handles(maintainers: Sequence[Maintainer]) -> str:
 
 
 def basis_words(result: PackageResult) -> str | None:
-    if result.basis is Basis.RUN:
-        return (
-            "a run: its imports ran, and worked"
-            if result.verdict is Verdict.OK
-            else "a run of its imports"
-        )
-    return "the model, from reading its files" if result.basis else None
+    if result.basis is None:
+        return None
+    if result.basis is not Basis.RUN:
+        return "the model, from reading its files"
+    if result.verdict is Verdict.OK:
+        return "a run: its imports ran, and worked"
+    if any(finding.confirmed for finding in result.findings):
+        return "a run of its imports"
+    return "the model: its imports ran, and did not show this"
 
 
 def library_words(finding: Finding) -> str:
@@ -124,6 +126,8 @@ def headline(finding: Finding, *, is_rehearsed: bool = False) -> str:
         action = f"loading {name_of_file(finding.required_by)}"
     else:
         return problem(finding)
+    if finding.kind in (Kind.TWO_RELEASES, Kind.STUB_LIBRARY) and not finding.confirmed:
+        return f"after {action}, calls may fail: {problem(finding)}"  # Both load without complaint.
     return f"{action} {fails}: {problem(finding)}"
 
 

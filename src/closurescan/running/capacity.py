@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -30,6 +31,12 @@ def can_execute(abi: Abi) -> bool:
     """An emulator would not do: it is slow, and its faults would be put down to packages."""
     with open("/proc/self/exe", "rb") as file:
         return read_facts(FileSource(file.fileno(), os.fstat(file.fileno()).st_size)).abi == abi
+
+
+def has_memory_limit() -> bool:
+    """Tell whether the caller has set `ulimit -v` or `-d`, which every run inherits."""
+    kinds = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+    return any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in kinds)
 
 
 def runs_at_once() -> int:

@@ -2,47 +2,47 @@
 
 It imports nothing native ahead of the package. It appends its events to the file to which
 LD_DEBUG writes, so that the two are in one order and the package's output is in neither.
+Every run has to compile it, so what only a failure needs is in postmortem.py.
 """
 
+import _signal  # type: ignore[import-not-found]
 import faulthandler
 import os
-import site
 import sys
-from posix import _exit, close, getpid, write  # Packages patch `os`.
-from posix import open as open_file
+from io import FileIO  # Packages patch `open` and `os`.
+from posix import _exit, getpid
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import FrameType
-
+NEXT_RUN = "closurescan: the next run"  # a line of stderr
 LONGEST_TEXT = 8000
-LONGEST_CHAIN = 20
+SECONDS_FOR_THREADS = 2
+SECONDS_TO_SHUT_DOWN = 15
 
 
 class Probe:
+    """Tells of each library that Python opens, and of whatever else it is given."""
+
     def __init__(self) -> None:
         self.pid = getpid()
         # The package's own subprocesses must not be traced.
         del os.environ["LD_DEBUG"]
         self.channel = os.environ.pop("LD_DEBUG_OUTPUT") + "." + str(self.pid)
 
-    def open_channel(self) -> int:
-        return open_file(self.channel, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-
     def tell(self, event: str, *fields: object) -> None:
         """The file is opened each time, because code may close every descriptor."""
         if getpid() == self.pid:
-            texts = (str(field)[:LONGEST_TEXT].encode("utf-8", "surrogatepass") for field in fields)
-            descriptor = self.open_channel()
-            write(descriptor, " ".join(["\n@" + event, *(t.hex() for t in texts), "\n"]).encode())
-            close(descriptor)
+            line = "\n@" + event
+            for field in fields:
+                line += " " + str(field)[:LONGEST_TEXT].encode("utf-8", "surrogatepass").hex()
+            with FileIO(self.channel, "a") as file:
+                file.write(line.encode() + b" \n")
 
     def audit(self, event: str, arguments: "tuple[object, ...]") -> None:
         if event == "import" and arguments[1]:
             frame = sys._getframe(1)
             while frame.f_back and frame.f_code.co_filename.startswith("<frozen"):
                 frame = frame.f_back
-            self.tell("dlopen", arguments[1], sys.getdlopenflags(), "", place_of(frame))
+            place = frame.f_code.co_filename + ":" + str(frame.f_lineno)
+            self.tell("dlopen", arguments[1], sys.getdlopenflags(), "", place)
         elif event == "ctypes.dlopen" and isinstance(arguments[0], (str, bytes, os.PathLike)):
             frame = sys._getframe(1)
             mode = frame.f_locals.get("mode")  # The event leaves it out.
@@ -51,78 +51,43 @@ class Probe:
             flags = os.RTLD_NOW | (mode if isinstance(mode, int) else 0)
             self.tell("dlopen", os.fsdecode(arguments[0]), flags, frame.f_code.co_filename, "")
 
-    def tell_of(self, error: BaseException) -> None:
-        gives_up = isinstance(error.__context__, ImportError)
-        if isinstance(error, SystemExit) and isinstance(error.code or 0, int) and not gives_up:
-            self.tell("exited", int(error.code or 0))
-        for folder in sys.path:
-            if isinstance(folder, str) and not os.path.exists(folder):
-                self.tell("absent", folder)
-        chain = [error]
-        for each in chain:
-            self.tell("error", type(each).__name__ + ": " + text_of(each))
-            self.tell_frames(each)
-            earlier = each.__cause__ or each.__context__
-            if earlier and len(chain) < LONGEST_CHAIN:
-                chain.append(earlier)
 
-    def tell_frames(self, error: BaseException) -> None:
-        frames = []
-        trace = error.__traceback__
-        while trace:
-            code = trace.tb_frame.f_code
-            frames.append((code.co_filename, trace.tb_lineno or 0, code.co_name))
-            trace = trace.tb_next
-        if isinstance(error, SyntaxError):
-            frames.append((error.filename or "", error.lineno or 0, "<module>"))
-        for frame in reversed(frames):
-            self.tell("frame", *frame)
+def limit_shutdown() -> None:
+    """Python waits for each thread that is no daemon, and some never end."""
+    seconds = SECONDS_TO_SHUT_DOWN
+    threading = sys.modules.get("threading")
+    if threading and sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        seconds = SECONDS_FOR_THREADS
+    _signal.signal(_signal.SIGALRM, _signal.SIG_DFL)
+    _signal.alarm(seconds)
 
 
-def place_of(frame: "FrameType") -> str:
-    return frame.f_code.co_filename + ":" + str(frame.f_lineno)
-
-
-def text_of(error: BaseException) -> str:
+def take(probe: Probe, statements: "list[str]", postmortem: str) -> None:
+    probe.pid = getpid()
+    probe.tell("started", probe.pid)
     try:
-        return str(error)
-    except Exception:
-        return ""
+        for statement in statements:
+            # Some code looks at who imports it, and expects what `python -c` gives.
+            exec(statement, vars(sys.modules["__main__"]))
+    except BaseException as error:
+        exec(postmortem + "\ntell_of(error, tell)", {"error": error, "tell": probe.tell})
+        _exit(0)
+    probe.tell("worked")
+    limit_shutdown()
 
 
-def set_path(sites: "list[str]") -> None:
-    """Put the folders of packages in the given order, and run each .pth file once."""
-    if sys.flags.no_site:
-        site.setquit()
-        site.sethelper()
-    known = set(sys.path)
-    sys.path[:] = [folder for folder in sys.path if folder]
-    if not known.issuperset(sites):
-        given = os.environ.get("PYTHONPATH", "").split(":")
-        sys.path[:] = [folder for folder in sys.path if folder in given or folder not in sites]
-        sys.path += [folder for folder in sites if folder not in sys.path]
-    for folder in sites:
-        if folder not in known and any(name.endswith(".pth") for name in os.listdir(folder)):
-            site.addsitedir(folder)
-
-
-def main(sites: "list[str]", steps: "list[tuple[str, str]]") -> None:
+def main(runs: "list[list[str]]", postmortem: str) -> None:
+    """Each run but the last gets a fork of this Python, which has imported nothing yet."""
     probe = Probe()
-    probe.tell("started")
-    faulthandler.enable(probe.open_channel(), all_threads=False)
+    faulthandler.enable(os.open(probe.channel, os.O_WRONLY | os.O_APPEND), all_threads=False)
     if hasattr(sys, "addaudithook"):  # Before Python 3.8, the loader's own account has to do.
         sys.addaudithook(probe.audit)
-    try:
-        set_path(sites)
-        for verb, argument in steps:
-            if verb == "import":
-                __import__(argument)
-            elif verb == "open":
-                __import__("ctypes").CDLL(argument)
-            else:
-                exec(argument, {"__name__": "__main__"})
-    except BaseException as error:
-        probe.tell_of(error)
-    else:
-        probe.tell("worked")
-    _exit(0)  # Shutting down takes time, and waits for the package's threads.
+    probe.tell("ready", probe.pid)
+    for statements in runs[:-1]:
+        child = os.fork()
+        if child == 0:
+            take(probe, statements, postmortem)
+            return
+        probe.tell("ended", os.waitpid(child, 0)[1])
+        os.write(2, b"\n" + NEXT_RUN.encode() + b"\n")
+    take(probe, runs[-1], postmortem)

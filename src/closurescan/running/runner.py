@@ -5,7 +5,8 @@ import json
 import os
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,24 +15,28 @@ from typing import NamedTuple
 from closurescan import limits, subprocesses
 from closurescan.errors import MemoryLimitError, SandboxLimitError, TimeLimitError
 from closurescan.model.codec import decode, encode
-from closurescan.model.forecasts import Basis
-from closurescan.model.traces import Ending, ImportTrace, Outcome, Steps
+from closurescan.model.traces import ImportTrace, Outcome, Step, Steps, Verb
 from closurescan.running import sandbox
+from closurescan.running.capacity import has_memory_limit
+from closurescan.running.probe import NEXT_RUN
 from closurescan.running.sandbox import Command, Sight
-from closurescan.running.trace_log import read_trace
+from closurescan.running.trace_log import read_traces
+from closurescan.running.virtual_env import VirtualEnv
 from closurescan.store.cache import FactsCache
 
 _PROBE = Path(__file__).with_name("probe.py").read_text()
-_PROBE_INSIDE = "/dev/shm/.probe"
+_POSTMORTEM = Path(__file__).with_name("postmortem.py").read_text()
+_FOLDER_INSIDE = "/run/closurescan"
+_MOST_RUNS_IN_A_SANDBOX = 32
+_KEPT_LINES = 100
 _LOG_INSIDE = "/dev/shm/.trace"  # The loader adds the process id.
 
 
 class Python(NamedTuple):
     """How to start an interpreter."""
 
-    argv: tuple[str, ...]
+    program: str | VirtualEnv
     env: Mapping[str, str]
-    sites: tuple[str, ...]
     sight: Sight
 
 
@@ -47,50 +52,82 @@ class Venue:
     is_nix_build: bool = False  # Nix confines us already, and bubblewrap cannot be had.
 
 
+class _Stderr:
+    """Sorts the lines that a sandbox prints by the run that printed them."""
+
+    def __init__(self, runs: int) -> None:
+        self.lines = [deque[str](maxlen=_KEPT_LINES)]
+        self._runs = runs
+
+    def __call__(self, line: str) -> bool:
+        """Tell whether a run has begun, which restarts the time limit."""
+        if line == NEXT_RUN and len(self.lines) < self._runs:
+            self.lines.append(deque(maxlen=_KEPT_LINES))
+            return True
+        self.lines[-1].append(line[: limits.ERROR_CHARACTERS])
+        return False
+
+
 class Runner:
+    """Starts the sandboxes of one package."""
+
     def __init__(self, venue: Venue) -> None:
         self.venue = venue
         self.is_repeatable = True  # Each run has started, and has seen only what never changes.
         self._pool = ThreadPoolExecutor(venue.at_once)
         self._closing = threading.Event()
-        self._started: dict[str, Future[ImportTrace] | ImportTrace] = {}
+        self._traces: dict[str, ImportTrace] = {}
+        self._under_way: dict[str, tuple[Future[list[ImportTrace]], int]] = {}
 
     def close(self) -> None:
         self._closing.set()
         self._pool.shutdown(cancel_futures=True)
 
-    def start(self, python: Python, steps: Steps) -> str:
-        """Begin a run whose trace will be asked for, unless it is known."""
-        key = self._key(python, steps)
-        if key not in self._started:
-            stored = self.venue.cache.get(key, "trace") if self._is_lasting(python) else None
-            self._started[key] = (
-                decode(ImportTrace, json.loads(stored))
-                if stored
-                else self._pool.submit(self._trace, python, steps)
-            )
-        return key
+    def start(self, python: Python, many: Iterable[Steps]) -> None:
+        """Begin the runs whose traces will be asked for, unless they are known."""
+        new = {}
+        for steps in many:
+            key = self._key(python, steps)
+            if key in self._traces or key in self._under_way:
+                continue
+            if self._is_lasting(python) and (stored := self.venue.cache.get(key, "trace")):
+                self._traces[key] = decode(ImportTrace, json.loads(stored))
+            else:
+                new[key] = steps
+        keys = list(new)
+        count = max(self.venue.at_once, -(-len(keys) // _MOST_RUNS_IN_A_SANDBOX))
+        for share in filter(None, (keys[start::count] for start in range(count))):
+            future = self._pool.submit(self._trace_all, python, [new[key] for key in share])
+            self._under_way |= {key: (future, place) for place, key in enumerate(share)}
 
     def trace(self, python: Python, steps: Steps) -> ImportTrace:
-        key = self.start(python, steps)
-        trace = self._started[key]
-        if isinstance(trace, Future):
-            trace = self._started[key] = trace.result()
-            outcome, is_lasting = trace.ending.outcome, self._is_lasting(python)
-            self.is_repeatable &= is_lasting and outcome is not Outcome.NOT_STARTED
-            if is_lasting and outcome is Outcome.WORKED:
-                self.venue.cache.put(key, "trace", "", json.dumps(encode(trace)).encode())
-        return trace
+        self.start(python, [steps])
+        key = self._key(python, steps)
+        if key in self._under_way:
+            future, place = self._under_way.pop(key)
+            self._traces[key] = future.result()[place]
+            self._remember(key, python)
+        return self._traces[key]
 
     def trace_again(self, python: Python, steps: Steps) -> ImportTrace:
-        return self._pool.submit(self._trace, python, steps).result()
+        return self._pool.submit(self._trace_all, python, [steps]).result()[0]
+
+    def _remember(self, key: str, python: Python) -> None:
+        outcome = self._traces[key].ending.outcome
+        if not self._is_lasting(python) or outcome is Outcome.NOT_STARTED:
+            self.is_repeatable = False
+        elif outcome is Outcome.WORKED:
+            self.venue.cache.put(key, "trace", "", json.dumps(encode(self._traces[key])).encode())
+        elif has_memory_limit():  # The failure may be the caller's, also where it decides nothing.
+            self.is_repeatable = False
 
     def run_program(
         self, argv: Sequence[str], env: Mapping[str, str], sight: Sight
     ) -> subprocesses.Completed | str:
         """Return how it ended, or else why it did not."""
         with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
-            return self._run(argv, env, sight, Path(folder), {})
+            command = Command(argv, env, self.venue.timeout, self._closing.is_set, {}, {})
+            return self._run(command, sight, Path(folder), {})
 
     def _is_lasting(self, python: Python) -> bool:
         """Whether it sees nothing but store paths, which never change."""
@@ -98,42 +135,57 @@ class Runner:
 
     def _key(self, python: Python, steps: Steps) -> str:
         seen = self.venue.hashes if self._is_lasting(python) else python.sight
-        described = (_PROBE, python.argv, python.env, python.sites, steps, seen)
+        described = (_PROBE, _POSTMORTEM, python.program, python.env, steps, seen)
         return hashlib.sha256(ascii(described).encode()).hexdigest()
 
-    def _trace(self, python: Python, steps: Steps) -> ImportTrace:
+    def _trace_all(self, python: Python, runs: list[Steps]) -> list[ImportTrace]:
+        """A run that goes over a limit ends its sandbox, and those after it get a new one."""
+        traces: list[ImportTrace] = []
+        while len(traces) < len(runs):
+            traces += self._trace_in_one_sandbox(python, runs[len(traces) :])
+        return traces
+
+    def _trace_in_one_sandbox(self, python: Python, runs: list[Steps]) -> list[ImportTrace]:
+        stderr = _Stderr(len(runs))
         with tempfile.TemporaryDirectory(prefix="closurescan-") as name:
             folder = Path(name)
-            probe, log = folder / "probe", folder / "trace"
-            plain_steps = [(str(verb), argument) for verb, argument in steps]
-            probe.write_text(f"{_PROBE}\nmain({list(python.sites)!a}, {plain_steps!a})\n")
-            is_direct = self.venue.is_nix_build
-            inside = (str(probe), str(log)) if is_direct else (_PROBE_INSIDE, _LOG_INSIDE)
-            code = f"exec(compile(open({inside[0]!a}).read(), '<probe>', 'exec'), {{}})"
-            env = {**python.env, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": inside[1]}
-            shared = {_PROBE_INSIDE: probe, f"{_LOG_INSIDE}.{sandbox.FIRST_PID}": log}
-            with log.open("w+b") as file:
-                done = self._run([*python.argv, "-Bc", code], env, python.sight, folder, shared)
-                written = file.read(limits.RUN_TRACE_BYTES + 1)
-            pid = sandbox.FIRST_PID
-            for own_log in folder.glob("trace.*") if is_direct else ():
-                if b"\n@started" in (text := own_log.read_bytes()):
-                    written, pid = text, int(own_log.suffix[1:])
-        if len(written) > limits.RUN_TRACE_BYTES:
-            done = "opened more libraries than can be traced"
-        if isinstance(done, str):
-            return ImportTrace(Basis.RUN, ending=Ending(Outcome.UNDECIDED, done))
-        return read_trace(written, pid, done)
+            log = folder / "trace"
+            log.touch()
+            if self.venue.is_nix_build:
+                command = self._probing(python, runs, name, str(log))
+            else:
+                command = self._probing(python, runs, _FOLDER_INSIDE, _LOG_INSIDE)
+            shared = {f"{_LOG_INSIDE}.{sandbox.FIRST_PID}": log}
+            done = self._run(command._replace(consume=stderr), python.sight, folder, shared)
+            for own_log in folder.glob("trace.*"):  # In a Nix build, the id is not known before.
+                if b"\n@ready" in own_log.read_bytes():
+                    log = own_log
+            with log.open("rb") as file:
+                written = file.read(len(runs) * limits.RUN_TRACE_BYTES + 1)
+        printed = ["\n".join(lines) for lines in stderr.lines]
+        return read_traces(written, printed, done)[: len(runs)]
+
+    def _probing(self, python: Python, runs: list[Steps], folder: str, log: str) -> Command:
+        """`folder` and `log` are paths as the command sees them."""
+        probe = f"{folder}/probe"
+        statements = [[_statement(step) for step in steps] for steps in runs]
+        files = {probe: f"{_PROBE}\nmain({statements!a}, {_POSTMORTEM!a})\n".encode()}
+        links: dict[str, str] = {}
+        env = {**python.env, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": log}
+        program = python.program
+        if isinstance(program, VirtualEnv):
+            prefix = f"{folder}/env"
+            files |= program.files(prefix)
+            links = program.links(prefix)
+            env["PATH"] = f"{prefix}/bin:{env['PATH']}"
+            program = f"{prefix}/bin/python3"
+        code = f"exec(open({probe!a}).read(), {{'__name__': '__main__'}})"
+        argv = [program, "-Bc", code]
+        return Command(argv, env, self.venue.timeout, self._closing.is_set, files, links)
 
     def _run(
-        self,
-        argv: Sequence[str],
-        env: Mapping[str, str],
-        sight: Sight,
-        folder: Path,
-        shared: Mapping[str, Path],
+        self, command: Command, sight: Sight, folder: Path, shared: Mapping[str, Path]
     ) -> subprocesses.Completed | str:
-        command = Command(argv, env, self.venue.timeout, self._closing.is_set)
         try:
             if self.venue.is_nix_build:
                 return _run_in_nix_build(command, folder)
@@ -144,9 +196,23 @@ class Runner:
             return f"{error}, and was ended"
 
 
+def _statement(step: Step) -> str:
+    if step.verb is Verb.IMPORT:
+        return f"__import__({step.argument!a})"
+    if step.verb is Verb.OPEN:
+        return f"__import__('ctypes').CDLL({step.argument!a})"
+    return step.argument
+
+
 def _run_in_nix_build(command: Command, folder: Path) -> subprocesses.Completed:
     home = folder / "home"
     home.mkdir()
+    for path, content in command.files.items():
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(content)
+    for path, target in command.links.items():
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).symlink_to(target)
     with open(os.devnull, "wb") as discarded:
         return subprocesses.run(
             command.argv,
@@ -154,6 +220,7 @@ def _run_in_nix_build(command: Command, folder: Path) -> subprocesses.Completed:
             env={**sandbox.variables(str(home), str(home), sandbox.ca_bundle()), **command.env},
             cwd=str(home),
             stdout=discarded,
+            consume=command.consume,
             max_memory=limits.RUN_MEMORY_BYTES,
             cancelled=command.cancelled,
         )

@@ -21,8 +21,10 @@ from closurescan.loader.system import NIX_PRELOAD_FILE
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import StorePath, lies_in
 from closurescan.running.sandbox import WRITABLE, Sight
+from closurescan.runtimes.programs import EVERYDAY_PROGRAMS
 from closurescan.store.package_files import PackageFiles
 
+MACHINE_PATH = ("/run/machine/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
 _LIBRARY_FOLDERS = ("lib", "lib32", "lib64", "libexec", "bin", "sbin")
 _SYSTEM = (
     *(f"{prefix}/{name}" for prefix in ("", "/usr", "/usr/local") for name in _LIBRARY_FOLDERS),
@@ -175,7 +177,7 @@ class _Survey:
         for path in sorted(self._with_whole_stores(), key=len):
             if not lies_in(path, outermost):
                 outermost[path] = None
-        links = self._links | self._shell()
+        links = self._links | self._everyday_programs()
         locate = self._view.host.locate
         for path, location in {**self._places, **{p: locate(p) for p in outermost}}.items():
             if location == locate(path) and lies_in(os.path.dirname(path), outermost):
@@ -202,11 +204,20 @@ class _Survey:
             else:
                 yield path
 
-    def _shell(self) -> dict[str, str]:
-        """Even NixOS has /bin/sh."""
-        shells = (f"{root}/bin/{name}" for root in self._places for name in ("sh", "bash"))
-        found = next(filter(self._view.is_file, shells), None)
-        return {"/bin/sh": found} if found and not self._is_shown("/usr/bin") else {}
+    def _everyday_programs(self) -> dict[str, str]:
+        """Link those that the closure has. Even NixOS has /bin/sh and /usr/bin/env."""
+        if self._is_shown("/usr/bin"):
+            return {}
+        found: dict[str, str] = {}
+        for root in self._places:
+            for name in sorted(EVERYDAY_PROGRAMS.intersection(self._view.names_in(f"{root}/bin"))):
+                found.setdefault(name, f"{root}/bin/{name}")
+        links = {f"{MACHINE_PATH[0]}/{name}": path for name, path in found.items()}
+        if shell := found.get("sh") or found.get("bash"):
+            links["/bin/sh"] = shell
+        if "env" in found:
+            links["/usr/bin/env"] = found["env"]
+        return links
 
     def _show(self, path: str) -> None:
         if self._view.exists(path) and not self._is_shown(path):

@@ -1,4 +1,4 @@
-"""Reads what the probe and glibc's loader wrote during one run."""
+"""Reads what the probe and glibc's loader wrote in one sandbox."""
 
 import os
 import re
@@ -7,35 +7,69 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, repeat
 
+from closurescan import limits
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Dlopen
+from closurescan.model.results import Note, NoteKind
 from closurescan.model.text import one_line
 from closurescan.model.traces import Ending, Frame, ImportTrace, Opening, Outcome
 from closurescan.subprocesses import Completed
 
 _LINE = re.compile(
     r"""^(?:
-        @(?P<event>[a-z]+)(?P<fields>[\ 0-9a-f]*)
+        @(?P<event>[a-z-]+)(?P<fields>[\ 0-9a-f]*)
         | \ *(?P<pid>\d+):\t(?:
             file=(?P<asked>.*)\ \[0\];\ \ dynamically\ loaded\ by\ (?P<caller>.*)\ \[0\]
             | opening\ file=(?P<opened>.*)\ \[0\];.*
             | calling\ init:\ (?P<initialised>.+)
+            | calling\ fini:\ (?P<finalised>/.+)\ \[0\]
             | (?P<began>transferring\ control:).*
+            | (?P<mapped>file=.*;\ \ generating\ link\ map)
             | (?P<undone>file=.*;\ \ destroying\ link\ map)
         )
         | \ \ File\ "(?P<file>.*)",\ line\ (?P<line>\d+)\ in\ (?P<function>.*)
     )$""",
     re.MULTILINE | re.VERBOSE,
 )
+_ENDED = re.compile(r"(?m)^@ended ((?:3\d){1,5}) $")
 _LAST_LINES = 10
+_LINGERS = Note(NoteKind.NOT_RUN, "its Python was slow to shut down, and was not waited for")
 
 
-def read_trace(log: bytes, pid: int, done: Completed) -> ImportTrace:
+def read_traces(log: bytes, printed: Sequence[str], done: Completed | str) -> list[ImportTrace]:
+    """Give a trace for each run that one sandbox has begun, and at least one.
+
+    `printed` is the stderr of each. `done` is how the sandbox ended, or else why it did not.
+    """
+    start_up, *runs = re.split(r"(?m)^(?=@started )", os.fsdecode(log))
+    traces = []
+    for run, stderr in zip(runs or [""], chain(printed, repeat("")), strict=False):
+        ended = _ENDED.search(run)
+        if len(run) > limits.RUN_TRACE_BYTES:
+            traces.append(_undecided("opened more libraries than can be traced"))
+            break
+        if ended:
+            status = os.waitstatus_to_exitcode(int(_text(ended[1])))
+        elif isinstance(done, str):
+            traces.append(_undecided(done))
+            break
+        else:
+            status = done.status
+        traces.append(_read_trace(start_up + run, Completed(status, "", stderr)))
+    return traces
+
+
+def _undecided(why: str) -> ImportTrace:
+    return ImportTrace(Basis.RUN, ending=Ending(Outcome.UNDECIDED, why))
+
+
+def _read_trace(log: str, done: Completed) -> ImportTrace:
     loads = _Loads()
     told: dict[str, list[str]] = defaultdict(list)
     stacks: dict[int, list[Frame]] = defaultdict(list)  # by the number of errors so far
-    for line in _LINE.finditer(os.fsdecode(log)):
+    for line in _LINE.finditer(log):
         if line["event"]:
             with suppress(ValueError, TypeError):  # The package can write here too.
                 fields = [_text(field) for field in line["fields"].split(" ")[1:-1]]
@@ -48,8 +82,10 @@ def read_trace(log: bytes, pid: int, done: Completed) -> ImportTrace:
                     told[line["event"]] += fields or [""]
         elif line["file"]:  # faulthandler writes these.
             stacks[1].append(Frame(line["file"], int(line["line"]), line["function"]))
-        elif line["pid"] == str(pid):
-            loads = _Loads() if line["began"] and not told else loads  # A wrapper came first.
+        elif not told["started"] or line["pid"] == told["started"][0]:  # Forks write here too.
+            loads = (
+                _Loads() if line["began"] and not told["ready"] else loads
+            )  # A wrapper came first.
             loads.follow(line)
     ending = _ending(told, done)
     if ending.outcome in (Outcome.FAILED, Outcome.EXITED, Outcome.CRASHED):
@@ -57,7 +93,8 @@ def read_trace(log: bytes, pid: int, done: Completed) -> ImportTrace:
         library = loads.under_way_at(frames, has_crashed=ending.outcome is Outcome.CRASHED)
         earlier = earlier if ending.outcome is Outcome.FAILED else []
         ending = replace(ending, frames=frames, earlier_frames=tuple(earlier), library=library)
-    return ImportTrace(Basis.RUN, tuple(loads.openings), ending)
+    notes = (_LINGERS,) if told["worked"] and done.status == -signal.SIGALRM else ()
+    return ImportTrace(Basis.RUN, tuple(loads.openings), ending, notes=notes)
 
 
 def _text(field: str) -> str:
@@ -71,7 +108,8 @@ class _Loads:
         self.openings: list[Opening] = []
         self._is_announced = False
         self._is_under_way = False
-        self._initialising: str | None = None  # the library whose constructors are running
+        self._is_found = False
+        self._initialising: str | None = None  # the library whose own code the loader runs
         self._extensions: dict[str, str] = {}  # by the file and line that last imported one
 
     def announce(self, file: str, flags: str, source: str, imported_at: str) -> None:
@@ -91,13 +129,20 @@ class _Loads:
     def follow(self, line: re.Match[str]) -> None:
         if line["initialised"] or line["opened"] or line["began"]:
             self._initialising = line["initialised"]
-        if line["asked"]:
+        if line["finalised"]:
+            self._initialising = line["finalised"]
+        elif line["asked"]:
             self._begin(line["asked"], line["caller"])
         elif line["undone"]:
             self._is_under_way = False
+        elif line["mapped"]:
+            self._is_found = True
         elif self._is_under_way:
             name = os.path.basename(self.openings[-1].request.file)
-            if line["initialised"] or os.path.basename(line["opened"] or "") == name:
+            # If a constructor's dlopen finds nothing, the next constructor is of the outer load.
+            if (line["initialised"] and self._is_found) or os.path.basename(
+                line["opened"] or ""
+            ) == name:
                 self.openings[-1] = self.openings[-1]._replace(loaded=True)
                 self._is_under_way = False
 
@@ -108,28 +153,37 @@ class _Loads:
         else:
             request, source = Dlopen(file, lazy=True, caller=caller), None
         self.openings.append(Opening(request, source, loaded=False))
-        self._is_announced, self._is_under_way = False, True
+        self._is_announced, self._is_under_way, self._is_found = False, True, False
 
 
 def _ending(told: dict[str, list[str]], done: Completed) -> Ending:
-    if told["worked"]:
+    if told["worked"] and done.status in (0, -signal.SIGALRM):
         return Ending()
+    thrown = Ending(classes=tuple(told["classes"]), is_on_purpose=bool(told["on-purpose"]))
     if told["exited"]:
-        return Ending(Outcome.EXITED, told["exited"][0], last_lines(done))
+        status, said = told["exited"][0], last_lines(done)
+        return replace(thrown, outcome=Outcome.EXITED, error=status, earlier_errors=said)
     if told["error"]:
         error, *earlier = told["error"]
-        return Ending(Outcome.FAILED, error, tuple(earlier), absent_folders=tuple(told["absent"]))
+        return replace(
+            thrown,
+            outcome=Outcome.FAILED,
+            error=error,
+            earlier_errors=tuple(earlier),
+            absent_folders=tuple(told["absent"]),
+        )
     if not told["started"] and done.status >= 0:
-        said = " ".join(last_lines(done)[::-1]) or _status(done)
+        output = " ".join(last_lines(done)[::-1]) or _status(done)
         # With status 0, a wrapper has started Python as its child, where we cannot trace it.
-        is_ours = done.status == 0 or said.startswith("bwrap:")
-        error = one_line(said if is_ours else f"could not start Python: {said}")
+        is_ours = done.status == 0 or output.startswith("bwrap:")
+        error = one_line(output if is_ours else f"could not start Python: {output}")
         return Ending(Outcome.NOT_STARTED if is_ours else Outcome.UNDECIDED, error)
     if done.status == -signal.SIGKILL:
         return Ending(Outcome.UNDECIDED, "was killed, as happens when a machine is out of memory")
+    when = " as Python shut down" if told["worked"] else ""
     if done.status < 0:
-        return Ending(Outcome.CRASHED, _status(done), last_lines(done))
-    return Ending(Outcome.EXITED, str(done.status), last_lines(done))
+        return Ending(Outcome.CRASHED, _status(done) + when, last_lines(done))
+    return Ending(Outcome.EXITED, f"{done.status}{when}", last_lines(done))
 
 
 def last_lines(done: Completed) -> tuple[str, ...]:

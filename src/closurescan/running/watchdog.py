@@ -20,7 +20,6 @@ _EVERY_SECONDS = 0.04
 _PRIVATE_KIB = re.compile(rb"(?m)^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s*(\d+)")
 _THREADS = re.compile(rb"(?m)^Threads:\s*(\d+)")
 _KERNEL_LIMITS = {
-    resource.RLIMIT_CORE: 0,
     resource.RLIMIT_FSIZE: limits.RUN_WRITTEN_BYTES,
     resource.RLIMIT_NPROC: 2 * limits.RUN_THREADS,
 }
@@ -38,6 +37,9 @@ class Watchdog:
             hard = resource.getrlimit(kind)[1]
             allowed = most if hard == resource.RLIM_INFINITY else min(most, hard)
             resource.prlimit(init, kind, (allowed, allowed))
+        # Code may ask for core files, as it may on a user's machine.
+        hard = resource.getrlimit(resource.RLIMIT_CORE)[1]
+        resource.prlimit(init, resource.RLIMIT_CORE, (0, hard))
         with suppress(OSError):  # If the machine runs out of memory, the import goes first.
             Path(f"/proc/{init}/oom_score_adj").write_text("1000")
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from closurescan.model.paths import name_of
 
 CXX_RUNTIME = "libstdc++.so.6"
+IOSTREAM_INIT = "_ZNSt8ios_base4InitC1Ev"  # Any file with libstdc++'s iostreams has this.
 LOADER_SONAME = r"ld(?:64|-linux[\w-]*)?\.so\.\d"  # a pattern
 
 # The first GCC release with each version, from libstdc++'s ABI manual.
@@ -36,7 +37,7 @@ _RELEASES = {
 # A file that uses one of these symbols needs this version once it is compiled by a GCC that has it.
 _CERTAIN_NEEDS = {
     "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE": "GLIBCXX_3.4.30",
-    "_ZNSt8ios_base4InitC1Ev": "GLIBCXX_3.4.32",  # <iostream> now refers to ios_base_library_init.
+    IOSTREAM_INIT: "GLIBCXX_3.4.32",  # <iostream> now refers to ios_base_library_init.
 }
 _NUMBERED = re.compile(r"(?P<family>.*?)_(?P<number>\d{1,9}(?:\.\d{1,9})*)")
 _SONAMES = {
@@ -89,6 +90,16 @@ def newest(versions: Iterable[str], family: str | None = None) -> str | None:
             "GLIBCXX" if "GLIBCXX" in families else max(families, key=lambda f: len(families[f]))
         )
     return max(families[family])[1] if family in families else None
+
+
+def greatest_need(versions: Collection[str]) -> str | None:
+    """Of the versions that are needed of one library, the one that came with its latest release."""
+
+    def age(version: str) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", release_of(version) or "")))
+
+    usual = newest(versions)
+    return max([usual, *sorted(versions)], key=age) if usual else None
 
 
 def newest_of_each_family(versions: Collection[str]) -> list[str]:

@@ -8,18 +8,16 @@ from functools import cache, partial
 
 from closurescan.diagnosis.fixes import Circumstances, compilers, with_fix
 from closurescan.errors import ClosurescanError
-from closurescan.model.loading import Kind
-from closurescan.model.packages import ModuleProvider
 from closurescan.model.paths import StorePath, name_of, owner_of
 from closurescan.model.results import CauseKind, Finding, PackageResult
 from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
-from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
 from closurescan.nix.shells import line_that_sets
 from closurescan.scanner.closures import Closures, store_paths
 from closurescan.scanner.commands import command_for
+from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import Resolved
 from closurescan.store.cache import FactsCache
 
@@ -55,21 +53,16 @@ def _compilers_of(nix: Nix, stdenv: str) -> list[str]:
     return compilers([name_of(path) for path in given])
 
 
-def provider_for(
-    finding: Finding, package: Installable, definitions: Definitions
-) -> ModuleProvider | None:
-    """Find the package whose module some code in the store imports, and has forgotten to ask for."""
-    user, module = finding.cause or "", finding.soname or ""
-    is_imported = finding.kind is Kind.MISSING_MODULE and finding.required_by != user
-    if not is_imported or not StorePath.containing(user):
-        return None
-    return definitions.provider_of(module, user, package)
-
-
 class Advisor:
     def __init__(
-        self, nix: NixOptions, closures: Closures, definitions: Definitions, inputs: BuildInputs
+        self,
+        nix: NixOptions,
+        closures: Closures,
+        definitions: Definitions,
+        inputs: BuildInputs,
+        providers: Providers,
     ) -> None:
+        self._providers = providers
         self._nix = nix
         self._closures = closures
         self._definitions = definitions
@@ -89,7 +82,7 @@ class Advisor:
             # How the cause is built matters only where it has brought the wrong copy.
             deriver = info.deriver if info and finding.provider else None
             inputs = self._inputs.names(deriver, facts) if deriver else []
-            provider = provider_for(finding, source, self._definitions) if source else None
+            provider = self._providers.provider_for(finding, source) if source else None
             return with_fix(finding, Circumstances(inputs, offered, has_derivation, provider))
 
         def advised(finding: Finding) -> Finding:

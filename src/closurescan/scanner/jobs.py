@@ -15,7 +15,7 @@ from closurescan.errors import NoRoomError, UnreadableError
 from closurescan.model.codec import decode, encode
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, is_python_package
-from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind
+from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind, Verdict
 from closurescan.model.usage import ScannedPackage
 from closurescan.running.capacity import is_native
 from closurescan.running.sandbox import why_no_sandbox
@@ -145,7 +145,7 @@ def remembered(store: Store, job: ScanJob, obstacle: Obstacle | None) -> Scanned
 
 
 def was_analysed(store: Store, package: Package, options: ScanOptions) -> bool:
-    """Tell whether `remembered` is likely to answer, without listing the package's closure."""
+    """Tell whether the cache has its traces, without listing the package's closure."""
     return store.cache.has(_question(package, options), "analysed")
 
 
@@ -167,6 +167,15 @@ def _scan(store: Store, job: ScanJob) -> ScannedPackage:
     obstacle = obstacle_to(store, job)
     if analysis := remembered(store, job, obstacle):  # A worker elsewhere has a cache of its own.
         return analysis
+    analysis = _scan_afresh(store, job, obstacle)
+    # Files may have gone from the scratch area since this process last counted them.
+    parcels = store.parcels(job.closure, job.loose).values()
+    if analysis.result.verdict is not Verdict.OK and store.scratch.finds_damage(parcels):
+        return _scan_afresh(store, job, obstacle)
+    return analysis
+
+
+def _scan_afresh(store: Store, job: ScanJob, obstacle: Obstacle | None) -> ScannedPackage:
     try:
         if job.wants_runs and not obstacle:
             try:
@@ -225,10 +234,13 @@ def _analyse(
             analysis = analyse(files, job.options, runner)
         if not runner.is_repeatable:
             return analysis
+    # A run may fail for a reason of this machine's, and so may a tree in the scratch area.
+    is_certain = analysis.result.verdict is Verdict.OK or not (runs or unpacked)
     kind = analysis.result.reason_kind
     if _is_repeatable(job) and not (kind and kind.may_pass):
-        stored = json.dumps([view.host.seen, encode(analysis)]).encode()
-        store.cache.put(job.key(obstacle), "analysis", "", stored)
+        if is_certain:
+            stored = json.dumps([view.host.seen, encode(analysis)]).encode()
+            store.cache.put(job.key(obstacle), "analysis", "", stored)
         if job.built:
             store.cache.put(_question(job.package, job.options), "analysed", "", b"")
     return analysis

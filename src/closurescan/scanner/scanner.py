@@ -8,7 +8,7 @@ from functools import cached_property
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from closurescan.errors import TimeLimitError, UnreadableError, UsageError
+from closurescan.errors import UnreadableError, UsageError
 from closurescan.model.forecasts import ForecastCause, Toolchain
 from closurescan.model.graph import RuntimeGraph
 from closurescan.model.packages import ModuleProvider, Package, ScanOptions, Shell
@@ -17,17 +17,19 @@ from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, Forecast, PackageResult, Reason, Verdict
 from closurescan.model.text import counted
 from closurescan.model.usage import RuntimeUse, ScannedPackage
-from closurescan.nix.command import Nix, NixError
+from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
+from closurescan.nix.evaluate import NotAPackageError
 from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
-from closurescan.nix.reasons import evaluation_failed
 from closurescan.running.capacity import runs_at_once
 from closurescan.scanner import jobs
-from closurescan.scanner.advice import Advisor, BuildInputs, provider_for
+from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.analyser import Analyser
 from closurescan.scanner.baseline import Baseline
-from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve
+from closurescan.scanner.hosts import Hosts
+from closurescan.scanner.providers import Providers
+from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve, resolve_all
 from closurescan.scanner.workers import ProcessWorkers, Workers
 from closurescan.store.cache import scratch_limit, size_limit
 from closurescan.store.store import Store
@@ -68,7 +70,10 @@ class Scanner:
         self._closures, self._planner = self._analyser.closures, self._analyser.planner
         self._definitions = Definitions(self._nix, progress)
         self._build_inputs = BuildInputs(self._nix)
-        self._advisor = Advisor(nix, self._closures, self._definitions, self._build_inputs)
+        self._providers = Providers(self._definitions, self._closures)
+        self._advisor = Advisor(
+            nix, self._closures, self._definitions, self._build_inputs, self._providers
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -81,14 +86,14 @@ class Scanner:
     def scan(self, targets: Sequence[str]) -> list[PackageResult]:
         results: dict[str, PackageResult] = {}
         resolved = []
-        for target in dict.fromkeys(targets):
-            self._progress.stage(f"evaluating {target}")
-            try:
-                package, source = resolve(self._nix, target)
-                resolved.append(Resolved(replace(package, target=target or package.target), source))
-            except (NixError, TimeLimitError, UnreadableError) as error:
+        for target, outcome in resolve_all(self._nix, targets, self._progress):
+            if isinstance(outcome, NotAPackageError):
+                raise outcome
+            if isinstance(outcome, Resolved):
+                resolved.append(outcome)
+            else:
                 name = target or self._nix.options.file or ""
-                results[name] = PackageResult.without_package(name, evaluation_failed(error))
+                results[name] = PackageResult.without_package(name, outcome)
         names = [*results, *(package.target for package, _ in resolved)]
         results |= {a.result.target: a.result for a in self.analyse(resolved, thorough=True)}
         place = {target: number for number, target in enumerate(targets)}
@@ -119,22 +124,41 @@ class Scanner:
         self, resolved: Sequence[Resolved], store: Store, thorough: bool
     ) -> Iterator[ScannedPackage]:
         packages = [package for package, _ in resolved]
-        sources = {package.target: source for package, source in resolved}
         unbuilt = [item for item in resolved if self._planner.has_no_binaries(item.package)]
         forecasts = self.forecast(unbuilt) if unbuilt else {}
         if unbuilt and self._baseline.outputs:
             store = self._analyser.gather(packages)  # The rehearsal may have met a binary cache.
-        for package, scanned in self._analyser.analyse(packages, store):
+        for source, scanned in self._with_hosts(resolved, store):
+            package = source.package
             if scanned.warning:
                 self._progress.warn(scanned.warning)
             result, usage = scanned.result, scanned.usage
             if self._planner.is_unbuilt(package) and not package.is_for_darwin:
                 result, usage = self._with_build_log(package, result, store, thorough), RuntimeUse()
-            source = Resolved(package, sources[package.target])
             result = self._advisor.advise(result, source, store.cache)
             result = replace(result, forecast=forecasts.get(package.target))
             _log.debug("%s is %s: %s", result.target, result.verdict, _grounds(result))
             yield ScannedPackage(result, usage)
+
+    def _with_hosts(
+        self, resolved: Sequence[Resolved], store: Store
+    ) -> Iterator[tuple[Resolved, ScannedPackage]]:
+        """Analyse each package, and then again beside its host for as long as that may help."""
+        hosts = Hosts(self._nix, self._analyser, self._providers, resolved)
+        pending = list(resolved)
+        while pending:
+            sources = {package.target: source for package, source in pending}
+            packages = [package for package, _ in pending]
+            pending = []
+            for package, scanned in self._analyser.analyse(packages, store):
+                each = Resolved(package, sources[package.target])
+                is_built = not self._planner.is_unbuilt(package)
+                if is_built and (hosted := hosts.with_next_host(each, scanned)):
+                    pending.append(hosted)
+                else:
+                    yield each, replace(scanned, result=hosts.explained(package, scanned.result))
+            if pending:
+                store = self._analyser.gather([package for package, _ in pending])
 
     def forecast(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
         """Forecast packages by their derivations, and by a rehearsal where that is possible."""
@@ -175,7 +199,7 @@ class Scanner:
         return self._forecaster.blame.site_of(cause)
 
     def provider_for(self, finding: Finding, package: Installable) -> ModuleProvider | None:
-        return provider_for(finding, package, self._definitions)
+        return self._providers.provider_for(finding, package)
 
     def toolchains(self, resolved: Sequence[Resolved]) -> list[Toolchain]:
         """List the compilers of packages that have been forecast."""

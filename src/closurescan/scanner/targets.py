@@ -1,18 +1,25 @@
 """What a TARGET on the command line names."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
-from closurescan.errors import UsageError
+from closurescan.errors import TimeLimitError, UnreadableError, UsageError
 from closurescan.model.packages import Definition, Package
 from closurescan.model.paths import StorePath, name_of
+from closurescan.model.progress import Progress
+from closurescan.model.results import Reason
 from closurescan.nix.command import Nix, NixError, NixMissingError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
-from closurescan.nix.evaluate import apply_to, evaluate_package
+from closurescan.nix.evaluate import NotAPackageError, apply_to, as_found, evaluate_package
 from closurescan.nix.installable import Installable
+from closurescan.nix.named import evaluate_named
+from closurescan.nix.reasons import evaluation_failed
+from closurescan.running.capacity import core_count
 
 
 class Resolved(NamedTuple):
@@ -41,6 +48,48 @@ def resolve(nix: Nix, target: str) -> Resolved:
     if in_store and path.endswith(".drv"):
         return Resolved(read_derivation(nix, path).as_package(target))
     return Resolved(Package(target, name_of(path), (path,)))
+
+
+def resolve_all(
+    nix: Nix, targets: Iterable[str], progress: Progress
+) -> Iterator[tuple[str, Resolved | Reason | NotAPackageError]]:
+    """Attributes of one set share an evaluator. What is no package is for the caller to judge."""
+    targets = list(dict.fromkeys(targets))
+    sources = attributes_among(targets, nix)
+    together = evaluate_named(nix, sources.values(), core_count(), progress)
+    for target in targets:
+        named = together.get(sources[target]) if target in sources else None
+        if named is None:
+            progress.stage(f"evaluating {target}")
+            yield target, _resolved_alone(nix, target)
+        elif isinstance(named.outcome, Reason):
+            yield target, evaluation_failed(named.outcome.text)
+        else:
+            source = named.source.at(*sources[target].attribute)
+            package = as_found(named.outcome, target, source)
+            if package.shell:
+                package = replace(package, shell=replace(package.shell, name=target))
+            yield target, Resolved(package, source)
+
+
+def attributes_among(targets: Iterable[str], nix: Nix) -> dict[str, Installable]:
+    """Parse the targets that can only be single attributes."""
+    found = {}
+    for target in targets:
+        is_path = _is_path(target, exists=False, has_file=True) or os.path.lexists(target)
+        if not is_path and not re.search(r"[*?\[]", target) and nix.available:
+            found[target] = Installable.parse(target, nix.options)
+    return found
+
+
+def _resolved_alone(nix: Nix, target: str) -> Resolved | Reason | NotAPackageError:
+    try:
+        package, source = resolve(nix, target)
+    except NotAPackageError as error:
+        return error
+    except (NixError, TimeLimitError, UnreadableError) as error:
+        return evaluation_failed(error)
+    return Resolved(replace(package, target=target or package.target), source)
 
 
 def as_shell_target(nix: Nix, target: str) -> str:

@@ -13,7 +13,7 @@ from closurescan.elf.symbols import SymbolTable, export_hashes
 from closurescan.errors import FormatError, UnreadableError
 
 _LARGEST_BINARY_WRAPPER = limits.MIB
-_SETTINGS_FILES = (".pth", "pyvenv.cfg", "/entry_points.txt", "/RECORD")
+_SETTINGS_FILES = (".pth", "pyvenv.cfg", "/entry_points.txt", "/RECORD", "/METADATA")
 
 
 class Detail(StrEnum):

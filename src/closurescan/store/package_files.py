@@ -6,7 +6,7 @@ from functools import cached_property
 
 from closurescan.elf.facts import Binary, ElfFacts, Unloadable
 from closurescan.model.packages import Package
-from closurescan.model.paths import StorePath, name_of, short
+from closurescan.model.paths import StorePath, is_python_module, name_of, short
 from closurescan.model.text import listed
 from closurescan.store.view import View
 
@@ -79,13 +79,22 @@ class PackageFiles:
 
     def comes_without(self, module: str) -> bool:
         """Whether a module may be absent only because of how the package was named."""
-        return (self.is_wheel or self.is_bare_store_path) and "." not in module
+        return "." not in module and (self.is_wheel or self._is_bare_library)
+
+    @property
+    def _is_bare_library(self) -> bool:
+        """An environment or an application brings all that it needs. A library may not."""
+        if not self.is_bare_store_path or not is_python_module(self.main_root):
+            return False
+        programs = self.view.names_in(f"{self.main_root}/bin")
+        is_listed = self.view.is_file(f"{self.main_root}/nix-support/propagated-build-inputs")
+        return "python3" not in programs and not (is_listed and programs)
 
     def words_for_lack_of(self, modules: Sequence[str]) -> str:
         if self.is_wheel:
             advice = "a wheel comes without its dependencies, so scan it where it is installed"
         else:
-            advice = "it may be behind a dev output, so scan the attribute or the .drv"
+            advice = "a store path does not name all that it is used with, so scan the attribute"
         return f"needs {listed(modules)}, which is not at hand: {advice}"
 
     def is_own(self, path: str) -> bool:

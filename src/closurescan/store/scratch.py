@@ -1,12 +1,14 @@
 """A folder of unpacked archives, with a size limit, that any number of processes can share.
 
-Each entry is named KEY.SIZE, and its files are in `tree`. A process that uses entries lists them
-in a lease, which it keeps locked. So a lease ends with its process, however that ends.
+Each entry is named KEY.SIZE, and its files are in `tree`. `census` says how many there should be,
+since a cleaner may delete some. A process that uses entries lists them in a lease, which it keeps
+locked. So a lease ends with its process, however that ends.
 """
 
 import fcntl
 import os
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -20,7 +22,7 @@ from closurescan.store.archives import Archive, Member, Supplier
 from closurescan.store.index import check_size
 
 _WAIT_SECONDS = 0.1
-_NIX_FILE_TIME = (1, 1)  # Bytecode in the store records this time of its source.
+_NIX_FILE_TIME = 1  # Bytecode in the store records this time of its source.
 
 
 class Parcel(NamedTuple):
@@ -39,6 +41,7 @@ class Scratch:
         self._folder = Path(folder)
         self._entries = self._folder / "entries"
         self._leases = self._folder / "leases"
+        self._whole: set[str] = set()  # the entries that this process has counted
 
     def touch(self, parcel: Parcel) -> bool:
         """Mark a parcel as wanted soon, so that others go before it. False if it is not here."""
@@ -79,11 +82,19 @@ class Scratch:
     def unpacked(self, parcel: Parcel) -> str:
         """Return where a reserved parcel is. Only an archive that proved genuine gets that name."""
         entry = self._entries / parcel.name
-        if not self._has(parcel):
+        if parcel.name not in self._whole or not self._has(parcel):
             with self._explained(), _locked(entry / "lock"):
-                if not self._has(parcel):  # Another process may have been first.
+                if not _is_whole(entry):
                     parcel.supplier(lambda archive: self._unpack(archive, entry))
+            self._whole.add(parcel.name)
         return str(entry / "tree")
+
+    def finds_damage(self, parcels: Iterable[Parcel]) -> bool:
+        """Count their files again. What is damaged is unpacked anew when it is next asked for."""
+        counted = self._whole.intersection(parcel.name for parcel in parcels)
+        damaged = {name for name in counted if not _is_whole(self._entries / name)}
+        self._whole -= damaged
+        return bool(damaged)
 
     def _try_to_lease(self, sizes: Mapping[str, int]) -> IO[str] | None:
         with _locked(self._folder / "lock"):
@@ -130,11 +141,15 @@ class Scratch:
         partial = entry / "partial"
         try:
             _remove(partial)
+            with suppress(FileNotFoundError):
+                (entry / "tree").rename(partial)
+                _remove(partial)
             with archive() as members:
                 for count, member in enumerate(members):
                     check_size("the archive", member.path.count("/"), count)
                     with self._explained():
                         _write(member, f"{partial}/{member.path}".removesuffix("/"))
+            (entry / "census").write_text(_census_of(partial))
             partial.rename(entry / "tree")
         finally:
             _remove(partial)
@@ -163,7 +178,28 @@ def _write(member: Member, path: str) -> None:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             while chunk := member.content.read(limits.MIB):
                 file.write(chunk)
-        os.utime(path, _NIX_FILE_TIME)
+        os.utime(path, (time.time(), _NIX_FILE_TIME))
+
+
+def _is_whole(entry: Path) -> bool:
+    with suppress(OSError, UnicodeError):
+        return (entry / "census").read_text() == _census_of(entry / "tree")
+    return False
+
+
+def _census_of(tree: Path) -> str:
+    """Count the names in a tree, and the bytes of its files."""
+    names = size = 0
+    pending = [str(tree)]
+    while pending:
+        path = pending.pop()
+        status = os.lstat(path)
+        names += 1
+        if stat.S_ISDIR(status.st_mode):
+            pending += [f"{path}/{name}" for name in os.listdir(path)]
+        else:
+            size += status.st_size
+    return f"{names} {size}"
 
 
 def _remove(path: Path) -> None:

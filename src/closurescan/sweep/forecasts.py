@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from closurescan.errors import TimeLimitError, UnreadableError
+from closurescan.errors import TimeLimitError
 from closurescan.model.forecasts import Basis, Outlook, Toolchain
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import Forecast, PackageResult, Reason, ReasonKind, Verdict
 from closurescan.model.runs import Run
 from closurescan.nix.command import Nix, NixError
-from closurescan.nix.evaluate import NotAPackageError
 from closurescan.nix.options import NixOptions
 from closurescan.nix.paths import deriver_of
 from closurescan.nix.reasons import ABSENT, evaluation_failed
 from closurescan.scanner.baseline import Baseline
 from closurescan.scanner.scanner import Scanner
-from closurescan.scanner.targets import Resolved, resolve
+from closurescan.scanner.targets import Resolved, resolve_all
 from closurescan.scanner.workers import ProcessWorkers
 from closurescan.sweep.members import Members, Outcome, evaluate_members, select, select_exactly
 
@@ -69,22 +68,18 @@ def _evaluate(
     targets: Sequence[str], nix: Nix, jobs: int, progress: Progress
 ) -> dict[str, Outcome]:
     evaluated: dict[str, Outcome] = {}
-    sets = []
-    for target in dict.fromkeys(targets):
-        progress.stage(f"evaluating {target}")
-        try:
-            if _is_pattern(target):
-                sets.append(target)
-            else:
-                package, source = _with_derivation(nix, resolve(nix, target))
-                name = target or package.target
-                evaluated[name] = Resolved(replace(package, target=name), source)
-        except NotAPackageError as error:
-            if not error.is_set:
-                raise
+    sets = list(filter(_is_pattern, targets))
+    named = (target for target in targets if not _is_pattern(target))
+    for target, outcome in resolve_all(nix, named, progress):
+        if isinstance(outcome, Resolved):
+            evaluated[outcome.package.target] = _with_derivation(nix, outcome)
+        elif isinstance(outcome, Reason):
+            evaluated[target] = outcome
+        elif outcome.is_set:
             sets.append(target or "*")
-        except (NixError, TimeLimitError, UnreadableError) as error:
-            evaluated[target] = evaluation_failed(error)
+        else:
+            raise outcome
+    sets.sort(key=lambda text: targets.index(text) if text in targets else 0)
     return evaluated | evaluate_members(nix, select(nix, sets, progress), jobs, progress)
 
 
@@ -95,8 +90,11 @@ def _is_pattern(target: str) -> bool:
     return is_flake or (":" not in attribute and any(mark in attribute for mark in "*?["))
 
 
-def _with_derivation(nix: Nix, resolved: Resolved) -> Resolved:
+def _with_derivation(nix: Nix, resolved: Resolved) -> Outcome:
     """A store path is forecast from the derivation that built it."""
     package = resolved.package
-    drv_path = package.drv_path or deriver_of(nix, package.outputs[0])
+    try:
+        drv_path = package.drv_path or deriver_of(nix, package.outputs[0])
+    except (NixError, TimeLimitError) as error:
+        return evaluation_failed(error)
     return resolved._replace(package=replace(package, drv_path=drv_path))

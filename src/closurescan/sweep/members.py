@@ -7,11 +7,12 @@ from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, PackageResult, Reason
 from closurescan.nix.command import Nix
+from closurescan.nix.evaluate import as_found
 from closurescan.nix.installable import Installable
+from closurescan.nix.named import Named
 from closurescan.nix.options import NixOptions
 from closurescan.nix.selection import expand, outputs_left_out
 from closurescan.nix.sets import SetEvaluator
-from closurescan.nix.shells import written_in
 from closurescan.running.capacity import core_count
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
@@ -114,9 +115,11 @@ def evaluate_members(
         for name, outcome in evaluator.evaluate(list(wanted)).items():
             source = members.at(*members.attribute, name)
             target = target_of(str(source))
-            if isinstance(outcome, Package):
-                shell = outcome.shell and written_in(outcome.shell, source)
-                outcomes[target] = Resolved(replace(outcome, target=target, shell=shell), source)
-            else:
-                outcomes[target] = outcome
+            outcomes[target] = outcome_of(Named(source, outcome), target)
     return outcomes
+
+
+def outcome_of(named: Named, target: str) -> Outcome:
+    if isinstance(named.outcome, Reason):
+        return named.outcome
+    return Resolved(as_found(named.outcome, target, named.source), named.source)

@@ -14,13 +14,15 @@ from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import NIGHTLY, Run
 from closurescan.model.text import counted, without_credentials
 from closurescan.nix.command import Nix
+from closurescan.nix.named import evaluate_named
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
-from closurescan.running.capacity import runs_at_once
+from closurescan.running.capacity import core_count, runs_at_once
 from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.targets import attributes_among
 from closurescan.scanner.workers import ProcessWorkers, Workers
 from closurescan.settings.suppressions import Suppressions
-from closurescan.sweep.members import Members, evaluate_members, select
+from closurescan.sweep.members import Members, evaluate_members, outcome_of, select
 
 _REASONS_TOLD = 3
 _SECRET = re.compile(r"token|secret|passw|credential|(?<!public-)key", re.IGNORECASE)
@@ -109,9 +111,18 @@ def _workers(sweep: Sweep) -> Workers:
 def _evaluate(
     sweep: Sweep, nix: Nix, recording: Recording, suffix: str, progress: Progress
 ) -> Members:
-    selected = select(nix, sweep.sets, progress)
-    origin = origin_of(nix, next(iter(selected)))
+    sources = attributes_among(sweep.sets, nix)
+    named = evaluate_named(nix, sources.values(), sweep.jobs or core_count(), progress)
+    others = [text for text in sweep.sets if sources.get(text) not in named]
+    selected = select(nix, others, progress)
+
+    first = next(iter([*selected, *(each.source for each in named.values())]))
+    origin = origin_of(nix, first)
     recording.info = replace(recording.info, revision=origin.revision, source_root=origin.root)
-    return Members(
-        evaluate_members(nix, selected, sweep.jobs, progress, lambda name: name + suffix)
-    )
+
+    outcomes = {}
+    for each in named.values():
+        target = f"{each.source}{suffix}"
+        outcomes[target] = outcome_of(each, target)
+    outcomes |= evaluate_members(nix, selected, sweep.jobs, progress, lambda name: name + suffix)
+    return Members(outcomes)

@@ -3,8 +3,8 @@ named:
 let
   # A NixOS configuration stands for the system that it builds.
   value = if named ? config.system.build.toplevel && !(named ? drvPath) then named.config.system.build.toplevel else named;
-  inherit (builtins) any concatMap deepSeq elem filter genericClosure isAttrs isList isString
-    listToAttrs match tryEval typeOf unsafeDiscardStringContext;
+  inherit (builtins) any concatMap deepSeq elem filter genericClosure head isAttrs isList
+    isString listToAttrs match split tryEval typeOf unsafeDiscardStringContext;
 
   isDerivation = x: isAttrs x && (x.type or null) == "derivation";
   flatten = x: if isList x then concatMap flatten x else [ x ];
@@ -32,7 +32,7 @@ let
   isModule = drv: isDerivation (drv.pythonModule or null);
   isPython = drv: drv ? pythonModule || match "(python|pypy)[0-9]*[-.].*" (drv.name or "") != null;
   dependencies = withPropagated (propagated value);
-  importChecks = value.pythonImportsCheck or [ ];
+  importChecks = if elem (value.dontUsePythonImportsCheck or false) [ false null ] then value.pythonImportsCheck or [ ] else [ ];
   usesPython = importChecks != [ ] || any isPython ([ value ] ++ dependencies);
 
   # Only inputs that went into the derivation: those of a disabled test need not evaluate.
@@ -40,6 +40,38 @@ let
   testInputs =
     inputs [ "nativeInstallCheckInputs" "installCheckInputs" "nativeCheckInputs" "checkInputs" ] given
     ++ filter isModule (inputs [ "nativeBuildInputs" "buildInputs" ] given);
+
+  # mkDerivation adds the test inputs to buildInputs, so it is asked for its own arguments.
+  asking = (value.overrideAttrs or (_: { }))
+    (arguments: { passthru = arguments.passthru or { } // { closurescanArguments = arguments; }; });
+  written = if orElse false (asking ? closurescanArguments) then asking.closurescanArguments else given;
+  hostModules =
+    let modulesOf = arguments: filter isModule (inputs [ "buildInputs" ] arguments); in
+    if modulesOf given == [ ] then [ ] else modulesOf written;
+  # For each input, these setup hooks put a folder on a search path.
+  setupHooks = [
+    { of = "gobject-introspection.*"; variable = "GI_TYPELIB_PATH"; folder = "lib/girepository-1.0"; }
+    { of = "gstreamer-[0-9].*"; variable = "GST_PLUGIN_SYSTEM_PATH_1_0"; folder = "lib/gstreamer-1.0"; }
+  ];
+  buildInputs = inputs [ "nativeBuildInputs" "buildInputs" "propagatedBuildInputs" ] given;
+  bringsHook = hook: drv: match hook.of (drv.name or "") != null;
+  hooks = filter (hook: any (bringsHook hook) buildInputs) setupHooks;
+  hookInputs = filter (drv: any (hook: bringsHook hook drv) hooks) buildInputs;
+  libraryPaths = drv:
+    if drv ? outputs then map (name: pathOf drv.${name}) (filter (name: elem name [ "out" "lib" ]) drv.outputs)
+    else [ (pathOf drv) ];
+  hooked = if hooks == [ ] then [ ] else concatMap libraryPaths (filter (drv: !isModule drv)
+    (withPropagated (hookInputs ++ inputs [ "buildInputs" "propagatedBuildInputs" ] given)));
+  # The plugins of an application that is no module name its folder just before their import check.
+  exported = concatMap (phase: map head (filter isList (split "export PYTHONPATH=\"?(/[^:\"[:space:]]+)" phase)))
+    (filter isString (map (name: given.${name} or null) [ "postInstall" "preFixup" "postFixup" ]));
+  host = {
+    names = map (drv: text drv.name) (hostModules ++ hookInputs);
+    paths = concatMap runtimePaths (withPropagated hostModules) ++ hooked;
+    searchPaths = map (folder: [ "PYTHONPATH" (text folder) ]) exported ++ concatMap
+      (hook: map (path: [ hook.variable "${path}/${hook.folder}" ]) (libraryPaths value ++ hooked))
+      hooks;
+  };
 
   # A shell has no source: it is made to be entered.
   isShell = !(given ? src || given ? srcs) && (given ? shellHook || value.name or "" == "nix-shell");
@@ -78,9 +110,10 @@ if !isDerivation value then { type = typeOf value; } else {
   interpreter = if isModule value then pathOf value.pythonModule else null;
   dependencies = if usesPython then concatMap runtimePaths dependencies else [ ];
   testInputs = orElse [ ] (concatMap runtimePaths (withPropagated testInputs));
+  host = if usesPython && !isShell then orElse null host else null;
   shell = if isShell then shell else null;
   importChecks = map text (flatten importChecks);
   maintainers = orElse [ ] (map maintainer (flatten (value.meta.maintainers or [ ])));
   position = orElse null (text (value.meta.position or null));
-  hasProgram = orElse false (value ? meta.mainProgram);
+  mainProgram = orElse null (text (value.meta.mainProgram or null));
 }

@@ -25,6 +25,7 @@ let
         _type = "flake";
       };
     in
-    if flake ? inputs then self else flake;
+    # Since Nix 2.35 a source reaches the store, where we read it, only if a file there refers to it.
+    builtins.seq (builtins.toFile "source" "${flake.outPath}") (if flake ? inputs then self else flake);
 in
 scopedImport scope entry

@@ -170,8 +170,10 @@ def _explained() -> Iterator[None]:
 
 def _refusal(response: "httpx.Response") -> UnreadableError:
     status = response.status_code
-    if status in (401, 403, 404, 410):  # as Nix takes them: S3 answers 403 for what it lacks
+    if status in (403, 404, 410):  # as Nix takes them: S3 answers 403 for what it lacks
         return MissingError(f"HTTP {status}")
+    if status == 401:
+        return UnreadableError("it wants credentials (HTTP 401)")
     if status in (408, 429) or status >= 500:
         wait = response.headers.get("Retry-After", "")
         pause = min(int(wait), _LONGEST_WAIT_SECONDS) if wait.isdecimal() else None

@@ -1,0 +1,127 @@
+"""Gives a package that fails by itself what it expects its users to bring."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+
+from closurescan.errors import ClosurescanError
+from closurescan.model.loading import PYTHONS_OWN
+from closurescan.model.packages import Host, Package, Role
+from closurescan.model.paths import StorePath, name_of, stem_of
+from closurescan.model.results import (
+    Note,
+    NoteKind,
+    PackageResult,
+    Reason,
+    ReasonKind,
+    Verdict,
+)
+from closurescan.model.text import listed
+from closurescan.model.usage import ScannedPackage
+from closurescan.nix.command import Nix
+from closurescan.nix.evaluate import evaluate_package
+from closurescan.nix.installable import Installable
+from closurescan.scanner.analyser import Analyser
+from closurescan.scanner.providers import Providers
+from closurescan.scanner.targets import Resolved
+
+
+class Hosts:
+    """Finds the hosts of the packages of one scan, and remembers which each has been given."""
+
+    def __init__(
+        self, nix: Nix, analyser: Analyser, providers: Providers, scanned: Sequence[Resolved]
+    ) -> None:
+        self._nix = nix
+        self._analyser = analyser
+        self._providers = providers
+        self._scanned = scanned
+        self._given: dict[str, list[Host]] = {}
+        self._alone: dict[str, PackageResult] = {}
+
+    def with_next_host(self, resolved: Resolved, scanned: ScannedPackage) -> Resolved | None:
+        """Return the package beside a host that it has not had yet, if that may cure it."""
+        package, result = resolved.package, scanned.result
+        if result.verdict is not Verdict.BROKEN and result.reason_kind is not ReasonKind.NEEDS_MORE:
+            return None
+        given = self._given.setdefault(package.target, [])
+        host = package.host or self._dependant_with(scanned.absent_modules, resolved)
+        if host is None or host in given:
+            return None
+        given.append(host)
+        self._alone.setdefault(package.target, result)
+
+        closures = self._analyser.closures
+        closures.gather(host.paths)
+        at_hand = list(filter(closures.has, host.paths))
+        search_paths = [
+            (variable, folder)
+            for variable, folder in host.search_paths
+            if str(StorePath.containing(folder)) in at_hand
+        ]
+        hosted = replace(
+            package,
+            host=None,
+            dependencies=tuple(dict.fromkeys([*package.dependencies, *at_hand])),
+            search_paths=(*package.search_paths, *search_paths),
+        )
+        return resolved._replace(package=hosted)
+
+    def explained(self, package: Package, result: PackageResult) -> PackageResult:
+        """Say in the last result of a package what its hosts have changed."""
+        hosts = self._given.get(package.target)
+        if not hosts:
+            return result
+        closures = self._analyser.closures
+        absent = [path for host in hosts for path in host.paths if not closures.has(path)]
+        curable = [finding for finding in result.findings if finding.kind in PYTHONS_OWN]
+        if absent and curable:
+            text = (
+                f"it fails without its host, and {listed([name_of(path) for path in absent])} is"
+                f" not built or in a binary cache: {curable[0].error or curable[0].soname}"
+            )
+            others = [finding for finding in result.findings if finding not in curable]
+            reason = Reason(ReasonKind.NEEDS_MORE, text)
+            return replace(
+                PackageResult.of(package, others, result.notes, reason), links=result.links
+            )
+        alone = self._alone[package.target]
+        if (alone.findings, alone.reason) == (result.findings, result.reason):
+            return result
+        names = listed([name for host in hosts for name in host.names])
+        message = f"it was imported beside {names}, which it expects its users to bring"
+        return replace(result, notes=(Note(NoteKind.OPTIONAL_IMPORT, message), *result.notes))
+
+    def _dependant_with(self, modules: Sequence[str], resolved: Resolved) -> Host | None:
+        """Nix allows no cycles, so a package cannot list one that depends on it."""
+        package = resolved.package
+        # A sweep has evaluated most hosts already.
+        scanned = (other for other, _ in self._scanned if _is_known_to_have(other, modules))
+        in_set = (self._host_in_set(module, resolved) for module in modules)
+        for provider in filter(None, chain(scanned, in_set)):
+            if _depends_on(provider, package):
+                self._analyser.gather([provider])
+                return Host((stem_of(provider.name),), (*provider.outputs, *provider.inputs))
+        return None
+
+    def _host_in_set(self, module: str, resolved: Resolved) -> Package | None:
+        package, source = resolved
+        if source is None or package.shell:
+            return None
+        provider = self._providers.provider_of(module, package.outputs[0], source)
+        if provider is None or provider.role is not Role.HOST:
+            return None
+        attribute = Installable.parse(provider.attribute, self._nix.options).attribute
+        with suppress(ClosurescanError):
+            return evaluate_package(self._nix, source.at(*attribute))[1]
+        return None
+
+
+def _is_known_to_have(package: Package, modules: Sequence[str]) -> bool:
+    names = [f"{name}." for name in package.import_checks or [stem_of(package.name)]]
+    return any(name.startswith(f"{module}.") for name in names for module in modules)
+
+
+def _depends_on(package: Package, other: Package) -> bool:
+    return not set(package.dependencies).isdisjoint(other.outputs)
