@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks WORK [closure|growth|sweep|forecast|review|imports|cache]..."""
+"""Usage: python -m benchmarks WORK [BENCHMARK]..."""
 
 import compileall
 import sys
@@ -6,12 +6,14 @@ import tempfile
 from pathlib import Path
 
 import closurescan
-from benchmarks import cache, closure, forecast, growth, imports, review, sweep
+from benchmarks import cache, closure, forecast, growth, imports, mounts, names, review, sweep
 
 BENCHMARKS = {
     "closure": closure,
     "growth": growth,
+    "mounts": mounts,
     "sweep": sweep,
+    "names": names,
     "forecast": forecast,
     "review": review,
     "imports": imports,

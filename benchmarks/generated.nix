@@ -4,12 +4,12 @@ let
   toolkit = import ./toolkit.nix { inherit system; };
   described = builtins.fromJSON (builtins.readFile ./generated.json);
   packages = builtins.mapAttrs package described;
-  package = name: { version, dependencies, ... }: derivation {
+  package = name: { version, dependencies, loose_modules, ... }: derivation {
     inherit system;
     name = "python3-${name}-${version}";
     builder = "never-run";
     propagatedBuildInputs = map (other: packages.${other}) dependencies ++ [ toolkit.python3 ];
-    pythonImportsCheck = [ name ];
+    pythonImportsCheck = if loose_modules == 0 then [ name ] else [ ];
   } // { pythonModule = toolkit.python3; };
 in
 {

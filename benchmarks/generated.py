@@ -24,6 +24,7 @@ class Generated:
     dependencies: list[str]
     runtime: str | None  # of its extension module
     version: str = "1"
+    loose_modules: int = 0  # With these it has no package, no import check, and imports nothing.
 
 
 def like_nixpkgs(count: int) -> dict[str, Generated]:
@@ -68,10 +69,15 @@ class GeneratedSet(PrivateStore):
 
 
 def _write(out: Path, name: str, package: Generated, inputs: list[str], templates: Path) -> None:
-    folder = out / SITE / name
-    folder.mkdir(parents=True)
+    (out / SITE).mkdir(parents=True)
     (out / "nix-support").mkdir()
     (out / "nix-support/propagated-build-inputs").write_text(" ".join(inputs))
+    if package.loose_modules:
+        for number in range(package.loose_modules):
+            (out / SITE / f"{name}_{number}.py").write_text(FILLER)
+        return
+    folder = out / SITE / name
+    folder.mkdir()
     lines = [f"import {other}" for other in package.dependencies]
     for number in range(MODULES):
         lines.append(f"from . import module_{number}")

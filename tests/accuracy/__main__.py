@@ -10,6 +10,7 @@ from pathlib import Path
 
 from closurescan.model.triggers import Trigger
 from tests.accuracy.bumps import bumps
+from tests.accuracy.by_design import by_design
 from tests.accuracy.worlds import WORLDS, RealSet
 from tests.support.cli import closurescan_cli
 
@@ -30,8 +31,13 @@ def scans(real, home, *flags):
         swept = cli(real, home, "sweep", "python3Packages", *arguments, *flags, "--label", world)
         counts = Counter()
         for result in (p for p in swept["packages"] if p["target"] in outputs):
-            errors = " ".join(observed[world][result["target"]].values())
-            reproduce = partial(real.error_of, python, outputs[result["target"]])
+            failing, package = observed[world][result["target"]], outputs[result["target"]]
+            if host := re.search(r"imported beside ([\w-]+)", str(result["notes"])):
+                package = outputs[f"python3Packages.{host[1]}"]
+                failing = {m: real.error_of(python, package, f"import {m}") for m in failing}
+                counts["of them beside a host"] += 1
+            errors = " ".join(filter(None, failing.values()))
+            reproduce = partial(real.error_of, python, package)
             outcome = _outcome(result, errors, reproduce, is_modelled=bool(flags))
             counts[outcome] += 1
             if outcome.isupper():
@@ -55,6 +61,8 @@ def _outcome(result, errors, reproduce, *, is_modelled):
     verdict = result["verdict"]
     if errors and verdict == "broken":
         return "failures to load found" if _NATIVE.search(errors) else "other failures found"
+    if errors and verdict == "unknown" and not _NATIVE.search(errors):
+        return "other failures unknown"
     if errors:
         return (
             f"other failures {verdict}" if is_modelled and not _NATIVE.search(errors) else "MISSED"
@@ -105,7 +113,14 @@ def repair(real, home):
     return [] if fixed["proof"] == "built" else [f"NOT CURED: {target}: {fixed['unfixed']}"]
 
 
-CHECKS = {"scans": scans, "model": model, "rehearsal": rehearsal, "repair": repair, "bumps": bumps}
+CHECKS = {
+    "scans": scans,
+    "by-design": by_design,
+    "model": model,
+    "rehearsal": rehearsal,
+    "repair": repair,
+    "bumps": bumps,
+}
 
 
 def main():
