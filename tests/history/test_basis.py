@@ -4,7 +4,7 @@ import pytest
 
 from closurescan.history.history import History
 from closurescan.history.last_known import holding_open_failures
-from closurescan.history.privacy import Privacy
+from closurescan.history.public import Publisher
 from closurescan.history.timeline import timeline_of
 from tests.support.cli import closurescan_cli
 from tests.support.runs import by_run, package, record, run
@@ -33,7 +33,7 @@ def last_change(*nights):
         ((WORKS, RAISES), ("newly_failing", 1)),
         ((WORKS, MODELLED, RAISES), ("newly_failing", 1)),
         ((MODELLED, RAISES), ("first_seen_by_run", 0)),
-        ((MODELLED, by_run("a", "broken", salt="rebuilt")), ("first_seen_by_run", 0)),
+        ((MODELLED, by_run("a", "broken", salt="rebuilt")), ("newly_failing", 1)),
         ((package("a", "at-risk"), RAISES), ("first_seen_by_run", 0)),
         ((MODELLED, by_run("a", "broken", is_clash=True)), ("first_seen_by_run", 0)),
         ((MODELLED, by_run("a", "broken", is_clash=True, salt="rebuilt")), ("newly_failing", 1)),
@@ -48,15 +48,13 @@ def test_a_failure_stays_open_while_it_is_only_modelled():
     first, _, last = record(run(RAISES), run(MODELLED), run(MODELLED))
     with History(None) as history:
         assert holding_open_failures(history, last.series) == [first]
-        assert timeline_of(history, history.load(last), Privacy(())).failing_since == {
-            RAISES.target: first
-        }
+        assert timeline_of(history, last, Publisher()).failing_since[RAISES.target].id == first.id
 
 
 def test_the_feed_has_no_regression_for_what_a_first_run_shows():
     *_, last = record(run(MODELLED), run(RAISES))
     with History(None) as history:
-        assert timeline_of(history, history.load(last), Privacy(())).regressions == []
+        assert timeline_of(history, last, Publisher()).news == []
 
 
 def test_the_comment_and_the_site_say_what_results_rest_on(tmp_path):

@@ -15,6 +15,7 @@ from closurescan.history.nights import Nights
 from closurescan.matrix.outbox import Outbox
 from closurescan.model.codec import json_text
 from closurescan.model.packages import ScanOptions
+from closurescan.model.runs import RunInfo
 from closurescan.nix.options import NixOptions
 from closurescan.sweep.sweeper import Sweep
 from tests.support.cli import REPOSITORY, closurescan_cli
@@ -155,7 +156,7 @@ def test_nor_do_variables_and_arguments_give_one_away():
 
 def test_asking_about_a_killed_run_does_not_make_it_look_alive(tmp_path):
     db = str(tmp_path / "history")
-    with History(db, create=True) as history, history.recording(None, ("set",), {}):
+    with History(db, create=True) as history, history.recording(RunInfo("", "", sets=("set",))):
         pass
     asks = f"from closurescan.history.history import History; assert History({db!r}).failed_since(None)"
     with History(db) as history:

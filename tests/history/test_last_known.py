@@ -6,7 +6,7 @@ import pytest
 
 from closurescan.history.history import History
 from closurescan.history.last_known import diff_with_last_known, holding_open_failures
-from closurescan.history.privacy import Privacy
+from closurescan.history.public import Publisher
 from closurescan.history.timeline import timeline_of
 from closurescan.model.results import PackageResult, Verdict
 from tests.support.cli import closurescan_cli
@@ -28,10 +28,10 @@ def test_an_old_failure_is_no_news_after_it(gap):
     ran = closurescan_cli("diff", "previous", "latest", "--json")
     assert (ran.status, len(ran.json["still_failing"])) == (0, 1)
     with History(None) as history:
-        timeline = timeline_of(history, history.load(history.find(None)), Privacy(()))
-    assert [regression.night for regression in timeline.regressions] == [first]
-    assert {*timeline.failing_since, *timeline.cause_since} == {BROKEN.target, *timeline.last_seen}
-    assert [*timeline.failing_since.values(), *timeline.cause_since.values()] == [first, first]
+        timeline = timeline_of(history, history.find(None), Publisher())
+    assert [news.night.id for news in timeline.news] == [first.id]
+    assert {name: night.id for name, night in timeline.failing_since.items()} == {BROKEN.target: 1}
+    assert [night.id for night in timeline.cause_since.values()] == [first.id]
 
 
 @each_gap
@@ -66,5 +66,5 @@ def test_one_attribute_of_two_flakes_is_news_only_once():
     both = [replace(BROKEN, target=f"{flake}#{BROKEN.target}") for flake in ("one", "two")]
     first, *_, last = record(*(run(*both) for _ in range(3)))
     with History(None) as history:
-        timeline = timeline_of(history, history.load(last), Privacy(()))
-    assert [regression.night for regression in timeline.regressions] == [first]
+        timeline = timeline_of(history, last, Publisher())
+    assert [news.night.id for news in timeline.news] == [first.id]

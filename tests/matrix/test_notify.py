@@ -13,6 +13,7 @@ from closurescan.history.history import History
 from closurescan.model.forecasts import Outlook
 from closurescan.model.packages import Maintainer
 from closurescan.model.results import Forecast, ReasonKind
+from closurescan.model.runs import RunInfo
 from examples.private_store import CUDA
 from tests.support.cli import COMMAND, closurescan_cli
 from tests.support.runs import by_run, clash, exposed, package, record, run, unbuilt_at_risk
@@ -65,6 +66,26 @@ def test_the_maintainer_of_the_cause_is_notified_and_not_the_victims(room):
         assert part in body(opening)
     assert wait_until(room.culprit.pings) == [opening["event_id"]]
     assert room.victim.pings() == []
+
+
+def test_every_owner_of_many_new_causes_is_pinged_once_in_few_messages(room):
+    culprits = [package(f"c{n}", by=[f"owner{n}"]) for n in range(25)]
+    room.night(others=[*culprits, *many_causes(25)])
+    messages = room.notify()
+    pinged = [u for m in messages for u in m["content"].get("m.mentions", {}).get("user_ids", [])]
+    assert sorted(pinged) == sorted(f"@owner{n}:localhost" for n in range(25))
+    assert len(messages) <= 23
+    room.night(others=[*culprits, *many_causes(25)])
+    assert room.notify() == []
+
+
+def test_a_package_that_changed_and_broke_is_news_even_on_its_first_run(room):
+    room.notify()
+    error = "ImportError: no such name"
+    broken = by_run("jax", "broken", salt="new", error=error, detail=error)
+    record(run(package("torch", by=[room.culprit.name], salt="new"), broken))
+    assert error in body(room.notify()[1])
+    assert wait_until(room.culprit.pings)
 
 
 def test_nobody_is_pinged_for_what_the_first_run_shows(room):
@@ -147,7 +168,7 @@ def test_a_failed_sweep_is_announced_once(room):
     with (
         History(None) as history,
         pytest.raises(ClosurescanError),
-        history.recording("tuesday", ("python3Packages",), {}),
+        history.recording(RunInfo("", "", label="tuesday", sets=("python3Packages",))),
     ):
         raise ClosurescanError("the cache is down")
     (message,) = room.notify()

@@ -122,6 +122,16 @@ def test_named_configurations_keep_apart_and_take_over_their_earlier_nights(buil
     assert "python3Packages (cuda)" in closurescan_cli("history", "list", *history).stdout
 
 
+def test_a_renamed_configuration_keeps_its_feed_and_its_old_failures(built, tmp_path):
+    file = write_config(tmp_path, built, cuda=True)
+    file.write_text(file.read_text() + "[configurations.gpu]\n")
+    assert built.cli("nightly", file).status == 1
+    file.write_text(file.read_text().replace("configurations.gpu", "configurations.cuda"))
+    assert built.cli("nightly", file).status == 0
+    assert "<entry>" in (tmp_path / "site/gpu/feed.xml").read_text()
+    assert "../cuda/index.html" in (tmp_path / "site/gpu/index.html").read_text()
+
+
 def test_a_service_fails_only_when_a_step_does(built, tmp_path):
     assert built.cli("nightly", write_config(tmp_path, built, cuda=True), "--exit-zero").status == 0
     assert (

@@ -10,12 +10,13 @@ import pytest
 
 from closurescan.history.causes import cause_id
 from closurescan.history.history import History
-from closurescan.history.nights import Nights
+from closurescan.history.nights import Nights, patch_key
 from closurescan.model.packages import Maintainer
 from closurescan.model.results import PackageResult, Verdict
+from closurescan.report.addresses import package_page
 from tests.support.browser import open_tab, shown_packages, visiting
 from tests.support.cli import closurescan_cli
-from tests.support.runs import clash, exposed, output_of, package, record, run
+from tests.support.runs import by_run, clash, exposed, output_of, package, record, run
 
 ATOM = "{http://www.w3.org/2005/Atom}"
 MARKUP = "<img src=x onerror=alert(1)></script><b>&amp;'\"{{7*7}}"
@@ -344,3 +345,48 @@ def test_the_fix_and_the_patch_are_copied_as_they_are(browser, tmp_path):
             page.fill("textarea", "")
             page.press("textarea", "Control+V")
             assert page.input_value("textarea") == text
+
+
+def test_a_culprit_shows_its_own_patch_or_none(browser, tmp_path):
+    victims = (package("a", "broken"), package("b", "broken", cause="jaxlib"))
+    (info,) = record(run(*victims, package("torch"), package("jaxlib")))
+    key = patch_key(cause_id(clash("a")), "python3Packages.jaxlib")
+    with History(None) as history:
+        Nights(history).add_patches(info, {key: "--- a/jaxlib.nix\n"})
+    site = report(tmp_path / "site")
+    for name, patches in (("jaxlib", 1), ("torch", 0)):
+        with visiting(browser, site, package_page(f"python3Packages.{name}")) as page:
+            assert page.locator(".patch").count() == patches
+
+
+def test_a_package_that_raises_has_its_error_and_no_picture(browser, tmp_path):
+    record(run(by_run("a", "broken", error="ValueError: odd", detail="ValueError: odd")))
+    with visiting(browser, report(tmp_path / "site"), package_page("python3Packages.a")) as page:
+        assert "ValueError: odd" in page.inner_text("body")
+        assert page.locator("svg").count() == 0
+
+
+def test_a_search_takes_the_names_that_people_have(browser, tmp_path):
+    names = ("ruamel-yaml", "jax", "numpy")
+    kept = [replace(package(name), name=f"python3.10-{name}-1.0") for name in names]
+    record(run(*kept, package("leaves")), run(*kept))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        for text, found in (
+            ("ruamel.yaml", ["ruamel-yaml"]),
+            ("python310Packages.jax.x86_64-linux", ["jax"]),
+            ("python312Packages.numpy", []),
+            ("leaves", ["leaves"]),
+        ):
+            page.fill("[name=text]", text)
+            assert shown_packages(page) == found
+        assert page.inner_text(".rows li:visible").startswith("removed")
+
+
+def test_a_maintainer_sees_their_own_packages_and_the_unevaluated_first(browser, tmp_path):
+    others = (package("a", by=["owner7"]), package("b", by=["owner70"]))
+    stopped = PackageResult("python3Packages.z", Verdict.UNKNOWN, reason="it aborts")
+    record(run(*others, package("z", by=["owner7"])), run(*others, stopped))
+    with visiting(browser, report(tmp_path / "site")) as page:
+        open_tab(page, "all")
+        page.fill("[name=text]", "owner7")
+        assert shown_packages(page) == ["z", "a"]

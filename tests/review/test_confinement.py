@@ -61,3 +61,23 @@ def test_bisect_is_confined_too(checkout):
     revisions = ("--good", "HEAD~1", "--bad", "HEAD", "-C", checkout.pkgs)
     ran = checkout.cli("bisect", "python3Packages.solvers", *revisions, env={"TOKEN": SECRET})
     ran.assert_refused("got: .", status=3)
+
+
+@pytest.mark.parametrize("command", ["review", "bisect"])
+def test_without_a_sandbox_only_a_trusted_change_is_evaluated(checkout, tmp_path, command):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/bwrap").write_text("#!/bin/sh\necho 'bwrap: not permitted' >&2; exit 1")
+    (tmp_path / "bin/bwrap").chmod(0o755)
+    env = {"PATH": f"{tmp_path}/bin:{checkout.env['PATH']}"}
+    checkout.edit('"solvers-1.9"', '(throw "it was evaluated")')
+    checkout.commit("throw")
+    arguments = ("review", "HEAD~1", "-C", checkout.pkgs)
+    if command == "bisect":
+        revisions = ("--good", "HEAD~1", "--bad", "HEAD")
+        arguments = ("bisect", "python3Packages.solvers", *revisions, "-C", checkout.pkgs)
+    refused = checkout.cli(*arguments, env=env)
+    assert (refused.status, refused.stdout) == (2, "")
+    assert "--trusted" in refused.stderr
+    trusted = checkout.cli(*arguments, "--trusted", env=env)
+    assert "--trusted" not in trusted.stderr
+    assert "solvers" in trusted.stdout + trusted.stderr

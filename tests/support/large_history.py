@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from closurescan.history.causes import causes_of
+from closurescan.history.grouping import causes_of
 from closurescan.history.history import History
 from closurescan.history.triage import Mute, Triage
 from closurescan.model.results import PackageResult, Reason, ReasonKind

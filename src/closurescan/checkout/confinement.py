@@ -15,7 +15,6 @@ from closurescan.checkout.flake_inputs import FlakeInputs
 from closurescan.checkout.nix_sandbox import NixSandbox
 from closurescan.checkout.relocation import Relocation
 from closurescan.checkout.workspace import Workspace
-from closurescan.model.progress import Progress
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.installable import evaluation_flags, nix_value
 from closurescan.nix.literals import paths_in
@@ -38,10 +37,12 @@ _PERMISSIONS = {
 
 
 class Confiner:
-    def __init__(self, nix: NixOptions, workspace: Workspace, progress: Progress) -> None:
+    def __init__(self, nix: NixOptions, workspace: Workspace, *, needs_sandbox: bool) -> None:
         self._nix = Nix(nix)
         self._workspace = workspace
-        self._sandbox = NixSandbox(self._nix, workspace.folder / "nix-cache", progress)
+        self._sandbox = NixSandbox(
+            self._nix, workspace.folder / "nix-cache", is_required=needs_sandbox
+        )
         self._inputs = FlakeInputs()
 
     def trust_inputs_of(self, flakes: Sequence[str]) -> None:

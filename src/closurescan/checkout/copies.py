@@ -31,13 +31,13 @@ class Copy:
 
 class Copies:
     def __init__(
-        self, checkout: str, nix: NixOptions, workspace: Workspace, progress: Progress
+        self, checkout: str, nix: NixOptions, workspace: Workspace, *, needs_sandbox: bool
     ) -> None:
         self.repository = workspace.repository
         self._checkout = checkout
         self._nix = nix
         self._workspace = workspace
-        self._confiner = Confiner(nix, workspace, progress)
+        self._confiner = Confiner(nix, workspace, needs_sandbox=needs_sandbox)
 
     @property
     def is_flake(self) -> bool:
@@ -63,10 +63,12 @@ class Copies:
 
 
 @contextmanager
-def copies_of(checkout: str, nix: NixOptions, progress: Progress) -> Iterator[Copies]:
+def copies_of(
+    checkout: str, nix: NixOptions, progress: Progress, *, needs_sandbox: bool
+) -> Iterator[Copies]:
     """The package set is the nearest at or above the folder `checkout`."""
     top, here = top_of(checkout), Path(checkout).resolve()
     folders = (folder for folder in (here, *here.parents) if folder.is_relative_to(top))
     has_set = (f for f in folders if (f / "default.nix").exists() or (f / "flake.nix").exists())
     with workspace_for(top, progress) as workspace:
-        yield Copies(str(next(has_set, here)), nix, workspace, progress)
+        yield Copies(str(next(has_set, here)), nix, workspace, needs_sandbox=needs_sandbox)

@@ -8,9 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from closurescan import subprocesses
-from closurescan.errors import ClosurescanError
+from closurescan.errors import ClosurescanError, UsageError
 from closurescan.model.paths import lies_in
-from closurescan.model.progress import Progress
 from closurescan.model.text import clipped, without_credentials
 from closurescan.nix.command import QUERY_TIMEOUT, Nix
 from closurescan.nix.options import Confinement, Pairs
@@ -40,7 +39,7 @@ _PROBE = 'builtins.toFile "closurescan-probe" ""'
 
 
 class NixSandbox:
-    def __init__(self, nix: Nix, cache: Path, progress: Progress) -> None:
+    def __init__(self, nix: Nix, cache: Path, *, is_required: bool) -> None:
         """Nix gets `cache` in place of the user's, which holds what the user has fetched."""
         self._nix = nix
         self._cache = cache
@@ -54,10 +53,11 @@ class NixSandbox:
         try:
             self._wrapper = self._proven_wrapper()
         except ClosurescanError as error:
-            progress.warn(
-                "only Nix's restricted mode keeps the revisions' code from your files, since Nix"
-                f" cannot run in a sandbox here: {clipped(str(error), 200)}"
-            )
+            if is_required:
+                raise UsageError(
+                    "without a sandbox the code of a revision could read your files, and Nix cannot"
+                    f" run in one here ({clipped(str(error), 200)}); if you trust it, pass --trusted"
+                ) from None
 
     def around(self, readable: Sequence[str]) -> tuple[tuple[str, ...], Pairs]:
         """Return the words that go before Nix's command line, and its variables."""

@@ -4,7 +4,7 @@ from click import option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import json_option, nix_options, scan_options
+from closurescan.cli.options import json_option, nix_options, scan_options, trusted_option
 from closurescan.cli.targets import takes_targets
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
@@ -23,6 +23,7 @@ from closurescan.sweep.bisect import bisect
 @option("--good", metavar="REV", required=True, help="Before the verdict turned.")
 @option("--bad", metavar="REV", required=True, help="After it turned.")
 @option("-C", "--checkout", metavar="DIR", help="[default: that of -f, or this folder]")
+@trusted_option
 @json_option
 def command(
     target: str,
@@ -31,6 +32,7 @@ def command(
     good: str,
     bad: str,
     checkout: str | None,
+    trusted: bool,
     as_json: bool,
 ) -> int:
     """Find the commit of a checkout at which a package's verdict turned.
@@ -39,7 +41,7 @@ def command(
     """
     with output.progress() as progress:
         folder = checkout or _implied_checkout(target, nix)
-        found = bisect(target, folder, (good, bad), nix, options, progress)
+        found = bisect(target, folder, (good, bad), nix, options, progress, is_trusted=trusted)
     is_certain = len(found.candidates) == 1
     if as_json:
         commit = found.candidates[0].commit if is_certain else None

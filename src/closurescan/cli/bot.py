@@ -26,7 +26,9 @@ def command(matrix: MatrixOptions, mute_power_level: int | None, as_json: bool) 
     if mute_power_level is not None:
         settings = replace(settings, mute_power_level=mute_power_level)
     with Client(settings, "bot", output.say) as client, History(matrix.db, create=True) as history:
-        answers = Answers(history, settings, matrix.addresses, matrix.configurations)
+        answers = Answers(
+            history, settings, matrix.addresses, matrix.publisher, matrix.configurations
+        )
         bot = Bot(client, history, settings, answers, output.say)
 
         def announce() -> None:

@@ -15,7 +15,8 @@ from closurescan.cli.options import (
 from closurescan.cli.status import forecast_status
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
-from closurescan.history.exposures import exposures_among
+from closurescan.history.exchange import summary_of
+from closurescan.history.grouping import forecast_causes
 from closurescan.history.history import History
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
@@ -67,7 +68,7 @@ def command(
             listed=listed,
         )
     if as_json:
-        causes = [exposure.summary() for exposure in exposures_among(packages)]
+        causes = [summary_of(cause) for cause in forecast_causes(packages)]
         output.show_json(packages=packages, causes=causes, toolchains=compilers)
     elif compilers is not None:
         output.show(toolchain_lines(compilers, packages))

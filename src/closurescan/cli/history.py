@@ -10,6 +10,7 @@ from closurescan.cli.options import db_option, json_option, number, run_argument
 from closurescan.errors import UsageError
 from closurescan.history.exchange import exported, parse_run
 from closurescan.history.history import History
+from closurescan.history.last_known import holding_open_failures
 from closurescan.model.codec import json_text
 from closurescan.model.runs import RunInfo
 from closurescan.model.text import counted
@@ -48,7 +49,10 @@ def list_runs(db: str | None, as_json: bool) -> None:
 def prune(keep: int, labelled: bool, db: str | None, as_json: bool) -> None:
     """Remove all but the newest finished runs, and the unfinished ones that came before."""
     with History(db) as history:
-        _tell("removed", history.prune(keep, labelled_too=labelled), as_json=as_json)
+        spare = []
+        for series in {info.series for info in history.runs()}:
+            spare += holding_open_failures(history, series)
+        _tell("removed", history.prune(keep, spare=spare, labelled_too=labelled), as_json=as_json)
 
 
 @subcommand("history export", "latest -o baseline.json")

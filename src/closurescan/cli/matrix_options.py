@@ -7,8 +7,15 @@ from typing import NamedTuple
 import click
 from click import option
 
-from closurescan.cli.options import db_option, repeated, site_url_option, web_address
+from closurescan.cli.options import (
+    db_option,
+    publish_errors_option,
+    repeated,
+    site_url_option,
+    web_address,
+)
 from closurescan.errors import UsageError
+from closurescan.history.public import Publisher
 from closurescan.matrix.settings import ROOM, MatrixSettings, Route
 from closurescan.nightly.config import load_config
 from closurescan.report.addresses import Addresses
@@ -21,6 +28,7 @@ token_file_option = option(
 class MatrixOptions(NamedTuple):
     settings: MatrixSettings
     addresses: Addresses
+    publisher: Publisher
     db: str | None
     configurations: tuple[str, ...]  # those that the nightly file names
 
@@ -32,6 +40,7 @@ class MatrixOptions(NamedTuple):
 @option("--user", metavar="USER", help="Log in; the token is then a password.")
 @token_file_option
 @site_url_option
+@publish_errors_option
 @option("--config", "config_file", metavar="FILE", help="Take defaults from nightly's file.")
 @db_option
 def matrix_options(
@@ -41,6 +50,7 @@ def matrix_options(
     user: str | None,
     token_file: str | None,
     site_url: str | None,
+    publish_errors: bool,
     config_file: str | None,
     db: str | None,
 ) -> MatrixOptions:
@@ -60,8 +70,9 @@ def matrix_options(
             raise UsageError(f"'{room}' is not a room: give its #alias:server or its !id")
     url = web_address("--site-url", site_url) or (config.addresses.site_url if config else None)
     names = tuple(filter(None, config.configurations)) if config else ()
+    publisher = Publisher(publish_errors or bool(config and config.publisher.publishes_errors))
     return MatrixOptions(
-        settings, Addresses(url), db or (config.history if config else None), names
+        settings, Addresses(url), publisher, db or (config.history if config else None), names
     )
 
 

@@ -5,10 +5,17 @@ from click import argument
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.matrix_options import token_file_option
-from closurescan.cli.options import db_option, json_option, no_run_option, switch
+from closurescan.cli.options import (
+    db_option,
+    json_option,
+    no_run_option,
+    publish_errors_option,
+    switch,
+)
 from closurescan.history.exchange import diff_document
 from closurescan.history.history import History
 from closurescan.history.nights import Nights
+from closurescan.history.public import Publisher
 from closurescan.nightly.config import load_config
 from closurescan.report.lines import plain
 from closurescan.report.runs import diff_lines
@@ -19,6 +26,7 @@ from closurescan.report.runs import diff_lines
 @switch("--check", help="Only check the file.")
 @switch("--exit-zero", help="Fail only if a step does, whatever is found.")
 @no_run_option
+@publish_errors_option
 @token_file_option
 @db_option
 @json_option
@@ -27,6 +35,7 @@ def command(
     check: bool,
     exit_zero: bool,
     no_run: bool,
+    publish_errors: bool,
     token_file: str | None,
     db: str | None,
     as_json: bool,
@@ -39,6 +48,8 @@ def command(
         config = replace(config, matrix=replace(config.matrix, token_file=token_file))
     if no_run:
         config = replace(config, options=replace(config.options, run=False))
+    if publish_errors:
+        config = replace(config, publisher=Publisher(publishes_errors=True))
     night = Night()
     if not check:
         with output.progress() as progress, History(db or config.history, create=True) as history:

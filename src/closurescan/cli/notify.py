@@ -53,7 +53,7 @@ def command(
         names = [None] if against else history.configurations(matrix.configurations)
         runs = [history.find(run, unfinished=True)] if run else _latest_runs(history, names)
         before = history.find(against) if against else None
-        notifier = Notifier(history, settings, matrix.addresses)
+        notifier = Notifier(history, settings, matrix.addresses, matrix.publisher)
         messages = (
             notifier.preview(runs, before) if dry_run else notifier.send(runs, before, output.say)
         )

@@ -52,6 +52,10 @@ no_run_option = switch("--no-run", help="Run no scanned code: model the imports.
 preload_option = option(
     "--preload-file", metavar="FILE", help="In place of /etc/ld-nix.so.preload."
 )
+publish_errors_option = switch(
+    "--publish-errors", help="Show errors also where they could quote a private setting."
+)
+trusted_option = switch("--trusted", help="Go on without a sandbox: the revisions can be trusted.")
 db_option = option("--db", metavar="FILE", help="The history. [default: under XDG_DATA_HOME]")
 run_argument = click.argument("run", required=False)
 against_option = option(

@@ -8,11 +8,13 @@ from closurescan.cli.options import (
     against_option,
     db_option,
     json_option,
+    publish_errors_option,
     run_argument,
     site_url_option,
     web_address,
 )
 from closurescan.history.history import History
+from closurescan.history.public import Publisher
 from closurescan.report.addresses import Addresses
 from closurescan.report.lines import plain
 
@@ -23,6 +25,7 @@ from closurescan.report.lines import plain
 @against_option
 @site_url_option
 @option("--source-url", metavar="URL", help="For source links: {revision}, {path}, {line}.")
+@publish_errors_option
 @db_option
 @json_option
 def command(
@@ -31,6 +34,7 @@ def command(
     against: str | None,
     site_url: str | None,
     source_url: str | None,
+    publish_errors: bool,
     db: str | None,
     as_json: bool,
 ) -> None:
@@ -39,12 +43,13 @@ def command(
     RUN is a run's label or id; by default it is the latest.
     """
     from closurescan.report.site.pages import pages_of_all
-    from closurescan.report.site.publish import publish
-    from closurescan.report.site.report import Report
+    from closurescan.report.site.publish import publish, published_in
+    from closurescan.report.site.report import Report, reported_diff
 
     addresses = Addresses(
         web_address("--site-url", site_url), web_address("--source-url", source_url)
     )
+    publisher = Publisher(publish_errors)
     with History(db) as history:
         before = history.find(against) if against else None
         chosen = history.find(run)
@@ -52,14 +57,12 @@ def command(
         # Named configurations share one site, so each is written, from its latest run.
         names = history.configurations() if own else []
         runs = {name: history.latest_of(name) for name in names if name} | {own: chosen}
-        reports = {
-            name: Report.of_run(
-                history, info, before if name == own else None, addresses.within(name)
-            )
-            for name, info in runs.items()
-        }
+        reports = {}
+        for name, info in runs.items():
+            diff = reported_diff(history, info, before if name == own else None)
+            reports[name] = Report.of(history, info.series, diff, addresses.within(name), publisher)
     front_page = os.path.join(os.path.abspath(folder), "index.html")
-    files = publish(folder, pages_of_all(reports))
+    files = publish(folder, pages_of_all(reports, published_in(folder)))
     if as_json:
         output.show_json(index=front_page, files=files)
     else:

@@ -12,11 +12,14 @@ from closurescan.cli.options import (
     json_option,
     nix_options,
     number,
+    publish_errors_option,
     repeated,
     scan_options,
     suppressions_option,
+    trusted_option,
 )
 from closurescan.errors import UsageError
+from closurescan.history.public import Publisher
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
@@ -39,6 +42,8 @@ from closurescan.sweep.sweeper import Sweep
 @repeated("--set", "sets", metavar="SET", help="[default: python3Packages]")
 @changed_option
 @format_option
+@publish_errors_option
+@trusted_option
 @jobs_option
 @suppressions_option
 @json_option
@@ -52,6 +57,8 @@ def command(
     sets: Sequence[str],
     changed: str | None,
     shape: Format,
+    publish_errors: bool,
+    trusted: bool,
     jobs: int | None,
     suppressions: str | None,
     as_json: bool,
@@ -74,8 +81,8 @@ def command(
         request = Sweep(tuple(names), nix, options, jobs=jobs, suppressions=accepted)
         try:
             change = Proposal(checkout, base, head, pull_request)
-            diff = review(change, request, progress, is_listed=bool(changed))
+            diff = review(change, request, progress, is_listed=bool(changed), is_trusted=trusted)
         except KeyboardInterrupt:
             progress.warn("interrupted; your checkout is as it was")
             raise
-    return show_diff(diff, shape, as_json=as_json)
+    return show_diff(diff, shape, Publisher(publish_errors), as_json=as_json)

@@ -9,6 +9,7 @@ from functools import partial
 
 from closurescan.diagnosis.python_errors import is_of
 from closurescan.diagnosis.remedies import Fix, Remedy
+from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Kind
 from closurescan.model.packages import ModuleProvider, Role
 from closurescan.model.paths import StorePath, name_of, package_name_of, short, top_module_of
@@ -116,6 +117,23 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
     major = re.search(r"\d+", finding.gets_release or "")
     stdenv = f"gcc{major[0]}Stdenv" if major else None
     return fix(_for_pin(finding, known), stdenv=stdenv if stdenv in known.offered else None)
+
+
+def fix_for_pin(cause: ForecastCause) -> str:
+    if cause.library == "glibc":
+        return "take it from the same revision of nixpkgs as the rest"
+    if cause.library == "libc++":
+        return "build it and the C++ libraries that it links with one stdenv"
+    if not cause.is_older:
+        return "drop its pin, or move the whole set to that compiler"
+    if cause.how.startswith("gfortran"):
+        return "use the set's own gfortran"
+    if re.match(r"x?gcc-\d", cause.how):
+        return "give it the set's runtime: lib.getLib stdenv.cc.cc"
+    adapter = f"stdenvAdapters.useLibsFrom stdenv {cause.pinned}"
+    if cause.pinned is None:
+        adapter = "give stdenvAdapters.useLibsFrom the set's stdenv, and then its own"
+    return f"keep its compiler and link the set's runtime: {adapter}"
 
 
 def compilers(input_names: Sequence[str]) -> list[str]:

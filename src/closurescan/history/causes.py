@@ -1,53 +1,81 @@
-"""Findings grouped by what has to be fixed."""
+"""One thing that has to be fixed, be it shown by a run, a forecast or a failed evaluation."""
 
 import hashlib
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
-from closurescan.diagnosis.fixes import with_fix
+from closurescan.model.forecasts import Basis, ForecastCause
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Maintainer
-from closurescan.model.paths import former_name_of, name_of, package_name_of
-from closurescan.model.results import CauseKind, Finding, NoteKind, PackageResult, Verdict
-from closurescan.model.runs import Run
+from closurescan.model.paths import former_name_of, name_of, package_name_of, stem_of
+from closurescan.model.results import Finding, PackageResult
+from closurescan.model.runs import attribute_of
+from closurescan.model.text import listed
 from closurescan.runtimes.releases import CXX_RUNTIME, gcc_series, major_release
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Culprit:
-    """Something that brings the cause in. It has a target if its attribute is known."""
+    """Something that brings a cause in. It has a target if its attribute is known."""
 
     path: str
     target: str | None = None
     maintainers: tuple[Maintainer, ...] = ()
     position: str | None = None
     fix: str | None = None
+    patch: str | None = None  # for the top of the tree, and proven by evaluation
 
     @property
     def name(self) -> str:
-        return package_name_of(self.path)
+        return package_name_of(self.path.removesuffix(".drv"))
 
 
 @dataclass
 class Cause:
+    """What reports, diffs and messages are about: the packages that it hurts, and who can mend it."""
+
     id: str  # the same from night to night, and fit for a URL
-    example: Finding  # the gravest
+    basis: Basis
     packages: list[PackageResult] = field(default_factory=list)
     conflicts: list[Finding] = field(default_factory=list)
     culprits: list[Culprit] = field(default_factory=list)
+    example: Finding | None = None  # the gravest, of a scan or a rehearsal
+    pin: ForecastCause | None = None  # of a forecast
+    complaint: str | None = None  # Nix's, where the packages do not evaluate
+
+    @property
+    def is_found(self) -> bool:
+        """Whether binaries have shown it."""
+        return self.basis in (Basis.RUN, Basis.MODEL)
 
     @property
     def title(self) -> str:
+        if self.pin:
+            return f"{name_of_pin(self.pin)} on {self.pin.links}"
+        if self.example is None:
+            return f"the evaluation of {listed([attribute_of(t) for t in self.targets], 1)}"
         finding = self.example
         library = (finding.soname or "").rpartition("/")[2]
         if _is_about_provider(finding):
             origin = major_release(finding.gets_release) or name_of(finding.provider or "")
             return f"{library.partition('.so')[0]} from {origin}"
+        if other := library_not_fitted(finding):
+            return f"a change in {package_name_of(other)}"
         what = str(finding.kind).replace("-", " ")
         where = package_name_of(finding.cause or finding.victim or "")
         return " ".join(filter(None, (what, library, where and f"in {where}")))
+
+    @property
+    def ids(self) -> list[str]:
+        """Its id, and those under which parts of it may have been claimed, muted or told."""
+        return list(dict.fromkeys([self.id, *map(_own_id, self.findings())]))
+
+    def entry_in(self, stored: Mapping[str, T]) -> T | None:
+        return next((stored[each] for each in self.ids if each in stored), None)
 
     @property
     def maintainers(self) -> list[Maintainer]:
@@ -60,8 +88,13 @@ class Cause:
         return list(dict.fromkeys([*(package.target for package in self.packages), *siblings]))
 
     @property
+    def dependants(self) -> int:
+        """Count the packages that a pin exposes, less the pinned one itself."""
+        return sum(len(pin.chain) > 1 for pin in self.pins())
+
+    @property
     def is_accepted(self) -> bool:
-        return all(finding.accepted for finding in self.findings())
+        return self.is_found and all(finding.accepted for finding in self.findings())
 
     def findings(self) -> Iterator[Finding]:
         for package in self.packages:
@@ -71,30 +104,48 @@ class Cause:
     def findings_in(self, package: PackageResult) -> list[Finding]:
         return [f for f in package.findings if f.stands and cause_id(f) == self.id]
 
+    def pins(self) -> Iterator[ForecastCause]:
+        """Yield the pin as each package meets it."""
+        for package in self.packages:
+            pins = package.forecast.causes if package.forecast else ()
+            yield from [pin for pin in pins if pin_id(pin) == self.id][:1]
+
     def through(self, culprit: PackageResult) -> "Cause":
         """The part of its reach that one culprit has a share in."""
 
         def is_blamed(finding: Finding) -> bool:
+            blamed = (*finding.culprits, library_not_fitted(finding))
             is_named = finding.cause_attribute == culprit.target
-            return is_named or not set(finding.culprits).isdisjoint(culprit.outputs)
+            return is_named or not set(blamed).isdisjoint(culprit.outputs)
 
         packages = [p for p in self.packages if any(map(is_blamed, self.findings_in(p)))]
         return replace(self, packages=packages, conflicts=list(filter(is_blamed, self.conflicts)))
 
-    def summary(self) -> dict[str, object]:
-        return {
-            "id": self.id,
-            "title": self.title,
-            "soname": self.example.soname,
-            "provider": self.example.provider,
-            "brought_by": self.culprits,
-            "maintainers": self.maintainers,
-            "packages": [package.target for package in self.packages],
-            "conflicts": len(self.conflicts),
-        }
-
 
 def cause_id(finding: Finding) -> str:
+    if other := library_not_fitted(finding):
+        words = f"change in {package_name_of(other)}"
+        return slug(words, words)
+    return _own_id(finding)
+
+
+def pin_id(pin: ForecastCause) -> str:
+    """It stays the same wherever the line moves."""
+    words = f"forecast {stem_of(pin.name)} {pin.links.partition('.')[0]}"
+    return slug(words, f"{words} {pin.library}")
+
+
+def name_of_pin(pin: ForecastCause) -> str:
+    return attribute_of(pin.attribute or stem_of(pin.name))
+
+
+def library_not_fitted(finding: Finding) -> str | None:
+    """Give the installed package of which the failing code expects another release."""
+    other = finding.clues.other_package or ""
+    return other if finding.kind is Kind.IMPORT_ERROR and other.startswith("/") else None
+
+
+def _own_id(finding: Finding) -> str:
     library = (finding.soname or "").rpartition("/")[2]
     if _is_about_provider(finding):
         parts = [library, _dated(finding) or name_of(finding.provider or "")]
@@ -120,68 +171,3 @@ def slug(words: str, identity: str) -> str:
 
 def _is_about_provider(finding: Finding) -> bool:
     return bool(finding.provider) and finding.kind in (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL)
-
-
-def causes_of(run: Run) -> list[Cause]:
-    """Those that break the most come first. An alias does not count twice."""
-    causes: dict[str, Cause] = {}
-    packages = [package for package in run.packages if package.alias_of is None]
-    gravest_first = sorted(packages, key=lambda package: package.verdict is not Verdict.BROKEN)
-    for package in gravest_first:
-        for finding in package.findings:
-            if finding.stands:
-                cause = causes.setdefault(cause_id(finding), Cause(cause_id(finding), finding))
-                if not cause.packages or cause.packages[-1] is not package:
-                    cause.packages.append(package)
-    for finding in run.conflicts:
-        causes.setdefault(cause_id(finding), Cause(cause_id(finding), finding)).conflicts.append(
-            finding
-        )
-
-    by_output = {output: package for package in packages for output in package.outputs}
-    stale: dict[str | None, list[PackageResult]] = {}
-    for package in packages:
-        for note in package.notes:
-            is_its_own = any(link.provider == note.path for link in package.links)
-            if note.kind is NoteKind.STALE_RUNTIME and is_its_own:
-                stale.setdefault(note.path, []).append(package)
-    for cause in causes.values():
-        linking = (p.outputs[0] for provider in _linked(cause) for p in stale.get(provider, ()))
-        cause.culprits = _culprits(cause, linking, by_output)
-    return sorted(causes.values(), key=lambda c: (-len(c.packages), -len(c.conflicts), c.id))
-
-
-def _linked(cause: Cause) -> list[str | None]:
-    return list(dict.fromkeys(f.provider for f in cause.findings() if f.is_brought_by_linking))
-
-
-def _culprits(
-    cause: Cause, also_linking: Iterable[str], by_output: dict[str, PackageResult]
-) -> list[Culprit]:
-    defined = {each.path: each for finding in cause.findings() for each in finding.definitions}
-    in_shells = [
-        f for f in cause.findings() if f.cause_kind is CauseKind.VARIABLE and f.cause_attribute
-    ]
-    blamed = (path for f in cause.findings() if f not in in_shells for path in f.culprits)
-    culprits: dict[str, Culprit] = {}
-    for each in in_shells:
-        shell = each.cause_attribute or ""
-        culprits[shell] = Culprit(each.cause or "", shell, (), each.cause_position, each.fix)
-    for path in (*blamed, *also_linking):
-        if package := by_output.get(path):
-            culprit = Culprit(path, package.target, package.maintainers, package.position)
-        elif found := defined.get(path):
-            culprit = Culprit(path, found.attribute, found.maintainers, found.position)
-        else:
-            culprit = Culprit(path)
-        fix = defined[path].fix if path in defined else None
-        culprit = replace(culprit, fix=fix or _fix_for(cause.example, path))
-        culprits.setdefault(culprit.target or path, culprit)
-    reach = Counter(path for finding in cause.findings() for path in finding.culprits)
-    return sorted(culprits.values(), key=lambda each: (-reach[each.path], each.name, each.path))
-
-
-def _fix_for(example: Finding, path: str) -> str | None:
-    """Word the example's fix for another package that brings the same library."""
-    is_other = example.is_brought_by_linking and path != example.cause
-    return with_fix(replace(example, cause=path)).fix if is_other else example.fix

@@ -67,6 +67,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (run, cause)
         )""",
     ),
+    # A run records its arguments as pairs, its caches and its former names. A patch is stored
+    # for a culprit, and a thread may be of a failed evaluation.
+    (),
 )
 
 

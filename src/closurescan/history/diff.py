@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
-from closurescan.history.causes import Cause, cause_id, causes_of
-from closurescan.history.exposures import lagging_causes, new_causes
+from closurescan.history.causes import Cause, cause_id
+from closurescan.history.grouping import causes_of, fails_to_evaluate
+from closurescan.history.pins import lagging_pins, new_pins
 from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind
@@ -15,7 +16,6 @@ from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Finding, Link, NoteKind, PackageResult, ReasonKind, Verdict
 from closurescan.model.reviews import Explanation, Review
 from closurescan.model.runs import Run, attribute_of
-from closurescan.nix.reasons import is_breakage
 from closurescan.runtimes.releases import major_release
 
 
@@ -56,6 +56,8 @@ class Coverage:
 
 @dataclass
 class Diff:
+    """Two runs, with the packages of the newer sorted by how they have changed."""
+
     old: Run | None
     new: Run
     review: Review | None = None  # if the two runs are the sides of a change
@@ -71,7 +73,7 @@ class Diff:
             change = _change(earlier, package)
             if earlier and self._is_judged(earlier) and is_unchecked(package):
                 change = None if self._is_judged(package) else Change.NO_LONGER_CHECKED
-            if earlier and earlier.name and _fails_to_evaluate(package):
+            if earlier and earlier.name and fails_to_evaluate(package):
                 change = Change.EVALUATION_BROKEN
             if self.review and change is Change.STILL_FAILING and self.new_cause_ids(package):
                 change = Change.WORSENED
@@ -93,9 +95,14 @@ class Diff:
             if its_set := next(
                 (p for prefix, p in unknown.items() if name.startswith(prefix)), None
             ):
-                lost = replace(its_set, target=package.target, verdict=Verdict.UNKNOWN)
+                lost = replace(
+                    its_set,
+                    target=package.target,
+                    verdict=Verdict.UNKNOWN,
+                    maintainers=package.maintainers,
+                )
                 self._earlier[lost.target] = package
-                is_broken = package.name and _fails_to_evaluate(its_set)
+                is_broken = package.name and fails_to_evaluate(its_set)
                 change = Change.EVALUATION_BROKEN if is_broken else Change.NO_LONGER_CHECKED
                 self.packages[change].append(lost)
             else:
@@ -125,7 +132,7 @@ class Diff:
         return set(map(cause_id, package.open_findings)) - had
 
     def may_be_old(self, package: PackageResult, finding: Finding) -> bool:
-        """Whether only a run can show a failure, and the older result had none to go by.
+        """Whether only a run can show a failure, and the same build had none to go by before.
 
         A review gives no such benefit of the doubt: it must not pass what may be new.
         """
@@ -133,8 +140,8 @@ class Diff:
         if old is None or package.basis is not Basis.RUN or self.review:
             return False
         was_modelled = old.basis is Basis.MODEL or old.reason_kind is ReasonKind.NOT_FOLLOWED
-        was_missed = old.outputs == package.outputs and finding.confirmed and not finding.plugin
-        return was_modelled and (finding.kind in _SHOWN_BY_RUNS or bool(was_missed))
+        was_missed = finding.kind in _SHOWN_BY_RUNS or (finding.confirmed and not finding.plugin)
+        return was_modelled and bool(was_missed) and old.outputs == package.outputs
 
     @cached_property
     def regressions(self) -> list[PackageResult]:
@@ -143,6 +150,10 @@ class Diff:
     @cached_property
     def causes(self) -> list[Cause]:
         return causes_of(self.new)
+
+    @cached_property
+    def found_causes(self) -> list[Cause]:
+        return [cause for cause in self.causes if cause.is_found]
 
     @cached_property
     def new_conflicts(self) -> list[Finding]:
@@ -194,7 +205,7 @@ class Diff:
 
     @property
     def has_new_arguments(self) -> bool:
-        return self.old is not None and self.old.info.arguments != self.new.info.arguments
+        return self.old is not None and self.old.arguments_digest != self.new.arguments_digest
 
     @property
     def has_only_forecasts(self) -> bool:
@@ -221,17 +232,17 @@ class Diff:
             return 1
         return 3 if self.lost or self.changed_and_unchecked or self.compared_nothing else 0
 
-    def new_forecast_causes(self, package: PackageResult) -> list[ForecastCause]:
+    def new_pins(self, package: PackageResult) -> list[ForecastCause]:
         old = self.earlier(package)
-        causes = new_causes(old.forecast if old else None, package.forecast)
+        causes = new_pins(old.forecast if old else None, package.forecast)
         has_findings = package.forecast and package.forecast.findings
         if old is None or has_findings:
             return causes
         return [cause for cause in causes if not self._was_scanned_with(old, cause)]
 
-    def lagging_forecast_causes(self, package: PackageResult) -> list[ForecastCause]:
-        old, new = self.earlier(package), self.new_forecast_causes(package)
-        lagging = lagging_causes(old.forecast if old else None, package.forecast)
+    def lagging_pins(self, package: PackageResult) -> list[ForecastCause]:
+        old, new = self.earlier(package), self.new_pins(package)
+        lagging = lagging_pins(old.forecast if old else None, package.forecast)
         return [cause for cause in lagging if cause not in new]
 
     def _is_judged(self, package: PackageResult) -> bool:
@@ -245,9 +256,9 @@ class Diff:
         if not (now and new.is_exposed) or new.verdict.failing or had_clash:
             return None
         is_surer = now.outlook is Outlook.LIKELY and not (then and then.outlook is Outlook.LIKELY)
-        if is_surer or self.new_forecast_causes(new) or not (then or now.causes):
+        if is_surer or self.new_pins(new) or not (then or now.causes):
             return Change.NEWLY_EXPOSED
-        return Change.FURTHER_BEHIND if self.lagging_forecast_causes(new) else None
+        return Change.FURTHER_BEHIND if self.lagging_pins(new) else None
 
     def _was_scanned_with(self, old: PackageResult, cause: ForecastCause) -> bool:
         """Whether binaries showed the same mix before: the same pin, under the same default."""
@@ -268,13 +279,15 @@ class Diff:
 
     def what_changed(self, cause: Cause) -> list[str]:
         """In those that bring the cause, and in those that it hurts."""
+        if not cause.is_found:
+            return []
         paths = [*(c.path for c in cause.culprits), *(f.victim for f in cause.findings())]
         packages = (self._by_output.get(path or "") for path in dict.fromkeys(paths))
         sentences = (s for package in packages if package for s in self._relinked(package, cause))
         return list(dict.fromkeys(sentences))
 
     def _relinked(self, package: PackageResult, cause: Cause) -> list[str]:
-        earlier, soname = self.earlier(package), cause.example.soname
+        earlier, soname = self.earlier(package), cause.example and cause.example.soname
         if earlier is None or earlier.verdict in (Verdict.UNKNOWN, Verdict.SKIPPED):
             return []
         name, library = package_name_of(package.outputs[0]), (soname or "").partition(".so")[0]
@@ -335,10 +348,6 @@ def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
 
 def _gravest(package: PackageResult) -> list[Finding]:
     return [f for f in package.findings if f.stands and f.severity is package.verdict]
-
-
-def _fails_to_evaluate(package: PackageResult) -> bool:
-    return package.name is None and is_breakage(package.reason_kind, package.reason or "")
 
 
 def has_only_outlook(package: PackageResult) -> bool:

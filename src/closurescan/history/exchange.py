@@ -6,11 +6,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from closurescan.errors import FormatError, UsageError
-from closurescan.history.causes import causes_of
+from closurescan.history.causes import Cause
 from closurescan.history.diff import Diff
-from closurescan.history.exposures import exposures_among
+from closurescan.history.grouping import forecast_causes, found_causes
 from closurescan.history.history import now, timestamp
-from closurescan.history.problems import Problem, new_problems
+from closurescan.history.news import news_in
 from closurescan.model.codec import SCHEMA_VERSION, decode, encode
 from closurescan.model.results import PackageResult
 from closurescan.model.reviews import Configuration
@@ -18,12 +18,27 @@ from closurescan.model.runs import Run
 
 
 def document_of(run: Run) -> dict[str, object]:
-    causes = [cause.summary() for cause in causes_of(run)]
     return {
         "packages": run.packages,
         "conflicts": run.conflicts,
-        "causes": causes,
-        "forecast_causes": [exposure.summary() for exposure in exposures_among(run.packages)],
+        "causes": [summary_of(cause) for cause in found_causes(run)],
+        "forecast_causes": [summary_of(cause) for cause in forecast_causes(run.packages)],
+    }
+
+
+def summary_of(cause: Cause) -> dict[str, object]:
+    common = {"id": cause.id, "packages": [package.target for package in cause.packages]}
+    if cause.pin:
+        described = {name: value for name, value in vars(cause.pin).items() if name != "chain"}
+        return {**common, **described, "dependants": cause.dependants}
+    return {
+        **common,
+        "title": cause.title,
+        "soname": cause.example and cause.example.soname,
+        "provider": cause.example and cause.example.provider,
+        "brought_by": cause.culprits,
+        "maintainers": cause.maintainers,
+        "conflicts": len(cause.conflicts),
     }
 
 
@@ -38,7 +53,7 @@ def diff_document(diff: Diff) -> dict[str, object]:
         return encode(package) | {"previous_verdict": earlier.verdict if earlier else None} | more
 
     lists = {str(change): list(map(described, found)) for change, found in diff.packages.items()}
-    causes = [cause.summary() | {"changes": diff.what_changed(cause)} for cause in diff.causes]
+    causes = [summary_of(c) | {"changes": diff.what_changed(c)} for c in diff.found_causes]
     it = diff.review
     reviewed = {"covered": it.covered, "lagging_compilers": it.lagging_compilers} if it else {}
     runs = {"old_run": diff.old.info if diff.old else None, "new_run": diff.new.info}
@@ -46,20 +61,20 @@ def diff_document(diff: Diff) -> dict[str, object]:
         **lists,
         "causes": causes,
         "new_conflicts": diff.new_conflicts,
-        "problems": [_described(problem, diff) for problem in new_problems(diff)],
+        "problems": [_as_problem(cause, diff) for cause in news_in(diff)],
         "coverage": diff.coverage,
         **reviewed,
         **runs,
     }
 
 
-def _described(problem: Problem, diff: Diff) -> dict[str, object]:
-    known = diff.explanation_of(problem.id)
+def _as_problem(cause: Cause, diff: Diff) -> dict[str, object]:
+    known = diff.explanation_of(cause.id)
     return {
-        "packages": problem.targets,
-        "error": problem.complaint,
-        "finding": problem.example,
-        "cause": problem.foreseen or known.pin,
+        "packages": cause.targets,
+        "error": cause.complaint,
+        "finding": cause.example,
+        "cause": cause.pin or known.pin,
         "line": known.line,
         "patch": known.patch,
     }

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,11 +14,11 @@ from typing import Self, TypeVar
 
 from closurescan.errors import ClosurescanError, FormatError, UsageError
 from closurescan.history.database import Database
-from closurescan.history.upgrades import upgraded, upgraded_finding
+from closurescan.history.upgrades import upgraded, upgraded_finding, upgraded_info
 from closurescan.model.codec import decode, encode
 from closurescan.model.forecasts import Basis
-from closurescan.model.results import Finding, PackageResult, Verdict
-from closurescan.model.runs import NIGHTLY, Run, RunInfo
+from closurescan.model.results import Finding, PackageResult, ReasonKind, Verdict
+from closurescan.model.runs import NIGHTLY, Run, RunInfo, attribute_of
 from closurescan.model.text import listed
 
 T = TypeVar("T")
@@ -34,6 +34,8 @@ def timestamp(moment: datetime) -> str:
 
 
 class History:
+    """The recorded runs of one database file."""
+
     def __init__(self, path: str | None, *, create: bool = False) -> None:
         self.database = Database(path, create=create)
         self._lock_file: int | None = None
@@ -49,7 +51,9 @@ class History:
     def runs(self) -> list[RunInfo]:
         """Oldest first, finished or not."""
         rows = self.database.query("SELECT id, info FROM runs")
-        infos = (replace(self._decoded(RunInfo, info), id=number) for number, info in rows)
+        infos = (
+            replace(upgraded_info(self._decoded(RunInfo, text)), id=number) for number, text in rows
+        )
         return sorted(infos, key=lambda info: (info.time, info.id))
 
     def runs_in(self, series: tuple[str, ...]) -> list[RunInfo]:
@@ -107,13 +111,16 @@ class History:
         ) or self.find(None)
 
     def load(
-        self, info: RunInfo, verdicts: Iterable[Verdict] = Verdict, *, only_exposed: bool = False
+        self, info: RunInfo, verdicts: Iterable[Verdict] = Verdict, *, only_causes: bool = False
     ) -> Run:
+        """`only_causes` leaves out each package that has evaluated and has no cause of any kind."""
         packages = self.database.query(
             "SELECT result FROM results WHERE run = ?"
             " AND verdict IN (SELECT value FROM json_each(?))"
-            " AND (NOT ? OR json_array_length(result, '$.forecast.causes')) ORDER BY place",
-            *(info.id, json.dumps(list(verdicts)), only_exposed),
+            " AND (NOT ? OR verdict IN ('broken', 'at-risk')"
+            " OR json_array_length(result, '$.forecast.causes')"
+            " OR NOT json_array_length(result, '$.outputs')) ORDER BY place",
+            *(info.id, json.dumps(list(verdicts)), only_causes),
         )
         conflicts = self.database.query(
             "SELECT finding FROM conflicts WHERE run = ? ORDER BY place", info.id
@@ -134,10 +141,28 @@ class History:
         rows = self.database.query(query, info.id, verdict.value, basis and basis.value)
         return [json.loads(row[0])[0] for row in rows]
 
-    def reconfigure(self, runs: Iterable[RunInfo], settings: Mapping[str, str]) -> None:
+    def update(self, runs: Iterable[RunInfo]) -> None:
         with self.database.transaction() as connection:
             for info in runs:
-                _update(connection, replace(info, configuration={**info.configuration, **settings}))
+                _update(connection, info)
+
+    def with_last_owners(self, run: Run) -> Run:
+        """A package that does not evaluate names no maintainers, so it keeps its last ones."""
+        ownerless = {p.target for p in run.packages if not p.outputs and not p.maintainers}
+        earlier = [
+            i for i in self.runs_in(run.info.series) if i.finished and i.time <= run.info.time
+        ]
+        if not ownerless or not earlier:
+            return run
+        owners = {attribute_of(p.target): p.maintainers for p in self.load(earlier[-1]).packages}
+        packages = []
+        for package in run.packages:
+            if package.target in ownerless and package.reason_kind is not ReasonKind.REMOVED:
+                kept = owners.get(attribute_of(package.target), ())
+                packages.append(replace(package, maintainers=kept))
+            else:
+                packages.append(package)
+        return replace(run, packages=tuple(packages))
 
     def failed_since(self, run: RunInfo | None) -> RunInfo | None:
         """The newest run of the same sets, if it came to an end without finishing."""
@@ -160,6 +185,7 @@ class History:
 
     def add(self, run: Run) -> RunInfo | None:
         """A finished run from elsewhere. None if it is here already."""
+        run = self.with_last_owners(replace(run, info=upgraded_info(run.info)))
         if not run.info.uid:
             # It is known only by its results, and those may return, as a failure can.
             latest = next((i for i in reversed(self.runs_in(run.info.series)) if i.finished), None)
@@ -203,19 +229,15 @@ class History:
         return removed
 
     @contextmanager
-    def recording(
-        self, label: str | None, sets: tuple[str, ...], configuration: Mapping[str, str]
-    ) -> Iterator["Recording"]:
+    def recording(self, planned: RunInfo) -> Iterator["Recording"]:
         """Resumes an unfinished run of the same sweep, if there is one that nobody is running."""
-        wanted = RunInfo(
-            str(uuid.uuid4()), now(), label=label, sets=sets, configuration={**configuration}
-        )
+        wanted = replace(planned, uid=str(uuid.uuid4()), started=now())
         with self.database.transaction() as connection:
             same = (
                 info
                 for info in reversed(self.runs())
-                if (info.finished, info.label, info.sets) == (None, label, sets)
-                and info.configuration == wanted.configuration
+                if (info.finished, info.label, info.sets) == (None, wanted.label, wanted.sets)
+                and (info.configuration, info.series) == (wanted.configuration, wanted.series)
             )
             info = next(filter(self._claim, same), None)
             if info is None:
@@ -256,11 +278,12 @@ class Recording:
     def __init__(self, history: History, info: RunInfo, *, is_resumed: bool) -> None:
         self.info = info
         self.is_resumed = is_resumed
-        self._database = history.database
+        self._history = history
 
     def finish(self, packages: Iterable[PackageResult], conflicts: Iterable[Finding]) -> Run:
         run = Run(replace(self.info, finished=now()), tuple(packages), tuple(conflicts))
-        with self._database.transaction() as connection:
+        run = self._history.with_last_owners(run)
+        with self._history.database.transaction() as connection:
             if NIGHTLY in run.info.configuration:
                 connection.execute("INSERT INTO unreported VALUES (?)", (run.info.id,))
             return replace(run, info=_store(connection, run))

@@ -3,10 +3,22 @@
 import re
 from dataclasses import replace
 
+from closurescan.history.old_arguments import arguments_in
 from closurescan.model.forecasts import Basis
 from closurescan.model.results import Finding, PackageResult, ReasonKind, Verdict
+from closurescan.model.runs import Argument, RunInfo
 from closurescan.model.triggers import Action, Trigger
 from closurescan.nix.reasons import reason_thrown
+
+
+def upgraded_info(info: RunInfo) -> RunInfo:
+    if info.arguments:
+        return info
+    arguments: list[Argument] = []
+    for flag in ("arg", "argstr", "env", "option"):
+        if text := info.configuration.get(flag):
+            arguments += arguments_in(flag, text)
+    return replace(info, arguments=tuple(arguments))
 
 
 def upgraded(result: PackageResult) -> PackageResult:

@@ -6,22 +6,33 @@ from dataclasses import dataclass, field, replace
 
 from closurescan.history.causes import Cause
 from closurescan.history.diff import Change, Diff, has_only_outlook, is_unchecked, may_be_worse
-from closurescan.history.exposures import exposures_by_id
-from closurescan.history.problems import exposed_anew
-from closurescan.matrix.messages import Paragraph, Part, bold, code, content_of, joined, link, pill
+from closurescan.history.grouping import causes_of
+from closurescan.history.news import news_in
+from closurescan.history.public import PublicDiff
+from closurescan.matrix.descriptions import (
+    CONFLICT,
+    EXPOSED,
+    UNEVALUATED,
+    culprit_names,
+    described,
+    states_of,
+)
+from closurescan.matrix.messages import Paragraph, bold, code, content_of, joined, link
 from closurescan.matrix.outbox import Message, Thread, Threads
-from closurescan.matrix.settings import USER, MatrixSettings
-from closurescan.matrix.topics import CONFLICT, EXPOSED, Topic, topics_of
+from closurescan.matrix.pings import Pings
+from closurescan.matrix.settings import MatrixSettings
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import without_hashes
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import RunInfo, attribute_of
 from closurescan.model.text import counted
+from closurescan.report import wording
 from closurescan.report.addresses import Addresses
-from closurescan.report.runs import diff_tally
+from closurescan.report.runs import diff_tally, reach
 
-_MOST_NEW_THREADS = 20
-_GRAVITY = {None: 0, EXPOSED: 1, CONFLICT: 1, Verdict.AT_RISK.value: 2, Verdict.BROKEN.value: 3}
+_MOST_NEW_THREADS = 20  # Further causes share one.
+_CAUSES_IN_A_DIGEST = 10
+_GRAVITY = {None: 0, EXPOSED: 1, CONFLICT: 1, UNEVALUATED: 1, "at-risk": 2, "broken": 3}
 _NEWS = (
     Change.EVALUATION_BROKEN,
     Change.FIRST_SEEN_BY_RUN,
@@ -33,145 +44,194 @@ _NEWS = (
 
 @dataclass
 class Plan:
+    """What to send, and what to remember once that is stored."""
+
     messages: list[Message] = field(default_factory=list)
     threads: Threads = field(default_factory=dict)  # those that have changed
     fixed: list[str] = field(default_factory=list)  # causes
 
 
-@dataclass(frozen=True)
 class Announcer:
-    settings: MatrixSettings
-    addresses: Addresses
-    quiet_causes: Collection[str] = ()  # claimed or muted
-    opted_out: Collection[str] = ()
-    unsettled: Collection[str] = ()  # attributes that failed, and are not known to be better
+    """Plans the messages about one finished run."""
 
-    def plan(self, diff: Diff, threads: Threads) -> Plan:
-        plan, topics = Plan(), topics_of(diff.new)
-        before = {topic.id: topic.hurt for topic in topics_of(diff.old)} if diff.old else {}
-        new_pins = exposures_by_id(exposed_anew(diff)).keys()
-        room_of = {cause: room for room, cause in threads if room in self.settings.all_rooms}
-        gaps = _Gaps(diff, self.unsettled)
-        opened = 0
-        for topic in topics:
-            room = room_of.get(topic.id) or self.settings.room_for(topic.culprits, topic.targets)
-            thread, hurt = threads.get((room, topic.id)), topic.hurt
-            known = thread.told if thread and thread.is_open else before.get(topic.id, {})
-            worse = [name for name in hurt if _GRAVITY[hurt[name]] > _GRAVITY[known.get(name)]]
-            if topic.cause:
-                first_seen = _first_seen(diff, topic.cause)
-                worse = [name for name in worse if name not in first_seen]
-            elif known or topic.id not in new_pins:
-                worse = []  # A pin is news once, and not when another package comes to depend on it.
-            if thread is None and worse and (opened := opened + 1) <= _MOST_NEW_THREADS:
-                message = self._message(diff, room, topic, self._opening(diff, topic))
-                thread = Thread(message.key, topic.title, diff.new.info.series)
-                plan.messages.append(message)
-            elif thread and worse:
-                words = self._spreading(diff, topic, worse, is_back=not thread.is_open)
-                plan.messages.append(
-                    replace(self._message(diff, room, topic, words), root=thread.root)
-                )
-            if thread and (worse or thread.is_open):
-                # Those that could not be checked are remembered, so that their return is no news.
-                told = hurt | {name: known[name] for name in gaps.among(known)}
-                conflicts = topic.cause.conflicts if topic.cause else ()
-                bringers = sorted({attribute_of(c.between[0]) for c in conflicts if c.between})
-                plan.threads[room, topic.id] = replace(
-                    thread, told=told, bringers=tuple(bringers), is_open=True
-                )
-        self._close_fixed(diff.new.info, {topic.id for topic in topics}, gaps, threads, plan)
-        is_first_word = diff.old is None and diff.new.info.counts.get(Verdict.UNKNOWN)
-        has_news = diff.has_new_arguments or any(diff.packages[change] for change in _NEWS)
-        if plan.messages or is_first_word or has_news:
-            words = self._summary(diff, len(topics), untold=opened - _MOST_NEW_THREADS)
-            room = self.settings.rooms[0]
-            summary = Message(_key(diff.new.info, room, "summary"), room, content_of(list(words)))
-            plan.messages.insert(0, summary)
-        return plan
-
-    def failure(self, run: RunInfo) -> Message:
-        why = without_hashes(run.failure or "it was cut short")
-        said: Paragraph = [
-            bold(f"closurescan: {run.name} is incomplete"),
-            f": {why}. Nothing of it counts as checked.",
-        ]
-        room = self.settings.rooms[0]
-        return Message(_key(run, room, "failure"), room, content_of([said]))
-
-    def _close_fixed(
-        self, run: RunInfo, present: set[str], gaps: "_Gaps", threads: Threads, plan: Plan
+    def __init__(
+        self,
+        diff: PublicDiff,
+        series: tuple[str, ...],
+        settings: MatrixSettings,
+        addresses: Addresses,
+        pings: Pings,
+        unsettled: Collection[str],
     ) -> None:
-        for (room, cause), thread in threads.items():
-            is_gone = thread.is_open and cause not in present and room in self.settings.all_rooms
-            if is_gone and not gaps.among(dict.fromkeys(thread.bringers, CONFLICT) | thread.told):
-                harm = "is exposed to" if EXPOSED in thread.told.values() else "fails because of"
-                said: Paragraph = [
-                    bold("Fixed"),
-                    f" in {run.name}: nothing {harm} {thread.title} now.",
-                ]
-                plan.messages.append(
-                    Message(_key(run, room, cause), room, content_of([said]), thread.root)
-                )
-                plan.threads[room, cause] = replace(thread, told={}, is_open=False)
-                plan.fixed.append(cause)
+        """The `unsettled` attributes have failed, and are not known to be better."""
+        self._diff = diff
+        self._run = diff.new.info
+        self._series = series
+        self._settings = settings
+        self._addresses = addresses
+        self._pings = pings
+        self._gaps = _Gaps(diff, unsettled)
+        self._news = {cause.id for cause in news_in(diff)}
+        self._plan = Plan()
 
-    def _summary(self, diff: Diff, causes: int, untold: int) -> Iterator[Paragraph]:
-        run = diff.new.info
+    def plan(self, threads: Threads) -> Plan:
+        diff = self._diff
+        before = {cause.id: states_of(cause) for cause in causes_of(diff.old)} if diff.old else {}
+        told = {
+            cause: (room, thread)
+            for (room, cause), thread in threads.items()
+            if room in self._settings.all_rooms
+        }
+        untold: list[tuple[str, Cause]] = []
+        for cause in diff.causes:
+            room, thread = cause.entry_in(told) or (self._room_for(cause), None)
+            known = before.get(cause.id, {})
+            if thread and thread.is_open:
+                # A thread from before its cause was merged with others knows only its own part.
+                known = thread.told if cause.id in told else known | thread.told
+            worse = self._worse(cause, known)
+            if thread is None and worse:
+                untold.append((room, cause))
+            elif thread and (worse or thread.is_open):
+                if worse:
+                    words = self._spreading(cause, worse, is_back=not thread.is_open)
+                    self._say(room, cause, words, thread.root)
+                self._remember(room, cause, thread, known)
+        for room, cause in untold[:_MOST_NEW_THREADS]:
+            root = self._say(room, cause, self._opening(cause))
+            thread = Thread(root, cause.title, self._series)
+            self._remember(room, cause, thread, before.get(cause.id, {}))
+        sharing = untold[_MOST_NEW_THREADS:]
+        for room in dict.fromkeys(room for room, _ in sharing):
+            self._digest(room, [cause for its_room, cause in sharing if its_room == room], before)
+        self._close_fixed(threads)
+        self._sum_up(len(sharing))
+        return self._plan
+
+    def _room_for(self, cause: Cause) -> str:
+        return self._settings.room_for(culprit_names(cause), cause.targets)
+
+    def _worse(self, cause: Cause, known: Mapping[str, str]) -> list[str]:
+        states = states_of(cause)
+        worse = [name for name in states if _GRAVITY[states[name]] > _GRAVITY[known.get(name)]]
+        if cause.is_found:
+            first_seen = _first_seen(self._diff, cause)
+            return [name for name in worse if name not in first_seen]
+        # A pin is news once, and not when another package comes to depend on it.
+        is_news = cause.id in self._news and not (cause.pin and known)
+        return worse if is_news else []
+
+    def _remember(self, room: str, cause: Cause, thread: Thread, known: Mapping[str, str]) -> None:
+        # Those that could not be checked are remembered, so that their return is no news.
+        told = states_of(cause) | {name: known[name] for name in self._gaps.among(known)}
+        bringers = sorted({attribute_of(c.between[0]) for c in cause.conflicts if c.between})
+        thread = replace(thread, told=told, bringers=tuple(bringers), is_open=True)
+        self._plan.threads[room, cause.id] = thread
+
+    def _say(
+        self, room: str, cause: Cause, words: Iterator[Paragraph], root: str | None = None
+    ) -> str:
+        pings, people = self._pings.for_cause(cause)
+        first, *rest = words
+        key = _key(self._run, room, cause.id)
+        self._plan.messages.append(
+            Message(key, room, content_of([first, people, *rest], pings), root)
+        )
+        return key
+
+    def _digest(
+        self, room: str, causes: list[Cause], before: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        """Tell many small causes in one thread, and ping each of their maintainers there once."""
+        batches: list[tuple[list[Paragraph], list[str]]] = [([], [])]
+        pinged: set[str] = set()
+        for cause in causes:
+            pings, people = self._pings.for_cause(cause)
+            fresh = [user for user in pings if user not in pinged]
+            pinged.update(fresh)
+            lines, users = batches[-1]
+            if len(users + fresh) > self._settings.max_pings or len(lines) >= _CAUSES_IN_A_DIGEST:
+                batches.append(([], []))
+            example = f": {wording.example_words(cause.example)}" if cause.example else ""
+            said = [bold(cause.title), f" affects {reach(cause)}{example[:300]}. ", *people]
+            batches[-1][0].append(said)
+            batches[-1][1].extend(fresh)
+
+        root = _key(self._run, room, "digest 0")
+        heading: Paragraph = [bold(counted(len(causes), "smaller cause")), f" in {self._run.name}:"]
+        for number, (lines, users) in enumerate(batches):
+            if number == 0:
+                message = Message(root, room, content_of([heading, *lines], users))
+            else:
+                key = _key(self._run, room, f"digest {number}")
+                message = Message(key, room, content_of(lines, users), root)
+            self._plan.messages.append(message)
+        for cause in causes:
+            thread = Thread(root, cause.title, self._series, is_shared=True)
+            self._remember(room, cause, thread, before.get(cause.id, {}))
+
+    def _close_fixed(self, threads: Threads) -> None:
+        present = {each for cause in self._diff.causes for each in cause.ids}
+        closed: set[tuple[str, str]] = set()
+        for (room, cause), thread in threads.items():
+            is_gone = thread.is_open and cause not in present and room in self._settings.all_rooms
+            hurt = dict.fromkeys(thread.bringers, CONFLICT) | thread.told
+            if not is_gone or self._gaps.among(hurt):
+                continue
+            if (thread.root, thread.title) not in closed:  # It may stand under two ids.
+                closed.add((thread.root, thread.title))
+                harm = "is exposed to" if EXPOSED in thread.told.values() else "fails because of"
+                now = f" in {self._run.name}: nothing {harm} {thread.title} now."
+                said: Paragraph = [bold("Fixed"), now]
+                key = _key(self._run, room, cause)
+                self._plan.messages.append(Message(key, room, content_of([said]), thread.root))
+            self._plan.threads[room, cause] = replace(thread, told={}, is_open=False)
+            self._plan.fixed.append(cause)
+
+    def _sum_up(self, sharing: int) -> None:
+        diff = self._diff
+        is_first_word = diff.old is None and self._run.counts.get(Verdict.UNKNOWN)
+        has_news = diff.has_new_arguments or any(diff.packages[change] for change in _NEWS)
+        if self._plan.messages or is_first_word or has_news:
+            room, words = self._settings.rooms[0], list(self._summary(sharing))
+            summary = Message(_key(self._run, room, "summary"), room, content_of(words))
+            self._plan.messages.insert(0, summary)
+
+    def _summary(self, sharing: int) -> Iterator[Paragraph]:
+        diff, run = self._diff, self._run
         tally = f"{diff_tally(diff)} since {diff.old.info.name}" if diff.old else run.tally
-        yield [bold(f"closurescan, {run.name}"), f": {tally}; {counted(causes, 'cause')}."]
+        # Some attributes of a large set never evaluate.
+        causes = [c for c in diff.causes if c.complaint is None or c.id in self._news]
+        yield [bold(f"closurescan, {run.name}"), f": {tally}; {counted(len(causes), 'cause')}."]
         if diff.has_new_arguments:
             yield ["Its config or overlays have changed since then."]
         if foreseen := len(diff.foreseen):
             yield [f"{counted(foreseen, 'package')} had no binaries, and only a forecast."]
         if unknown := len(diff.unseen):
             yield [f"The run is incomplete: {counted(unknown, 'package')} could not be checked."]
-        if untold > 0:
-            left = f"{counted(untold, 'smaller cause')} got no thread. To find yours, say "
-            yield [left, code("!closurescan mine"), "."]
-        if url := self.addresses.on_site("index.html"):
+        if sharing:
+            yield [f"The smallest share one thread: {counted(sharing, 'cause')}."]
+        if url := self._addresses.on_site("index.html"):
             yield [link(url)]
 
-    def _opening(self, diff: Diff, topic: Topic) -> Iterator[Paragraph]:
-        yield [bold(topic.title), f" affects {topic.reach} in {diff.new.info.name}."]
-        yield from topic.described(self.addresses)
-        changes = diff.what_changed(topic.cause) if topic.cause else []
-        yield from (["Changed: ", sentence] for sentence in changes[:5])
+    def _opening(self, cause: Cause) -> Iterator[Paragraph]:
+        yield [bold(cause.title), f" affects {reach(cause)} in {self._run.name}."]
+        yield from described(cause, self._addresses)
+        yield from (["Changed: ", sentence] for sentence in self._diff.what_changed(cause)[:5])
 
-    def _spreading(
-        self, diff: Diff, topic: Topic, worse: list[str], *, is_back: bool
-    ) -> Iterator[Paragraph]:
-        what = bold("Back" if is_back else "Spreading")
-        yield [what, f" in {diff.new.info.name}: {topic.title} now affects {topic.reach}."]
-        yield ["New or worse: ", *joined([code(f"{name} ({topic.hurt[name]})") for name in worse])]
+    def _spreading(self, cause: Cause, worse: list[str], *, is_back: bool) -> Iterator[Paragraph]:
+        what, states = bold("Back" if is_back else "Spreading"), states_of(cause)
+        yield [what, f" in {self._run.name}: {cause.title} now affects {reach(cause)}."]
+        yield ["New or worse: ", *joined([code(f"{name} ({states[name]})") for name in worse])]
 
-    def _message(self, diff: Diff, room: str, topic: Topic, words: Iterator[Paragraph]) -> Message:
-        pings, people = self._maintainers(topic)
-        first, *rest = words
-        content = content_of([first, people, *rest], pings)
-        return Message(_key(diff.new.info, room, topic.id), room, content)
 
-    def _maintainers(self, topic: Topic) -> tuple[list[str], Paragraph]:
-        unwilling = {name.lower().lstrip("@") for name in (*self.opted_out, *self.settings.opt_out)}
-        allowed = 0 if topic.id in self.quiet_causes else self.settings.max_pings
-        pings: list[str] = []
-        named: list[Part] = []
-        for person in topic.maintainers:
-            names = {name.lower().lstrip("@") for name in (person.matrix, person.github) if name}
-            user = (
-                person.matrix
-                if USER.fullmatch(person.matrix or "") and not names & unwilling
-                else None
-            )
-            if user and len(pings) < allowed and user not in pings:
-                pings.append(user)
-            elif user not in pings:
-                named.append(
-                    f"{person.github} (GitHub)" if person.github else person.handle.lstrip("@")
-                )
-        culprits = joined([code(attribute_of(name)) for name in topic.culprits], 8)
-        people = joined([*map(pill, pings), *named], len(pings) + 10) or ["it has no maintainer"]
-        return pings, ["To fix: ", *(culprits or ["unknown"]), ". Maintainers: ", *people, "."]
+def failure_message(run: RunInfo, room: str) -> Message:
+    why = without_hashes(run.failure or "it was cut short")
+    said: Paragraph = [
+        bold(f"closurescan: {run.name} is incomplete"),
+        f": {why}. Nothing of it counts as checked.",
+    ]
+    return Message(_key(run, room, "failure"), room, content_of([said]))
 
 
 class _Gaps:
@@ -183,6 +243,7 @@ class _Gaps:
 
         lost = {attribute_of(package.target) for package in diff.lost}
         self._without_verdict = those(is_unchecked) | lost
+        self._unevaluated = those(lambda package: not package.outputs) & self._without_verdict
         self._in_part = those(may_be_worse)
         self._only_modelled = those(lambda p: p.basis is Basis.MODEL).intersection(unsettled)
         # A package that is built has no forecast, but its notes show whether the mix is there.
@@ -195,6 +256,8 @@ class _Gaps:
     def _may_still_be(self, name: str, state: str) -> bool:
         if state == EXPOSED:
             return name in self._without_outlook
+        if state == UNEVALUATED:
+            return name in self._unevaluated
         is_partly_seen = name in self._in_part and state == Verdict.BROKEN
         return name in self._without_verdict or is_partly_seen or name in self._only_modelled
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from closurescan.history.history import History
+from closurescan.history.public import Publisher
 from closurescan.matrix.commands import Answer, Commands, NotUnderstoodError, Request
 from closurescan.matrix.messages import bold
 from closurescan.matrix.settings import MatrixSettings
@@ -15,12 +16,14 @@ class Answers:
         history: History,
         settings: MatrixSettings,
         addresses: Addresses,
+        publisher: Publisher,
         configurations: Collection[str] = (),
     ) -> None:
         """`configurations` are those that the nightly file names. By default, all that have run."""
         self._history = history
         self._settings = settings
         self._addresses = addresses
+        self._publisher = publisher
         self._named = configurations
         self._commands: dict[str | None, Commands] = {}
 
@@ -42,5 +45,7 @@ class Answers:
     def _commands_of(self, name: str | None) -> Commands:
         if name not in self._commands:
             addresses = self._addresses.within(name)
-            self._commands[name] = Commands(self._history, self._settings, addresses, name)
+            self._commands[name] = Commands(
+                self._history, self._settings, addresses, self._publisher, name
+            )
         return self._commands[name]

@@ -104,16 +104,18 @@ class Client:
             return {}
 
     def power_level(self, room_id: str, user: str) -> float:
-        if (
-            ":" not in room_id
-        ):  # Such a room is named after its first event, whose senders outrank all.
-            creation = self._request(
-                "GET", "rooms", room_id, "event", f"${room_id[1:]}", having="sender"
-            )
-            if user in (creation["sender"], *creation["content"].get("additional_creators", ())):
-                return float("inf")
+        # A room of version 12 is named after its first event, whose senders outrank all.
+        if ":" not in room_id and user in self._creators_of(room_id):
+            return float("inf")
         levels = self.state(room_id, "m.room.power_levels")
         return float(levels.get("users", {}).get(user, levels.get("users_default", 0)))
+
+    def _creators_of(self, room_id: str) -> list[str]:
+        """A server that has joined over federation gives that event only as part of the state."""
+        for event in self._request("GET", "rooms", room_id, "state", having="events")["events"]:
+            if event["type"] == "m.room.create":
+                return [event["sender"], *event["content"].get("additional_creators", ())]
+        return []
 
     def send(
         self, room_id: str, key: str, content: dict[str, Any], *, may_be_sent: bool = False
@@ -231,7 +233,8 @@ class Client:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             return 0, {"error": str(error) or type(error).__name__}
         try:
-            answer = dict(response.json())
+            given = response.json()
+            answer = {"events": given} if isinstance(given, list) else dict(given)
         except (ValueError, TypeError):
             answer = None
         if (wait := response.headers.get("Retry-After", "")).isdecimal():

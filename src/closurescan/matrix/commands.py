@@ -10,20 +10,22 @@ from urllib.parse import quote
 from closurescan.diagnosis.explain import from_text_alone
 from closurescan.diagnosis.fixes import with_fix
 from closurescan.diagnosis.logs import read_errors
-from closurescan.history.causes import cause_id
+from closurescan.history.causes import Cause, cause_id
 from closurescan.history.diff import has_only_outlook
+from closurescan.history.grouping import causes_of
 from closurescan.history.history import History
-from closurescan.history.privacy import Privacy
+from closurescan.history.public import PublicRun, Publisher
 from closurescan.history.triage import Mute, Triage
+from closurescan.matrix.descriptions import EXPOSED, culprit_names, described
 from closurescan.matrix.messages import Paragraph, bold, code, joined, link
 from closurescan.matrix.settings import MatrixSettings
-from closurescan.matrix.topics import EXPOSED, Topic, topics_of
 from closurescan.model.results import Finding, PackageResult, Verdict
-from closurescan.model.runs import Run, attribute_of
+from closurescan.model.runs import attribute_of
 from closurescan.model.text import clipped, counted, printable
 from closurescan.report import wording
 from closurescan.report.addresses import Addresses, package_page
 from closurescan.report.forecasts import cause_words, forecast_headline
+from closurescan.report.runs import reach
 
 Answer = list[Paragraph]
 _SHOWN = 5
@@ -54,20 +56,24 @@ class Request:
 
 
 class Commands:
+    """Answers each command from the public copy of one configuration's latest run."""
+
     def __init__(
         self,
         history: History,
         settings: MatrixSettings,
         addresses: Addresses,
+        publisher: Publisher,
         configuration: str | None,
     ) -> None:
         """Answers from the latest run of a configuration, or with None from the latest of all."""
         self._configuration = configuration
         self._history = history
+        self._publisher = publisher
         self._settings = settings
         self._addresses = addresses
         self._triage = Triage(history.database)
-        self._loaded: tuple[Run, list[Topic]] | None = None
+        self._loaded: tuple[PublicRun, list[Cause]] | None = None
 
     def answer(self, name: str, request: Request) -> Answer:
         plain: dict[str, Callable[[], Answer]] = {
@@ -93,11 +99,13 @@ class Commands:
             return with_argument[name](request)
         raise NotUnderstoodError("I do not know that command. Try: !closurescan help")
 
-    def _latest(self) -> tuple[Run, list[Topic]]:
+    def _latest(self) -> tuple[PublicRun, list[Cause]]:
         info = self._history.latest_of(self._configuration)
-        if self._loaded is None or self._loaded[0].info != info:
-            run = Privacy([info]).run(self._history.load(info))
-            self._loaded = run, topics_of(run)
+        if self._loaded is None or self._loaded[0].info.uid != info.uid:
+            run = self._publisher.run(self._history.load(info))
+            # An attribute that has no maintainers from an earlier night may never have evaluated.
+            causes = [c for c in causes_of(run) if c.complaint is None or c.maintainers]
+            self._loaded = run, causes
         return self._loaded
 
     def _status(self) -> Answer:
@@ -105,27 +113,27 @@ class Commands:
         answer: Answer = [
             [bold(run.info.name), f" ({(run.info.finished or '')[:10]}): {run.info.tally}."]
         ]
-        if failed := self._history.failed_since(run.info):
+        if failed := self._history.failed_since(self._history.latest_of(self._configuration)):
             answer.append([f"A later sweep, {failed.name}, did not finish."])
         answer += self._cause_lines("", causes)
         url = self._addresses.on_site("index.html")
         return [*answer, [link(url)] if url else []]
 
-    def _cause_line(self, cause: Topic) -> Paragraph:
-        claim, mute = self._triage.claims().get(cause.id), self._triage.mutes().get(cause.id)
+    def _cause_line(self, cause: Cause) -> Paragraph:
+        claim, mute = cause.entry_in(self._triage.claims()), cause.entry_in(self._triage.mutes())
         claimed = f"; claimed by {claim}" if claim else ""
         muted = f"; muted until {mute.until}: {mute.reason}" if mute else ""
         return [
             bold(cause.title),
             " (",
             code(cause.id),
-            f") affects {cause.reach}{claimed}{muted}",
+            f") affects {reach(cause)}{claimed}{muted}",
         ]
 
     def _why(self, request: Request) -> Answer:
-        if not request.argument or any(c.id == request.argument for c in self._latest()[1]):
+        if not request.argument or any(request.argument in c.ids for c in self._latest()[1]):
             (cause, *_) = self._causes(request.argument, request)
-            return [self._cause_line(cause), *cause.described(self._addresses)]
+            return [self._cause_line(cause), *described(cause, self._addresses)]
         package = self._package(request.argument)
         reason = f" ({package.reason})" if package.reason else ""
         basis = f" That is based on {wording.basis_words(package)}." if package.basis else ""
@@ -166,7 +174,7 @@ class Commands:
         url = handle and self._addresses.on_site(f"index.html#all?maintainer={quote(handle)}")
         return [*answer, *self._cause_lines("Because of: ", others), [link(url)] if url else []]
 
-    def _cause_lines(self, prefix: str, causes: list[Topic]) -> Answer:
+    def _cause_lines(self, prefix: str, causes: list[Cause]) -> Answer:
         lines: Answer = [[prefix, *self._cause_line(cause)] for cause in causes[:_SHOWN]]
         more = len(causes) - _SHOWN
         return [*lines, *[[f"And {counted(more, 'more cause')}."]] * (more > 0)]
@@ -180,7 +188,9 @@ class Commands:
         has_run = any(info.finished for info in self._history.runs())
         for cause in self._latest()[1] if has_run else ():
             if cause.id in map(cause_id, findings):
-                culprits = joined([code(attribute_of(name)) for name in cause.culprits], _SHOWN)
+                culprits = joined(
+                    [code(attribute_of(name)) for name in culprit_names(cause)], _SHOWN
+                )
                 answer.append(
                     ["This is known: ", *self._cause_line(cause), ". Brought by ", *culprits]
                 )
@@ -194,13 +204,11 @@ class Commands:
 
     def _unclaim(self, request: Request) -> Answer:
         causes, claims = self._causes(request.argument, request), self._triage.claims()
-        is_anothers = any(
-            claims.get(cause.id, request.sender) != request.sender for cause in causes
-        )
+        is_anothers = any(cause.entry_in(claims) not in (None, request.sender) for cause in causes)
         if is_anothers and (refusal := self._refusal(request, "Undoing another's claim")):
             return refusal
-        for cause in causes:
-            self._triage.set_claim(cause.id, None)
+        for key in (key for cause in causes for key in cause.ids):
+            self._triage.set_claim(key, None)
         return list(map(self._cause_line, causes))
 
     def _mute(self, request: Request) -> Answer:
@@ -220,10 +228,12 @@ class Commands:
     def _unmute(self, request: Request) -> Answer:
         return self._set_mute(request, self._causes(request.argument, request), None)
 
-    def _set_mute(self, request: Request, causes: list[Topic], mute: Mute | None) -> Answer:
+    def _set_mute(self, request: Request, causes: list[Cause], mute: Mute | None) -> Answer:
         if refusal := self._refusal(request, "Muting and unmuting"):
             return refusal
         for cause in causes:
+            for key in cause.ids:
+                self._triage.set_mute(key, None)
             self._triage.set_mute(cause.id, mute)
         return list(map(self._cause_line, causes))
 
@@ -235,10 +245,10 @@ class Commands:
         self._triage.set_opt_out(user, opted_out=out)
         return [[f"I will {'not ' * out}ping {user}."]]
 
-    def _causes(self, subject: str, request: Request) -> list[Topic]:
+    def _causes(self, subject: str, request: Request) -> list[Cause]:
         """Those that a cause's id, a package, or else the thread, stands for."""
         causes = self._latest()[1]
-        if named := [cause for cause in causes if cause.id == (subject or request.thread_cause)]:
+        if named := [cause for cause in causes if (subject or request.thread_cause) in cause.ids]:
             return named
         if not subject:
             raise NotUnderstoodError("Name a package or a cause, or say it in the cause's thread.")
@@ -251,9 +261,9 @@ class Commands:
             raise NotUnderstoodError(f"Nothing fails in {attribute_of(target)}, or because of it.")
         return related[:_SHOWN]
 
-    def _brought_by(self, package: PackageResult) -> list[Topic]:
+    def _brought_by(self, package: PackageResult) -> list[Cause]:
         target = package.alias_of or package.target
-        return [c for c in self._latest()[1] if target in c.culprits]
+        return [c for c in self._latest()[1] if target in culprit_names(c)]
 
     def _package(self, text: str) -> PackageResult:
         run = self._latest()[0]

@@ -6,24 +6,28 @@ from dataclasses import replace
 from itertools import takewhile
 
 from closurescan.history.diff import Diff
+from closurescan.history.grouping import causes_of
 from closurescan.history.history import History
 from closurescan.history.last_known import diff_with_last_known, failures_after
-from closurescan.history.privacy import Privacy
+from closurescan.history.public import Publisher
 from closurescan.history.triage import Triage
-from closurescan.matrix.announcements import Announcer, Plan
+from closurescan.matrix.announcements import Announcer, Plan, failure_message
 from closurescan.matrix.outbox import Message, Outbox, Threads
+from closurescan.matrix.pings import Pings
 from closurescan.matrix.settings import MatrixSettings
-from closurescan.matrix.topics import topics_of
 from closurescan.model.runs import RunInfo
 from closurescan.report.addresses import Addresses
 
 
 class Notifier:
+    """Plans what each room has not heard yet, stores it, and sends it."""
+
     def __init__(
         self,
         history: History,
         settings: MatrixSettings,
         addresses: Addresses,
+        publisher: Publisher,
         *,
         from_the_start: bool = False,
     ) -> None:
@@ -31,6 +35,7 @@ class Notifier:
         self._addresses = addresses
         self._from_the_start = from_the_start
         self._history = history
+        self._publisher = publisher
         self._settings = settings
         self._outbox = Outbox(history.database)
         self._triage = Triage(history.database)
@@ -60,9 +65,8 @@ class Notifier:
         announced = self._outbox.announced(self._settings.rooms[0])
         if _name(run) in announced:
             return Plan()
-        privacy = Privacy(self._history.runs_in(run.series))
         if not run.finished:
-            return Plan([self._announcer(run).failure(privacy.failed(run))])
+            return Plan([failure_message(self._publisher.info(run), self._settings.rooms[0])])
         # If a night went unannounced, its news is told with this one's.
         earlier = self._history.series_of(run)[:-1]
         known = [night for night in earlier if night.uid in announced]
@@ -70,20 +74,24 @@ class Notifier:
             known[:0] = takewhile(lambda night: night.uid not in announced, earlier)
         before, among = (against, None) if against else (next(reversed(known), None), known)
         diff = diff_with_last_known(self._history, before, self._history.load(run), among)
-        diff = Diff(diff.old and privacy.run(diff.old), privacy.run(diff.new))
         failures = failures_after(self._history, [*earlier, run])
-        announcer = replace(self._announcer(run), unsettled=failures.unsettled if failures else ())
-        return announcer.plan(diff, self._threads_of(diff))
-
-    def _announcer(self, run: RunInfo) -> Announcer:
-        addresses = self._addresses.within(run.configuration_name)
         quiet = {*self._triage.claims(), *self._triage.mutes()}
-        return Announcer(self._settings, addresses, quiet, self._triage.opted_out())
+        announcer = Announcer(
+            self._publisher.diff(diff),
+            run.series,
+            self._settings,
+            self._addresses.within(run.configuration_name),
+            Pings(self._settings, quiet, self._triage.opted_out()),
+            failures.unsettled if failures else (),
+        )
+        return announcer.plan(self._threads_of(diff))
 
     def _threads_of(self, diff: Diff) -> Threads:
         """Each series has threads of its own. It takes over those of the runs that it has taken over."""
         run, stored = diff.new.info, self._outbox.threads()
-        had = {topic.id for topic in topics_of(diff.old)} if diff.old else set()
+        old_causes = causes_of(self._publisher.run(diff.old)) if diff.old else []
+        had = {each for cause in old_causes for each in cause.ids}
+        names = [run.subject, run.named_subject, *((*run.subject, n) for n in run.former_names)]
         in_use = {info.series for info in self._history.runs()}
         found: Threads = {}
         # The thread of the most alike series comes last, and wins.
@@ -95,7 +103,7 @@ class Notifier:
                 word for word in thread.series if not word.startswith(("night ", "with "))
             )
             is_left = thread.series not in in_use or thread.series == run.subject
-            is_inherited = is_left and its_name in (run.subject, run.named_subject) and cause in had
+            is_inherited = is_left and its_name in names and cause in had
             if is_own or is_inherited:
                 found[room, cause] = replace(thread, series=run.series)
                 self._keys.pop((run.series, room, cause), None)

@@ -27,11 +27,10 @@ class Thread:
     root: str
     title: str
     series: tuple[str, ...]
-    told: dict[str, str] = field(
-        default_factory=dict
-    )  # attribute: verdict, "conflict" or "exposed"
+    told: dict[str, str] = field(default_factory=dict)  # the state of each attribute
     is_open: bool = True
     bringers: tuple[str, ...] = ()  # the other side of each conflict
+    is_shared: bool = False  # Its root is the digest of many causes.
 
 
 Threads = dict[tuple[str, str], Thread]  # by room and cause
@@ -55,9 +54,11 @@ class Outbox:
         keys = {
             row[0] for row in self.database.query("SELECT key FROM outbox WHERE event = ?", event)
         }
-        return next(
-            (c.rpartition("/")[2] for (_, c), t in self.threads().items() if t.root in keys), None
-        )
+        threads = (item for item in self.threads().items() if item[1].root in keys)
+        causes = {key.rpartition("/")[2]: thread for (_, key), thread in threads}
+        # Small causes may share a thread, which then stands for none of them.
+        is_shared = any(thread.is_shared for thread in causes.values())
+        return None if is_shared else next(iter(causes), None)
 
     def add(self, room: str, run: str, messages: Sequence[Message], threads: Threads) -> None:
         """Does nothing if another process has just done the same."""

@@ -27,6 +27,7 @@ class Basis(StrEnum):
     MODEL = "model"
     DERIVATIONS = "derivations"
     REHEARSAL = "rehearsal"
+    EVALUATION = "evaluation"  # only of a cause: its packages do not evaluate
 
 
 class Meeting(StrEnum):

@@ -55,6 +55,7 @@ class ReasonKind(StrEnum):
 class Reason(NamedTuple):
     kind: ReasonKind
     text: str
+    position: str | None = None  # FILE:LINE, where Nix has met an error
 
 
 class CauseKind(StrEnum):
@@ -260,7 +261,8 @@ class PackageResult:
             ReasonKind.REMOVED,
             ReasonKind.NOT_A_PACKAGE,
         )
-        return cls(target, Verdict.SKIPPED if is_skipped else Verdict.UNKNOWN).because(reason)
+        verdict = Verdict.SKIPPED if is_skipped else Verdict.UNKNOWN
+        return cls(target, verdict, position=reason.position).because(reason)
 
     def as_of(self, package: Package) -> "PackageResult":
         """Give a remembered result the name, position and maintainers that its package has now."""

@@ -4,14 +4,24 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 
-from closurescan.model.arguments import essence_of
 from closurescan.model.results import Finding, PackageResult, Verdict
 
 NIGHTLY = "nightly"  # In a run's configuration, it tells which nightly file it is a night of.
 
 
 @dataclass(frozen=True)
+class Argument:
+    """One name and value that a sweep was given."""
+
+    flag: str  # arg, argstr, env or option
+    name: str
+    value: str  # Nix text is in one spelling, and what looks like a secret is only a digest.
+
+
+@dataclass(frozen=True)
 class RunInfo:
+    """What was swept, when and how."""
+
     uid: str  # the same in every history that the run is imported into
     started: str  # ISO 8601, in UTC
     id: int = 0
@@ -23,6 +33,9 @@ class RunInfo:
     sets: tuple[str, ...] = ()
     configuration: dict[str, str] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)  # by verdict
+    arguments: tuple[Argument, ...] = ()
+    caches: tuple[str, ...] | None = None  # the binary caches that were asked, where that is known
+    former_names: tuple[str, ...] = ()  # of its nightly configuration; "" if that once had none
 
     @property
     def name(self) -> str:
@@ -48,7 +61,7 @@ class RunInfo:
             return (*self.named_subject, f"night {file}")
         if self.configuration_name:
             return self.named_subject
-        return (*self.subject, *filter(None, [self.arguments]))
+        return (*self.subject, *filter(None, [self.arguments_digest]))
 
     @property
     def named_subject(self) -> tuple[str, ...]:
@@ -61,11 +74,16 @@ class RunInfo:
         return (*sorted(names), self.configuration.get("system", ""))
 
     @property
-    def arguments(self) -> str:
-        """A digest of what the package set was given, or nothing if it was given nothing."""
-        given = self.configuration
-        text = essence_of(given.get("arg", "")) + given.get("argstr", "")
-        return text and "with " + hashlib.sha256(ascii(text).encode()).hexdigest()[:12]
+    def arguments_digest(self) -> str:
+        """A digest of what the packages were given, or nothing if they were given nothing."""
+        given = sorted(
+            (each.flag, each.name, each.value)
+            for each in self.arguments
+            if each.flag != "option" and each.value not in ("{ }", "[ ]")
+        )
+        if not given:
+            return ""
+        return "with " + hashlib.sha256(ascii(given).encode()).hexdigest()[:12]
 
     @property
     def is_labelled_by_hand(self) -> bool:
@@ -82,9 +100,15 @@ class RunInfo:
 
 @dataclass(frozen=True)
 class Run:
+    """A sweep with its results."""
+
     info: RunInfo
     packages: tuple[PackageResult, ...] = ()
     conflicts: tuple[Finding, ...] = ()
+
+    @property
+    def arguments_digest(self) -> str:
+        return self.info.arguments_digest
 
 
 def attribute_of(target: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
+from closurescan.history.public import Publisher
 from closurescan.matrix.settings import MatrixSettings, Route
 from closurescan.model.packages import ScanOptions
 from closurescan.nightly.layout import Configuration, Matrix, NightlyFile
@@ -24,6 +25,7 @@ class Config:
     configurations: dict[str | None, NixOptions]  # by name; a file that names none has one
     options: ScanOptions
     addresses: Addresses
+    publisher: Publisher
     matrix: MatrixSettings | None
     history: str | None
     keep: int
@@ -51,6 +53,7 @@ def load_config(file: str) -> Config:
             plugins=tuple(_beside(file, path) for path in top.plugins), run=top.run
         ),
         addresses=Addresses(top.site_url, top.nixpkgs.source_url),
+        publisher=Publisher(top.publish_errors),
         matrix=_matrix_settings(file, top.matrix) if top.matrix else None,
         history=top.history and _beside(file, top.history),
         keep=top.keep,

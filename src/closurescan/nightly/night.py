@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -20,8 +20,8 @@ from closurescan.model.runs import RunInfo
 from closurescan.nightly.config import Config
 from closurescan.nightly.patches import patches_for
 from closurescan.report.site.pages import pages_of_all
-from closurescan.report.site.publish import publish
-from closurescan.report.site.report import Report
+from closurescan.report.site.publish import publish, published_in
+from closurescan.report.site.report import Report, reported_diff
 from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep, run_sweep
 
@@ -77,28 +77,36 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
             nightly=file,
             name=name,
         )
-        planned = RunInfo("", "", sets=sweep.sets, configuration=sweep.configuration)
+        planned = sweep.planned
         series[name] = planned.series
         with night.step("sweep", name):
-            if Nights(history).carry_on(planned, partial(_last_published, config.output, name)):
-                progress.warn(_EDITED.format(f" of {name}" if name else ""))
+            last_published = partial(_last_published, config.output, name)
+            if last := Nights(history).carry_on(planned, config.configurations, last_published):
+                sweep = replace(sweep, former_names=last.former_names)
+                if last.arguments_digest != planned.arguments_digest:
+                    progress.warn(_EDITED.format(f" of {name}" if name else ""))
             run = run_sweep(sweep, history, progress)
             swept.append(name)
             Nights(history).add_patches(run.info, patches_for(run, sweep, progress))
     runs = {name: history.runs_in(key) for name, key in series.items()}
     with night.step("report"):
         progress.stage("writing the site")
-        reports = {
-            name: Report.of_series(history, key, config.addresses.within(name))
-            for name, key in series.items()
-        }
-        night.diffs = {name: diff for name in swept if (diff := reports[name].private_diff)}
-        publish(config.output, pages_of_all(reports))
+        reports = {}
+        for name, key in series.items():
+            finished = [info for info in runs[name] if info.finished]
+            diff = reported_diff(history, finished[-1]) if finished else None
+            if diff and name in swept:
+                night.diffs[name] = diff
+            addresses = config.addresses.within(name)
+            reports[name] = Report.of(history, key, diff, addresses, config.publisher)
+        publish(config.output, pages_of_all(reports, published_in(config.output)))
         night.is_published = True
     for name, key in series.items():
         if config.matrix:
             with night.step("notification", name):
-                notifier = Notifier(history, config.matrix, config.addresses, from_the_start=True)
+                notifier = Notifier(
+                    history, config.matrix, config.addresses, config.publisher, from_the_start=True
+                )
                 notifier.send(runs[name][-1:], None, progress.warn)
         with night.step("pruning", name):
             history.prune(config.keep, key, spare=_still_needed(history, key, config.keep))

@@ -1,14 +1,18 @@
 """Proven patches for the causes of a night, which its site hands over."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 from closurescan.errors import ClosurescanError
-from closurescan.history.causes import causes_of
-from closurescan.history.exposures import exposures_by_id
+from closurescan.history.causes import Cause
+from closurescan.history.grouping import causes_of
+from closurescan.history.nights import patch_key
 from closurescan.model.loading import Kind
+from closurescan.model.paths import stem_of
 from closurescan.model.progress import Progress
+from closurescan.model.repairs import Repair
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run
 from closurescan.repair.repair import Repairer
@@ -18,33 +22,44 @@ _MOST_TRIED = 10  # On nixpkgs, each takes a quarter of a minute.
 
 
 def patches_for(run: Run, sweep: Sweep, progress: Progress) -> dict[str, str]:
-    """By cause. The site is worth having without them, so whatever goes wrong only costs a patch."""
+    """By `patch_key`. The site is worth having without them, so a fault only costs a patch."""
     patches = {}
-    subjects = _subjects(run, scans_here=not sweep.scheduler)
-    several = "," in (sweep.nix.system or "")
-    for cause, package in islice(subjects.items(), _MOST_TRIED):
-        nix = replace(sweep.nix, system=package.system) if several else sweep.nix
-        target = package.target.removesuffix(f".{package.system}") if several else package.target
+    # The binaries of a cluster's sweep are not here to be scanned again.
+    causes = (cause for cause in causes_of(run) if cause.pin or not sweep.scheduler)
+    subjects = ((cause, package) for cause in causes if (package := _subject_of(cause)))
+    for cause, package in islice(subjects, _MOST_TRIED):
+        nix, target = sweep.nix, package.target
+        if "," in (nix.system or ""):
+            nix = replace(nix, system=package.system)
+            target = target.removesuffix(f".{package.system}")
         with suppress(ClosurescanError):
             repair = Repairer(nix, sweep.options, progress).repair(target, as_patch=True)
             # A file outside the source, such as an overlay, is not for the public.
             if repair.patch and repair.patch_root == run.info.source_root:
-                patches[cause] = repair.patch
+                for culprit in _cured_by(repair, cause):
+                    patches[patch_key(cause.id, culprit)] = repair.patch
     return patches
 
 
-def _subjects(run: Run, *, scans_here: bool) -> dict[str, PackageResult]:
-    """For each cause that a patch may cure, a package that has no other."""
-    subjects = {}
-    for cause in causes_of(run) if scans_here else ():
-        alone = (p for p in cause.packages if cause.findings_in(p) == list(p.open_findings))
-        may_be_cured = cause.example.is_brought_by_linking and cause.example.version
-        if (may_be_cured or cause.example.kind is Kind.MISSING_MODULE) and (
-            it := next(alone, None)
-        ):
-            subjects[cause.id] = it
-    for key, exposure in exposures_by_id(run.packages).items():
-        alone = (p for p in exposure.packages if p.forecast and len(p.forecast.causes) == 1)
-        if exposure.cause.pin and (it := next(alone, None)):
-            subjects[key] = it
-    return subjects
+def _subject_of(cause: Cause) -> PackageResult | None:
+    """If a patch may cure the cause, find a package that has no other."""
+    if cause.pin:
+        alone = (p for p in cause.packages if p.forecast and len(p.forecast.causes) == 1)
+        return next(alone, None) if cause.pin.pin else None
+    example = cause.example
+    if example is None:
+        return None
+    if (
+        not (example.is_brought_by_linking and example.version)
+        and example.kind is not Kind.MISSING_MODULE
+    ):
+        return None
+    return next((p for p in cause.packages if cause.findings_in(p) == list(p.open_findings)), None)
+
+
+def _cured_by(repair: Repair, cause: Cause) -> Iterator[str]:
+    """Several packages may each pin one runtime, and a patch is only for those that it mends."""
+    names = {stem_of(name) for pin in repair.cured for name in (pin.name, *pin.members)}
+    for culprit in cause.culprits:
+        if culprit.target and (culprit.name in names or repair.added):
+            yield culprit.target

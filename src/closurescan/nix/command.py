@@ -146,6 +146,12 @@ def error_message(stderr: str, status: int = 1) -> str:
     return clipped(text, limits.ERROR_CHARACTERS) or f"nix ended with status {status}"
 
 
+def error_position(stderr: str) -> str | None:
+    """The innermost place in a file that Nix's error names."""
+    places = re.findall(r"(?m)^\s*at (/.*?:\d+):\d+:?$", without_colour(stderr))
+    return places[-1] if places else None
+
+
 def batches(items: Sequence[str], size: int = 2000) -> list[Sequence[str]]:
     """Few enough words at a time for one command line."""
     return [items[start : start + size] for start in range(0, len(items), size)]

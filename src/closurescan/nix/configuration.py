@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from closurescan.errors import UsageError
-from closurescan.nix.options import Pairs
+from closurescan.nix.options import NixOptions, Pairs
 
 _DEFAULTS: dict[str, Any] = {
     "substituters": ["https://cache.nixos.org"],
@@ -85,3 +85,17 @@ def _in_text(text: str, folder: str, depth: int) -> Iterator[tuple[str, str]]:
         elif "=" in code:
             name, _, value = code.partition("=")
             yield name.strip(), value.strip()
+
+
+def has_user_settings(options: NixOptions) -> bool:
+    """Tell whether nixpkgs will read a config or overlays of the user's own, without being asked."""
+    given = {name for name, _ in options.arg}
+    files = []
+    if "config" not in given:
+        named = os.environ.get("NIXPKGS_CONFIG", "")
+        files += [named, "~/.config/nixpkgs/config.nix", "~/.nixpkgs/config.nix"]
+    if "overlays" not in given:
+        if "nixpkgs-overlays" in os.environ.get("NIX_PATH", ""):
+            return True
+        files += ["~/.config/nixpkgs/overlays.nix", "~/.config/nixpkgs/overlays"]
+    return any(os.path.exists(os.path.expanduser(file)) for file in files)

@@ -30,6 +30,17 @@ _OUR_LIMITS = re.compile(
     r"|(?i:out of memory|unable to (?:start any build|download)|cannot build|required to build)"
 )
 _MISSING_FILE = re.compile(r"does not exist|No such file or directory|is not tracked by Git")
+_ERROR_KINDS = {
+    "a syntax error": r"syntax error",
+    "an undefined variable": r"undefined variable",
+    "a missing attribute": r"attribute '.*' missing",
+    "a wrong argument": r"called with(?:out required| unexpected) argument",
+    "an infinite recursion": r"infinite recursion|stack overflow",
+    "a failed assertion": r"assertion .* failed",
+    "an abort": r"evaluation aborted",
+    "a type error": r"cannot coerce|cannot add|was expected|expected an? \w+ but|not a function",
+    "a missing file": _MISSING_FILE.pattern,
+}
 
 _REFUSAL = re.compile(
     r"[Pp]ackage [\u2018'](?P<package>[^\u2019'\s]+)[\u2019'] in .*?"
@@ -45,7 +56,19 @@ class Refusal(NamedTuple):
 
 def refusal_in(message: str) -> Refusal | None:
     found = _REFUSAL.search(message)
-    return Refusal(found["package"], found["ground"]) if found else None
+    if found is None:
+        return None
+    if "problem" in found["ground"] and re.search(r"- broken\b", message):
+        return Refusal(found["package"], "is marked as broken")
+    return Refusal(found["package"], found["ground"])
+
+
+def kind_of_error(message: str) -> str:
+    """Name an error of Nix in our own words, which hold nothing of the code or its values."""
+    for words, pattern in _ERROR_KINDS.items():
+        if re.search(pattern, message):
+            return words
+    return "an error"
 
 
 def reason_thrown(message: str, *, is_own: bool = True) -> Reason:

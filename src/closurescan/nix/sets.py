@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import IO
+from typing import IO, NamedTuple
 
 from closurescan import limits
 from closurescan.errors import MemoryLimitError, TimeLimitError
@@ -15,7 +15,7 @@ from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
 from closurescan.model.results import Reason
 from closurescan.model.text import without_colour
-from closurescan.nix.command import Nix, batches, error_message
+from closurescan.nix.command import Nix, batches, error_message, error_position
 from closurescan.nix.evaluate import kind_of, package_from
 from closurescan.nix.installable import (
     Installable,
@@ -27,6 +27,7 @@ from closurescan.nix.installable import (
 from closurescan.nix.reasons import (
     ABSENT,
     evaluation_failed,
+    is_breakage,
     is_thrown_by,
     not_a_package,
     reason_for_all,
@@ -42,7 +43,17 @@ _MARK = re.compile(r"trace: closurescan-(start|done) (\d+) ?(.*)")
 Evaluated = Package | Reason
 
 
+class _Ended(NamedTuple):
+    """How an evaluator has ended."""
+
+    complaint: str
+    position: str | None = None
+    was_killed: bool = False
+
+
 class SetEvaluator:
+    """Evaluates named members of one set, in as few evaluators as their failures allow."""
+
     def __init__(self, nix: Nix, members: Installable, jobs: int, progress: Progress) -> None:
         self._nix = nix
         self._set = members
@@ -78,18 +89,17 @@ class SetEvaluator:
         while names:
             marks = _Marks(partial(self._record, names, thrown))
             request = f"describe = {nix_source('describe.nix')}; names = {nix_value(names)};"
-            complaint, was_killed = self._apply(
-                f"({nix_source('sweep.nix')}) {{ {request} }}", marks
-            )
+            ended = self._apply(f"({nix_source('sweep.nix')}) {{ {request} }}", marks)
             if marks.done == len(names):
                 break
             if marks.started is None:  # The set itself fails, whichever name is asked for.
-                self._give_up(names, reason_for_all(self._set.attribute, complaint))
+                self._give_up(names, reason_for_all(self._set.attribute, ended.complaint))
                 break
             # Memory may have been used up by those before it, so it gets an evaluator of its own.
-            gets_another_go = was_killed and marks.done > 0
+            gets_another_go = ended.was_killed and marks.done > 0
             if not gets_another_go:
-                self._give_up(names[marks.done : marks.done + 1], evaluation_failed(complaint))
+                reason = evaluation_failed(ended.complaint)._replace(position=ended.position)
+                self._give_up(names[marks.done : marks.done + 1], reason)
             names = names[marks.done + (not gets_another_go) :]
         return thrown
 
@@ -121,9 +131,15 @@ class SetEvaluator:
         for number, name in enumerate(names):
             function = f"set: ({nix_source('describe.nix')}) set.{nix_string(name)}"
             trace = traces.get(number, "")
-            message = error_message(trace) if trace else self._apply(function, lambda _: False)[0]
-            is_own = name not in self._defined and is_thrown_by(name, message, trace)
-            self._results[name] = reason_thrown(message, is_own=is_own)
+            if trace:
+                ended = _Ended(error_message(trace), error_position(trace))
+            else:
+                ended = self._apply(function, lambda _: False)
+            is_own = name not in self._defined and is_thrown_by(name, ended.complaint, trace)
+            reason = reason_thrown(ended.complaint, is_own=is_own)
+            if is_breakage(reason.kind, reason.text):
+                reason = reason._replace(position=ended.position)
+            self._results[name] = reason
             self._progress.advance()
         return []
 
@@ -156,14 +172,13 @@ class SetEvaluator:
         texts = {number: "\n".join(lines) for number, lines in printed.items()}
         return {number: text for number, text in texts.items() if "error:" in text}
 
-    def _apply(self, function: str, consume: Callable[[str], bool]) -> tuple[str, bool]:
+    def _apply(self, function: str, consume: Callable[[str], bool]) -> _Ended:
         arguments = self._set.arguments(self._nix.options)
         return self._run(["eval", "--json", "--apply", function, *arguments], consume)
 
     def _run(
         self, arguments: list[str], consume: Callable[[str], bool], stdin: IO[bytes] | None = None
-    ) -> tuple[str, bool]:
-        """Returns Nix's complaint, and whether Nix was killed."""
+    ) -> _Ended:
         options = self._nix.options
         try:
             done = self._nix.execute(
@@ -176,9 +191,10 @@ class SetEvaluator:
                 cancelled=self._cancelled.is_set,
             )
         except (TimeLimitError, MemoryLimitError) as error:
-            return str(error), isinstance(error, MemoryLimitError)
+            return _Ended(str(error), was_killed=isinstance(error, MemoryLimitError))
         was_killed = done.status < 0 or "out of memory" in done.stderr.lower()
-        return error_message(done.stderr, done.status), was_killed
+        complaint = error_message(done.stderr, done.status)
+        return _Ended(complaint, error_position(done.stderr), was_killed)
 
     def _member(self, name: str) -> Installable:
         return self._set.at(*self._set.attribute, name)

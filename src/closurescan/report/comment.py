@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from closurescan.history.diff import Change, Diff
-from closurescan.history.privacy import Privacy
-from closurescan.history.problems import Problem, new_problems
+from closurescan.diagnosis.fixes import fix_for_pin
+from closurescan.history.causes import Cause
+from closurescan.history.diff import Change
+from closurescan.history.news import news_in
+from closurescan.history.public import PublicDiff
 from closurescan.history.reasons import in_one_line, why_unchecked
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import Kind
@@ -15,7 +17,7 @@ from closurescan.model.runs import attribute_of
 from closurescan.model.text import counted, listed
 from closurescan.nix.reasons import refusal_in
 from closurescan.report import wording
-from closurescan.report.forecasts import fix_words, route_words
+from closurescan.report.forecasts import route_words
 from closurescan.report.markdown import block, code, folded
 from closurescan.report.problems import (
     configurations_of,
@@ -26,7 +28,7 @@ from closurescan.report.problems import (
 )
 from closurescan.report.runs import configuration_words, coverage_words
 
-_PROBLEMS_IN_FULL = 5
+_CAUSES_IN_FULL = 5
 _NAMES_IN_SIGHT = 5
 _NAMES_FOLDED = 100
 _ENTRIES_FOLDED = 40
@@ -36,15 +38,16 @@ _ONE_COPY = "A process gets only one copy of a library: the first that is loaded
 _ADAPTER = "`useLibsFrom` keeps the pinned compiler, and links the libstdc++ that the rest has."
 
 
-def comment(diff: Diff) -> str:
+def comment(diff: PublicDiff) -> str:
     return _Comment(diff).text()
 
 
 class _Comment:
-    def __init__(self, diff: Diff) -> None:
+    """Writes the sections of one comment."""
+
+    def __init__(self, diff: PublicDiff) -> None:
         self._diff = diff
-        self._privacy = Privacy(run.info for run in (diff.old, diff.new) if run)
-        self._problems = new_problems(diff)
+        self._causes = news_in(diff)
         self._unchecked = [*diff.packages[Change.NO_LONGER_CHECKED], *diff.changed_and_unchecked]
 
     def text(self) -> str:
@@ -71,7 +74,7 @@ class _Comment:
         }
         hurt = {words: sum(not p.alias_of for p in found) for words, found in lists.items()}
         parts = [f"{counted(count, 'package')} {words}" for words, count in hurt.items() if count]
-        if not parts and self._problems:
+        if not parts and self._causes:
             return "some packages can no longer be imported together"
         if diff.compared_nothing and not parts:
             return "no package could be checked"
@@ -79,7 +82,7 @@ class _Comment:
 
     def _coverage(self) -> str:
         diff = self._diff
-        info = self._privacy.info(diff.new.info)
+        info = diff.new.info
         if diff.review:
             sets, given = info.sets, configuration_words(info, with_sets=False)
             named = counted(len(sets), "attribute") if len(sets) > 3 else listed([*map(code, sets)])
@@ -90,9 +93,9 @@ class _Comment:
         return " ".join([f"For {scope}:", coverage_words(diff), *reach_sentences(diff)])
 
     def _news(self) -> Iterator[str]:
-        for problem in self._problems[:_PROBLEMS_IN_FULL]:
-            yield "\n\n".join(filter(None, self._problem(problem)))
-        if rest := self._problems[_PROBLEMS_IN_FULL:]:
+        for cause in self._causes[:_CAUSES_IN_FULL]:
+            yield "\n\n".join(filter(None, self._in_full(cause)))
+        if rest := self._causes[_CAUSES_IN_FULL:]:
             yield _fold(counted(len(rest), "more new cause"), list(map(self._in_brief, rest)))
         if self._unchecked:
             entries = [f"{self._name(p)}: {self._error(_why(p))}" for p in self._unchecked]
@@ -114,43 +117,43 @@ class _Comment:
                 entries = [self._name(p) + self._failure_of(p) for p in packages]
                 yield _fold(f"{summary}: {counted(len(packages), 'package')}", entries)
 
-    def _problem(self, problem: Problem) -> Iterator[str | None]:
-        known = self._diff.explanation_of(problem.id)
-        pin = problem.foreseen or known.pin
-        yield f"#### {title_of(problem, self._quoted)}"
-        yield " ".join(self._what_fails(problem))
-        yield "\n".join(f"- **{label}:** {text}" for label, text in self._rows(problem, known, pin))
-        if len(problem.targets) > _NAMES_IN_SIGHT:
-            names = [code(attribute_of(target), 80) for target in problem.targets]
+    def _in_full(self, cause: Cause) -> Iterator[str | None]:
+        known = self._diff.explanation_of(cause.id)
+        pin = cause.pin or known.pin
+        yield f"#### {title_of(cause, self._quoted)}"
+        yield " ".join(self._what_fails(cause))
+        yield "\n".join(f"- **{label}:** {text}" for label, text in self._rows(cause, known, pin))
+        if len(cause.targets) > _NAMES_IN_SIGHT:
+            names = [code(attribute_of(target), 80) for target in cause.targets]
             yield folded(counted(len(names), "package"), [listed(names, _NAMES_FOLDED)])
         if known.patch and len(known.patch) <= _LONGEST_PATCH:
             proof = "the mix is gone" if pin else "the package has the dependency"
             said = f"**Patch,** for `git apply`. Evaluation shows that with it {proof}."
             yield f"{said} {_ADAPTER}" if "useLibsFrom" in known.patch else said
             yield block(known.patch, "diff")
-        elif fix := fix_words(pin) if pin else problem.example and problem.example.fix:
+        elif fix := fix_for_pin(pin) if pin else cause.example and cause.example.fix:
             yield f"**To try,** though it is not proven: {self._quoted(fix, 600)}"
 
-    def _what_fails(self, problem: Problem) -> Iterator[str]:
-        if self._diff.is_from_cuda(*problem.packages):
+    def _what_fails(self, cause: Cause) -> Iterator[str]:
+        if self._diff.is_from_cuda(*cause.packages):
             yield "This is with `cudaSupport` and `allowUnfree`."
-        finding = problem.example
-        if problem.complaint is not None:
-            yield f"Nix says: {self._error(problem.complaint, 600)}"
+        finding = cause.example
+        if cause.complaint is not None:
+            yield f"Nix says: {self._error(cause.complaint, 600)}"
         elif finding:
-            yield f"{self._quoted(wording.headline(finding, is_rehearsed=not problem.found))}."
-        if problem.foreseen:
-            yield danger_of(problem.foreseen)
+            yield f"{self._quoted(wording.example_words(finding, is_rehearsed=not cause.is_found), 600)}."
+        if cause.pin:
+            yield danger_of(cause.pin)
         elif finding and finding.kind is Kind.MISSING_VERSION:
             yield _ONE_COPY
-        if problem.complaint is None:
-            yield _evidence(problem, finding)
-        earlier = filter(None, map(self._diff.earlier, problem.packages))
-        if problem.found and any(package.verdict is Verdict.UNKNOWN for package in earlier):
+        if cause.complaint is None:
+            yield _evidence(cause, finding)
+        earlier = filter(None, map(self._diff.earlier, cause.packages))
+        if cause.is_found and any(package.verdict is Verdict.UNKNOWN for package in earlier):
             yield "It could not be scanned before the change, so the failure may be older."
 
     def _rows(
-        self, problem: Problem, known: Explanation, pin: ForecastCause | None
+        self, cause: Cause, known: Explanation, pin: ForecastCause | None
     ) -> Iterator[tuple[str, str]]:
         if line := known.line:
             place = f"{line.file}:{line.line}"
@@ -160,25 +163,27 @@ class _Comment:
             )
         if pin and pin.line_to_change and not (line and pin.line_to_change.endswith(f"/{place}")):
             yield "Pinned at" if pin.pin else "Defined at", self._position(pin.line_to_change)
-        for sentence in self._diff.what_changed(problem.found)[:3] if problem.found else ():
+        for sentence in self._diff.what_changed(cause)[:3]:
             yield "Changed", self._quoted(sentence)
-        if route := route_words(pin) if pin else _loading_route(problem.example):
+        if route := route_words(pin) if pin else _loading_route(cause.example):
             yield "Route", code(route) + ", which is built with it" * bool(pin and pin.is_stdenv)
-        is_said = self._diff.is_from_cuda(*problem.packages)  # The problem's first words say so.
-        if names := [self._name(p, with_configuration=not is_said) for p in problem.packages]:
+        is_said = self._diff.is_from_cuda(*cause.packages)  # The cause's first words say so.
+        if names := [self._name(p, with_configuration=not is_said) for p in cause.packages]:
             yield "Affects", listed(names, _NAMES_IN_SIGHT)
-        if orders := [code(f"import {', '.join(c.imports or ())}") for c in problem.conflicts]:
+        if orders := [code(f"import {', '.join(c.imports or ())}") for c in cause.conflicts]:
             yield "Fails together", listed(orders, 3)
-        people = pin.maintainers if pin else problem.found.maintainers if problem.found else ()
+        people = pin.maintainers if pin else cause.maintainers if cause.is_found else ()
         if people:
             yield "Maintainers of the cause", code(wording.handles(people))
 
-    def _in_brief(self, problem: Problem) -> str:
-        line = self._diff.explanation_of(problem.id).line
-        said = f" ({self._error(problem.complaint, 200)})" if problem.complaint else ""
+    def _in_brief(self, cause: Cause) -> str:
+        line = self._diff.explanation_of(cause.id).line
+        said = f" ({self._error(cause.complaint, 200)})" if cause.complaint else ""
+        if cause.is_found and cause.example:
+            said = f" ({self._quoted(wording.example_words(cause.example), 300)})"
         where = f", by {code(f'{line.file}:{line.line}')}" if line else ""
-        names = [code(attribute_of(target)) for target in problem.targets]
-        return f"{title_of(problem, self._quoted)}{said}{where}: {listed(names, 2)}"
+        names = [code(attribute_of(target)) for target in cause.targets]
+        return f"{title_of(cause, self._quoted)}{said}{where}: {listed(names, 2)}"
 
     def _name(self, package: PackageResult, *, with_configuration: bool = True) -> str:
         name = code(attribute_of(package.target))
@@ -186,21 +191,20 @@ class _Comment:
 
     def _failure_of(self, package: PackageResult) -> str:
         first = next((finding for finding in package.findings if finding.stands), None)
-        return f": {self._quoted(wording.headline(first), 200)}" if first else ""
+        return f": {self._quoted(wording.example_words(first), 400)}" if first else ""
 
     def _position(self, position: str) -> str:
-        return code(short_position(self._privacy.text(position)))
+        return code(short_position(position))
 
     def _quoted(self, text: str, length: int = 300) -> str:
-        return code(without_hashes(self._privacy.text(text)), length)
+        return code(without_hashes(text), length)
 
     def _error(self, text: str, length: int = 300) -> str:
-        text = self._privacy.error(text)
         return code(in_one_line(text) if refusal_in(text) else without_hashes(text), length)
 
 
-def _evidence(problem: Problem, finding: Finding | None) -> str:
-    if problem.found and finding:
+def _evidence(cause: Cause, finding: Finding | None) -> str:
+    if cause.is_found and finding:
         return "A real run shows it." if finding.confirmed else "Its binaries show it."
     if finding:
         return "It is not built yet: this was rehearsed on the binaries from before the change."

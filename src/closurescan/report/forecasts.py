@@ -1,10 +1,12 @@
 """Forecasts in words. They speak of what will be linked, or of what a rehearsal met."""
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from closurescan.history.exposures import Exposure, count_outlooks, exposures_among
+from closurescan.diagnosis.fixes import fix_for_pin
+from closurescan.history.causes import Cause
+from closurescan.history.grouping import forecast_causes
+from closurescan.history.pins import count_outlooks
 from closurescan.model.forecasts import Basis, ForecastCause, Meeting, Outlook, Toolchain
 from closurescan.model.paths import short_position, stem_of, without_hashes
 from closurescan.model.results import Forecast, PackageResult, Verdict
@@ -58,23 +60,6 @@ def route_words(cause: ForecastCause) -> str | None:
     return route if cause.chain[1:] else None
 
 
-def fix_words(cause: ForecastCause) -> str:
-    if cause.library == "glibc":
-        return "take it from the same revision of nixpkgs as the rest"
-    if cause.library == "libc++":
-        return "build it and the C++ libraries that it links with one stdenv"
-    if not cause.is_older:
-        return "drop its pin, or move the whole set to that compiler"
-    if cause.how.startswith("gfortran"):
-        return "use the set's own gfortran"
-    if re.match(r"x?gcc-\d", cause.how):
-        return "give it the set's runtime: lib.getLib stdenv.cc.cc"
-    adapter = f"stdenvAdapters.useLibsFrom stdenv {cause.pinned}"
-    if cause.pinned is None:
-        adapter = "give stdenvAdapters.useLibsFrom the set's stdenv, and then its own"
-    return f"keep its compiler and link the set's runtime: {adapter}"
-
-
 def forecast_lines(result: PackageResult, flags: Sequence[str]) -> Iterator[Line]:
     """What follows a package's first line. `flags` are those that selected the package."""
     next_step = labelled("next", shlex.join(["closurescan", "fix", result.target, *flags]))
@@ -115,21 +100,22 @@ def outlook_lines(packages: Sequence[PackageResult], flags: Sequence[str]) -> It
                 PackageResult(package.target, package.verdict, forecast=forecast), flags
             )
     else:
-        yield from exposure_lines(exposures_among(packages))
+        yield from exposure_lines(forecast_causes(packages))
         yield from likely_lines(packages)
         yield from _unknown_lines(packages)
     if len(packages) > 1 or not foreseen:
         yield outlook_tally(packages)
 
 
-def exposure_lines(exposures: Sequence[Exposure]) -> Iterator[Line]:
-    for exposure in exposures:
-        cause, names = exposure.cause, [package.target for package in exposure.packages]
-        reach = f"; the set links {cause.set_links}. {counted(exposure.dependants, 'dependant')}"
-        yield [("forecast: ", "dim"), (cause_words(cause), "bold"), (reach, "")]
-        yield from _detail_lines(cause, indent=2)
-        yield labelled("exposed", listed(names, _NAMES_SHOWN), 2, OUTLOOK_STYLES[Outlook.EXPOSED])
-        yield plain()
+def exposure_lines(causes: Sequence[Cause]) -> Iterator[Line]:
+    for cause in causes:
+        if pin := cause.pin:
+            reach = f"; the set links {pin.set_links}. {counted(cause.dependants, 'dependant')}"
+            yield [("forecast: ", "dim"), (cause_words(pin), "bold"), (reach, "")]
+            yield from _detail_lines(pin, indent=2)
+            names = listed(cause.targets, _NAMES_SHOWN)
+            yield labelled("exposed", names, 2, OUTLOOK_STYLES[Outlook.EXPOSED])
+            yield plain()
 
 
 def likely_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
@@ -185,7 +171,7 @@ def _detail_lines(cause: ForecastCause, indent: int) -> Iterator[Line]:
         yield labelled("pin" if cause.pin else "at", where, indent)
     if route := route_words(cause):
         yield labelled("route", route, indent)
-    yield labelled("fix", fix_words(cause), indent)
+    yield labelled("fix", fix_for_pin(cause), indent)
 
 
 def _unknown_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:

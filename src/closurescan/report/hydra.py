@@ -3,6 +3,7 @@
 import os
 
 from closurescan.history.diff import Diff
+from closurescan.history.public import Publisher
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.report.files import write_whole
@@ -22,7 +23,9 @@ def write_products(output: str, result: PackageResult, *, failed: bool) -> None:
         sets=(result.target,),
         counts=counts,
     )
-    publish(f"{output}/report", pages_of(Report(Diff(None, Run(info, (result,))))))
+    publish(
+        f"{output}/report", pages_of(Report(Publisher().diff(Diff(None, Run(info, (result,))))))
+    )
 
     metrics = {str(verdict): int(verdict is result.verdict) for verdict in Verdict}
     metrics |= {"findings": len(result.open_findings), "notes": len(result.notes)}

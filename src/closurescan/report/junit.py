@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
-from closurescan.history.diff import Diff
-from closurescan.history.problems import new_problems
+from closurescan.history.news import news_in
+from closurescan.history.public import PublicDiff
 from closurescan.model.results import Finding, Verdict
 from closurescan.model.text import clipped, printable
 from closurescan.report import wording
@@ -15,11 +15,11 @@ def _plain(finding: Finding) -> list[str]:
     return [clipped(printable(line), 2000) for line in (wording.headline(finding), *rows)]
 
 
-def junit(diff: Diff) -> str:
+def junit(diff: PublicDiff) -> str:
     """Only what would stop a pull request fails: an old failure is skipped."""
     suite = ElementTree.Element("testsuite", name="closurescan")
     counts = dict.fromkeys(("failure", "error", "skipped"), 0)
-    failing = {target for problem in new_problems(diff) for target in problem.targets}
+    failing = {target for cause in news_in(diff) for target in cause.targets}
     unchecked = {package.target for package in (*diff.lost, *diff.changed_and_unchecked)}
     # The members of a set that no longer evaluates are not among the newer run's packages.
     packages = {p.target: p for p in (*diff.new.packages, *diff.lost)}.values()
@@ -36,7 +36,7 @@ def junit(diff: Diff) -> str:
         else:
             continue
         counts[outcome] += 1
-        summary = wording.headline(package.findings[0]) if package.findings else package.reason
+        summary = wording.example_words(package.findings[0]) if package.findings else package.reason
         if package.forecast and not package.findings and package.is_exposed:
             summary = forecast_headline(package.forecast)
         state = change.words if change else package.verdict

@@ -5,10 +5,10 @@ Each function takes `quote`, which marks the text that comes from packages.
 
 from collections.abc import Callable
 
+from closurescan.history.causes import Cause, name_of_pin
 from closurescan.history.diff import Change, Diff
-from closurescan.history.problems import Problem, lagging_pins
+from closurescan.history.news import lagging_in
 from closurescan.model.forecasts import ForecastCause
-from closurescan.model.paths import stem_of
 from closurescan.model.reviews import Configuration, Covered
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import counted, listed
@@ -21,21 +21,15 @@ _CONFIGURATIONS = {
 }
 
 
-def title_of(problem: Problem, quote: Quote) -> str:
-    count = len(problem.packages)
-    if problem.complaint is not None:
-        names = [quote(attribute_of(target)) for target in problem.targets]
+def title_of(cause: Cause, quote: Quote) -> str:
+    if cause.complaint is not None:
+        names = [quote(attribute_of(target)) for target in cause.targets]
         return f"Nix can no longer evaluate {listed(names, 1)}"
-    if cause := problem.foreseen:
-        return f"{quote(name_of_cause(cause))} will link {runtime_words(cause)}"
-    title = quote(problem.found.title) if problem.found else "An older C++ runtime"
-    if count:
-        return f"{title} breaks {counted(count, 'package')}"
-    return f"{title} keeps packages from being imported together"
-
-
-def name_of_cause(cause: ForecastCause) -> str:
-    return attribute_of(cause.attribute or stem_of(cause.name))
+    if cause.pin:
+        return f"{quote(name_of_pin(cause.pin))} will link {runtime_words(cause.pin)}"
+    if cause.packages:
+        return f"{quote(cause.title)} breaks {counted(len(cause.packages), 'package')}"
+    return f"{quote(cause.title)} keeps packages from being imported together"
 
 
 def runtime_words(cause: ForecastCause) -> str:
@@ -63,12 +57,12 @@ def danger_of(cause: ForecastCause) -> str:
 def lagging_sentences(diff: Diff, quote: Quote, place: Quote) -> list[str]:
     """Name the pins that are not new, and that the set has moved further away from."""
     sentences = []
-    for problem in lagging_pins(diff):
-        if pin := problem.foreseen:
+    for cause in lagging_in(diff):
+        if pin := cause.pin:
             where = f" at {place(pin.line_to_change)}" if pin.line_to_change else ""
             sentences.append(
-                f"{quote(name_of_cause(pin))} stays on {pin.links}{where}, and the set moves to"
-                f" {pin.set_links}: {counted(len(problem.packages), 'package')} exposed"
+                f"{quote(name_of_pin(pin))} stays on {pin.links}{where}, and the set moves to"
+                f" {pin.set_links}: {counted(len(cause.packages), 'package')} exposed"
             )
     for each in diff.review.lagging_compilers if diff.review else ():
         names = listed([quote(attribute_of(name)) for name in each.builds_only], 3)

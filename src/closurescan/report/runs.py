@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from closurescan.history.causes import Cause, Culprit, causes_of
+from closurescan.history.causes import Cause, Culprit
 from closurescan.history.diff import Change, Diff
-from closurescan.history.exposures import exposures_among
-from closurescan.history.problems import Problem, exposed_anew, new_problems
+from closurescan.history.grouping import forecast_causes, found_causes
+from closurescan.history.news import news_in
 from closurescan.history.reasons import why_unchecked
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import name_of, short_position, without_hashes
@@ -35,7 +35,7 @@ _SETTINGS_SHOWN = (
 def reach(cause: Cause) -> str:
     parts = [counted(len(cause.packages), "package")] if cause.packages else []
     parts += [counted(len(cause.conflicts), "sibling conflict")] if cause.conflicts else []
-    return " and ".join(parts)
+    return " and ".join(parts) + (" by forecast" if cause.pin else "")
 
 
 def maintainers_of(culprit: Culprit) -> str:
@@ -43,7 +43,7 @@ def maintainers_of(culprit: Culprit) -> str:
 
 
 def sweep_lines(run: Run) -> Iterator[Line]:
-    for cause in causes_of(run):
+    for cause in found_causes(run):
         yield from _cause_lines(cause, [])
         for verdict in (Verdict.BROKEN, Verdict.AT_RISK):
             if names := [
@@ -55,7 +55,7 @@ def sweep_lines(run: Run) -> Iterator[Line]:
         if orders := [f"import {', '.join(f.imports or ())}" for f in cause.conflicts]:
             yield labelled("avoid", "; ".join(orders[:4]) + "; …" * (len(orders) > 4), 2)
         yield plain()
-    yield from exposure_lines(exposures_among(run.packages))
+    yield from exposure_lines(forecast_causes(run.packages))
     unknown = [package for package in run.packages if package.verdict is Verdict.UNKNOWN]
     yield from _reason_lines("unknown", sorted(unknown, key=lambda p: p.forecast is not None))
     if foreseen := [package for package in run.packages if package.forecast]:
@@ -69,17 +69,18 @@ def sweep_lines(run: Run) -> Iterator[Line]:
 
 
 def diff_lines(diff: Diff) -> Iterator[Line]:
-    for cause in diff.causes:
+    for cause in diff.found_causes:
         yield from _cause_lines(cause, diff.what_changed(cause))
         for change in Change:
             if names := [_with_verdict(p) for p in cause.packages if diff.change_of(p) is change]:
                 style = "" if change is Change.STILL_FAILING else "bold red"
                 yield [(f"  {change.words}: ", style), (listed(names, _NAMES_SHOWN), "")]
         yield plain()
-    yield from exposure_lines(exposures_among(exposed_anew(diff)))
+    news = news_in(diff)
+    yield from exposure_lines(news)
     yield from likely_lines(diff.packages[Change.NEWLY_EXPOSED])
-    for problem in new_problems(diff):
-        yield from _problem_lines(problem, diff)
+    for cause in news:
+        yield from _news_lines(cause, diff)
     for sentence in lagging_sentences(diff, str, short_position):
         yield [("further behind: ", "bold"), (sentence, "")]
     for change in (Change.NEWLY_FIXED, Change.NEW, Change.REMOVED):
@@ -95,16 +96,16 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
     )
 
 
-def _problem_lines(problem: Problem, diff: Diff) -> Iterator[Line]:
+def _news_lines(cause: Cause, diff: Diff) -> Iterator[Line]:
     """Add what the lines about its cause have not said."""
-    known = diff.explanation_of(problem.id)
-    if not (problem.complaint is not None or known.line or known.patch):
+    known = diff.explanation_of(cause.id)
+    if not (cause.complaint is not None or known.line or known.patch):
         return
-    only = " (with cudaSupport)" if diff.is_from_cuda(*problem.packages) else ""
-    yield [(title_of(problem, str), "bold"), (only, "")]
-    if problem.complaint is not None:
-        yield labelled("error", clipped(problem.complaint, 400), 2)
-        yield labelled("broken", listed(problem.targets, _NAMES_SHOWN), 2, "bold red")
+    only = " (with cudaSupport)" if diff.is_from_cuda(*cause.packages) else ""
+    yield [(title_of(cause, str), "bold"), (only, "")]
+    if cause.complaint is not None:
+        yield labelled("error", clipped(cause.complaint, 400), 2)
+        yield labelled("broken", listed(cause.targets, _NAMES_SHOWN), 2, "bold red")
     if line := known.line:
         removed = " (removed)" * line.is_removed
         yield labelled(
@@ -175,15 +176,17 @@ def history_lines(runs: Sequence[RunInfo]) -> list[Line]:
 def _cause_lines(cause: Cause, changes: list[str]) -> Iterator[Line]:
     accepted = " (accepted)" if cause.is_accepted else ""
     yield [(cause.title, "bold"), (f": {reach(cause)}{accepted}", "")]
-    yield labelled("example", wording.headline(cause.example), 2)
+    if cause.example:
+        yield labelled("example", wording.example_words(cause.example), 2)
     yield from (labelled("changed", sentence, 2) for sentence in changes[:_NAMES_SHOWN])
     for culprit in cause.culprits[:_NAMES_SHOWN]:
         where = f" at {culprit.position}" if culprit.position else ""
         who = f"{culprit.target or name_of(culprit.path)} ({maintainers_of(culprit)})"
         yield labelled("cause", who + where, 2)
     # One fix stands for all that link the library. A wrapper or a variable has its own.
-    others = (finding.fix for finding in cause.findings() if not finding.is_brought_by_linking)
-    for fix in list(dict.fromkeys(filter(None, (cause.example.fix, *others))))[:_FIXES_SHOWN]:
+    fixes = [cause.example.fix] if cause.example else []
+    fixes += (finding.fix for finding in cause.findings() if not finding.is_brought_by_linking)
+    for fix in list(dict.fromkeys(filter(None, fixes)))[:_FIXES_SHOWN]:
         yield labelled("fix", fix, 2, "green")
 
 

@@ -131,6 +131,15 @@ def headline(finding: Finding, *, is_rehearsed: bool = False) -> str:
     return f"{action} {fails}: {problem(finding)}"
 
 
+def example_words(finding: Finding, *, is_rehearsed: bool = False) -> str:
+    """A headline that stands alone, so with the error where only that says what is wrong."""
+    words = headline(finding, is_rehearsed=is_rehearsed)
+    error = finding.error or finding.detail
+    if finding.kind in (Kind.IMPORT_ERROR, Kind.CRASH) and error:
+        return f"{words}: {clipped(without_hashes(error), 400)}"
+    return words
+
+
 def name_of_file(path: str) -> str:
     return short(path).rpartition("/")[2]
 

@@ -69,7 +69,7 @@ def fails(outcome: Outcome) -> bool:
     """Whether it would be a package, and nobody has marked it as broken."""
     if isinstance(outcome, Resolved) or outcome.kind in NO_PACKAGE:
         return False
-    return outcome.kind is not ReasonKind.REFUSED or is_breakage(*outcome)
+    return outcome.kind is not ReasonKind.REFUSED or is_breakage(outcome.kind, outcome.text)
 
 
 def is_same(one: Outcome | None, other: Outcome | None) -> bool:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from closurescan.checkout.copies import Copy
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.history.diff import Diff
-from closurescan.history.exposures import lagging_causes, new_causes
 from closurescan.history.history import now
-from closurescan.history.problems import new_problems
+from closurescan.history.news import news_in
+from closurescan.history.pins import lagging_pins, new_pins
 from closurescan.model.forecasts import Toolchain, release_number
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
 from closurescan.model.reviews import Explanation, Neighbours, Review
-from closurescan.model.runs import Run, RunInfo
+from closurescan.model.runs import Run
 from closurescan.nix.command import Nix
 from closurescan.review.evaluation import Outcomes
 from closurescan.review.explanations import Explainer
@@ -60,7 +60,7 @@ class Comparison:
 
         def is_news(target: str, forecast: Forecast) -> bool:
             then = known.get(target)
-            return bool(new_causes(then, forecast) or lagging_causes(then, forecast))
+            return bool(new_pins(then, forecast) or lagging_pins(then, forecast))
 
         packages = (each.package for each in old.values() if isinstance(each, Resolved))
         outputs = dict.fromkeys(path for p in packages for path in (*p.outputs, *p.inputs))
@@ -78,7 +78,7 @@ class Comparison:
             trees = (self.base.moved.tree, self.head.moved.tree)
             nix = Nix(self.head.nix)
             explainer = Explainer(nix, scanner, trees, self.files, old, new, self.progress)
-            wanted = (p for p in new_problems(diff) if self.head.moved.back(p.id) not in explained)
+            wanted = (cause for cause in news_in(diff) if cause.id not in explained)
             explanations = tuple(map(explainer.explain, list(wanted)[:_MOST_EXPLAINED]))
             compilers = self._lagging_compilers(old, changed, scanner)
         runs = (self.base.moved.back(before), self.head.moved.back(after))
@@ -126,15 +126,14 @@ class Comparison:
         return Scanner(copy.nix, self.request.options, self.progress, workers, baseline)
 
     def _run(self, copy: Copy, packages: list[PackageResult], conflicts: list[Finding]) -> Run:
-        info = RunInfo(
+        info = replace(
+            self.request.planned,
             uid=str(uuid.uuid4()),
             started=now(),
             label=copy.revision.name,
             finished=now(),
             revision=copy.revision.commit,
             source_root=copy.moved.top,
-            sets=self.request.sets,
-            configuration=self.request.configuration,
         )
         accepted = self.request.suppressions
         return Run(info, tuple(map(accepted.apply, packages)), tuple(map(accepted.mark, conflicts)))

@@ -136,7 +136,8 @@ class _Evaluator:
 
     def _checked(self, outcome: Outcome) -> Outcome:
         if isinstance(outcome, Reason):
-            return outcome._replace(text=self._copy.moved.back(outcome.text))
+            text, position = self._copy.moved.back((outcome.text, outcome.position))
+            return outcome._replace(text=text, position=position)
         # Otherwise a change could have us read a file of its choice as a package.
         path = outcome.package.drv_path or ""
         return outcome if StorePath.containing(path) and path.endswith(".drv") else _NO_DERIVATION

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from closurescan.errors import ClosurescanError
-from closurescan.history.problems import Problem
+from closurescan.history.causes import Cause
 from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.model.paths import package_name_of, stem_of
 from closurescan.model.progress import Progress
@@ -35,7 +35,7 @@ class Explainer:
     after: Mapping[str, Outcome]
     progress: Progress
 
-    def explain(self, problem: Problem) -> Explanation:
+    def explain(self, problem: Cause) -> Explanation:
         self.progress.stage("finding the line of the change that does it")
         if problem.complaint is not None:
             return self._of_complaint(problem)
@@ -43,7 +43,7 @@ class Explainer:
         if subject is None or subject.source is None:
             return Explanation(problem.id)
         finding, package = problem.example, subject.package
-        is_clash = problem.foreseen or (finding and gcc_of(finding.version or ""))
+        is_clash = problem.pin or (finding and gcc_of(finding.version or ""))
         causes = self.scanner.causes_of(subject) if is_clash else ()
         pin = _pin_among(causes, problem)
         blamed = finding.cause_position if finding else None
@@ -66,7 +66,7 @@ class Explainer:
         is_theirs = patch and not re.search(r"(?m)^--- a/\.\./", patch)
         return Explanation(problem.id, line, patch if is_theirs else None, pin)
 
-    def _of_complaint(self, problem: Problem) -> Explanation:
+    def _of_complaint(self, problem: Cause) -> Explanation:
         earlier = (self.before.get(target) for target in problem.targets)
         known = [each for each in earlier if isinstance(each, Resolved)]
         # The others are likely to depend on the one that has the fewest dependencies.
@@ -79,7 +79,7 @@ class Explainer:
         about = Suspicion(None, [position], words, lambda: self._evaluated(source) is not None)
         return Explanation(problem.id, culprit_line(self.files, self.trees[1], about))
 
-    def _subject(self, problem: Problem) -> Resolved | None:
+    def _subject(self, problem: Cause) -> Resolved | None:
         """The package on which to try changes: the cause itself, or else the smallest."""
         found = (self.after.get(target) for target in problem.targets)
         packages = [each for each in found if isinstance(each, Resolved)]
@@ -123,8 +123,8 @@ def _names_in(finding: Finding | None) -> list[str]:
     return [*map(package_name_of, paths), *(finding.soname or "").split(".")[:1]]
 
 
-def _pin_among(causes: Sequence[ForecastCause], problem: Problem) -> ForecastCause | None:
-    if wanted := problem.foreseen:
+def _pin_among(causes: Sequence[ForecastCause], problem: Cause) -> ForecastCause | None:
+    if wanted := problem.pin:
         same_line = (cause for cause in causes if wanted.pin and cause.pin == wanted.pin)
         return next(same_line, None) or next((c for c in causes if _is_alike(wanted, c)), None)
     culprits = set(map(package_name_of, problem.example.culprits if problem.example else ()))

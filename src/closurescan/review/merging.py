@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from closurescan.history.diff import Diff
-from closurescan.history.problems import lagging_pins, new_problems
+from closurescan.history.news import lagging_in, news_in
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run
 
@@ -38,9 +38,9 @@ def _concerns(diff: Diff) -> dict[str, set[str]]:
     """By target, all that a review has to say of it."""
     packages: list[PackageResult] = [*(diff.old.packages if diff.old else ()), *diff.new.packages]
     concerns: dict[str, set[str]] = defaultdict(set, {p.target: set() for p in packages})
-    for problem in (*new_problems(diff), *lagging_pins(diff)):
-        for package in problem.packages:
-            concerns[package.target].add(problem.id)
+    for cause in (*news_in(diff), *lagging_in(diff)):
+        for package in cause.packages:
+            concerns[package.target].add(cause.id)
     for package in (*diff.lost, *diff.changed_and_unchecked):
         concerns[package.target].add("unchecked")
     # An alias belongs to no problem, and goes where its original goes.

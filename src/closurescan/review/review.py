@@ -25,14 +25,19 @@ _PERMISSIVE = "allowUnfree = true; allowInsecurePredicate = _: true;"
 
 
 def review(
-    change: Proposal, request: Sweep, progress: Progress, *, is_listed: bool = False
+    change: Proposal,
+    request: Sweep,
+    progress: Progress,
+    *,
+    is_listed: bool = False,
+    is_trusted: bool = False,
 ) -> Diff:
     """Compare two revisions. Nothing is recorded, so no history takes a review for a night.
 
     If it `is_listed`, the request's sets are just the attributes that are said to have changed.
     """
     request.nix.require_one_system()
-    with copies_of(change.checkout, request.nix, progress) as copies:
+    with copies_of(change.checkout, request.nix, progress, needs_sandbox=not is_trusted) as copies:
         # Nix does not see a file of a flake that git does not track.
         untracked = not copies.is_flake
         old, new = revisions_of(change, copies.repository, progress, with_untracked=untracked)

@@ -32,6 +32,7 @@ class Closures:
     def __init__(self, nix: Nix, progress: Progress) -> None:
         self.infos: dict[str, PathInfo] = {}
         self.tried_to_build: set[str] = set()
+        self.caches_asked: tuple[str, ...] | None = None  # None while the store has had every path
         self._nix = nix
         self._progress = progress
         self._asked: set[str] = set()
@@ -43,6 +44,8 @@ class Closures:
         wanted = sorted(set(store_paths(paths)) - self._asked - self.infos.keys())
         self._asked.update(wanted)
         missing = self._add_local(wanted)
+        if missing:
+            self.caches_asked = tuple(map(without_credentials, self._caches.urls))
         if missing and self._caches.urls:
             self._add_remote(missing)
         missing = [path for path in missing if path not in self.infos]

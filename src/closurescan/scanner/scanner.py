@@ -190,6 +190,10 @@ class Scanner:
         """Whether the cache has the traces of an earlier scan."""
         return jobs.was_analysed(self._store, package, self._options)
 
+    @property
+    def caches_asked(self) -> tuple[str, ...] | None:
+        return self._closures.caches_asked
+
     def place_of(self, path: str) -> str:
         """Where a store path lies on this machine, if it is there."""
         return self._store.config.locate(path)

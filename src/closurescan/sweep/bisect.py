@@ -37,8 +37,10 @@ def bisect(
     nix: NixOptions,
     options: ScanOptions,
     progress: Progress,
+    *,
+    is_trusted: bool = False,
 ) -> Bisection:
-    with copies_of(checkout, nix, progress) as copies:
+    with copies_of(checkout, nix, progress, needs_sandbox=not is_trusted) as copies:
         good, bad = map(copies.repository.commit_of, revisions)
         if good != bad and copies.repository.contains(good, bad):
             raise UsageError(f"--bad {revisions[1]} is older than --good {revisions[0]}: swap them")

@@ -1,7 +1,9 @@
 """Scans every attribute of some sets, and records the run."""
 
+import hashlib
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from closurescan.errors import UnreadableError
@@ -11,9 +13,10 @@ from closurescan.history.reasons import grouped_reasons
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, PackageResult, Verdict
-from closurescan.model.runs import NIGHTLY, Run
+from closurescan.model.runs import NIGHTLY, Argument, Run, RunInfo
 from closurescan.model.text import counted, without_credentials
 from closurescan.nix.command import Nix
+from closurescan.nix.configuration import has_user_settings
 from closurescan.nix.named import evaluate_named
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
@@ -30,6 +33,8 @@ _SECRET = re.compile(r"token|secret|passw|credential|(?<!public-)key", re.IGNORE
 
 @dataclass(frozen=True)
 class Sweep:
+    """What a sweep or a review is asked to do."""
+
     sets: tuple[str, ...]
     nix: NixOptions = field(default_factory=NixOptions)
     options: ScanOptions = field(default_factory=ScanOptions)
@@ -39,6 +44,35 @@ class Sweep:
     suppressions: Suppressions = field(default_factory=Suppressions)
     nightly: str | None = None  # stands for the nightly file that asks for it
     name: str | None = None  # of a nightly configuration, which has a series of its own
+    former_names: tuple[str, ...] = ()
+
+    @property
+    def planned(self) -> RunInfo:
+        """Describe the run that it will be."""
+        return RunInfo(
+            uid="",
+            started="",
+            label=self.label,
+            sets=self.sets,
+            configuration=self.configuration,
+            arguments=tuple(self._arguments()),
+            former_names=self.former_names,
+        )
+
+    def _arguments(self) -> Iterator[Argument]:
+        given = {"argstr": self.nix.argstr, "option": self.nix.option}
+        given["env"] = tuple(self.options.env.items())
+        if self.nix.arg:
+            from closurescan.nix.arguments import canonical  # It needs tree-sitter.
+
+            given["arg"] = tuple((name, canonical(value)) for name, value in self.nix.arg)
+        for flag, pairs in sorted(given.items()):
+            for name, value in pairs:
+                if _SECRET.search(name):  # An exported run goes to other machines.
+                    digest = hashlib.scrypt(os.fsencode(value), salt=b"", n=1 << 14, r=8, p=1)
+                    yield Argument(flag, name, f"digest {digest.hex()[:16]}")
+                else:
+                    yield Argument(flag, name, without_credentials(value))
 
     @property
     def configuration(self) -> dict[str, str]:
@@ -71,7 +105,10 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
     systems: Sequence[str | None] = sweep.nix.system.split(",") if sweep.nix.system else [None]
     packages: list[PackageResult] = []
     conflicts: list[Finding] = []
-    with history.recording(sweep.label, sweep.sets, sweep.configuration) as recording:
+    planned = sweep.planned
+    if not all("#" in name for name in sweep.sets) and has_user_settings(sweep.nix):
+        planned = replace(planned, configuration={**planned.configuration, "user_config": "True"})
+    with history.recording(planned) as recording:
         if recording.is_resumed:
             progress.warn("resuming an unfinished run; the results that it has cached are reused")
         for system in dict.fromkeys(systems):
@@ -81,6 +118,7 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
                 evaluator = Nix(nix, may_build=sweep.options.build)
                 members = _evaluate(sweep, evaluator, recording, suffix, progress)
                 results, found = members.scan(scanner)
+            recording.info = replace(recording.info, caches=scanner.caches_asked)
             packages += (replace(r, system=r.system or system) for r in results)
             conflicts += found
         if sweep.nightly:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from closurescan.history.timeline import Timeline
-from closurescan.model.loading import Kind
+from closurescan.model.loading import PYTHONS_OWN, Kind
 from closurescan.model.paths import name_of, short
 from closurescan.model.results import CauseKind, Finding, Verdict
 from closurescan.model.runs import RunInfo
@@ -89,13 +89,16 @@ class Picture(NamedTuple):
     victim: Box
 
 
-def picture(finding: Finding) -> Picture:
+def picture(finding: Finding) -> Picture | None:
+    """None where no library is at fault."""
+    if finding.kind in PYTHONS_OWN or not finding.soname:
+        return None
     first = None
     if finding.provider and (finding.loaded_by or finding.cause):
         is_file = finding.cause_kind in (CauseKind.PACKAGE, CauseKind.FILE)
         who = wording.package_words(finding.cause) if is_file else wording.cause_words(finding)
         first = _box("first", f"1. {who}", short(finding.loaded_by or ""))
-    library = finding.soname or "the library"
+    library = finding.soname
     if finding.provider:
         release = f" ({major_release(finding.gets_release)})" if finding.gets_release else ""
         middle = _box("library", library + release, name_of(finding.provider))

@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from closurescan.history.diff import Change, Diff
+from closurescan.history.causes import Cause, name_of_pin
+from closurescan.history.reasons import in_one_line
 from closurescan.history.timeline import Timeline
 from closurescan.model.paths import without_hashes
-from closurescan.model.results import PackageResult
 from closurescan.model.runs import RunInfo, attribute_of
 from closurescan.model.text import clipped, counted
 from closurescan.report import wording
 from closurescan.report.addresses import cause_page
-from closurescan.report.problems import name_of_cause, runtime_words
+from closurescan.report.problems import runtime_words
 from closurescan.report.site.summary import harm
 
 
 class Entry(NamedTuple):
+    """One item of news, as a feed reader shows it."""
+
     night: RunInfo
     subject: str  # With the night, it makes the entry's id.
     title: str
@@ -27,31 +29,43 @@ class Entry(NamedTuple):
         return self.night.time
 
 
-def entries_of(timeline: Timeline, diff: Diff | None) -> list[Entry]:
-    return sorted(_entries(timeline, diff), key=lambda entry: entry.time, reverse=True)
+def entries_of(timeline: Timeline) -> list[Entry]:
+    return sorted(_entries(timeline), key=lambda entry: entry.time, reverse=True)
 
 
-def _entries(timeline: Timeline, diff: Diff | None) -> Iterator[Entry]:
-    for each in timeline.regressions:
-        cause, count = each.cause, counted(len(each.packages), "more package")
-        culprits = ", ".join(culprit.name for culprit in cause.culprits[:4])
-        title = (
-            f"{culprits}{': ' * bool(culprits)}{cause.title} breaks {count}{harm(each.packages)}"
-        )
-        summary = f"{_names(each.packages)}. For example, {wording.headline(cause.example)}."
-        yield Entry(each.night, cause.id, title, cause_page(cause.id), summary)
-    for night, pin in timeline.new_pins:
-        title = f"Forecast: {name_of_cause(pin.cause)} will link {runtime_words(pin.cause)}"
-        yield Entry(night, pin.id, title, cause_page(pin.id), f"It exposes {_names(pin.packages)}.")
-    if diff and (broken := diff.packages[Change.EVALUATION_BROKEN]):
-        title = f"{counted(len(broken), 'package')} stopped evaluating"
-        yield Entry(
-            diff.new.info, "evaluation", title, "index.html#evaluation-broken", _names(broken)
-        )
+def _entries(timeline: Timeline) -> Iterator[Entry]:
+    for night in timeline.nights:
+        causes = [cause for its_night, cause in timeline.news if its_night is night]
+        yield from (_of_cause(night, cause) for cause in causes if cause.complaint is None)
+        if unevaluated := [cause for cause in causes if cause.complaint is not None]:
+            yield _of_evaluation(night, unevaluated)
     for night in timeline.failed:
         why = clipped(without_hashes(night.failure or "It was cut short"), 1000)
         yield Entry(night, "failed", f"The sweep of {night.name} failed", "index.html", why)
 
 
-def _names(packages: list[PackageResult]) -> str:
-    return ", ".join(attribute_of(package.target) for package in packages[:30])
+def _of_cause(night: RunInfo, cause: Cause) -> Entry:
+    page = cause_page(cause.id)
+    if cause.pin:
+        title = f"Forecast: {name_of_pin(cause.pin)} will link {runtime_words(cause.pin)}"
+        return Entry(night, cause.id, title, page, f"It exposes {_names(cause)}.")
+    if cause.packages:
+        effect = f"breaks {counted(len(cause.packages), 'more package')}{harm(cause.packages)}"
+    else:
+        effect = f"makes {counted(len(cause.conflicts), 'new sibling conflict')}"
+    title = f"{cause.title} {effect}"
+    if cause.culprits:
+        title = f"{', '.join(culprit.name for culprit in cause.culprits[:4])}: {title}"
+    example = f" For example, {wording.example_words(cause.example)}." if cause.example else ""
+    return Entry(night, cause.id, title, page, f"{_names(cause)}.{example}")
+
+
+def _of_evaluation(night: RunInfo, causes: list[Cause]) -> Entry:
+    count = sum(len(cause.packages) for cause in causes)
+    told = (f"{_names(cause)}: {in_one_line(cause.complaint or '')}" for cause in causes[:10])
+    title = f"{counted(count, 'package')} stopped evaluating"
+    return Entry(night, "evaluation", title, cause_page(causes[0].id), "; ".join(told))
+
+
+def _names(cause: Cause) -> str:
+    return ", ".join(map(attribute_of, cause.targets[:30]))

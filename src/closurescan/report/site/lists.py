@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from closurescan.history.diff import Change, Diff
+from closurescan.history.grouping import fails_to_evaluate
 from closurescan.model.results import PackageResult, Verdict
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import printable
@@ -24,6 +25,7 @@ class Tab(NamedTuple):
 
 def tabs_of(diff: Diff) -> list[Tab]:
     packages = diff.new.packages
+    targets = {package.target for package in packages}
     unknown = [package for package in packages if package.verdict is Verdict.UNKNOWN]
     # On a first night everything is new, which is no news.
     lists = diff.packages | (
@@ -40,24 +42,28 @@ def tabs_of(diff: Diff) -> list[Tab]:
         *[Tab("only-forecast", "Only forecast", diff.foreseen)] * bool(diff.foreseen),
         Tab("not-checked", "Not checked", diff.unseen),
         Tab("evaluation-errors", "Evaluation errors", [p for p in unknown if not p.outputs]),
-        Tab("all", "All", list(packages)),
+        Tab("all", "All", [*packages, *(p for p in diff.lost if p.target not in targets)]),
     ]
 
 
-def search_data(tabs: Sequence[Tab], roles: Roles, row_of: Callable[[PackageResult], str]) -> str:
+def search_data(
+    diff: Diff, tabs: Sequence[Tab], roles: Roles, row_of: Callable[[PackageResult], str]
+) -> str:
     """Write every row for filters.js, as JSON that is safe inside a script element."""
     packages = {id(package): package for tab in reversed(tabs) for package in tab.packages}
     numbers = {key: number for number, key in enumerate(packages)}
+    removed = {id(package) for package in diff.packages[Change.REMOVED]}
     rows = [
         [
             row_of(package),
             printable(attribute_of(package.target)),
             printable(package.name or ""),
-            package.verdict,
+            "removed" if key in removed else package.verdict,
             [printable(person.handle) for person in package.maintainers],
-            [role.cause for role in roles.of(package)],
+            [role.cause.id for role in roles.of(package)],
+            fails_to_evaluate(package),
         ]
-        for package in packages.values()
+        for key, package in packages.items()
     ]
     members = {tab.id: [numbers[id(package)] for package in tab.packages] for tab in tabs}
     text = json.dumps({"rows": rows, "tabs": members}, separators=(",", ":"))

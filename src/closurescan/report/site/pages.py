@@ -1,16 +1,17 @@
 """The site's pages, from a run and what is known of the nights before it."""
 
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from closurescan.history.diff import Diff
+from closurescan.history.diff import Change, Diff
 from closurescan.history.exchange import diff_document, exported
-from closurescan.history.exposures import count_outlooks, exposures_by_id
+from closurescan.history.pins import count_outlooks
 from closurescan.model.codec import json_text
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import attribute_of
 from closurescan.report.addresses import cause_page, package_page
 from closurescan.report.site.feed import entries_of
@@ -20,88 +21,144 @@ from closurescan.report.site.report import Report
 from closurescan.report.site.roles import Roles
 
 _MOST_DATA_IN_THE_PAGE = 200_000
+_LASTING = ("causes/", "packages/")  # People link to these pages.
+_MOVED = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="refresh" content="0; url={target}">
+<title>Moved · closurescan</title>
+<p>This page has <a href="{target}">moved</a>.</p>
+</html>
+"""
+
+Page = tuple[str, str]  # its address and its text
 
 
-def pages_of_all(reports: Mapping[str | None, Report]) -> Iterator[tuple[str, str]]:
-    """Make one site of several named configurations, each in a folder of its own."""
+def pages_of_all(
+    reports: Mapping[str | None, Report], published: Collection[str] = ()
+) -> Iterator[Page]:
+    """Make one site of several named configurations, each in a folder of its own.
+
+    `published` are the addresses that the site has now.
+    """
     named = {name: report for name, report in reports.items() if name}
+    in_use = {_folder(name) for name in reports}
     for name, report in reports.items():
-        pages = pages_of(report, named)
-        yield from ((f"{name}/{page}" if name else page, text) for page, text in pages)
+        former_names = report.latest.former_names if report.latest else ()
+        folder = _folder(name)
+        former = {_folder(each): each for each in former_names if _folder(each) not in in_use}
+        had = {
+            page.removeprefix(each)
+            for page in published
+            for each in (folder, *former)
+            if page.startswith(tuple(each + kind for kind in _LASTING))
+        }
+        for page, text in pages_of(report, named, had):
+            yield folder + page, text
+            for each, former_name in former.items():
+                yield from _left_behind(report, page, folder, each, former_name)
     if named:
         overview = environment_for(Report(None), {})
         yield "index.html", render(overview, "overview.html.jinja", root="", reports=named)
 
 
 def pages_of(
-    report: Report, configurations: Mapping[str, Report] = {}
-) -> Iterator[tuple[str, str]]:
-    """`configurations` are all that share the site."""
+    report: Report, configurations: Mapping[str, Report] = {}, published: Collection[str] = ()
+) -> Iterator[Page]:
+    """`configurations` are all that share the site. No `published` page is given up."""
     environment = environment_for(report, configurations)
+    written = set()
     if report.diff:
-        yield from _pages_of_run(report, report.diff, environment)
+        for page, text in _pages_of_run(report, report.diff, environment, published):
+            written.add(page)
+            yield page, text
     else:
         yield "index.html", render(environment, "empty.html.jinja", root="")
-    if latest := report.failed or (report.private_diff and report.private_diff.new.info):
-        values = {
-            "series": latest.named_subject,
-            "latest": report.privacy.info(latest),
-            "urn": _urn,
-        }
-        entries = entries_of(report.timeline, report.diff)
-        yield "feed.xml", render(environment, "feed.xml.jinja", entries=entries, **values)
+    for page in sorted(set(published) - written):
+        yield page, render(environment, "forgotten.html.jinja", root="../")
+    if latest := report.latest:
+        yield "feed.xml", _feed(report, environment, latest.configuration_name)
+
+
+def _folder(configuration: str | None) -> str:
+    return f"{configuration}/" if configuration else ""
+
+
+def _left_behind(
+    report: Report, page: str, folder: str, former_folder: str, former_name: str
+) -> Iterator[Page]:
+    """A renamed configuration keeps its feed, and its pages lead to their new addresses."""
+    address = former_folder + page
+    if page == "feed.xml":
+        yield address, _feed(report, environment_for(report, {}), former_name)
+    elif page.startswith(_LASTING) or (page == "index.html" and former_folder):
+        target = "../" * address.count("/") + folder + page
+        yield address, _MOVED.format(target=escape(target))
+
+
+def _feed(report: Report, environment: jinja2.Environment, name: str | None) -> str:
+    """A feed's id is of the name under which people have subscribed to it."""
+    entries = entries_of(report.timeline)
+    return render(environment, "feed.xml.jinja", entries=entries, name=name, urn=_urn)
 
 
 def _pages_of_run(
-    report: Report, diff: Diff, environment: jinja2.Environment
-) -> Iterator[tuple[str, str]]:
+    report: Report, diff: Diff, environment: jinja2.Environment, published: Collection[str]
+) -> Iterator[Page]:
     run, timeline = diff.new, report.timeline
-    causes, exposures = {cause.id: cause for cause in diff.causes}, exposures_by_id(run.packages)
-    roles = Roles(run, diff.causes, exposures)
-    paged = [
-        package
-        for package in run.packages
-        if package.verdict.failing
-        or package.is_exposed
-        or roles.of(package)
-        or attribute_of(package.target) in timeline.once_failing
-    ]
-    environment.globals |= {"roles": roles, "linked": {package.target for package in paged}}
-    gone = {key: seen for key, seen in timeline.last_seen.items() if key not in causes}
-    yield from _front_pages(diff, environment, roles, exposures=exposures, gone=gone)
+    causes = {cause.id: cause for cause in report.causes}
+    roles = Roles(run, report.causes)
+    news = {each.cause.id: each for each in reversed(timeline.news)}
+    lasting = {
+        key: each for key, each in timeline.last_seen.items() if each.cause.complaint is None
+    }
+    gone = {key: each for key, each in (news | lasting).items() if key not in causes}
+    once_involved = set(timeline.failing_since)
+    for _, cause in (*timeline.news, *lasting.values()):
+        culprits = (culprit.target or "" for culprit in cause.culprits)
+        once_involved.update(map(attribute_of, (*cause.targets, *culprits)))
+
+    def has_page(package: PackageResult) -> bool:
+        if package.verdict.failing or package.is_exposed or roles.of(package):
+            return True
+        had_one = bool(published) and package_page(package.target) in published
+        return had_one or attribute_of(package.target) in once_involved
+
+    paged = list(filter(has_page, run.packages))
+    removed = {package.target for package in diff.packages[Change.REMOVED]}
+    linked = {package.target for package in paged}
+    environment.globals |= {"roles": roles, "linked": linked, "removed": removed}
+    yield from _front_pages(diff, environment, roles, gone=gone)
+
     inner = partial(render, environment, root="../")
-    for key, cause in causes.items():
-        yield cause_page(key), inner("cause.html.jinja", cause=cause)
-    for key, (night, cause) in gone.items():
-        yield cause_page(key), inner("gone.html.jinja", cause=cause, night=night)
-    since = {pin.id: night for night, pin in timeline.new_pins}
-    for key, exposure in ({pin.id: pin for _, pin in timeline.new_pins} | exposures).items():
-        values = {"exposure": exposure, "since": since.get(key), "is_gone": key not in exposures}
-        yield cause_page(key), inner("forecast.html.jinja", **values)
+    pages: dict[str, str] = {}
+    for night, cause in gone.values():
+        pages |= dict.fromkeys(cause.ids, inner("gone.html.jinja", cause=cause, night=night))
+    for cause in causes.values():
+        pages |= dict.fromkeys(cause.ids, inner("cause.html.jinja", cause=cause))
+    yield from ((cause_page(key), text) for key, text in pages.items())
     for package in paged:
-        yield (
-            package_page(package.target),
-            inner("package.html.jinja", package=package, causes=causes),
-        )
+        text = inner("package.html.jinja", package=package, causes=causes)
+        yield package_page(package.target), text
+    for attribute in sorted(once_involved - {attribute_of(p.target) for p in run.packages} - {""}):
+        yield package_page(attribute), inner("forgotten.html.jinja", attribute=attribute)
     yield "run.json", json_text(**exported(run))
     yield "diff.json", json_text(**diff_document(diff))
 
 
 def _front_pages(
     diff: Diff, environment: jinja2.Environment, roles: Roles, **values: object
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[Page]:
     tabs, packages = tabs_of(diff), diff.new.packages
     row = vars(environment.get_template("parts.jinja").module)["row"]
-    data = search_data(tabs, roles, lambda package: str(row(package, "")))
+    data = search_data(diff, tabs, roles, lambda package: str(row(package, "")))
     is_inline = len(data) <= _MOST_DATA_IN_THE_PAGE
     if not is_inline:  # It is a script, because a page from file:// may not fetch JSON.
         yield "packages.js", f"receive({data});\n"
     if any(len(tab.packages) > FIRST_ROWS for tab in tabs):
         yield "lists.html", render(environment, "lists.html.jinja", root="", tabs=tabs)
-    causes = diff.causes
-    people = (*(p.maintainers for p in packages), *(cause.maintainers for cause in causes))
-    pins = (c.maintainers for p in packages if p.forecast for c in p.forecast.causes)
-    handles = {person.handle for team in (*people, *pins) for person in team}
+    people = (*(p.maintainers for p in packages), *(cause.maintainers for cause in diff.causes))
+    handles = {person.handle for team in people for person in team}
     values |= {"maintainers": sorted(handles, key=str.lower), "outlooks": count_outlooks(packages)}
     inline = Markup(data) if is_inline else None
     yield (

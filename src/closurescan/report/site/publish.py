@@ -32,6 +32,11 @@ def publish(folder: str, pages: Iterable[tuple[str, str]]) -> list[str]:
     return written
 
 
+def published_in(folder: str) -> set[str]:
+    """List the pages that the site in a folder has now."""
+    return _our_files(Path(folder))
+
+
 @contextmanager
 def _staging_in(site: Path) -> Iterator[Path]:
     """Reports take turns, so whatever is staged already was left by one that was killed."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup, escape
 
-from closurescan.history.causes import cause_id
+from closurescan.history.causes import cause_id, name_of_pin
 from closurescan.history.reasons import grouped_reasons, in_one_line
 from closurescan.model.paths import name_of, without_hashes
 from closurescan.model.results import Verdict
@@ -24,7 +24,7 @@ from closurescan.report.site.report import Report
 FIRST_ROWS = 50  # of each list on the front page
 _FILTERS = (
     *(attribute_of, cause_id, cause_page, clipped, configuration_words, counted, grouped_reasons),
-    *(in_one_line, name_of, package_page, reach, without_hashes),
+    *(in_one_line, name_of, name_of_pin, package_page, reach, without_hashes),
 )
 
 
@@ -45,10 +45,10 @@ def environment_for(report: Report, configurations: Mapping[str, Report]) -> jin
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=_as_text,
     )
     diff = report.diff
-    shown = ("addresses", "timeline", "failed", "claims", "mutes", "patches", "moment")
+    shown = ("addresses", "timeline", "failed", "claims", "mutes", "moment")
     environment.globals |= {name: getattr(report, name) for name in shown} | {
         "report": report,
         "diff": diff,
@@ -67,6 +67,12 @@ def environment_for(report: Report, configurations: Mapping[str, Report]) -> jin
     environment.filters |= {each.__name__: each for each in _FILTERS} | {"verbatim": _verbatim}
     environment.tests["in_regressions"] = lambda package: diff and diff.is_regression(package)
     return environment
+
+
+def _as_text(value: object) -> object:
+    if type(value) is int:
+        return f"{value:,}"
+    return printable(value) if type(value) is str else value
 
 
 def _verbatim(text: str) -> Markup:

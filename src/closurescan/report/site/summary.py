@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from closurescan.history.diff import Change, Diff
 from closurescan.model.results import PackageResult, Verdict
-from closurescan.model.text import counted
+from closurescan.model.runs import RunInfo
+from closurescan.model.text import counted, listed
 
 
 class State(NamedTuple):
@@ -41,7 +42,11 @@ def headline(diff: Diff) -> str:
     parts = (
         f"{f'{n:,}' if place else counted(n, 'package')} {w}" for place, (n, w) in enumerate(told)
     )
-    return " and ".join(parts) or ("No new pins" if diff.has_only_forecasts else "No new failures")
+    if told:
+        return " and ".join(parts)
+    if conflicts := sum(not conflict.accepted for conflict in diff.new_conflicts):
+        return counted(conflicts, "new sibling conflict")
+    return "No new pins" if diff.has_only_forecasts else "No new failures"
 
 
 def loss(diff: Diff) -> str:
@@ -52,6 +57,15 @@ def loss(diff: Diff) -> str:
     return f", but {counted(lost, 'package')} could no longer be checked"
 
 
+def caches_words(run: RunInfo) -> str:
+    """Say where binaries were looked for in vain."""
+    if run.caches is None:
+        return ""
+    if not run.caches:
+        return "They are not in the store, and no binary cache was asked."
+    return f"They are neither in the store nor in {listed(list(dict.fromkeys(run.caches)))}."
+
+
 def state_of(diff: Diff | None, unchecked_failures: int) -> State:
     if diff is None:
         return State(0, "broken", "sweep failed")
@@ -60,6 +74,7 @@ def state_of(diff: Diff | None, unchecked_failures: int) -> State:
         (counts[Verdict.BROKEN], "broken", "broken"),
         (len(diff.packages[Change.EVALUATION_BROKEN]), "broken", "stopped evaluating"),
         (counts[Verdict.AT_RISK], "at-risk", "at risk"),
+        (sum(not each.accepted for each in diff.new.conflicts), "at-risk", "in conflict"),
         (unchecked_failures, "unknown", "failing when last checked"),
         (sum(package.is_exposed for package in diff.new.packages), "forecast", "exposed"),
         (len(diff.unseen), "unknown", "not checked"),

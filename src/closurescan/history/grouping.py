@@ -1,0 +1,156 @@
+"""Groups the results of a run by their causes."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from closurescan.diagnosis.fixes import fix_for_pin, with_fix
+from closurescan.history.causes import (
+    Cause,
+    Culprit,
+    cause_id,
+    library_not_fitted,
+    pin_id,
+    slug,
+)
+from closurescan.model.forecasts import Basis, ForecastCause
+from closurescan.model.paths import package_name_of, without_hashes
+from closurescan.model.results import CauseKind, Finding, NoteKind, PackageResult, Verdict
+from closurescan.model.runs import Run
+from closurescan.nix.reasons import is_breakage
+
+
+def causes_of(run: Run) -> list[Cause]:
+    """The surest come first. An alias does not count twice."""
+    unevaluated = filter(fails_to_evaluate, run.packages)
+    return [*found_causes(run), *forecast_causes(run.packages), *evaluation_causes(unevaluated)]
+
+
+def found_causes(run: Run) -> list[Cause]:
+    """Group the findings. Those that break the most come first."""
+    causes: dict[str, Cause] = {}
+
+    def cause_of(finding: Finding) -> Cause:
+        key = cause_id(finding)
+        basis = Basis.RUN if finding.confirmed else Basis.MODEL
+        return causes.setdefault(key, Cause(key, basis, example=finding))
+
+    packages = [package for package in run.packages if package.alias_of is None]
+    for package in sorted(packages, key=lambda package: package.verdict is not Verdict.BROKEN):
+        for cause in (cause_of(finding) for finding in package.findings if finding.stands):
+            if not cause.packages or cause.packages[-1] is not package:
+                cause.packages.append(package)
+    for finding in run.conflicts:
+        cause_of(finding).conflicts.append(finding)
+
+    by_output = {output: package for package in packages for output in package.outputs}
+    linking = _linking_stale_runtimes(packages)
+    for cause in causes.values():
+        cause.culprits = _culprits(cause, linking, by_output)
+    return sorted(causes.values(), key=lambda c: (-len(c.packages), -len(c.conflicts), c.id))
+
+
+def forecast_causes(packages: Iterable[PackageResult]) -> list[Cause]:
+    """Group the pins. Those that are likely to be met by the most packages come first."""
+    met: dict[str, list[tuple[PackageResult, ForecastCause]]] = {}
+    for package in packages:
+        if package.forecast and not package.alias_of:
+            for pin in package.forecast.causes:
+                met.setdefault(pin_id(pin), []).append((package, pin))
+    causes = [_of_pins(key, meetings) for key, meetings in met.items()]
+
+    def rank(cause: Cause) -> tuple[int, int, str]:
+        likely = sum(pin.meets is None or pin.meets.is_likely for pin in cause.pins())
+        return -likely, -cause.dependants, cause.title
+
+    return sorted(causes, key=rank)
+
+
+def evaluation_causes(packages: Iterable[PackageResult]) -> list[Cause]:
+    """Group packages that do not evaluate by what Nix says of them."""
+    causes: dict[str, Cause] = {}
+    for package in packages:
+        text = without_hashes(package.reason or "").removeprefix("it could not be evaluated: ")
+        key = slug("evaluation", text)
+        cause = causes.setdefault(key, Cause(key, Basis.EVALUATION, complaint=text))
+        cause.packages.append(package)
+        cause.culprits.append(Culprit("", package.target, package.maintainers, package.position))
+    return sorted(causes.values(), key=lambda cause: -len(cause.packages))
+
+
+def fails_to_evaluate(package: PackageResult) -> bool:
+    return package.name is None and is_breakage(package.reason_kind, package.reason or "")
+
+
+def _of_pins(key: str, meetings: Sequence[tuple[PackageResult, ForecastCause]]) -> Cause:
+    """The variants of one package are one matter for its maintainer."""
+    packages = list({package.target: package for package, _ in meetings}.values())
+    pins = [pin for _, pin in meetings]
+    # A route that matters and that leads somewhere is shown, and then the plainest variant.
+    pin = min(pins, key=lambda pin: (pin.rank, len(pin.chain) == 1, len(pin.attribute or "")))
+    pin = replace(pin, shared_by=tuple(sorted({name for each in pins for name in each.shared_by})))
+    culprit = Culprit(
+        pin.derivation, pin.attribute, pin.maintainers, pin.line_to_change, fix_for_pin(pin)
+    )
+    rehearsed = (f for package in packages if package.forecast for f in package.forecast.findings)
+    example = min(rehearsed, key=lambda finding: finding.uncertain is not None, default=None)
+    basis = Basis.REHEARSAL if example else Basis.DERIVATIONS
+    return Cause(key, basis, packages, culprits=[culprit], example=example, pin=pin)
+
+
+def _linking_stale_runtimes(packages: Iterable[PackageResult]) -> dict[str | None, list[str]]:
+    """List, for each old runtime, the outputs that link it."""
+    linking: dict[str | None, list[str]] = {}
+    for package in packages:
+        for note in package.notes:
+            is_its_own = any(link.provider == note.path for link in package.links)
+            if note.kind is NoteKind.STALE_RUNTIME and is_its_own:
+                linking.setdefault(note.path, []).append(package.outputs[0])
+    return linking
+
+
+def _culprits(
+    cause: Cause, linking: dict[str | None, list[str]], by_output: dict[str, PackageResult]
+) -> list[Culprit]:
+    findings = list(cause.findings())
+    defined = {each.path: each for finding in findings for each in finding.definitions}
+    culprits: dict[str, Culprit] = {}
+    fixes: dict[str, str | None] = {}  # for each path that is blamed
+    for finding in findings:
+        if finding.cause_kind is CauseKind.VARIABLE and (shell := finding.cause_attribute):
+            culprits[shell] = Culprit(
+                finding.cause or "", shell, (), finding.cause_position, finding.fix
+            )
+            continue
+        blamed = list(finding.culprits)
+        if finding.is_brought_by_linking:
+            blamed += linking.get(finding.provider, ())
+        for path in blamed:
+            if path not in fixes:
+                fixes[path] = _fix_for(finding, path)
+        if library := library_not_fitted(finding):
+            name = package_name_of(library)
+            fixes.setdefault(library, f"hold {name} back until these fit it, or mend them with it")
+
+    for path, fix in fixes.items():
+        definition = defined.get(path)
+        if package := by_output.get(path):
+            culprit = Culprit(path, package.target, package.maintainers, package.position)
+        elif definition:
+            culprit = Culprit(
+                path, definition.attribute, definition.maintainers, definition.position
+            )
+        else:
+            culprit = Culprit(path)
+        culprit = replace(culprit, fix=(definition and definition.fix) or fix)
+        culprits.setdefault(culprit.target or path, culprit)
+    reach = Counter(path for finding in findings for path in finding.culprits)
+    reach.update(filter(None, map(library_not_fitted, findings)))
+    return sorted(culprits.values(), key=lambda each: (-reach[each.path], each.name, each.path))
+
+
+def _fix_for(finding: Finding, path: str) -> str | None:
+    """Word a finding's fix for another package that brings the same library."""
+    if finding.is_brought_by_linking and path != finding.cause:
+        return with_fix(replace(finding, cause=path)).fix
+    return finding.fix

@@ -1,0 +1,258 @@
+"""A run as strangers may see it: what is known to be public is copied, and nothing else.
+
+The package set's source is public. An overlay, a variable or an unlisted setting may hold a
+secret, which Nix or a package may then print, so the errors of such a run are withheld.
+"""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from closurescan.diagnosis.fixes import with_fix
+from closurescan.history import withholding
+from closurescan.history.diff import Diff
+from closurescan.history.news import news_in
+from closurescan.model.forecasts import ForecastCause
+from closurescan.model.loading import PYTHONS_OWN, Kind
+from closurescan.model.paths import StorePath, lies_in
+from closurescan.model.results import Clues, Finding, Note, NoteKind, PackageResult
+from closurescan.model.reviews import Review
+from closurescan.model.rewriting import rewritten
+from closurescan.model.runs import Run, RunInfo
+from closurescan.runtimes.drivers import DRIVER_FOLDER
+
+T = TypeVar("T")
+# These notes are made of store paths and names of libraries alone.
+_PLAIN_NOTES = (
+    NoteKind.COMPILERS,
+    NoteKind.DRIVER_LIBRARY,
+    NoteKind.NOT_BUILT,
+    NoteKind.SEVERAL_RUNTIMES,
+    NoteKind.STALE_RUNTIME,
+)
+
+
+@dataclass(frozen=True)
+class PublicRun(Run):
+    """The only kind of run that the site, the feed, Matrix, comments and JUnit are given."""
+
+    digest: str = ""  # of its real arguments; it is compared, and never shown
+
+    @property
+    def arguments_digest(self) -> str:
+        return self.digest
+
+
+class PublicDiff(Diff):
+    """The difference of two public runs."""
+
+
+@dataclass(frozen=True)
+class Publisher:
+    """Makes public copies. With `publishes_errors`, the user vouches for the text of errors."""
+
+    publishes_errors: bool = False
+
+    def info(self, info: RunInfo) -> RunInfo:
+        return self._copier(info).info()
+
+    def run(self, run: Run) -> PublicRun:
+        return self._copier(run.info).run(run)
+
+    def diff(self, diff: Diff) -> PublicDiff:
+        # The older run may have been completed from nights with the other's settings.
+        old = diff.old and self._copier(diff.old.info, diff.new.info).run(diff.old)
+        public = PublicDiff(old, self.run(diff.new), diff.review and Review(()))
+        if diff.review is None:
+            return public
+        return PublicDiff(old, public.new, self._copier(diff.new.info).review(diff, public))
+
+    def _copier(self, info: RunInfo, *others: RunInfo) -> "_Copier":
+        is_private = any(map(withholding.may_hold_secrets, (info, *others)))
+        names_files = any(map(withholding.names_local_files, (info, *others)))
+        return _Copier(info, is_private and not self.publishes_errors, names_files)
+
+
+class _Copier:
+    """Copies the parts of one run."""
+
+    def __init__(self, info: RunInfo, withholds_errors: bool, names_local_files: bool) -> None:
+        self._info = info
+        self._withholds_errors = withholds_errors
+        self._names_local_files = names_local_files
+        self._root = (info.source_root or "").rstrip("/")
+        flakes = {name.rpartition("#")[0] for name in info.sets if "#" in name}
+        self._sources = {f"{flake}#": f"{_public_source(flake)}#" for flake in flakes}
+        if self._root and not StorePath.containing(self._root):
+            self._sources[f"{self._root}#"] = ".#"
+
+    def info(self) -> RunInfo:
+        info = self._info
+        failure = info.failure and self._relative(info.failure)
+        if info.failure and self._withholds_errors:
+            failure = withholding.failure_of_sweep(info.failure)
+        arguments = tuple(map(withholding.public_argument, info.arguments))
+        return replace(
+            info,
+            failure=failure,
+            source_root=info.source_root if StorePath.containing(self._root) else None,
+            sets=tuple(map(self._relative, info.sets)),
+            configuration=withholding.public_configuration(info, arguments),
+            arguments=arguments,
+            caches=info.caches and tuple(map(_public_cache, info.caches)),
+        )
+
+    def run(self, run: Run) -> PublicRun:
+        packages = tuple(self._from_the_top(self._package(each)) for each in run.packages)
+        conflicts = self._from_the_top(tuple(map(self._finding, run.conflicts)))
+        return PublicRun(self.info(), packages, conflicts, run.arguments_digest)
+
+    def review(self, private: Diff, public: Diff) -> Review:
+        """An error that is withheld gives its cause another id."""
+        review = private.review or Review(())
+        ids = {}
+        for cause in news_in(private):
+            ids[cause.id] = cause.id
+            for other in news_in(public) if cause.complaint is not None else ():
+                if self._relative(cause.targets[0]) in other.targets:
+                    ids[cause.id] = other.id
+        explanations = []
+        for each in review.explanations:
+            pin = each.pin and self._from_the_top(self._pin(each.pin))
+            explanations.append(replace(each, problem=ids.get(each.problem, each.problem), pin=pin))
+        return replace(
+            review,
+            explanations=tuple(explanations),
+            lagging_compilers=self._from_the_top(review.lagging_compilers),
+            from_cuda=self._from_the_top(review.from_cuda),
+        )
+
+    def _package(self, package: PackageResult) -> PackageResult:
+        position, forecast = self._position(package.position), package.forecast
+        reason = package.reason
+        if reason and self._withholds_errors:
+            reason = withholding.reason_of(package, self._inside_the_tree(package.position))
+        if forecast:
+            unseen = forecast.reason
+            if unseen and self._withholds_errors:
+                unseen = withholding.reason_of_forecast(unseen)
+            forecast = replace(
+                forecast,
+                causes=tuple(map(self._pin, forecast.causes)),
+                findings=tuple(map(self._finding, forecast.findings)),
+                reason=unseen,
+            )
+        return replace(
+            package,
+            position=position,
+            reason=reason,
+            forecast=forecast,
+            findings=tuple(map(self._finding, package.findings)),
+            notes=tuple(map(self._note, package.notes)),
+        )
+
+    def _pin(self, pin: ForecastCause) -> ForecastCause:
+        pinned = pin.pinned if self._inside_the_tree(pin.pin) else None  # It quotes that line.
+        position, line = self._position(pin.position), self._position(pin.pin)
+        return replace(pin, position=position, pin=line, pinned=pinned)
+
+    def _note(self, note: Note) -> Note:
+        is_plain = note.kind in _PLAIN_NOTES and not self._names_local_files
+        if is_plain or not (self._withholds_errors or self._names_local_files):
+            return note
+        return Note(note.kind, withholding.WITHHELD, path=_public_file(note.path))
+
+    def _finding(self, finding: Finding) -> Finding:
+        definitions = (replace(d, position=self._position(d.position)) for d in finding.definitions)
+        finding = replace(
+            finding,
+            cause_position=self._position(finding.cause_position),
+            definitions=tuple(definitions),
+        )
+        if self._withholds_errors:
+            finding = replace(finding, error=finding.error and withholding.error_of(finding.error))
+            if finding.kind is Kind.IMPORT_ERROR and finding.detail:
+                finding = replace(finding, detail=withholding.error_of(finding.detail))
+        return _without_local_files(finding) if self._names_local_files else finding
+
+    def _inside_the_tree(self, position: str | None) -> str | None:
+        is_inside = position and self._root and position.startswith(f"{self._root}/")
+        return position if is_inside else None
+
+    def _position(self, position: str | None) -> str | None:
+        if position and position.startswith("/") and not self._inside_the_tree(position):
+            return _public_file(position)
+        return position
+
+    def _from_the_top(self, value: T) -> T:
+        return rewritten(value, self._relative)
+
+    def _relative(self, text: str) -> str:
+        """Name the source as one does from its top, where a command that names it still runs."""
+        for source, public in self._sources.items():
+            text = text.replace(source, public)
+        if self._root and self._root in text and not StorePath.containing(self._root):
+            inside = re.compile(rf"(?<![\w/.-]){re.escape(self._root)}(?![\w.-])(/[^\s'\":]*)?")
+            text = inside.sub(_from_root, text)
+        return text
+
+
+def _from_root(found: re.Match[str]) -> str:
+    if StorePath.containing(found[1] or ""):  # The store may lie in the source's folder.
+        return found[0]
+    return (found[1] or "").lstrip("/") or "."
+
+
+def _without_local_files(finding: Finding) -> Finding:
+    """Variables and flags bring files of the user's machine into a finding and its commands."""
+    named = (
+        "soname",
+        "provider",
+        "required_by",
+        "loaded_by",
+        "victim",
+        "cause",
+        "program",
+        "plugin",
+    )
+    files = {name: _public_file(getattr(finding, name)) for name in named}
+    other = _public_file(finding.clues.other_package)
+    public = replace(
+        finding,
+        brought_by=tuple(filter(StorePath.containing, finding.brought_by)),
+        also_affects=tuple(filter(StorePath.containing, finding.also_affects)),
+        detail=finding.detail if finding.kind in PYTHONS_OWN else None,
+        clues=Clues(finding.clues.serving_release, other_package=other),
+        uncertain=finding.uncertain and withholding.WITHHELD,
+        trigger=None,
+        reproducer=None,
+        command=None,
+    )
+    local = replace(public, **files)  # type: ignore[arg-type]
+    if local == public and finding.clues == public.clues:
+        return public
+    return with_fix(
+        replace(local, definitions=tuple(replace(d, fix=None) for d in local.definitions))
+    )
+
+
+def _public_file(path: str | None) -> str | None:
+    if not path or not path.startswith("/"):
+        return path
+    if StorePath.containing(path) or lies_in(path, [DRIVER_FOLDER]):
+        return path
+    return f"…/{os.path.basename(path)}"
+
+
+def _public_source(flake: str) -> str:
+    """A flake's address may hold a login or a token, and a local one names a folder."""
+    address = flake.partition("?")[0]
+    if re.fullmatch(r"[\w-]+(?:/[\w.-]+)*|(?:github|gitlab|sourcehut|flake):[\w./~-]+", address):
+        return address
+    return address if StorePath.containing(address.removeprefix("path:")) else "."
+
+
+def _public_cache(url: str) -> str:
+    return urlsplit(url).hostname or "a local folder"
