@@ -52,7 +52,6 @@ accuracy: $(WORK)/accuracy/observed.json | bytecode
 	$(BIN)/python -m tests.accuracy $(WORK)/accuracy $(ONLY)
 
 bench: $(WORK)/replay/observed.json $(WORK)/accuracy/observed.json $(WORK)/nix-versions/done | tools-bench
-	$(PIP) typer # The earlier commits that it compares with need this.
 	$(BIN)/python -m benchmarks $(WORK) $(ONLY)
 
 fuzz: $(WORK)/installed-for-tests

@@ -20,7 +20,6 @@ python3Packages.buildPythonApplication {
     brotli
     certifi
     charset-normalizer
-    click
     cryptography
     httpx
     itanium-demangler
@@ -31,8 +30,10 @@ python3Packages.buildPythonApplication {
     rich
     tree-sitter
     tree-sitter-grammars.tree-sitter-nix
+    typer
     zstandard
   ];
+  pythonRelaxDeps = [ "tree-sitter-nix" ]; # nixpkgs builds it from the makers' own source.
   passthru.optional-dependencies.dask = with python3Packages; [ dask distributed ];
 
   nativeBuildInputs = [ installShellFiles ];
@@ -45,7 +46,7 @@ python3Packages.buildPythonApplication {
       ++ lib.optional stdenv.hostPlatform.isLinux bubblewrap))
   ];
   postInstall = lib.optionalString (stdenv.buildPlatform == stdenv.hostPlatform) ''
-    completion() { _CLOSURESCAN_COMPLETE=$1_source $out/bin/closurescan; }
+    completion() { _CLOSURESCAN_COMPLETE=source_$1 $out/bin/closurescan; }
     installShellCompletion --cmd closurescan \
       --bash <(completion bash) --zsh <(completion zsh) --fish <(completion fish)
   '';

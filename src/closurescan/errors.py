@@ -43,3 +43,7 @@ class SandboxLimitError(ClosurescanError):
 
 class NoRoomError(ClosurescanError):
     """Archives cannot be unpacked on this machine, so their code cannot be run."""
+
+
+class StillRunningError(ClosurescanError):
+    """A program has started and has not ended, as a daemon does not."""

@@ -25,10 +25,9 @@ SOURCE_BYTES = 64 * MIB
 WRAPPER_DEPTH = 32
 SHELL_NESTING = 32
 SCRIPT_CALLS = 10_000  # different commands that one program starts through scripts
-VALUE_CHARACTERS = MIB  # of a shell variable or a Python constant
+VALUE_CHARACTERS = MIB  # of a shell variable
 VALUE_ITEMS = 65_536  # of a Python list; further ones count as unknown
-IMPORT_DEPTH = 4096  # imports and calls under way; Python itself gives up at 1,000 frames
-STATEMENTS_PER_IMPORT = 1_000_000
+IMPORT_DEPTH = 200  # imports under way; Python itself gives up sooner
 
 # Each import that is run
 RUN_MEMORY_BYTES = 4096 * MIB  # of all its processes together
@@ -38,6 +37,8 @@ RUN_THREADS = 4096
 RUN_WRITTEN_BYTES = 512 * MIB  # in each of its two writable folders
 RUN_WRITTEN_FILES = 100_000
 RUN_TRACE_BYTES = 16 * MIB
+START_IDLE_SECONDS = 0.6  # A program that has done nothing for this long has started.
+START_CPU_SECONDS = 6  # So has one that has computed for this long.
 RUNS_TO_FIND_LIBRARIES = 8  # further runs, each with the libraries that the last one missed
 
 # Subprocesses and logs

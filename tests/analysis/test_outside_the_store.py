@@ -76,7 +76,7 @@ def test_another_version_of_python_excuses_only_its_own_symbols(tmp_path, symbol
 def test_a_script_whose_interpreter_is_not_at_hand_is_not_ok(tmp_path):
     (tmp_path / "script").write_text("#!/nowhere/python3\n")
     ran = scan(tmp_path / "script")
-    assert (ran.verdict, "/nowhere/python3" in ran.package["reason"]) == ("unknown", True)
+    assert (ran.verdict, ran.finding["clues"]["lacks"]) == ("broken", "/nowhere/python3")
 
 
 def test_a_library_that_is_picked_from_a_list_of_candidates(venv, tmp_path):
@@ -88,7 +88,8 @@ def test_a_library_that_is_picked_from_a_list_of_candidates(venv, tmp_path):
         "    ctypes.CDLL(path)\n"
     )
     assert "libgone.so" in really_import(venv, "picky").stderr
-    ran = scan(venv, "--import", "picky")
+    assert scan(venv, "--import", "picky").verdict == "unknown"
+    ran = closurescan_cli(venv, "--import", "picky", "--json")
     assert (ran.verdict, ran.finding["soname"]) == ("broken", "libgone.so")
 
 

@@ -51,8 +51,8 @@ def test_colour_on_a_terminal(variables, coloured):
 @pytest.mark.parametrize(("typed", "offered"), [("gra", "graph"), ("hello --fail", "--fail-on")])
 def test_shell_completion(typed, offered):
     request = {"COMP_WORDS": f"closurescan {typed}", "COMP_CWORD": str(len(typed.split()))}
-    ran = closurescan_cli(env={**os.environ, "_CLOSURESCAN_COMPLETE": "bash_complete", **request})
-    assert ran.stdout.split() == [f"plain,{offered}"]
+    ran = closurescan_cli(env={**os.environ, "_CLOSURESCAN_COMPLETE": "complete_bash", **request})
+    assert ran.stdout.split() == [offered]
 
 
 @pytest.mark.parametrize("source", ["wheel", long("git")])
@@ -118,7 +118,9 @@ def test_installed_completion_works_in_bash(tmp_path):
     env = {**os.environ, "HOME": str(tmp_path), "SHELL": "/bin/bash"}
     env["PATH"] = f"{os.path.dirname(sys.executable)}:{env['PATH']}"
     for _ in range(2):
-        assert closurescan_cli("--install-completion", env=env).status == 0
+        subprocess.run(
+            ["bash", "-c", "closurescan --install-completion; exit"], env=env, check=True
+        )
     assert (tmp_path / ".bashrc").read_text().count("source") == 1
     typing = "COMP_WORDS=(closurescan fore); COMP_CWORD=1; _closurescan_completion closurescan"
     script = f"source ~/.bashrc; {typing}; echo $COMPREPLY"

@@ -1,6 +1,7 @@
 import bz2
 import html
 import json
+import re
 import textwrap
 import tracemalloc
 from itertools import chain, repeat
@@ -21,7 +22,11 @@ PLAIN = sorted(set(EXPECTED) - {"terminal-wrapped.log", "nix-log-colour-crlf.log
 def assert_matches(findings, name):
     assert len(findings) == len(EXPECTED[name]), findings
     for finding, expected in zip(findings, EXPECTED[name], strict=True):
-        assert {field: finding[field] for field in expected} == expected
+        fields = {name: value for name, value in expected.items() if name not in ("says", "never")}
+        assert {name: finding[name] for name in fields} == fields
+        if "fix" in finding:
+            assert re.search(expected.get("says", ""), finding["fix"])
+            assert "never" not in expected or not re.search(expected["never"], finding["fix"])
 
 
 def read(data):

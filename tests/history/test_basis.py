@@ -1,11 +1,14 @@
 """A run sees more than the model, so a change from one to the other is neither a fix nor a break."""
 
+from dataclasses import replace
+
 import pytest
 
 from closurescan.history.history import History
 from closurescan.history.last_known import holding_open_failures
 from closurescan.history.public import Publisher
 from closurescan.history.timeline import timeline_of
+from closurescan.model.parts import Part, Tried
 from tests.support.cli import closurescan_cli
 from tests.support.runs import by_run, package, record, run
 
@@ -42,6 +45,19 @@ def last_change(*nights):
 )
 def test_what_diff_says_of_the_last_night(nights, expected):
     assert last_change(*nights) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [
+        (None, "first_seen_by_run"),
+        (Tried(1, quick=True), "first_seen_by_run"),
+        (Tried(9), "newly_failing"),
+    ],
+)
+def test_what_only_the_whole_scan_sees_is_no_news_on_its_first_night(before, change):
+    deep = by_run("a", "at-risk", salt="rebuilt", part=Part.SUBMODULE)
+    assert last_change(replace(WORKS, tried=before), deep)[0] == change
 
 
 def test_a_failure_stays_open_while_it_is_only_modelled():

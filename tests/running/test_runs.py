@@ -143,9 +143,9 @@ def test_the_run_and_the_model_give_the_same_findings(world, attribute):
 
 
 @pytest.mark.parametrize("attribute", ["cases.script", "programs.nested"])
-def test_only_verify_starts_a_program(world, attribute):
-    assert world.scan(attribute).finding["confirmed"] is None
-    assert world.scan(attribute, "--verify").finding["confirmed"] is True
+def test_a_quick_scan_starts_no_program(world, attribute):
+    assert world.scan(attribute, "--quick").finding["confirmed"] is None
+    assert world.scan(attribute).finding["confirmed"] is True
 
 
 def test_the_search_for_an_order_goes_through_every_module(site, tmp_path):
@@ -262,18 +262,11 @@ SCRIPTS = {
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script[:40])
-def test_a_scripts_imports_are_run_and_its_own_checks_are_not(tmp_path, script):
+def test_a_script_counts_for_its_imports_and_not_for_its_own_checks(tmp_path, script):
     venv = make_venv(tmp_path / "venv")
     write_files(venv, {"bin/tool": f"#!{venv}/bin/python\n{script}\n", "more/extra.py": ""})
     write_files(site_of(venv), {"app/__init__.py": "", "app/bad.py": "1 / 0"})
     assert closurescan_cli(venv, "--json").verdict == SCRIPTS[script]
-
-
-def test_imports_of_a_script_that_were_not_run_are_named(tmp_path):
-    venv = make_venv(tmp_path / "venv")
-    write_files(venv, {"bin/tool": f"#!{venv}/bin/python\nimport m\nm.go()\nimport json\n"})
-    write_files(site_of(venv), {"m.py": "def go(): pass"})
-    assert "tool imports more" in closurescan_cli(venv, "--json").notes("not-run")[0]["message"]
 
 
 def test_a_top_level_module_that_only_an_extra_uses_decides_nothing(tmp_path):

@@ -51,7 +51,7 @@ def test_the_build_is_the_sandbox_in_which_imports_run(world, tmp_path):
     failed = build_check(world, tmp_path, "cases.prying", cuda=False)
     assert (failed.returncode != 0, "ImportError: " in failed.stderr) == (True, True)
     modelled = build_check(world, tmp_path, "cases.prying", cuda=False, flags='"--no-run"')
-    assert "raises ImportError" in modelled.stderr
+    assert "seems to fail" in modelled.stderr
 
 
 @pytest.mark.parametrize(("flags", "passes"), [("", False), ('"--fail-on" "broken"', True)])

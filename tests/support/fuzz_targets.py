@@ -6,7 +6,6 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 from closurescan.diagnosis.explain import from_text_alone
 from closurescan.diagnosis.fixes import with_fix
@@ -18,6 +17,7 @@ from closurescan.elf.image import Abi
 from closurescan.elf.source import BytesSource
 from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError
+from closurescan.imports.graph import ImportGraph
 from closurescan.imports.installation import Installation
 from closurescan.imports.setup import PythonSetup
 from closurescan.launch.environment import Environment
@@ -26,8 +26,10 @@ from closurescan.launch.shell import read_shell_wrapper
 from closurescan.launch.wrappers import read_binary_wrapper
 from closurescan.loader.ldcache import parse_ld_cache
 from closurescan.loader.process import Policy, Process
+from closurescan.loader.replay import Replay
 from closurescan.loader.search import Search
 from closurescan.loader.system import System
+from closurescan.model.traces import Step, Verb
 from closurescan.queries.inspection.build_flags import flags_of_log
 from closurescan.report import wording
 from closurescan.store.details import Detail, extract
@@ -160,8 +162,8 @@ def python(data):
     view, launch = nothing(), Launch("/python", Environment())
     setup = PythonSetup(view, launch, Installation((3, 11), ("/site",), (), (), ()))
     process = Process(Search(view, System(Abi(64, True, 62))), {}, Policy())
-    with suppress(FormatError), patch("closurescan.limits.STATEMENTS_PER_IMPORT", 20_000):
-        setup.session(process).importer.run_command(os.fsdecode(data))
+    with suppress(FormatError):
+        ImportGraph(setup, Replay(process)).take([Step(Verb.RUN_COMMAND, os.fsdecode(data))])
 
 
 TARGETS = {

@@ -49,7 +49,7 @@ def _imported(context: ScanContext, item: Evidence) -> Evidence:
 
 
 def _started(context: ScanContext, runner: Runner, item: Evidence) -> Evidence:
-    """Only --verify starts a program, since that does whatever the program is for."""
+    """Only --verify starts a service or a helper, or has a program load a plugin."""
     steps, launch = item.steps, item.steps.launch
     env = (steps.env or context.env).values
     if launch is None:
@@ -63,9 +63,9 @@ def _started(context: ScanContext, runner: Runner, item: Evidence) -> Evidence:
         context.options, context.env.values, context.process_for(steps), context.python
     )
     sight = sight_for(context.files, runner.venue.places, given)
-    done = runner.run_program(argv, env, sight)
-    if isinstance(done, str):
-        ending = done
+    done = runner.start_program(argv, env, sight).result()
+    if done is None or isinstance(done, str):
+        ending = done or "was still running"
     else:
         error = one_line(done.stderr.strip().rpartition("\n")[2])
         is_pythons = item.failure.required_by.endswith(".py")  # Python words its own failures.

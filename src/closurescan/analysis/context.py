@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from closurescan.analysis.evidence import Evidence, Reproducer
 from closurescan.analysis.observer import Observation, Observer
+from closurescan.analysis.tally import Tally
 from closurescan.diagnosis.findings import harmless_failure
 from closurescan.imports.choice import python_for
 from closurescan.imports.setup import PythonSetup
 from closurescan.launch.environment import Environment
 from closurescan.launch.programs import Launch
+from closurescan.launch.units import is_system
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
 from closurescan.loader.process import Policy, Process
@@ -19,6 +21,7 @@ from closurescan.loader.replay import Replay
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.packages import ScanOptions
+from closurescan.model.parts import Part
 from closurescan.model.paths import short
 from closurescan.model.results import Note, NoteKind, Reason, ReasonKind, Verdict
 from closurescan.model.traces import Outcome
@@ -76,6 +79,7 @@ class ScanContext:
         self.interpreter: Process | None = None  # that Python, as the loader leaves it
         self.bare_python: LiveProcess | None = None  # the same, with its steps; fork it to use it
         self.observer: Observer | None = None  # of that Python
+        self.tally = Tally()
         self.script_observers: dict[object, Observer] = {}
 
     def start_python(self, wrapper: Environment | None = None) -> None:
@@ -120,6 +124,26 @@ class ScanContext:
             waives=is_driver_library,
             excuses=excuses,
         )
+
+    @property
+    def tries_everything(self) -> bool:
+        """Whether submodules are imported and programs started. Shells and systems are modelled."""
+        package, options = self.files.package, self.options
+        is_a_system = any(is_system(self.view, root) for root in self.files.roots)
+        is_modelled = package.is_shell or package.rehearsal or is_a_system
+        return self.runner is not None and not (options.quick or options.imports or is_modelled)
+
+    def count(self, steps: Reproducer, seen: Observation, part: Part, *, was_working: bool) -> None:
+        """Take in a failure that a run of a submodule or a program has shown."""
+        if seen.failure is None:
+            return
+        severity = Verdict.AT_RISK if part is Part.SUBMODULE else Verdict.BROKEN
+        evidence = Evidence(seen.failure, severity, steps, is_own_import=True, part=part)
+        self.evidence.append(
+            replace(evidence, confirmed=True, error=seen.error, worked_before=was_working)
+        )
+        if seen.failure.kind in (Kind.CRASH, Kind.IMPORT_ERROR) and steps.imports:
+            self.failed.append(LiveProcess(seen.session, steps))
 
     def note(
         self, kind: NoteKind, message: str, soname: str | None = None, path: str | None = None

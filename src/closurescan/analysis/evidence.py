@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from closurescan.launch.environment import Environment
 from closurescan.launch.programs import Launch
 from closurescan.model.loading import Failure
+from closurescan.model.parts import Part
 from closurescan.model.results import Verdict
 from closurescan.model.traces import Step, Steps, Verb
 from closurescan.model.triggers import Action, Trigger
@@ -56,3 +57,5 @@ class Evidence:
     is_own_import: bool = False  # the steps are just the package's own imports
     confirmed: bool | None = None
     error: str | None = None
+    part: Part | None = None
+    worked_before: bool = False

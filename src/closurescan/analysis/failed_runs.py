@@ -3,11 +3,16 @@
 import os
 import re
 import sys
-from collections.abc import Callable
 
 from closurescan.diagnosis import endings
 from closurescan.diagnosis.messages import LoggedError
-from closurescan.diagnosis.python_errors import failure_in, looks_like_a_packages, may_follow_from
+from closurescan.diagnosis.python_errors import (
+    failure_in,
+    finds_something_absent,
+    looks_like_a_packages,
+    may_follow_from,
+)
+from closurescan.imports.installation import site_folders, version_in
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
 from closurescan.loader.replay import Replay
@@ -18,6 +23,7 @@ from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.traces import ImportTrace, Opening, Outcome
 from closurescan.running.capacity import has_memory_limit
 from closurescan.runtimes.drivers import is_driver_library
+from closurescan.runtimes.releases import library_name
 from closurescan.store.package_files import PackageFiles
 
 _LACKED_DEPENDENCY = re.compile(
@@ -30,8 +36,15 @@ class FailedRun:
     """One run that did not work, with the loads that the loader refused in it."""
 
     def __init__(
-        self, files: PackageFiles, python: PythonSetup, process: Process, trace: ImportTrace
+        self,
+        files: PackageFiles,
+        python: PythonSetup,
+        process: Process,
+        trace: ImportTrace,
+        since: int = 0,
     ) -> None:
+        """The openings before the number `since` belong to imports that have ended."""
+        self._since = since
         self._files = files
         self._python = python
         self._session = Replay(process.fork())
@@ -42,8 +55,7 @@ class FailedRun:
         self._file_at_fault = self._in_python.required_by
         self._refusals = self._replay()
 
-    def explanation(self, foreseen: Callable[[], Failure | None]) -> Failure | Reason:
-        """`foreseen` asks the model of Python, which can follow a failure that code has reworded."""
+    def explanation(self) -> Failure | Reason:
         ending = self._ending
         withheld = endings.withheld_from(
             ending,
@@ -55,7 +67,7 @@ class FailedRun:
         if found := self._load_failure() or self._stub():
             return found
         if self._in_python.kind is Kind.MISSING_MODULE:
-            return self._missing_module(self._in_python.soname or "", foreseen)
+            return self._missing_module(self._in_python.soname or "")
         lacked = map("".join, _LACKED_DEPENDENCY.findall(ending.all_errors))
         if names := list(filter(self._files.comes_without, lacked)):
             return Reason(ReasonKind.NEEDS_MORE, self._files.words_for_lack_of(names[:1]))
@@ -65,9 +77,34 @@ class FailedRun:
             return self._in_python._replace(other_package=next(mixed, None))
         if ending.outcome is Outcome.EXITED and ending.error == "0":
             return Reason(ReasonKind.NOT_FOLLOWED, "ends the process, with status 0")
-        if (failure := foreseen()) and self._agrees_with(failure):
-            return failure
-        return self._hidden_load() or self._in_python._replace(other_package=self._other_package)
+        hidden = self._hidden_load() or self._vain_search()
+        return hidden or self._in_python._replace(other_package=self._other_package)
+
+    def _vain_search(self) -> Failure | None:
+        """Find the library that the failing code has looked for by name, before it gave up."""
+        ending = self._ending
+        is_unbound = "undefined symbol" in ending.error  # ctypes has opened Python itself.
+        if not (ending.is_on_purpose or is_unbound or finds_something_absent(self._in_python)):
+            return None
+        on_the_stack = {frame.file for frame in ending.frames}
+        found = {library_name(os.path.basename(m.path)) for m in self._session.process.objects}
+        misses = []
+        for opening, failure in self._refusals:
+            is_its_own = owner_of(opening.source or "") == owner_of(self._file_at_fault)
+            is_near = opening.source in on_the_stack or (is_its_own and opening.source)
+            name = os.path.basename(failure.soname or "") if failure else ""
+            is_lacked = library_name(name) not in found and not is_driver_library(name)
+            if failure and is_near and is_lacked:
+                misses.append(failure)
+        # Code that only looks for files leaves no trace but its own words.
+        for name in re.findall(r"\blib[\w+-]+\.so\b", ending.error):
+            if library_name(name) not in found and not is_driver_library(name) and not is_unbound:
+                misses.append(Failure(Kind.MISSING_LIBRARY, self._file_at_fault, name))
+        return max(misses, key=self._weight, default=None)
+
+    def _weight(self, miss: Failure) -> tuple[bool, ...]:
+        stem = library_name(miss.soname or "").removeprefix("lib").lower()
+        return (*miss.weight, stem in self._ending.all_errors.lower())
 
     def _hidden_load(self) -> Failure | None:
         """Find a library of the failing package that did not load, though `except` let that pass."""
@@ -120,19 +157,17 @@ class FailedRun:
             return failure
         if hidden and not (told[0].symbol and told[0].provider):
             return self._as_told(told[0], hidden[-1].source or hidden[-1].request.file)
+        if told[0].symbol and told[0].provider and (miss := self._vain_search()):
+            return miss
         return self._as_told(told[0], self._file_at_fault) if told[0].symbol else None
 
     def _dies_of(self, soname: str) -> bool:
         """Code that has looked for a driver in vain often goes on, and fails of something else."""
         return self._ending.is_on_purpose or soname in self._ending.error
 
-    def _missing_module(
-        self, name: str, foreseen: Callable[[], Failure | None]
-    ) -> Failure | Reason:
-        view, last = self._files.view, name.rpartition(".")[2]
-        namesakes = (path for path in self._python.libraries if f"/{last}.cpython-" in path)
-        failure = foreseen() if self._refusals or any(namesakes) else None
-        if failure and failure.kind is not Kind.MISSING_MODULE and self._agrees_with(failure):
+    def _missing_module(self, name: str) -> Failure | Reason:
+        view = self._files.view
+        if failure := self._python.for_other_python(name) or self._in_other_site(name):
             return failure
         if self._files.comes_without(name):
             return Reason(ReasonKind.NEEDS_MORE, self._files.words_for_lack_of([name]))
@@ -141,17 +176,16 @@ class FailedRun:
             return self._lacking(endings.HIDDEN_FILE)
         return self._hidden_load() or self._in_python
 
-    def _agrees_with(self, foreseen: Failure) -> bool:
-        """Whether the run shows what the model predicts, and not only fails as well."""
-        if foreseen.kind is Kind.OTHER_PYTHON:
-            return bool(re.search(r"(?m)^(?:ModuleNotFound|Import)Error", self._ending.all_errors))
-        if foreseen.kind is Kind.MISSING_MODULE:
-            return f"No module named '{foreseen.soname}'" in self._ending.all_errors
-        refused = {(f.kind, f.soname) for _, f in self._refusals if f}
-        searched = owner_of(foreseen.required_by) == owner_of(self._file_at_fault)
-        return (foreseen.kind, foreseen.soname) in refused or (
-            foreseen.required_by.endswith(".py") and searched
-        )
+    def _in_other_site(self, name: str) -> Failure | None:
+        """Find a module that the package has installed for another release of Python."""
+        view, ours = self._files.view, self._python.installation.version
+        for site in (site for root in self._files.roots for site in site_folders(view, root)):
+            spec = self._python.finder.resolve(name, (site,))
+            if spec and spec.file and version_in(site) != ours:
+                theirs, its = (".".join(map(str, each)) for each in (version_in(site), ours))
+                detail = f"it is installed for Python {theirs}, and this is Python {its}"
+                return Failure(Kind.OTHER_PYTHON, spec.file, detail=detail)
+        return None
 
     def _as_told(self, error: LoggedError, opened: str) -> Failure:
         """The loader model has no reason for it, so the loader's own words have to do."""
@@ -166,10 +200,18 @@ class FailedRun:
 
     def _replay(self) -> list[tuple[Opening, Failure | None]]:
         """List each refused dlopen, with the loader model's reason if it has one."""
-        refusals = []
-        for opening in self._trace.openings:
+        refusals: list[tuple[Opening, Failure | None]] = []
+        openings = self._trace.openings
+        if self._since and all(opening.loaded for opening in openings[self._since :]):
+            return refusals  # Most submodules fail for Python's own reasons.
+        for number, opening in enumerate(openings):
             if opening.loaded:
                 self._session.admit(opening)
+            elif number < self._since:
+                continue
+            elif opening.is_search:
+                miss = Failure(Kind.MISSING_LIBRARY, opening.source or "", opening.request.file)
+                refusals.append((opening, miss))
             else:
                 refusals.append((opening, self._session.refusal_of(self._with_source(opening))))
         return refusals

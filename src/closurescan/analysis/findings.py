@@ -6,7 +6,7 @@ from closurescan.analysis.context import ScanContext
 from closurescan.analysis.evidence import Evidence
 from closurescan.diagnosis.findings import describe
 from closurescan.launch.environment import DECISIVE_VARIABLES
-from closurescan.model.loading import Kind
+from closurescan.model.loading import TOLD_BY_ERROR
 from closurescan.model.paths import StorePath, owner_of, package_name_of
 from closurescan.model.results import Finding, Verdict
 from closurescan.model.triggers import Trigger
@@ -30,7 +30,7 @@ def group_of(view: View, item: Evidence) -> object:
     failure = item.failure
     provider = view.real_path(failure.provider.path) if failure.provider else failure.soname
     victim = owner_of(view.real_path(failure.required_by))
-    provider = failure.detail if failure.kind in (Kind.IMPORT_ERROR, Kind.CRASH) else provider
+    provider = failure.detail if failure.kind in TOLD_BY_ERROR else provider
     return failure.kind, provider, victim, item.confirmed is False
 
 
@@ -57,6 +57,8 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
         severity=first.severity,
         confirmed=first.confirmed,
         error=first.error,
+        part=first.part,
+        worked_before=first.worked_before,
         imports=(*steps.imports, *steps.then_imports) if steps.imports else None,
         program=started if steps.imports is None else None,
         plugin=first.plugin,

@@ -7,15 +7,19 @@ from dataclasses import replace
 
 from closurescan.analysis.context import ScanContext
 from closurescan.analysis.evidence import Reproducer
-from closurescan.analysis.observer import Observation, Observer
-from closurescan.analysis.promises import Part, excuse_for, own_distributions
+from closurescan.analysis.observer import Observation, Observer, with_attempts
+from closurescan.analysis.promises import excuse_for, own_distributions
+from closurescan.analysis.submodules import Survey, public_submodules
 from closurescan.imports.distributions import normalised
 from closurescan.imports.finder import Form
 from closurescan.imports.installation import read_site
 from closurescan.imports.setup import PythonSetup
+from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Failure, Kind
+from closurescan.model.parts import Part
 from closurescan.model.paths import package_name_of
 from closurescan.model.results import NoteKind, Reason, ReasonKind
+from closurescan.model.traces import Steps
 
 # What a careless build installs beside the package. Nobody imports these.
 _STRAY_NAMES = frozenset(
@@ -27,19 +31,51 @@ _STRAY_NAMES = frozenset(
 def start_own_imports(context: ScanContext) -> None:
     """Start the runs, so that other work can be done while they last."""
     if context.observer:
-        context.observer.expect(steps.python_steps for steps in _own_imports(context))
+        runs = _surveys(context).items()
+        context.observer.expect(with_attempts(own, modules) for own, modules in runs)
 
 
 def check_own_imports(context: ScanContext) -> None:
     if not (context.python and (observer := context.observer)):
         return
     own = _own_imports(context)
+    for first, modules in _surveys(context).items():
+        context.tally.present.update(modules)
+        observer.survey(first, modules)
     seen = [(steps, observer.make_sure(steps.python_steps)) for steps in own]
     working = {module for steps, each in seen if each.works for module in steps.imports or ()}
     for steps, observation in seen:
         file = observation.failure and _extension_of(context.python, steps)
         if not (file and _is_helper(context, context.python, observer, file, steps, seen)):
             _judge(context, observer, steps, observation, _part_of(context, steps, working))
+
+
+def check_submodules(context: ScanContext) -> None:
+    if not (context.observer and context.python):
+        return
+    surveys = _surveys(context)
+    for steps in _own_imports(context):
+        seen = context.observer.observe(steps.python_steps)
+        if seen.works and seen.trace.basis is Basis.RUN:
+            Survey(context, context.python, context.observer, steps).run(
+                surveys[steps.python_steps]
+            )
+
+
+def _surveys(context: ScanContext) -> dict[Steps, list[str]]:
+    """Give each of the package's own imports with the modules that are tried after it."""
+    own, python = _own_imports(context), context.python
+    surveys: dict[Steps, list[str]] = {steps.python_steps: [] for steps in own}
+    if not (own and python and context.tries_everything):
+        return surveys
+    first_with: dict[str, Reproducer] = {}
+    for steps in reversed(own):
+        first_with |= dict.fromkeys(steps.imports or (), steps)
+    for module in _public_modules(context, python):
+        steps = first_with.get(module, own[0])
+        inside = [module, *public_submodules(python, module)]
+        surveys[steps.python_steps] += [m for m in inside if m not in (steps.imports or ())]
+    return surveys
 
 
 def _judge(
@@ -49,17 +85,25 @@ def _judge(
     context.has_failed_import |= seen.failure is not None
     if seen.failure and seen.failure.kind is Kind.MISSING_MODULE:
         context.absent_modules |= dict.fromkeys(_absent_modules(context, seen.failure))
-    excuse = excuse_for(context, part, seen)
+    modules = steps.imports or ()
+    context.tally.present.update(modules)
+    if seen.is_clear and seen.trace.basis is Basis.RUN:
+        context.tally.modules.update(modules)
+    excuse = excuse_for(context, part, seen, modules[0])
     if excuse is None:
         context.record(steps, seen, subject)
         return
-    if part is Part.SUBMODULE:
-        context.note(NoteKind.OPTIONAL_IMPORT, f"{subject} {excuse}")
+    if modules[0] in context.files.package.must_work:
+        context.count(steps, seen, part, was_working=True)
         return
+    if part is Part.SUBMODULE:
+        context.tally.excuse_module(modules[0], excuse)
+        return
+    context.tally.excused.update(modules)
     context.undecided(subject, Reason(ReasonKind.NEEDS_MORE, excuse))
     # The model can go on where the run could not, and may find a clash there.
     if context.linkage.has_older_copies:
-        foreseen = observer.foresee_surely(steps.python_steps)
+        foreseen = observer.foresee(steps.python_steps)
         if foreseen.failure and foreseen.failure.provider:
             context.record(steps, foreseen, subject)
 

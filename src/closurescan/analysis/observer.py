@@ -4,14 +4,14 @@ Either gives an ImportTrace. The loader model replays that, to name the files be
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from closurescan import limits
 from closurescan.analysis.failed_runs import FailedRun
-from closurescan.errors import UnreadableError
+from closurescan.analysis.modelled import modelled_trace, replayed
 from closurescan.imports.installation import is_python
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
@@ -20,7 +20,7 @@ from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Failure
 from closurescan.model.paths import StorePath
 from closurescan.model.results import Note, NoteKind, Reason, ReasonKind
-from closurescan.model.traces import ImportTrace, Outcome, Steps
+from closurescan.model.traces import ImportTrace, Outcome, Step, Steps, Verb
 from closurescan.running.capacity import can_execute
 from closurescan.running.runner import Python, Runner
 from closurescan.running.sandbox import Sight
@@ -29,7 +29,6 @@ from closurescan.running.virtual_env import VirtualEnv
 
 if TYPE_CHECKING:
     from closurescan.analysis.context import ScanContext
-    from closurescan.analysis.modelled import ModelTracer
 
 _OLDEST_PYTHON = (3, 5)  # that can read the probe
 
@@ -72,23 +71,21 @@ class Observation:
         return session
 
 
+def with_attempts(steps: Steps, modules: Iterable[str]) -> Steps:
+    return (*steps, *(Step(Verb.TRY, module) for module in modules))
+
+
 class Observer:
-    def __init__(
-        self,
-        context: "ScanContext",
-        python: PythonSetup,
-        process: Process,
-        *,
-        obstacle: str | None = None,
-    ) -> None:
-        """`obstacle` says why this Python is not to be run."""
+    """Answers what one Python does, by a run where that is possible."""
+
+    def __init__(self, context: "ScanContext", python: PythonSetup, process: Process) -> None:
         self._runner = context.runner
-        self._obstacle = obstacle
         self._context = context
         self._python = python
         self._process = process
         self._opened: list[str] = []
         self._seen: dict[Steps, Observation] = {}
+        self._surveyed: dict[Steps, ImportTrace] = {}
 
     def expect(self, many: Iterable[Steps]) -> None:
         """Start the runs whose results will be asked for."""
@@ -101,13 +98,33 @@ class Observer:
             self._seen[steps] = self._run(steps) or self.foresee(steps)
         return self._seen[steps]
 
+    def survey(self, steps: Steps, modules: Sequence[str]) -> ImportTrace | None:
+        """Take the steps, and then try each module. That mostly shows how the steps alone fare."""
+        if not (modules and self._runner and self._command):
+            return None
+        trace = self._runner.trace(self._command, with_attempts(steps, modules))
+        if trace.ending.outcome is Outcome.WORKED or not trace.attempts:
+            self._surveyed.setdefault(steps, trace.before_attempts)
+        return trace
+
+    def explained(self, trace: ImportTrace, since: int = 0) -> Observation:
+        """Find the failure behind a run's ending, among the openings `since` that number."""
+        ending = trace.ending
+        if ending.outcome is Outcome.WORKED:
+            return Observation(trace, self._process)
+        if ending.outcome is Outcome.UNDECIDED:
+            doubt = Reason(ReasonKind.DID_NOT_FINISH, ending.error)
+            return Observation(trace, self._process, doubt)
+        failed = FailedRun(self._context.files, self._python, self._process, trace, since)
+        found = failed.explanation()
+        if isinstance(found, Failure):
+            return Observation(replace(trace, ending=replace(ending, failure=found)), self._process)
+        return Observation(trace, self._process, found)
+
     def make_sure(self, steps: Steps) -> Observation:
-        """Take the steps, and test a failure: run them again, or play them on other guesses."""
+        """Take the steps, and run them again if they fail."""
         first, runner = self.observe(steps), self._runner
-        if first.trace.basis is Basis.MODEL:
-            second = self.foresee_surely(steps)
-            return replace(second, doubt=first.doubt or second.doubt)
-        if first.failure and runner and self._command:
+        if first.confirmed and runner and self._command:
             outcome = runner.trace_again(self._command, steps).ending.outcome
             if outcome is not first.trace.ending.outcome:
                 how = "worked" if outcome is Outcome.WORKED else "ended otherwise"
@@ -118,45 +135,30 @@ class Observer:
         return first
 
     def foresee(self, steps: Steps) -> Observation:
-        """Ask the model, even where a run is possible."""
-        return self._foreseen(self._model.trace(steps))
-
-    def foresee_surely(self, steps: Steps) -> Observation:
-        likely = self.foresee(steps)
-        is_tested = likely.failure or self._context.options.imports
-        return self._foreseen(self._model.trace_both_ways(steps)) if is_tested else likely
-
-    def _foreseen(self, trace: ImportTrace) -> Observation:
-        is_doubtful = trace.ending.outcome is Outcome.UNDECIDED
-        doubt = Reason(ReasonKind.NOT_FOLLOWED, trace.ending.error) if is_doubtful else None
+        """Ask the static graph, even where a run is possible."""
+        trace = modelled_trace(self._context.files, self._python, self._process, steps)
+        doubt = None
+        if trace.ending.outcome is Outcome.UNDECIDED:
+            doubt = Reason(ReasonKind.NOT_FOLLOWED, trace.ending.error)
         return Observation(trace, self._process, doubt)
 
     def _run(self, steps: Steps) -> Observation | None:
         runner = self._runner
         if runner is None or self._command is None:
             return None
-        trace = runner.trace(self._command, steps)
+        trace = self._surveyed.get(steps) or runner.trace(self._command, steps)
         for _ in range(limits.RUNS_TO_FIND_LIBRARIES):
             if not (hidden := self._libraries_missed_in(trace)):
                 break
             self._opened += hidden
             self._command = self._command._replace(sight=self._sight(runner))
             trace = runner.trace(self._command, steps)
-        ending = trace.ending
-        if ending.outcome is Outcome.WORKED:
-            return Observation(trace, self._process)
-        if ending.outcome is Outcome.NOT_STARTED:
-            self._not_run(f"its Python did not start in the sandbox ({ending.error})")
+        if trace.ending.outcome is Outcome.NOT_STARTED:
+            self._not_run(f"its Python did not start in the sandbox ({trace.ending.error})")
             return None
-        if ending.outcome is Outcome.UNDECIDED:
-            return Observation(
-                trace, self._process, Reason(ReasonKind.DID_NOT_FINISH, ending.error)
-            )
-        failed = FailedRun(self._context.files, self._python, self._process, trace)
-        found = failed.explanation(lambda: self._foreseen_failure(steps))
-        if isinstance(found, Failure):
-            return Observation(replace(trace, ending=replace(ending, failure=found)), self._process)
-        return Observation(trace, self._process, found)
+        if self._context.files.package.rehearsal and trace.ending.outcome is Outcome.WORKED:
+            return Observation(replayed(trace, self._process), self._process)
+        return self.explained(trace)
 
     def _libraries_missed_in(self, trace: ImportTrace) -> list[str]:
         """List the libraries of this machine that code outside the store has asked for by path."""
@@ -172,28 +174,14 @@ class Observer:
 
     def _sight(self, runner: Runner) -> Sight:
         context, env = self._context, self._context.env.values
-        given = Pointers(context.options, env, self._process, self._python, self._opened)
+        python = self._python
+        given = Pointers(context.options, env, self._process, python, self._opened, python.launch)
         return sight_for(context.files, runner.venue.places, given)
-
-    def _foreseen_failure(self, steps: Steps) -> Failure | None:
-        try:
-            return self.foresee(steps).failure
-        except UnreadableError:
-            return None  # The run has decided already. The model could only have said more.
-
-    @cached_property
-    def _model(self) -> "ModelTracer":
-        from closurescan.analysis.modelled import ModelTracer  # Most scans need none of it.
-
-        return ModelTracer(self._context.files, self._python, self._process)
 
     @cached_property
     def _command(self) -> Python | None:
         context, python, launch = self._context, self._python, self._python.launch
         if self._runner is None:
-            return None
-        if self._obstacle:
-            self._not_run(self._obstacle)
             return None
         if python.is_stand_in:
             self._not_run("its modules are for another version of Python: name one with --python")
@@ -233,7 +221,7 @@ class Observer:
 
     def _not_run(self, why: str) -> None:
         self._context.notes[not_run(why)] = None
-        if self._context.options.verify and not self._obstacle:
+        if self._context.options.verify:
             text = f"--verify has to run it, and cannot: {why}"
             self._context.unknowns.append(Reason(ReasonKind.NO_SANDBOX, text))
 

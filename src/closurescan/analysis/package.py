@@ -7,7 +7,7 @@ from closurescan.analysis.clashes import ClashFinder
 from closurescan.analysis.confirmation import confirm_predictions
 from closurescan.analysis.context import ScanContext
 from closurescan.analysis.findings import findings_of
-from closurescan.analysis.imports import check_own_imports, start_own_imports
+from closurescan.analysis.imports import check_own_imports, check_submodules, start_own_imports
 from closurescan.analysis.interpreter import check_interpreters
 from closurescan.analysis.notes import note_runtimes
 from closurescan.analysis.own_files import check_own_files
@@ -62,11 +62,16 @@ def analyse(
     notes = [
         n for n in context.notes if n.kind is not NoteKind.OPTIONAL_LIBRARY or n.soname not in fatal
     ]
-    notes += [unrun] if unrun and context.bases else []
+    notes += context.tally.notes
+    if unrun and (context.bases or context.tally.present):
+        notes.append(unrun)
     result = PackageResult.of(files.package, findings, notes, _reason(context), _basis(context))
     usage = usage_of(context)
     result = replace(result, links=links_of(context, usage))
-    return ScannedPackage(result, usage, tuple(context.absent_modules))
+    has_run_all = Basis.MODEL not in context.bases and (runner or not context.tally.present)
+    if has_run_all and options.run and not files.package.rehearsal:
+        result = replace(result, tried=context.tally.tried(is_quick=not context.tries_everything))
+    return ScannedPackage(result, usage, tuple(context.absent_modules), context.tally.parts)
 
 
 def start_early(files: PackageFiles, options: ScanOptions, runner: Runner) -> None:
@@ -104,6 +109,7 @@ def _checked(
     if options.imports:
         check_wrong_copies(context)
     else:
+        check_submodules(context)
         check_programs(context)
         check_declared_scripts(context)
         check_interpreters(context)
@@ -167,7 +173,7 @@ def _require_something_to_load(context: ScanContext) -> None:
 def _check_orders(context: ScanContext, finder: ClashFinder) -> None:
     for place, item in enumerate(context.evidence):
         is_clash = item.failure.kind is Kind.MISSING_VERSION or item.failure.provider
-        if item.is_own_import and item.steps.imports and is_clash:
+        if item.is_own_import and item.steps.imports and is_clash and not item.part:
             workaround = finder.workaround(item.failure, item.steps.imports)
             context.evidence[place] = replace(item, workaround=workaround)
     if not context.options.imports:

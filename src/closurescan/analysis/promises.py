@@ -1,39 +1,36 @@
 """Decides whether a failure counts, by what the package has promised about the part that fails."""
 
 import os
-from enum import Enum, auto
+import re
 
 from closurescan.analysis.context import ScanContext
 from closurescan.analysis.observer import Observation
 from closurescan.diagnosis import endings
-from closurescan.imports.distributions import Distribution, distributions_in, normalised
+from closurescan.diagnosis.faults import fault_in
+from closurescan.imports.distributions import (
+    Distribution,
+    Requirement,
+    distributions_in,
+    normalised,
+)
 from closurescan.imports.finder import Form
 from closurescan.imports.installation import is_python
 from closurescan.launch.programs import programs_in
 from closurescan.model.loading import Failure, Kind
+from closurescan.model.parts import Part
 from closurescan.model.paths import package_name_of, top_module_of
 from closurescan.model.traces import Ending, Outcome
 from closurescan.runtimes.drivers import is_driver_library
 from closurescan.runtimes.pythons import release_that_dropped
 
-
-class Part(Enum):
-    """What was tried. The more a package promises about it, the fewer excuses it has."""
-
-    DECLARED_IMPORT = auto()  # in pythonImportsCheck
-    REQUESTED_IMPORT = auto()  # by the user
-    TOP_LEVEL_MODULE = auto()
-    MAIN_PROGRAM = auto()
-    OTHER_PROGRAM = auto()
-    SUBMODULE = auto()
-
-    @property
-    def is_minor(self) -> bool:
-        """Whether only a fault of packaging counts."""
-        return self in (Part.OTHER_PROGRAM, Part.SUBMODULE)
+_FOR_OTHER_SYSTEMS = re.compile(
+    r"(?i)(?:^|[._])(?:win(?:32|64|dows)?\w*|nt|osx|mac(?:os)?\w*|darwin|cocoa|ios|android|\w*bsd)(?:$|[._])"
+)
+# Even at import, these may only show that a file, a variable or an argument is absent.
+_FOR_WANT_OF_INPUT = {"OSError", "LookupError", "ValueError", "EOFError"}
 
 
-def excuse_for(context: ScanContext, part: Part, seen: Observation) -> str | None:
+def excuse_for(context: ScanContext, part: Part, seen: Observation, module: str = "") -> str | None:
     """Say why a failure does not count, in words that follow the name of the part."""
     failure, ending = seen.failure, seen.trace.ending
     if failure is None or part is Part.DECLARED_IMPORT:
@@ -42,15 +39,72 @@ def excuse_for(context: ScanContext, part: Part, seen: Observation) -> str | Non
         return f"needs {want}: {ending.words}"
     if part is Part.REQUESTED_IMPORT:
         return None
+    if part.is_minor and _is_a_broken_dependency(context, failure, ending):
+        return None
+    if part is Part.SUBMODULE and (excuse := _excuse_for_submodule(context, module, failure)):
+        return excuse
     if failure.kind is Kind.MISSING_MODULE:
         return _excuse_for_module(context, part, failure)
-    if failure.kind is not Kind.IMPORT_ERROR:
+    if failure.kind is Kind.CRASH and part.is_deep:
+        return f"crashes: {failure.detail}"
+    if failure.kind is not Kind.IMPORT_ERROR or fault_in(ending.error):
         return None
-    if _is_refusal(ending):
+    if _is_refusal(ending) and part is Part.TOP_LEVEL_MODULE:
         return f"needs a set-up that nothing declares, or else is broken: {ending.words}"
-    if part.is_minor:
+    if part.is_minor or _is_refusal(ending):
+        return f"fails with {ending.words}"
+    if part is Part.MAIN_PROGRAM and not _fails_to_import(ending):
         return f"fails with {ending.words}"
     return None
+
+
+def _fails_to_import(ending: Ending) -> bool:
+    """Tell an error in a script's imports from one in its work, which may be for want of input."""
+    modules = [frame for frame in ending.frames if frame.function == "<module>"]
+    files = {frame.file for frame in modules if not frame.file.startswith("<")}
+    is_importing = len(files) > 1 or not {"ImportError", "SyntaxError"}.isdisjoint(ending.classes)
+    return (is_importing or not ending.frames) and _FOR_WANT_OF_INPUT.isdisjoint(ending.classes)
+
+
+def _is_a_broken_dependency(context: ScanContext, failure: Failure, ending: Ending) -> bool:
+    """Whether another package is installed, and its own top-level import is what fails."""
+    if _is_refusal(ending) or failure.kind is Kind.CRASH:
+        return False
+    for frame in ending.frames:
+        is_top_level = re.search(r"-packages/\w+(?:/__init__)?\.py\Z", frame.file)
+        if is_top_level and frame.function == "<module>" and not context.files.is_own(frame.file):
+            return True
+    return False
+
+
+def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -> str | None:
+    """What lies deep in a package, or is named for another system, is a back end among several."""
+    if failure.kind in (Kind.MISSING_VERSION, Kind.OTHER_PYTHON, Kind.CRASH):
+        return None
+    scripts = (script for each in own_distributions(context) for script in each.scripts)
+    if extra := next((script.extra for script in scripts if script.module == module), None):
+        return f"is for the extra '{extra}'"
+    is_backend = module.count(".") > 1 or _FOR_OTHER_SYSTEMS.search(module.partition(".")[2])
+    lacked = os.path.basename(failure.soname or failure.symbol or "")
+    if failure.kind is Kind.MISSING_MODULE:
+        # Code that uses distutils is for builds, and those have setuptools, which supplies it.
+        if lacked.startswith("distutils") or _FOR_OTHER_SYSTEMS.search(lacked):
+            return f"needs {lacked}"
+        is_demanded = any(not each.is_for_an_extra for each in _naming(context, failure))
+        if is_backend and not (is_demanded and "." not in lacked):
+            return _excuse_for_module(context, Part.SUBMODULE, failure) or f"needs {lacked}"
+        return None
+    if failure.kind is Kind.IMPORT_ERROR:
+        return f"fails with {failure.detail}" if is_backend else None
+    is_for_linux = failure.weight[1]
+    return f"needs {lacked}" if is_backend or not is_for_linux else None
+
+
+def _naming(context: ScanContext, failure: Failure) -> list[Requirement]:
+    """List the requirements that may bring a missing module."""
+    distributions = _distributions_behind(context, failure.required_by)
+    requirements = (each for distribution in distributions for each in distribution.requirements)
+    return [each for each in requirements if each.may_have(failure.soname or "")]
 
 
 def part_of_program(context: ScanContext, program: str) -> Part:
@@ -95,8 +149,7 @@ def _is_refusal(ending: Ending) -> bool:
 def _excuse_for_module(context: ScanContext, part: Part, failure: Failure) -> str | None:
     module = failure.soname or ""
     top = module.partition(".")[0]
-    distributions = _distributions_behind(context, failure.required_by)
-    named = [r for each in distributions for r in each.requirements if r.may_have(module)]
+    named = _naming(context, failure)
     if any(not requirement.is_for_an_extra for requirement in named):
         return None
     if named:

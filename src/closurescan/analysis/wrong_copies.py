@@ -9,9 +9,12 @@ from closurescan.loader.stubs import stubs_in
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import owner_of, short
 from closurescan.model.results import NoteKind, Verdict
+from closurescan.runtimes.releases import CXX_RUNTIME
 
 
 def check_wrong_copies(context: ScanContext) -> None:
+    for live in context.failed:
+        _blame_own_runtime(context, live)
     for live in distinct([*context.failed, *context.processes]):
         for failure in wrong_copies_in(context, live):
             has_failed = live in context.failed
@@ -44,3 +47,27 @@ def _explain_crash(context: ScanContext, live: LiveProcess, mix: Failure) -> Non
         if is_its_crash and bringer and owner_of(bringer) != owner_of(item.failure.required_by):
             failure = item.failure._replace(other_package=bringer)
             context.evidence[place] = replace(item, failure=failure)
+
+
+def _blame_own_runtime(context: ScanContext, live: LiveProcess) -> None:
+    """A library that exports a libstdc++ of its own shares that copy's statics with the real one.
+
+    Many such libraries never touch those, so only a crash inside one makes this a finding.
+    """
+    runtime = live.session.process.by_name.get(CXX_RUNTIME)
+    for place, item in enumerate(context.evidence):
+        file = item.failure.required_by
+        if not (runtime and item.steps == live.steps and item.failure.kind is Kind.CRASH):
+            continue
+        facts = context.view.facts(file)
+        if (
+            facts
+            and facts.soname != CXX_RUNTIME
+            and context.view.symbols(file).defines("__cxa_throw")
+        ):
+            detail = (
+                f"{short(file)} exports a libstdc++ of its own, whose unique symbols the loader binds"
+                f" to {CXX_RUNTIME}; {item.failure.detail}"
+            )
+            mix = Failure(Kind.TWO_RELEASES, file, CXX_RUNTIME, detail=detail, other_package=file)
+            context.evidence[place] = replace(item, failure=mix)

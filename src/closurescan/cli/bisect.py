@@ -1,10 +1,11 @@
 import os
+from typing import Annotated
 
-from click import option
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import json_option, nix_options, scan_options, trusted_option
+from closurescan.cli.options import Json, Trusted, nix_options, scan_options
 from closurescan.cli.targets import takes_targets
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
@@ -12,28 +13,36 @@ from closurescan.report.lines import plain
 from closurescan.report.terminal import result_lines
 from closurescan.sweep.bisect import bisect
 
+app = Typer(add_completion=False)
+
 
 @subcommand(
+    app,
     "bisect",
     "python3Packages.jax --good v1 --bad master -C ~/nixpkgs",
     options=scan_options,
     nix=nix_options,
 )
 @takes_targets("TARGET", in_checkout=True)
-@option("--good", metavar="REV", required=True, help="Before the verdict turned.")
-@option("--bad", metavar="REV", required=True, help="After it turned.")
-@option("-C", "--checkout", metavar="DIR", help="[default: that of -f, or this folder]")
-@trusted_option
-@json_option
 def command(
     target: str,
     options: ScanOptions,
     nix: NixOptions,
-    good: str,
-    bad: str,
-    checkout: str | None,
-    trusted: bool,
-    as_json: bool,
+    *,
+    good: Annotated[str, Option("--good", metavar="REV", help="Before the verdict turned.")],
+    bad: Annotated[str, Option("--bad", metavar="REV", help="After it turned.")],
+    checkout: Annotated[
+        str | None,
+        Option(
+            "-C",
+            "--checkout",
+            metavar="DIR",
+            help="Review this set.",
+            show_default="that of -f, or this folder",
+        ),
+    ] = None,
+    trusted: Trusted = False,
+    as_json: Json = False,
 ) -> int:
     """Find the commit of a checkout at which a package's verdict turned.
 

@@ -1,20 +1,29 @@
 from dataclasses import replace
+from typing import Annotated
 
-from click import option
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.matrix_options import MatrixOptions, matrix_options
-from closurescan.cli.options import json_option
+from closurescan.cli.options import Json
 from closurescan.errors import UsageError
 from closurescan.history.history import History
 from closurescan.model.text import counted
 
+app = Typer(add_completion=False)
 
-@subcommand("bot", "--config nightly.toml", matrix=matrix_options)
-@option("--mute-power-level", type=int, metavar="N", help="Needed to mute. [default: 50]")
-@json_option
-def command(matrix: MatrixOptions, mute_power_level: int | None, as_json: bool) -> None:
+
+@subcommand(app, "bot", "--config nightly.toml", matrix=matrix_options)
+def command(
+    matrix: MatrixOptions,
+    *,
+    mute_power_level: Annotated[
+        int | None,
+        Option("--mute-power-level", metavar="N", help="Needed to mute.", show_default="50"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Answer questions in Matrix rooms from the history, until stopped."""
     from closurescan.matrix.answers import Answers
     from closurescan.matrix.bot import Bot

@@ -1,16 +1,16 @@
 import os
 import tempfile
+from typing import Annotated
 
-from click import argument
+from typer import Argument, Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    fail_on_option,
-    json_option,
+    FailOnOption,
+    Json,
+    SuppressionsFile,
     scan_options,
-    suppressions_option,
-    switch,
 )
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.model.packages import ScanOptions
@@ -18,20 +18,20 @@ from closurescan.report.terminal import result_lines
 from closurescan.scanner.nix_build import check_build
 from closurescan.settings.suppressions import Suppressions
 
+app = Typer(add_completion=False)
 
-@subcommand("check", ".attrs.json --hydra", options=scan_options)
-@argument("attributes", default=".attrs.json")
-@switch("--hydra", help="Mark a failure as Hydra does, and keep the output.")
-@json_option
-@fail_on_option
-@suppressions_option
+
+@subcommand(app, "check", ".attrs.json --hydra", options=scan_options)
 def command(
-    attributes: str,
     options: ScanOptions,
-    hydra: bool,
-    as_json: bool,
-    fail_on: FailOn,
-    suppressions: str | None,
+    *,
+    attributes: Annotated[str, Argument()] = ".attrs.json",
+    hydra: Annotated[
+        bool, Option("--hydra", help="Mark a failure as Hydra does, and keep the output.")
+    ] = False,
+    as_json: Json = False,
+    fail_on: FailOnOption = FailOn.AT_RISK,
+    suppressions: SuppressionsFile = None,
 ) -> int:
     """Be the builder of a check derivation (see nix/check.nix).
 

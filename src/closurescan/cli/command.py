@@ -1,59 +1,112 @@
 """What all commands have in common: groups of options, an example in the help, and --verbose."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, get_args
 
-import click
+from typer import Option, Typer
+from typer.core import TyperCommand, TyperOption
 
 from closurescan.cli import output
+from closurescan.errors import UsageError
+
+Function = Callable[..., Any]
+_JOINT = "\0"  # No word of a command line can hold it.
 
 
-def _set_verbose(_: click.Context, __: click.Parameter, asked: bool) -> None:
-    if asked:
+def common_options(
+    *,
+    verbose: Annotated[
+        bool, Option("-v", "--verbose", help="Log each subprocess, cache request and verdict.")
+    ] = False,
+) -> None:
+    if verbose:
         output.show_log()
 
 
-VERBOSE = click.Option(
-    ["-v", "--verbose"],
-    is_flag=True,
-    expose_value=False,
-    callback=_set_verbose,
-    help="Log each subprocess, cache request and verdict.",
-)
+class Command(TyperCommand):
+    """Lets an option take two words again and again, as Nix's `--arg NAME VALUE` does.
 
-
-class Command(click.Command):
-    """Its function returns the exit status, or None for 0.
-
-    A group of options is itself a Click command. The function gets what the group's function
-    returns, as one argument under the group's key.
+    nixpkgs' Typer has no such options, so each pair goes through it as one word.
     """
 
-    def __init__(
-        self, *args: Any, groups: Mapping[str, click.Command] | None = None, **settings: Any
-    ) -> None:
-        super().__init__(*args, **settings)
-        self._groups = groups or {}
-        self._own = [*self.params, VERBOSE]
-        self.params = [*self._own, *(p for group in self._groups.values() for p in group.params)]
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        counts = value_counts(self)
+        rest, words = list(args), []
+        while rest and rest[0] != "--":
+            word = rest.pop(0)
+            flag, has_value, value = word.partition("=")
+            if has_value and counts.get(flag) == 2:
+                word, rest = flag, [value, *rest]
+            count = counts.get(word, 0)
+            values, rest = rest[:count], rest[count:]
+            if count == 2 and len(values) < 2 and not ctx.resilient_parsing:
+                raise UsageError(f"Option '{word}' requires 2 arguments.")
+            words.append(word)
+            if values:
+                words.append(_JOINT.join(values))
+        return super().parse_args(ctx, [*words, *rest])
 
-    def invoke(self, ctx: click.Context) -> Any:
-        for key, group in self._groups.items():
-            values = {each.name: ctx.params.pop(each.name) for each in group.params if each.name}
-            ctx.params[key] = ctx.invoke(group, **values)
-        return super().invoke(ctx)
 
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        own = [p for p in (*self._own, self.get_help_option(ctx)) if isinstance(p, click.Option)]
-        sections = {"Options": own} | {g.help or "": g.params for g in self._groups.values()}
-        for title, options in sections.items():
-            with formatter.section(title.rstrip(".")):
-                formatter.write_dl(list(filter(None, (p.get_help_record(ctx) for p in options))))
+def value_counts(command: Any) -> dict[str, int]:
+    """Say how many words follow each flag: as many as its metavar has."""
+    counts: dict[str, int] = {}
+    for option in command.params:
+        if isinstance(option, TyperOption) and not option.is_flag:
+            counts |= dict.fromkeys(option.opts, len((option.metavar or "VALUE").split()))
+    return counts
+
+
+def pairs_in(words: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    parts = (word.partition(_JOINT) for word in words)
+    return tuple((name, value) for name, _, value in parts)
 
 
 def subcommand(
-    name: str, example: str, **groups: click.Command
-) -> Callable[[Callable[..., int | None]], Command]:
-    """`example` is what follows the command's name on a typical command line."""
-    epilog = f"\b\nExample: closurescan {name} {example}"  # \b stops rewrapping.
-    return click.command(name.rpartition(" ")[2], cls=Command, epilog=epilog, groups=groups)
+    app: Typer, name: str, example: str, **groups: Function
+) -> Callable[[Function], Function]:
+    """Register a function that returns the exit status, or None for 0.
+
+    `example` is what follows the command's name on a typical command line. Each group is a function
+    whose options the command takes too. The command gets its result under the group's key.
+    """
+
+    def register(function: Function) -> Function:
+        def run(**given: Any) -> Any:
+            common_options(verbose=given.pop("verbose"))
+            results = {}
+            for key, group in groups.items():
+                results[key] = group(**{p.name: given.pop(p.name) for p in parameters_of(group)})
+            return function(**given, **results)
+
+        parameters = [each for each in parameters_of(function) if each.name not in groups]
+        parameters += parameters_of(common_options)
+        for group in groups.values():
+            title = (group.__doc__ or "").rstrip(".")
+            parameters += [_in_panel(each, title) for each in parameters_of(group)]
+        declare(run, parameters, function.__doc__)
+        epilog = f"Example: closurescan {name} {example}"
+        app.command(name.rpartition(" ")[2], cls=Command, epilog=epilog)(run)
+        return function
+
+    return register
+
+
+def parameters_of(function: Function) -> list[inspect.Parameter]:
+    parameters = inspect.signature(function).parameters.values()
+    return [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in parameters]
+
+
+def declare(function: Any, parameters: Iterable[inspect.Parameter], text: str | None) -> None:
+    """Give a function the signature and the help from which Typer makes a command."""
+    function.__signature__ = signature = inspect.Signature(list(parameters))
+    function.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
+    function.__doc__ = text
+
+
+def _in_panel(parameter: inspect.Parameter, title: str) -> inspect.Parameter:
+    kind, option = get_args(parameter.annotation)
+    option = copy.copy(option)
+    option.rich_help_panel = title
+    return parameter.replace(annotation=Annotated[kind, option])

@@ -1,10 +1,11 @@
 from enum import StrEnum
+from typing import Annotated
 
-from click import argument
+from typer import Argument, Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import choice, db_option, json_option, publish_errors_option
+from closurescan.cli.options import Db, Json, PublishErrors
 from closurescan.history.diff import Diff
 from closurescan.history.exchange import diff_document
 from closurescan.history.history import History
@@ -21,18 +22,21 @@ class Format(StrEnum):
     JUNIT = "junit"
 
 
-format_option = choice("--format", "shape", default=Format.TEXT, help="How to print it.")
+FormatOption = Annotated[Format, Option("--format", help="How to print it.")]
 
 
-@subcommand("diff", "previous latest --format markdown")
-@argument("old")
-@argument("new")
-@format_option
-@publish_errors_option
-@db_option
-@json_option
+app = Typer(add_completion=False)
+
+
+@subcommand(app, "diff", "previous latest --format markdown")
 def command(
-    old: str, new: str, shape: Format, publish_errors: bool, db: str | None, as_json: bool
+    *,
+    old: Annotated[str, Argument()],
+    new: Annotated[str, Argument()],
+    shape: FormatOption = Format.TEXT,
+    publish_errors: PublishErrors = False,
+    db: Db = None,
+    as_json: Json = False,
 ) -> int:
     """Compare two recorded runs. Fails only on what is new or worse.
 

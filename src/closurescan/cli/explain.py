@@ -1,6 +1,8 @@
+from typer import Typer
+
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import json_option, nix_options
+from closurescan.cli.options import Json, nix_options
 from closurescan.cli.targets import takes_targets
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
@@ -8,11 +10,17 @@ from closurescan.queries.explain import explain
 from closurescan.report.lines import plain
 from closurescan.report.terminal import finding_lines
 
+app = Typer(add_completion=False)
 
-@subcommand("explain", "build.log", nix=nix_options)
+
+@subcommand(app, "explain", "build.log", nix=nix_options)
 @takes_targets("LOG")
-@json_option
-def command(target: str, nix: NixOptions, as_json: bool) -> int:
+def command(
+    target: str,
+    nix: NixOptions,
+    *,
+    as_json: Json = False,
+) -> int:
     """Say what a failed import, a crash or a loader's error means, and trace its cause.
 
     LOG is a file, - for standard input, or a package or derivation whose build has a log.

@@ -1,11 +1,12 @@
 import os
 from pathlib import Path
+from typing import Annotated
 
-from click import option
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import json_option, nix_options, scan_options, switch
+from closurescan.cli.options import Json, nix_options, scan_options
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
@@ -15,21 +16,27 @@ from closurescan.report.files import write_whole
 from closurescan.report.lines import plain
 from closurescan.report.repairs import patch_sentences, repair_sentences
 
+app = Typer(add_completion=False)
 
-@subcommand("fix", "python3Packages.jax -f . --patch", options=scan_options, nix=nix_options)
+
+@subcommand(app, "fix", "python3Packages.jax -f . --patch", options=scan_options, nix=nix_options)
 @takes_targets("TARGET")
-@switch("--patch", "as_patch", help="Write a patch for `git apply`, and not an overlay.")
-@switch("--rebuilds", help="Also count the packages that would rebuild. This is slow.")
-@option("-o", "--output", "destination", metavar="FILE", help="Write the overlay or patch there.")
-@json_option
 def command(
     target: str,
     options: ScanOptions,
     nix: NixOptions,
-    as_patch: bool,
-    rebuilds: bool,
-    destination: str | None,
-    as_json: bool,
+    *,
+    as_patch: Annotated[
+        bool, Option("--patch", help="Write a patch for `git apply`, and not an overlay.")
+    ] = False,
+    rebuilds: Annotated[
+        bool, Option("--rebuilds", help="Also count the packages that would rebuild. This is slow.")
+    ] = False,
+    destination: Annotated[
+        str | None,
+        Option("-o", "--output", metavar="FILE", help="Write the overlay or patch there."),
+    ] = None,
+    as_json: Json = False,
 ) -> int:
     """Write an overlay or a patch that cures a package. With --build, prove it by importing.
 

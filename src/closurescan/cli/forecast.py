@@ -1,16 +1,16 @@
 from collections.abc import Sequence
+from typing import Annotated
 
-from click import option
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    changed_option,
-    db_option,
-    jobs_option,
-    json_option,
+    Changed,
+    Db,
+    Jobs,
+    Json,
     nix_options,
-    switch,
 )
 from closurescan.cli.status import forecast_status
 from closurescan.cli.targets import takes_targets
@@ -24,24 +24,25 @@ from closurescan.report.forecasts import outlook_lines, toolchain_lines
 from closurescan.running.capacity import core_count
 from closurescan.settings.changed import read_changed
 
+app = Typer(add_completion=False)
 
-@subcommand("forecast", "python3Packages -f . --toolchains", nix=nix_options)
+
+@subcommand(app, "forecast", "python3Packages -f . --toolchains", nix=nix_options)
 @takes_targets("[TARGET]...")
-@switch("--toolchains", help="List each compiler, and what still needs it.")
-@option("--like", metavar="RUN", help="Rehearse on this run's binaries.")
-@changed_option
-@db_option
-@jobs_option
-@json_option
 def command(
     targets: Sequence[str],
     nix: NixOptions,
-    toolchains: bool,
-    like: str | None,
-    changed: str | None,
-    db: str | None,
-    jobs: int | None,
-    as_json: bool,
+    *,
+    toolchains: Annotated[
+        bool, Option("--toolchains", help="List each compiler, and what still needs it.")
+    ] = False,
+    like: Annotated[
+        str | None, Option("--like", metavar="RUN", help="Rehearse on this run's binaries.")
+    ] = None,
+    changed: Changed = None,
+    db: Db = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
 ) -> int:
     """Tell which packages will mix two runtimes, or fail, once they are built. Builds nothing.
 

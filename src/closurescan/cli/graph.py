@@ -1,10 +1,11 @@
 from enum import StrEnum
+from typing import Annotated
 
-from click import option
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import choice, json_option, nix_options
+from closurescan.cli.options import Json, nix_options
 from closurescan.cli.targets import takes_targets
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
@@ -28,12 +29,19 @@ _DRAWINGS = {
 }
 
 
-@subcommand("graph", "python3Packages.jax --format tree", nix=nix_options)
+app = Typer(add_completion=False)
+
+
+@subcommand(app, "graph", "python3Packages.jax --format tree", nix=nix_options)
 @takes_targets("TARGET")
-@choice("--format", "drawing", default=Format.TABLE, help="How to show it.")
-@option("--soname", metavar="NAME", default=CXX_RUNTIME, show_default=True, help="The library.")
-@json_option
-def command(target: str, nix: NixOptions, drawing: Format, soname: str, as_json: bool) -> None:
+def command(
+    target: str,
+    nix: NixOptions,
+    *,
+    drawing: Annotated[Format, Option("--format", help="How to show it.")] = Format.TABLE,
+    soname: Annotated[str, Option("--soname", metavar="NAME", help="The library.")] = CXX_RUNTIME,
+    as_json: Json = False,
+) -> None:
     """Show which libstdc++ each store path links, and why each copy is in the closure.
 
     TARGET is an attribute, a flake#attribute, a store path, a folder, a wheel or a file.

@@ -1,12 +1,12 @@
 import sys
 from dataclasses import replace
+from typing import Annotated
 
-import click
-from click import argument, option
+from typer import Argument, Option, Typer
 
 from closurescan.cli import output
-from closurescan.cli.command import VERBOSE, subcommand
-from closurescan.cli.options import db_option, json_option, number, run_argument, switch
+from closurescan.cli.command import common_options, subcommand
+from closurescan.cli.options import Db, Json, RunName
 from closurescan.errors import UsageError
 from closurescan.history.exchange import exported, parse_run
 from closurescan.history.history import History
@@ -18,20 +18,21 @@ from closurescan.report.files import write_whole
 from closurescan.report.lines import plain
 from closurescan.report.runs import history_lines
 
-
-@click.group(
-    "history",
-    params=[VERBOSE],
-    epilog="\b\nExample: closurescan history export latest -o baseline.json",
+app = Typer(
+    name="history",
+    help="List, prune, export and import recorded runs.",
+    epilog="Example: closurescan history export latest -o baseline.json",
+    add_completion=False,
 )
-def command() -> None:
-    """List, prune, export and import recorded runs."""
+app.callback()(common_options)
 
 
-@subcommand("history list", "--json")
-@db_option
-@json_option
-def list_runs(db: str | None, as_json: bool) -> None:
+@subcommand(app, "history list", "--json")
+def list_runs(
+    *,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
     """List the runs, oldest first."""
     with History(db) as history:
         runs = history.runs()
@@ -41,12 +42,16 @@ def list_runs(db: str | None, as_json: bool) -> None:
         output.show(history_lines(runs))
 
 
-@subcommand("history prune", "--keep 30")
-@number("--keep", required=True, help="Of each series of runs.")
-@switch("--labelled", help="Count and remove those that were labelled by hand too.")
-@db_option
-@json_option
-def prune(keep: int, labelled: bool, db: str | None, as_json: bool) -> None:
+@subcommand(app, "history prune", "--keep 30")
+def prune(
+    *,
+    keep: Annotated[int, Option("--keep", min=1, metavar="N", help="Of each series of runs.")],
+    labelled: Annotated[
+        bool, Option("--labelled", help="Count and remove those that were labelled by hand too.")
+    ] = False,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
     """Remove all but the newest finished runs, and the unfinished ones that came before."""
     with History(db) as history:
         spare = []
@@ -55,12 +60,17 @@ def prune(keep: int, labelled: bool, db: str | None, as_json: bool) -> None:
         _tell("removed", history.prune(keep, spare=spare, labelled_too=labelled), as_json=as_json)
 
 
-@subcommand("history export", "latest -o baseline.json")
-@run_argument
-@option("-o", "--output", "file", metavar="FILE", help="Write it there, and not to stdout.")
-@db_option
-@option("--json", is_flag=True, expose_value=False, help="It is JSON in any case.")
-def export(run: str | None, file: str | None, db: str | None) -> None:
+@subcommand(app, "history export", "latest -o baseline.json")
+def export(
+    *,
+    run: RunName = None,
+    file: Annotated[
+        str | None,
+        Option("-o", "--output", metavar="FILE", help="Write it there, and not to stdout."),
+    ] = None,
+    db: Db = None,
+    as_json: Annotated[bool, Option("--json", help="It is JSON in any case.")] = False,
+) -> None:
     """Write a run as JSON, for another machine to import.
 
     RUN is a run's label or id; by default it is the latest.
@@ -73,12 +83,14 @@ def export(run: str | None, file: str | None, db: str | None) -> None:
         output.write(text)
 
 
-@subcommand("history import", "baseline.json --label baseline")
-@argument("file")
-@option("--label", metavar="NAME", help="Rename the run.")
-@db_option
-@json_option
-def import_run(file: str, label: str | None, db: str | None, as_json: bool) -> None:
+@subcommand(app, "history import", "baseline.json --label baseline")
+def import_run(
+    *,
+    file: Annotated[str, Argument()],
+    label: Annotated[str | None, Option("--label", metavar="NAME", help="Rename the run.")] = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
     """Add an exported run, unless it is here already.
 
     FILE comes from `history export` or `sweep --json`; - is standard input.
@@ -93,10 +105,6 @@ def import_run(file: str, label: str | None, db: str | None, as_json: bool) -> N
     if added is None:
         output.say("that run is in the history already, and keeps its label")
     _tell("imported", [added] if added else [], as_json=as_json)
-
-
-for each in (list_runs, prune, export, import_run):
-    command.add_command(each)
 
 
 def _tell(verb: str, runs: list[RunInfo], *, as_json: bool) -> None:

@@ -1,14 +1,15 @@
-from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    env_option,
+    Env,
+    InheritEnv,
+    Json,
     environment,
-    inherit_env_option,
-    json_option,
     nix_options,
-    switch,
 )
 from closurescan.cli.targets import takes_targets
 from closurescan.model.packages import ScanOptions
@@ -16,20 +17,21 @@ from closurescan.nix.options import NixOptions
 from closurescan.queries.inspection.target import inspect
 from closurescan.report.inspection import inspection_lines
 
+app = Typer(add_completion=False)
 
-@subcommand("inspect", "python3Packages.torch --build-flags", nix=nix_options)
+
+@subcommand(app, "inspect", "python3Packages.torch --build-flags", nix=nix_options)
 @takes_targets("TARGET")
-@switch("--build-flags", help="Add the options from its derivation and build log.")
-@env_option
-@inherit_env_option
-@json_option
 def command(
     target: str,
     nix: NixOptions,
-    build_flags: bool,
-    env: Sequence[str],
-    inherit_env: bool,
-    as_json: bool,
+    *,
+    build_flags: Annotated[
+        bool, Option("--build-flags", help="Add the options from its derivation and build log.")
+    ] = False,
+    env: Env,
+    inherit_env: InheritEnv = False,
+    as_json: Json = False,
 ) -> int:
     """Show each library's compiler, runtime needs, debug data, GPU code, BLAS and size.
 

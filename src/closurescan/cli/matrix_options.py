@@ -1,17 +1,14 @@
 """The options of the commands that talk to Matrix."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import click
-from click import option
+from typer import Option
 
 from closurescan.cli.options import (
-    db_option,
-    publish_errors_option,
-    repeated,
-    site_url_option,
+    Db,
+    PublishErrors,
+    SiteUrl,
     web_address,
 )
 from closurescan.errors import UsageError
@@ -20,9 +17,9 @@ from closurescan.matrix.settings import ROOM, MatrixSettings, Route
 from closurescan.nightly.config import load_config
 from closurescan.report.addresses import Addresses
 
-token_file_option = option(
-    "--token-file", metavar="FILE", help="In place of CLOSURESCAN_MATRIX_TOKEN."
-)
+TokenFile = Annotated[
+    str | None, Option("--token-file", metavar="FILE", help="In place of CLOSURESCAN_MATRIX_TOKEN.")
+]
 
 
 class MatrixOptions(NamedTuple):
@@ -33,26 +30,41 @@ class MatrixOptions(NamedTuple):
     configurations: tuple[str, ...]  # those that the nightly file names
 
 
-@click.command()
-@option("--homeserver", metavar="URL", help="Its API, or its name.")
-@repeated("--room", "rooms", metavar="ROOM", help="An #alias:server or !id.")
-@repeated("--route", "routes", metavar="PATTERN=ROOM", help="Send these packages' causes there.")
-@option("--user", metavar="USER", help="Log in; the token is then a password.")
-@token_file_option
-@site_url_option
-@publish_errors_option
-@option("--config", "config_file", metavar="FILE", help="Take defaults from nightly's file.")
-@db_option
 def matrix_options(
-    homeserver: str | None,
-    rooms: Sequence[str],
-    routes: Sequence[str],
-    user: str | None,
-    token_file: str | None,
-    site_url: str | None,
-    publish_errors: bool,
-    config_file: str | None,
-    db: str | None,
+    *,
+    homeserver: Annotated[
+        str | None, Option("--homeserver", metavar="URL", help="Its API, or its name.")
+    ] = None,
+    rooms: Annotated[
+        list[str],
+        Option(
+            "--room",
+            metavar="ROOM",
+            help="An #alias:server or !id.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    routes: Annotated[
+        list[str],
+        Option(
+            "--route",
+            metavar="PATTERN=ROOM",
+            help="Send these packages' causes there.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    user: Annotated[
+        str | None, Option("--user", metavar="USER", help="Log in; the token is then a password.")
+    ] = None,
+    token_file: TokenFile = None,
+    site_url: SiteUrl = None,
+    publish_errors: PublishErrors = False,
+    config_file: Annotated[
+        str | None, Option("--config", metavar="FILE", help="Take defaults from nightly's file.")
+    ] = None,
+    db: Db = None,
 ) -> MatrixOptions:
     """Options for Matrix."""
     config = load_config(config_file) if config_file else None

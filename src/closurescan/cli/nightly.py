@@ -1,16 +1,16 @@
 from dataclasses import replace
+from typing import Annotated
 
-from click import argument
+from typer import Argument, Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.matrix_options import token_file_option
+from closurescan.cli.matrix_options import TokenFile
 from closurescan.cli.options import (
-    db_option,
-    json_option,
-    no_run_option,
-    publish_errors_option,
-    switch,
+    Db,
+    Json,
+    NoRun,
+    PublishErrors,
 )
 from closurescan.history.exchange import diff_document
 from closurescan.history.history import History
@@ -20,25 +20,22 @@ from closurescan.nightly.config import load_config
 from closurescan.report.lines import plain
 from closurescan.report.runs import diff_lines
 
+app = Typer(add_completion=False)
 
-@subcommand("nightly", "nightly.toml")
-@argument("file", metavar="CONFIG")
-@switch("--check", help="Only check the file.")
-@switch("--exit-zero", help="Fail only if a step does, whatever is found.")
-@no_run_option
-@publish_errors_option
-@token_file_option
-@db_option
-@json_option
+
+@subcommand(app, "nightly", "nightly.toml")
 def command(
-    file: str,
-    check: bool,
-    exit_zero: bool,
-    no_run: bool,
-    publish_errors: bool,
-    token_file: str | None,
-    db: str | None,
-    as_json: bool,
+    *,
+    file: Annotated[str, Argument(metavar="CONFIG")],
+    check: Annotated[bool, Option("--check", help="Only check the file.")] = False,
+    exit_zero: Annotated[
+        bool, Option("--exit-zero", help="Fail only if a step does, whatever is found.")
+    ] = False,
+    no_run: NoRun = False,
+    publish_errors: PublishErrors = False,
+    token_file: TokenFile = None,
+    db: Db = None,
+    as_json: Json = False,
 ) -> int:
     """Sweep, diff, report and notify, as the TOML file CONFIG says."""
     from closurescan.nightly.night import Night, run_night

@@ -1,16 +1,16 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Annotated
+
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.matrix_options import MatrixOptions, matrix_options
 from closurescan.cli.options import (
-    against_option,
-    json_option,
-    number,
-    repeated,
-    run_argument,
-    switch,
+    Against,
+    Json,
+    RunName,
 )
 from closurescan.errors import UsageError
 from closurescan.history.history import History
@@ -19,22 +19,31 @@ from closurescan.model.runs import RunInfo
 from closurescan.model.text import counted
 from closurescan.report.lines import plain
 
+app = Typer(add_completion=False)
 
-@subcommand("notify", "--config nightly.toml --dry-run", matrix=matrix_options)
-@run_argument
-@against_option
-@switch("--dry-run", help="Print, and send nothing.")
-@number("--max-pings", least=0, help="For a message. [default: 5]")
-@repeated("--opt-out", metavar="USER", help="Never ping them.")
-@json_option
+
+@subcommand(app, "notify", "--config nightly.toml --dry-run", matrix=matrix_options)
 def command(
-    run: str | None,
     matrix: MatrixOptions,
-    against: str | None,
-    dry_run: bool,
-    max_pings: int | None,
-    opt_out: Sequence[str],
-    as_json: bool,
+    *,
+    run: RunName = None,
+    against: Against = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print, and send nothing.")] = False,
+    max_pings: Annotated[
+        int | None,
+        Option("--max-pings", min=0, metavar="N", help="For a message.", show_default="5"),
+    ] = None,
+    opt_out: Annotated[
+        list[str],
+        Option(
+            "--opt-out",
+            metavar="USER",
+            help="Never ping them.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    as_json: Json = False,
 ) -> None:
     """Post what changed to Matrix: a summary, and a thread for each new cause.
 

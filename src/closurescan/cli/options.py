@@ -2,139 +2,241 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from enum import StrEnum
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated
 
-import click
-from click import IntRange, option
+from typer import Argument, Option
 
+from closurescan.cli.command import pairs_in
 from closurescan.cli.status import FailOn
 from closurescan.errors import UsageError
 from closurescan.launch.environment import DECISIVE_VARIABLES
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Env = Annotated[
+    list[str],
+    Option(
+        "--env",
+        metavar="NAME=VALUE",
+        help="Set a variable in the process.",
+        default_factory=list,
+        show_default=False,
+    ),
+]
+InheritEnv = Annotated[
+    bool, Option("--inherit-env", help="Take the loader's and Python's variables from this shell.")
+]
+NoRun = Annotated[bool, Option("--no-run", help="Run no scanned code: model the imports.")]
+PreloadFile = Annotated[
+    str | None, Option("--preload-file", metavar="FILE", help="In place of /etc/ld-nix.so.preload.")
+]
+PublishErrors = Annotated[
+    bool,
+    Option("--publish-errors", help="Show errors also where they could quote a private setting."),
+]
+Trusted = Annotated[
+    bool, Option("--trusted", help="Go on without a sandbox: the revisions can be trusted.")
+]
+Db = Annotated[
+    str | None,
+    Option("--db", metavar="FILE", help="The history.", show_default="under XDG_DATA_HOME"),
+]
+RunName = Annotated[str | None, Argument(metavar="RUN", show_default="the latest")]
+Against = Annotated[
+    str | None,
+    Option("--against", metavar="RUN", help="Compare with it.", show_default="the one before"),
+]
+SiteUrl = Annotated[
+    str | None, Option("--site-url", metavar="URL", help="Where the report is published.")
+]
+Jobs = Annotated[
+    int | None,
+    Option(
+        "-j",
+        "--jobs",
+        min=1,
+        metavar="N",
+        help="Evaluators and workers.",
+        show_default="by cores and memory",
+    ),
+]
+FailOnOption = Annotated[FailOn, Option("--fail-on", help="What gives exit status 1.")]
+Changed = Annotated[
+    str | None,
+    Option(
+        "--changed",
+        metavar="FILE",
+        help="Take only these attributes: changed-paths.json, or one to a line. - is stdin.",
+    ),
+]
+SuppressionsFile = Annotated[
+    str | None, Option("--suppressions", metavar="FILE", help="A TOML file of accepted findings.")
+]
 
 
-def switch(*names: str, help: str) -> Decorator:
-    return option(*names, is_flag=True, help=help)
-
-
-def repeated(*names: str, metavar: str, help: str) -> Decorator:
-    """The option takes as many values as its metavar has words."""
-    return option(*names, metavar=metavar, nargs=len(metavar.split()), multiple=True, help=help)
-
-
-def number(*names: str, least: int = 1, metavar: str = "N", **settings: Any) -> Decorator:
-    return option(*names, type=IntRange(min=least), metavar=metavar, **settings)
-
-
-def choice(*names: str, default: StrEnum, help: str) -> Decorator:
-    kind = type(default)
-    return option(
-        *names,
-        type=click.Choice([member.value for member in kind]),
-        default=default.value,
-        show_default=True,
-        callback=lambda _, __, value: kind(value),
-        help=help,
+def nix_options(
+    *,
+    file: Annotated[
+        str | None, Option("-f", "--file", metavar="FILE", help="Look attributes up in this file.")
+    ] = None,
+    include: Annotated[
+        list[str],
+        Option(
+            "-I",
+            "--include",
+            metavar="PATH",
+            help="Add to Nix's search path.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    arg: Annotated[
+        list[str],
+        Option(
+            "--arg",
+            metavar="NAME EXPR",
+            help="Pass an argument.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    argstr: Annotated[
+        list[str],
+        Option(
+            "--argstr",
+            metavar="NAME TEXT",
+            help="Pass a string.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    option: Annotated[
+        list[str],
+        Option(
+            "--option",
+            metavar="NAME VALUE",
+            help="Set one of Nix's settings.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    override_input: Annotated[
+        list[str],
+        Option(
+            "--override-input",
+            metavar="NAME REF",
+            help="Override a flake input.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    system: Annotated[
+        list[str],
+        Option(
+            "--system",
+            metavar="SYSTEM",
+            help="Evaluate for this system.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    store: Annotated[str | None, Option("--store", metavar="URI", help="The Nix store.")] = None,
+    impure: Annotated[bool, Option("--impure", help="Allow impure evaluation of flakes.")] = False,
+    nix: Annotated[
+        str | None, Option("--nix", metavar="PATH", help="The Nix or Lix to run.")
+    ] = None,
+    from_cache: Annotated[
+        list[str],
+        Option(
+            "--from-cache",
+            metavar="URL",
+            help="Read from this cache, not the substituters.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    eval_timeout: Annotated[
+        int | None,
+        Option(
+            "--eval-timeout",
+            min=1,
+            metavar="SECONDS",
+            help="For each attribute.",
+            show_default="600; in a sweep 60",
+        ),
+    ] = None,
+    eval_memory: Annotated[
+        int, Option("--eval-memory", min=16, metavar="MIB", help="For each evaluator of a sweep.")
+    ] = NixOptions.eval_memory,
+) -> NixOptions:
+    """Options for Nix."""
+    return NixOptions(
+        file=file,
+        include=tuple(include),
+        arg=pairs_in(arg),
+        argstr=pairs_in(argstr),
+        option=pairs_in(option),
+        override_input=pairs_in(override_input),
+        system=",".join(system) or None,
+        store=store,
+        impure=impure,
+        nix=nix,
+        from_cache=tuple(from_cache),
+        eval_timeout=eval_timeout,
+        eval_memory=eval_memory,
     )
 
 
-json_option = switch("--json", "as_json", help="Print JSON.")
-env_option = repeated("--env", metavar="NAME=VALUE", help="Set a variable in the process.")
-inherit_env_option = switch(
-    "--inherit-env", help="Take the loader's and Python's variables from this shell."
-)
-no_run_option = switch("--no-run", help="Run no scanned code: model the imports.")
-preload_option = option(
-    "--preload-file", metavar="FILE", help="In place of /etc/ld-nix.so.preload."
-)
-publish_errors_option = switch(
-    "--publish-errors", help="Show errors also where they could quote a private setting."
-)
-trusted_option = switch("--trusted", help="Go on without a sandbox: the revisions can be trusted.")
-db_option = option("--db", metavar="FILE", help="The history. [default: under XDG_DATA_HOME]")
-run_argument = click.argument("run", required=False)
-against_option = option(
-    "--against", metavar="RUN", help="Compare with it. [default: the one before]"
-)
-site_url_option = option("--site-url", metavar="URL", help="Where the report is published.")
-jobs_option = number("-j", "--jobs", help="Evaluators and workers. [default: by cores and memory]")
-fail_on_option = choice("--fail-on", default=FailOn.AT_RISK, help="What gives exit status 1.")
-changed_option = option(
-    "--changed",
-    metavar="FILE",
-    help="Take only these attributes: changed-paths.json, or one to a line. - is stdin.",
-)
-suppressions_option = option(
-    "--suppressions", metavar="FILE", help="A TOML file of accepted findings."
-)
-
-
-@click.command()
-@option("-f", "--file", metavar="FILE", help="Look attributes up in this file.")
-@repeated("-I", "--include", metavar="PATH", help="Add to Nix's search path.")
-@repeated("--arg", metavar="NAME EXPR", help="Pass an argument.")
-@repeated("--argstr", metavar="NAME TEXT", help="Pass a string.")
-@repeated("--option", metavar="NAME VALUE", help="Set one of Nix's settings.")
-@repeated("--override-input", metavar="NAME REF", help="Override a flake input.")
-@repeated("--system", metavar="SYSTEM", help="Evaluate for this system.")
-@option("--store", metavar="URI", help="The Nix store.")
-@switch("--impure", help="Allow impure evaluation of flakes.")
-@option("--nix", metavar="PATH", help="The Nix or Lix to run.")
-@repeated("--from-cache", metavar="URL", help="Read from this cache, not the substituters.")
-@number(
-    "--eval-timeout", metavar="SECONDS", help="For each attribute. [default: 600; in a sweep 60]"
-)
-@number(
-    "--eval-memory",
-    least=16,
-    metavar="MIB",
-    default=NixOptions.eval_memory,
-    show_default=True,
-    help="For each evaluator of a sweep.",
-)
-def nix_options(system: Sequence[str], **given: Any) -> NixOptions:
-    """Options for Nix."""
-    return NixOptions(system=",".join(system) or None, **given)
-
-
-@click.command()
-@repeated("--import", "imports", metavar="MOD,MOD", help="Judge exactly these imports, in order.")
-@env_option
-@inherit_env_option
-@preload_option
-@repeated("--plugins", metavar="DIR", help="Load each library there into each process.")
-@option("--python", metavar="PATH", help="The Python for a wheel or a folder.")
-@option("--shell", metavar="SHELL", help="Judge it inside this development shell.")
-@switch("--symbols", help="Bind the symbols of every file.")
-@switch("--build", help="Build what no cache has.")
-@no_run_option
-@switch("--verify", help="Insist on a run, and start programs that are to fail too.")
-@number(
-    "--run-timeout",
-    "--verify-timeout",
-    "verify_timeout",
-    metavar="SECONDS",
-    default=ScanOptions.verify_timeout,
-    show_default=True,
-    help="For each run.",
-)
 def scan_options(
-    imports: Sequence[str],
-    env: Sequence[str],
-    inherit_env: bool,
-    preload_file: str | None,
-    plugins: Sequence[str],
-    python: str | None,
-    no_run: bool,
-    **given: Any,
+    *,
+    imports: Annotated[
+        list[str],
+        Option(
+            "--import",
+            metavar="MOD,MOD",
+            help="Judge exactly these imports, in order.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    env: Env,
+    inherit_env: InheritEnv = False,
+    preload_file: PreloadFile = None,
+    plugins: Annotated[
+        list[str],
+        Option(
+            "--plugins",
+            metavar="DIR",
+            help="Load each library there into each process.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    python: Annotated[
+        str | None, Option("--python", metavar="PATH", help="The Python for a wheel or a folder.")
+    ] = None,
+    shell: Annotated[
+        str | None,
+        Option("--shell", metavar="SHELL", help="Judge it inside this development shell."),
+    ] = None,
+    symbols: Annotated[bool, Option("--symbols", help="Bind the symbols of every file.")] = False,
+    build: Annotated[bool, Option("--build", help="Build what no cache has.")] = False,
+    no_run: NoRun = False,
+    quick: Annotated[
+        bool, Option("--quick", help="Import no submodule, and start no program.")
+    ] = False,
+    verify: Annotated[
+        bool, Option("--verify", help="Insist on a run, and start services that are to fail too.")
+    ] = False,
+    verify_timeout: Annotated[
+        int,
+        Option("--run-timeout", "--verify-timeout", min=1, metavar="SECONDS", help="For each run."),
+    ] = ScanOptions.verify_timeout,
 ) -> ScanOptions:
     """Options for the scan."""
-    if given["verify"] and no_run:
+    if verify and no_run:
         raise UsageError("--verify runs code, so it cannot go with --no-run")
     modules = tuple(name.strip() for names in imports for name in names.split(","))
     for module in modules:
@@ -147,7 +249,12 @@ def scan_options(
         preload_file=preload_file and existing("--preload-file", preload_file),
         python=python and existing("--python", python),
         run=not no_run,
-        **given,
+        shell=shell,
+        symbols=symbols,
+        build=build,
+        quick=quick,
+        verify=verify,
+        verify_timeout=verify_timeout,
     )
 
 

@@ -1,8 +1,10 @@
-from click import option
+from typing import Annotated
+
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import json_option, nix_options
+from closurescan.cli.options import Json, nix_options
 from closurescan.cli.targets import takes_targets
 from closurescan.model.gpu import parse_card
 from closurescan.model.packages import ScanOptions
@@ -12,17 +14,28 @@ from closurescan.queries.portability.target import portability
 from closurescan.report.portability import portability_lines
 from closurescan.scanner.scanner import Scanner
 
+app = Typer(add_completion=False)
 
-@subcommand("portability", "dist/x.whl --on rhel-8", nix=nix_options)
+
+@subcommand(app, "portability", "dist/x.whl --on rhel-8", nix=nix_options)
 @takes_targets("TARGET")
-@option(
-    "--on",
-    metavar="SYSTEM",
-    help="Such as ubuntu-20.04 or manylinux_2_28, or a folder of a machine's libraries.",
-)
-@option("--gpu", metavar="sm_NN", help="Check CUDA code against this card.")
-@json_option
-def command(target: str, nix: NixOptions, on: str | None, gpu: str | None, as_json: bool) -> int:
+def command(
+    target: str,
+    nix: NixOptions,
+    *,
+    on: Annotated[
+        str | None,
+        Option(
+            "--on",
+            metavar="SYSTEM",
+            help="Such as ubuntu-20.04 or manylinux_2_28, or a folder of a machine's libraries.",
+        ),
+    ] = None,
+    gpu: Annotated[
+        str | None, Option("--gpu", metavar="sm_NN", help="Check CUDA code against this card.")
+    ] = None,
+    as_json: Json = False,
+) -> int:
     """Tell whether it will load on another system, or name the oldest on which it will.
 
     TARGET is an attribute, a flake#attribute, a store path, a folder, a wheel or a file.

@@ -2,12 +2,15 @@
 
 import difflib
 import os
+from functools import cache
 from importlib import import_module
+from typing import Annotated, Any
 
-import click
+import typer
+from typer.core import TyperGroup
 
 from closurescan import __version__
-from closurescan.cli import completion
+from closurescan.cli.command import value_counts
 from closurescan.errors import ClosurescanError, UsageError
 
 COMMANDS = (
@@ -17,23 +20,28 @@ COMMANDS = (
 _DEFAULT = "scan"
 
 
-class _Program(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
+# Typer does not export the class, and its newer releases have their own copy of Click.
+_MISUSE: Any = typer.BadParameter.__base__
+
+
+class _Program(TyperGroup):
+    """Loads only the command that is asked for, which keeps start-up short."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
         return _load(cmd_name) if cmd_name in COMMANDS else None
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         own_flags = {flag for option in self.get_params(ctx) for flag in option.opts}
         is_about_the_program = not args or args[0].partition("=")[0] in own_flags
         return super().parse_args(ctx, args if is_about_the_program else command_first(args))
 
 
-def _load(name: str) -> click.Command:
-    """Loading only the command that is asked for keeps start-up short."""
-    command: click.Command = import_module(f"closurescan.cli.{name}").command
-    return command
+@cache
+def _load(name: str) -> Any:
+    return typer.main.get_command(import_module(f"closurescan.cli.{name}").app)
 
 
 def command_first(words: list[str]) -> list[str]:
@@ -44,24 +52,31 @@ def command_first(words: list[str]) -> list[str]:
     return [_DEFAULT, *words]
 
 
-def _are_whole_flags(words: list[str], command: click.Command) -> bool:
+def _are_whole_flags(words: list[str], command: Any) -> bool:
     """Whether these words are flags with all their values, and nothing else."""
-    options = [each for each in command.params if isinstance(each, click.Option)]
-    values_of = {flag: each.nargs for each in options if not each.is_flag for flag in each.opts}
+    values_of = value_counts(command)
     place = 0
     while place < len(words) and words[place].startswith("-") and words[place] != "--":
         place += 1 + values_of.get(words[place], 0)
     return place == len(words)
 
 
-@click.group(
-    "closurescan",
-    cls=_Program,
-    params=completion.OPTIONS,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-@click.version_option(__version__, message="closurescan %(version)s")
-def program() -> None:
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"closurescan {__version__}")
+        raise typer.Exit
+
+
+app = typer.Typer(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+
+
+@app.callback()
+def program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
     """Find the imports and libraries of Nix packages that will fail to load.
 
     Without a command it scans: closurescan python3Packages.torchvision
@@ -72,21 +87,14 @@ def program() -> None:
 
 
 def run(argv: list[str]) -> int:
-    """Return the exit status. Click's own `main` would give Ctrl-C the status of a finding."""
-    if completion.is_asked_for():
-        return completion.answer(program)
+    """Return the exit status. Errors are ours to print, each in one line."""
+    command = typer.main.get_command(app)
+    is_idle = not argv and "_CLOSURESCAN_COMPLETE" not in os.environ
     try:
-        with program.make_context(program.name, list(argv)) as context:
-            status: int | None = program.invoke(context)
-        return status or 0
-    except click.exceptions.Exit as done:
-        return done.exit_code
-    except click.UsageError as error:
-        message = error.format_message()
-        if error.ctx and message == error.ctx.get_help():  # Nothing at all was asked for.
-            click.echo(message, err=True)
-            return error.exit_code
-        failure: ClosurescanError = UsageError(" ".join(message.split()))
+        status = command.main(argv or ["--help"], "closurescan", standalone_mode=False)
+        return UsageError.exit_status if is_idle else int(status or 0)
+    except _MISUSE as error:
+        failure: ClosurescanError = UsageError(" ".join(error.format_message().split()))
     except ClosurescanError as error:
         failure = error
     if meant := _command_resembling(argv[0]):

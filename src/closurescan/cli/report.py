@@ -1,16 +1,17 @@
 import os
+from typing import Annotated
 
-from click import option
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    against_option,
-    db_option,
-    json_option,
-    publish_errors_option,
-    run_argument,
-    site_url_option,
+    Against,
+    Db,
+    Json,
+    PublishErrors,
+    RunName,
+    SiteUrl,
     web_address,
 )
 from closurescan.history.history import History
@@ -18,25 +19,23 @@ from closurescan.history.public import Publisher
 from closurescan.report.addresses import Addresses
 from closurescan.report.lines import plain
 
+app = Typer(add_completion=False)
 
-@subcommand("report", "-o site")
-@run_argument
-@option("-o", "--output", "folder", metavar="DIR", required=True, help="Where the site goes.")
-@against_option
-@site_url_option
-@option("--source-url", metavar="URL", help="For source links: {revision}, {path}, {line}.")
-@publish_errors_option
-@db_option
-@json_option
+
+@subcommand(app, "report", "-o site")
 def command(
-    run: str | None,
-    folder: str,
-    against: str | None,
-    site_url: str | None,
-    source_url: str | None,
-    publish_errors: bool,
-    db: str | None,
-    as_json: bool,
+    *,
+    run: RunName = None,
+    folder: Annotated[str, Option("-o", "--output", metavar="DIR", help="Where the site goes.")],
+    against: Against = None,
+    site_url: SiteUrl = None,
+    source_url: Annotated[
+        str | None,
+        Option("--source-url", metavar="URL", help="For source links: {revision}, {path}, {line}."),
+    ] = None,
+    publish_errors: PublishErrors = False,
+    db: Db = None,
+    as_json: Json = False,
 ) -> None:
     """Write a static site about a recorded run.
 

@@ -1,22 +1,20 @@
-from collections.abc import Sequence
+from typing import Annotated
 
-from click import argument, option
+from typer import Argument, Option, Typer
 
 from closurescan.checkout.proposal import Proposal
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.diff import Format, format_option, show_diff
+from closurescan.cli.diff import Format, FormatOption, show_diff
 from closurescan.cli.options import (
-    changed_option,
-    jobs_option,
-    json_option,
+    Changed,
+    Jobs,
+    Json,
+    PublishErrors,
+    SuppressionsFile,
+    Trusted,
     nix_options,
-    number,
-    publish_errors_option,
-    repeated,
     scan_options,
-    suppressions_option,
-    trusted_option,
 )
 from closurescan.errors import UsageError
 from closurescan.history.public import Publisher
@@ -28,40 +26,45 @@ from closurescan.settings.changed import read_changed
 from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep
 
+app = Typer(add_completion=False)
+
 
 @subcommand(
+    app,
     "review",
     "master --format markdown",
     options=scan_options,
     nix=nix_options,
 )
-@argument("base", required=False)
-@argument("head", required=False)
-@number("--pr", "pull_request", help="Fetch and review this pull request.")
-@option("-C", "--checkout", metavar="DIR", default=".", help="The git checkout.")
-@repeated("--set", "sets", metavar="SET", help="[default: python3Packages]")
-@changed_option
-@format_option
-@publish_errors_option
-@trusted_option
-@jobs_option
-@suppressions_option
-@json_option
 def command(
-    base: str | None,
-    head: str | None,
     options: ScanOptions,
     nix: NixOptions,
-    pull_request: int | None,
-    checkout: str,
-    sets: Sequence[str],
-    changed: str | None,
-    shape: Format,
-    publish_errors: bool,
-    trusted: bool,
-    jobs: int | None,
-    suppressions: str | None,
-    as_json: bool,
+    *,
+    base: Annotated[str | None, Argument()] = None,
+    head: Annotated[str | None, Argument()] = None,
+    pull_request: Annotated[
+        int | None, Option("--pr", min=1, metavar="N", help="Fetch and review this pull request.")
+    ] = None,
+    checkout: Annotated[
+        str, Option("-C", "--checkout", metavar="DIR", help="The git checkout.")
+    ] = ".",
+    sets: Annotated[
+        list[str],
+        Option(
+            "--set",
+            metavar="SET",
+            help="Review this set.",
+            show_default="python3Packages",
+            default_factory=list,
+        ),
+    ],
+    changed: Changed = None,
+    shape: FormatOption = Format.TEXT,
+    publish_errors: PublishErrors = False,
+    trusted: Trusted = False,
+    jobs: Jobs = None,
+    suppressions: SuppressionsFile = None,
+    as_json: Json = False,
 ) -> int:
     """Tell what a change breaks, whether it is built or not.
 

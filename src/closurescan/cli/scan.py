@@ -1,13 +1,15 @@
 from collections.abc import Sequence
 
+from typer import Typer
+
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    fail_on_option,
-    json_option,
+    FailOnOption,
+    Json,
+    SuppressionsFile,
     nix_options,
     scan_options,
-    suppressions_option,
 )
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.cli.targets import takes_targets
@@ -18,24 +20,25 @@ from closurescan.report.terminal import result_lines, tally_line
 from closurescan.scanner.scanner import Scanner
 from closurescan.settings.suppressions import Suppressions
 
+app = Typer(add_completion=False)
+
 
 @subcommand(
+    app,
     "scan",
     "python3Packages.torchvision --import torchvision,scipy.optimize",
     options=scan_options,
     nix=nix_options,
 )
 @takes_targets("[TARGET]...")
-@json_option
-@fail_on_option
-@suppressions_option
 def command(
     targets: Sequence[str],
     options: ScanOptions,
     nix: NixOptions,
-    as_json: bool,
-    fail_on: FailOn,
-    suppressions: str | None,
+    *,
+    as_json: Json = False,
+    fail_on: FailOnOption = FailOn.AT_RISK,
+    suppressions: SuppressionsFile = None,
 ) -> int:
     """Find what will fail to load, why, and how to fix it. This is the default command.
 

@@ -1,17 +1,18 @@
 from collections.abc import Sequence
+from typing import Annotated
 
-from click import option
+from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    db_option,
-    fail_on_option,
-    jobs_option,
-    json_option,
+    Db,
+    FailOnOption,
+    Jobs,
+    Json,
+    SuppressionsFile,
     nix_options,
     scan_options,
-    suppressions_option,
 )
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.cli.targets import takes_targets
@@ -25,27 +26,27 @@ from closurescan.report.runs import sweep_lines
 from closurescan.settings.suppressions import Suppressions
 from closurescan.sweep.sweeper import Sweep, run_sweep
 
+app = Typer(add_completion=False)
 
-@subcommand("sweep", "python3Packages -f . --label before", options=scan_options, nix=nix_options)
+
+@subcommand(
+    app, "sweep", "python3Packages -f . --label before", options=scan_options, nix=nix_options
+)
 @takes_targets("[SET]...")
-@option("--label", metavar="NAME", help="Name the run.")
-@jobs_option
-@option("--scheduler", metavar="ADDRESS", help="Scan on this Dask cluster.")
-@db_option
-@json_option
-@fail_on_option
-@suppressions_option
 def command(
     targets: Sequence[str],
     options: ScanOptions,
     nix: NixOptions,
-    label: str | None,
-    jobs: int | None,
-    scheduler: str | None,
-    db: str | None,
-    as_json: bool,
-    fail_on: FailOn,
-    suppressions: str | None,
+    *,
+    label: Annotated[str | None, Option("--label", metavar="NAME", help="Name the run.")] = None,
+    jobs: Jobs = None,
+    scheduler: Annotated[
+        str | None, Option("--scheduler", metavar="ADDRESS", help="Scan on this Dask cluster.")
+    ] = None,
+    db: Db = None,
+    as_json: Json = False,
+    fail_on: FailOnOption = FailOn.AT_RISK,
+    suppressions: SuppressionsFile = None,
 ) -> int:
     """Scan every package of a set, and record the run in the history.
 

@@ -1,22 +1,20 @@
 """The targets of a command, given as words or, as to nix-build, as a file and -A."""
 
-import functools
 import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import click
+from typer import Argument, Option
 
 from closurescan.cli import output
+from closurescan.cli.command import Function, declare, parameters_of
 from closurescan.errors import UsageError
 from closurescan.nix.command import Nix
 from closurescan.nix.installable import SEARCH_PATH_NIXPKGS, Installable
 from closurescan.nix.options import NixOptions
 from closurescan.nix.revisions import origin_of
-
-Function = Callable[..., int | None]
 
 
 def takes_targets(metavar: str, *, in_checkout: bool = False) -> Callable[[Function], Function]:
@@ -26,14 +24,26 @@ def takes_targets(metavar: str, *, in_checkout: bool = False) -> Callable[[Funct
     """
 
     def decorate(function: Function) -> Function:
-        @click.argument("words", nargs=-1, metavar=metavar)
-        @click.option(
-            "-A", "--attr", "attributes", metavar="ATTR", multiple=True, help="As in nix-build."
-        )
-        @functools.wraps(function)
         def with_targets(
-            words: tuple[str, ...], attributes: tuple[str, ...], nix: NixOptions, **others: Any
-        ) -> int | None:
+            *,
+            words: Annotated[
+                list[str],
+                Argument(metavar=metavar.strip("[]."), default_factory=list, show_default=False),
+            ],
+            attributes: Annotated[
+                list[str],
+                Option(
+                    "-A",
+                    "--attr",
+                    metavar="ATTR",
+                    help="As in nix-build.",
+                    default_factory=list,
+                    show_default=False,
+                ),
+            ],
+            nix: NixOptions,
+            **others: Any,
+        ) -> Any:
             if attributes:
                 words, nix = attributes, replace(nix, file=_file_among(words, nix))
             if not in_checkout and not nix.file and any(map(_is_bare_attribute, words)):
@@ -44,12 +54,16 @@ def takes_targets(metavar: str, *, in_checkout: bool = False) -> Callable[[Funct
                 raise UsageError(f"name one {metavar}; there are {len(words)}")
             return function(target=words[0], nix=nix, **others)
 
+        others = [
+            each for each in parameters_of(function) if each.name not in ("target", "targets")
+        ]
+        declare(with_targets, [*parameters_of(with_targets)[:2], *others], function.__doc__)
         return with_targets
 
     return decorate
 
 
-def _file_among(words: tuple[str, ...], nix: NixOptions) -> str:
+def _file_among(words: list[str], nix: NixOptions) -> str:
     files = [*words, *filter(None, [nix.file])]
     if len(files) > 1:
         raise UsageError(

@@ -1,20 +1,19 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from typing import Annotated
 
-from click import argument
+from typer import Argument, Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import (
-    env_option,
+    Env,
+    InheritEnv,
+    Json,
+    PreloadFile,
     environment,
     existing,
-    inherit_env_option,
-    json_option,
-    preload_option,
-    repeated,
 )
 from closurescan.errors import UsageError
 from closurescan.model.loading import Dlopen, Scenario
@@ -25,20 +24,27 @@ from closurescan.report.terminal import finding_lines, load_lines, note_lines, v
 _FLAGS = ("now", "lazy", "local", "global", "optional")
 
 
-@subcommand("trace", "./prog --dlopen plugin.so:lazy,global")
-@argument("program")
-@repeated("--dlopen", "dlopens", metavar="FILE[:lazy,global,optional]", help="Then open this file.")
-@env_option
-@inherit_env_option
-@preload_option
-@json_option
+app = Typer(add_completion=False)
+
+
+@subcommand(app, "trace", "./prog --dlopen plugin.so:lazy,global")
 def command(
-    program: str,
-    dlopens: Sequence[str],
-    env: Sequence[str],
-    inherit_env: bool,
-    preload_file: str | None,
-    as_json: bool,
+    *,
+    program: Annotated[str, Argument()],
+    dlopens: Annotated[
+        list[str],
+        Option(
+            "--dlopen",
+            metavar="FILE[:lazy,global,optional]",
+            help="Then open this file.",
+            default_factory=list,
+            show_default=False,
+        ),
+    ],
+    env: Env,
+    inherit_env: InheritEnv = False,
+    preload_file: PreloadFile = None,
+    as_json: Json = False,
 ) -> int:
     """Play the loader for one process. Needs no Nix, and runs nothing.
 

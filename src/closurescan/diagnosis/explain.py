@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from closurescan.diagnosis.faults import with_fault
 from closurescan.diagnosis.findings import symbols_behind
 from closurescan.diagnosis.messages import LoggedError
 from closurescan.diagnosis.python_clues import with_python_clues
@@ -36,6 +37,7 @@ def from_text_alone(error: LoggedError) -> Finding:
         needs_release=release_of(error.version),
         gets_release=release_in_name(name_of(error.provider or "")),
     )
+    finding = with_fault(finding)
     if error.kind in PYTHONS_OWN:
         return with_fingerprint(_blaming(finding, error.required_by))
     if error.kind is Kind.MISSING_SYMBOL and error.provider:  # Python code has asked for it.

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from closurescan.diagnosis.clues import clues_to
+from closurescan.diagnosis.faults import with_fault
 from closurescan.diagnosis.python_clues import with_python_clues
 from closurescan.launch.environment import Environment
 from closurescan.loader.system import behind_nix_ld
@@ -44,7 +45,7 @@ def describe(view: View, failure: Failure, env: Environment, program: str | None
         detail=failure.detail or explanation,
         clues=replace(clues, other_package=failure.other_package or clues.other_package),
     )
-    return with_fingerprint(with_python_clues(view, finding))
+    return with_fingerprint(with_fault(with_python_clues(view, finding)))
 
 
 def symbols_behind(

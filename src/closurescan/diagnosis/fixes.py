@@ -10,7 +10,7 @@ from functools import partial
 from closurescan.diagnosis.python_errors import is_of
 from closurescan.diagnosis.remedies import Fix, Remedy
 from closurescan.model.forecasts import ForecastCause
-from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Kind
+from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Fault, Kind
 from closurescan.model.packages import ModuleProvider, Role
 from closurescan.model.paths import StorePath, name_of, package_name_of, short, top_module_of
 from closurescan.model.results import CauseKind, Finding
@@ -47,6 +47,21 @@ _BY_KIND = {
     Kind.STUB_LOADER: Remedy.REAL_LOADER,
     Kind.STUB_LIBRARY: Remedy.LEAVE_STUBS,
 }
+_BY_FAULT = {
+    Fault.INTERPRETER: Remedy.PATCH_SHEBANG,
+    Fault.TYPELIB: Remedy.ADD_TYPELIB,
+    Fault.SCHEMA: Remedy.ADD_SCHEMA,
+    Fault.QT_PLUGIN: Remedy.ADD_QT_PLUGIN,
+    Fault.STORE_WRITE: Remedy.WRITE_ELSEWHERE,
+    Fault.GENERATED_CODE: Remedy.REGENERATE,
+    Fault.NODE_MODULE: Remedy.ADD_NODE_MODULE,
+    Fault.PERL_MODULE: Remedy.ADD_PERL_MODULE,
+    Fault.RUBY_MODULE: Remedy.ADD_GEM,
+    Fault.LUA_MODULE: Remedy.ADD_LUA_MODULE,
+    Fault.ABSENT_REQUIREMENT: Remedy.ADD_REQUIREMENT,
+    Fault.UNMET_REQUIREMENT: Remedy.RELAX_REQUIREMENT,
+    Fault.DUPLICATE: Remedy.ONE_PYTHON_PACKAGE,
+}
 _BY_ROLE = {
     Role.STRANGER: Remedy.ADD_MODULE,
     Role.BUILD_INPUT: Remedy.MOVE_TO_DEPENDENCIES,
@@ -76,6 +91,9 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
     clues = finding.clues
     if clues.hidden_source:
         return fix(Remedy.DELETE_LEFTOVER, place=finding.required_by)
+    if clues.fault:
+        victim = package_name_of(finding.victim or "") or "the package"
+        return fix(_BY_FAULT[clues.fault], victim=victim, library=short(clues.lacks or ""))
     if finding.kind is Kind.MISSING_MODULE:
         return _for_missing_module(finding, known, fix(Remedy.ADD_MODULE))
     if finding.kind in PYTHONS_OWN:
@@ -85,7 +103,8 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
             Remedy.STRIP_FIRST, library=os.path.basename(finding.soname or finding.provider or "")
         )
     if finding.kind is Kind.TWO_RELEASES and clues.other_package:
-        return fix(Remedy.HIDE_COPY)
+        is_its_own = clues.other_package == finding.required_by
+        return fix(Remedy.LINK_SHARED_RUNTIME if is_its_own else Remedy.HIDE_COPY)
     if finding.kind is Kind.STUB_LIBRARY and finding.cause_kind in _BY_CAUSE:
         return fix(
             _BY_CAUSE[finding.cause_kind], cause=finding.cause or "", place="the stubs folder"
@@ -146,6 +165,9 @@ def _for_missing_module(finding: Finding, known: Circumstances, fix: Fix) -> Fix
     provider = known.provider
     place = provider.attribute if provider else f"the package that has {name}"
     fix = replace(fix, library=name, place=place, other=top)
+    inside = os.path.dirname(file).partition("-env/lib/")[2].partition("-packages/")[2]
+    if "/" in inside:  # An environment does not show which package of a namespace has the file.
+        fix = replace(fix, victim=f"the package that has {inside.replace('/', '.')}")
     if release := release_that_dropped(top, file):
         return replace(fix, remedy=Remedy.REPLACE_DROPPED_MODULE, release=release)
     if provider and provider.role is Role.DEPENDENCY and finding.program:
@@ -153,8 +175,11 @@ def _for_missing_module(finding: Finding, known: Circumstances, fix: Fix) -> Fix
     if provider:
         return replace(fix, remedy=_BY_ROLE[provider.role])
     own = re.fullmatch(r"_*(\w+?)(?:_?(?:c|ext|native|core))?", top)
-    if is_of(file, top) or (own and is_of(file, own[1])):
-        is_installed = top_module_of(file) or not is_submodule
+    program = os.path.basename(file).removesuffix("-wrapped").lstrip(".")
+    names = (package_name_of(file), program) if "/bin/" in file else ()
+    is_namesake = top in [each.replace("-", "_") for each in names]
+    if is_namesake or is_of(file, top) or (own and is_of(file, own[1])):
+        is_installed = is_namesake or top_module_of(file) or not is_submodule
         return replace(fix, remedy=Remedy.SHIP_MODULE if is_installed else Remedy.LEAVE_SOURCE_TREE)
     if not file or (StorePath.containing(file) and file == finding.victim):  # No code has run.
         return replace(fix, remedy=Remedy.MEND_IMPORT_NAME)

@@ -4,14 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from closurescan.diagnosis import messages, tracebacks
+from closurescan.diagnosis import faults, messages, tracebacks
 from closurescan.diagnosis.log_text import Passage, passages
 from closurescan.diagnosis.messages import LoggedError
 from closurescan.diagnosis.python_errors import failure_in, finds_something_absent, may_follow_from
-from closurescan.model.loading import Failure, Kind
+from closurescan.model.loading import Failure, Fault, Kind
 from closurescan.model.paths import StorePath
 
 _MOST_ERRORS = 1000
+_CHECKED_WHEEL = r"Checking\s*runtime\s*dependencies\s*for\s*([\w.]+)-"
+_SCRIPT_IN_THE_STORE = (
+    r"/[\w/.-]*/[0-9a-z]{32}-[^\s/]+/(?:bin/[\w.+-]+|[\w/@.+-]+\.(?:[cm]?js|pl|lua))\b"
+)
 _FAILING_FILE = r'(?:File "|(?<![\w./]))(/[^"\s:]+)(?:", line|: error while loading)'
 
 
@@ -30,7 +34,7 @@ def read_errors(chunks: Iterable[bytes]) -> ReadLog:
     found: dict[LoggedError | Failure, None] = {}
     mentioned: dict[str, None] = {}
     last_source = None
-    for passage in passages(chunks, messages.KEYWORDS + tracebacks.KEYWORDS):
+    for passage in passages(chunks, messages.KEYWORDS + tracebacks.KEYWORDS + faults.KEYWORDS):
         if new := [each for each in _found_in(passage) if each not in found]:
             found |= dict.fromkeys(new)
             sources = re.findall(_FAILING_FILE, passage.context)
@@ -63,6 +67,26 @@ def _found_in(passage: Passage) -> Iterator[LoggedError | Failure]:
         victim = met_in if is_asked_by_python else error.required_by
         yield replace(error, required_by=victim, met_in=met_in)
     yield from failures
+    if not any(faults.fault_in(failure.detail or "") for failure in failures):
+        yield from _faults_in(passage)
+
+
+def _faults_in(passage: Passage) -> Iterator[LoggedError]:
+    """Such a message names no culprit, so that is taken to be the nearest program or script."""
+    told = [(found, fault) for fault, words in faults.PATTERNS for found in passage.matches(words)]
+    for found, fault in sorted(told, key=lambda pair: pair[0].start()):
+        if fault is Fault.QT_PLUGIN and "could not connect to display" in passage.text:
+            continue
+        kind = faults.KINDS.get(fault, Kind.START_ERROR)
+        if kind is Kind.UNMET_REQUIREMENT:
+            culprits = re.findall(_CHECKED_WHEEL, passage.widened().text)
+            if not culprits:
+                continue
+        else:
+            culprits = re.findall(_SCRIPT_IN_THE_STORE, passage.text[: found.start()])[-1:]
+            culprits += re.findall(_SCRIPT_IN_THE_STORE, passage.text[found.end() :])
+        name = None if kind is Kind.START_ERROR else faults.name_in(fault, found)
+        yield LoggedError(kind, name, required_by=next(iter(culprits), None), detail=found[0])
 
 
 def _is_news(failure: Failure, said: list[LoggedError], failures: list[Failure]) -> bool:
@@ -72,6 +96,7 @@ def _is_news(failure: Failure, said: list[LoggedError], failures: list[Failure])
         is_an_abort = any(error.kind is Kind.TWO_RELEASES for error in said)
         is_only_the_shells = ":" not in (failure.detail or "")
         has_a_fuller_twin = any(len(o.detail or "") > len(failure.detail or "") for o in others)
+        is_an_abort |= bool(said) and is_only_the_shells and "SIGABRT" in (failure.detail or "")
         return not is_an_abort and not (is_only_the_shells and has_a_fuller_twin)
     later = failures[failures.index(failure) + 1 :]
     if failure.kind is Kind.IMPORT_ERROR and any(

@@ -43,6 +43,7 @@ KEYWORDS = (
     *(b"mix incompatible", b"this library (", b"more than once", b"CommandLine Error"),
     *(b"already exists in", b"in database", b"compiled against version"),
     *(b"No module named", b"ModuleNotFound", b"version mismatch"),
+    *(b"load any of", b"linked to incompatible"),
     *(b"-aligned", b"properly aligned", b"stub library", b"STUB_LIBRARY", b"driver is a "),
 )
 _QUOTE = r"[`'\"\x80-\uffff]*"  # Typographic quotes too, in whatever state they arrive.
@@ -92,6 +93,8 @@ _WHOLE_MESSAGES = [
     # Python code that has searched by itself
     (Kind.MISSING_LIBRARY, r"Error: (?i:(?:failed to|unable to|could not|cannot) (?:find|load)) (?P<soname>lib(?!rar)[\w+-]+)"),
     (Kind.MISSING_LIBRARY, r"Error: (?P<soname>\w+?) library not found"),
+    (Kind.MISSING_LIBRARY, rf"Unable to load any of \{{{_LIBRARY}"),
+    (Kind.TWO_RELEASES, r"(?P<detail>linked to incompatible \S*/(?P<soname>libruby)\S*?) - (?=/)(?P<required_by>)"),
     (Kind.OTHER_PYTHON, r"(?P<detail>Python version mismatch: module was compiled for Python \d\.\d+)"),
     (Kind.STUB_LIBRARY, r"(?P<detail>CUDA driver is a stub library|CUDA_ERROR_STUB_LIBRARY|cudaErrorStubLibrary)"),
     # What libraries say when two releases of them are in one process

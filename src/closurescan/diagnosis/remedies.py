@@ -112,6 +112,21 @@ class Remedy(Enum):
         "build {victim} against the release of {library} that {cause} holds, or have {cause} hide"
         " its copy (-Wl,--exclude-libs,ALL) or link the shared one"
     )
+    LINK_SHARED_RUNTIME = (
+        "link {victim} against the shared {library} (drop -static-libstdc++), or hide its copy"
+        " (-Wl,--exclude-libs,ALL)"
+    )
+    ADD_REQUIREMENT = (
+        "add {library} to the dependencies of {victim}; or list it in pythonRemoveDeps, if it is"
+        " not really needed"
+    )
+    RELAX_REQUIREMENT = (
+        'update {victim}; or, if it works with this release, set pythonRelaxDeps = [ "{library}" ]'
+    )
+    ONE_PYTHON_PACKAGE = (
+        "give all the dependencies of {victim} one {library}: drop the override or the versioned"
+        " attribute that brings the other"
+    )
     SAME_LIBRARIES = "build {victim} against the same releases of its libraries as {other}"
     HOST_GLIBC = (
         "this glibc is the machine's own, and too old for {victim}: keep that out of the machine's"
@@ -179,6 +194,43 @@ class Remedy(Enum):
     LEAVE_SOURCE_TREE = (
         "the source tree lacks the built {library}, and may hide the installed package: remove its"
         " folder in preCheck, or run the tests from elsewhere"
+    )
+    PATCH_SHEBANG = (
+        "give the script an interpreter from the store in place of {library}: put that in"
+        " buildInputs, so that patchShebangs finds it"
+    )
+    ADD_TYPELIB = (
+        "put the typelib {library} on the wrapper's GI_TYPELIB_PATH: add its library to buildInputs,"
+        " with gobject-introspection and wrapGAppsHook3 (or 4) in nativeBuildInputs"
+    )
+    ADD_SCHEMA = (
+        "put the schema {library} on the wrapper's XDG_DATA_DIRS: install and compile it, or add its"
+        " package to buildInputs, with glib and wrapGAppsHook3 (or 4) in nativeBuildInputs"
+    )
+    ADD_QT_PLUGIN = (
+        "put the {library} plugin on the wrapper's QT_PLUGIN_PATH: wrapQtAppsHook does that, with"
+        " qtbase in buildInputs, and qtwayland for Wayland"
+    )
+    WRITE_ELSEWHERE = (
+        "the store is read-only: make {library} during the build, or patch {victim} to write under"
+        " $XDG_CACHE_HOME or $XDG_STATE_HOME"
+    )
+    REGENERATE = (
+        "regenerate the generated code of {victim} during its build, with the set's generator;"
+        " or give it the release of the runtime that the code was made for"
+    )
+    ADD_NODE_MODULE = (
+        "install {library} in the node_modules of {victim}: see that it is built, and is among the"
+        " dependencies that are not pruned (dontNpmPrune keeps them all)"
+    )
+    ADD_PERL_MODULE = (
+        "add the Perl package that has {library} to the script's path: perl.withPackages, or"
+        " wrapProgram --prefix PERL5LIB with perlPackages.makeFullPerlPath"
+    )
+    ADD_GEM = "add the gem that has {library} to the Gemfile of {victim}, and run bundix again"
+    ADD_LUA_MODULE = (
+        "add the Lua package that has {library} to the script's path: lua.withPackages, or"
+        " propagatedBuildInputs with wrapLuaPrograms"
     )
     ADD_TO_BUILD = "add {place} to build-system"
     ADD_TO_TESTS = "add {place} to nativeCheckInputs"

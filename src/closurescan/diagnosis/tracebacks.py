@@ -41,6 +41,8 @@ _ERROR = (
     r"(?:\w+\.)*([A-Z]\w*[a-z]\w*(?=:\s*\S)|[A-Z]\w*(?:Error|Exception)\b|(?<=\.)\w*error(?=:))"
 )
 _MOST_LINES_OF_SOURCE = 30
+# An application's script. The tools of a Python build are named for their Python.
+_PROGRAM_IN_THE_STORE = re.compile(r"/[0-9a-z]{32}-(?!python|pypy)[^/]+/bin/[^/]+\Z")
 _CHAINED = r"During\s*handling\s*of\s*the|The\s*above\s*exception\s*was"
 _SIGNAL = "|".join(words.replace(" ", r"[\s-]*") for words in _SIGNALS.values())
 _FATAL = rf"Fatal\s*Python\s*error:\s*({_SIGNAL})"
@@ -104,7 +106,8 @@ def _exceptions_in(passage: Passage) -> Iterator[Ending]:
             is_import = said[0].startswith(_IMPORT_ERRORS) or any(
                 frame.function == "<module>" and _is_imported(frame, frames) for frame in frames
             )
-            if is_import and passage.is_in_focus(start, errors[0][0] + len(said[0])):
+            is_start = _PROGRAM_IN_THE_STORE.search(frames[-1].file) and "Interrupt" not in said[0]
+            if (is_import or is_start) and passage.is_in_focus(start, errors[0][0] + len(said[0])):
                 errors_before = (*(error for error, _ in earlier), *said[1:2])
                 stacks = tuple(stack for _, stack in earlier)
                 yield Ending(Outcome.FAILED, said[0], errors_before, tuple(frames), stacks)

@@ -137,8 +137,11 @@ class Diff:
         A review gives no such benefit of the doubt: it must not pass what may be new.
         """
         old = self.earlier(package)
-        if old is None or package.basis is not Basis.RUN or self.review:
+        if old is None or self.review or not (package.basis is Basis.RUN or finding.part):
             return False
+        was_shallow = old.tried is None or old.tried.quick
+        if finding.part and finding.part.is_deep and not finding.worked_before:
+            return was_shallow and old.basis is not None
         was_modelled = old.basis is Basis.MODEL or old.reason_kind is ReasonKind.NOT_FOLLOWED
         was_missed = finding.kind in _SHOWN_BY_RUNS or (finding.confirmed and not finding.plugin)
         return was_modelled and bool(was_missed) and old.outputs == package.outputs

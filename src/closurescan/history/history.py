@@ -146,20 +146,28 @@ class History:
             for info in runs:
                 _update(connection, info)
 
-    def with_last_owners(self, run: Run) -> Run:
-        """A package that does not evaluate names no maintainers, so it keeps its last ones."""
-        ownerless = {p.target for p in run.packages if not p.outputs and not p.maintainers}
-        earlier = [
-            i for i in self.runs_in(run.info.series) if i.finished and i.time <= run.info.time
-        ]
-        if not ownerless or not earlier:
+    def what_has_worked(self, series: tuple[str, ...]) -> dict[str, str]:
+        """Give `worked` of each attribute, as the last finished run of a series has it."""
+        finished = [info for info in self.runs_in(series) if info.finished]
+        if not finished:
+            return {}
+        query = "SELECT json_extract(result, '$.target', '$.worked') FROM results WHERE run = ?"
+        rows = (json.loads(row[0]) for row in self.database.query(query, finished[-1].id))
+        return {attribute_of(target): worked for target, worked in rows if worked}
+
+    def with_what_lasts(self, run: Run) -> Run:
+        """A package that does not evaluate keeps its last maintainers, and what has worked of it."""
+        absent = {p.target for p in run.packages if not p.outputs and not p.maintainers}
+        runs = self.runs_in(run.info.series)
+        earlier = [info for info in runs if info.finished and info.time <= run.info.time]
+        if not absent or not earlier:
             return run
-        owners = {attribute_of(p.target): p.maintainers for p in self.load(earlier[-1]).packages}
+        before = {attribute_of(p.target): p for p in self.load(earlier[-1]).packages}
         packages = []
         for package in run.packages:
-            if package.target in ownerless and package.reason_kind is not ReasonKind.REMOVED:
-                kept = owners.get(attribute_of(package.target), ())
-                packages.append(replace(package, maintainers=kept))
+            last = before.get(attribute_of(package.target))
+            if last and package.target in absent and package.reason_kind is not ReasonKind.REMOVED:
+                packages.append(replace(package, maintainers=last.maintainers, worked=last.worked))
             else:
                 packages.append(package)
         return replace(run, packages=tuple(packages))
@@ -185,7 +193,7 @@ class History:
 
     def add(self, run: Run) -> RunInfo | None:
         """A finished run from elsewhere. None if it is here already."""
-        run = self.with_last_owners(replace(run, info=upgraded_info(run.info)))
+        run = self.with_what_lasts(replace(run, info=upgraded_info(run.info)))
         if not run.info.uid:
             # It is known only by its results, and those may return, as a failure can.
             latest = next((i for i in reversed(self.runs_in(run.info.series)) if i.finished), None)
@@ -282,7 +290,7 @@ class Recording:
 
     def finish(self, packages: Iterable[PackageResult], conflicts: Iterable[Finding]) -> Run:
         run = Run(replace(self.info, finished=now()), tuple(packages), tuple(conflicts))
-        run = self._history.with_last_owners(run)
+        run = self._history.with_what_lasts(run)
         with self._history.database.transaction() as connection:
             if NIGHTLY in run.info.configuration:
                 connection.execute("INSERT INTO unreported VALUES (?)", (run.info.id,))

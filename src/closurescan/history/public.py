@@ -173,7 +173,7 @@ class _Copier:
         )
         if self._withholds_errors:
             finding = replace(finding, error=finding.error and withholding.error_of(finding.error))
-            if finding.kind is Kind.IMPORT_ERROR and finding.detail:
+            if finding.kind in (Kind.IMPORT_ERROR, Kind.START_ERROR) and finding.detail:
                 finding = replace(finding, detail=withholding.error_of(finding.detail))
         return _without_local_files(finding) if self._names_local_files else finding
 

@@ -9,7 +9,11 @@ from closurescan.store.view import View
 _SCRIPT_SECTION = re.compile(r"(?ms)^\[(?:console|gui)_scripts\]\s*$(.*?)(?=^\[|\Z)")
 _ENTRY_POINT = re.compile(r"(?m)^\s*([^\s=#]+)\s*=\s*([\w.]+)[^\[\n]*(?:\[([^\]\n]*)\])?")
 _REQUIREMENT = re.compile(r"(?mi)^Requires-Dist: *([\w.-]+)(.*)")
-_FOR_AN_EXTRA = re.compile(r"\bextra *==")
+# A marker mostly names an extra, and else another system or another Python.
+_FOR_AN_EXTRA = re.compile(
+    r"\bextra *==|version *<"
+    r"|(?:platform\w*|(?:os|implementation)_name) *== *.(?!(?i:linux|posix|cpython|x86))"
+)
 _AFFIX = re.compile(r"\A(?:python_|py_?)|_?(?:python|py|binary|headless|\d+)\Z")
 
 

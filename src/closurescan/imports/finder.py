@@ -1,5 +1,6 @@
 """Finds modules along sys.path, by the rules of Python's own path finder."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
@@ -40,6 +41,21 @@ class Finder:
         if key not in self._specs:
             self._specs[key] = self._search(*key)
         return self._specs[key]
+
+    def resolve(self, module: str, path: tuple[str, ...]) -> Spec | None:
+        """Find a module by its dotted name."""
+        spec = None
+        for name in module.split("."):
+            spec = self.find(name, path)
+            if spec is None:
+                return None
+            path = spec.locations or ()
+        return spec
+
+    def is_loop(self, folder: str) -> bool:
+        """Whether a folder is a link to one that holds it."""
+        real, above = map(self.view.real_path, (folder, os.path.dirname(folder)))
+        return f"{above}/".startswith(f"{real}/")
 
     def possible_modules(self, texts: Iterable[str], path: tuple[str, ...]) -> list[str]:
         """Keep the texts that are private names, or start with a name that is on the path."""
@@ -122,18 +138,19 @@ class Finder:
         return [name for name in names if not name.startswith("_")] or names
 
     def _modules_in(self, folder: str, prefix: str, depth: int) -> Iterator[str]:
-        stems = dict.fromkeys(name.partition(".")[0] for name in self.view.listdir(folder))
-        for stem in stems:
-            importable = stem.isidentifier() and not stem.startswith("__")
-            spec = self.find(stem, (folder,)) if importable else None
+        for name, spec in self.modules_in(folder):
+            if spec.form is not Form.NAMESPACE:
+                yield prefix + name
+            elif depth:
+                yield from self._modules_in(f"{folder}/{name}", f"{prefix}{name}.", depth - 1)
+
+    def modules_in(self, folder: str) -> Iterator[tuple[str, Spec]]:
+        for name in dict.fromkeys(each.partition(".")[0] for each in self.view.listdir(folder)):
+            if not name.isidentifier() or name.startswith("__"):
+                continue
+            spec = self._search(name, (folder,))
             if spec is None:
                 continue
-            if spec.form is Form.NAMESPACE:
-                if depth:
-                    yield from self._modules_in(f"{folder}/{stem}", f"{prefix}{stem}.", depth - 1)
-            elif (
-                spec.locations
-                or spec.form is not Form.EXTENSION
-                or self.module_of(spec.file or "", folder)
-            ):
-                yield prefix + stem
+            is_extension = spec.form is Form.EXTENSION and not spec.locations
+            if not is_extension or self.module_of(spec.file or "", folder):
+                yield name, spec

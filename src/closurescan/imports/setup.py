@@ -4,17 +4,13 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from closurescan.elf.facts import ElfFacts
 from closurescan.imports.finder import Finder
 from closurescan.imports.installation import Installation
 from closurescan.launch.programs import Launch
-from closurescan.loader.process import Process
+from closurescan.model.loading import Failure, Kind, Load, Via
 from closurescan.store.view import View
-
-if TYPE_CHECKING:
-    from closurescan.imports.simulation import SimulatedProcess
 
 
 class PythonSetup:
@@ -32,13 +28,8 @@ class PythonSetup:
         self.own_sites = own_sites
         self.is_stand_in = is_stand_in  # the modules are for another version of Python
         self.finder = Finder(view, installation.version)
+        self.importers: dict[str, str] = {}  # the public module that a run saw load each file
         self._view = view
-
-    def session(self, process: Process, *, contrary: bool = False) -> "SimulatedProcess":
-        """The interpreter, just before it runs its first line."""
-        from closurescan.imports.simulation import SimulatedProcess  # A real run needs none of it.
-
-        return SimulatedProcess(self, process.fork(), contrary=contrary)
 
     @cached_property
     def folders(self) -> list[str]:
@@ -62,6 +53,25 @@ class PythonSetup:
         site = self.site_of(file)
         return self.finder.module_of(file, site) if site else None
 
+    def for_other_python(self, module: str) -> Failure | None:
+        """Explain an absent module, if a file of its name is an extension for another Python."""
+        parent, _, name = module.rpartition(".")
+        locations = self.installation.path
+        if parent:
+            spec = self.finder.resolve(parent, locations)
+            locations = (spec and spec.locations) or ()
+        found = self.finder.for_other_python(name, locations)
+        if found is None:
+            return None
+        file, version = found
+        injection = None
+        for entry in self.launch.env.values.get("PYTHONPATH", "").split(":"):
+            if entry and file.startswith(f"{entry.rstrip('/')}/"):
+                injection = injection or Load(name, file, None, Via.PYTHONPATH, entry)
+        ours = ".".join(map(str, self.installation.version))
+        detail = f"it is built for Python {version}, and this is Python {ours}"
+        return Failure(Kind.OTHER_PYTHON, file, detail=detail, injection=injection)
+
     def public_name(self, extension: str) -> str:
         """Name a module of the standard library as people import it: `ssl`, and not `_ssl`."""
         name = os.path.basename(extension).partition(".")[0]
@@ -79,5 +89,6 @@ class PythonSetup:
         folders = os.path.dirname(file).removeprefix(site).replace(".libs", "").split("/")[1:]
         parts = module.split(".") if module else folders
         public = next((n for n, part in enumerate(parts) if n and part[:1] == "_"), len(parts))
-        names = (".".join(parts[:length]) for length in (1, public, len(parts)))
+        names = [".".join(parts[:length]) for length in (1, public, len(parts))]
+        names.insert(2, self.importers.get(file, ""))
         return [name for name in dict.fromkeys(names) if re.fullmatch(r"[^\W\d][\w.]*", name)]

@@ -35,6 +35,7 @@ class Launch:
     doubts: tuple[tuple[str, str], ...] = ()  # a wrapper, and what in it was not understood
     calls: tuple["Launch", ...] = ()  # what its scripts start beside that; not yet followed
     may_fail: bool = False  # as `Unwrapped.may_fail`
+    unmet_shebang: tuple[str, str] | None = None  # a script, and its interpreter that is not there
 
 
 def programs_in(view: View, root: str) -> Iterator[str]:
@@ -51,7 +52,11 @@ def programs_in(view: View, root: str) -> Iterator[str]:
             path = f"{folder}/{name}"
             entry = view.find(path)
             hidden = name.startswith(".")  # what a wrapper wraps, and not meant to start alone
-            if entry and entry.is_executable and not hidden and entry.path not in seen:
+            if entry is None or hidden or entry.path in seen:
+                continue
+            # The index does not say whether a .py or .js file outside bin/ is executable.
+            is_linked = os.path.dirname(entry.path) != view.real_path(folder)
+            if entry.is_executable or (is_linked and view.text(path).startswith("#!")):
                 seen.add(entry.path)
                 facts = view.facts(path)
                 if not (facts and facts.is_library):
@@ -107,10 +112,13 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
         return None  # absent or damaged, which starting it will show
     script = view.text(path)
     interpreter, *options = _shebang(view, script, launch.env) or [""]
+    is_elsewhere = not view.is_file(interpreter) or _is_the_hosts(view, interpreter)
+    if interpreter and is_elsewhere:
+        launch = replace(launch, unmet_shebang=(path, interpreter))
     if os.path.basename(interpreter) not in _SHELLS:
         if not interpreter:
             return replace(launch, program=None)
-        if not view.is_file(interpreter) or _is_the_hosts(view, interpreter):
+        if is_elsewhere:
             return _given_up(launch, path, f"its interpreter, {interpreter}, is not at hand")
         arguments = (*options, path, *launch.arguments)
         return replace(launch, program=interpreter, argv0=interpreter, arguments=arguments)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from closurescan.model.loading import Kind
+from closurescan.model.loading import TOLD_BY_ERROR
 from closurescan.model.paths import former_name_of, package_name_of
 from closurescan.model.results import Finding
 
@@ -27,7 +27,7 @@ def _digest(finding: Finding, name_of: Callable[[str], str]) -> str:
     names = (name_of(path or "") for path in (finding.victim, finding.cause))
     library = (finding.soname or "").rpartition("/")[2]
     identity = [finding.kind, library, finding.version or finding.symbol or "", *names]
-    if finding.kind in (Kind.IMPORT_ERROR, Kind.CRASH):
+    if finding.kind in TOLD_BY_ERROR:
         # Only its file and its words tell one error of a package from another.
         file = os.path.basename(finding.required_by or "").partition(".")[0]
         identity[1:2] = (library.partition(".")[0], file, _CHANGEABLE.sub("", finding.detail or ""))

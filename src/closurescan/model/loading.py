@@ -20,11 +20,33 @@ class Kind(StrEnum):
     TWO_RELEASES = "two-releases"
     STUB_LIBRARY = "stub-library"  # It is for the linker alone, and every call into it fails.
     CRASH = "crash"  # The import ended by a signal.
-    IMPORT_ERROR = "import-error"  # any other failure that a real run shows
+    IMPORT_ERROR = "import-error"  # any other exception that a real run shows
+    UNMET_REQUIREMENT = "unmet-requirement"  # as pythonRuntimeDepsCheck finds it in a build
+    START_ERROR = "start-error"  # A program has ended with an error, or has no interpreter.
 
 
-PYTHONS_OWN = (Kind.MISSING_MODULE, Kind.IMPORT_ERROR, Kind.CRASH)  # No loader has a say in these.
+TOLD_BY_ERROR = (Kind.IMPORT_ERROR, Kind.START_ERROR, Kind.CRASH)  # Only its words say what it is.
+# No loader has a say in these.
+PYTHONS_OWN = (Kind.MISSING_MODULE, Kind.UNMET_REQUIREMENT, *TOLD_BY_ERROR)
 NOT_PAGE_ALIGNED = "a load segment of it is not page-aligned"
+
+
+class Fault(StrEnum):
+    """A fault of packaging that an error's words show, whatever the language."""
+
+    INTERPRETER = "interpreter"
+    TYPELIB = "typelib"
+    SCHEMA = "schema"
+    QT_PLUGIN = "qt-plugin"
+    STORE_WRITE = "store-write"
+    GENERATED_CODE = "generated-code"
+    NODE_MODULE = "node-module"
+    PERL_MODULE = "perl-module"
+    RUBY_MODULE = "ruby-module"
+    LUA_MODULE = "lua-module"
+    ABSENT_REQUIREMENT = "absent-requirement"
+    UNMET_REQUIREMENT = "unmet-requirement"
+    DUPLICATE = "duplicate"  # two builds of one Python package in a closure
 
 
 class Via(StrEnum):

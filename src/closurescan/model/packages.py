@@ -106,6 +106,7 @@ class Package:
     shell: Shell | None = None  # the shell that it is, or that it is judged in
     rehearsal: Rehearsal | None = None  # if its outputs are those of an earlier revision
     judged: tuple[str, ...] = ()  # store paths in which a scan has looked for victims already
+    must_work: tuple[str, ...] = ()  # parts that have worked before, and so have no excuse
 
     @property
     def essence(self) -> str:
@@ -146,7 +147,8 @@ class ScanOptions:
     python: str | None = None  # the interpreter for a wheel or a plain folder
     symbols: bool = False
     build: bool = False
-    verify: bool = False  # insist on a run, and start the programs that are predicted to fail
+    verify: bool = False  # insist on a run, also of services and helpers that are predicted to fail
     verify_timeout: int = 60  # for each run, in seconds
     shell: str | None = None  # a development shell to judge each target in
     run: bool = True  # really import it, in a sandbox
+    quick: bool = False  # import no submodule, and start no program

@@ -6,8 +6,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
-from closurescan.model.loading import Kind, Via
+from closurescan.model.loading import Fault, Kind, Via
 from closurescan.model.packages import Definition, Maintainer, Package
+from closurescan.model.parts import Part, Tried
 from closurescan.model.paths import owner_of
 from closurescan.model.triggers import Trigger
 
@@ -86,6 +87,8 @@ class Clues:
     through_nix_ld: bool = False
     other_package: str | None = None  # that the victim does not fit: its path, or a module's name
     hidden_source: str | None = None  # the Python file in whose place a leftover extension loads
+    fault: Fault | None = None
+    lacks: str | None = None  # the name of what that fault is about
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,8 @@ class Finding:
     trigger: Trigger | None = None
     clues: Clues = Clues()
     error: str | None = None  # what a real run ended with
+    part: Part | None = None  # of the package, where a run of that has shown it
+    worked_before: bool = False  # That is the only reason why it counts.
 
     @property
     def needs_glibc(self) -> bool:
@@ -226,6 +231,9 @@ class PackageResult:
     forecast: Forecast | None = None  # for a package that has no binaries
     reason_kind: ReasonKind | None = None
     basis: Basis | None = None  # a run or the model, where there is a verdict
+    tried: Tried | None = None  # None if its code could not be run
+    worked: str = ""  # digests of the modules and programs that have worked, now or earlier
+    blocked_by: tuple[str, ...] = ()  # outputs that it needs, and whose builds have failed
 
     @classmethod
     def of(

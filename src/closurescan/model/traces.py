@@ -1,6 +1,6 @@
 """What an import asked the loader to open, and how it ended. A real run or the model makes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -13,15 +13,12 @@ from closurescan.model.text import one_line
 class Verb(StrEnum):
     IMPORT = "import"  # a module
     OPEN = "open"  # a library, as ctypes does
-    EXECUTE = "execute"  # the first lines of a script
+    TRY = "try"  # a module, after whose failure the process goes on
+    EXECUTE = "execute"  # a line of Python
     RUN_SCRIPT = "run-script"
+    RUN_SCRIPT_TO_ANY_END = "run-script-to-any-end"  # The process goes on after its exit.
     RUN_MODULE = "run-module"
     RUN_COMMAND = "run-command"
-
-    @property
-    def starts_a_program(self) -> bool:
-        """Only the model takes such a step."""
-        return self in (Verb.RUN_SCRIPT, Verb.RUN_MODULE, Verb.RUN_COMMAND)
 
 
 class Step(NamedTuple):
@@ -42,6 +39,7 @@ class Opening(NamedTuple):
     loaded: bool = True
     guess: str | None = None  # what it depends on, where the model cannot know that
     is_speculative: bool = False  # No import was seen to make it.
+    is_search: bool = False  # `find_library` has looked for it, and the loader was not asked.
 
 
 class Outcome(StrEnum):
@@ -96,6 +94,14 @@ class Ending:
         return "\n".join((self.error, *self.earlier_errors))
 
 
+class Attempt(NamedTuple):
+    """One module that a process has tried after its other steps."""
+
+    module: str
+    first_opening: int  # the number of openings before it
+    ending: Ending | None  # None if it has worked
+
+
 @dataclass(frozen=True)
 class ImportTrace:
     basis: Basis
@@ -103,3 +109,10 @@ class ImportTrace:
     ending: Ending = Ending()
     unfollowed: tuple[str, ...] = ()  # what it did that could not be followed, and may fail
     notes: tuple[Note, ...] = ()
+    attempts: tuple[Attempt, ...] = ()  # less the modules that were there already
+
+    @property
+    def before_attempts(self) -> "ImportTrace":
+        if not self.attempts:
+            return self
+        return replace(self, openings=self.openings[: self.attempts[0].first_opening], attempts=())

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from closurescan.model.parts import Parts
 from closurescan.model.results import PackageResult
 
 
@@ -41,4 +42,5 @@ class ScannedPackage:
     result: PackageResult
     usage: RuntimeUse = field(default_factory=RuntimeUse)
     absent_modules: tuple[str, ...] = ()  # that its own failing files import
+    parts: Parts = field(default_factory=Parts)
     warning: str | None = None  # about the machine that scanned it, and the same for many packages

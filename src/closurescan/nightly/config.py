@@ -50,7 +50,7 @@ def load_config(file: str) -> Config:
         output=_beside(file, top.output),
         configurations=_configurations(file, top),
         options=ScanOptions(
-            plugins=tuple(_beside(file, path) for path in top.plugins), run=top.run
+            plugins=tuple(_beside(file, path) for path in top.plugins), run=top.run, quick=top.quick
         ),
         addresses=Addresses(top.site_url, top.nixpkgs.source_url),
         publisher=Publisher(top.publish_errors),

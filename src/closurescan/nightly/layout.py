@@ -67,6 +67,7 @@ class NightlyFile(Table):
     scheduler: Text | None = None
     jobs: Annotated[int, Meta(ge=1)] | None = None
     run: bool = True
+    quick: bool = False
     publish_errors: bool = False
     nixpkgs: Nixpkgs = field(default_factory=Nixpkgs)
     caches: Caches = field(default_factory=Caches)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from closurescan.model.forecasts import Basis
-from closurescan.model.loading import FROM_OUTSIDE, PYTHONS_OWN, Kind
+from closurescan.model.loading import FROM_OUTSIDE, PYTHONS_OWN, TOLD_BY_ERROR, Fault, Kind
 from closurescan.model.packages import Maintainer
+from closurescan.model.parts import Tried
 from closurescan.model.paths import (
     StorePath,
     name_of,
@@ -17,6 +18,22 @@ from closurescan.model.paths import (
 from closurescan.model.results import CauseKind, Finding, PackageResult, Verdict
 from closurescan.model.text import clipped, counted, listed
 from closurescan.runtimes.releases import library_name, major_release, release_of
+
+_FAULTS = {
+    Fault.INTERPRETER: "has a #! line that asks for {}, which is not there",
+    Fault.TYPELIB: "needs the typelib {}, which it is not given",
+    Fault.SCHEMA: "needs the GSettings schema {}, which it is not given",
+    Fault.QT_PLUGIN: "needs Qt's {} platform plugin, which it is not given",
+    Fault.STORE_WRITE: "writes to {}, which is in the store",
+    Fault.GENERATED_CODE: "has generated code that does not fit its runtime",
+    Fault.NODE_MODULE: "needs the Node module {}, which is not installed",
+    Fault.PERL_MODULE: "needs the Perl module {}, which it is not given",
+    Fault.RUBY_MODULE: "needs the Ruby library {}, which it is not given",
+    Fault.LUA_MODULE: "needs the Lua module {}, which it is not given",
+    Fault.ABSENT_REQUIREMENT: "requires {}, which is not among its dependencies",
+    Fault.UNMET_REQUIREMENT: "requires another release of {} than the set has",
+    Fault.DUPLICATE: "has two builds of {} among its dependencies",
+}
 
 
 def package_words(path: str | None) -> str:
@@ -36,13 +53,32 @@ def handles(maintainers: Sequence[Maintainer]) -> str:
 def basis_words(result: PackageResult) -> str | None:
     if result.basis is None:
         return None
+    tried = result.tried and tried_words(result.tried)
+    if not tried and result.tried and not result.findings:
+        return "its ELF files alone: it has nothing that could be imported or started"
     if result.basis is not Basis.RUN:
-        return "the model, from reading its files"
-    if result.verdict is Verdict.OK:
-        return "a run: its imports ran, and worked"
-    if any(finding.confirmed for finding in result.findings):
-        return "a run of its imports"
-    return "the model: its imports ran, and did not show this"
+        return "the model, from reading its files" + (f"; {tried}" if tried else "")
+    if result.verdict is Verdict.OK or any(finding.confirmed for finding in result.findings):
+        return f"a run: {tried}" if tried else "a run of its imports"
+    return "the model: what was run did not show this" + (f"; {tried}" if tried else "")
+
+
+def tried_words(tried: Tried) -> str:
+    """`212 modules imported, 3 programs started; 4 modules need extras`."""
+    done, excused = [], []
+    if tried.modules:
+        done.append(f"{counted(tried.modules, 'module')} imported")
+    if tried.programs:
+        done.append(f"{counted(tried.programs, 'program')} started")
+    if tried.excused_modules:
+        excused.append(counted(tried.excused_modules, "module"))
+    if tried.excused_programs:
+        excused.append(counted(tried.excused_programs, "program"))
+    parts = [", ".join(done)]
+    if excused:
+        verb = "needs" if tried.excused_modules + tried.excused_programs == 1 else "need"
+        parts.append(f"{' and '.join(excused)} {verb} extras or a set-up")
+    return "; ".join(filter(None, parts))
 
 
 def library_words(finding: Finding) -> str:
@@ -65,7 +101,11 @@ def version_words(version: str) -> str:
 def problem(finding: Finding) -> str:
     victim = package_words(finding.victim or finding.required_by)
     release = f" ({finding.needs_release})" if finding.needs_release else ""
+    if fault := finding.clues.fault:
+        return f"{victim} {_FAULTS[fault].format(short(finding.clues.lacks or ''))}"
     match finding.kind:
+        case Kind.START_ERROR | Kind.UNMET_REQUIREMENT:
+            return f"{victim} ends with an error"
         case Kind.MISSING_VERSION:
             return f"{victim} needs {finding.version}{release} and gets {library_words(finding)}"
         case Kind.MISSING_SYMBOL:
@@ -135,7 +175,7 @@ def example_words(finding: Finding, *, is_rehearsed: bool = False) -> str:
     """A headline that stands alone, so with the error where only that says what is wrong."""
     words = headline(finding, is_rehearsed=is_rehearsed)
     error = finding.error or finding.detail
-    if finding.kind in (Kind.IMPORT_ERROR, Kind.CRASH) and error:
+    if finding.kind in TOLD_BY_ERROR and error:
         return f"{words}: {clipped(without_hashes(error), 400)}"
     return words
 
@@ -178,6 +218,7 @@ def rows(finding: Finding, alike: Sequence[Finding] = ()) -> list[tuple[str, str
         ("why", finding.detail),
         ("error", _error(finding)),
         ("also", _also(finding, alike)),
+        ("before", "it worked" if finding.worked_before else None),
         ("unit", listed(finding.units, 6)),
         ("cause", _cause(finding)),
         ("at", _definition(finding)),

@@ -14,7 +14,7 @@ from closurescan.model.forecasts import Toolchain, release_number
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
 from closurescan.model.reviews import Explanation, Neighbours, Review
-from closurescan.model.runs import Run
+from closurescan.model.runs import Run, attribute_of
 from closurescan.nix.command import Nix
 from closurescan.review.evaluation import Outcomes
 from closurescan.review.explanations import Explainer
@@ -65,7 +65,9 @@ class Comparison:
         packages = (each.package for each in old.values() if isinstance(each, Resolved))
         outputs = dict.fromkeys(path for p in packages for path in (*p.outputs, *p.inputs))
         members = Members(new)
-        with self._scanner(self.head, Baseline(outputs, self.derivations, is_news)) as scanner:
+        worked = {attribute_of(package.target): package.worked for package in before.packages}
+        baseline = Baseline(outputs, self.derivations, is_news, worked)
+        with self._scanner(self.head, baseline) as scanner:
             beside: list[Resolved] = []
             neighbours = Neighbours(untried=len(others))
             changed = list(members.originals.values())

@@ -10,9 +10,11 @@ import faulthandler
 import os
 import sys
 from io import FileIO  # Packages patch `open` and `os`.
-from posix import _exit, getpid
+from posix import _exit, getpid, write
 
 NEXT_RUN = "closurescan: the next run"  # a line of stderr
+NEXT_MODULE = "closurescan: the next module"
+TRY = "try "  # before the name of a module, in place of a statement
 LONGEST_TEXT = 8000
 SECONDS_FOR_THREADS = 2
 SECONDS_TO_SHUT_DOWN = 15
@@ -50,6 +52,27 @@ class Probe:
                 frame = frame.f_back
             flags = os.RTLD_NOW | (mode if isinstance(mode, int) else 0)
             self.tell("dlopen", os.fsdecode(arguments[0]), flags, frame.f_code.co_filename, "")
+        elif event == "subprocess.Popen":
+            self.tell_of_search()
+
+    def tell_of_search(self) -> None:
+        """`find_library` has no event of its own, but its last resort is to start the linker."""
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_code.co_name != "_findLib_ld":
+            frame = frame.f_back
+        if frame.f_code.co_name == "_findLib_ld":
+            name = frame.f_locals.get("name")
+            while frame.f_back and frame.f_globals.get("__name__") == "ctypes.util":
+                frame = frame.f_back
+            self.tell("searched", name, frame.f_code.co_filename)
+
+
+def mark(line: str) -> None:
+    """Restart the time limit. Code may have closed stderr."""
+    try:  # noqa: SIM105
+        write(2, b"\n" + line.encode() + b"\n")
+    except OSError:
+        pass
 
 
 def limit_shutdown() -> None:
@@ -62,16 +85,38 @@ def limit_shutdown() -> None:
     _signal.alarm(seconds)
 
 
+def attempt(probe: Probe, modules: "list[str]", postmortem: str) -> None:
+    """Import each in turn. What lies inside a package that fails is left out."""
+    failed = []  # type: list[str]
+    scope = {"tell": probe.tell}  # type: dict[str, object]
+    for module in modules:
+        if module in sys.modules or any(module.startswith(name + ".") for name in failed):
+            continue
+        probe.tell("trying", module)
+        mark(NEXT_MODULE)
+        try:
+            exec("__import__(" + repr(module) + ")", vars(sys.modules["__main__"]))
+        except BaseException as error:
+            if not failed:
+                exec(postmortem, scope)
+            failed.append(module)
+            exec("tell_of(error, tell)", dict(scope, error=error))
+        if getpid() != probe.pid:  # The module has forked.
+            _exit(0)
+
+
 def take(probe: Probe, statements: "list[str]", postmortem: str) -> None:
     probe.pid = getpid()
     probe.tell("started", probe.pid)
+    modules = [each[len(TRY) :] for each in statements if each.startswith(TRY)]
     try:
-        for statement in statements:
+        for statement in statements[: len(statements) - len(modules)]:
             # Some code looks at who imports it, and expects what `python -c` gives.
             exec(statement, vars(sys.modules["__main__"]))
     except BaseException as error:
         exec(postmortem + "\ntell_of(error, tell)", {"error": error, "tell": probe.tell})
         _exit(0)
+    attempt(probe, modules, postmortem)
     probe.tell("worked")
     limit_shutdown()
 
@@ -89,5 +134,5 @@ def main(runs: "list[list[str]]", postmortem: str) -> None:
             take(probe, statements, postmortem)
             return
         probe.tell("ended", os.waitpid(child, 0)[1])
-        os.write(2, b"\n" + NEXT_RUN.encode() + b"\n")
+        mark(NEXT_RUN)
     take(probe, runs[-1], postmortem)

@@ -13,12 +13,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from closurescan import limits, subprocesses
-from closurescan.errors import MemoryLimitError, SandboxLimitError, TimeLimitError
+from closurescan.errors import (
+    MemoryLimitError,
+    SandboxLimitError,
+    StillRunningError,
+    TimeLimitError,
+)
 from closurescan.model.codec import decode, encode
 from closurescan.model.traces import ImportTrace, Outcome, Step, Steps, Verb
 from closurescan.running import sandbox
 from closurescan.running.capacity import has_memory_limit
-from closurescan.running.probe import NEXT_RUN
+from closurescan.running.probe import NEXT_MODULE, NEXT_RUN, TRY
 from closurescan.running.sandbox import Command, Sight
 from closurescan.running.trace_log import read_traces
 from closurescan.running.virtual_env import VirtualEnv
@@ -26,10 +31,20 @@ from closurescan.store.cache import FactsCache
 
 _PROBE = Path(__file__).with_name("probe.py").read_text()
 _POSTMORTEM = Path(__file__).with_name("postmortem.py").read_text()
+_RUN_SCRIPT = """\
+import os, sys
+__file__ = sys.argv[0] = {script!a}
+sys.path[0] = os.path.dirname(os.path.realpath(__file__))
+exec(compile(open(__file__, "rb").read(), __file__, "exec"))
+"""
 _FOLDER_INSIDE = "/run/closurescan"
 _MOST_RUNS_IN_A_SANDBOX = 32
 _KEPT_LINES = 100
 _LOG_INSIDE = "/dev/shm/.trace"  # The loader adds the process id.
+
+
+# How a program has ended, or else why we had to end it, or None if it was still running.
+ProgramEnd = subprocesses.Completed | str | None
 
 
 class Python(NamedTuple):
@@ -55,12 +70,17 @@ class Venue:
 class _Stderr:
     """Sorts the lines that a sandbox prints by the run that printed them."""
 
-    def __init__(self, runs: int) -> None:
+    def __init__(self, runs: list[Steps]) -> None:
         self.lines = [deque[str](maxlen=_KEPT_LINES)]
-        self._runs = runs
+        self._runs = len(runs)
+        self._modules = sum(map(len, runs))
 
     def __call__(self, line: str) -> bool:
-        """Tell whether a run has begun, which restarts the time limit."""
+        """Tell whether a run or a module has begun, which restarts the time limit."""
+        if line == NEXT_MODULE and self._modules > 0:
+            self._modules -= 1
+            self.lines[-1].clear()
+            return True
         if line == NEXT_RUN and len(self.lines) < self._runs:
             self.lines.append(deque(maxlen=_KEPT_LINES))
             return True
@@ -113,21 +133,35 @@ class Runner:
         return self._pool.submit(self._trace_all, python, [steps]).result()[0]
 
     def _remember(self, key: str, python: Python) -> None:
-        outcome = self._traces[key].ending.outcome
-        if not self._is_lasting(python) or outcome is Outcome.NOT_STARTED:
+        trace = self._traces[key]
+        outcome = trace.ending.outcome
+        is_flawless = outcome is Outcome.WORKED and not any(each.ending for each in trace.attempts)
+        if (
+            not self._is_lasting(python)
+            or outcome is Outcome.NOT_STARTED
+            or (has_memory_limit() and not is_flawless)
+        ):
             self.is_repeatable = False
         elif outcome is Outcome.WORKED:
-            self.venue.cache.put(key, "trace", "", json.dumps(encode(self._traces[key])).encode())
-        elif has_memory_limit():  # The failure may be the caller's, also where it decides nothing.
-            self.is_repeatable = False
+            self.venue.cache.put(key, "trace", "", json.dumps(encode(trace)).encode())
 
-    def run_program(
+    def start_program(
         self, argv: Sequence[str], env: Mapping[str, str], sight: Sight
-    ) -> subprocesses.Completed | str:
-        """Return how it ended, or else why it did not."""
+    ) -> "Future[ProgramEnd]":
+        if not sight.binds.keys() <= self.venue.hashes.keys():
+            self.is_repeatable = False
+        return self._pool.submit(self._run_program, argv, env, sight)
+
+    def _run_program(self, argv: Sequence[str], env: Mapping[str, str], sight: Sight) -> ProgramEnd:
+        timeout = self.venue.timeout
+        if self.venue.is_nix_build:  # Nothing there can tell whether it waits or works.
+            timeout = min(timeout, limits.START_CPU_SECONDS)
+        command = Command(argv, env, timeout, self._closing.is_set, {}, {}, may_stay=True)
         with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
-            command = Command(argv, env, self.venue.timeout, self._closing.is_set, {}, {})
-            return self._run(command, sight, Path(folder), {})
+            try:
+                return self._run(command, sight, Path(folder), {})
+            except StillRunningError:
+                return None
 
     def _is_lasting(self, python: Python) -> bool:
         """Whether it sees nothing but store paths, which never change."""
@@ -146,7 +180,7 @@ class Runner:
         return traces
 
     def _trace_in_one_sandbox(self, python: Python, runs: list[Steps]) -> list[ImportTrace]:
-        stderr = _Stderr(len(runs))
+        stderr = _Stderr(runs)
         with tempfile.TemporaryDirectory(prefix="closurescan-") as name:
             folder = Path(name)
             log = folder / "trace"
@@ -191,6 +225,8 @@ class Runner:
                 return _run_in_nix_build(command, folder)
             return sandbox.run_confined(command, sight, folder, shared)
         except TimeLimitError:
+            if command.may_stay:
+                raise StillRunningError from None
             return f"was still running after {command.timeout} s, and was ended"
         except (SandboxLimitError, MemoryLimitError) as error:
             return f"{error}, and was ended"
@@ -201,6 +237,15 @@ def _statement(step: Step) -> str:
         return f"__import__({step.argument!a})"
     if step.verb is Verb.OPEN:
         return f"__import__('ctypes').CDLL({step.argument!a})"
+    if step.verb is Verb.TRY:
+        return TRY + step.argument
+    if step.verb is Verb.RUN_SCRIPT:
+        return _RUN_SCRIPT.format(script=step.argument)
+    if step.verb is Verb.RUN_SCRIPT_TO_ANY_END:
+        code = _RUN_SCRIPT.format(script=step.argument)
+        return f"try:\n    exec({code!a})\nexcept BaseException:\n    pass"
+    if step.verb is Verb.RUN_MODULE:
+        return f"__import__('runpy')._run_module_as_main({step.argument!a})"
     return step.argument
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from closurescan import limits, subprocesses
-from closurescan.errors import ClosurescanError, SandboxLimitError
+from closurescan.errors import ClosurescanError, SandboxLimitError, StillRunningError
 from closurescan.model.paths import StorePath, lies_in
 from closurescan.model.text import clipped
 from closurescan.running.watchdog import Watchdog
@@ -62,6 +62,7 @@ class Command(NamedTuple):
     files: Mapping[str, bytes]  # to be written for it, by their paths
     links: Mapping[str, str]  # likewise, with their targets
     consume: Callable[[str], bool] | None = None  # as for `subprocesses.run`
+    may_stay: bool = False  # It is a program, which need not end by itself.
 
 
 @cache
@@ -239,6 +240,8 @@ def _supervised(
     def watch() -> None:
         if watchdog:
             watchdog.look()
+        if watchdog and command.may_stay and watchdog.has_settled:
+            raise StillRunningError
 
     holding = ("--info-fd", str(its_info.fileno()), "--block-fd", str(its_gate.fileno()))
     return subprocesses.run(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from closurescan.imports.distributions import distributions_in
 from closurescan.imports.setup import PythonSetup
+from closurescan.launch.programs import Launch
 from closurescan.loader.process import Process
 from closurescan.loader.search import own_folders
 from closurescan.loader.system import NIX_PRELOAD_FILE
@@ -35,6 +36,9 @@ _PRELOAD_FILES = (NIX_PRELOAD_FILE, "/etc/ld.so.preload")
 _LIBRARY = re.compile(r".*\.so(?:\.\d+)*")
 _CODE = re.compile(r".*\.(?:py|pyc|egg|so(?:\.\d+)*)")
 _QUOTED_PATH = re.compile(r"""["'](/[^"'\n]+)["']""")
+_RESOURCE = re.compile(r".*(?:\.so(?:\.\d+)*|\.typelib|gschemas\.compiled)")
+_FOLDERS_BELOW = {"XDG_DATA_DIRS": ("glib-2.0/schemas",), "QT_PLUGIN_PATH": ("platforms",)}
+_ADDED_SITE = re.compile(r"""["'](/[^"'\n]+/site-packages)["']""")
 _NAMESPACE_DEPTH = 3
 _MOST_SHOWN_APART = 64  # A folder with more holds little else, and each mount takes time.
 
@@ -47,11 +51,12 @@ class Pointers(NamedTuple):
     process: Process | None  # the program, as the loader starts it
     python: PythonSetup | None
     opened: Sequence[str] = ()  # libraries that an earlier run has asked for by path
+    launch: Launch | None = None  # of a program that is started through its wrappers
 
 
 def sight_for(files: PackageFiles, places: Mapping[str, str], pointers: Pointers) -> Sight:
     """`places` tell where each mounted tree is on this machine."""
-    options, env, process, python, opened = pointers
+    options, env, process, python, opened, launch = pointers
     survey, is_from_the_store = _Survey(files, places), files.is_from_the_store
     survey.show_files(opened)
     if process is None or not process.search.system.is_nix:
@@ -66,6 +71,8 @@ def sight_for(files: PackageFiles, places: Mapping[str, str], pointers: Pointers
         survey.show_projects(_projects(files, python) if python else ())
         survey.show_code(_named_by_hooks(files, python) if python else ())
         survey.show_linked(_linked_from(files))
+    if launch and not is_from_the_store:
+        survey.show_program(launch)
     if python and (not is_from_the_store or env):
         survey.show_libraries_of(f for f in python.libraries if not lies_in(f, places))
     return survey.sight(
@@ -101,6 +108,18 @@ class _Survey:
             self._show_libraries_in(folder)
         # Debian keeps this file of its standard library in /etc.
         self.show_code(f"{folder}/sitecustomize.py" for folder in installation.stdlib[:1])
+
+    def show_program(self, launch: Launch) -> None:
+        """Show the code that its wrappers and its script name, but none of the data."""
+        stages = [stage for stage, _ in launch.on_the_way]
+        self.show_files(list(filter(None, [*stages, launch.program])))
+        for variable, value in launch.env.values.items():
+            folders = [folder for folder in value.split(":") if folder.startswith("/")]
+            for folder in folders:
+                below = [f"{folder}/{name}" for name in _FOLDERS_BELOW.get(variable, ())]
+                self.show_code([folder, *below], _RESOURCE)
+        for script in launch.arguments[:1]:
+            self.show_projects(_ADDED_SITE.findall(self._view.text(script)))
 
     def show_files(self, binaries: Sequence[str]) -> None:
         for path in binaries:

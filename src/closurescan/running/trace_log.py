@@ -14,7 +14,7 @@ from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Dlopen
 from closurescan.model.results import Note, NoteKind
 from closurescan.model.text import one_line
-from closurescan.model.traces import Ending, Frame, ImportTrace, Opening, Outcome
+from closurescan.model.traces import Attempt, Ending, Frame, ImportTrace, Opening, Outcome
 from closurescan.subprocesses import Completed
 
 _LINE = re.compile(
@@ -50,14 +50,14 @@ def read_traces(log: bytes, printed: Sequence[str], done: Completed | str) -> li
         if len(run) > limits.RUN_TRACE_BYTES:
             traces.append(_undecided("opened more libraries than can be traced"))
             break
+        its_end = done
         if ended:
-            status = os.waitstatus_to_exitcode(int(_text(ended[1])))
-        elif isinstance(done, str):
-            traces.append(_undecided(done))
+            its_end = Completed(os.waitstatus_to_exitcode(int(_text(ended[1]))), "", stderr)
+        elif isinstance(done, Completed):
+            its_end = Completed(done.status, "", stderr)
+        traces.append(_Reader().trace(start_up + run, its_end))
+        if not ended:
             break
-        else:
-            status = done.status
-        traces.append(_read_trace(start_up + run, Completed(status, "", stderr)))
     return traces
 
 
@@ -65,36 +65,74 @@ def _undecided(why: str) -> ImportTrace:
     return ImportTrace(Basis.RUN, ending=Ending(Outcome.UNDECIDED, why))
 
 
-def _read_trace(log: str, done: Completed) -> ImportTrace:
-    loads = _Loads()
-    told: dict[str, list[str]] = defaultdict(list)
-    stacks: dict[int, list[Frame]] = defaultdict(list)  # by the number of errors so far
-    for line in _LINE.finditer(log):
-        if line["event"]:
-            with suppress(ValueError, TypeError):  # The package can write here too.
-                fields = [_text(field) for field in line["fields"].split(" ")[1:-1]]
-                if line["event"] == "dlopen":
-                    loads.announce(*fields)
-                elif line["event"] == "frame":
-                    file, number, function = fields
-                    stacks[len(told["error"])].append(Frame(file, int(number), function))
-                else:
-                    told[line["event"]] += fields or [""]
-        elif line["file"]:  # faulthandler writes these.
-            stacks[1].append(Frame(line["file"], int(line["line"]), line["function"]))
-        elif not told["started"] or line["pid"] == told["started"][0]:  # Forks write here too.
-            loads = (
-                _Loads() if line["began"] and not told["ready"] else loads
-            )  # A wrapper came first.
-            loads.follow(line)
-    ending = _ending(told, done)
-    if ending.outcome in (Outcome.FAILED, Outcome.EXITED, Outcome.CRASHED):
-        frames, *earlier = (tuple(stacks[n]) for n in range(1, max(len(told["error"]), 1) + 1))
-        library = loads.under_way_at(frames, has_crashed=ending.outcome is Outcome.CRASHED)
-        earlier = earlier if ending.outcome is Outcome.FAILED else []
-        ending = replace(ending, frames=frames, earlier_frames=tuple(earlier), library=library)
-    notes = (_LINGERS,) if told["worked"] and done.status == -signal.SIGALRM else ()
-    return ImportTrace(Basis.RUN, tuple(loads.openings), ending, notes=notes)
+class _Reader:
+    """Reads one run: its steps, each module that it has then tried, and its end."""
+
+    def __init__(self) -> None:
+        self._loads = _Loads()
+        self._told: dict[str, list[str]] = defaultdict(list)
+        self._stacks: dict[int, list[Frame]] = defaultdict(list)  # by the number of errors so far
+        self._attempts: list[Attempt] = []
+
+    def trace(self, log: str, done: Completed | str) -> ImportTrace:
+        for line in _LINE.finditer(log):
+            if line["event"]:
+                with suppress(ValueError, TypeError):  # The package can write here too.
+                    fields = [_text(field) for field in line["fields"].split(" ")[1:-1]]
+                    self._take_event(line["event"], fields)
+            elif line["file"]:  # faulthandler writes these.
+                self._stacks[1].append(Frame(line["file"], int(line["line"]), line["function"]))
+            elif self._told["started"][:1] in ([], [line["pid"]]):  # Forks write here too.
+                if line["began"] and not self._told["ready"]:  # A wrapper came first.
+                    self._loads = _Loads()
+                self._loads.follow(line)
+
+        notes: list[Note] = []
+        if isinstance(done, str):
+            ending = Ending(Outcome.UNDECIDED, done)
+        else:
+            ending = self._ending(done)
+            if self._told["worked"] and done.status == -signal.SIGALRM:
+                notes.append(_LINGERS)
+        if self._attempts and not self._told["worked"]:
+            self._attempts[-1] = self._attempts[-1]._replace(ending=ending)
+        openings, attempts = tuple(self._loads.openings), tuple(self._attempts)
+        return ImportTrace(Basis.RUN, openings, ending, notes=tuple(notes), attempts=attempts)
+
+    def _take_event(self, event: str, fields: list[str]) -> None:
+        if event in ("trying", "worked"):
+            self._end_attempt()
+        if event == "dlopen":
+            self._loads.announce(*fields)
+        elif event == "searched":
+            self._loads.search(*fields)
+        elif event == "frame":
+            file, number, function = fields
+            self._stacks[len(self._told["error"])].append(Frame(file, int(number), function))
+        elif event == "trying":
+            (module,) = fields
+            self._attempts.append(Attempt(module, len(self._loads.openings), None))
+        else:
+            self._told[event] += fields or [""]
+
+    def _end_attempt(self) -> None:
+        if self._attempts and self._told["error"]:
+            ending = self._ending(Completed(1, "", ""))
+            self._attempts[-1] = self._attempts[-1]._replace(ending=ending)
+        self._told = defaultdict(list, {key: self._told[key] for key in ("ready", "started")})
+        self._stacks.clear()
+
+    def _ending(self, done: Completed) -> Ending:
+        ending = _ending(self._told, done)
+        if ending.outcome not in (Outcome.FAILED, Outcome.EXITED, Outcome.CRASHED):
+            return ending
+        frames = tuple(self._stacks[1])
+        library = self._loads.under_way_at(frames, has_crashed=ending.outcome is Outcome.CRASHED)
+        ending = replace(ending, frames=frames, library=library)
+        if ending.outcome is not Outcome.FAILED:
+            return ending
+        numbers = range(2, len(self._told["error"]) + 1)
+        return replace(ending, earlier_frames=tuple(tuple(self._stacks[n]) for n in numbers))
 
 
 def _text(field: str) -> str:
@@ -117,6 +155,11 @@ class _Loads:
         self.openings.append(Opening(Dlopen(file, is_lazy, is_global), source or None))
         self._is_announced, self._is_under_way = True, False
         self._extensions[imported_at] = file
+
+    def search(self, name: str, source: str) -> None:
+        request = Dlopen(f"lib{name}.so")
+        self.openings.append(Opening(request, source, loaded=False, is_search=True))
+        self._is_announced = self._is_under_way = False
 
     def under_way_at(self, frames: Sequence[Frame], *, has_crashed: bool) -> str | None:
         """Name the library that was being initialised, by the loader or as a module, at the end."""
@@ -173,7 +216,7 @@ def _ending(told: dict[str, list[str]], done: Completed) -> Ending:
             absent_folders=tuple(told["absent"]),
         )
     if not told["started"] and done.status >= 0:
-        output = " ".join(last_lines(done)[::-1]) or _status(done)
+        output = " ".join(last_lines(done)[::-1]) or status_words(done)
         # With status 0, a wrapper has started Python as its child, where we cannot trace it.
         is_ours = done.status == 0 or output.startswith("bwrap:")
         error = one_line(output if is_ours else f"could not start Python: {output}")
@@ -182,7 +225,7 @@ def _ending(told: dict[str, list[str]], done: Completed) -> Ending:
         return Ending(Outcome.UNDECIDED, "was killed, as happens when a machine is out of memory")
     when = " as Python shut down" if told["worked"] else ""
     if done.status < 0:
-        return Ending(Outcome.CRASHED, _status(done) + when, last_lines(done))
+        return Ending(Outcome.CRASHED, status_words(done) + when, last_lines(done))
     return Ending(Outcome.EXITED, f"{done.status}{when}", last_lines(done))
 
 
@@ -191,7 +234,7 @@ def last_lines(done: Completed) -> tuple[str, ...]:
     return tuple(filter(str.strip, reversed(done.stderr.splitlines())))[:_LAST_LINES]
 
 
-def _status(done: Completed) -> str:
+def status_words(done: Completed) -> str:
     if done.status >= 0:
         return f"exit status {done.status}"
     names = {each.value: each.name for each in signal.Signals}

@@ -17,6 +17,7 @@ from closurescan import limits
 from closurescan.errors import SandboxLimitError
 
 _EVERY_SECONDS = 0.04
+_IDLE_CPU_SECONDS = 0.03  # A daemon that polls uses a little.
 _PRIVATE_KIB = re.compile(rb"(?m)^(?:RssAnon|RssShmem|VmSwap|VmPTE):\s*(\d+)")
 _THREADS = re.compile(rb"(?m)^Threads:\s*(\d+)")
 _KERNEL_LIMITS = {
@@ -33,6 +34,8 @@ class Watchdog:
         self._root = f"/proc/{init}/root"
         self._handle = os.open(f"/proc/{init}", os.O_RDONLY)  # A later process cannot take it over.
         self._looked = time.monotonic()
+        self._last_busy: float | None = None
+        self._cpu_seconds = 0.0
         for kind, most in _KERNEL_LIMITS.items():
             hard = resource.getrlimit(kind)[1]
             allowed = most if hard == resource.RLIM_INFINITY else min(most, hard)
@@ -52,6 +55,14 @@ class Watchdog:
                 self._check_folders()
         self._looked = time.monotonic()
 
+    @property
+    def has_settled(self) -> bool:
+        """Whether its processes only wait, or have computed for longer than a start takes."""
+        if self._last_busy is None:
+            return False
+        is_idle = self._looked - self._last_busy > limits.START_IDLE_SECONDS
+        return is_idle or self._cpu_seconds > limits.START_CPU_SECONDS
+
     def end(self) -> None:
         self._kill()
         os.close(self._handle)
@@ -68,14 +79,26 @@ class Watchdog:
         if len(processes) > limits.RUN_PROCESSES:
             self._kill()
             raise SandboxLimitError(f"started more than {limits.RUN_PROCESSES} processes")
-        memory = threads = 0
+        memory = threads = ticks = 0
+        is_busy = False
         unmapped: dict[int, int] = {}
         for folder in (Path(self._root, "proc", pid) for pid in processes):
             with suppress(OSError):
                 status = (folder / "status").read_bytes()
                 memory += 1024 * sum(map(int, _PRIVATE_KIB.findall(status)))
                 threads += sum(map(int, _THREADS.findall(status)))
+                # After the name come the state, and from the twelfth field the four times.
+                fields = (folder / "stat").read_bytes().rpartition(b") ")[2].split()
+                is_busy |= fields[0] in (b"R", b"D")
+                ticks += sum(map(int, fields[11:15]))
                 unmapped |= _memory_files(folder)
+        cpu_seconds = ticks / os.sysconf("SC_CLK_TCK")
+        if (
+            is_busy
+            or self._last_busy is None
+            or cpu_seconds > self._cpu_seconds + _IDLE_CPU_SECONDS
+        ):
+            self._last_busy, self._cpu_seconds = time.monotonic(), cpu_seconds
         if threads > limits.RUN_THREADS:
             raise SandboxLimitError(f"started more than {limits.RUN_THREADS:,} threads")
         if memory + sum(unmapped.values()) > limits.RUN_MEMORY_BYTES:

@@ -1,7 +1,14 @@
-"""The modules that releases of Python have taken out of the standard library."""
+"""The modules that Python has built in, and those that its releases have dropped."""
 
 import re
+import sys
 
+_NOT_ON_LINUX = frozenset({"_overlapped", "_scproxy", "_winapi", "_wmi"})
+_WRITTEN_IN_C = frozenset(
+    """array atexit audioop binascii builtins cmath errno faulthandler fcntl gc grp itertools
+    marshal math mmap posix pwd pyexpat readline resource select spwd sys syslog termios time
+    unicodedata zipimport zlib __main__""".split()  # noqa: SIM905
+)
 _DROPPED = {
     (3, 9): "dummy_threading _dummy_thread",
     (3, 10): "formatter parser symbol",
@@ -19,3 +26,11 @@ def release_that_dropped(module: str, importer: str) -> str | None:
         if module in modules.split() and not (found and (int(found[1]), int(found[2])) < release):
             return ".".join(map(str, release))
     return None
+
+
+def is_built_in(module: str, *, by_standard_library: bool) -> bool:
+    """Whether a Python on Linux may have the module without a file of its own."""
+    is_private = module.startswith("_") and (
+        by_standard_library or module in sys.stdlib_module_names
+    )
+    return (is_private or module in _WRITTEN_IN_C) and module not in _NOT_ON_LINUX

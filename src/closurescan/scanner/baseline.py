@@ -1,7 +1,7 @@
 """What a scanner may know of another revision of its packages."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from closurescan.model.results import Forecast
@@ -16,3 +16,4 @@ class Baseline:
     derivations: "DerivationGraph | None" = None  # that have been read already
     # Finding a pin takes several evaluations, which only a target's news is worth.
     is_news: Callable[[str, Forecast], bool] = lambda _target, _forecast: True
+    worked: Mapping[str, str] = field(default_factory=dict)  # as in a result, by attribute

@@ -43,7 +43,8 @@ class Hosts:
     def with_next_host(self, resolved: Resolved, scanned: ScannedPackage) -> Resolved | None:
         """Return the package beside a host that it has not had yet, if that may cure it."""
         package, result = resolved.package, scanned.result
-        if result.verdict is not Verdict.BROKEN and result.reason_kind is not ReasonKind.NEEDS_MORE:
+        has_failed = result.verdict is Verdict.BROKEN or any(f.part for f in result.findings)
+        if not has_failed and result.reason_kind is not ReasonKind.NEEDS_MORE:
             return None
         given = self._given.setdefault(package.target, [])
         host = package.host or self._dependant_with(scanned.absent_modules, resolved)
@@ -83,9 +84,8 @@ class Hosts:
             )
             others = [finding for finding in result.findings if finding not in curable]
             reason = Reason(ReasonKind.NEEDS_MORE, text)
-            return replace(
-                PackageResult.of(package, others, result.notes, reason), links=result.links
-            )
+            undecided = PackageResult.of(package, others, result.notes, reason)
+            return replace(undecided, links=result.links, tried=result.tried)
         alone = self._alone[package.target]
         if (alone.findings, alone.reason) == (result.findings, result.reason):
             return result

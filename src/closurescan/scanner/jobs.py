@@ -53,7 +53,8 @@ class ScanJob:
         package, options = self.package, self.options
         paths = (info.path for info in self.closure)
         has_python = self.loose or options.python or any(map(is_python_package, paths))
-        return options.run and not package.rehearsal and bool(has_python or options.verify)
+        may_start = options.verify or not (options.quick or package.is_shell or package.rehearsal)
+        return options.run and bool(has_python or may_start)
 
     @property
     def hidden(self) -> tuple[str, ...]:

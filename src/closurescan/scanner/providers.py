@@ -27,7 +27,7 @@ class Providers:
         """Only a module that some code in the store imports can have been forgotten."""
         user, module = finding.cause or "", finding.soname or ""
         is_imported = finding.kind is Kind.MISSING_MODULE and finding.required_by != user
-        if not is_imported or not StorePath.containing(user):
+        if not is_imported or finding.clues.fault or not StorePath.containing(user):
             return None
         return self.provider_of(module, user, package)
 

@@ -12,9 +12,11 @@ from closurescan.errors import UnreadableError, UsageError
 from closurescan.model.forecasts import ForecastCause, Toolchain
 from closurescan.model.graph import RuntimeGraph
 from closurescan.model.packages import ModuleProvider, Package, ScanOptions, Shell
+from closurescan.model.parts import remembered, that_have_worked
 from closurescan.model.paths import PathInfo
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, Forecast, PackageResult, Reason, Verdict
+from closurescan.model.runs import attribute_of
 from closurescan.model.text import counted
 from closurescan.model.usage import RuntimeUse, ScannedPackage
 from closurescan.nix.command import Nix
@@ -143,7 +145,7 @@ class Scanner:
     def _with_hosts(
         self, resolved: Sequence[Resolved], store: Store
     ) -> Iterator[tuple[Resolved, ScannedPackage]]:
-        """Analyse each package, and then again beside its host for as long as that may help."""
+        """Analyse each package, and again beside its host, or if a part that used to work fails."""
         hosts = Hosts(self._nix, self._analyser, self._providers, resolved)
         pending = list(resolved)
         while pending:
@@ -155,8 +157,16 @@ class Scanner:
                 is_built = not self._planner.is_unbuilt(package)
                 if is_built and (hosted := hosts.with_next_host(each, scanned)):
                     pending.append(hosted)
-                else:
-                    yield each, replace(scanned, result=hosts.explained(package, scanned.result))
+                    continue
+                earlier = self._baseline.worked.get(attribute_of(package.target), "")
+                regressed = that_have_worked(scanned.parts.excused, earlier)
+                if regressed and not package.must_work:
+                    pending.append(each._replace(package=replace(package, must_work=regressed)))
+                    continue
+                result = hosts.explained(package, scanned.result)
+                is_whole = result.tried is not None and not result.tried.quick
+                worked = remembered(earlier, scanned.parts, is_whole=is_whole)
+                yield each, replace(scanned, result=replace(result, worked=worked))
             if pending:
                 store = self._analyser.gather([package for package, _ in pending])
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from closurescan import limits
 from closurescan.elf.symbols import SymbolTable
-from closurescan.pysource.outline import Outline
+from closurescan.store.outline import Outline
 
 T = TypeVar("T")
 

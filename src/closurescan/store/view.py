@@ -11,12 +11,12 @@ from closurescan.elf.facts import NOT_ELF, Binary, ElfFacts, Unloadable
 from closurescan.elf.symbols import SymbolTable
 from closurescan.errors import FormatError
 from closurescan.model.paths import lies_in
-from closurescan.pysource.outline import Outline, outline
 from closurescan.store.details import Detail
 from closurescan.store.index import EXECUTABLE, PLAIN, Index, Node
 from closurescan.store.local_files import LocalFiles
 from closurescan.store.memo import Memo
 from closurescan.store.mounts import Mount
+from closurescan.store.outline import Outline, outline
 
 
 class Absent(Enum):

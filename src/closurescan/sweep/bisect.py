@@ -8,8 +8,10 @@ from closurescan.model.forecasts import Basis
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import PackageResult, Reason, ReasonKind, Verdict
+from closurescan.model.runs import attribute_of
 from closurescan.nix.command import NixError
 from closurescan.nix.options import NixOptions
+from closurescan.scanner.baseline import Baseline
 from closurescan.scanner.scanner import Scanner
 
 
@@ -54,6 +56,7 @@ class _Bisector:
         self._name, self._copies, self._repository = target, copies, copies.repository
         self._options, self._progress = options, progress
         self._steps: dict[str, Step] = {}
+        self._worked: dict[str, str] = {}  # at the good revision, which is scanned first
 
     def run(self, good: str, bad: str) -> Bisection:
         first, result = self._endpoint(good), self._endpoint(bad)
@@ -100,8 +103,11 @@ class _Bisector:
         try:
             copy = self._copies.of("head", revision, [self._name], is_trusted=is_trusted)
             self._progress.stage(f"scanning {revision.name}")
-            with Scanner(copy.nix, self._options, self._progress) as scanner:
+            baseline = Baseline(worked=self._worked)
+            with Scanner(copy.nix, self._options, self._progress, baseline=baseline) as scanner:
                 (result,) = map(copy.moved.back, scanner.scan(copy.targets))
+            if not self._steps:
+                self._worked = {attribute_of(result.target): result.worked}
         except (UsageError, UnreadableError, NixError) as error:
             if not self._steps:
                 kind = UsageError if isinstance(error, UsageError) else UnreadableError

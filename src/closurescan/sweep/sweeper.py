@@ -21,6 +21,7 @@ from closurescan.nix.named import evaluate_named
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
 from closurescan.running.capacity import core_count, runs_at_once
+from closurescan.scanner.baseline import Baseline
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import attributes_among
 from closurescan.scanner.workers import ProcessWorkers, Workers
@@ -108,13 +109,17 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
     planned = sweep.planned
     if not all("#" in name for name in sweep.sets) and has_user_settings(sweep.nix):
         planned = replace(planned, configuration={**planned.configuration, "user_config": "True"})
+    worked = history.what_has_worked(planned.series)
     with history.recording(planned) as recording:
         if recording.is_resumed:
             progress.warn("resuming an unfinished run; the results that it has cached are reused")
         for system in dict.fromkeys(systems):
             nix = replace(sweep.nix, system=system)
             suffix = f".{system}" if len(set(systems)) > 1 else ""  # as Hydra names its jobs
-            with Scanner(nix, sweep.options, progress, _workers(sweep), is_patient=True) as scanner:
+            baseline, workers = Baseline(worked=worked), _workers(sweep)
+            with Scanner(
+                nix, sweep.options, progress, workers, baseline, is_patient=True
+            ) as scanner:
                 evaluator = Nix(nix, may_build=sweep.options.build)
                 members = _evaluate(sweep, evaluator, recording, suffix, progress)
                 results, found = members.scan(scanner)

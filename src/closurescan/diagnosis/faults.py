@@ -1,0 +1,84 @@
+"""The words in which runtimes and toolkits tell of a fault of packaging."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from closurescan.model.loading import Fault, Kind
+from closurescan.model.results import Finding
+
+KEYWORDS = (
+    *(b"bad interpreter", b"required file not found", b"env: ", b"amespace ", b"ypelib file"),
+    *(b"Settings schema", b"GSettings schemas", b"platform plugin", b"ead-only file system"),
+    *(b"Permission denied", b"Cannot find module", b"Cannot find package", b"Can't locate"),
+    *(b"cannot load such file", b"not find gem", b"' not found:", b"gencode"),
+    *(b": bad in", b"erpreter:", b" not available", b"Could not find the", b"GLib-GIO-ERROR"),
+    *(b"Found duplicated", b"Checking runtime dep"),
+    *(b" not installed", b"satisfied by", b"duplicated packages", b"in closure for"),
+)
+_QUOTE = r"[`'\"\x80-\uffff]*"
+_STORE_PATH = r"/[^\s'\":]*/[0-9a-z]{32}-[^\s'\":]+"
+_REFUSED = r"(?i:read-only file system|permission denied)"
+_WORDS = (
+    (Fault.INTERPRETER, r"(?P<name>/[^\s:]+): bad interpreter"),
+    (Fault.INTERPRETER, r"(?P<name>[^\s:/]+): cannot execute: required file not found"),
+    (Fault.INTERPRETER, rf"\benv: {_QUOTE}(?P<name>[\w.+-]+){_QUOTE}: No such file"),
+    (Fault.TYPELIB, r"Namespace (?P<name>\w+?) not available"),
+    (Fault.TYPELIB, rf"Typelib file for namespace {_QUOTE}(?P<name>\w+)"),
+    (Fault.SCHEMA, rf"Settings schema {_QUOTE}(?P<name>[\w.-]+){_QUOTE} is not installed"),
+    (Fault.SCHEMA, r"No (?P<name>GSettings) schemas are installed"),
+    (Fault.QT_PLUGIN, rf"Could not find the Qt platform plugin {_QUOTE}(?P<name>[\w-]+)"),
+    (Fault.STORE_WRITE, rf"{_REFUSED}(?:: b?|, \w+ | @ \w+ - ){_QUOTE}(?P<name>{_STORE_PATH})"),
+    (Fault.STORE_WRITE, rf"(?P<name>{_STORE_PATH}){_QUOTE}: (?i:read-only file system)"),
+    (Fault.GENERATED_CODE, r"(?P<name>generated code) is out of date"),
+    (Fault.GENERATED_CODE, r"Detected \w+ Protobuf (?P<name>Gencode)/Runtime"),
+    (Fault.NODE_MODULE, rf"Cannot find (?:module|package) {_QUOTE}(?P<name>[\w@./-]+)"),
+    (Fault.PERL_MODULE, r"Can\S+t locate (?P<name>[\w/]+?)\.pm in @INC"),
+    (Fault.RUBY_MODULE, r"cannot load such file -- (?P<name>[\w./-]+)"),
+    (Fault.RUBY_MODULE, rf"Could not find gem {_QUOTE}(?P<name>[\w.-]+)"),
+    (Fault.LUA_MODULE, rf"\d: module {_QUOTE}(?P<name>[\w.-]+){_QUOTE} not found:"),
+    (Fault.ABSENT_REQUIREMENT, r"- (?P<name>[A-Za-z][\w.-]*?) not installed"),
+    (
+        Fault.UNMET_REQUIREMENT,
+        r"- (?P<name>[A-Za-z][\w.-]*)[\[<>=!~]\S*? not satisfied by version \d+(?:\.\d+)*",
+    ),
+    (Fault.DUPLICATE, rf"duplicated packages in closure for dependency {_QUOTE}(?P<name>[\w.-]+)"),
+)
+# A space may have been lost or doubled where a line was wrapped.
+PATTERNS = [(fault, words.replace(" ", r"\s*")) for fault, words in _WORDS]
+# The kind of finding that each is where no traceback shows it. Any other is an error at the start.
+KINDS = {
+    Fault.NODE_MODULE: Kind.MISSING_MODULE,
+    Fault.PERL_MODULE: Kind.MISSING_MODULE,
+    Fault.RUBY_MODULE: Kind.MISSING_MODULE,
+    Fault.LUA_MODULE: Kind.MISSING_MODULE,
+    Fault.ABSENT_REQUIREMENT: Kind.UNMET_REQUIREMENT,
+    Fault.UNMET_REQUIREMENT: Kind.UNMET_REQUIREMENT,
+    Fault.DUPLICATE: Kind.TWO_RELEASES,
+}
+
+
+class ToldFault(NamedTuple):
+    """A fault, and the name of what it is about."""
+
+    fault: Fault
+    name: str
+
+
+def fault_in(error: str) -> ToldFault | None:
+    for fault, pattern in PATTERNS:
+        if found := re.search(pattern, error):
+            return ToldFault(fault, name_in(fault, found))
+    return None
+
+
+def name_in(fault: Fault, found: re.Match[str]) -> str:
+    if fault is Fault.PERL_MODULE:
+        return found["name"].replace("/", "::")
+    return found["name"]
+
+
+def with_fault(finding: Finding) -> Finding:
+    if told := fault_in(finding.detail or ""):
+        return replace(finding, clues=replace(finding.clues, fault=told.fault, lacks=told.name))
+    return finding

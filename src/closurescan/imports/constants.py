@@ -1,0 +1,170 @@
+"""Works out the few expressions that are constant for one Python on Linux.
+
+That is enough for tests of the platform, and for a path that is built from `__file__`.
+"""
+
+import ast
+import operator
+import os
+from collections.abc import Callable, Mapping
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+UNKNOWN = object()
+_LONGEST_VALUE = 4096
+
+
+class Name(NamedTuple):
+    """Something that was imported, by its dotted name."""
+
+    dotted: str
+
+
+_FACTS: dict[str, object] = {
+    "sys.platform": "linux",
+    "sys.implementation.name": "cpython",
+    "os.name": "posix",
+    "os.sep": "/",
+    "os.pardir": "..",
+    "typing.TYPE_CHECKING": False,
+    "typing_extensions.TYPE_CHECKING": False,
+    "os.RTLD_NOW": os.RTLD_NOW,
+    "os.RTLD_LAZY": os.RTLD_LAZY,
+    **dict.fromkeys(("os.RTLD_GLOBAL", "ctypes.RTLD_GLOBAL"), os.RTLD_GLOBAL),
+    **dict.fromkeys(("os.RTLD_LOCAL", "ctypes.RTLD_LOCAL", "ctypes.DEFAULT_MODE"), os.RTLD_LOCAL),
+}
+_PURE_FUNCTIONS: dict[str, Callable[..., object]] = {
+    "os.path.join": os.path.join,
+    "os.path.dirname": os.path.dirname,
+    "os.path.abspath": os.path.normpath,
+    "os.path.realpath": os.path.normpath,
+    "os.path.normpath": os.path.normpath,
+    "pathlib.Path": PurePosixPath,
+    "platform.system": lambda: "Linux",
+    "platform.python_implementation": lambda: "CPython",
+    "str": str,
+}
+_PURE_METHODS = ("startswith", "endswith", "lower", "joinpath", "as_posix")
+_OPERATORS: dict[type[ast.AST], Callable[[Any, Any], object]] = {
+    ast.Add: operator.add,
+    ast.BitOr: operator.or_,
+    ast.Div: operator.truediv,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
+}
+
+
+def is_constant(value: object) -> bool:
+    if type(value) is tuple:
+        return all(map(is_constant, value))
+    return value is None or isinstance(value, (str, int, PurePosixPath))
+
+
+def truth_of(value: object) -> bool | None:
+    return bool(value) if is_constant(value) else None
+
+
+class Constants:
+    """Evaluates expressions. Subclasses say what names and other calls stand for."""
+
+    def __init__(self, version: tuple[int, ...], env: Mapping[str, str]) -> None:
+        self._facts = dict(_FACTS)
+        if version:
+            self._facts["sys.version_info"] = (*version, 0)
+            self._facts["sys.version_info.major"] = version[0]
+            self._facts["sys.version_info.minor"] = version[1]
+        self._functions = _PURE_FUNCTIONS | dict.fromkeys(("os.getenv", "os.environ.get"), env.get)
+
+    def variable(self, name: str) -> object:
+        raise NotImplementedError
+
+    def member(self, dotted: str) -> object:
+        return self._facts.get(dotted, Name(dotted))
+
+    def call(self, node: ast.Call, callee: object, arguments: list[object]) -> object:
+        raise NotImplementedError
+
+    def value_of(self, node: ast.expr) -> object:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return self.variable(name)
+            case ast.Attribute(owner, name):
+                return self._attribute(self.value_of(owner), name)
+            case ast.Call():
+                return self._called(node)
+            case ast.Tuple(items):
+                return tuple(self.value_of(item) for item in items)
+            case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
+                operands = (self.value_of(left), self.value_of(right))
+                return _applied(_OPERATORS.get(type(sign)), *operands)
+            case ast.UnaryOp(ast.Not(), operand):
+                return _applied(operator.not_, self.value_of(operand))
+            case ast.BoolOp(sign, operands):
+                return self._first_decisive(operands, decisive=isinstance(sign, ast.Or))
+            case ast.IfExp(test, first, second):
+                truth = truth_of(self.value_of(test))
+                return UNKNOWN if truth is None else self.value_of(first if truth else second)
+            case ast.Subscript(owner, ast.Constant(index)):
+                return _applied(operator.getitem, self.value_of(owner), index)
+            case ast.Subscript(owner, ast.Slice(None, ast.Constant(end), None)):
+                return _applied(lambda items: items[:end], self.value_of(owner))
+            case ast.JoinedStr(parts):
+                return _applied(lambda *all: "".join(map(str, all)), *map(self.value_of, parts))
+            case ast.FormattedValue(value, -1, None):
+                return self.value_of(value)
+        return UNKNOWN
+
+    def _attribute(self, owner: object, name: str) -> object:
+        if isinstance(owner, Name):
+            return self.member(f"{owner.dotted}.{name}")
+        if isinstance(owner, PurePosixPath) and name == "parent":
+            return owner.parent
+        if isinstance(owner, PurePosixPath) and name in ("resolve", "absolute"):
+            return lambda: owner
+        if isinstance(owner, (str, PurePosixPath)) and name in _PURE_METHODS:
+            return getattr(owner, name, UNKNOWN)
+        return UNKNOWN
+
+    def _called(self, node: ast.Call) -> object:
+        callee = self.value_of(node.func)
+        arguments = [self.value_of(argument) for argument in node.args]
+        if isinstance(callee, Name):
+            callee = self._functions.get(callee.dotted, callee)
+        if not callable(callee):
+            return self.call(node, callee, arguments)
+        return UNKNOWN if node.keywords else _applied(callee, *arguments)
+
+    def _first_decisive(self, operands: list[ast.expr], *, decisive: bool) -> object:
+        """What follows an unknown operand may not be evaluated, so no call in that is made."""
+        value: object = UNKNOWN
+        for place, operand in enumerate(operands):
+            value = self.value_of(operand)
+            if truth_of(value) is decisive:
+                return value
+            if truth_of(value) is None:
+                later = (each for each in operands[place + 1 :] if isinstance(each, ast.Compare))
+                plain = [each for each in later if not isinstance(each.left, ast.Call)]
+                is_decided = any(truth_of(self.value_of(each)) is decisive for each in plain)
+                return decisive if is_decided else UNKNOWN
+        return value
+
+
+def _applied(function: Callable[..., object] | None, *arguments: object) -> object:
+    if function is None or not all(map(is_constant, arguments)):
+        return UNKNOWN
+    try:
+        value = function(*arguments)
+    except (TypeError, ValueError, LookupError, ArithmeticError):
+        return UNKNOWN
+    is_huge = isinstance(value, (str, tuple)) and len(value) > _LONGEST_VALUE
+    return UNKNOWN if is_huge else value

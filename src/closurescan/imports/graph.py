@@ -1,0 +1,299 @@
+"""The static graph of imports, for when code cannot be run.
+
+It follows import statements in their order, and hands each extension and each library that has a
+literal name to the loader model. It records whatever it cannot follow.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from closurescan import limits
+from closurescan.errors import FormatError
+from closurescan.imports.constants import Name
+from closurescan.imports.finder import Form, Spec
+from closurescan.imports.modules import OPENS_UNSEEN, Module, RaisedError
+from closurescan.imports.setup import PythonSetup
+from closurescan.imports.walk import Function, Walk
+from closurescan.loader.replay import Replay
+from closurescan.model.loading import Dlopen, Failure, Kind
+from closurescan.model.paths import short
+from closurescan.model.traces import Opening, Step, Verb
+from closurescan.runtimes.drivers import is_driver_library
+from closurescan.runtimes.pythons import is_built_in
+from closurescan.store.details import Detail
+from closurescan.store.outline import Outline, outline
+
+_ADDED_SITE = re.compile(r"""["'](/[^"'\n]+/site-packages)["']""")  # by wrapPythonPrograms
+_FRAMES_PER_IMPORT = 30
+
+
+class ImportGraph:
+    """One Python process, as far as reading its modules tells what it loads."""
+
+    def __init__(self, python: PythonSetup, loader: Replay) -> None:
+        self.python = python
+        self.loader = loader
+        self.modules: dict[str, Module] = {}
+        self.are_extensions_global = False
+        self.guess_count = 0
+        self.blind_spots: dict[tuple[str, str], None] = {}  # a file, and what it does
+        self.drivers: dict[str, str] = {}  # the file that asks for each
+        self.risk: tuple[Failure, str] | None = None  # a clash behind a condition, and that
+        self._view = python.finder.view
+        self._path = python.installation.path
+        self._guesses: list[str] = []
+        self._calls: set[tuple[Function, str]] = set()
+        self._hooking: set[str] = set()  # top-level packages that change how modules are found
+        self._depth = 0
+
+    def take(self, steps: Sequence[Step]) -> RaisedError | None:
+        """Return the error that would end the steps, if one would."""
+        main = Module("__main__", Spec(Form.OPAQUE))
+        frames = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(frames, _FRAMES_PER_IMPORT * limits.IMPORT_DEPTH))
+        try:
+            for line in self.python.installation.startup:
+                with suppress(RaisedError):
+                    self._walk(main, outline(os.fsencode(line)))
+            for step in steps:
+                self._take(step, main)
+        except RaisedError as error:
+            return error
+        except RecursionError:
+            raise FormatError("its code is nested too deeply to be followed") from None
+        finally:
+            sys.setrecursionlimit(frames)
+        return None
+
+    def require(self, name: str, by: Module) -> None:
+        if name in self.modules or not name:
+            return
+        above, _, last = name.rpartition(".")
+        self.require(above, by)
+        if name in self.modules:  # Its package has imported it.
+            return
+        parent = self.modules.get(above)
+        if above and (parent is None or parent.spec.locations is None):
+            return  # Such a module makes its submodules up, as `os` does `os.path`.
+        spec = self.python.finder.find(last, (parent and parent.spec.locations) or self._path)
+        if spec:
+            self._load(name, spec)
+        elif above or not is_built_in(name, by_standard_library=by.is_standard):
+            self._miss(name, by)
+
+    def require_member(self, source: str, name: str, by: Module) -> None:
+        """`from source import name` imports a submodule if there is one."""
+        self.require(source, by)
+        package = self.modules.get(source)
+        if package:
+            by.sources.append(package)
+        if package is None or package.spec.locations is None or name in package.names:
+            return
+        if self.python.finder.find(name, package.spec.locations):
+            self.require(f"{source}.{name}", by)
+        elif failure := self.python.for_other_python(f"{source}.{name}"):
+            raise RaisedError(failure)
+        elif package is by and name.startswith("_") and "*" not in by.names:
+            self._miss(f"{source}.{name}", by)  # It means an extension of its own.
+
+    def open_by_hand(self, by: Module, file: object, *, is_global: bool, is_cffi: bool) -> None:
+        if file is None and by.swallowed:  # A search has found nothing.
+            raise RaisedError(by.swallowed)
+        if not isinstance(file, str):
+            if file is not None:
+                self.cannot_follow(by, OPENS_UNSEEN)
+            return
+        if is_driver_library(os.path.basename(file)):
+            self.drivers[os.path.basename(file)] = by.file
+            return
+        if is_cffi and not re.search(r"/|\.so", file):
+            file = self.find_library(by, file) or f"lib{file}.so"
+        extension = self.modules.get("_cffi_backend" if is_cffi else "_ctypes")
+        caller = extension.spec.file if extension else None
+        self._open(Dlopen(file, is_global=is_global, caller=caller), by.file)
+
+    def find_library(self, by: Module, name: str) -> str | None:
+        """Nix's Python has no cache of libraries to ask, and no linker on its PATH."""
+        search, soname = self.loader.process.search, f"lib{name}.so"
+        if is_driver_library(soname):
+            return soname
+        for cached in search.cached_names():
+            if cached.startswith(f"lib{name}."):
+                return cached
+        by.swallow(Failure(Kind.MISSING_LIBRARY, by.file, soname))
+        return None
+
+    def change_path(self, by: Module, added: Sequence[object], *, is_first: bool) -> None:
+        folders = [str(each) for each in added if str(each).startswith("/")]
+        if not folders:
+            self._hooking.add(by.name.partition(".")[0])
+        elif is_first:
+            self._path = (*folders, *self._path)
+        else:
+            self._path = (*self._path, *folders)
+
+    def cannot_follow(self, by: Module, action: str) -> None:
+        self.guess_count += 1
+        self.blind_spots[by.file, action] = None
+
+    def swallowed_near(self, module: Module) -> Failure | None:
+        """Give the failure to load that the module has caught, or else a module that it imports."""
+        values = module.names.values()
+        imported = [self.modules.get(each.dotted) for each in values if isinstance(each, Name)]
+        for each in (module, *imported, *module.sources):
+            if each and each.swallowed and each.swallowed.kind is not Kind.MISSING_MODULE:
+                return each.swallowed
+        return None
+
+    def is_new_call(self, function: Function, arguments: list[object]) -> bool:
+        key = (function, repr([each for each in arguments if isinstance(each, str)]))
+        is_new = key not in self._calls
+        self._calls.add(key)
+        return is_new
+
+    @contextmanager
+    def guessing(self, by: Module) -> Iterator[None]:
+        """Swallow what is raised inside. Only a clash is remembered, as a risk."""
+        self._guesses.append(f"a condition in {short(by.file)}")
+        try:
+            yield
+        except RaisedError as error:
+            if error.failure and error.failure.kind is Kind.MISSING_VERSION:
+                self.risk = self.risk or (error.failure, self._guesses[-1])
+        finally:
+            self._guesses.pop()
+
+    def _take(self, step: Step, main: Module) -> None:
+        if step.verb is Verb.IMPORT:
+            self.require(step.argument, main)
+        elif step.verb is Verb.OPEN:
+            self._open(Dlopen(step.argument))
+        elif step.verb is Verb.RUN_MODULE:
+            self._run_module(step.argument, main)
+        elif step.verb is Verb.RUN_SCRIPT:
+            file = self._view.real_path(step.argument)
+            sites = _ADDED_SITE.findall(self._view.text(file))
+            self._path = (os.path.dirname(file), *self._path, *sites)
+            self._walk(Module("__main__", Spec(Form.SOURCE, file)), self._view.outline(file))
+        else:
+            self._walk(main, outline(os.fsencode(step.argument)))
+
+    def _run_module(self, name: str, by: Module) -> None:
+        spec = self.python.finder.resolve(name, self._path)
+        if spec and spec.locations is not None:
+            name = f"{name}.__main__"
+            spec = self.python.finder.resolve(name, self._path)
+        if spec is None or spec.form is not Form.SOURCE:
+            self.require(name, by)
+            return
+        self.require(name.rpartition(".")[0], by)
+        self._walk(Module(name, spec), self._view.outline(spec.file or ""), "__main__")
+
+    def _load(self, name: str, spec: Spec) -> None:
+        if self._depth >= limits.IMPORT_DEPTH:
+            raise FormatError(f"its imports go more than {limits.IMPORT_DEPTH} deep")
+        is_standard = self.python.installation.is_standard(spec.file or "")
+        module = self.modules[name] = Module(name, spec, is_standard)
+        self._depth += 1
+        try:
+            if spec.form is Form.SOURCE:
+                self._walk(module, self._view.outline(module.file))
+            elif spec.form is Form.EXTENSION:
+                self._open(Dlopen(module.file, is_global=self.are_extensions_global))
+                self._import_what_it_names(module)
+            elif spec.file:
+                self.blind_spots[module.file, "has no source, so its imports are missed"] = None
+        except RaisedError as error:
+            # Python's own modules fail only for want of a library.
+            if error.failure or not is_standard:
+                del self.modules[name]
+                raise
+        finally:
+            self._depth -= 1
+
+    def _walk(self, module: Module, source: Outline, name: str | None = None) -> None:
+        if source.body is None:
+            self.blind_spots[module.file, "does not parse, so its imports are missed"] = None
+            return
+        module.functions, module.classes = dict(source.functions), source.classes
+        module.names |= {each: Function(module, each) for each in source.functions}
+        module.names |= {"__name__": name or module.name, "__file__": module.file}
+        if any("sys.modules" in text or "meta_path" in text for text in source.functions.values()):
+            self._hooking.add(module.name)
+        Walk(self, module, module.names).run(source.body)
+
+    def _import_what_it_names(self, extension: Module) -> None:
+        """An extension's strings hold the names of the modules that it imports, among others."""
+        if extension.is_standard:
+            return
+        finder = self.python.finder
+        texts = self._view.detail(extension.file, Detail.MODULE_NAMES).decode().split()
+        top = extension.name.partition(".")[0]
+        for text in finder.possible_modules(texts, self._path):
+            name = f"{extension.package}.{text}" if re.fullmatch(r"_[a-z]\w*", text) else text
+            spec = finder.resolve(name, self._path)
+            if not (spec and spec.file) or self.python.installation.is_standard(spec.file):
+                continue
+            # Cython code imports other parts of its own package inside functions, to avoid cycles.
+            is_cousin = name.partition(".")[0] == top and not name.startswith(extension.package)
+            if not (is_cousin and spec.form is Form.SOURCE and "cython_runtime" in texts):
+                with self.guessing(extension):
+                    self.require(name, extension)
+
+    def _miss(self, name: str, by: Module) -> None:
+        if failure := self.python.for_other_python(name):
+            raise RaisedError(failure)
+        top, is_submodule, _ = name.partition(".")
+        if is_submodule:
+            # An extension can register submodules of its package, and so can Python code.
+            inside = (each for key, each in self.modules.items() if key.partition(".")[0] == top)
+            may_be_made = any(
+                m.spec.form is Form.EXTENSION or m.name in self._hooking for m in inside
+            )
+        else:
+            may_be_made = False
+            if by.name.partition(".")[0] in self._hooking or self._is_vendored(name):
+                may_be_made = True
+                self.blind_spots[by.file, f"imports {name}, which only its code can find"] = None
+        if not may_be_made:
+            raise RaisedError(Failure(Kind.MISSING_MODULE, by.file, name))
+        self.guess_count += 1
+
+    def _is_vendored(self, name: str) -> bool:
+        """Whether a package that changes how modules are found has a folder of that name."""
+        for top in self._hooking:
+            package = self.modules.get(top)
+            for folder in (package and package.spec.locations) or ():
+                inner = (f"{folder}/{each}" for each in self._view.listdir(folder))
+                if self.python.finder.find(name, tuple(filter(self._view.is_folder, inner))):
+                    return True
+        return False
+
+    def _open(self, request: Dlopen, source: str | None = None) -> None:
+        opening = Opening(request, source, guess=self._guesses[-1] if self._guesses else None)
+        failure = self.loader.open(opening)
+        tried: set[str] = set()
+        # A load that could not be followed has most likely brought what is missing.
+        while failure and self.blind_spots and (helper := self._supplier(failure, request.file)):
+            if helper in tried:
+                break
+            tried.add(helper)
+            preload = opening._replace(request=Dlopen(helper, lazy=True, is_global=True))
+            failure = self.loader.open(preload) or self.loader.open(opening)
+        if failure:
+            raise RaisedError(failure)
+
+    def _supplier(self, failure: Failure, opened: str) -> str | None:
+        for path, facts in self.python.libraries.items():
+            names = (facts.soname, os.path.basename(path))
+            if failure.kind is Kind.MISSING_LIBRARY and failure.soname in names:
+                return path
+            may_define = failure.kind is Kind.MISSING_SYMBOL and path != opened
+            if may_define and self._view.symbols(path).defines(
+                failure.symbol or "", failure.version
+            ):
+                return path
+        return None

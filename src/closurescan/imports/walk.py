@@ -1,0 +1,342 @@
+"""Walks the statements of one module or function, and hands each import and load to the graph."""
+
+import ast
+import os
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, NamedTuple
+
+from closurescan.imports.constants import UNKNOWN, Constants, Name, truth_of
+from closurescan.imports.modules import OPENS_UNSEEN, Module, RaisedError
+from closurescan.model.loading import Failure, Kind
+from closurescan.store.outline import parsed
+
+if TYPE_CHECKING:
+    from closurescan.imports.graph import ImportGraph
+
+_OPENERS = ("CDLL", "PyDLL", "LoadLibrary", "dlopen")
+_IMPORTERS = ("importlib.import_module", "__import__")
+_OPENS_LIBRARIES = re.compile(rf"\b(?:{'|'.join(_OPENERS)}|find_library|load_library)\b")
+_MAY_LOAD = re.compile(rf"\bimport\b|import_module|__import__|{_OPENS_LIBRARIES.pattern}")
+_CHANGES_IMPORTS = ("sys.path.", "sys.meta_path.", "sys.modules.", "site.addsitedir", "__path__.")
+_CATCH_NO_LOAD = {"AttributeError", "KeyError", "NameError", "TypeError", "ValueError"}
+_DEEPEST_CALL = 6
+_MOST_ROUNDS = 20
+_SHORT_FUNCTION = 8  # lines
+
+
+class Function(NamedTuple):
+    """A function at the top level of a module."""
+
+    module: Module
+    name: str
+
+
+class Unbound(NamedTuple):
+    """A name that a failed import would have bound."""
+
+    error: RaisedError
+
+
+class _ReturnError(Exception):
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+class _BreakError(Exception):
+    pass
+
+
+class _ContinueError(Exception):
+    pass
+
+
+class Walk(Constants):
+    """Takes each statement once. Past a condition that it cannot decide, it takes both ways."""
+
+    def __init__(
+        self, graph: "ImportGraph", module: Module, names: dict[str, object], depth: int = 0
+    ) -> None:
+        super().__init__(graph.python.installation.version, graph.python.launch.env.values)
+        self._graph = graph
+        self._module = module
+        self._names = names
+        self._depth = depth
+        self._is_sure = True
+        self._may_have_returned = False
+        self._may_have_left = False  # the loop that it is in
+        self._is_handling = False  # a library's failure to load
+
+    def run(self, statements: Sequence[ast.stmt]) -> object:
+        try:
+            self._block(statements)
+        except _ReturnError as returned:
+            return returned.value
+        except (_BreakError, _ContinueError):  # Python would refuse to compile it.
+            pass
+        return UNKNOWN
+
+    def variable(self, name: str) -> object:
+        value = self._names.get(name, self._module.names.get(name, Name(name)))
+        if isinstance(value, Unbound):
+            raise value.error
+        return value
+
+    def value_of(self, node: ast.expr) -> object:
+        if isinstance(node, (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)):
+            for inner in ast.walk(node):
+                if isinstance(inner, ast.Call) and _MAY_LOAD.search(ast.unparse(inner.func)):
+                    self._graph.cannot_follow(self._module, "loads what only running it names")
+        return super().value_of(node)
+
+    def member(self, dotted: str) -> object:
+        owner, _, name = dotted.rpartition(".")
+        module = self._graph.modules.get(owner)
+        if module and not module.is_standard and name in module.names:
+            value = module.names[name]
+            return UNKNOWN if isinstance(value, Unbound) else value
+        return super().member(dotted)
+
+    def call(self, node: ast.Call, callee: object, arguments: list[object]) -> object:
+        graph, module = self._graph, self._module
+        dotted = callee.dotted if isinstance(callee, Name) else ""
+        name = dotted.rpartition(".")[2] or getattr(node.func, "attr", "")
+        first = arguments[0] if arguments else UNKNOWN
+        if module.is_standard:
+            return UNKNOWN
+        if isinstance(callee, Function):
+            return self._enter(callee, arguments, has_keywords=bool(node.keywords))
+        if name in _OPENERS:
+            modes = [*arguments[1:], *(self.value_of(each.value) for each in node.keywords), 0]
+            is_global = not isinstance(modes[0], int) or bool(modes[0] & os.RTLD_GLOBAL)
+            file = str(first) if isinstance(first, PurePosixPath) else first
+            graph.open_by_hand(module, file, is_global=is_global, is_cffi=name == "dlopen")
+        elif dotted == "ctypes.util.find_library" and isinstance(first, str):
+            return graph.find_library(module, first)
+        elif dotted in _IMPORTERS and isinstance(first, str):
+            level = len(first) - len(first.lstrip("."))
+            graph.require(module.absolute(first[level:], level), module)
+        elif dotted in _IMPORTERS:
+            graph.cannot_follow(module, "imports a module whose name only running it gives")
+        elif dotted == "sys.setdlopenflags":
+            graph.are_extensions_global = not isinstance(first, int) or bool(first & os.RTLD_GLOBAL)
+        elif dotted == "sys.exit" and module.names["__name__"] != "__main__":
+            self._raise()
+        elif dotted == "exec" and isinstance(first, str):
+            self._block(parsed(first) or ())
+        elif dotted.startswith(_CHANGES_IMPORTS):
+            graph.change_path(module, arguments[-1:], is_first=name == "insert")
+        elif name == "load_library" or _OPENS_LIBRARIES.search(self._class_text(dotted)):
+            graph.cannot_follow(module, OPENS_UNSEEN)
+        return UNKNOWN
+
+    def _class_text(self, dotted: str) -> str:
+        owner, _, name = dotted.rpartition(".")
+        module = self._graph.modules.get(owner, self._module)
+        if module.is_standard:
+            return ""
+        return module.classes.get(name) or module.classes.get(owner) or ""
+
+    def _enter(self, function: Function, arguments: list[object], *, has_keywords: bool) -> object:
+        """Follow a call of a function that may load something, itself or through a neighbour."""
+        module, name = function
+        text = module.functions[name]
+        neighbours = (module.functions.get(word, "") for word in re.findall(r"(\w+)\(", text))
+        is_generator = re.search(r"(?m)^[^#\n]*\byield\b", text)
+        only_raises = re.search(r"(?m)^ {4}raise\b", text) and text.count("\n") < _SHORT_FUNCTION
+        if is_generator or not (only_raises or any(map(_MAY_LOAD.search, neighbours))):
+            return UNKNOWN
+        if self._depth >= _DEEPEST_CALL or not self._graph.is_new_call(function, arguments):
+            return UNKNOWN
+        match parsed(text):
+            case [ast.FunctionDef(args=parameters, body=body)]:
+                local = [each.arg for each in ast.walk(parameters) if isinstance(each, ast.arg)]
+                names: dict[str, object] = dict.fromkeys(local, UNKNOWN)
+                positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
+                walk = Walk(self._graph, module, names, self._depth + 1)
+                if not has_keywords:
+                    defaults = map(walk.value_of, reversed(parameters.defaults))
+                    names.update(zip(reversed(positional), defaults, strict=False))
+                names.update(zip(positional, arguments, strict=False))
+                return walk.run(body)
+        return UNKNOWN
+
+    def _block(self, statements: Sequence[ast.stmt]) -> None:
+        for place, statement in enumerate(statements):
+            self._statement(statement)
+            if self._is_sure and (self._may_have_returned or self._may_have_left):
+                self._maybe(statements[place + 1 :])
+                return
+
+    def _maybe(self, statements: Sequence[ast.stmt]) -> None:
+        """Take statements that may not be reached. What fails there need not fail the import."""
+        was_sure, self._is_sure = self._is_sure, False
+        try:
+            with self._graph.guessing(self._module):
+                self._block(statements)
+        except _ReturnError:
+            self._may_have_returned = True
+        except (_BreakError, _ContinueError):
+            self._may_have_left = True
+        finally:
+            self._is_sure = was_sure
+
+    def _statement(self, statement: ast.stmt) -> None:
+        match statement:
+            case ast.Import() | ast.ImportFrom():
+                self._import(statement)
+            case ast.Assign(targets, value):
+                self._assign(targets, self.value_of(value))
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self._assign([target], self.value_of(value))
+            case ast.AugAssign(target):
+                self._assign([target], UNKNOWN)
+            case ast.Expr(value):
+                self.value_of(value)
+            case ast.If(test, body, otherwise):
+                truth = truth_of(self.value_of(test))
+                if truth is None:
+                    self._maybe(body)
+                    self._maybe(otherwise)
+                else:
+                    self._block(body if truth else otherwise)
+            case ast.Try():
+                self._try(statement)
+            case ast.With(items, body) if "catch_warnings" in ast.dump(items[0]):
+                self._block(body)
+            case ast.With(_, body) | ast.While(_, body):  # A manager may swallow errors.
+                self._maybe(body)
+            case ast.For():
+                self._loop(statement)
+            case ast.Break():
+                raise _BreakError
+            case ast.Continue():
+                raise _ContinueError
+            case ast.Match(_, cases):
+                for case in cases:
+                    self._maybe(case.body)
+            case ast.FunctionDef(name):
+                self._define(name, statement)
+            case ast.Global(names):
+                self._module.names.update(dict.fromkeys(names, UNKNOWN))
+            case ast.Return(value):
+                raise _ReturnError(self.value_of(value) if value else None)
+            case ast.Raise():
+                self._raise()
+
+    def _raise(self) -> None:
+        """Code that gives up after a failed load most likely gives up for that."""
+        swallowed = self._graph.swallowed_near(self._module)
+        if swallowed and self._is_handling and not self._is_sure:
+            self._graph.cannot_follow(self._module, f"may give up without {swallowed.soname}")
+        raise RaisedError(swallowed)
+
+    def _loop(self, loop: ast.For) -> None:
+        listed = ast.Tuple(loop.iter.elts) if isinstance(loop.iter, ast.List) else loop.iter
+        items = self.value_of(listed)
+        if type(items) is not tuple or len(items) > _MOST_ROUNDS:
+            self._assign([loop.target], UNKNOWN)
+            self._maybe(loop.body)
+            self._may_have_left = False
+            return
+        self._may_have_left = False
+        for item in items:
+            self._assign([loop.target], item)
+            try:
+                self._block(loop.body)
+            except _BreakError:
+                break
+            except _ContinueError:
+                pass
+        else:
+            if self._may_have_left:
+                self._maybe(loop.orelse)
+            else:
+                self._block(loop.orelse)
+        self._may_have_left = False
+
+    def _define(self, name: str, definition: ast.stmt) -> None:
+        self._names[name] = UNKNOWN
+        if self._is_sure and not self._depth and not self._module.is_standard:
+            self._module.functions[name] = ast.unparse(definition)
+            self._names[name] = Function(self._module, name)
+
+    def _assign(self, targets: Sequence[ast.expr], value: object) -> None:
+        for target in targets:
+            if isinstance(target, ast.Name) and target.id != "__path__":
+                self._names[target.id] = value if self._is_sure else UNKNOWN
+            elif isinstance(target, (ast.Tuple, ast.List)):
+                self._assign(target.elts, UNKNOWN)
+            elif re.search(r"__path__|sys\.(?:path|modules)", ast.unparse(target)):
+                self._graph.change_path(self._module, [], is_first=False)
+
+    def _import(self, statement: ast.Import | ast.ImportFrom) -> None:
+        graph, module = self._graph, self._module
+        for alias in statement.names:
+            bound = alias.asname or alias.name.partition(".")[0]
+            try:
+                if isinstance(statement, ast.Import):
+                    graph.require(alias.name, module)
+                    self._names[bound] = Name(alias.name if alias.asname else bound)
+                else:
+                    source = module.absolute(statement.module or "", statement.level)
+                    graph.require_member(source, alias.name, module)
+                    self._names[bound] = self.member(f"{source}.{alias.name}")
+            except RaisedError as error:
+                if self._is_sure and error.failure and bound not in self._names:
+                    self._names[bound] = Unbound(error)
+                raise
+
+    def _try(self, statement: ast.Try) -> None:
+        guesses = self._graph.guess_count
+        try:
+            self._block(statement.body)
+        except RaisedError as error:
+            handlers = [each for each in statement.handlers if _may_catch(each, error.failure)]
+            if not handlers:
+                raise
+            self._handle(handlers[0], error.failure)
+        else:
+            # Only imports are sure to have gone as we have seen them go.
+            is_plain = not any(isinstance(each, ast.Call) for each in _nodes_in(statement.body))
+            if not is_plain or self._graph.guess_count > guesses:
+                for handler in statement.handlers:
+                    self._forget_what_is_set_in(handler.body)
+            self._block(statement.orelse)
+        self._block(statement.finalbody)
+
+    def _handle(self, handler: ast.ExceptHandler, failure: Failure | None) -> None:
+        is_load = failure is not None and failure.kind is not Kind.MISSING_MODULE
+        self._module.swallow(failure)
+        if handler.name:
+            self._names[handler.name] = True
+        was_handling, self._is_handling = self._is_handling, is_load
+        try:
+            self._block(handler.body)
+        except RaisedError as error:
+            # The fallback is absent, so the first failure is the one to mend.
+            is_absent = error.failure is None or error.failure.kind is Kind.MISSING_MODULE
+            if is_absent and (is_load or error.failure is None):
+                raise RaisedError(failure) from None
+            raise
+        finally:
+            self._is_handling = was_handling
+
+    def _forget_what_is_set_in(self, statements: Sequence[ast.stmt]) -> None:
+        for node in _nodes_in(statements):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                self._names[node.id] = UNKNOWN
+
+
+def _nodes_in(statements: Sequence[ast.stmt]) -> list[ast.AST]:
+    return [node for statement in statements for node in ast.walk(statement)]
+
+
+def _may_catch(handler: ast.ExceptHandler, failure: Failure | None) -> bool:
+    if handler.type is None or failure is None:
+        return True
+    caught = set(re.findall(r"\w+", ast.unparse(handler.type)))
+    if caught == {"ModuleNotFoundError"}:
+        return failure.kind is Kind.MISSING_MODULE
+    return not caught <= _CATCH_NO_LOAD

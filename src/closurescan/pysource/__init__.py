@@ -1,1 +1,0 @@
-"""Python source to facts, whichever Python it was written for."""

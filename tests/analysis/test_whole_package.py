@@ -1,0 +1,87 @@
+"""Submodules and programs: what counts, what is only noted, and what has worked before."""
+
+import pytest
+
+from tests.support.cli import closurescan_cli
+from tests.support.sites import make_venv, site_of, write_files
+
+SUBMODULES = {
+    "a library that it lacks": ({"m/a.py": "import ctypes\nctypes.CDLL('libgone.so.1')"}, "at-risk"),
+    "a module of its own": ({"m/a.py": "import m.gone"}, "at-risk"),
+    "a dropped module": ({"m/a.py": "import binhex"}, "at-risk"),
+    "a broken dependency": ({"m/b/__init__.py": "", "m/b/a.py": "import dep"}, "at-risk"),
+    "an optional module": ({"m/a.py": "import gone"}, "ok"),
+    "a back end": ({"m/b/__init__.py": "", "m/b/a.py": "import ctypes\nctypes.CDLL('libgone.so')"}, "ok"),
+    "another system": ({"m/win32.py": "import ctypes\nctypes.CDLL('kernel32')"}, "ok"),
+    "a test": ({"m/tests/__init__.py": "import m.gone", "m/_private.py": "import m.gone"}, "ok"),
+}  # fmt: skip
+PROGRAMS = {
+    "exit 2": ("ok", None),
+    "sleep 600": ("ok", None),
+    "echo 'cannot open display' >&2; exit 1": ("ok", None),
+    "echo \"Error: Cannot find module 'left-pad'\" >&2; exit 1": ("broken", "node_modules"),
+    'echo "Can\'t locate Foo/Bar.pm in @INC" >&2; exit 2': ("broken", "Foo::Bar"),
+    "echo 'cannot load such file -- rake (LoadError)' >&2; exit 1": ("broken", "Gemfile"),
+    "echo \"lua: x:1: module 'lfs' not found:\" >&2; exit 1": ("broken", "lua.withPackages"),
+}
+
+
+def scan_site(tmp_path, files, *flags):
+    site = write_files(tmp_path / "site-packages", {"m/__init__.py": "", **files})
+    write_files(tmp_path / "other", {"dep/__init__.py": "import gone"})
+    return closurescan_cli(site, "--env", f"PYTHONPATH={tmp_path}/other", "--json", *flags)
+
+
+@pytest.mark.parametrize("name", SUBMODULES)
+def test_only_a_fault_of_packaging_counts_against_a_submodule(tmp_path, name):
+    files, verdict = SUBMODULES[name]
+    assert scan_site(tmp_path, files).verdict == verdict
+
+
+def test_a_quick_scan_imports_no_submodule(tmp_path):
+    ran = scan_site(tmp_path, {"m/a.py": "import m.gone"}, "--quick")
+    assert (ran.verdict, ran.package["tried"]["modules"]) == ("ok", 1)
+
+
+def test_a_submodule_that_crashes_hangs_or_exits_costs_only_itself(tmp_path):
+    endings = ("import os; os.abort()", "while True: pass", "import os; os._exit(0)", "exit(3)")
+    files = {f"m/a{number}.py": text for number, text in enumerate(endings)}
+    ran = scan_site(tmp_path, {**files, "m/z.py": ""}, "--run-timeout", "2")
+    tried = ran.package["tried"]
+    assert (ran.verdict, tried["modules"], tried["excused_modules"]) == ("ok", 2, 4)
+    assert len(ran.notes("optional-import")) == 1
+
+
+def test_failures_with_one_cause_are_one_finding(tmp_path):
+    files = {f"m/{name}.py": "import m.core" for name in "abc"} | {"m/core.py": "import binhex"}
+    assert len(scan_site(tmp_path, files).package["findings"]) == 1
+
+
+def test_thousands_of_modules_finish(tmp_path):
+    ran = scan_site(tmp_path, {f"m/a{number}.py": "" for number in range(2700)})
+    assert (ran.verdict, ran.package["tried"]["modules"]) == ("ok", 2701)
+
+
+@pytest.mark.parametrize("script", PROGRAMS)
+def test_a_program_has_started_unless_it_shows_a_fault(tmp_path, script):
+    verdict, advice = PROGRAMS[script]
+    write_files(tmp_path / "app", {"bin/app": f"#!/bin/sh\n{script}\n"})
+    ran = closurescan_cli(tmp_path / "app", "--json")
+    assert ran.verdict == verdict
+    assert advice in ran.finding["fix"] if advice else ran.package["tried"]["programs"] == 1
+
+
+def test_what_a_script_imports_after_its_arguments_is_tried_too(tmp_path):
+    venv = make_venv(tmp_path / "venv")
+    script = (
+        f"#!{venv}/bin/python\nimport argparse\nparser = argparse.ArgumentParser()\n"
+        "parser.add_argument('file')\nparser.parse_args()\nimport _app\n"
+    )
+    write_files(venv, {"bin/tool": script})
+    write_files(site_of(venv), {"m.py": "", "_app.py": "import binhex"})
+    assert closurescan_cli(venv, "--json").finding["soname"] == "binhex"
+
+
+def test_it_says_what_was_tried(tmp_path):
+    site = write_files(tmp_path / "site-packages", {"m/__init__.py": "", "m/a.py": "import gone"})
+    assert "1 module imported; 1 module needs extras" in closurescan_cli(site).stdout
