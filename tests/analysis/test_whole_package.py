@@ -28,8 +28,10 @@ PROGRAMS = {
 
 def scan_site(tmp_path, files, *flags):
     site = write_files(tmp_path / "site-packages", {"m/__init__.py": "", **files})
-    write_files(tmp_path / "other", {"dep/__init__.py": "import gone"})
-    return closurescan_cli(site, "--env", f"PYTHONPATH={tmp_path}/other", "--json", *flags)
+    write_files(tmp_path / "other/site-packages", {"dep/__init__.py": "import gone"})
+    return closurescan_cli(
+        site, "--env", f"PYTHONPATH={tmp_path}/other/site-packages", "--json", *flags
+    )
 
 
 @pytest.mark.parametrize("name", SUBMODULES)

@@ -19,7 +19,7 @@ def attrdiff(added=(), changed=(), removed=()):
 def read(tmp_path, content):
     text = content if isinstance(content, str) else json.dumps(content)
     (tmp_path / "changed").write_text(text)
-    return read_changed(str(tmp_path / "changed"), SYSTEM, with_removed=True)
+    return read_changed(str(tmp_path / "changed"), SYSTEM, with_removed=True).names
 
 
 @pytest.mark.parametrize(

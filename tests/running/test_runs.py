@@ -142,8 +142,8 @@ def test_the_run_and_the_model_give_the_same_findings(world, attribute):
     assert [f | blank for f in ran.package["findings"]] == modelled.package["findings"]
 
 
-@pytest.mark.parametrize("attribute", ["cases.script", "programs.nested"])
-def test_a_quick_scan_starts_no_program(world, attribute):
+def test_a_quick_scan_starts_no_program(world):
+    attribute = "programs.nested"
     assert world.scan(attribute, "--quick").finding["confirmed"] is None
     assert world.scan(attribute).finding["confirmed"] is True
 

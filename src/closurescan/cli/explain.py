@@ -1,37 +1,52 @@
+from collections.abc import Sequence
+
 from typer import Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import Json, nix_options
 from closurescan.cli.targets import takes_targets
+from closurescan.errors import UsageError
+from closurescan.history.exchange import summary_of
+from closurescan.history.grouping import found_causes
+from closurescan.model.runs import Run, RunInfo
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
-from closurescan.queries.explain import explain
+from closurescan.queries.explain import explain_all
 from closurescan.report.lines import plain
+from closurescan.report.runs import triage_lines
 from closurescan.report.terminal import finding_lines
 
 app = Typer(add_completion=False)
 
 
 @subcommand(app, "explain", "build.log", nix=nix_options)
-@takes_targets("LOG")
+@takes_targets("LOG...")
 def command(
-    target: str,
+    targets: Sequence[str],
     nix: NixOptions,
     *,
     as_json: Json = False,
 ) -> int:
     """Say what a failed import, a crash or a loader's error means, and trace its cause.
 
-    LOG is a file, - for standard input, or a package or derivation whose build has a log.
+    LOG is a file, a folder of logs, - for standard input, or a package or derivation whose build
+    has a log. The findings of several are grouped by their causes.
     """
+    if not targets:
+        raise UsageError("name one LOG, or several")
     with output.progress() as progress:
-        findings = explain(target, Nix(nix), progress)
+        results = explain_all(targets, Nix(nix), progress)
+    findings = [finding for result in results for finding in result.findings]
+    causes = found_causes(Run(RunInfo("", ""), tuple(results)))
     if as_json:
-        output.show_json(findings=findings)
+        summaries = [summary_of(cause) for cause in causes]
+        output.show_json(findings=findings, causes=summaries, packages=results)
+    elif len(results) > 1:
+        output.show(triage_lines(causes, results))
+    elif findings:
+        output.show(finding_lines(findings, indent=0))
     else:
-        none = [
-            plain("this log shows no failed import, no crash, and no error of a loader or linker")
-        ]
-        output.show(finding_lines(findings, indent=0) if findings else none)
+        none = "this log shows no failed import, no crash, and no error of a loader or linker"
+        output.show([plain(none)])
     return int(bool(findings))

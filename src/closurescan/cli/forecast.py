@@ -53,7 +53,7 @@ def command(
     if not (targets or nix.file or changed):
         raise UsageError("name a package or a set to forecast, such as python3Packages")
     nix.require_one_system()
-    listed = read_changed(changed, Nix(nix).system, with_removed=False) if changed else []
+    listed = read_changed(changed, Nix(nix).system, with_removed=False).names if changed else []
     earlier = None
     if like:
         with History(db) as history:

@@ -77,14 +77,22 @@ def command(
         raise UsageError("give --changed or --set, not both")
     nix.require_one_system()
     names = sets or ["python3Packages"]
+    made_for = None
     if changed:
-        names = read_changed(changed, Nix(nix).system, with_removed=True)
+        names, made_for = read_changed(changed, Nix(nix).system, with_removed=True)
     with output.progress() as progress:
         accepted = Suppressions.load(suppressions, progress.warn)
         request = Sweep(tuple(names), nix, options, jobs=jobs, suppressions=accepted)
         try:
             change = Proposal(checkout, base, head, pull_request)
-            diff = review(change, request, progress, is_listed=bool(changed), is_trusted=trusted)
+            diff = review(
+                change,
+                request,
+                progress,
+                is_listed=bool(changed),
+                made_for=made_for,
+                is_trusted=trusted,
+            )
         except KeyboardInterrupt:
             progress.warn("interrupted; your checkout is as it was")
             raise

@@ -139,6 +139,10 @@ def decide_fix(finding: Finding, known: Circumstances) -> Fix:
 
 
 def fix_for_pin(cause: ForecastCause) -> str:
+    if cause.library == "Python":
+        return "take all its dependencies from its own package set"
+    if not cause.is_of_a_toolchain:
+        return f"give it the {cause.set_links} that the rest has, or move them all together"
     if cause.library == "glibc":
         return "take it from the same revision of nixpkgs as the rest"
     if cause.library == "libc++":
@@ -195,6 +199,8 @@ def _for_missing_module(finding: Finding, known: Circumstances, fix: Fix) -> Fix
 
 def _for_python_error(finding: Finding) -> Remedy:
     other = finding.clues.other_package
+    if finding.kind is Kind.BUILD_ERROR:
+        return Remedy.READ_LOG
     if finding.kind is Kind.CRASH:
         return Remedy.SAME_LIBRARIES if other else Remedy.DEBUG_CRASH
     if other in sys.stdlib_module_names or (other or "").lower() == "python":

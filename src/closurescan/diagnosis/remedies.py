@@ -33,6 +33,7 @@ class Remedy(Enum):
     REBUILD_FOR_PYTHON = "take {victim} from the package set of the Python that imports it"
     ONE_RELEASE = "build {victim} and {cause} against one release of {library}"
     READ_ERROR = "mend or update {cause}, whose own code raises the error"
+    READ_LOG = "mend or update {cause}; nix log shows the whole of its failed build"
     DEBUG_CRASH = (
         "rebuild {cause} against the libraries that it gets; if it still crashes, debug it with gdb"
     )

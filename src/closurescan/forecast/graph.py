@@ -9,7 +9,7 @@ from typing import NamedTuple
 import networkx as nx
 
 from closurescan.forecast.mentions import Mention, Outputs
-from closurescan.forecast.toolchains import LIBCXX, Runtime, Toolchains, Wrapper
+from closurescan.forecast.toolchains import CUDA, LIBCXX, PYTHON, Runtime, Toolchains, Wrapper
 from closurescan.model.packages import Package
 from closurescan.nix.derivations import TEST_INPUTS, Derivation
 
@@ -24,11 +24,14 @@ _HOST_INPUTS = frozenset(
 # mkDerivation merges the test inputs into the native ones.
 _MAYBE_TEST_INPUTS = frozenset({"nativeBuildInputs", *TEST_INPUTS})
 _PROPAGATED = frozenset({"propagatedBuildInputs", "propagatedNativeBuildInputs"})
+_BRINGS = "propagatedBuildInputs"
 _INPUT_LISTS = _HOST_INPUTS | _MAYBE_TEST_INPUTS | _PROPAGATED
 # These name what must stay out of the outputs, or may be in them. They bring nothing in.
 _REFERENCE_CHECKS = re.compile(r"(?:dis)?allowedRe(?:ferences|quisites)|outputChecks")
 _PATCHES_BINARIES = re.compile(r"auto-?patchelf")
-_PYTHON_MODULE = re.compile(r"(?:python|pypy)\d+(?:\.\d+)?t?-[A-Za-z_]")
+_PYTHON_MODULE = re.compile(r"(?:python|pypy)(\d+(?:\.\d+)?)t?-[A-Za-z_]")
+_MODULE_RELEASE = re.compile(r"[^-]+-(.+?)-(\d[\w.]*).*")
+_CUDA_LIBRARY = re.compile(r"cuda(\d+\.\d+)-(?:cuda_cudart|lib\w+|cudnn|nccl)-.*")
 _PYTHON = re.compile(r"(?:python|pypy)\d*(?:-minimal)?-\d")
 
 
@@ -63,6 +66,12 @@ class Node:
         return _PYTHON_MODULE.match(self.name) is not None
 
     @property
+    def python(self) -> str:
+        """The release of Python that a module is for."""
+        found = _PYTHON_MODULE.match(self.name)
+        return found[1] if found else ""
+
+    @property
     def is_native(self) -> bool:
         """Whether others may link against it, and not only import it or run on it."""
         return not (self.is_module or _PYTHON.match(self.name))
@@ -77,6 +86,9 @@ class DerivationGraph:
         self.run_time: nx.DiGraph[str] = nx.DiGraph()
         self.toolchains = Toolchains()
         self._outputs = Outputs()
+        self._propagated: dict[str, list[str]] = {}  # the modules that each module brings along
+        self._releases: dict[tuple[str, str], dict[str, Runtime]] = {}  # by Python and module
+        self._linked_at = 0
 
     def add_all(self, derivations: Iterable[Derivation]) -> None:
         """Each derivation must come after its inputs, as Nix lists a closure."""
@@ -86,6 +98,27 @@ class DerivationGraph:
             self._outputs.add(derivation)
             self.toolchains.add(derivation, mentions)
             self._add_node(derivation, mentions)
+
+    def link_modules(self) -> bool:
+        """Have each module link the releases that it brings of any module that has several.
+
+        Whether one has several is known only once the graph is read. Tell whether it has grown.
+        """
+        if self._linked_at == len(self.nodes):
+            return False
+        self._linked_at = len(self.nodes)
+        contested: dict[str, Runtime] = {}
+        for builds in self._releases.values():
+            if len({runtime.release for runtime in builds.values()}) > 1:
+                contested |= builds
+        for path, brought in self._propagated.items():
+            for other in filter(contested.__contains__, brought):
+                link = Link(f"{self.nodes[other].name} among its dependencies", _BRINGS)
+                self.nodes[path].links.setdefault(contested[other], link)
+        return True
+
+    def brings(self, path: str, other: str) -> bool:
+        return other in self._propagated.get(path, ())
 
     def inputs_of(self, package: Package) -> list[str]:
         """Its run-time edges, and the modules that only its own tests import."""
@@ -124,6 +157,33 @@ class DerivationGraph:
             _PATCHES_BINARIES.match(self.nodes[m.derivation].name) for m in inputs
         )
         self._add_links(node, mentions)
+        self._add_cuda(node, inputs)
+        if node.is_module:
+            self._add_module(path, node, inputs)
+
+    def _add_cuda(self, node: Node, inputs: Sequence[Mention]) -> None:
+        if node.name.startswith("cuda"):
+            return  # The parts of one release of CUDA are not what chooses it.
+        for mention in inputs:
+            other = self.nodes[mention.derivation]
+            found = _CUDA_LIBRARY.fullmatch(other.name)
+            if found and mention.attribute in _HOST_INPUTS:
+                runtime = Runtime(CUDA, found[1], f"cuda{found[1]}", "", "")
+                link = Link(f"{other.name} in {mention.attribute}", mention.attribute)
+                node.links.setdefault(runtime, link)
+
+    def _add_module(self, path: str, node: Node, inputs: Sequence[Mention]) -> None:
+        brought = [m.derivation for m in inputs if m.attribute == _BRINGS]
+        self._propagated[path] = [other for other in brought if self.nodes[other].is_module]
+        if found := _MODULE_RELEASE.fullmatch(node.name):
+            runtime = Runtime(found[1], found[2], node.name, "", "")
+            self._releases.setdefault((node.python, found[1]), {})[path] = runtime
+        for other in (self.nodes[each] for each in self._propagated[path]):
+            if other.python != node.python:
+                how = f"{other.name} among its dependencies"
+                for release in (node.python, other.python):
+                    runtime = Runtime(PYTHON, release, f"python{release}", "", "")
+                    node.links.setdefault(runtime, Link(how, _BRINGS))
 
     def _add_links(self, node: Node, mentions: Sequence[Mention]) -> None:
         stdenvs = self.toolchains.stdenvs

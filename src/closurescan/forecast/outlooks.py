@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import networkx as nx
+
 from closurescan.forecast.binaries import Binaries
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.forecast.routes import Route, routes_from
-from closurescan.forecast.toolchains import LIBCXX, LIBSTDCXX, Runtime
+from closurescan.forecast.toolchains import CUDA, GLIBC, LIBCXX, LIBSTDCXX, PYTHON, Runtime
 from closurescan.model.forecasts import ForecastCause, Meeting, Outlook
 from closurescan.model.packages import Package
 from closurescan.model.results import Forecast
 from closurescan.runtimes.releases import CXX_RUNTIME
+
+_NATIVE = (LIBSTDCXX, LIBCXX, GLIBC, CUDA)
 
 
 class _Reach(NamedTuple):
@@ -37,6 +41,7 @@ class Outlooks:
         reach = self.reach_of(package)
         libraries = Counter(library for library, _ in {r.release for r in reach.runtimes})
         mixed = {library for library, count in libraries.items() if count > 1 and library != LIBCXX}
+        mixed = {library for library in mixed if self._can_meet(package, library)}
         if mixed or reach.on_libcxx:
             of_set = {runtime.library: runtime for runtime in default()}
             compared = mixed | {LIBSTDCXX} if reach.on_libcxx else mixed
@@ -50,7 +55,21 @@ class Outlooks:
             return Forecast(Outlook.UNKNOWN, reason="its derivations name no compiler")
         return Forecast(Outlook.UNKNOWN if reach.unseen else Outlook.CLEAR, reason=reach.unseen)
 
+    def _can_meet(self, package: Package, library: str) -> bool:
+        """Two Pythons or two releases of a module meet only if the package brings both along."""
+        if library in _NATIVE:
+            return True
+        nodes = (self._graph.nodes[path] for path in self._brought_by(package))
+        return len({runtime.release for node in nodes for runtime in node.runtimes(library)}) > 1
+
+    def _brought_by(self, package: Package) -> set[str]:
+        root = package.drv_path or ""
+        modules = nx.subgraph_view(self._graph.run_time, filter_edge=self._graph.brings)
+        return {root, *nx.descendants(modules, root)}
+
     def reach_of(self, package: Package) -> _Reach:
+        if self._graph.link_modules():
+            self._reach.clear()
         if len(self._reach) < len(self._graph.nodes):
             for path in self._graph.nodes:  # Each comes after its inputs.
                 if path not in self._reach:
@@ -106,9 +125,12 @@ class Outlooks:
         }
         on_libcxx = {r for path in reach.on_libcxx for r in nodes[path].runtimes(LIBCXX)}
         routes = self.routes_from(package, lambda it: bool(it.runtimes & (departing | on_libcxx)))
+        brought = set() if mixed.issubset(_NATIVE) else self._brought_by(package)
         causes: dict[object, ForecastCause] = {}
         for path, route in routes.items():
             for runtime, link in nodes[path].links.items():
+                if runtime.library not in _NATIVE and path not in brought:
+                    continue
                 if runtime in departing or (runtime in on_libcxx and path in reach.on_libcxx):
                     cause = ForecastCause(
                         name=nodes[path].name,
@@ -134,9 +156,17 @@ class Outlooks:
 
         The Python interpreter is the best sign, then a majority, and then the newer release.
         """
-        nodes = [self._graph.nodes[path] for path in self.routes_from(package)]
+        root = self._graph.nodes[package.drv_path or ""]
+        if library == PYTHON:
+            return Runtime(PYTHON, root.python, "", "", "")
+        paths = list(self.routes_from(package))
+        if library not in _NATIVE:
+            paths = list(filter(self._brought_by(package).__contains__, paths))
+        nodes = [self._graph.nodes[path] for path in paths]
         linked = [(node, r) for node in nodes for r in node.links if r.library == library]
         votes = Counter(runtime.release for _, runtime in linked)
+        if library == CUDA:  # What the package builds on has chosen first.
+            return max(reversed(linked), key=lambda pair: votes[pair[1].release])[1]
         of_python = [runtime for node, runtime in linked if package.interpreter in node.outputs]
         candidates = of_python or [runtime for _, runtime in linked]
         return max(candidates, key=lambda runtime: (votes[runtime.release], runtime.release))

@@ -1,13 +1,16 @@
 """The route by which each dependency is likeliest to come into a package's process."""
 
-import heapq
 from collections.abc import Callable
 from typing import NamedTuple
+
+import networkx as nx
 
 from closurescan.forecast.binaries import Binaries
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.model.forecasts import Meeting
 from closurescan.model.packages import Package
+
+_LONGEST_ROUTE = 1000
 
 
 class Route(NamedTuple):
@@ -23,20 +26,30 @@ def routes_from(
 ) -> dict[str, Route]:
     """By derivation: the likeliest first, and among equals the nearest."""
     root = package.drv_path or ""
-    meetings = list(Meeting)
-    routes: dict[str, Route] = {}
-    pending: list[tuple[int, int, tuple[str, ...]]] = [(0, 0, (root,))]
-    while pending:
-        rank, length, steps = heapq.heappop(pending)
-        if (path := steps[-1]) in routes:
-            continue
-        routes[path] = Route(meetings[rank], steps)
-        inputs = graph.inputs_of(package) if path == root else graph.run_time[path]
-        for other in inputs:
-            if other not in routes and is_wanted(other):
-                step = _step(graph, binaries, path, other)
-                heapq.heappush(pending, (max(rank, step.rank), length + 1, (*steps, other)))
-    return routes
+    start = f"{root} with its tests"
+
+    def rank(path: str, other: str) -> int:
+        return _step(graph, binaries, root if path == start else path, other).rank
+
+    def weight(path: str, other: str, _: object) -> int | None:
+        """One unlikely step outweighs any number of likelier ones. None hides the edge."""
+        return _LONGEST_ROUTE ** rank(path, other) if is_wanted(other) else None
+
+    graph.run_time.add_node(start)
+    graph.run_time.add_edges_from((start, other) for other in graph.inputs_of(package))
+    try:
+        distances, shortest = nx.single_source_dijkstra(graph.run_time, start, weight=weight)
+    finally:
+        graph.run_time.remove_node(start)
+    assert isinstance(distances, dict)
+    assert isinstance(shortest, dict)
+    routes = []
+    for path, distance in distances.items():
+        steps = (root, *shortest[path][1:])
+        meets = max(m for m in range(len(Meeting)) if m == 0 or _LONGEST_ROUTE**m <= distance)
+        routes.append(Route(list(Meeting)[meets], steps))
+    routes.sort(key=lambda route: (route.meets.rank, len(route.steps), route.steps))
+    return {route.steps[-1]: route for route in routes}
 
 
 def _step(graph: DerivationGraph, binaries: Binaries, path: str, other: str) -> Meeting:

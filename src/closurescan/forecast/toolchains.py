@@ -10,6 +10,7 @@ from closurescan.nix.derivations import Derivation
 from closurescan.runtimes.releases import gcc_series
 
 LIBSTDCXX, LIBCXX, GLIBC = "libstdc++", "libc++", "glibc"
+CUDA, PYTHON = "CUDA", "Python"
 
 # A cross toolchain has its target's triple before the name, or after it.
 _TRIPLE = r"\w+-\w+-\w+(?:-\w+)?"
@@ -28,7 +29,7 @@ _GLIBC = re.compile(
 
 @dataclass(frozen=True)
 class Runtime:
-    """The libstdc++ of one GCC, one libc++, or one glibc."""
+    """One release of what a process can have only once: a C or C++ runtime, CUDA, Python or a module."""
 
     library: str
     version: str
@@ -39,7 +40,7 @@ class Runtime:
     @cached_property
     def release(self) -> tuple[str, tuple[int, ...]]:
         """Equal for two runtimes that offer the same symbol versions, so that either will do."""
-        number = tuple(map(int, self.version.split(".")))
+        number = tuple(map(int, re.findall(r"\d+", self.version)))
         return self.library, gcc_series(number) if self.library == LIBSTDCXX else number
 
     def __str__(self) -> str:
@@ -71,6 +72,7 @@ class Toolchains:
         self.runtimes: dict[str, Runtime] = {}
         self.wrappers: dict[str, Wrapper] = {}
         self.stdenvs: dict[str, Stdenv] = {}
+        self._gathered: dict[str, Runtime] = {}  # by trees that are put together from others
 
     def __contains__(self, path: str) -> bool:
         return path in self.runtimes or path in self.wrappers or path in self.stdenvs
@@ -80,12 +82,32 @@ class Toolchains:
             defaults = [m.derivation for m in mentions if m.attribute == "defaultNativeBuildInputs"]
             wrapper = next(filter(None, map(self.wrappers.get, defaults)), None)
             self.stdenvs[derivation.path] = Stdenv(
-                wrapper or _unknown_compiler(defaults), derivation.name.startswith("bootstrap-")
+                wrapper or self._bare_compiler(defaults), derivation.name.startswith("bootstrap-")
             )
         elif compiler := _wrapped_compiler(derivation, mentions):
             self.wrappers[derivation.path] = self._wrapper(derivation, compiler, mentions)
         elif runtime := _runtime_built_by(derivation):
             self.runtimes[derivation.path] = runtime
+        elif "src" not in derivation.attributes:
+            self._note_gathered(derivation, mentions)
+
+    def _note_gathered(self, derivation: Derivation, mentions: Sequence[Mention]) -> None:
+        """A compiler that no wrapper serves, as ROCm's, has a GCC's libraries joined to it."""
+        for mention in mentions:
+            if mention.attribute not in ("paths", "buildCommand"):
+                continue
+            runtime = self.runtime_named(mention) or self._gathered.get(mention.derivation)
+            if runtime and runtime.library == LIBSTDCXX:
+                self._gathered.setdefault(derivation.path, runtime)
+
+    def _bare_compiler(self, defaults: Sequence[str]) -> Wrapper | None:
+        """A stdenv lists its compiler last, whether or not that is one of nixpkgs' wrappers."""
+        name = Derivation.name_at(defaults[-1]) if defaults else None
+        if name is None or _BUILD_HELPER.search(name):
+            return None
+        runtime = self._gathered.get(defaults[-1])
+        links = (runtime,) if runtime else ()
+        return Wrapper(name, name, None, links, target=None, is_understood=bool(links))
 
     def runtime_named(self, mention: Mention) -> Runtime | None:
         runtime = self.runtimes.get(mention.derivation)
@@ -110,14 +132,6 @@ class Toolchains:
             target=derivation.attributes.get("suffixSalt"),
             is_understood=cxx is not None,
         )
-
-
-def _unknown_compiler(defaults: Sequence[str]) -> Wrapper | None:
-    """A stdenv lists its compiler last, whether or not that is one of nixpkgs' wrappers."""
-    name = Derivation.name_at(defaults[-1]) if defaults else None
-    if name is None or _BUILD_HELPER.search(name):
-        return None
-    return Wrapper(name, name, own_runtime=None, links=(), target=None, is_understood=False)
 
 
 def _wrapped_compiler(derivation: Derivation, mentions: Sequence[Mention]) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from closurescan.model.forecasts import Basis, ForecastCause
-from closurescan.model.loading import Kind
+from closurescan.model.loading import Fault, Kind
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import former_name_of, name_of, package_name_of, stem_of
 from closurescan.model.results import Finding, PackageResult
@@ -46,6 +46,7 @@ class Cause:
     example: Finding | None = None  # the gravest, of a scan or a rehearsal
     pin: ForecastCause | None = None  # of a forecast
     complaint: str | None = None  # Nix's, where the packages do not evaluate
+    blocks: list[str] = field(default_factory=list)  # targets that cannot be built because of it
 
     @property
     def is_found(self) -> bool:
@@ -65,6 +66,8 @@ class Cause:
             return f"{library.partition('.so')[0]} from {origin}"
         if other := library_not_fitted(finding):
             return f"a change in {package_name_of(other)}"
+        if finding.kind is Kind.BUILD_ERROR:
+            return f"the build of {package_name_of(finding.victim or '')}"
         what = str(finding.kind).replace("-", " ")
         where = package_name_of(finding.cause or finding.victim or "")
         return " ".join(filter(None, (what, library, where and f"in {where}")))
@@ -140,7 +143,9 @@ def name_of_pin(pin: ForecastCause) -> str:
 
 
 def library_not_fitted(finding: Finding) -> str | None:
-    """Give the installed package of which the failing code expects another release."""
+    """Give the package of which the failing code expects another release: its path, or its name."""
+    if finding.clues.fault in (Fault.UNMET_REQUIREMENT, Fault.DUPLICATE):
+        return re.sub(r"[_.]", "-", (finding.clues.lacks or "").lower())
     other = finding.clues.other_package or ""
     return other if finding.kind is Kind.IMPORT_ERROR and other.startswith("/") else None
 

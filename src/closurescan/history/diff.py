@@ -30,6 +30,8 @@ class Change(StrEnum):
     STILL_FAILING = "still_failing"
     NEW = "new"
     REMOVED = "removed"
+    BLOCKED = "blocked"  # by the failed build of another
+    MARKED_BROKEN = "marked_broken"  # only in a review, where the change says so itself
     NO_LONGER_CHECKED = "no_longer_checked"
 
     @property
@@ -38,7 +40,7 @@ class Change(StrEnum):
 
 
 _WORSE = (Change.NEWLY_FAILING, Change.WORSENED)
-_LOST = (Change.EVALUATION_BROKEN, Change.NO_LONGER_CHECKED)
+_LOST = (Change.EVALUATION_BROKEN, Change.NO_LONGER_CHECKED, Change.BLOCKED)
 _SHOWN_BY_RUNS = (Kind.IMPORT_ERROR, Kind.CRASH, Kind.MISSING_MODULE)
 
 
@@ -75,10 +77,14 @@ class Diff:
                 change = None if self._is_judged(package) else Change.NO_LONGER_CHECKED
             if earlier and earlier.name and fails_to_evaluate(package):
                 change = Change.EVALUATION_BROKEN
+            if self.review and change is Change.NO_LONGER_CHECKED and _is_marked_broken(package):
+                change = Change.MARKED_BROKEN
             if self.review and change is Change.STILL_FAILING and self.new_cause_ids(package):
                 change = Change.WORSENED
             if change in _WORSE and all(self.may_be_old(package, f) for f in _gravest(package)):
                 change = Change.FIRST_SEEN_BY_RUN
+            if change is Change.NO_LONGER_CHECKED and package.blocked_by:
+                change = Change.BLOCKED
             for each in filter(None, (change, self._exposure(earlier, package))):
                 self.packages[each].append(package)
                 self._changes[package.target] = each
@@ -216,7 +222,7 @@ class Diff:
 
     @property
     def compared_nothing(self) -> bool:
-        packages = self.new.packages
+        packages = [p for p in self.new.packages if self.change_of(p) is not Change.MARKED_BROKEN]
         return any(map(is_unchecked, packages)) and not any(map(self._is_judged, packages))
 
     @cached_property
@@ -225,7 +231,8 @@ class Diff:
         # A set whose members are lost is told by them.
         lost = {name for p in self.lost for name in (p.target, p.target.rpartition(".")[0])}
         unknown = self.unchecked if self.review else ()
-        return [p for p in unknown if not self._is_judged(p) and p.target not in lost]
+        unjudged = (p for p in unknown if not self._is_judged(p) and not p.blocked_by)
+        return [package for package in unjudged if package.target not in lost]
 
     @property
     def exit_status(self) -> int:
@@ -259,6 +266,13 @@ class Diff:
         if not (now and new.is_exposed) or new.verdict.failing or had_clash:
             return None
         is_surer = now.outlook is Outlook.LIKELY and not (then and then.outlook is Outlook.LIKELY)
+        known = {finding.fingerprint for finding in old.findings} if old else set()
+        if now.findings and all(finding.fingerprint in known for finding in now.findings):
+            return None
+        # A rehearsal is made of the head alone. What it shows of an old pin, the base had too.
+        is_about_old_pins = then and all(finding.provider for finding in now.findings)
+        if self.review and is_about_old_pins and old and old.verdict is not Verdict.OK:
+            is_surer = is_surer and bool(self.lagging_pins(new))
         if is_surer or self.new_pins(new) or not (then or now.causes):
             return Change.NEWLY_EXPOSED
         return Change.FURTHER_BEHIND if self.lagging_pins(new) else None
@@ -347,6 +361,10 @@ def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
     if not is_unchecked(new):
         return Change.REMOVED
     return None if old.verdict is Verdict.UNKNOWN else Change.NO_LONGER_CHECKED
+
+
+def _is_marked_broken(package: PackageResult) -> bool:
+    return package.reason_kind is ReasonKind.REFUSED and not fails_to_evaluate(package)
 
 
 def _gravest(package: PackageResult) -> list[Finding]:

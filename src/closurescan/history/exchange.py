@@ -39,6 +39,7 @@ def summary_of(cause: Cause) -> dict[str, object]:
         "brought_by": cause.culprits,
         "maintainers": cause.maintainers,
         "conflicts": len(cause.conflicts),
+        "blocks": cause.blocks,
     }
 
 
@@ -72,6 +73,7 @@ def _as_problem(cause: Cause, diff: Diff) -> dict[str, object]:
     known = diff.explanation_of(cause.id)
     return {
         "packages": cause.targets,
+        "blocks": cause.blocks,
         "error": cause.complaint,
         "finding": cause.example,
         "cause": cause.pin or known.pin,

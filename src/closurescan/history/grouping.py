@@ -44,10 +44,19 @@ def found_causes(run: Run) -> list[Cause]:
         cause_of(finding).conflicts.append(finding)
 
     by_output = {output: package for package in packages for output in package.outputs}
+    for package in packages:  # A hook names a requirement, and not its path.
+        by_output.setdefault(package.target.rpartition(".")[2], package)
+    blocked = [package for package in packages if package.blocked_by]
     linking = _linking_stale_runtimes(packages)
     for cause in causes.values():
         cause.culprits = _culprits(cause, linking, by_output)
-    return sorted(causes.values(), key=lambda c: (-len(c.packages), -len(c.conflicts), c.id))
+        failed = {path for package in cause.packages for path in package.outputs}
+        cause.blocks = [p.target for p in blocked if not failed.isdisjoint(p.blocked_by)]
+
+    def rank(cause: Cause) -> tuple[int, int, str]:
+        return -len(cause.packages) - len(cause.blocks), -len(cause.conflicts), cause.id
+
+    return sorted(causes.values(), key=rank)
 
 
 def forecast_causes(packages: Iterable[PackageResult]) -> list[Cause]:

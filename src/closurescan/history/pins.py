@@ -57,4 +57,4 @@ def _by_member(forecast: Forecast | None) -> dict[tuple[str, str], list[Forecast
 
 
 def _major(release: str) -> tuple[int, ...]:
-    return release_number(release)[: 2 if release.startswith("glibc") else 1]
+    return release_number(release)[: 2 if release.startswith(("glibc", "Python")) else 1]

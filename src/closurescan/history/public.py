@@ -15,7 +15,7 @@ from closurescan.history import withholding
 from closurescan.history.diff import Diff
 from closurescan.history.news import news_in
 from closurescan.model.forecasts import ForecastCause
-from closurescan.model.loading import PYTHONS_OWN, Kind
+from closurescan.model.loading import PYTHONS_OWN, TOLD_BY_ERROR, Kind
 from closurescan.model.paths import StorePath, lies_in
 from closurescan.model.results import Clues, Finding, Note, NoteKind, PackageResult
 from closurescan.model.reviews import Review
@@ -173,7 +173,7 @@ class _Copier:
         )
         if self._withholds_errors:
             finding = replace(finding, error=finding.error and withholding.error_of(finding.error))
-            if finding.kind in (Kind.IMPORT_ERROR, Kind.START_ERROR) and finding.detail:
+            if finding.kind in TOLD_BY_ERROR and finding.kind is not Kind.CRASH and finding.detail:
                 finding = replace(finding, detail=withholding.error_of(finding.detail))
         return _without_local_files(finding) if self._names_local_files else finding
 

@@ -39,7 +39,9 @@ def python_for(files: PackageFiles, options: ScanOptions, env: Environment) -> P
         return None
 
     listed = (*files.roots, package.dev_output, *package.inputs)
-    roots = _with_propagated(view, filter(None, listed))
+    roots = list(dict.fromkeys(filter(None, listed)))
+    if not package.rehearsal:  # Earlier outputs name the dependencies that they had then.
+        roots = _with_propagated(view, roots)
     if not files.built:
         roots = _with_propagated(view, [*roots, *package.test_inputs])
     elif files.is_bare_store_path:

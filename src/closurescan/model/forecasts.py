@@ -53,7 +53,7 @@ class ForecastCause:
     """A derivation or a stdenv that links another runtime than its package set does."""
 
     name: str
-    library: str  # libstdc++, libc++ or glibc
+    library: str  # libstdc++, libc++, glibc, CUDA, Python, or the name of a Python package
     links: str
     set_links: str
     how: str
@@ -75,6 +75,10 @@ class ForecastCause:
     def rank(self) -> int:
         """Lower is likelier to matter. A stored cause may have no `meets`."""
         return self.meets.rank if self.meets else 0
+
+    @property
+    def is_of_a_toolchain(self) -> bool:
+        return self.library in ("libstdc++", "libc++", "glibc")
 
     @property
     def is_stdenv(self) -> bool:

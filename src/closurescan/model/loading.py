@@ -21,11 +21,13 @@ class Kind(StrEnum):
     STUB_LIBRARY = "stub-library"  # It is for the linker alone, and every call into it fails.
     CRASH = "crash"  # The import ended by a signal.
     IMPORT_ERROR = "import-error"  # any other exception that a real run shows
+    BUILD_ERROR = "build-error"  # Its build has failed, and the log shows none of these.
     UNMET_REQUIREMENT = "unmet-requirement"  # as pythonRuntimeDepsCheck finds it in a build
     START_ERROR = "start-error"  # A program has ended with an error, or has no interpreter.
 
 
-TOLD_BY_ERROR = (Kind.IMPORT_ERROR, Kind.START_ERROR, Kind.CRASH)  # Only its words say what it is.
+# Only its own words say what such a failure is.
+TOLD_BY_ERROR = (Kind.IMPORT_ERROR, Kind.START_ERROR, Kind.BUILD_ERROR, Kind.CRASH)
 # No loader has a say in these.
 PYTHONS_OWN = (Kind.MISSING_MODULE, Kind.UNMET_REQUIREMENT, *TOLD_BY_ERROR)
 NOT_PAGE_ALIGNED = "a load segment of it is not page-aligned"

@@ -45,6 +45,7 @@ class Covered:
     never_evaluate: int  # packages that fail to evaluate in the same way at both revisions
     nested_sets: int  # members that are sets themselves, and were not entered
     neighbours: Neighbours
+    dropped: tuple[str, ...] = ()  # Python packages that have left some package's dependencies
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,20 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 from closurescan.diagnosis.fixes import Circumstances, with_fix
 from closurescan.diagnosis.logs import ReadLog, read_errors
 from closurescan.errors import ClosurescanError, UnreadableError, UsageError
 from closurescan.model.paths import StorePath
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding
+from closurescan.model.results import Finding, PackageResult, verdict_of
 from closurescan.nix.command import Nix, NixMissingError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
@@ -24,7 +28,42 @@ from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import resolve
 from closurescan.store.store import Store
 
+_REVIEWS_LOG = re.compile(r"(.+)-\w+-(?:linux|darwin)\.log")
 _OPENERS = {b"BZh": bz2.open, b"\x1f\x8b\x08": gzip.open, b"\xfd7z": lzma.open}
+
+
+def explain_all(sources: Sequence[str], nix: Nix, progress: Progress) -> list[PackageResult]:
+    """Give a result for each log. One that nixpkgs-review wrote is named for its attribute."""
+    logs = [log for source in sources for log in _logs_in(source)]
+    results = []
+    for log in logs:
+        findings = tuple(explain(log, nix, progress))
+        verdict = verdict_of(findings, complete=False)
+        named = _REVIEWS_LOG.fullmatch(os.path.basename(log))
+        result = PackageResult(named[1] if named else log, verdict, findings=findings)
+        has_a_set = nix.options.file or nix.options.include
+        results.append(
+            _with_definition(result, nix) if named and findings and has_a_set else result
+        )
+    return results
+
+
+def _logs_in(source: str) -> list[str]:
+    if not os.path.isdir(source) or os.path.exists(f"{source}/default.nix"):
+        return [source]
+    folder = Path(source, "logs") if Path(source, "logs").is_dir() else Path(source)
+    logs = sorted(str(file) for file in folder.glob("*.log*") if file.is_file())
+    if not logs:
+        raise UsageError(f"{folder} holds no file whose name has .log")
+    return logs
+
+
+def _with_definition(result: PackageResult, nix: Nix) -> PackageResult:
+    try:
+        package = resolve(nix, result.target).package
+    except ClosurescanError:
+        return result  # The log still tells what has failed.
+    return replace(result, position=package.position, maintainers=package.maintainers)
 
 
 def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:

@@ -23,6 +23,8 @@ class Shape(NamedTuple):
 def candidates_for(
     cause: ForecastCause, attribute: Attribute | None, shape: Shape
 ) -> Iterator[Edit]:
+    if not cause.is_of_a_toolchain:
+        return iter(())
     position = cause.line_to_change
     where = f" The lasting change belongs at {short_position(position)}." if position else ""
     why = f"{cause.name} links {cause.links} ({cause.how}).{where}"

@@ -13,6 +13,7 @@ from closurescan.repair.patch import Amendment
 
 # Where `stdenv` is itself the pinned one, gccStdenv is still the set's.
 _NAMES_OF_THE_SETS = ("stdenv", "gccStdenv")
+_CUDA_STDENV = "cudaPackages.backendStdenv"
 _BINDS_TIGHTLY = ("apply_expression", "list_expression", "select_expression")
 _FOR_THE_BUILDER = re.compile(r"(?:buildPackages|pkgsBuild\w+)\.")
 _LIB_OUTPUT = (".lib", "-lib")
@@ -20,6 +21,9 @@ _LIB_OUTPUT = (".lib", "-lib")
 
 def amendments_at(pin: Site, *, keeps_compiler: bool) -> Iterator[Amendment]:
     """A toolchain may be named on several lines, as for CC and CXX."""
+    if keeps_compiler and pin.stdenv == text_of(pin.node) and is_bound("cudaPackages", pin.node):
+        # nixpkgs keeps this one on a compiler that CUDA accepts, with the set's runtime.
+        yield Amendment(pin.file, (Change.replacing(pin.node, _CUDA_STDENV),), (), pin.name or "")
     alike = [site for site in sites_in(pin.file) if pin.name and site.name == pin.name]
     for sites, stdenv in product([[pin], *[alike] * (len(alike) > 1)], _NAMES_OF_THE_SETS):
         if not all(map(_has_substitute, sites)):

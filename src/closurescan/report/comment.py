@@ -51,7 +51,7 @@ class _Comment:
         self._unchecked = [*diff.packages[Change.NO_LONGER_CHECKED], *diff.changed_and_unchecked]
 
     def text(self) -> str:
-        sections = [*self._news(), *self._background()]
+        sections = [*self._lagging(), *self._news(), *self._background()]
         if not sections and not self._diff.exit_status:
             return f"**closurescan:** {self._outcome()}. {self._coverage()}\n"
         text = f"### closurescan: {self._outcome()}\n\n"
@@ -70,6 +70,7 @@ class _Comment:
             "will no longer evaluate": diff.packages[Change.EVALUATION_BROKEN],
             "will fail to load": broken,
             "may fail to load": [*doubtful, *diff.packages[Change.NEWLY_EXPOSED]],
+            "cannot be built until those are mended": diff.packages[Change.BLOCKED],
             "could not be checked": self._unchecked,
         }
         hurt = {words: sum(not p.alias_of for p in found) for words, found in lists.items()}
@@ -78,6 +79,10 @@ class _Comment:
             return "some packages can no longer be imported together"
         if diff.compared_nothing and not parts:
             return "no package could be checked"
+        if not parts and diff.review and not diff.coverage.changed:
+            return "no package has changed in what was looked at"
+        if not parts and diff.coverage.forecast and not diff.coverage.scanned:
+            return "no new mix of runtimes is forecast, and not every import could be tried"
         return listed(parts) or "no new import or library failure was found"
 
     def _coverage(self) -> str:
@@ -90,7 +95,7 @@ class _Comment:
             scope += f" ({code(given)})" * bool(given)
         else:
             scope = code(configuration_words(info))
-        return " ".join([f"For {scope}:", coverage_words(diff), *reach_sentences(diff)])
+        return " ".join([f"For {scope}:", coverage_words(diff), *reach_sentences(diff, code)])
 
     def _news(self) -> Iterator[str]:
         for cause in self._causes[:_CAUSES_IN_FULL]:
@@ -104,10 +109,13 @@ class _Comment:
             if more := entries[_NAMES_IN_SIGHT:]:
                 yield _fold(f"{len(more):,} more", more)
 
+    def _lagging(self) -> Iterator[str]:
+        """Only a change of the set's compiler has these, and then they are its list of work."""
+        if pins := lagging_sentences(self._diff, code, self._position):
+            yield _fold(f"Not new, but further behind the set: {counted(len(pins), 'pin')}", pins)
+
     def _background(self) -> Iterator[str]:
         diff = self._diff
-        if pins := lagging_sentences(diff, code, self._position):
-            yield _fold(f"Not new, but further behind the set: {counted(len(pins), 'pin')}", pins)
         for summary, change in (
             ("Failing before this change too", Change.STILL_FAILING),
             ("Failing when first run, and perhaps before", Change.FIRST_SEEN_BY_RUN),
@@ -170,6 +178,11 @@ class _Comment:
         is_said = self._diff.is_from_cuda(*cause.packages)  # The cause's first words say so.
         if names := [self._name(p, with_configuration=not is_said) for p in cause.packages]:
             yield "Affects", listed(names, _NAMES_IN_SIGHT)
+        if cause.blocks:
+            yield (
+                "Blocks",
+                listed([code(attribute_of(name)) for name in cause.blocks], _NAMES_IN_SIGHT),
+            )
         if orders := [code(f"import {', '.join(c.imports or ())}") for c in cause.conflicts]:
             yield "Fails together", listed(orders, 3)
         people = pin.maintainers if pin else cause.maintainers if cause.is_found else ()

@@ -38,6 +38,8 @@ def forecast_headline(forecast: Forecast) -> str:
         others = sorted({c.links for c in forecast.causes if c.library == library})
         if library == "libc++":
             mixes.append(f"{listed(others)} with the set's libstdc++, from {own}")
+        elif library not in ("libstdc++", "glibc"):
+            mixes.append(f"{listed(others)} with {own}")
         else:
             mixes.append(f"{library} from {listed(others)} with the set's, from {own}")
     return f"it will mix {', and '.join(mixes)}"
@@ -141,6 +143,7 @@ def outlook_tally(packages: Sequence[PackageResult]) -> Line:
 def toolchain_lines(
     toolchains: Sequence[Toolchain], packages: Sequence[PackageResult]
 ) -> Iterator[Line]:
+    pins = [cause.pin for cause in forecast_causes(packages) if cause.pin]
     for toolchain in toolchains:
         if toolchain.is_default:
             standing = "the set's own"
@@ -156,6 +159,11 @@ def toolchain_lines(
         ):
             if names:
                 yield labelled(f"{label:<11}", f"{len(names):,}: {listed(names, _CAUSES_SHOWN)}", 2)
+        for pin in pins:
+            if pin.links == toolchain.release and not toolchain.is_default:
+                where = short_position(pin.line_to_change or "no position")
+                who = f"{pin.attribute or pin.name} at {where} ({handles(pin.maintainers)})"
+                yield labelled(f"{'pinned by':<11}", who, 2)
         yield plain()
     yield from _unknown_lines(packages)
     unknown = count_outlooks(packages).get(Outlook.UNKNOWN)

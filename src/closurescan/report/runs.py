@@ -35,6 +35,8 @@ _SETTINGS_SHOWN = (
 def reach(cause: Cause) -> str:
     parts = [counted(len(cause.packages), "package")] if cause.packages else []
     parts += [counted(len(cause.conflicts), "sibling conflict")] if cause.conflicts else []
+    if cause.blocks:
+        return f"{' and '.join(parts)}, and blocks {len(cause.blocks):,} more"
     return " and ".join(parts) + (" by forecast" if cause.pin else "")
 
 
@@ -57,6 +59,7 @@ def sweep_lines(run: Run) -> Iterator[Line]:
         yield plain()
     yield from exposure_lines(forecast_causes(run.packages))
     unknown = [package for package in run.packages if package.verdict is Verdict.UNKNOWN]
+    unknown = [package for package in unknown if not package.blocked_by]
     yield from _reason_lines("unknown", sorted(unknown, key=lambda p: p.forecast is not None))
     if foreseen := [package for package in run.packages if package.forecast]:
         yield [*outlook_tally(foreseen), (", of the packages that are not built", "")]
@@ -66,6 +69,24 @@ def sweep_lines(run: Run) -> Iterator[Line]:
             f"{bases[Basis.RUN]:,} judged by a run, {bases[Basis.MODEL]:,} by the model", "dim"
         )
     yield [*tally_line(run.packages), (f"; recorded as {_names(run.info)}", "")]
+
+
+def triage_lines(causes: Sequence[Cause], logs: Sequence[PackageResult]) -> Iterator[Line]:
+    """Show what several logs have in common, the widest cause first."""
+    for cause in causes:
+        yield [(cause.title, "bold"), (f": {reach(cause)}", "")]
+        for package in cause.packages[:_NAMES_SHOWN]:
+            finding = cause.findings_in(package)[0]
+            yield plain(f"  {package.target}: {wording.example_words(finding)}")
+            if package.position:
+                owners = wording.handles(package.maintainers)
+                yield labelled("at", f"{short_position(package.position)} ({owners})")
+            yield labelled("fix", finding.fix or "", style="green")
+        if len(cause.packages) > _NAMES_SHOWN:
+            yield plain(f"  and {len(cause.packages) - _NAMES_SHOWN:,} more, in --json", "dim")
+        yield plain()
+    if unexplained := [log.target for log in logs if not log.findings]:
+        yield plain(f"no known failure in {listed(unexplained, _NAMES_SHOWN)}")
 
 
 def diff_lines(diff: Diff) -> Iterator[Line]:
@@ -188,6 +209,8 @@ def _cause_lines(cause: Cause, changes: list[str]) -> Iterator[Line]:
     fixes += (finding.fix for finding in cause.findings() if not finding.is_brought_by_linking)
     for fix in list(dict.fromkeys(filter(None, fixes)))[:_FIXES_SHOWN]:
         yield labelled("fix", fix, 2, "green")
+    if cause.blocks:
+        yield labelled("blocks", listed(cause.blocks, _NAMES_SHOWN), 2)
 
 
 def _reason_lines(label: str, packages: Sequence[PackageResult]) -> Iterator[Line]:

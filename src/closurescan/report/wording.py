@@ -104,6 +104,8 @@ def problem(finding: Finding) -> str:
     if fault := finding.clues.fault:
         return f"{victim} {_FAULTS[fault].format(short(finding.clues.lacks or ''))}"
     match finding.kind:
+        case Kind.BUILD_ERROR:
+            return f"the build of {victim} fails"
         case Kind.START_ERROR | Kind.UNMET_REQUIREMENT:
             return f"{victim} ends with an error"
         case Kind.MISSING_VERSION:

@@ -12,7 +12,7 @@ from closurescan.history.news import news_in
 from closurescan.history.pins import lagging_pins, new_pins
 from closurescan.model.forecasts import Toolchain, release_number
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
+from closurescan.model.results import Finding, Forecast, PackageResult
 from closurescan.model.reviews import Explanation, Neighbours, Review
 from closurescan.model.runs import Run, attribute_of
 from closurescan.nix.command import Nix
@@ -116,7 +116,7 @@ class Comparison:
             # An outlook is comparable only with an outlook, so a scanned package needs one too.
             successors = [each for each in new.values() if isinstance(each, Resolved)]
             built = {package.target for package, _ in scanner.with_binaries(successors)}
-            wanted = (p.target for p in run.packages if p.verdict is Verdict.OK)
+            wanted = (p.target for p in run.packages if p.forecast is None)
             scanned = (old[name] for name in wanted if name in new and name not in built)
             packages = [each for each in scanned if isinstance(each, Resolved)]
             outlooks = scanner.outlooks(packages) if packages else {}

@@ -5,9 +5,10 @@ from dataclasses import replace
 from closurescan.checkout.confinement import with_config
 from closurescan.checkout.copies import Copies, Copy, copies_of
 from closurescan.checkout.proposal import Proposal, revisions_of
-from closurescan.errors import UnreadableError
+from closurescan.errors import UnreadableError, UsageError
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.history.diff import Diff
+from closurescan.model.paths import is_python_module, package_name_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import Reason
 from closurescan.model.reviews import Configuration, Covered, Review
@@ -30,17 +31,24 @@ def review(
     progress: Progress,
     *,
     is_listed: bool = False,
+    made_for: str | None = None,
     is_trusted: bool = False,
 ) -> Diff:
     """Compare two revisions. Nothing is recorded, so no history takes a review for a night.
 
     If it `is_listed`, the request's sets are just the attributes that are said to have changed.
+    That list may have been `made_for` a commit, which then has to be the head.
     """
     request.nix.require_one_system()
     with copies_of(change.checkout, request.nix, progress, needs_sandbox=not is_trusted) as copies:
         # Nix does not see a file of a flake that git does not track.
         untracked = not copies.is_flake
         old, new = revisions_of(change, copies.repository, progress, with_untracked=untracked)
+        if made_for and made_for != new.commit:
+            raise UsageError(
+                f"that report is for the commit {made_for[:12]}, and not for {new.name}:"
+                " nixpkgs-review writes a second run to a folder such as pr-12345-1"
+            )
         if old.tree == new.tree:
             progress.warn(f"{new.name} has the same files as {old.name}")
         base = copies.of("base", old, request.sets, is_trusted=True)
@@ -167,8 +175,25 @@ class _Reviewer:
         compared = comparison.run(old, new, rest, explained)
         never_evaluate, nested_sets = (sum(map(test, rest.values())) for test in (fails, is_a_set))
         return compared, Covered(
-            configuration, len(old | new), never_evaluate, nested_sets, compared.neighbours
+            configuration,
+            len(old | new),
+            never_evaluate,
+            nested_sets,
+            compared.neighbours,
+            _dropped(old, new),
         )
+
+
+def _dropped(old: Outcomes, new: Outcomes) -> tuple[str, ...]:
+    def modules_of(resolved: Resolved) -> set[str]:
+        return set(map(package_name_of, filter(is_python_module, resolved.package.dependencies)))
+
+    dropped: set[str] = set()
+    for name, then in old.items():
+        now = new.get(name)
+        if isinstance(then, Resolved) and isinstance(now, Resolved):
+            dropped |= modules_of(then) - modules_of(now)
+    return tuple(sorted(dropped))
 
 
 def _require_a_package(evaluated: list[Outcomes], *, is_listed: bool) -> None:

@@ -83,7 +83,7 @@ class Blame:
 
     def _probe(self, cause: ForecastCause) -> Probe | None:
         place = self._definitions.place_of(cause.derivation)
-        if place is None or cause.library == GLIBC:
+        if place is None or cause.library == GLIBC or not cause.is_of_a_toolchain:
             return None
         major = str(release_number(cause.links)[0]) if cause.library == LIBSTDCXX else None
         file = _file_of(self._definitions.recipe_of(cause.derivation).position)

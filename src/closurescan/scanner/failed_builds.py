@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import IO
 
 from closurescan.diagnosis.explain import from_text_alone, with_files
+from closurescan.diagnosis.faults import fault_in
 from closurescan.diagnosis.fixes import compilers
 from closurescan.diagnosis.logs import ReadLog, read_errors
+from closurescan.diagnosis.messages import LoggedError
 from closurescan.errors import ClosurescanError, UnreadableError
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
@@ -27,7 +29,7 @@ from closurescan.model.results import (
     Verdict,
     verdict_of,
 )
-from closurescan.model.text import listed
+from closurescan.model.text import clipped, listed, without_colour
 from closurescan.nix.command import Nix
 from closurescan.nix.paths import copy_build_log, local_closure, referrers
 from closurescan.scanner.advice import BuildInputs
@@ -77,16 +79,31 @@ class FailedBuilds:
             if not copy_build_log(self._nix, package.drv_path or "", file, substituters):
                 return []
             file.seek(max(file.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
-            at_the_end = read_errors(chunks_of(file)).errors
+            tail = file.read()
+            at_the_end = read_errors([tail]).errors
             file.seek(0)
             log = read_errors(chunks_of(file))
         # Builds that succeed complain of these too, but not as their last words.
         passing = (Kind.MISSING_LIBRARY, *PYTHONS_OWN)
         log.errors = [e for e in log.errors if e.kind not in passing or e in at_the_end]
+        if not log.errors and package.drv_path in self._closures.tried_to_build:
+            lines = without_colour(tail.decode(errors="replace")).strip().splitlines()
+            last_words = clipped(lines[-1].strip(), 300) if lines else "its log is empty"
+            log.errors = [LoggedError(Kind.BUILD_ERROR, detail=last_words)]
+        # A hook of the build speaks of the package that is being built.
+        log.errors = [
+            replace(error, required_by=package.outputs[0]) if _is_about_itself(error) else error
+            for error in log.errors
+        ]
         log.mentioned += [*package.inputs, *package.test_inputs]
         infos = filter(None, map(self._closures.infos.get, log.mentioned))
         findings = traced(log, store, self._nix, infos, ask_for_users=False)
         return [_merged(finding, predicted, package.import_checks) for finding in findings]
+
+
+def _is_about_itself(error: LoggedError) -> bool:
+    is_duplicate = error.kind is Kind.TWO_RELEASES and fault_in(error.detail or "") is not None
+    return is_duplicate or error.kind in (Kind.BUILD_ERROR, Kind.UNMET_REQUIREMENT)
 
 
 def _merged(logged: Finding, predicted: list[Finding], imports: tuple[str, ...]) -> Finding:
@@ -133,7 +150,7 @@ def traced(
     try:
         others = [*here, *(owner_of(file) for file in files if file.startswith("/"))]
         linkage = Linkage(Machine(view), others)
-        imported = _closure(log.mentioned, infos)
+        imported = _closure(log.mentioned, infos) if any(f.provider for f in findings) else set()
         return [with_files(finding, view, linkage, log.mentioned, imported) for finding in findings]
     except UnreadableError:
         return findings
@@ -142,10 +159,10 @@ def traced(
 
 
 def _closure(roots: Iterable[str], infos: Mapping[str, PathInfo]) -> set[str]:
-    pending = list(dict.fromkeys(roots))
-    found = set(pending)
-    for path in pending:
-        new = set(infos[path].references) - found if path in infos else set()
-        found |= new
-        pending += new
-    return found
+    import networkx as nx
+
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_edges_from((path, each) for path, info in infos.items() for each in info.references)
+    starts = list(roots)
+    graph.add_nodes_from(starts)
+    return {path for layer in nx.bfs_layers(graph, starts) for path in layer}

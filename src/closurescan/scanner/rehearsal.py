@@ -8,7 +8,7 @@ from closurescan.forecast.toolchains import LIBSTDCXX
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Package, Rehearsal, Relink
-from closurescan.model.paths import name_of, package_name_of, stem_of
+from closurescan.model.paths import is_python_module, name_of, package_name_of, stem_of
 from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
 from closurescan.runtimes.releases import gcc_of, is_in_tables
 from closurescan.scanner.advice import Advisor
@@ -70,7 +70,11 @@ class Rehearser:
         possible = self._scan([package for package in worst if self._moves_to_newer(package)])
         return {
             p.target: _judged(
-                forecasts[p.target], self._names_in(p), certain[p.target], possible.get(p.target)
+                forecasts[p.target],
+                self._names_in(p),
+                certain[p.target],
+                possible.get(p.target),
+                self._lost_modules(p, certain[p.target], nodes[p.target]),
             )
             for p in staged
         }
@@ -116,6 +120,27 @@ class Rehearser:
             rehearsal=Rehearsal(tuple(relinks)),
         )
 
+    def _lost_modules(
+        self, package: Package, result: PackageResult, nodes: dict[str, Node]
+    ) -> list[Finding]:
+        """List the imports that fail because a package has left the dependencies.
+
+        Another release of the importer may no longer need it, so only the same release counts.
+        """
+        closure = self._closures.closure([*package.outputs, *package.inputs]).infos
+        kept = {package_name_of(path) for path in (*package.outputs, *package.inputs)}
+        has_lost_any = any(
+            is_python_module(info.path) and package_name_of(info.path) not in kept
+            for info in closure
+        )
+        releases = {node.name for node in nodes.values()}
+        return [
+            finding
+            for finding in result.findings
+            if has_lost_any and finding.kind is Kind.MISSING_MODULE and finding.confirmed
+            if name_of(finding.victim or "") in releases
+        ]
+
     def _names_in(self, package: Package) -> set[str]:
         closure = self._closures.closure([*package.outputs, *package.inputs])
         return {package_name_of(info.path) for info in closure.infos}
@@ -129,9 +154,13 @@ class Rehearser:
 
 
 def _judged(
-    forecast: Forecast, seen: set[str], certain: PackageResult, possible: PackageResult | None
+    forecast: Forecast,
+    seen: set[str],
+    certain: PackageResult,
+    possible: PackageResult | None,
+    lost_modules: list[Finding],
 ) -> Forecast:
-    will = _clashes(certain)
+    will = [*_clashes(certain), *lost_modules]
     known = {(finding.victim, finding.provider) for finding in will}
     may = [
         replace(f, uncertain=_NEWER_NEEDS)

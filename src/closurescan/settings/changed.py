@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from closurescan.errors import UsageError
 from closurescan.model.charsets import text_of
@@ -17,7 +17,14 @@ _SYSTEM = re.compile(r"\.(\w+-(?:linux|darwin))\Z")
 _DECORATION = re.compile(r"\A[-*] +|(?:\A|\s)#.*|[`,]")
 
 
-def read_changed(file: str, system: str, *, with_removed: bool) -> list[str]:
+class Changed(NamedTuple):
+    """A list of attributes, and the commit that it was made for if it says that."""
+
+    names: list[str]
+    commit: str | None = None
+
+
+def read_changed(file: str, system: str, *, with_removed: bool) -> Changed:
     """`-` is stdin. Attributes that are given for another system are left out."""
     where = "stdin" if file == "-" else file
     try:
@@ -38,7 +45,9 @@ def read_changed(file: str, system: str, *, with_removed: bool) -> list[str]:
         if not _ATTRIBUTE.fullmatch(name):
             raise UsageError(f"{where}: '{clipped(name, 80)}' is not an attribute path")
     ours = (name for name in names if not (found := _SYSTEM.search(name)) or found[1] == system)
-    return list(dict.fromkeys(_SYSTEM.sub("", name) for name in ours))
+    commit = re.search(r'"commit":\s*"([0-9a-f]{40,64})"', body)
+    names = list(dict.fromkeys(_SYSTEM.sub("", name) for name in ours))
+    return Changed(names, commit[1] if commit else None)
 
 
 def _in_json(text: str, system: str, where: str, kinds: Sequence[str]) -> list[str]:

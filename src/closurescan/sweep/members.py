@@ -16,6 +16,7 @@ from closurescan.nix.sets import SetEvaluator
 from closurescan.running.capacity import core_count
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
+from closurescan.sweep.blockers import with_blockers
 from closurescan.sweep.siblings import Siblings
 
 Outcome = Resolved | Reason
@@ -92,6 +93,7 @@ class Members:
             target = scanned.result.target
             siblings.add(wanted[target], scanned, is_bystander=target not in self.originals)
             results.append(scanned.result)
+        results = with_blockers(results, {t: each.package for t, each in wanted.items()})
         conflicts = siblings.conflicts()
         return self.results({r.target: siblings.with_notes(r) for r in results}), conflicts
 
