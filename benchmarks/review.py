@@ -21,8 +21,8 @@ REVIEWED = ("humanize", "tabulate")
 CUDA = "{ cudaSupport = true; allowUnfree = true; }"
 EVALUATE = """from closurescan.model.progress import Progress
 from closurescan.nix.command import Nix, NixOptions
-from closurescan.running.capacity import core_count
-from closurescan.sweep.members import evaluate_members, select
+from closurescan.imports.running.capacity import core_count
+from closurescan.scanner.sweep.members import evaluate_members, select
 nix, quiet = Nix(NixOptions()), Progress()
 list(evaluate_members(nix, select(nix, ["python3Packages"], quiet), core_count(), quiet))"""
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from closurescan.running.sandbox import why_no_sandbox
+from closurescan.imports.running.sandbox import why_no_sandbox
 from examples.private_store import CUDA, PrivateStore
 
 

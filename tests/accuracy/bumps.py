@@ -7,8 +7,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
-from closurescan.runtimes.releases import CXX_RUNTIME, certainly_needed, versions_added
-from closurescan.store.view import View
+from closurescan.closure.runtimes.releases import CXX_RUNTIME, certainly_needed, versions_added
+from closurescan.closure.store.view import View
 
 GCCS = ((11, 4), (12, 4), (13, 3))
 SOURCES = (

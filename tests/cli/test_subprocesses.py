@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from closurescan import subprocesses
 from closurescan.errors import MemoryLimitError, TimeLimitError
+from closurescan.nix import subprocesses
 from tests.support.cli import COMMAND
 from tests.support.waiting import is_running, wait_until
 

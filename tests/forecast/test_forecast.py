@@ -2,7 +2,7 @@
 
 import pytest
 
-from closurescan.runtimes.releases import gcc_series, versions_added
+from closurescan.closure.runtimes.releases import gcc_series, versions_added
 from examples.private_store import CUDA
 from tests.support.world import World
 

@@ -12,12 +12,12 @@ from closurescan.history.database import MIGRATIONS
 from closurescan.history.exchange import document_of
 from closurescan.history.history import History
 from closurescan.history.nights import Nights
-from closurescan.matrix.outbox import Outbox
+from closurescan.history.sweeper import Sweep
 from closurescan.model.codec import json_text
 from closurescan.model.packages import ScanOptions
 from closurescan.model.runs import RunInfo
 from closurescan.nix.options import NixOptions
-from closurescan.sweep.sweeper import Sweep
+from closurescan.report.matrix.outbox import Outbox
 from tests.support.cli import REPOSITORY, closurescan_cli
 from tests.support.runs import clash, package, record, run
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from closurescan import limits
-from closurescan.analysis.context import ScanContext
+from closurescan.closure.store.package_files import PackageFiles
+from closurescan.closure.store.store import Store, StoreConfig
 from closurescan.errors import FormatError
 from closurescan.imports.graph import ImportGraph
 from closurescan.loader.replay import Replay
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.traces import Step, Verb
-from closurescan.store.package_files import PackageFiles
-from closurescan.store.store import Store, StoreConfig
+from closurescan.scanner.analysis.context import ScanContext
 from tests.support.cli import closurescan_cli
 from tests.support.compile import extension, library
 

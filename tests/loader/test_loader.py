@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from closurescan.model.loading import Dlopen, Scenario
-from closurescan.queries.trace import trace_program
+from closurescan.scanner.queries.trace import trace_program
 from tests.support import loader_cases
 from tests.support import loader_harness as harness
 from tests.support.cli import REPOSITORY, closurescan_cli, without_nix

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from closurescan.launch.shell import read_shell_settings
-from closurescan.store.store import Store, StoreConfig
+from closurescan.closure.store.store import Store, StoreConfig
+from closurescan.loader.launch.shell import read_shell_settings
 from tests.support.selection import seeds
 
 V = "LD_LIBRARY_PATH"

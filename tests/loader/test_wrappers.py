@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from closurescan.launch.environment import Environment
-from closurescan.launch.programs import follow
-from closurescan.launch.shell import read_shell_wrapper
-from closurescan.launch.wrappers import read_binary_wrapper
-from closurescan.store.store import Store, StoreConfig
+from closurescan.closure.store.store import Store, StoreConfig
+from closurescan.loader.launch.environment import Environment
+from closurescan.loader.launch.programs import follow
+from closurescan.loader.launch.shell import read_shell_wrapper
+from closurescan.loader.launch.wrappers import read_binary_wrapper
 from tests.support.cli import REPOSITORY
 
 PREFIX = (REPOSITORY / "tests/sets/prefix-wrapper.txt").read_text().split("\n")[1:7]

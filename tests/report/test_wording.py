@@ -1,11 +1,11 @@
 """Words that a reader would copy, or act on."""
 
+from closurescan.closure.runtimes.releases import greatest_need
 from closurescan.model.loading import Kind
 from closurescan.model.paths import without_hashes
 from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
 from closurescan.report.terminal import result_lines
 from closurescan.report.wording import headline
-from closurescan.runtimes.releases import greatest_need
 
 
 def test_a_store_path_that_is_to_be_typed_keeps_its_hash():

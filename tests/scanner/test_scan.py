@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import closurescan
-from closurescan.diagnosis.remedies import Fix, Remedy
+from closurescan.scanner.diagnosis.remedies import Fix, Remedy
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli
 from tests.support.selection import long

@@ -5,8 +5,6 @@ import itertools
 import uuid
 from dataclasses import replace
 
-from closurescan.diagnosis.findings import with_fingerprint
-from closurescan.diagnosis.fixes import with_fix
 from closurescan.history.history import History
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.hashes import nix32
@@ -14,6 +12,8 @@ from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Maintainer
 from closurescan.model.results import CauseKind, Finding, Forecast, Link, PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
+from closurescan.scanner.diagnosis.findings import with_fingerprint
+from closurescan.scanner.diagnosis.fixes import with_fix
 
 _nights = itertools.count()
 

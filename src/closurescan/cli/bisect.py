@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from closurescan.change.bisect import bisect
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import Json, Trusted, nix_options, scan_options
@@ -11,7 +12,6 @@ from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.report.lines import plain
 from closurescan.report.terminal import result_lines
-from closurescan.sweep.bisect import bisect
 
 app = Typer(add_completion=False)
 

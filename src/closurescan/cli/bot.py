@@ -25,9 +25,9 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Answer questions in Matrix rooms from the history, until stopped."""
-    from closurescan.matrix.answers import Answers
-    from closurescan.matrix.bot import Bot
-    from closurescan.matrix.client import Client
+    from closurescan.report.matrix.answers import Answers
+    from closurescan.report.matrix.bot import Bot
+    from closurescan.report.matrix.client import Client
 
     settings = matrix.settings
     if not settings.rooms:

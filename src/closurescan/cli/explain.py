@@ -12,10 +12,10 @@ from closurescan.history.grouping import found_causes
 from closurescan.model.runs import Run, RunInfo
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
-from closurescan.queries.explain import explain_all
 from closurescan.report.lines import plain
 from closurescan.report.runs import triage_lines
 from closurescan.report.terminal import finding_lines
+from closurescan.scanner.queries.explain import explain_all
 
 app = Typer(add_completion=False)
 

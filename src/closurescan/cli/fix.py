@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from closurescan.change.repair.repair import Repairer
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import Json, nix_options, scan_options
@@ -11,7 +12,6 @@ from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
-from closurescan.repair.repair import Repairer
 from closurescan.report.files import write_whole
 from closurescan.report.lines import plain
 from closurescan.report.repairs import patch_sentences, repair_sentences

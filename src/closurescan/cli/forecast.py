@@ -18,11 +18,11 @@ from closurescan.errors import UsageError
 from closurescan.history.exchange import summary_of
 from closurescan.history.grouping import forecast_causes
 from closurescan.history.history import History
+from closurescan.imports.running.capacity import core_count
+from closurescan.model.settings.changed import read_changed
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
 from closurescan.report.forecasts import outlook_lines, toolchain_lines
-from closurescan.running.capacity import core_count
-from closurescan.settings.changed import read_changed
 
 app = Typer(add_completion=False)
 
@@ -48,7 +48,7 @@ def command(
 
     TARGET is a package, a set, a glob or a derivation.
     """
-    from closurescan.sweep.forecasts import forecast_targets
+    from closurescan.scanner.sweep.forecasts import forecast_targets
 
     if not (targets or nix.file or changed):
         raise UsageError("name a package or a set to forecast, such as python3Packages")

@@ -7,10 +7,10 @@ from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import Json, nix_options
 from closurescan.cli.targets import takes_targets
+from closurescan.closure.runtimes.releases import CXX_RUNTIME
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.report import graphs
-from closurescan.runtimes.releases import CXX_RUNTIME
 from closurescan.scanner.scanner import Scanner
 
 
@@ -46,7 +46,7 @@ def command(
 
     TARGET is an attribute, a flake#attribute, a store path, a folder, a wheel or a file.
     """
-    from closurescan.queries.graph import graph_of  # It needs networkx.
+    from closurescan.scanner.queries.graph import graph_of  # It needs networkx.
 
     with output.progress() as progress, Scanner(nix, ScanOptions(), progress) as scanner:
         graph = graph_of(scanner, target, soname)

@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 
 from typer import Option
 
+from closurescan.cli.night.config import load_config
 from closurescan.cli.options import (
     Db,
     PublishErrors,
@@ -13,9 +14,8 @@ from closurescan.cli.options import (
 )
 from closurescan.errors import UsageError
 from closurescan.history.public import Publisher
-from closurescan.matrix.settings import ROOM, MatrixSettings, Route
-from closurescan.nightly.config import load_config
 from closurescan.report.addresses import Addresses
+from closurescan.report.matrix.settings import ROOM, MatrixSettings, Route
 
 TokenFile = Annotated[
     str | None, Option("--token-file", metavar="FILE", help="In place of CLOSURESCAN_MATRIX_TOKEN.")

@@ -6,6 +6,7 @@ from typer import Argument, Option, Typer
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.matrix_options import TokenFile
+from closurescan.cli.night.config import load_config
 from closurescan.cli.options import (
     Db,
     Json,
@@ -16,7 +17,6 @@ from closurescan.history.exchange import diff_document
 from closurescan.history.history import History
 from closurescan.history.nights import Nights
 from closurescan.history.public import Publisher
-from closurescan.nightly.config import load_config
 from closurescan.report.lines import plain
 from closurescan.report.runs import diff_lines
 
@@ -38,7 +38,7 @@ def command(
     as_json: Json = False,
 ) -> int:
     """Sweep, diff, report and notify, as the TOML file CONFIG says."""
-    from closurescan.nightly.night import Night, run_night
+    from closurescan.cli.night.night import Night, run_night
 
     config = load_config(file)
     if config.matrix and token_file:

@@ -14,10 +14,10 @@ from closurescan.cli.options import (
 )
 from closurescan.errors import UsageError
 from closurescan.history.history import History
-from closurescan.matrix.notify import Notifier
 from closurescan.model.runs import RunInfo
 from closurescan.model.text import counted
 from closurescan.report.lines import plain
+from closurescan.report.matrix.notify import Notifier
 
 app = Typer(add_completion=False)
 

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from closurescan.cli.command import pairs_in
 from closurescan.cli.status import FailOn
 from closurescan.errors import UsageError
-from closurescan.launch.environment import DECISIVE_VARIABLES
+from closurescan.loader.launch.environment import DECISIVE_VARIABLES
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 

@@ -9,9 +9,9 @@ from closurescan.cli.targets import takes_targets
 from closurescan.model.gpu import parse_card
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
-from closurescan.queries.portability.hosts import host_system
-from closurescan.queries.portability.target import portability
 from closurescan.report.portability import portability_lines
+from closurescan.scanner.queries.portability.hosts import host_system
+from closurescan.scanner.queries.portability.target import portability
 from closurescan.scanner.scanner import Scanner
 
 app = Typer(add_completion=False)

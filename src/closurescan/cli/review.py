@@ -2,7 +2,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from closurescan.checkout.proposal import Proposal
+from closurescan.change.checkout.proposal import Proposal
+from closurescan.change.review.review import review
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.diff import Format, FormatOption, show_diff
@@ -18,13 +19,12 @@ from closurescan.cli.options import (
 )
 from closurescan.errors import UsageError
 from closurescan.history.public import Publisher
+from closurescan.history.sweeper import Sweep
 from closurescan.model.packages import ScanOptions
+from closurescan.model.settings.changed import read_changed
+from closurescan.model.settings.suppressions import Suppressions
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
-from closurescan.review.review import review
-from closurescan.settings.changed import read_changed
-from closurescan.settings.suppressions import Suppressions
-from closurescan.sweep.sweeper import Sweep
 
 app = Typer(add_completion=False)
 

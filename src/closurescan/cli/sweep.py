@@ -19,12 +19,12 @@ from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.history.exchange import document_of
 from closurescan.history.history import History
+from closurescan.history.sweeper import Sweep, run_sweep
 from closurescan.model.packages import ScanOptions
 from closurescan.model.results import Verdict
+from closurescan.model.settings.suppressions import Suppressions
 from closurescan.nix.options import NixOptions
 from closurescan.report.runs import sweep_lines
-from closurescan.settings.suppressions import Suppressions
-from closurescan.sweep.sweeper import Sweep, run_sweep
 
 app = Typer(add_completion=False)
 

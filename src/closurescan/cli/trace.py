@@ -18,8 +18,8 @@ from closurescan.cli.options import (
 from closurescan.errors import UsageError
 from closurescan.model.loading import Dlopen, Scenario
 from closurescan.model.results import verdict_of
-from closurescan.queries.trace import trace_program
 from closurescan.report.terminal import finding_lines, load_lines, note_lines, verdict_line
+from closurescan.scanner.queries.trace import trace_program
 
 _FLAGS = ("now", "lazy", "local", "global", "optional")
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from functools import cache
 
-from closurescan.elf.facts import ElfFacts, read_facts
-from closurescan.elf.source import FileSource
+from closurescan.closure.elf.facts import ElfFacts, read_facts
+from closurescan.closure.elf.source import FileSource
 from closurescan.forecast.graph import Node
 
 

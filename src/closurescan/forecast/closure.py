@@ -1,5 +1,7 @@
 """The closure that a package will have, as `graph` draws it before anything is built."""
 
+from closurescan.closure.runtimes.releases import CXX_RUNTIME
+from closurescan.closure.runtimes.systems import LIBC
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.forecast.outlooks import Outlooks
 from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX, Runtime
@@ -7,8 +9,6 @@ from closurescan.model.forecasts import Basis
 from closurescan.model.graph import GraphPath, GraphRuntime, RuntimeGraph
 from closurescan.model.packages import Package
 from closurescan.model.paths import name_of
-from closurescan.runtimes.releases import CXX_RUNTIME
-from closurescan.runtimes.systems import LIBC
 
 # The libraries whose origin derivations show.
 FORESEEN_SONAMES = {CXX_RUNTIME: LIBSTDCXX, LIBC: GLIBC}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
+from closurescan.closure.runtimes.releases import CXX_RUNTIME
 from closurescan.forecast.binaries import Binaries
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.forecast.routes import Route, routes_from
@@ -14,7 +15,6 @@ from closurescan.forecast.toolchains import CUDA, GLIBC, LIBCXX, LIBSTDCXX, PYTH
 from closurescan.model.forecasts import ForecastCause, Meeting, Outlook
 from closurescan.model.packages import Package
 from closurescan.model.results import Forecast
-from closurescan.runtimes.releases import CXX_RUNTIME
 
 _NATIVE = (LIBSTDCXX, LIBCXX, GLIBC, CUDA)
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from closurescan.closure.runtimes.releases import gcc_series
 from closurescan.forecast.mentions import Mention
 from closurescan.nix.derivations import Derivation
-from closurescan.runtimes.releases import gcc_series
 
 LIBSTDCXX, LIBCXX, GLIBC = "libstdc++", "libc++", "glibc"
 CUDA, PYTHON = "CUDA", "Python"

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from closurescan.closure.runtimes.releases import CXX_RUNTIME, gcc_series, major_release
 from closurescan.model.forecasts import Basis, ForecastCause
 from closurescan.model.loading import Fault, Kind
 from closurescan.model.packages import Maintainer
@@ -13,7 +14,6 @@ from closurescan.model.paths import former_name_of, name_of, package_name_of, st
 from closurescan.model.results import Finding, PackageResult
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import listed
-from closurescan.runtimes.releases import CXX_RUNTIME, gcc_series, major_release
 
 T = TypeVar("T")
 

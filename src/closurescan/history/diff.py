@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
+from closurescan.closure.runtimes.releases import major_release
 from closurescan.history.causes import Cause, cause_id
 from closurescan.history.grouping import causes_of, fails_to_evaluate
 from closurescan.history.pins import lagging_pins, new_pins
@@ -16,7 +17,6 @@ from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Finding, Link, NoteKind, PackageResult, ReasonKind, Verdict
 from closurescan.model.reviews import Explanation, Review
 from closurescan.model.runs import Run, attribute_of
-from closurescan.runtimes.releases import major_release
 
 
 class Change(StrEnum):

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from closurescan.diagnosis.fixes import fix_for_pin, with_fix
 from closurescan.history.causes import (
     Cause,
     Culprit,
@@ -18,6 +17,7 @@ from closurescan.model.paths import package_name_of, without_hashes
 from closurescan.model.results import CauseKind, Finding, NoteKind, PackageResult, Verdict
 from closurescan.model.runs import Run
 from closurescan.nix.reasons import is_breakage
+from closurescan.scanner.diagnosis.fixes import fix_for_pin, with_fix
 
 
 def causes_of(run: Run) -> list[Cause]:

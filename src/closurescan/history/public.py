@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from closurescan.diagnosis.fixes import with_fix
+from closurescan.closure.runtimes.drivers import DRIVER_FOLDER
 from closurescan.history import withholding
 from closurescan.history.diff import Diff
 from closurescan.history.news import news_in
@@ -21,7 +21,7 @@ from closurescan.model.results import Clues, Finding, Note, NoteKind, PackageRes
 from closurescan.model.reviews import Review
 from closurescan.model.rewriting import rewritten
 from closurescan.model.runs import Run, RunInfo
-from closurescan.runtimes.drivers import DRIVER_FOLDER
+from closurescan.scanner.diagnosis.fixes import with_fix
 
 T = TypeVar("T")
 # These notes are made of store paths and names of libraries alone.

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from closurescan.closure.runtimes.drivers import DRIVER_FOLDER
 from closurescan.model.paths import StorePath, lies_in
 from closurescan.model.results import PackageResult, ReasonKind
 from closurescan.model.runs import NIGHTLY, Argument, RunInfo
 from closurescan.nix.reasons import is_breakage, is_our_limit, kind_of_error, refusal_in
-from closurescan.runtimes.drivers import DRIVER_FOLDER
 
 WITHHELD = "its text is private"
 _SHOWN_SETTINGS = (

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable
 from dataclasses import replace
 
+from closurescan.closure.store.package_files import PackageFiles
+from closurescan.closure.store.view import View
 from closurescan.errors import UnreadableError
 from closurescan.imports.installation import (
     installation_of,
@@ -14,12 +16,10 @@ from closurescan.imports.installation import (
     version_in,
 )
 from closurescan.imports.setup import PythonSetup
-from closurescan.launch.environment import Environment
-from closurescan.launch.programs import follow
+from closurescan.loader.launch.environment import Environment
+from closurescan.loader.launch.programs import follow
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import StorePath
-from closurescan.store.package_files import PackageFiles
-from closurescan.store.view import View
 
 
 def python_for(files: PackageFiles, options: ScanOptions, env: Environment) -> PythonSetup | None:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from closurescan.store.view import View
+from closurescan.closure.store.view import View
 
 _SCRIPT_SECTION = re.compile(r"(?ms)^\[(?:console|gui)_scripts\]\s*$(.*?)(?=^\[|\Z)")
 _ENTRY_POINT = re.compile(r"(?m)^\s*([^\s=#]+)\s*=\s*([\w.]+)[^\[\n]*(?:\[([^\]\n]*)\])?")

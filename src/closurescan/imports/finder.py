@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from closurescan.store.view import View
+from closurescan.closure.store.view import View
 
 
 class Form(Enum):

@@ -11,6 +11,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from closurescan import limits
+from closurescan.closure.runtimes.drivers import is_driver_library
+from closurescan.closure.runtimes.pythons import is_built_in
+from closurescan.closure.store.details import Detail
+from closurescan.closure.store.outline import Outline, outline
 from closurescan.errors import FormatError
 from closurescan.imports.constants import Name
 from closurescan.imports.finder import Form, Spec
@@ -21,10 +25,6 @@ from closurescan.loader.replay import Replay
 from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import short
 from closurescan.model.traces import Opening, Step, Verb
-from closurescan.runtimes.drivers import is_driver_library
-from closurescan.runtimes.pythons import is_built_in
-from closurescan.store.details import Detail
-from closurescan.store.outline import Outline, outline
 
 _ADDED_SITE = re.compile(r"""["'](/[^"'\n]+/site-packages)["']""")  # by wrapPythonPrograms
 _FRAMES_PER_IMPORT = 30

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from closurescan.launch.programs import Launch
-from closurescan.store.view import View
+from closurescan.closure.store.view import View
+from closurescan.loader.launch.programs import Launch
 
 _PROGRAM_NAME = re.compile(r"\.?(?:python|pypy)(\d)?(?:\.(\d+))?[dmt]*(?:-wrapped_*)?")
 _LIBRARY_FOLDER = re.compile(r"(?:python|pypy)(\d)\.(\d+)t?")

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from closurescan.elf.facts import ElfFacts
+from closurescan.closure.elf.facts import ElfFacts
+from closurescan.closure.store.view import View
 from closurescan.imports.finder import Finder
 from closurescan.imports.installation import Installation
-from closurescan.launch.programs import Launch
+from closurescan.loader.launch.programs import Launch
 from closurescan.model.loading import Failure, Kind, Load, Via
-from closurescan.store.view import View
 
 
 class PythonSetup:

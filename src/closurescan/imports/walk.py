@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
+from closurescan.closure.store.outline import parsed
 from closurescan.imports.constants import UNKNOWN, Constants, Name, truth_of
 from closurescan.imports.modules import OPENS_UNSEEN, Module, RaisedError
 from closurescan.model.loading import Failure, Kind
-from closurescan.store.outline import parsed
 
 if TYPE_CHECKING:
     from closurescan.imports.graph import ImportGraph

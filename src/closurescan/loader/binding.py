@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import starmap
 
-from closurescan.elf.facts import ElfFacts
-from closurescan.elf.symbols import Reference
+from closurescan.closure.elf.facts import ElfFacts
+from closurescan.closure.elf.symbols import Reference
 from closurescan.loader.objects import Mapped
 from closurescan.loader.search import Search
 from closurescan.model.loading import Failure, Kind

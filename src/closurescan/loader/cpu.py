@@ -3,7 +3,7 @@
 from functools import cache
 from itertools import combinations
 
-from closurescan.elf.image import EM_386, EM_AARCH64, EM_X86_64, Abi
+from closurescan.closure.elf.image import EM_386, EM_AARCH64, EM_X86_64, Abi
 
 _X86_64_LEVELS = {
     "x86-64-v2": {"cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"},

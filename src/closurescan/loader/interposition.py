@@ -11,15 +11,15 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+from closurescan.closure.runtimes.demangle import demangle
+from closurescan.closure.runtimes.releases import CXX_RUNTIME, release_stem
+from closurescan.closure.runtimes.systems import is_part_of_glibc
+from closurescan.closure.store.details import Detail
+from closurescan.closure.store.view import View
 from closurescan.loader.objects import Mapped
 from closurescan.loader.process import Process
 from closurescan.model.loading import Failure, Kind, Via
 from closurescan.model.paths import owner_of
-from closurescan.runtimes.demangle import demangle
-from closurescan.runtimes.releases import CXX_RUNTIME, release_stem
-from closurescan.runtimes.systems import is_part_of_glibc
-from closurescan.store.details import Detail
-from closurescan.store.view import View
 
 # Several libraries implement these on purpose, and a mix of them is known to work: allocators,
 # unwinders, OpenMP, OpenGL, MPI, and BLAS and LAPACK, whose names end in an underscore.

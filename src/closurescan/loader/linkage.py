@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
 
-from closurescan.elf.facts import ElfFacts
+from closurescan.closure.elf.facts import ElfFacts
 from closurescan.loader.machine import Machine
 from closurescan.model.usage import Runtime
 

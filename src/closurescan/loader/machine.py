@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from closurescan.elf.facts import ElfFacts, Unloadable
+from closurescan.closure.elf.facts import ElfFacts, Unloadable
+from closurescan.closure.store.view import View
 from closurescan.loader.process import Policy, Process
 from closurescan.loader.search import Search
 from closurescan.loader.system import (
@@ -15,7 +16,6 @@ from closurescan.loader.system import (
     system_of,
 )
 from closurescan.model.loading import Dlopen, Failure, Kind, Load, LoadTrace, Scenario, Via
-from closurescan.store.view import View
 
 
 class Started(NamedTuple):

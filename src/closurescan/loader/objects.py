@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from closurescan.elf.facts import ElfFacts
+from closurescan.closure.elf.facts import ElfFacts
+from closurescan.closure.store.view import Entry
 from closurescan.model.loading import Load, Via
-from closurescan.store.view import Entry
 
 
 class Mapped:

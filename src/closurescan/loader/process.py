@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 
-from closurescan.elf.facts import ElfFacts, Unloadable
+from closurescan.closure.elf.facts import ElfFacts, Unloadable
 from closurescan.loader.binding import Binder, missing_versions
 from closurescan.loader.objects import Mapped, breadth_first, dependencies_first
 from closurescan.loader.search import Match, Search, SearchPath, own_search_path

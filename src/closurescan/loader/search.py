@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from closurescan.elf.facts import Binary, ElfFacts
+from closurescan.closure.elf.facts import Binary, ElfFacts
+from closurescan.closure.store.details import Detail
+from closurescan.closure.store.view import Absent, Entry, View
 from closurescan.loader import cpu
 from closurescan.loader.ldcache import parse_ld_cache
 from closurescan.loader.system import System
 from closurescan.model.loading import Via
-from closurescan.store.details import Detail
-from closurescan.store.view import Absent, Entry, View
 
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
 

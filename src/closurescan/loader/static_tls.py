@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from closurescan.elf.facts import ElfFacts
+from closurescan.closure.elf.facts import ElfFacts
+from closurescan.closure.store.view import View
 from closurescan.loader.objects import Mapped
-from closurescan.store.view import View
 
 _RESERVED = 1152
 _OPTIONAL = 512  # It comes on top, and is all that descriptors may take.

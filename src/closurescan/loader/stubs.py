@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Iterator
 
+from closurescan.closure.runtimes.drivers import DRIVER_FOLDER, is_driver_library
 from closurescan.loader.objects import Mapped
 from closurescan.loader.process import Process
 from closurescan.loader.search import own_folders
 from closurescan.model.loading import Failure, Kind, Via
-from closurescan.runtimes.drivers import DRIVER_FOLDER, is_driver_library
 
 # A folder of that name, or a store path's output.
 _AMONG_STUBS = re.compile(r"/stubs/[^/]+\Z|-stubs/lib/[^/]+\Z")

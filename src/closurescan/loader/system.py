@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from enum import Enum
 from itertools import chain
 
-from closurescan.elf.facts import ElfFacts
-from closurescan.elf.image import EM_386, EM_AARCH64, EM_X86_64, Abi
+from closurescan.closure.elf.facts import ElfFacts
+from closurescan.closure.elf.image import EM_386, EM_AARCH64, EM_X86_64, Abi
+from closurescan.closure.runtimes.releases import LOADER_SONAME
+from closurescan.closure.store.details import Detail
+from closurescan.closure.store.view import View
 from closurescan.errors import UnreadableError
 from closurescan.model.paths import StorePath
-from closurescan.runtimes.releases import LOADER_SONAME
-from closurescan.store.details import Detail
-from closurescan.store.view import View
 
 NIX_PRELOAD_FILE = "/etc/ld-nix.so.preload"
 REFUSES_EXECUTABLE_STACK = (2, 41)  # the first glibc whose dlopen does

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from closurescan import limits, subprocesses
+from closurescan import limits
 from closurescan.errors import ClosurescanError, UsageError
 from closurescan.model.text import clipped, without_colour, without_credentials
+from closurescan.nix import subprocesses
 from closurescan.nix.configuration import read_settings, shown_settings
 from closurescan.nix.options import NixOptions, flags
 

@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from closurescan import subprocesses
 from closurescan.errors import ClosurescanError
+from closurescan.nix import subprocesses
 from closurescan.nix.command import Nix
 from closurescan.nix.installable import Installable, evaluation_flags, file_expression
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from closurescan.diagnosis.fixes import fix_for_pin
 from closurescan.history.causes import Cause
 from closurescan.history.diff import Change
 from closurescan.history.news import news_in
@@ -27,6 +26,7 @@ from closurescan.report.problems import (
     title_of,
 )
 from closurescan.report.runs import configuration_words, coverage_words
+from closurescan.scanner.diagnosis.fixes import fix_for_pin
 
 _CAUSES_IN_FULL = 5
 _NAMES_IN_SIGHT = 5

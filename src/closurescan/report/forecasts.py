@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from closurescan.diagnosis.fixes import fix_for_pin
 from closurescan.history.causes import Cause
 from closurescan.history.grouping import forecast_causes
 from closurescan.history.pins import count_outlooks
@@ -14,6 +13,7 @@ from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
 from closurescan.report.lines import OUTLOOK_STYLES, Line, labelled, plain
 from closurescan.report.wording import handles
+from closurescan.scanner.diagnosis.fixes import fix_for_pin
 
 _CAUSES_SHOWN = 8
 _NAMES_SHOWN = 12

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from closurescan.closure.runtimes.releases import newest_of_each_family
 from closurescan.model.inspection import RELOCATION_REACH, Blas, InspectedFile, Inspection
 from closurescan.model.paths import short, without_hashes
 from closurescan.model.text import clipped, counted
 from closurescan.report.lines import Line, labelled, plain, table
 from closurescan.report.wording import version_words
-from closurescan.runtimes.releases import newest_of_each_family
 
 _NEAR_THE_REACH = 0.75
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from closurescan.closure.runtimes.releases import library_name, major_release, release_of
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import FROM_OUTSIDE, PYTHONS_OWN, TOLD_BY_ERROR, Fault, Kind
 from closurescan.model.packages import Maintainer
@@ -17,7 +18,6 @@ from closurescan.model.paths import (
 )
 from closurescan.model.results import CauseKind, Finding, PackageResult, Verdict
 from closurescan.model.text import clipped, counted, listed
-from closurescan.runtimes.releases import library_name, major_release, release_of
 
 _FAULTS = {
     Fault.INTERPRETER: "has a #! line that asks for {}, which is not there",

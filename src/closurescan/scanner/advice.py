@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
-from closurescan.diagnosis.fixes import Circumstances, compilers, with_fix
+from closurescan.closure.closures import Closures, store_paths
+from closurescan.closure.store.cache import FactsCache
 from closurescan.errors import ClosurescanError
 from closurescan.model.paths import StorePath, name_of, owner_of
 from closurescan.model.results import CauseKind, Finding, PackageResult
@@ -15,11 +16,10 @@ from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
 from closurescan.nix.options import NixOptions
 from closurescan.nix.shells import line_that_sets
-from closurescan.scanner.closures import Closures, store_paths
 from closurescan.scanner.commands import command_for
+from closurescan.scanner.diagnosis.fixes import Circumstances, compilers, with_fix
 from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import Resolved
-from closurescan.store.cache import FactsCache
 
 
 class BuildInputs:

@@ -8,6 +8,8 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
+from closurescan.closure.closures import Closures
+from closurescan.closure.store.store import Store
 from closurescan.errors import UnreadableError
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, StorePath, name_of
@@ -17,12 +19,10 @@ from closurescan.model.usage import ScannedPackage
 from closurescan.nix.command import Nix
 from closurescan.nix.derivations import read_derivation
 from closurescan.scanner import jobs
-from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import JobResult, ScanJob
 from closurescan.scanner.plan import Planner
 from closurescan.scanner.reading import Pending, Wave, batched, read_patiently, waves
 from closurescan.scanner.workers import Workers
-from closurescan.store.store import Store
 
 T = TypeVar("T")
 Analysed = tuple[Package, ScannedPackage]

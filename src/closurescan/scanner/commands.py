@@ -7,13 +7,13 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
+from closurescan.closure.closures import Closures, store_paths
 from closurescan.model.packages import Package
 from closurescan.model.paths import StorePath, is_python_package
 from closurescan.model.results import Finding
 from closurescan.model.text import without_credentials
 from closurescan.model.triggers import Action, Trigger
 from closurescan.nix.options import NixOptions
-from closurescan.scanner.closures import Closures, store_paths
 
 
 def command_for(

@@ -7,11 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import IO
 
-from closurescan.diagnosis.explain import from_text_alone, with_files
-from closurescan.diagnosis.faults import fault_in
-from closurescan.diagnosis.fixes import compilers
-from closurescan.diagnosis.logs import ReadLog, read_errors
-from closurescan.diagnosis.messages import LoggedError
+from closurescan.closure.closures import Closures, store_paths
+from closurescan.closure.store.store import Store
 from closurescan.errors import ClosurescanError, UnreadableError
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
@@ -33,8 +30,11 @@ from closurescan.model.text import clipped, listed, without_colour
 from closurescan.nix.command import Nix
 from closurescan.nix.paths import copy_build_log, local_closure, referrers
 from closurescan.scanner.advice import BuildInputs
-from closurescan.scanner.closures import Closures, store_paths
-from closurescan.store.store import Store
+from closurescan.scanner.diagnosis.explain import from_text_alone, with_files
+from closurescan.scanner.diagnosis.faults import fault_in
+from closurescan.scanner.diagnosis.fixes import compilers
+from closurescan.scanner.diagnosis.logs import ReadLog, read_errors
+from closurescan.scanner.diagnosis.messages import LoggedError
 
 _CHUNK_BYTES = 4 << 20
 _MOST_SUSPECTS = 500

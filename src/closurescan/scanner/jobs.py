@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
+from closurescan.closure.store.local_files import stamp_of
+from closurescan.closure.store.store import Store, StoreConfig
 from closurescan.errors import NoRoomError, UnreadableError
+from closurescan.imports.running.capacity import is_native
+from closurescan.imports.running.sandbox import why_no_sandbox
 from closurescan.model.codec import decode, encode
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, is_python_package
 from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind, Verdict
 from closurescan.model.usage import ScannedPackage
-from closurescan.running.capacity import is_native
-from closurescan.running.sandbox import why_no_sandbox
-from closurescan.store.local_files import stamp_of
-from closurescan.store.store import Store, StoreConfig
 
 T = TypeVar("T")
 Faults = dict[str, UnreadableError]  # by store path
@@ -207,10 +207,10 @@ def _analyse(
     obstacle: Obstacle | None = None,
 ) -> ScannedPackage:
     # Imported late, since a scan whose results are all remembered needs none of it.
-    from closurescan.analysis.observer import not_run
-    from closurescan.analysis.package import analyse, start_early
-    from closurescan.running.runner import Runner, Venue
-    from closurescan.store.package_files import PackageFiles
+    from closurescan.closure.store.package_files import PackageFiles
+    from closurescan.imports.running.runner import Runner, Venue
+    from closurescan.scanner.analysis.observer import not_run
+    from closurescan.scanner.analysis.package import analyse, start_early
 
     view = store.view(job.closure, job.loose, job.hidden, job.package.rehearsal, unpacked)
     files = PackageFiles(job.package, view, job.built)

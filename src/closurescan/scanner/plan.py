@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from closurescan.closure.closures import Closures
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import StorePath, name_of
 from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.text import listed
-from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import ScanJob
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from closurescan import limits
+from closurescan.closure.closures import Closures
 from closurescan.errors import UnreadableError
 from closurescan.imports.finder import Finder
 from closurescan.imports.installation import site_folders
@@ -12,7 +13,6 @@ from closurescan.model.paths import StorePath
 from closurescan.model.results import Finding
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
-from closurescan.scanner.closures import Closures
 from closurescan.scanner.jobs import store_for
 
 

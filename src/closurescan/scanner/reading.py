@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from closurescan.closure.store.scratch import Parcel
+from closurescan.closure.store.store import Store
 from closurescan.errors import TransientError
 from closurescan.model.paths import PathInfo
 from closurescan.model.progress import Progress
 from closurescan.model.text import counted
 from closurescan.scanner.jobs import Faults, ScanJob
-from closurescan.store.scratch import Parcel
-from closurescan.store.store import Store
 
 _BYTES_WORTH_A_WORKER = 64 << 20
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from closurescan.closure.runtimes.releases import gcc_of, is_in_tables
+from closurescan.closure.store.relinked import gcc_in_name
 from closurescan.forecast.graph import Node
 from closurescan.forecast.toolchains import LIBSTDCXX
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
@@ -10,12 +12,10 @@ from closurescan.model.loading import Kind
 from closurescan.model.packages import Package, Rehearsal, Relink
 from closurescan.model.paths import is_python_module, name_of, package_name_of, stem_of
 from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
-from closurescan.runtimes.releases import gcc_of, is_in_tables
 from closurescan.scanner.advice import Advisor
 from closurescan.scanner.analyser import Analyser
 from closurescan.scanner.forecasting import Forecaster
 from closurescan.scanner.targets import Resolved
-from closurescan.store.relinked import gcc_in_name
 
 _NEWER_NEEDS = "its earlier binary does not show whether the newer compiler will make it need this"
 

@@ -8,7 +8,10 @@ from functools import cached_property
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from closurescan.closure.store.cache import scratch_limit, size_limit
+from closurescan.closure.store.store import Store
 from closurescan.errors import UnreadableError, UsageError
+from closurescan.imports.running.capacity import runs_at_once
 from closurescan.model.forecasts import ForecastCause, Toolchain
 from closurescan.model.graph import RuntimeGraph
 from closurescan.model.packages import ModuleProvider, Package, ScanOptions, Shell
@@ -24,7 +27,6 @@ from closurescan.nix.definitions import Definitions
 from closurescan.nix.evaluate import NotAPackageError
 from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
-from closurescan.running.capacity import runs_at_once
 from closurescan.scanner import jobs
 from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.analyser import Analyser
@@ -33,13 +35,11 @@ from closurescan.scanner.hosts import Hosts
 from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve, resolve_all
 from closurescan.scanner.workers import ProcessWorkers, Workers
-from closurescan.store.cache import scratch_limit, size_limit
-from closurescan.store.store import Store
 
 if TYPE_CHECKING:
+    from closurescan.closure.store.package_files import PackageFiles
     from closurescan.forecast.sites import Site
     from closurescan.scanner.forecasting import Forecaster
-    from closurescan.store.package_files import PackageFiles
 
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
 _log = logging.getLogger(__name__)
@@ -225,8 +225,8 @@ class Scanner:
 
     def open(self, package: Package) -> "tuple[PackageFiles, list[PathInfo]]":
         """A target's files, for questions other than a verdict."""
-        from closurescan.analysis.package import require_elf
-        from closurescan.store.package_files import PackageFiles
+        from closurescan.closure.store.package_files import PackageFiles
+        from closurescan.scanner.analysis.package import require_elf
 
         store = self._analyser.gather([package])
         job = self._planner.plan(package, store.config.locate)
@@ -242,7 +242,7 @@ class Scanner:
 
     def open_what_is_there(self, package: Package) -> "PackageFiles | None":
         """A target's own files, if those can be read although its whole closure cannot."""
-        from closurescan.store.package_files import PackageFiles
+        from closurescan.closure.store.package_files import PackageFiles
 
         store, closure = self._analyser.gather([package]), self.closure_of(package)
         if package.is_for_darwin or self._closures.lacks_any(package.outputs):

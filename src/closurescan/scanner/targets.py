@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from closurescan.errors import TimeLimitError, UnreadableError, UsageError
+from closurescan.imports.running.capacity import core_count
 from closurescan.model.packages import Definition, Package
 from closurescan.model.paths import StorePath, name_of
 from closurescan.model.progress import Progress
@@ -19,7 +20,6 @@ from closurescan.nix.evaluate import NotAPackageError, apply_to, as_found, evalu
 from closurescan.nix.installable import Installable
 from closurescan.nix.named import evaluate_named
 from closurescan.nix.reasons import evaluation_failed
-from closurescan.running.capacity import core_count
 
 
 class Resolved(NamedTuple):

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from closurescan.closure.runtimes.releases import major_release
 from closurescan.history.timeline import Timeline
 from closurescan.model.loading import PYTHONS_OWN, Kind
 from closurescan.model.paths import name_of, short
 from closurescan.model.results import CauseKind, Finding, Verdict
 from closurescan.model.runs import RunInfo
 from closurescan.report import wording
-from closurescan.runtimes.releases import major_release
 
 _NIGHTS_SHOWN = 60
 _PLOT_LEFT, _PLOT_WIDTH, _PLOT_BOTTOM, _PLOT_HEIGHT = 36, 380, 110, 100

@@ -1,0 +1,129 @@
+"""Keeps the Nix code of a revision away from the user's files, variables and network.
+
+Nix's restricted mode refuses such reads with a clear message, but it has holes: `fetchurl` follows
+a symlink out of the checkout, for one. So the evaluator also runs where those files do not exist.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import quote
+
+from closurescan.change.checkout.flake_inputs import FlakeInputs
+from closurescan.change.checkout.nix_sandbox import NixSandbox
+from closurescan.change.checkout.relocation import Relocation
+from closurescan.change.checkout.workspace import Workspace
+from closurescan.nix.command import Nix, NixError
+from closurescan.nix.installable import evaluation_flags, nix_value
+from closurescan.nix.literals import paths_in
+from closurescan.nix.options import Confinement, NixOptions, flags
+
+_RESTRICTIONS = (
+    ("restrict-eval", "true"),
+    ("nix-path", ""),
+    ("accept-flake-config", "false"),
+    ("allow-unsafe-native-code-during-evaluation", "false"),
+)
+_FETCHING_FEATURES = {"flakes", "fetch-tree"}  # Restricted mode does not check all that they fetch.
+# nixpkgs reads these variables, and can no longer, so they reach it as its `config`.
+_PERMISSIONS = {
+    "NIXPKGS_ALLOW_UNFREE": "allowUnfree = true;",
+    "NIXPKGS_ALLOW_INSECURE": "allowInsecurePredicate = _: true;",
+    "NIXPKGS_ALLOW_BROKEN": "allowBroken = true;",
+    "NIXPKGS_ALLOW_UNSUPPORTED_SYSTEM": "allowUnsupportedSystem = true;",
+}
+
+
+class Confiner:
+    def __init__(self, nix: NixOptions, workspace: Workspace, *, needs_sandbox: bool) -> None:
+        self._nix = Nix(nix)
+        self._workspace = workspace
+        self._sandbox = NixSandbox(
+            self._nix, workspace.folder / "nix-cache", is_required=needs_sandbox
+        )
+        self._inputs = FlakeInputs()
+
+    def trust_inputs_of(self, flakes: Sequence[str]) -> None:
+        """Let later revisions fetch from where these flakes do."""
+        for flake in flakes:
+            self._inputs.trust(self._nix, flake)
+
+    def confined(self, options: NixOptions, moved: Relocation, flakes: Sequence[str]) -> NixOptions:
+        """The targets' `flakes` have been pointed at the copy already."""
+        options, tree = moved.options(options), moved.tree
+        # NIX_PATH often leads to the checkout itself, with its ignored files and git's settings.
+        search_path = list(map(moved.search_entry, self._search_path(options)))
+        readable = [
+            *(tree, str(self._workspace.scratch), self._sandbox.store_dir),
+            *(entry.partition("=")[2] for entry in search_path),
+            *_named_files(options),
+            *self._inputs.folders,
+        ]
+        readable = list(dict.fromkeys(_with_real_paths(readable)))
+        # Nix has no setting for what may be read: it goes by the search path.
+        include = [*search_path, *(f"closurescan-may-read={path}" for path in readable)]
+        allowed = [f"git+file://{quote(os.path.dirname(tree))}/", *self._inputs.prefixes]
+        settings = (
+            *_RESTRICTIONS,
+            ("experimental-features", self._features(for_flakes=bool(flakes))),
+            ("extra-allowed-uris", " ".join(allowed)),
+        )
+        words = (
+            *(word for entry in include for word in ("-I", entry)),
+            *flags("--option", settings),
+        )
+        # Git reads the copy's history from these.
+        objects = self._workspace.repository.objects
+        with open(f"{objects}/info/alternates", errors="surrogateescape") as borrowed:
+            seen = [*readable, objects, *borrowed.read().splitlines()]
+        confinement = Confinement(tuple(readable), words, *self._sandbox.around(seen))
+        local = tuple(each for each in options.include if os.path.exists(each.rpartition("=")[2]))
+        options = replace(options, include=local, confinement=confinement)
+        for flake in flakes:
+            self._inputs.check(Nix(options), flake, self._sandbox.settings.get("allowed-uris", ""))
+        granted = [text for name, text in _PERMISSIONS.items() if os.environ.get(name) == "1"]
+        return with_config(options, " ".join(granted)) if granted and not flakes else options
+
+    def _features(self, *, for_flakes: bool) -> str:
+        features = self._sandbox.settings["experimental-features"].split()
+        is_asked_for = any("flakes" in value for _, value in self._nix.options.option)
+        barred = set() if for_flakes or is_asked_for else _FETCHING_FEATURES
+        return " ".join(name for name in features if name not in barred)
+
+    def _search_path(self, options: NixOptions) -> list[str]:
+        """Spell it out as files. Restricted mode drops its defaults, and fails on a dead address."""
+        evaluate = ("eval", "--json", "--impure", *evaluation_flags(options), "--expr")
+        entries: list[tuple[str, str]] = []
+        for entry in self._nix.json(*evaluate, "builtins.nixPath"):
+            prefix, path = entry["prefix"], entry["path"]
+            if re.match(r"\w+:", path) and not (prefix and prefix in dict(entries)):
+                with suppress(NixError):
+                    lookup = f'builtins.findFile [ {nix_value(entry | {"prefix": "it"})} ] "it"'
+                    path = self._nix.json(*evaluate, f"toString ({lookup})")
+            if os.path.exists(path):
+                entries.append((prefix, os.path.abspath(path)))
+        return [f"{prefix}={path}" for prefix, path in entries]
+
+
+def with_config(options: NixOptions, defaults: str) -> NixOptions:
+    """Add Nix bindings to the argument `config`. What the user has set there wins."""
+    given = dict(options.arg).get("config", "{ }")
+    merged = f"(c: if builtins.isAttrs c then {{ {defaults} }} // c else c) ({given}\n)"
+    others = (pair for pair in options.arg if pair[0] != "config")
+    return replace(options, arg=(*others, ("config", merged)))
+
+
+def _named_files(options: NixOptions) -> Iterator[str]:
+    yield from filter(None, [options.file])
+    yield from (path for _, text in options.arg for path in paths_in(text))
+    yield from (text for _, text in options.argstr if text.startswith("/"))
+    for _, reference in options.override_input:
+        yield re.sub(r"\A(?:path:|git\+file:(?://)?)", "", reference).partition("?")[0]
+
+
+def _with_real_paths(paths: Sequence[str]) -> Iterator[str]:
+    for path in filter(os.path.exists, paths):
+        if os.path.realpath(path) != "/":
+            yield from (os.path.abspath(path), os.path.realpath(path))

@@ -1,0 +1,103 @@
+"""Finds a patch to the user's tree that cures a package, by trying amendments on copies."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from closurescan.change.repair.candidates import can_keep_compiler
+from closurescan.change.repair.dependencies import adding
+from closurescan.change.repair.patch import Amendment, amended, diff_of, root_of
+from closurescan.change.repair.search import Search
+from closurescan.change.repair.unpinning import amendments_at
+from closurescan.errors import ClosurescanError
+from closurescan.model.forecasts import ForecastCause
+from closurescan.model.packages import Role
+from closurescan.model.paths import name_of, short_position
+from closurescan.model.progress import Progress
+from closurescan.model.repairs import Unfixed
+from closurescan.model.results import Finding
+from closurescan.model.runs import attribute_of
+from closurescan.nix.command import Nix
+from closurescan.nix.edited import EditedTree
+from closurescan.nix.evaluate import evaluate_package
+from closurescan.nix.installable import (
+    Installable,
+    evaluation_flags,
+    file_expression,
+    split_attribute,
+)
+from closurescan.nix.syntax import NixFile
+from closurescan.scanner.scanner import Scanner
+
+
+class Patcher:
+    def __init__(
+        self,
+        nix: Nix,
+        scanner: Scanner,
+        source: Installable,
+        causes: Sequence[ForecastCause],
+        folder: str,
+    ) -> None:
+        self._nix = nix
+        self._scanner = scanner
+        self._source = source
+        self._causes = causes
+        self._tree = EditedTree(source, nix.options, folder)
+        self._search = Search(nix, scanner, self._target_with, causes)
+
+    @property
+    def patched(self) -> Installable | None:
+        return self._target_with(self._search.kept) if self._search.kept else None
+
+    def diff(self, root: str | None = None) -> tuple[str, str]:
+        """Return the patch, and the folder in which it applies."""
+        files = amended(self._search.kept)
+        root = root or root_of(files, self._source_folder())
+        return diff_of(files, root), root
+
+    def cure_pin(self, cause: ForecastCause, progress: Progress) -> None:
+        if site := self._scanner.site_of(cause):
+            progress.stage(f"trying changes to {short_position(site.position)}")
+            self._search.cure(cause, amendments_at(site, keeps_compiler=can_keep_compiler(cause)))
+
+    def cure_pins(self, progress: Progress) -> list[Unfixed]:
+        for cause in self._causes:
+            self.cure_pin(cause, progress)
+        return [
+            Unfixed(
+                cause.attribute or cause.name,
+                "no edit of its pin is proven" if cause.pin else "no line was found that pins it",
+                cause.line_to_change,
+            )
+            for cause in self._causes
+            if not self._search.has_cured(cause)
+        ]
+
+    def add_dependency(self, finding: Finding) -> str | None:
+        """Return the attribute that was added, if the package then has it among its dependencies."""
+        provider = self._scanner.provider_for(finding, self._source)
+        path, _, line = (finding.cause_position or "").rpartition(":")
+        # A host would make a cycle or take the users' choice away, and a dependency is there.
+        if provider is None or provider.role in (Role.HOST, Role.DEPENDENCY) or not line.isdigit():
+            return None
+        attribute = split_attribute(attribute_of(provider.attribute))
+        with suppress(OSError, ClosurescanError):
+            wanted = evaluate_package(self._nix, self._source.at(*attribute))[1].name
+            amendment = adding(attribute[-1], NixFile(path), int(line))
+            tried = self._search.evaluated(amendment) if amendment else None
+            if amendment and tried and wanted in map(name_of, tried.package.dependencies):
+                self._search.kept.append(amendment)
+                return provider.attribute
+        return None
+
+    def _target_with(self, amendments: list[Amendment]) -> Installable:
+        return self._tree.with_files(amended(amendments)).at(*self._source.attribute)
+
+    def _source_folder(self) -> str | None:
+        if self._source.file is None:
+            return None
+        flags = ("--raw", "--impure", *evaluation_flags(self._nix.options))
+        expression = f"toString ({file_expression(self._source.file)})"
+        path = self._nix.run("nix", "eval", *flags, "--expr", expression)
+        return path if os.path.isdir(path) else os.path.dirname(path)

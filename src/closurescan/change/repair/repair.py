@@ -1,0 +1,186 @@
+"""Finds an overlay or a patch that cures a package, and proves it as far as asked."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from closurescan.change.repair.candidates import Shape, candidates_for
+from closurescan.change.repair.overlay import Edit, overlay_text
+from closurescan.change.repair.patching import Patcher
+from closurescan.change.repair.search import Search
+from closurescan.change.repair.trials import Trials
+from closurescan.closure.runtimes.releases import gcc_of
+from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX
+from closurescan.model.forecasts import ForecastCause, Outlook
+from closurescan.model.packages import Package, ScanOptions
+from closurescan.model.paths import name_of
+from closurescan.model.progress import Progress
+from closurescan.model.repairs import Added, Proof, Rebuilds, Repair, Unfixed
+from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.runs import attribute_of
+from closurescan.nix.command import Nix
+from closurescan.nix.installable import Installable, join_attribute, split_attribute
+from closurescan.nix.options import NixOptions
+from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.sweep.members import evaluate_members, select_from
+from closurescan.scanner.targets import Resolved, resolve
+
+
+class _Ailing(NamedTuple):
+    package: Package
+    source: Installable
+    causes: Sequence[ForecastCause]
+    findings: Sequence[Finding]  # those that no pin explains
+
+
+class Repairer:
+    def __init__(self, nix: NixOptions, options: ScanOptions, progress: Progress) -> None:
+        nix = replace(nix, sees_insecure=not options.build)
+        self._options = options
+        self._nix = Nix(nix)
+        self._progress = progress
+        self._scanner = Scanner(nix, replace(options, build=False, verify=False), progress)
+
+    def repair(
+        self, target: str, *, as_patch: bool = False, counts_rebuilds: bool = False
+    ) -> Repair:
+        with self._scanner, tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
+            self._progress.stage(f"evaluating {target}")
+            package, source = resolved = resolve(self._nix, target)
+            (scanned,) = self._scanner.analyse([resolved], thorough=True)
+            result = scanned.result
+            if not (result.open_findings or result.is_exposed):
+                is_clear = result.forecast and result.forecast.outlook is Outlook.CLEAR
+                if is_clear or result.verdict is Verdict.OK:
+                    return Repair()
+                return Repair(
+                    unfixed=(Unfixed(target, f"it could not be checked: {result.reason}"),)
+                )
+            causes = (result.forecast or self._scanner.forecast([resolved])[package.target]).causes
+            has_pins = source and any(cause.library == LIBSTDCXX for cause in causes)
+            others = [
+                f
+                for f in result.open_findings
+                if not (has_pins and f.is_brought_by_linking and gcc_of(f.version or ""))
+            ]
+            if source is None:
+                no_set = [Unfixed(c.name, "it is not named by an attribute") for c in causes]
+                return Repair(unfixed=_uncured(others, target) or tuple(no_set))
+            ailing = _Ailing(package, source, causes, others)
+            repair, cured = (self._patch if as_patch else self._overlay)(ailing, folder)
+            if cured and counts_rebuilds:
+                repair = replace(repair, rebuilds=self._rebuilds(source, cured))
+            if cured and self._options.build:
+                return self._proven_by_building(repair, cured, result)
+            return repair
+
+    def _patch(self, ailing: _Ailing, folder: str) -> tuple[Repair, Installable | None]:
+        target = ailing.package.target
+        patcher = Patcher(self._nix, self._scanner, ailing.source, ailing.causes, folder)
+        if uncured := patcher.cure_pins(self._progress):
+            instead, cured = self._overlay(ailing, folder)
+            return replace(instead, unfixed=(*uncured, *_uncured(ailing.findings, target))), cured
+        attributes = [(finding, patcher.add_dependency(finding)) for finding in ailing.findings]
+        unfixed = _uncured([finding for finding, added in attributes if not added], target)
+        if (cured := patcher.patched) is None:
+            return Repair(unfixed=unfixed), None
+        added = (
+            Added(attribute, finding.cause_attribute or name_of(finding.cause or ""))
+            for finding, attribute in attributes
+            if attribute
+        )
+        patch, root = patcher.diff()
+        repair = Repair(None, unfixed, Proof.EVALUATED, tuple(ailing.causes))
+        return replace(repair, patch=patch, patch_root=root, added=tuple(added)), cured
+
+    def _overlay(self, ailing: _Ailing, folder: str) -> tuple[Repair, Installable | None]:
+        """Cure the causes one by one, the deepest first, keeping each edit that removes its own."""
+        package, source, causes, findings = ailing
+        others = _uncured(findings, package.target)
+        if not causes:
+            return Repair(unfixed=others), None
+        trials = Trials(self._nix, source, folder)
+        search = Search(self._nix, self._scanner, trials.with_edits, causes)
+        plain = search.evaluated()
+        if not (plain and plain.package.drv_path == package.drv_path and trials.takes_overlays()):
+            why = (
+                "its source takes no overlay: name the package set itself, with -f or as FLAKE#NAME"
+            )
+            return Repair(unfixed=(Unfixed(package.target, why), *others)), None
+        for cause in sorted(causes, key=lambda cause: -len(cause.chain)):
+            self._progress.stage(f"trying changes to {cause.attribute or cause.name}")
+            search.cure(cause, self._candidates(trials, cause, search.kept))
+        if uncured := [cause for cause in causes if not search.has_cured(cause)]:
+            told = (Unfixed(c.attribute or c.name, _why_not(c), c.line_to_change) for c in uncured)
+            return Repair(unfixed=(*told, *others)), None
+        repair = Repair(overlay_text(search.kept), others, Proof.EVALUATED, tuple(causes))
+        return repair, trials.with_edits(search.kept)
+
+    def _candidates(
+        self, trials: Trials, cause: ForecastCause, edits: list[Edit]
+    ) -> Iterator[Edit]:
+        if cause.library == GLIBC:
+            return
+        attribute = trials.inside_set(split_attribute(attribute_of(cause.attribute or ""))) or None
+        shape = trials.shape_of(attribute) if attribute else Shape([], [])
+        # All edits of one nested set go in by the same way.
+        if chosen := [
+            e.idiom for e in edits if e.idiom and attribute and e.attribute[:-1] == attribute[:-1]
+        ]:
+            shape = shape._replace(idioms=chosen[:1])
+        yield from candidates_for(cause, attribute, shape)
+
+    def _rebuilds(self, source: Installable, cured: Installable) -> Rebuilds:
+        """Count in the target's own set. Evaluating all of nixpkgs twice would take too long."""
+        scope = cured.attribute[:-1]
+
+        def derivations(target: Installable) -> set[str | None]:
+            selected = select_from(
+                self._nix, target.at(*target.attribute[:-1]) if scope else target
+            )
+            members = evaluate_members(self._nix, selected, None, self._progress).values()
+            return {each.package.drv_path for each in members if isinstance(each, Resolved)}
+
+        changed = derivations(cured) - derivations(source)
+        return Rebuilds(len(changed), join_attribute(scope or cured.attribute))
+
+    def _proven_by_building(
+        self, repair: Repair, cured: Installable, before: PackageResult
+    ) -> Repair:
+        """Build and scan it, and really run its own imports and each sequence that failed.
+
+        A change that this disproves is not handed out.
+        """
+        failed = (f.imports for f in before.open_findings if f.imports)
+        nix = replace(self._nix.options, file=cured.file)
+        for imports in dict.fromkeys([self._options.imports, *failed]):
+            options = replace(self._options, imports=imports, verify=True)
+            with Scanner(nix, options, self._progress) as scanner:
+                (result,) = scanner.scan([join_attribute(cured.attribute)])
+            if result.verdict is not Verdict.OK:
+                first = next(iter(result.open_findings), None)
+                what = first and (
+                    first.detail or f"{first.kind} {first.version or first.soname or ''}"
+                )
+                why = f"with the change it is {result.verdict}: {what or result.reason}"
+                if repair.unfixed:  # It was known to cure only a part.
+                    return repair
+                return Repair(unfixed=(Unfixed(before.target, why),))
+        return replace(repair, proof=Proof.BUILT)
+
+
+def _uncured(findings: Sequence[Finding], target: str) -> tuple[Unfixed, ...]:
+    return tuple(
+        Unfixed(name_of(f.cause or f.victim or target), f"no change of ours cures this; {f.fix}")
+        for f in findings
+    )
+
+
+def _why_not(cause: ForecastCause) -> str:
+    if cause.library == GLIBC:
+        return f"it links {cause.links} from another revision; make all inputs follow one nixpkgs"
+    return (
+        f"it links {cause.links} ({cause.how}), and no override of its arguments changes that, nor"
+        " stdenvAdapters.useLibsFrom on that compiler, where the tree has it; change its source"
+    )

@@ -1,0 +1,109 @@
+"""The amendments that might cure a pin, the smallest first. Only evaluation tells which does."""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+
+from tree_sitter import Node
+
+from closurescan.change.repair.arguments import is_bound
+from closurescan.change.repair.patch import Amendment
+from closurescan.forecast.sites import Site, sites_in
+from closurescan.nix.syntax import Change, call_around, text_of
+
+# Where `stdenv` is itself the pinned one, gccStdenv is still the set's.
+_NAMES_OF_THE_SETS = ("stdenv", "gccStdenv")
+_CUDA_STDENV = "cudaPackages.backendStdenv"
+_BINDS_TIGHTLY = ("apply_expression", "list_expression", "select_expression")
+_FOR_THE_BUILDER = re.compile(r"(?:buildPackages|pkgsBuild\w+)\.")
+_LIB_OUTPUT = (".lib", "-lib")
+
+
+def amendments_at(pin: Site, *, keeps_compiler: bool) -> Iterator[Amendment]:
+    """A toolchain may be named on several lines, as for CC and CXX."""
+    if keeps_compiler and pin.stdenv == text_of(pin.node) and is_bound("cudaPackages", pin.node):
+        # nixpkgs keeps this one on a compiler that CUDA accepts, with the set's runtime.
+        yield Amendment(pin.file, (Change.replacing(pin.node, _CUDA_STDENV),), (), pin.name or "")
+    alike = [site for site in sites_in(pin.file) if pin.name and site.name == pin.name]
+    for sites, stdenv in product([[pin], *[alike] * (len(alike) > 1)], _NAMES_OF_THE_SETS):
+        if not all(map(_has_substitute, sites)):
+            return
+        writers = [_Writer(site, stdenv) for site in sites]
+        changes = tuple(each.change(keeps_compiler=keeps_compiler) for each in writers)
+        needs = tuple(sorted({name for each in writers for name in each.needs}))
+        yield Amendment(pin.file, changes, needs, pin.name or "stdenv")
+
+
+def _has_substitute(site: Site) -> bool:
+    """A forecast would pass any edit that takes the toolchain away, although the build needs it."""
+    end = site.node.end_byte
+    is_run_unwrapped = text_of(site.node).endswith(f"{site.name}.cc") and not site.stdenv
+    if is_run_unwrapped and site.file.between(end, end + 5) == "}/bin":
+        return False
+    is_part_of_llvm = site.name.startswith("llvmPackages") and not site.stdenv
+    return not is_part_of_llvm or text_of(site.node).endswith(".clang")
+
+
+class _Writer:
+    def __init__(self, site: Site, stdenv: str) -> None:
+        self.needs: list[str] = []
+        self._site = site
+        self._stdenv = stdenv
+        self._text = text_of(site.node)
+        call = call_around(site.node)
+        self._override = call if call and call.function == "overrideCC" else None
+        # It may name a compiler's libraries, and not the compiler in its wrapper.
+        unwrapped = ".cc.cc" if site.stdenv else ".cc"
+        self._is_runtime = self._text.endswith((*_LIB_OUTPUT, unwrapped))
+
+    def change(self, *, keeps_compiler: bool) -> Change:
+        if compiler := self._site.other_language:
+            # No stdenv has its runtime, and nixpkgs' wrapper for it takes no other libraries.
+            rest = self._text.partition(self._site.name)[2]
+            return Change.replacing(self._site.node, self._name(compiler) + rest)
+        if self._is_runtime:
+            return self._sets_runtime()
+        return self._keeping() if keeps_compiler else self._dropping()
+
+    def _keeping(self) -> Change:
+        """Keep the compiler, and link the set's runtime."""
+        node, stdenv = self._site.node, self._site.stdenv
+        if stdenv == self._text:
+            return _expression(node, self._with_sets_libraries(self._text))
+        if call := self._override:
+            return _expression(call.node, self._with_sets_libraries(f"({text_of(call.node)})"))
+        rest = self._text.removeprefix(stdenv) if stdenv else ".cc"
+        stdenv = stdenv or f"({self._name('overrideCC')} {self._name(self._stdenv)} {self._text})"
+        return Change.replacing(node, f"({self._with_sets_libraries(stdenv)}){rest}")
+
+    def _dropping(self) -> Change:
+        if call := self._override:
+            return Change.replacing(call.node, text_of(call.arguments[0]))
+        rest = self._text.removeprefix(self._site.stdenv) if self._site.stdenv else ".cc"
+        return Change.replacing(self._site.node, self._name(self._stdenv) + rest)
+
+    def _with_sets_libraries(self, stdenv: str) -> str:
+        return f"{self._name('stdenvAdapters')}.useLibsFrom {self._name(self._stdenv)} {stdenv}"
+
+    def _sets_runtime(self) -> Change:
+        compiler = f"{self._name(self._stdenv)}.cc.cc"
+        if self._text.endswith(_LIB_OUTPUT):
+            return _expression(self._site.node, f"{self._name('lib')}.getLib {compiler}")
+        return Change.replacing(self._site.node, compiler)
+
+    def _name(self, name: str) -> str:
+        """Reach a name as the file reaches the toolchain: through `pkgs.`, a `with`, or an argument."""
+        site = self._site
+        prefix = self._text.partition(site.name)[0] if site.name else ""
+        if _FOR_THE_BUILDER.search(prefix) and name != site.other_language:
+            prefix = _FOR_THE_BUILDER.sub("", prefix)  # Its libraries would not run on the host.
+        if is_bound(name, site.node) and not (prefix and name != "lib"):
+            return name
+        if not prefix and is_bound(self._text.partition(".")[0], site.node):
+            self.needs.append(name)
+        return prefix + name
+
+
+def _expression(node: Node, call: str) -> Change:
+    needs_brackets = node.parent and node.parent.type in _BINDS_TIGHTLY
+    return Change.replacing(node, f"({call})" if needs_brackets else call)

@@ -1,0 +1,154 @@
+"""Evaluates the reviewed attributes at one revision."""
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+
+from closurescan.change.checkout.copies import Copy
+from closurescan.errors import UnreadableError, UsageError
+from closurescan.history.sweeper import Sweep
+from closurescan.model.paths import StorePath
+from closurescan.model.progress import Progress
+from closurescan.model.results import Reason, ReasonKind
+from closurescan.model.runs import attribute_of
+from closurescan.nix.command import Nix, NixError
+from closurescan.nix.evaluate import FLAKE_SETS, PER_SYSTEM_OUTPUTS, evaluate
+from closurescan.nix.installable import Installable
+from closurescan.nix.reasons import ABSENT, evaluation_failed, not_a_package
+from closurescan.scanner.sweep.members import Outcome, evaluate_members, select, select_exactly
+from closurescan.scanner.targets import Resolved
+
+Outcomes = dict[str, Outcome]  # by attribute
+_FIT_ONE_EVALUATOR = 50  # More are spread over the cores anyway.
+_UNHEARD_OF = Reason(ReasonKind.EVALUATION_FAILED, "neither revision has this attribute")
+_EMPTIED = Reason(ReasonKind.UNREADABLE, "nothing is left of the set under this name")
+NO_PACKAGE = (ReasonKind.REMOVED, ReasonKind.NOT_A_PACKAGE)
+_A_SET = not_a_package("a set")
+_NO_DERIVATION = evaluation_failed("its drvPath is no derivation in the store")
+
+
+def evaluate_both(
+    sides: tuple[Copy, Copy], request: Sweep, progress: Progress, *, is_listed: bool
+) -> tuple[Outcomes, Outcomes]:
+    """If it `is_listed`, a name that neither revision has is unchecked, and no mistake of the user's."""
+    base, head = (
+        _Evaluator(side, Nix(side.nix, may_build=request.options.build), request.jobs)
+        for side in sides
+    )
+    if len(sides[0].targets) <= _FIT_ONE_EVALUATOR and request.jobs != 1:
+        progress.stage("evaluating both revisions")
+        with ThreadPoolExecutor(1) as pool:
+            of_base = pool.submit(base.named, Progress())
+            after = head.named(Progress())
+            before = of_base.result()
+    else:
+        before, after = base.named(progress), head.named(progress)
+    sets = [name for name, outcome in before.items() if outcome == _A_SET]
+    before, after = base.completed(before, progress), head.completed(after, progress)
+    for name in map(attribute_of, sides[0].targets):
+        if before.get(name) == after.get(name) == ABSENT:
+            if not is_listed:
+                head.require(name)
+            after[name] = _UNHEARD_OF
+        elif (
+            name in sets and isinstance(left := after.get(name), Reason) and left.kind in NO_PACKAGE
+        ):
+            after[name] = _EMPTIED
+    return before, after
+
+
+def is_not_allowed(outcome: Outcome | None) -> bool:
+    return isinstance(outcome, Reason) and outcome.kind is ReasonKind.NOT_ALLOWED
+
+
+def is_a_set(outcome: Outcome) -> bool:
+    return outcome == _A_SET
+
+
+class _Evaluator:
+    def __init__(self, copy: Copy, nix: Nix, jobs: int | None) -> None:
+        self._copy, self._nix, self._jobs = copy, nix, jobs
+
+    def named(self, progress: Progress) -> Outcomes:
+        """Evaluate each target that is one attribute, be that a set."""
+        with self._explained():
+            return self._exactly([t for t in self._copy.targets if not _is_pattern(t)], progress)
+
+    def completed(self, named: Outcomes, progress: Progress) -> Outcomes:
+        """Put their members in the place of sets, and add what the patterns select."""
+        outcomes = {name: outcome for name, outcome in named.items() if outcome != _A_SET}
+        with self._explained():
+            for target in (t for t in self._copy.targets if attribute_of(t) not in outcomes):
+                try:
+                    selected = select(self._nix, [target], progress)
+                except UsageError:  # It may select something at the other revision.
+                    outcomes[attribute_of(target)] = ABSENT
+                else:
+                    outcomes |= evaluate_members(
+                        self._nix, selected, self._jobs, progress, attribute_of
+                    )
+            if not any(isinstance(outcome, Resolved) for outcome in outcomes.values()):
+                self._require_root()
+        return {name: self._checked(outcome) for name, outcome in outcomes.items()}
+
+    def require(self, attribute: str) -> None:
+        """Raise the error that tells what may have been meant."""
+        try:
+            select(
+                self._nix,
+                [t for t in self._copy.targets if attribute_of(t) == attribute],
+                Progress(),
+            )
+        except UsageError as error:
+            raise UsageError(
+                f"{self._copy.moved.back(str(error))} (--set names what to review)"
+            ) from None
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (NixError, UsageError) as error:
+            kind = UsageError if isinstance(error, UsageError) else UnreadableError
+            complaint = self._copy.moved.back(str(error))
+            raise kind(f"{self._copy.revision.name} does not evaluate: {complaint}") from None
+
+    def _exactly(self, targets: Sequence[str], progress: Progress) -> Outcomes:
+        """A flake's attribute is looked for where `nix build` looks for it."""
+        outcomes: Outcomes = dict.fromkeys(map(attribute_of, targets), ABSENT)
+        is_flake = any("#" in target for target in targets)
+        holders = FLAKE_SETS if is_flake else ()
+        for prefix in (*(f"{holder}.{self._nix.system}." for holder in holders), ""):
+            missing = (t for t in targets if outcomes[attribute_of(t)] == ABSENT)
+            spelled = (t.replace("#", f"#{prefix}", 1) for t in missing if "#" in t or not prefix)
+            wanted = select_exactly(self._nix, [t for t in spelled if not re.search(r"#[^.]*$", t)])
+            target_of = partial(_attribute_below, prefix)
+            outcomes |= evaluate_members(self._nix, wanted, self._jobs, progress, target_of)
+        return outcomes
+
+    def _require_root(self) -> None:
+        for target in self._copy.targets[:1]:
+            root = Installable.parse(target, self._nix.options).at()
+            if root.flake is None:
+                evaluate(self._nix, root, "root: builtins.seq root null")
+
+    def _checked(self, outcome: Outcome) -> Outcome:
+        if isinstance(outcome, Reason):
+            text, position = self._copy.moved.back((outcome.text, outcome.position))
+            return outcome._replace(text=text, position=position)
+        # Otherwise a change could have us read a file of its choice as a package.
+        path = outcome.package.drv_path or ""
+        return outcome if StorePath.containing(path) and path.endswith(".drv") else _NO_DERIVATION
+
+
+def _attribute_below(prefix: str, target: str) -> str:
+    return attribute_of(target).removeprefix(prefix)
+
+
+def _is_pattern(target: str) -> bool:
+    """Whether only a selection can tell which attributes it means."""
+    attribute = attribute_of(target)
+    is_output = "#" in target and attribute in PER_SYSTEM_OUTPUTS
+    return not attribute or is_output or bool(re.search(r"[*?\[/]|\A\.|\.nix\Z", attribute))

@@ -1,0 +1,83 @@
+"""Facts about one file that are too costly to gather for every file of a local store."""
+
+import os
+from enum import StrEnum
+
+from closurescan import limits
+from closurescan.closure.elf import strings
+from closurescan.closure.elf.anatomy import Anatomy
+from closurescan.closure.elf.facts import Binary, ElfFacts
+from closurescan.closure.elf.image import Image
+from closurescan.closure.elf.source import FileSource, Source
+from closurescan.closure.elf.symbols import SymbolTable, export_hashes
+from closurescan.errors import FormatError, UnreadableError
+
+_LARGEST_BINARY_WRAPPER = limits.MIB
+_SETTINGS_FILES = (".pth", "pyvenv.cfg", "/entry_points.txt", "/RECORD", "/METADATA")
+
+
+class Detail(StrEnum):
+    TEXT = "text"
+    SOURCE = "source"
+    SYMBOLS = "symbols"
+    EXPORT_HASHES = "export-hashes"
+    MODULE_NAMES = "module-names"
+    DLOPEN_NAMES = "dlopen-names"
+    LOADER_SETTINGS = "loader-settings"
+    WRAPPER_COMMAND = "wrapper-command"
+    ANATOMY = "anatomy"
+
+    @property
+    def of_elf(self) -> bool:
+        return self not in (Detail.TEXT, Detail.SOURCE)
+
+
+def extract(detail: Detail, source: Source) -> bytes:
+    match detail:
+        case Detail.TEXT:
+            return source.read_up_to(0, limits.TEXT_BYTES)
+        case Detail.SOURCE:
+            if source.size > limits.SOURCE_BYTES:
+                raise FormatError(f"it is larger than {limits.SOURCE_BYTES // limits.MIB} MiB")
+            return source.read(0, source.size)
+        case Detail.SYMBOLS:
+            return SymbolTable.read(Image(source)).to_bytes()
+        case Detail.EXPORT_HASHES:
+            return export_hashes(Image(source)).tobytes()
+        case Detail.MODULE_NAMES:
+            return strings.module_names(Image(source))
+        case Detail.DLOPEN_NAMES:
+            return strings.dlopen_names(Image(source))
+        case Detail.LOADER_SETTINGS:
+            return strings.loader_settings(Image(source))
+        case Detail.WRAPPER_COMMAND:
+            small = source.size <= _LARGEST_BINARY_WRAPPER
+            return strings.wrapper_command(Image(source)) if small else b""
+        case Detail.ANATOMY:
+            return Anatomy.read(Image(source)).to_bytes()
+
+
+def extract_from_file(detail: Detail, path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return extract(detail, FileSource(file.fileno(), os.fstat(file.fileno()).st_size))
+    except OSError as error:
+        raise UnreadableError(f"cannot read {path}: {error.strerror}") from None
+
+
+def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Detail]:
+    """What a scan may ask of a file, for archives, which are costly to open again."""
+    if isinstance(binary, ElfFacts):
+        wanted = (
+            [Detail.SYMBOLS, Detail.EXPORT_HASHES, Detail.DLOPEN_NAMES] if binary.is_dynamic else []
+        )
+        if not binary.is_library:
+            return [*wanted, Detail.WRAPPER_COMMAND]
+        if not binary.needed:
+            wanted.append(Detail.LOADER_SETTINGS)
+        return [*wanted, Detail.MODULE_NAMES] if relative.endswith(".so") else wanted
+    is_script = head.startswith(b"#!")
+    is_listing = relative.startswith("nix-support/") or relative.endswith(_SETTINGS_FILES)
+    is_text = is_script or is_listing or relative.startswith(("bin/", "sbin/"))
+    is_python = relative.endswith(".py") or (is_script and b"python" in head.partition(b"\n")[0])
+    return [Detail.TEXT] * is_text + [Detail.SOURCE] * is_python

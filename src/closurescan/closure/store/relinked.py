@@ -1,0 +1,114 @@
+"""Earlier binaries, shown as they would be if they were built against another GCC's runtime."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from closurescan.closure.elf.facts import ElfFacts
+from closurescan.closure.elf.symbols import SymbolTable
+from closurescan.closure.runtimes.releases import (
+    CXX_RUNTIME,
+    certainly_needed,
+    cxx_versions,
+    gcc_of,
+    versions_added,
+)
+from closurescan.closure.store.details import Detail
+from closurescan.closure.store.mounts import Mount
+from closurescan.model.packages import Rehearsal, Relink
+from closurescan.model.paths import name_of, owner_of
+
+Mounts = dict[str, Callable[[], Mount]]
+_GCC_OUTPUT = re.compile(r"(?:x?gcc|gfortran)-(\d+(?:\.\d+)+)(?:-lib)?")
+
+
+def rehearsed(mounts: Mounts, rehearsal: Rehearsal) -> Mounts:
+    """Relink mounts. A runtime that is not built gets a stand-in, made from an earlier one."""
+    runtimes = {path: gcc for path in mounts if (gcc := gcc_in_name(path))}
+    changed = dict(mounts)
+    for relink in rehearsal.relinks if runtimes else ():
+        move = _Move(relink, runtimes, rehearsal.assumes_worst)
+        changed[relink.path] = cache(partial(move.relinked, mounts[relink.path]))
+        if relink.runtime not in changed:
+            model = max(runtimes, key=lambda path: (path.endswith("-lib"), runtimes[path]))
+            changed[relink.runtime] = cache(partial(move.stand_in, mounts[model]))
+    return changed
+
+
+def gcc_in_name(path: str) -> tuple[int, ...]:
+    found = _GCC_OUTPUT.fullmatch(name_of(path))
+    return tuple(map(int, found[1].split("."))) if found else ()
+
+
+class _ChangedMount(Mount):
+    def __init__(self, base: Mount, change: Callable[[str, ElfFacts], ElfFacts]) -> None:
+        self._base = base
+        self.key = base.key  # Only the index changes, and what is kept under a key is not that.
+        binaries = {
+            name: change(name, binary) if isinstance(binary, ElfFacts) else binary
+            for name, binary in base.index.binaries.items()
+        }
+        self.index = replace(base.index, binaries=binaries)
+
+    def detail(self, detail: Detail, relative: str) -> bytes:
+        return self._base.detail(detail, relative)
+
+
+@dataclass(frozen=True)
+class _Move:
+    relink: Relink
+    earlier_runtimes: dict[str, tuple[int, ...]]
+    assumes_worst: bool
+
+    def relinked(self, mount: Callable[[], Mount]) -> Mount:
+        base = mount()
+        return _ChangedMount(base, partial(self._moved, base))
+
+    def stand_in(self, mount: Callable[[], Mount]) -> Mount:
+        def dated(name: str, facts: ElfFacts) -> ElfFacts:
+            added = cxx_versions(self.relink.gcc) if facts.soname == CXX_RUNTIME else ()
+            versions = frozenset(self._offered(facts.versions)).union(added)
+            return self._repointed(self._capped(facts))._replace(versions=versions)
+
+        return _ChangedMount(mount(), dated)
+
+    def _moved(self, base: Mount, name: str, facts: ElfFacts) -> ElfFacts:
+        folders = (facts.runpath or facts.rpath or "").split(":")
+        earlier = next(
+            filter(None, (self.earlier_runtimes.get(owner_of(f)) for f in folders)), None
+        )
+        if earlier is None:
+            return facts
+        facts = self._repointed(facts)
+        if self.relink.is_prebuilt:
+            return facts
+        if CXX_RUNTIME not in facts.needed or self.relink.gcc <= earlier:
+            return self._capped(facts)
+        added = versions_added(earlier, self.relink.gcc)
+        if added and not self.assumes_worst:
+            used = {
+                each.name
+                for each in SymbolTable.from_bytes(base.detail(Detail.SYMBOLS, name)).references
+            }
+            added = certainly_needed(added, used)
+        needs = list(dict.fromkeys([*facts.version_needs.get(CXX_RUNTIME, ()), *added]))
+        return facts._replace(version_needs=facts.version_needs | {CXX_RUNTIME: needs})
+
+    def _repointed(self, facts: ElfFacts) -> ElfFacts:
+        def moved(path: str | None) -> str | None:
+            for earlier in self.earlier_runtimes:
+                path = path and path.replace(f"{earlier}/", f"{self.relink.runtime}/")
+            return path
+
+        return facts._replace(runpath=moved(facts.runpath), rpath=moved(facts.rpath))
+
+    def _capped(self, facts: ElfFacts) -> ElfFacts:
+        """A file that moves to an older compiler needs no more than that offers."""
+        needs = {
+            soname: self._offered(versions) for soname, versions in facts.version_needs.items()
+        }
+        return facts._replace(version_needs=needs)
+
+    def _offered(self, versions: Iterable[str]) -> list[str]:
+        return [version for version in versions if gcc_of(version) <= self.relink.gcc]

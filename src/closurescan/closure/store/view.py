@@ -1,0 +1,271 @@
+"""One read-only file system: mounted trees at their paths, and this machine's around them."""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+
+from closurescan import limits
+from closurescan.closure.elf.anatomy import Anatomy
+from closurescan.closure.elf.facts import NOT_ELF, Binary, ElfFacts, Unloadable
+from closurescan.closure.elf.symbols import SymbolTable
+from closurescan.closure.store.details import Detail
+from closurescan.closure.store.index import EXECUTABLE, PLAIN, Index, Node
+from closurescan.closure.store.local_files import LocalFiles
+from closurescan.closure.store.memo import Memo
+from closurescan.closure.store.mounts import Mount
+from closurescan.closure.store.outline import Outline, outline
+from closurescan.errors import FormatError
+from closurescan.model.paths import lies_in
+
+
+class Absent(Enum):
+    MISSING = auto()
+    LOOP = auto()
+
+
+class Entry:
+    """A file or folder, at its real path."""
+
+    __slots__ = ("children", "identity", "mount", "node", "parent", "path", "relative")
+
+    def __init__(
+        self,
+        path: str,
+        node: Node,
+        parent: "Entry | None",
+        mount: Mount | None = None,
+        relative: str = "",
+    ) -> None:
+        self.path = path
+        self.node = node
+        self.parent = parent or self
+        self.mount = mount
+        self.relative = relative
+        self.identity: Hashable = path
+        self.children: dict[str, Entry | None] = {}
+
+    @property
+    def is_folder(self) -> bool:
+        return isinstance(self.node, dict)
+
+    @property
+    def is_executable(self) -> bool:
+        return self.node == EXECUTABLE
+
+
+class View:
+    def __init__(
+        self,
+        mounts: Mapping[str, Callable[[], Mount]] | None = None,
+        host: LocalFiles | None = None,
+        memo: Memo | None = None,
+        links: Mapping[str, str] | None = None,
+        unindexed: Sequence[str] = (),
+        loose: Collection[str] = (),
+    ) -> None:
+        """`unindexed` trees count as mounted, but each file is looked up on this machine.
+
+        `loose` mounts are those of which Nix knows nothing.
+        """
+        self.loose = loose
+        self._roots = dict.fromkeys((*(mounts or ()), *unindexed))
+        self._links = links or {}
+        self._mounts = mounts or {}
+        self.host = host or LocalFiles()
+        self._memo = memo or Memo()
+        self._root = Entry("", {}, None)
+        self._found: dict[str, Entry | Absent] = {"": self._root}
+        self._host_binaries: dict[str, Binary] = {}
+        self._host_listings: dict[str, frozenset[str]] = {}
+        self._above_mounts: set[str] = set()
+        for folder in {root.rpartition("/")[0] for root in (*self._roots, *self._links)}:
+            parts = folder.split("/")
+            self._above_mounts.update("/".join(parts[: end + 1]) for end in range(len(parts)))
+
+    @property
+    def roots(self) -> list[str]:
+        return list(self._roots)
+
+    def with_links(self, links: Mapping[str, str]) -> "View":
+        """The same files, with these symlinks in place of whatever the machine has there."""
+        return View(self._mounts, self.host, self._memo, links, loose=self.loose)
+
+    def index(self, root: str) -> Index:
+        return self._mounts[root]().index
+
+    def is_mounted(self, path: str) -> bool:
+        """Whether a path lies in one of the mounted trees, be there a file or not."""
+        return lies_in(path, self._roots)
+
+    def lookup(self, path: str) -> Entry | Absent:
+        """Follow an absolute path as the kernel would."""
+        found = self._found.get(path)
+        if found is None:
+            folder, _, name = path.rpartition("/")
+            start = self._found.get(folder)
+            if start is None:
+                start = self._found[folder] = self._follow(self._root, folder)
+            found = self._found[path] = self._follow(start, name)
+        return found
+
+    def find(self, path: str) -> Entry | None:
+        found = self.lookup(path)
+        return None if isinstance(found, Absent) else found
+
+    def real_path(self, path: str) -> str:
+        """With symlinks resolved; unchanged if there is no such file."""
+        entry = self.find(path)
+        return entry.path if entry else path
+
+    def exists(self, path: str) -> bool:
+        return self.find(path) is not None
+
+    def is_folder(self, path: str) -> bool:
+        entry = self.find(path)
+        return entry is not None and entry.is_folder
+
+    def is_file(self, path: str) -> bool:
+        entry = self.find(path)
+        return entry is not None and not entry.is_folder
+
+    def names_in(self, path: str) -> Collection[str]:
+        entry = self.find(path)
+        if entry is None or not isinstance(entry.node, dict):
+            return ()
+        if entry.mount:
+            return entry.node
+        if entry.path not in self._host_listings:
+            self._host_listings[entry.path] = frozenset(self.host.listdir(entry.path))
+        return self._host_listings[entry.path]
+
+    def listdir(self, path: str) -> list[str]:
+        return sorted(self.names_in(path))
+
+    def binary(self, path: str) -> Binary | None:
+        entry = self.find(path)
+        return self.binary_of(entry) if entry else None
+
+    def binary_of(self, entry: Entry) -> Binary:
+        if entry.is_folder:
+            return Unloadable("a folder, not a file")
+        if entry.mount:
+            return entry.mount.index.binaries.get(entry.relative, NOT_ELF)
+        if entry.path not in self._host_binaries:
+            self._host_binaries[entry.path] = self.host.binary(entry.path)
+        return self._host_binaries[entry.path]
+
+    def facts(self, path: str) -> ElfFacts | None:
+        binary = self.binary(path)
+        return binary if isinstance(binary, ElfFacts) else None
+
+    def binaries_under(self, root: str) -> Iterator[tuple[str, Binary]]:
+        """Each ELF file once, by the most direct path to it, following symlinks."""
+        seen: set[str] = set()
+        pending = [root]
+        for path in pending:
+            entry = self.find(path)
+            if entry is None or entry.path in seen:
+                continue
+            seen.add(entry.path)
+            if not entry.is_folder:
+                if (binary := self.binary_of(entry)) is not NOT_ELF:
+                    yield path, binary
+            elif entry.mount:
+                index, prefix = entry.mount.index, entry.relative + "/" * bool(entry.relative)
+                inside = (n for n in (*index.binaries, *index.symlinks) if n.startswith(prefix))
+                pending += [f"{path}/{name[len(prefix) :]}" for name in inside]
+            elif not self._leads_out_of_bounds(root, path, entry):
+                pending += [f"{path}/{name}" for name in self.listdir(path)]
+
+    def _leads_out_of_bounds(self, root: str, path: str, entry: Entry) -> bool:
+        """A mounted tree may link to /etc or to /, which are not its own."""
+        start = self.find(root)
+        return path != root and bool(start and (start.mount or start.path.startswith(entry.path)))
+
+    def detail(self, path: str, detail: Detail) -> bytes:
+        entry = self.find(path)
+        if entry is None or entry.is_folder:
+            return b""
+        try:
+            if entry.mount:
+                return entry.mount.detail(detail, entry.relative)
+            return self.host.detail(detail, entry.path)
+        except FormatError as error:
+            raise FormatError(f"cannot read {path}: {error}") from None
+
+    def text(self, path: str) -> str:
+        """The start of a script or settings file; empty if there is none."""
+        return os.fsdecode(self.detail(path, Detail.TEXT))
+
+    def symbols(self, path: str) -> SymbolTable:
+        key = self._content_key(path)
+        return self._memo.symbols.get(
+            key, lambda: SymbolTable.from_bytes(self.detail(path, Detail.SYMBOLS))
+        )
+
+    def anatomy(self, path: str) -> Anatomy:
+        return Anatomy.from_bytes(self.detail(path, Detail.ANATOMY))
+
+    def outline(self, path: str) -> Outline:
+        key = self._content_key(path)
+        return self._memo.outlines.get(key, lambda: outline(self.detail(path, Detail.SOURCE)))
+
+    def _content_key(self, path: str) -> Hashable:
+        """Files with equal keys have the same content, even in different views."""
+        entry = self.find(path)
+        if entry and entry.mount and entry.mount.key:
+            return entry.mount.key, entry.relative
+        return entry
+
+    def _follow(self, current: Entry | Absent, path: str) -> Entry | Absent:
+        pending, hops = path.split("/")[::-1], 0
+        while pending and isinstance(current, Entry):
+            name = pending.pop()
+            if not current.is_folder:
+                return Absent.MISSING
+            if name in ("", ".", ".."):
+                current = current.parent if name == ".." else current
+                continue
+            if name not in current.children:
+                current.children[name] = self._child(current, name)
+            child = current.children[name]
+            if child is None:
+                return Absent.MISSING
+            if not isinstance(child.node, str):
+                current = child
+            elif (hops := hops + 1) > limits.SYMLINK_HOPS:
+                return Absent.LOOP
+            else:
+                pending += child.node.split("/")[::-1]
+                current = self._root if child.node.startswith("/") else current
+        return current
+
+    def _child(self, folder: Entry, name: str) -> Entry | None:
+        path = f"{folder.path}/{name}"
+        if folder.mount and isinstance(folder.node, dict):
+            node = folder.node.get(name)
+            relative = f"{folder.relative}/{name}" if folder.relative else name
+            return None if node is None else Entry(path, node, folder, folder.mount, relative)
+        if path in self._mounts:
+            mount = self._mounts[path]()
+            return Entry(path, mount.index.tree, folder, mount)
+        if path in self._links:
+            return Entry(path, self._links[path], folder)
+        if path in self._above_mounts:
+            return Entry(path, {}, folder)
+        return self._host_child(folder, path)
+
+    def _host_child(self, folder: Entry, path: str) -> Entry | None:
+        status = self.host.status(path)
+        if status is None:
+            return None
+        if stat.S_ISLNK(status.st_mode):
+            return Entry(path, self.host.readlink(path), folder)
+        if stat.S_ISDIR(status.st_mode):
+            return Entry(path, {}, folder)
+        if not stat.S_ISREG(status.st_mode):
+            return None  # Opening a pipe or a device could block for ever.
+        entry = Entry(path, EXECUTABLE if status.st_mode & 0o111 else PLAIN, folder)
+        entry.identity = (status.st_dev, status.st_ino)
+        return entry

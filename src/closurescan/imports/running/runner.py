@@ -1,0 +1,272 @@
+"""Runs Pythons and programs for one package, several at once, and remembers what worked."""
+
+import hashlib
+import json
+import os
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from closurescan import limits
+from closurescan.closure.store.cache import FactsCache
+from closurescan.errors import (
+    MemoryLimitError,
+    SandboxLimitError,
+    StillRunningError,
+    TimeLimitError,
+)
+from closurescan.imports.running import sandbox
+from closurescan.imports.running.capacity import has_memory_limit
+from closurescan.imports.running.probe import NEXT_MODULE, NEXT_RUN, TRY
+from closurescan.imports.running.sandbox import Command, Sight
+from closurescan.imports.running.trace_log import read_traces
+from closurescan.imports.running.virtual_env import VirtualEnv
+from closurescan.model.codec import decode, encode
+from closurescan.model.traces import ImportTrace, Outcome, Step, Steps, Verb
+from closurescan.nix import subprocesses
+
+_PROBE = Path(__file__).with_name("probe.py").read_text()
+_POSTMORTEM = Path(__file__).with_name("postmortem.py").read_text()
+_RUN_SCRIPT = """\
+import os, sys
+__file__ = sys.argv[0] = {script!a}
+sys.path[0] = os.path.dirname(os.path.realpath(__file__))
+exec(compile(open(__file__, "rb").read(), __file__, "exec"))
+"""
+_FOLDER_INSIDE = "/run/closurescan"
+_MOST_RUNS_IN_A_SANDBOX = 32
+_KEPT_LINES = 100
+_LOG_INSIDE = "/dev/shm/.trace"  # The loader adds the process id.
+
+
+# How a program has ended, or else why we had to end it, or None if it was still running.
+ProgramEnd = subprocesses.Completed | str | None
+
+
+class Python(NamedTuple):
+    """How to start an interpreter."""
+
+    program: str | VirtualEnv
+    env: Mapping[str, str]
+    sight: Sight
+
+
+@dataclass(frozen=True)
+class Venue:
+    """Where and how the code of one package can run."""
+
+    places: Mapping[str, str]  # where each tree of its view is on this machine
+    hashes: Mapping[str, str]  # of those that are store paths
+    cache: FactsCache
+    timeout: int
+    at_once: int = 1
+    is_nix_build: bool = False  # Nix confines us already, and bubblewrap cannot be had.
+
+
+class _Stderr:
+    """Sorts the lines that a sandbox prints by the run that printed them."""
+
+    def __init__(self, runs: list[Steps]) -> None:
+        self.lines = [deque[str](maxlen=_KEPT_LINES)]
+        self._runs = len(runs)
+        self._modules = sum(map(len, runs))
+
+    def __call__(self, line: str) -> bool:
+        """Tell whether a run or a module has begun, which restarts the time limit."""
+        if line == NEXT_MODULE and self._modules > 0:
+            self._modules -= 1
+            self.lines[-1].clear()
+            return True
+        if line == NEXT_RUN and len(self.lines) < self._runs:
+            self.lines.append(deque(maxlen=_KEPT_LINES))
+            return True
+        self.lines[-1].append(line[: limits.ERROR_CHARACTERS])
+        return False
+
+
+class Runner:
+    """Starts the sandboxes of one package."""
+
+    def __init__(self, venue: Venue) -> None:
+        self.venue = venue
+        self.is_repeatable = True  # Each run has started, and has seen only what never changes.
+        self._pool = ThreadPoolExecutor(venue.at_once)
+        self._closing = threading.Event()
+        self._traces: dict[str, ImportTrace] = {}
+        self._under_way: dict[str, tuple[Future[list[ImportTrace]], int]] = {}
+
+    def close(self) -> None:
+        self._closing.set()
+        self._pool.shutdown(cancel_futures=True)
+
+    def start(self, python: Python, many: Iterable[Steps]) -> None:
+        """Begin the runs whose traces will be asked for, unless they are known."""
+        new = {}
+        for steps in many:
+            key = self._key(python, steps)
+            if key in self._traces or key in self._under_way:
+                continue
+            if self._is_lasting(python) and (stored := self.venue.cache.get(key, "trace")):
+                self._traces[key] = decode(ImportTrace, json.loads(stored))
+            else:
+                new[key] = steps
+        keys = list(new)
+        count = max(self.venue.at_once, -(-len(keys) // _MOST_RUNS_IN_A_SANDBOX))
+        for share in filter(None, (keys[start::count] for start in range(count))):
+            future = self._pool.submit(self._trace_all, python, [new[key] for key in share])
+            self._under_way |= {key: (future, place) for place, key in enumerate(share)}
+
+    def trace(self, python: Python, steps: Steps) -> ImportTrace:
+        self.start(python, [steps])
+        key = self._key(python, steps)
+        if key in self._under_way:
+            future, place = self._under_way.pop(key)
+            self._traces[key] = future.result()[place]
+            self._remember(key, python)
+        return self._traces[key]
+
+    def trace_again(self, python: Python, steps: Steps) -> ImportTrace:
+        return self._pool.submit(self._trace_all, python, [steps]).result()[0]
+
+    def _remember(self, key: str, python: Python) -> None:
+        trace = self._traces[key]
+        outcome = trace.ending.outcome
+        is_flawless = outcome is Outcome.WORKED and not any(each.ending for each in trace.attempts)
+        if (
+            not self._is_lasting(python)
+            or outcome is Outcome.NOT_STARTED
+            or (has_memory_limit() and not is_flawless)
+        ):
+            self.is_repeatable = False
+        elif outcome is Outcome.WORKED:
+            self.venue.cache.put(key, "trace", "", json.dumps(encode(trace)).encode())
+
+    def start_program(
+        self, argv: Sequence[str], env: Mapping[str, str], sight: Sight
+    ) -> "Future[ProgramEnd]":
+        if not sight.binds.keys() <= self.venue.hashes.keys():
+            self.is_repeatable = False
+        return self._pool.submit(self._run_program, argv, env, sight)
+
+    def _run_program(self, argv: Sequence[str], env: Mapping[str, str], sight: Sight) -> ProgramEnd:
+        timeout = self.venue.timeout
+        if self.venue.is_nix_build:  # Nothing there can tell whether it waits or works.
+            timeout = min(timeout, limits.START_CPU_SECONDS)
+        command = Command(argv, env, timeout, self._closing.is_set, {}, {}, may_stay=True)
+        with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
+            try:
+                return self._run(command, sight, Path(folder), {})
+            except StillRunningError:
+                return None
+
+    def _is_lasting(self, python: Python) -> bool:
+        """Whether it sees nothing but store paths, which never change."""
+        return python.sight.binds.keys() <= self.venue.hashes.keys()
+
+    def _key(self, python: Python, steps: Steps) -> str:
+        seen = self.venue.hashes if self._is_lasting(python) else python.sight
+        described = (_PROBE, _POSTMORTEM, python.program, python.env, steps, seen)
+        return hashlib.sha256(ascii(described).encode()).hexdigest()
+
+    def _trace_all(self, python: Python, runs: list[Steps]) -> list[ImportTrace]:
+        """A run that goes over a limit ends its sandbox, and those after it get a new one."""
+        traces: list[ImportTrace] = []
+        while len(traces) < len(runs):
+            traces += self._trace_in_one_sandbox(python, runs[len(traces) :])
+        return traces
+
+    def _trace_in_one_sandbox(self, python: Python, runs: list[Steps]) -> list[ImportTrace]:
+        stderr = _Stderr(runs)
+        with tempfile.TemporaryDirectory(prefix="closurescan-") as name:
+            folder = Path(name)
+            log = folder / "trace"
+            log.touch()
+            if self.venue.is_nix_build:
+                command = self._probing(python, runs, name, str(log))
+            else:
+                command = self._probing(python, runs, _FOLDER_INSIDE, _LOG_INSIDE)
+            shared = {f"{_LOG_INSIDE}.{sandbox.FIRST_PID}": log}
+            done = self._run(command._replace(consume=stderr), python.sight, folder, shared)
+            for own_log in folder.glob("trace.*"):  # In a Nix build, the id is not known before.
+                if b"\n@ready" in own_log.read_bytes():
+                    log = own_log
+            with log.open("rb") as file:
+                written = file.read(len(runs) * limits.RUN_TRACE_BYTES + 1)
+        printed = ["\n".join(lines) for lines in stderr.lines]
+        return read_traces(written, printed, done)[: len(runs)]
+
+    def _probing(self, python: Python, runs: list[Steps], folder: str, log: str) -> Command:
+        """`folder` and `log` are paths as the command sees them."""
+        probe = f"{folder}/probe"
+        statements = [[_statement(step) for step in steps] for steps in runs]
+        files = {probe: f"{_PROBE}\nmain({statements!a}, {_POSTMORTEM!a})\n".encode()}
+        links: dict[str, str] = {}
+        env = {**python.env, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": log}
+        program = python.program
+        if isinstance(program, VirtualEnv):
+            prefix = f"{folder}/env"
+            files |= program.files(prefix)
+            links = program.links(prefix)
+            env["PATH"] = f"{prefix}/bin:{env['PATH']}"
+            program = f"{prefix}/bin/python3"
+        code = f"exec(open({probe!a}).read(), {{'__name__': '__main__'}})"
+        argv = [program, "-Bc", code]
+        return Command(argv, env, self.venue.timeout, self._closing.is_set, files, links)
+
+    def _run(
+        self, command: Command, sight: Sight, folder: Path, shared: Mapping[str, Path]
+    ) -> subprocesses.Completed | str:
+        try:
+            if self.venue.is_nix_build:
+                return _run_in_nix_build(command, folder)
+            return sandbox.run_confined(command, sight, folder, shared)
+        except TimeLimitError:
+            if command.may_stay:
+                raise StillRunningError from None
+            return f"was still running after {command.timeout} s, and was ended"
+        except (SandboxLimitError, MemoryLimitError) as error:
+            return f"{error}, and was ended"
+
+
+def _statement(step: Step) -> str:
+    if step.verb is Verb.IMPORT:
+        return f"__import__({step.argument!a})"
+    if step.verb is Verb.OPEN:
+        return f"__import__('ctypes').CDLL({step.argument!a})"
+    if step.verb is Verb.TRY:
+        return TRY + step.argument
+    if step.verb is Verb.RUN_SCRIPT:
+        return _RUN_SCRIPT.format(script=step.argument)
+    if step.verb is Verb.RUN_SCRIPT_TO_ANY_END:
+        code = _RUN_SCRIPT.format(script=step.argument)
+        return f"try:\n    exec({code!a})\nexcept BaseException:\n    pass"
+    if step.verb is Verb.RUN_MODULE:
+        return f"__import__('runpy')._run_module_as_main({step.argument!a})"
+    return step.argument
+
+
+def _run_in_nix_build(command: Command, folder: Path) -> subprocesses.Completed:
+    home = folder / "home"
+    home.mkdir()
+    for path, content in command.files.items():
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(content)
+    for path, target in command.links.items():
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).symlink_to(target)
+    with open(os.devnull, "wb") as discarded:
+        return subprocesses.run(
+            command.argv,
+            timeout=command.timeout,
+            env={**sandbox.variables(str(home), str(home), sandbox.ca_bundle()), **command.env},
+            cwd=str(home),
+            stdout=discarded,
+            consume=command.consume,
+            max_memory=limits.RUN_MEMORY_BYTES,
+            cancelled=command.cancelled,
+        )

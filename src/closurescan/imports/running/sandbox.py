@@ -1,0 +1,279 @@
+"""The sandbox: bubblewrap, with a few files in sight and a small machine around them."""
+
+import json
+import os
+import select
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from closurescan import limits
+from closurescan.errors import ClosurescanError, SandboxLimitError, StillRunningError
+from closurescan.imports.running.watchdog import Watchdog
+from closurescan.model.paths import StorePath, lies_in
+from closurescan.model.text import clipped
+from closurescan.nix import subprocesses
+
+FIRST_PID = 2  # Number 1 is bubblewrap's own.
+WRITABLE = ("/tmp", "/dev/shm")
+HOME = "/tmp/home"
+USER = "user"
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
+    *("--uid", "1000", "--gid", "1000", "--hostname", "localhost"),
+    *("--die-with-parent", "--new-session", "--clearenv"),
+)
+_SETTINGS = {
+    "passwd": f"root:x:0:0::/root:/bin/sh\n{USER}:x:1000:1000:User:{HOME}:/bin/sh\n",
+    "group": f"root:x:0:\n{USER}:x:1000:\n",
+    "hosts": "127.0.0.1 localhost\n::1 localhost\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+    "os-release": 'NAME="Linux"\nID=linux\nPRETTY_NAME="Linux"\n',
+    "machine-id": "0123456789abcdef" * 2 + "\n",
+}
+_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/certs/ca-bundle.crt")
+_PUBLIC_FILES = ("/etc/protocols", "/etc/services")
+_PUBLIC_FOLDERS = ("/sys/devices/system/cpu", "/sys/devices/system/node")
+_MOST_SEPARATE_BINDS = 80  # With fewer, bubblewrap is done before staging.py has started.
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+
+
+class Sight(NamedTuple):
+    """The files of this machine that a sandbox sees, read-only."""
+
+    binds: dict[str, str]  # by the path inside
+    links: dict[str, str]  # symlinks, with their targets
+
+    def shows(self, real_path: str) -> bool:
+        return lies_in(real_path, self.binds)
+
+
+class Command(NamedTuple):
+    """A program to start in a sandbox, with what is made for it there."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    timeout: float
+    cancelled: Callable[[], bool]
+    files: Mapping[str, bytes]  # to be written for it, by their paths
+    links: Mapping[str, str]  # likewise, with their targets
+    consume: Callable[[str], bool] | None = None  # as for `subprocesses.run`
+    may_stay: bool = False  # It is a program, which need not end by itself.
+
+
+@cache
+def why_no_sandbox() -> str | None:
+    """Say what is wrong and what would mend it. Many machines have bubblewrap and forbid its use."""
+    if sys.platform != "linux":
+        return "the sandbox needs Linux"
+    program = shutil.which("bwrap")
+    if program is None:
+        return "bubblewrap is not installed: put its bwrap, 0.8 or later, on PATH"
+    mounts = ("--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev")
+    trial = [program, *_ISOLATION, *mounts, program, "--version"]
+    try:
+        done = subprocesses.run(trial, timeout=30, env={})
+    except ClosurescanError as error:
+        return str(error)
+    if done.status == 0:
+        return None
+    return f"bubblewrap fails ({clipped(done.stderr.strip(), 200)}): {_remedy(done.stderr)}"
+
+
+def _remedy(complaint: str) -> str:
+    if "Unknown option" in complaint:
+        return "install 0.8 or later"
+    with suppress(OSError):
+        if _APPARMOR_SWITCH.read_text().strip() == "1":
+            return (
+                "AppArmor restricts user namespaces here, as on Ubuntu 24.04; give bwrap a profile"
+                " that allows them, or run sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+            )
+    return (
+        "allow user namespaces; Docker needs --security-opt seccomp=unconfined, apparmor=unconfined"
+        " and systempaths=unconfined, and Ubuntu 24.04 an AppArmor profile for bwrap"
+    )
+
+
+def run_confined(
+    command: Command, sight: Sight, folder: Path, shared: Mapping[str, Path]
+) -> subprocesses.Completed:
+    """Run a command in a new sandbox. It may write to the `shared` files, and to no other of ours.
+
+    `folder` is an empty one for our own use.
+    """
+    bubblewrap = shutil.which("bwrap") or "bwrap"
+    if store := _crowded_store(sight):
+        program = [*_stager(store, sight, folder), bubblewrap]
+        done = _run(program, command, _with_staged_store(store, sight, folder), shared)
+        # Ubuntu's AppArmor may let no program but bubblewrap make namespaces.
+        if not (done.status == 1 and done.stderr.startswith("bwrap:")):
+            return done
+    return _run([bubblewrap], command, sight, shared)
+
+
+def _run(
+    program: list[str], command: Command, sight: Sight, shared: Mapping[str, Path]
+) -> subprocesses.Completed:
+    options = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
+    for writable in WRITABLE:
+        options += ["--size", str(limits.RUN_WRITTEN_BYTES), "--tmpfs", writable]
+    options += ["--dir", HOME]
+    for inside, file in shared.items():
+        options += ["--bind", str(file), inside]
+    for inside in _PUBLIC_FOLDERS:
+        options += ["--ro-bind-try", inside, inside]
+
+    with ExitStack() as stack:
+        # A copy is much cheaper than a mount.
+        descriptors = []
+        for inside, content in {**_machine_files(), **command.files}.items():
+            descriptors.append(_in_memory(content, stack))
+            options += ["--file", str(descriptors[-1]), inside]
+        for inside, location in sight.binds.items():
+            options += ["--ro-bind", location, inside]
+        for inside, target in {**sight.links, **command.links}.items():
+            options += ["--symlink", target, inside]
+        options += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", HOME]
+        # They are set inside, or a bad LD_LIBRARY_PATH would be bubblewrap's problem first.
+        for name, value in {**variables(HOME, "/tmp", _BUNDLES[0]), **command.env}.items():
+            options += ["--setenv", name, value]
+        return _supervised(program, options, descriptors, command, stack)
+
+
+def variables(home: str, temporary: str, bundle: str) -> dict[str, str]:
+    return {
+        "HOME": home,
+        "TMPDIR": temporary,
+        "USER": USER,
+        "LOGNAME": USER,
+        "LANG": "C",
+        "SHELL": "/bin/sh",
+        "TERM": "dumb",
+        **dict.fromkeys(("SSL_CERT_FILE", "NIX_SSL_CERT_FILE"), bundle),
+    }
+
+
+def ca_bundle() -> str:
+    import certifi
+
+    return certifi.where()
+
+
+@cache
+def _machine_files() -> dict[str, bytes]:
+    """Give the files that code expects of any machine. None tells anything of this one's users."""
+    files = {f"/etc/{name}": text.encode() for name, text in _SETTINGS.items()}
+    files |= dict.fromkeys(_BUNDLES, Path(ca_bundle()).read_bytes())
+    for path in _PUBLIC_FILES:
+        with suppress(OSError):
+            files[path] = Path(path).read_bytes()
+    return files
+
+
+def _in_memory(content: bytes, stack: ExitStack) -> int:
+    descriptor = os.memfd_create("file")
+    stack.callback(os.close, descriptor)
+    os.pwrite(descriptor, content, 0)
+    return descriptor
+
+
+def _crowded_store(sight: Sight) -> str | None:
+    """Name the store of which so many paths are shown that they are worth staging."""
+    folders = Counter(os.path.dirname(path) for path in sight.binds)
+    for folder, count in folders.most_common(1):
+        inside = (path for path in sight.binds if path.startswith(f"{folder}/"))
+        is_store = all(str(StorePath.containing(path)) == path for path in inside)
+        if count > _MOST_SEPARATE_BINDS and is_store:
+            return folder
+    return None
+
+
+def _stager(store: str, sight: Sight, folder: Path) -> list[str]:
+    """Return the start of a command line that gathers the store's paths in `folder`/store."""
+    stage = folder / "store"
+    stage.mkdir()
+    for inside, target in sight.links.items():
+        if os.path.dirname(inside) == store:
+            (stage / os.path.basename(inside)).symlink_to(target)
+    words = [str(stage)]
+    for inside, location in sight.binds.items():
+        if os.path.dirname(inside) == store:
+            words += [location, os.path.basename(inside)]
+    plan = folder / "plan"
+    plan.write_bytes(os.fsencode("\0".join(words)))
+    return [sys.executable, "-IS", str(Path(__file__).with_name("staging.py")), str(plan)]
+
+
+def _with_staged_store(store: str, sight: Sight, folder: Path) -> Sight:
+    binds = {path: place for path, place in sight.binds.items() if not lies_in(path, [store])}
+    links = {path: target for path, target in sight.links.items() if not lies_in(path, [store])}
+    return Sight({**binds, store: str(folder / "store")}, links)
+
+
+def _supervised(
+    program: list[str],
+    options: list[str],
+    descriptors: list[int],
+    command: Command,
+    stack: ExitStack,
+) -> subprocesses.Completed:
+    """bubblewrap names its first process, and holds it back until the limits are on it."""
+    watchdog: Watchdog | None = None
+    info, its_info = _pipe(stack)
+    its_gate, gate = _pipe(stack)
+
+    def started(_: int) -> None:
+        nonlocal watchdog
+        its_info.close()
+        its_gate.close()
+        if told := info.read():
+            with suppress(FileNotFoundError, ProcessLookupError):  # Its set-up has failed.
+                watchdog = Watchdog(json.loads(told)["child-pid"], WRITABLE)
+                stack.callback(watchdog.end)
+        _open_gate(gate, command)
+
+    def watch() -> None:
+        if watchdog:
+            watchdog.look()
+        if watchdog and command.may_stay and watchdog.has_settled:
+            raise StillRunningError
+
+    holding = ("--info-fd", str(its_info.fileno()), "--block-fd", str(its_gate.fileno()))
+    return subprocesses.run(
+        command.argv,
+        wrapper=[*program, *holding, *options, "--"],
+        timeout=command.timeout,
+        env={},
+        stdout=stack.enter_context(open(os.devnull, "wb")),
+        consume=command.consume,
+        cancelled=command.cancelled,
+        pass_fds=(*descriptors, its_info.fileno(), its_gate.fileno()),
+        started=started,
+        watch=watch,
+    )
+
+
+def _open_gate(gate: IO[bytes], command: Command) -> None:
+    """Return once the mounts are made, so that they do not count against the command's time.
+
+    bubblewrap reads the gate and closes it as its last step before it starts the command.
+    """
+    with suppress(BrokenPipeError):
+        os.write(gate.fileno(), b".")
+    closing = select.poll()
+    closing.register(gate, select.POLLERR)
+    for _ in range(10 * limits.RUN_SETUP_SECONDS):
+        if closing.poll(100) or command.cancelled():
+            return
+    raise SandboxLimitError(f"had no sandbox after {limits.RUN_SETUP_SECONDS} s")
+
+
+def _pipe(stack: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
+    reading, writing = os.pipe()
+    return stack.enter_context(open(reading, "rb")), stack.enter_context(open(writing, "wb"))

@@ -1,0 +1,134 @@
+"""Listens in the configured rooms, and answers."""
+
+import hashlib
+import re
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+from closurescan.errors import ClosurescanError
+from closurescan.history.history import History
+from closurescan.report.matrix.answers import Answers
+from closurescan.report.matrix.client import Client, RefusedError, UnreachableError
+from closurescan.report.matrix.commands import NotUnderstoodError, Request
+from closurescan.report.matrix.messages import content_of, in_thread
+from closurescan.report.matrix.outbox import Outbox
+from closurescan.report.matrix.settings import MatrixSettings
+
+T = TypeVar("T")
+_OLDEST_ANSWERED_SECONDS = 300
+_PAUSE_SECONDS = 2
+
+
+class Bot:
+    def __init__(
+        self,
+        client: Client,
+        history: History,
+        settings: MatrixSettings,
+        answers: Answers,
+        say: Callable[[str], None],
+    ) -> None:
+        self._client = client
+        self._database = history.database
+        self._settings = settings
+        self._say = say
+        self._answers = answers
+        self._replied: dict[str, deque[float]] = defaultdict(deque)
+        self._account = self._patiently(client.whoami)
+        self.rooms = [self._patiently(partial(client.join, room)) for room in settings.all_rooms]
+        names = map(re.escape, (self._account, self._account[1:].partition(":")[0], "closurescan"))
+        self._addressed = re.compile(
+            rf"(?:[@!]?(?:{'|'.join(names)})|!cs)[:,]?(?:\s+|\Z)|!(?=\w)", re.I
+        )
+
+    def run(self, on_ready: Callable[[], None]) -> NoReturn:
+        stored = self._database.query(
+            "SELECT token FROM sync_tokens WHERE account = ?", self._account
+        )
+        # The first sync holds messages from before our time, so only its token is kept.
+        since = stored[0][0] if stored else self._sync(None)["next_batch"]
+        on_ready()
+        while True:
+            self._database.query("REPLACE INTO sync_tokens VALUES (?, ?)", self._account, since)
+            try:
+                update = self._sync(since)
+            except RefusedError:  # The server no longer knows the token.
+                time.sleep(_PAUSE_SECONDS)
+                update = {"next_batch": self._sync(None)["next_batch"]}
+            for room_id, room in update.get("rooms", {}).get("join", {}).items():
+                for event in (
+                    room.get("timeline", {}).get("events", ()) if room_id in self.rooms else ()
+                ):
+                    try:
+                        self._patiently(partial(self._consider, room_id, event))
+                    except RefusedError as error:
+                        self._say(f"cannot answer in {room_id}: {error}")
+            since = update["next_batch"]
+
+    def _sync(self, since: str | None) -> dict[str, Any]:
+        return self._patiently(partial(self._client.sync, self.rooms, since))
+
+    def _patiently(self, request: Callable[[], T]) -> T:
+        complained = False
+        while True:
+            try:
+                return request()
+            except UnreachableError as error:
+                if not complained:
+                    self._say(f"{error}; trying again")
+                complained = True
+                time.sleep(_PAUSE_SECONDS)
+
+    def _consider(self, room_id: str, event: dict[str, Any]) -> None:
+        content, sender = event.get("content", {}), event["sender"]
+        body, relation = content.get("body"), content.get("m.relates_to")
+        relation = relation if isinstance(relation, dict) else {}
+        is_old = time.time() - event["origin_server_ts"] / 1000 > _OLDEST_ANSWERED_SECONDS
+        # Notices are from other bots, and an edit would be answered a second time.
+        is_new_text = content.get("msgtype") == "m.text" and relation.get("rel_type") != "m.replace"
+        if sender == self._account or is_old or not is_new_text or not isinstance(body, str):
+            return
+        if not self._may_reply_to(sender):
+            return
+        root = relation.get("event_id") if relation.get("rel_type") == "m.thread" else None
+        root = root if isinstance(root, str) and root.isascii() else None
+        answer = self._answer(room_id, sender, body, root)
+        if answer is None:
+            return
+        if root:
+            answer = in_thread(answer, root, event["event_id"])
+        else:
+            answer["m.relates_to"] = {"m.in_reply_to": {"event_id": event["event_id"]}}
+        # Named after the question, so that a restart cannot answer it twice.
+        self._client.send(room_id, hashlib.sha256(event["event_id"].encode()).hexdigest(), answer)
+        self._replied[sender].append(time.monotonic())
+
+    def _answer(
+        self, room_id: str, sender: str, body: str, root: str | None
+    ) -> dict[str, Any] | None:
+        text = re.sub(r"\A(?:>[^\n]*\n)+\n", "", body).strip()  # A reply may quote what it is to.
+        address = self._addressed.match(text)
+        name, argument, *_ = [*text[address.end() if address else 0 :].split(None, 1), "", ""]
+        cause = Outbox(self._database).cause_of_thread(root) if root else None
+        request = Request(
+            sender, argument, cause, partial(self._client.power_level, room_id, sender)
+        )
+        is_for_us = address is not None and address[0] != "!"
+        try:
+            return content_of(self._answers.to(name.lower() or "help", request)) if text else None
+        except (UnreachableError, RefusedError):
+            raise
+        except NotUnderstoodError as error:
+            return content_of([[str(error)]]) if is_for_us else None
+        except ClosurescanError as error:
+            self._say(str(error))  # It names files of this machine, so it is not for the room.
+            return content_of([["I have no finished run to answer from."]]) if address else None
+
+    def _may_reply_to(self, user: str) -> bool:
+        times = self._replied[user]
+        while times and time.monotonic() - times[0] > 60:
+            times.popleft()
+        return len(times) < self._settings.replies_per_minute

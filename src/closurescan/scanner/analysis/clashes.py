@@ -1,0 +1,249 @@
+"""Modules that load alone, and fail after another.
+
+Pairs are never enumerated. Each shared object is loaded once by itself, to see which copy of a
+contested library it brings, and once after each other copy. Only the modules behind what then
+fails are traced, since a package may well load a good copy before it gets that far. Two traces are
+played one after the other, and only a pair that fails so is imported together.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from closurescan.imports.setup import PythonSetup
+from closurescan.loader.process import Process
+from closurescan.model.loading import Dlopen, Failure, Kind
+from closurescan.model.paths import owner_of, short
+from closurescan.model.results import ReasonKind, Verdict
+from closurescan.scanner.analysis.context import VERSIONS_ONLY, LiveProcess, ScanContext
+from closurescan.scanner.analysis.evidence import Evidence, Reproducer
+from closurescan.scanner.analysis.observer import Observation, Observer
+
+_CLASH_KINDS = (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL, Kind.STATIC_TLS)
+_LIKELIEST = 2
+
+CopyId = tuple[str, str]  # a soname, and the real path of one copy of it
+Victims = dict[str, Failure]  # the files of one package that fail to open, and how
+
+
+class _Contest(NamedTuple):
+    copy: CopyId
+    bringers: list[str]
+    victims: list[Victims]
+
+
+class ClashFinder:
+    def __init__(
+        self, context: ScanContext, python: PythonSetup, observer: Observer, bare: LiveProcess
+    ) -> None:
+        self._context = context
+        self._python = python
+        self._observer = observer
+        self._bare = bare
+        self._base = bare.session.process.fork(VERSIONS_ONLY)
+
+    def start_runs(self) -> None:
+        """Do what needs no trace while the package's own import runs, and queue the likeliest."""
+        for contest in self._contests:
+            for failures in contest.victims:
+                modules = self._modules_reaching(list(failures))[:_LIKELIEST]
+                self._observer.expect(self._importing(module).python_steps for module in modules)
+
+    def find(self) -> None:
+        for copy, bringers, victims in self._contests:
+            if first := self._bringer(copy, bringers, victims):
+                for failures in victims:
+                    self._confirm(first, failures, copy[1])
+
+    def workaround(self, failure: Failure, modules: tuple[str, ...]) -> tuple[str, ...] | None:
+        """An order of imports under which the failure does not happen."""
+        for module in self._python.imports_reaching(failure.required_by):
+            alone, order = self._observe(module), tuple(dict.fromkeys((module, *modules)))
+            names = alone.session.process.by_name if alone.works else ()
+            holds_a_copy = failure.soname in names or failure.required_by in names
+            if holds_a_copy and self._observe(*order).works:
+                return order
+        return None
+
+    @cached_property
+    def _contests(self) -> list[_Contest]:
+        """List the copies that do harm. Only those are worth the import of what brings them."""
+        brought, contests = self._copies_brought(), []
+        for (soname, real_path), bringers in brought.items():
+            others = (files for (s, r), files in brought.items() if s == soname and r != real_path)
+            candidates = [file for files in others for file in files]
+            if victims := self._victims(self._with(bringers[0]), candidates, real_path):
+                contests.append(_Contest((soname, real_path), bringers, victims))
+        return contests + self._contests_for_static_tls()
+
+    def _contests_for_static_tls(self) -> list[_Contest]:
+        """List the libraries that take so much static TLS that a later one does not fit."""
+        room, view = self._base.tls_room, self._context.view
+        known = {mapped.entry.path for mapped in self._base.objects}
+        libraries = {p: f for p, f in self._context.linkage.files.items() if p not in known}
+        if room is None or room.surely_holds(f for f in libraries.values() if f.is_library):
+            return []
+        users = {
+            path: facts.demands_static_tls
+            for path, facts in libraries.items()
+            if facts.is_library and facts.tls_bytes
+            if facts.demands_static_tls
+            or (facts.tls_bytes <= room.optional and view.symbols(path).tls_uses)
+        }
+        may_bring = self._context.linkage.may_bring((), users)
+        brought: dict[CopyId, list[str]] = defaultdict(list)
+        for file in filter(may_bring, self._python.libraries):
+            for mapped in (m for m in self._with(file).objects if m.entry.path in users):
+                brought[mapped.load.name, mapped.entry.path].append(file)
+        demanding = {file: None for (_, p), files in brought.items() if users[p] for file in files}
+        contests = (
+            _Contest(copy, files, self._victims(self._with(files[0]), list(demanding), copy[1]))
+            for copy, files in brought.items()
+        )
+        return [contest for contest in contests if contest.victims]
+
+    def _copies_brought(self) -> dict[CopyId, list[str]]:
+        duplicated = self._context.linkage.duplicated
+        contested = [soname for soname in duplicated if soname not in self._base.by_name]
+        brought: dict[CopyId, list[str]] = defaultdict(list)
+        may_bring = self._context.linkage.may_bring(contested)
+        for file in filter(may_bring, self._python.libraries) if contested else ():
+            by_name = self._with(file).by_name
+            for soname in filter(by_name.__contains__, contested):
+                brought[soname, by_name[soname].entry.path].append(file)
+        return brought
+
+    def _with(self, file: str) -> Process:
+        process = self._base.fork(replace(VERSIONS_ONLY, binds=False))
+        process.dlopen(Dlopen(file))
+        return process
+
+    def _victims(self, process: Process, files: list[str], provider: str) -> list[Victims]:
+        by_package: dict[str, Victims] = defaultdict(dict)
+        for file in files:
+            for failure in process.fork(VERSIONS_ONLY).dlopen(Dlopen(file))[:1]:
+                if self._is_caused_by(failure, provider):
+                    by_package[self._owner(failure.required_by)][file] = failure
+        judged = self._context.files.package.judged
+        return [victims for owner, victims in by_package.items() if owner not in judged]
+
+    def _bringer(
+        self, copy: CopyId, files: list[str], victims: list[Victims]
+    ) -> LiveProcess | None:
+        """A process that holds the copy: the package's own, or else the shortest import."""
+        for host in self._context.processes:
+            loaded = host.session.process.by_name
+            is_too_late = all(file in loaded for each in victims for file in each)
+            if host.steps.imports and host.session.holds(*copy) and not is_too_late:
+                opening = host.session.opening_of(host.session.process.by_name[copy[0]].load)
+                if opening is None or not opening.is_speculative:
+                    return host
+                file = opening.request.file
+                if module := self._python.module_of(file):
+                    steps = replace(host.steps, imports=(*host.steps.imports, module))
+                else:
+                    steps = replace(host.steps, dlopens=(file,))
+                return LiveProcess(host.session, steps)
+        by_owner = defaultdict(list)
+        for file in files:
+            by_owner[self._owner(file)].append(file)
+        for owned in by_owner.values():
+            settled: set[str] = set()
+            for module, alone in self._imports_reaching(owned, settled):
+                if alone.session.holds(*copy):
+                    return LiveProcess(alone.session, self._importing(module))
+                if copy[0] in alone.session.process.by_name:
+                    settled.add(module)  # It brings another copy, before any module inside it.
+        return None
+
+    def _confirm(self, first: LiveProcess, failures: Victims, provider: str) -> None:
+        victims = tuple(dict.fromkeys(failure.required_by for failure in failures.values()))
+        before = first.steps.imports or ()
+        for module, alone in self._imports_reaching(list(failures), set()):
+            predicted = self._failure_after(first, alone, provider)
+            if predicted is None:
+                continue
+            if first.steps.dlopens:
+                steps = replace(first.steps, then_imports=(module,))
+            else:
+                steps = replace(first.steps, imports=(*before, module))
+            pair = self._observer.observe(steps.python_steps)
+            is_shown = pair.failure is not None and self._is_caused_by(pair.failure, provider)
+            # Code may survive the failure, or another library may fail first and be told of apart.
+            if pair.works or (pair.failure and pair.failure.provider and not is_shown):
+                continue
+            failure = pair.failure if pair.failure and is_shown else predicted
+            guess = pair.trace.ending.guess
+            if first.steps.dlopens:
+                guess = f"its code opening {short(first.steps.dlopens[0])}"
+            is_same_package = self._owner(failure.required_by) == self._owner(victims[0])
+            evidence = Evidence(
+                failure,
+                Verdict.AT_RISK,
+                steps,
+                uncertain=guess and f"the order depends on {guess}",
+                also_affects=victims if is_same_package else (),
+                workaround=_reversed_order(module, alone, first),
+                confirmed=pair.confirmed if is_shown else None,
+                error=pair.error if is_shown else None,
+            )
+            self._context.evidence.append(evidence)
+            return
+
+    def _failure_after(
+        self, first: LiveProcess, alone: Observation, provider: str
+    ) -> Failure | None:
+        session = first.session.fork(VERSIONS_ONLY)
+        failures = (session.open(opening) for opening in alone.trace.openings if opening.loaded)
+        return next((f for f in failures if f and self._is_caused_by(f, provider)), None)
+
+    def _imports_reaching(
+        self, files: list[str], settled: set[str]
+    ) -> Iterator[tuple[str, Observation]]:
+        """Yield each module that may load one of the files, and that works alone.
+
+        Python imports a package before its modules, so those of a `settled` one are passed over.
+        """
+        for module in self._modules_reaching(files):
+            if any(module.startswith(f"{package}.") for package in settled):
+                continue
+            alone = self._observe(module)
+            if alone.works:
+                yield module, alone
+                continue
+            settled.add(module)
+            if alone.doubt and alone.doubt.kind is ReasonKind.DID_NOT_FINISH:
+                self._context.undecided(
+                    f"in the search for another order, import {module}", alone.doubt
+                )
+
+    def _modules_reaching(self, files: list[str]) -> list[str]:
+        chains = [self._python.imports_reaching(file) for file in files]
+        # Whole packages first, since those are what people import.
+        ranked = [chain[0] for chain in chains if chain] + [m for chain in chains for m in chain]
+        return list(dict.fromkeys(ranked))
+
+    def _importing(self, *modules: str) -> Reproducer:
+        return replace(self._bare.steps, imports=modules)
+
+    def _observe(self, *modules: str) -> Observation:
+        return self._observer.observe(self._importing(*modules).python_steps)
+
+    def _is_caused_by(self, failure: Failure, provider: str) -> bool:
+        if failure.kind not in _CLASH_KINDS or failure.provider is None:
+            return False
+        return self._context.view.real_path(failure.provider.path) == provider
+
+    def _owner(self, file: str) -> str:
+        return owner_of(self._context.view.real_path(file))
+
+
+def _reversed_order(module: str, alone: Observation, first: LiveProcess) -> tuple[str, ...] | None:
+    """The victim first, if all that the other loaded can still be loaded after it."""
+    before = first.steps.imports or ()
+    process = alone.session.process.fork(VERSIONS_ONLY)
+    if module in before or any(process.dlopen(each.request) for each in first.session.openings):
+        return None
+    return (module, *before)

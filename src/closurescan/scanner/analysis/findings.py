@@ -1,0 +1,88 @@
+"""Merges the evidence about a package into one finding for each provider and victim."""
+
+from dataclasses import replace
+
+from closurescan.closure.runtimes.releases import release_of_copy
+from closurescan.closure.store.view import View
+from closurescan.loader.launch.environment import DECISIVE_VARIABLES
+from closurescan.model.loading import TOLD_BY_ERROR
+from closurescan.model.paths import StorePath, owner_of, package_name_of
+from closurescan.model.results import Finding, Verdict
+from closurescan.model.triggers import Trigger
+from closurescan.scanner.analysis.context import ScanContext
+from closurescan.scanner.analysis.evidence import Evidence
+from closurescan.scanner.diagnosis.findings import describe
+
+_MOST_FILES = 100
+
+
+def findings_of(context: ScanContext) -> list[Finding]:
+    """One for each provider and package that suffers, the failure met first at the top."""
+    groups: dict[object, list[Evidence]] = {}
+    ranked = sorted(context.evidence, key=lambda item: item.severity is not Verdict.BROKEN)
+    for item in ranked:
+        groups.setdefault(group_of(context.view, item), []).append(item)
+    findings = [_merged(context, group) for group in groups.values()]
+    return sorted(findings, key=lambda finding: not finding.stands)
+
+
+def group_of(view: View, item: Evidence) -> object:
+    failure = item.failure
+    provider = view.real_path(failure.provider.path) if failure.provider else failure.soname
+    victim = owner_of(view.real_path(failure.required_by))
+    provider = failure.detail if failure.kind in TOLD_BY_ERROR else provider
+    return failure.kind, provider, victim, item.confirmed is False
+
+
+def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
+    first, steps = group[0], group[0].steps
+    launch = steps.launch
+    finding = describe(
+        context.view,
+        first.failure,
+        launch.env if launch else context.env,
+        launch.program if launch else None,
+    )
+    files = {file for item in group for file in (item.failure.required_by, *item.also_affects)}
+    copy = context.linkage.copy_at(finding.soname or "", finding.provider or "")
+    bringers = {owner_of(user) for user in copy.users} - {owner_of(copy.real_path)} if copy else ()
+    given = steps.env or context.env
+    env = {name: value for name, value in given.values.items() if name in DECISIVE_VARIABLES}
+    if steps.unit and launch and launch.program != launch.started and "PATH" in given.values:
+        env["PATH"] = given.values["PATH"]  # A unit's script finds its programs there.
+    started = steps.launch.started if steps.launch else None
+    trigger = steps.trigger(env)
+    return replace(
+        finding,
+        severity=first.severity,
+        confirmed=first.confirmed,
+        error=first.error,
+        part=first.part,
+        worked_before=first.worked_before,
+        imports=(*steps.imports, *steps.then_imports) if steps.imports else None,
+        program=started if steps.imports is None else None,
+        plugin=first.plugin,
+        units=tuple(dict.fromkeys(item.steps.unit for item in group if item.steps.unit)),
+        brought_by=tuple(sorted(bringers, key=lambda path: (package_name_of(path), path))),
+        also_affects=tuple(sorted(files - {first.failure.required_by})[:_MOST_FILES]),
+        uncertain=first.uncertain,
+        workaround=first.workaround,
+        trigger=trigger,
+        reproducer=_reproducer(context, trigger),
+        clues=replace(finding.clues, serving_release=_release_at_hand(context, finding)),
+    )
+
+
+def _reproducer(context: ScanContext, trigger: Trigger) -> str:
+    if not trigger.program.startswith(context.files.roots):
+        trigger = trigger.with_any_python()
+    may_write = context.python and StorePath.containing(trigger.program)
+    return (trigger.without_bytecode() if may_write else trigger).shell_line
+
+
+def _release_at_hand(context: ScanContext, finding: Finding) -> str | None:
+    """The release of the newest copy at hand that would have served the victim."""
+    copies = context.linkage.copies(finding.soname or "")
+    serving = [copy for copy in copies if finding.version in copy.facts.versions]
+    best = max(serving, key=lambda copy: len(copy.facts.versions), default=None)
+    return release_of_copy(best.path, best.facts.versions) if best else None

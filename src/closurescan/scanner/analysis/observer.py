@@ -1,0 +1,230 @@
+"""Finds out what one Python does when it takes some steps: by a run, or else by the model.
+
+Either gives an ImportTrace. The loader model replays that, to name the files behind a failure.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from closurescan import limits
+from closurescan.imports.installation import is_python
+from closurescan.imports.running.capacity import can_execute
+from closurescan.imports.running.runner import Python, Runner
+from closurescan.imports.running.sandbox import Sight
+from closurescan.imports.running.sight import MACHINE_PATH, Pointers, sight_for
+from closurescan.imports.running.virtual_env import VirtualEnv
+from closurescan.imports.setup import PythonSetup
+from closurescan.loader.process import Process
+from closurescan.loader.replay import Replay
+from closurescan.model.forecasts import Basis
+from closurescan.model.loading import Failure
+from closurescan.model.paths import StorePath
+from closurescan.model.results import Note, NoteKind, Reason, ReasonKind
+from closurescan.model.traces import ImportTrace, Outcome, Step, Steps, Verb
+from closurescan.scanner.analysis.failed_runs import FailedRun
+from closurescan.scanner.analysis.modelled import modelled_trace, replayed
+
+if TYPE_CHECKING:
+    from closurescan.scanner.analysis.context import ScanContext
+
+_OLDEST_PYTHON = (3, 5)  # that can read the probe
+
+
+@dataclass(frozen=True)
+class Observation:
+    trace: ImportTrace
+    start: Process  # the interpreter, before the steps
+    doubt: Reason | None = None  # why it is not known whether they work, less its subject
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.trace.ending.failure
+
+    @property
+    def works(self) -> bool:
+        """Whether the process goes on, as far as can be seen."""
+        is_modelled = self.trace.basis is Basis.MODEL
+        return not self.failure and (is_modelled or self.trace.ending.outcome is Outcome.WORKED)
+
+    @property
+    def is_clear(self) -> bool:
+        return self.works and self.doubt is None
+
+    @property
+    def confirmed(self) -> bool | None:
+        return True if self.failure and self.trace.basis is Basis.RUN else None
+
+    @property
+    def error(self) -> str | None:
+        return self.trace.ending.words if self.confirmed else None
+
+    @cached_property
+    def session(self) -> Replay:
+        """The process after the steps. Fork it to use it."""
+        session = Replay(self.start.fork())
+        for opening in self.trace.openings:
+            if opening.loaded:
+                session.admit(opening)
+        return session
+
+
+def with_attempts(steps: Steps, modules: Iterable[str]) -> Steps:
+    return (*steps, *(Step(Verb.TRY, module) for module in modules))
+
+
+class Observer:
+    """Answers what one Python does, by a run where that is possible."""
+
+    def __init__(self, context: "ScanContext", python: PythonSetup, process: Process) -> None:
+        self._runner = context.runner
+        self._context = context
+        self._python = python
+        self._process = process
+        self._opened: list[str] = []
+        self._seen: dict[Steps, Observation] = {}
+        self._surveyed: dict[Steps, ImportTrace] = {}
+
+    def expect(self, many: Iterable[Steps]) -> None:
+        """Start the runs whose results will be asked for."""
+        if self._command and self._runner:
+            self._runner.start(self._command, many)
+
+    def observe(self, steps: Steps) -> Observation:
+        """Take the steps once."""
+        if steps not in self._seen:
+            self._seen[steps] = self._run(steps) or self.foresee(steps)
+        return self._seen[steps]
+
+    def survey(self, steps: Steps, modules: Sequence[str]) -> ImportTrace | None:
+        """Take the steps, and then try each module. That mostly shows how the steps alone fare."""
+        if not (modules and self._runner and self._command):
+            return None
+        trace = self._runner.trace(self._command, with_attempts(steps, modules))
+        if trace.ending.outcome is Outcome.WORKED or not trace.attempts:
+            self._surveyed.setdefault(steps, trace.before_attempts)
+        return trace
+
+    def explained(self, trace: ImportTrace, since: int = 0) -> Observation:
+        """Find the failure behind a run's ending, among the openings `since` that number."""
+        ending = trace.ending
+        if ending.outcome is Outcome.WORKED:
+            return Observation(trace, self._process)
+        if ending.outcome is Outcome.UNDECIDED:
+            doubt = Reason(ReasonKind.DID_NOT_FINISH, ending.error)
+            return Observation(trace, self._process, doubt)
+        failed = FailedRun(self._context.files, self._python, self._process, trace, since)
+        found = failed.explanation()
+        if isinstance(found, Failure):
+            return Observation(replace(trace, ending=replace(ending, failure=found)), self._process)
+        return Observation(trace, self._process, found)
+
+    def make_sure(self, steps: Steps) -> Observation:
+        """Take the steps, and run them again if they fail."""
+        first, runner = self.observe(steps), self._runner
+        if first.confirmed and runner and self._command:
+            outcome = runner.trace_again(self._command, steps).ending.outcome
+            if outcome is not first.trace.ending.outcome:
+                how = "worked" if outcome is Outcome.WORKED else "ended otherwise"
+                text = f"comes and goes: it failed with {first.error}, and {how} when run again"
+                ending = replace(first.trace.ending, outcome=Outcome.UNDECIDED, failure=None)
+                trace = replace(first.trace, ending=ending)
+                return Observation(trace, self._process, Reason(ReasonKind.FLAKY, text))
+        return first
+
+    def foresee(self, steps: Steps) -> Observation:
+        """Ask the static graph, even where a run is possible."""
+        trace = modelled_trace(self._context.files, self._python, self._process, steps)
+        doubt = None
+        if trace.ending.outcome is Outcome.UNDECIDED:
+            doubt = Reason(ReasonKind.NOT_FOLLOWED, trace.ending.error)
+        return Observation(trace, self._process, doubt)
+
+    def _run(self, steps: Steps) -> Observation | None:
+        runner = self._runner
+        if runner is None or self._command is None:
+            return None
+        trace = self._surveyed.get(steps) or runner.trace(self._command, steps)
+        for _ in range(limits.RUNS_TO_FIND_LIBRARIES):
+            if not (hidden := self._libraries_missed_in(trace)):
+                break
+            self._opened += hidden
+            self._command = self._command._replace(sight=self._sight(runner))
+            trace = runner.trace(self._command, steps)
+        if trace.ending.outcome is Outcome.NOT_STARTED:
+            self._not_run(f"its Python did not start in the sandbox ({trace.ending.error})")
+            return None
+        if self._context.files.package.rehearsal and trace.ending.outcome is Outcome.WORKED:
+            return Observation(replayed(trace, self._process), self._process)
+        return self.explained(trace)
+
+    def _libraries_missed_in(self, trace: ImportTrace) -> list[str]:
+        """List the libraries of this machine that code outside the store has asked for by path."""
+        files = self._context.files
+        asked = (each.request.file for each in trace.openings if not each.loaded)
+        return [
+            file
+            for file in (() if files.is_from_the_store else asked)
+            if file.startswith("/") and file not in self._opened
+            if (facts := files.view.facts(file)) and facts.is_library
+            if not (self._command and self._command.sight.shows(files.view.real_path(file)))
+        ]
+
+    def _sight(self, runner: Runner) -> Sight:
+        context, env = self._context, self._context.env.values
+        python = self._python
+        given = Pointers(context.options, env, self._process, python, self._opened, python.launch)
+        return sight_for(context.files, runner.venue.places, given)
+
+    @cached_property
+    def _command(self) -> Python | None:
+        context, python, launch = self._context, self._python, self._python.launch
+        if self._runner is None:
+            return None
+        if python.is_stand_in:
+            self._not_run("its modules are for another version of Python: name one with --python")
+            return None
+        if () < python.installation.version < _OLDEST_PYTHON:
+            self._not_run("its Python is older than 3.5")
+            return None
+        if not can_execute(self._process.search.system.abi):
+            self._not_run("it is for another kind of processor")
+            return None
+        program: str | VirtualEnv = launch.started
+        env = context.env.values
+        if python.installation.is_assembled:
+            program, env = self._virtual_env(), launch.env.values
+        elif launch.arguments:  # A script's wrappers would start the script, so they are skipped.
+            is_named = is_python(launch.argv0) and context.view.is_file(launch.argv0)
+            program, env = launch.argv0 if is_named else launch.program or "", launch.env.values
+        path = filter(None, [env.get("PATH"), *self._program_folders(), *MACHINE_PATH])
+        return Python(program, {**env, "PATH": ":".join(path)}, self._sight(self._runner))
+
+    def _virtual_env(self) -> VirtualEnv:
+        installation = self._python.installation
+        library = "python" + ".".join(map(str, installation.version))
+        if installation.stdlib:
+            library = os.path.basename(installation.stdlib[0])
+        view, sites = self._context.view, installation.sites
+        interpreter = view.real_path(self._python.launch.program or "")
+        with_pth_files = [s for s in sites if any(n.endswith(".pth") for n in view.names_in(s))]
+        return VirtualEnv(interpreter, library, sites, tuple(with_pth_files))
+
+    def _program_folders(self) -> list[str]:
+        """An environment has the programs of its Python packages, and none of their libraries'."""
+        python = self._python
+        prefixes = filter(None, map(StorePath.containing, python.installation.sites))
+        folders = [os.path.dirname(python.launch.started), *(f"{each}/bin" for each in prefixes)]
+        return list(filter(self._context.view.is_folder, dict.fromkeys(folders)))
+
+    def _not_run(self, why: str) -> None:
+        self._context.notes[not_run(why)] = None
+        if self._context.options.verify:
+            text = f"--verify has to run it, and cannot: {why}"
+            self._context.unknowns.append(Reason(ReasonKind.NO_SANDBOX, text))
+
+
+def not_run(why: str) -> Note:
+    return Note(NoteKind.NOT_RUN, f"its imports were modelled and not run, because {why}")

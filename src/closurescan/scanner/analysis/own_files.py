@@ -1,0 +1,187 @@
+"""The package's other shared objects: code opens them by computed paths, often inside `try`."""
+
+import os
+import re
+from dataclasses import replace
+from itertools import chain
+
+from closurescan.closure.elf.facts import ElfFacts
+from closurescan.closure.runtimes.releases import CXX_RUNTIME, newest, release_of
+from closurescan.closure.runtimes.systems import LIBC, is_part_of_glibc
+from closurescan.loader.process import Process
+from closurescan.loader.replay import Replay
+from closurescan.model.loading import NOT_PAGE_ALIGNED, Failure, Kind, Load, Via
+from closurescan.model.paths import StorePath, short
+from closurescan.model.results import NoteKind, Verdict
+from closurescan.scanner.analysis.context import LiveProcess, ScanContext, distinct
+from closurescan.scanner.analysis.evidence import Evidence, Reproducer
+
+
+def check_own_files(context: ScanContext) -> None:
+    files = context.files
+    loadable = 0
+    judged = {item.failure.required_by for item in context.evidence if item.is_own_import}
+    # A library may find its own needs only through what loads it, so that goes first.
+    wanted = {soname for facts in files.libraries.values() for soname in facts.needed}
+    for path, facts in sorted(files.libraries.items(), key=lambda item: item[1].soname in wanted):
+        hosts = _hosts(context, path, facts)
+        loadable += bool(hosts) or not facts.needed  # One that needs nothing brings no loader.
+        for session, steps in hosts if path not in judged else ():
+            # Nothing says that a library which is no module will be bound at once.
+            failure = session.open_on_trial(
+                path, lazy=steps.imports is None and not context.options.symbols
+            )
+            if failure:
+                _weigh(context, failure, path, session, steps)
+    started = (host.program for host in context.processes)
+    if files.libraries and not loadable and not any(map(context.files.is_own, started)):
+        context.cannot_tell(
+            "no loader for its libraries is at hand: they are for another kind of machine,"
+            " or its closure lacks glibc and more"
+        )
+    _report_damage(context)
+
+
+def _hosts(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess]:
+    """The processes that would open a library."""
+    site = context.python.site_of(path) if context.python else None
+    own = context.files.is_own(path)
+    pythons = [host for host in context.processes if host.steps.imports is not None]
+    if site and context.bare_python:
+        # Into one process, one after another, as the package's own code would load them.
+        package = re.split(r"[/.]", path.removeprefix(f"{site}/"))[0]
+        its_own = (
+            h for h in pythons if package in [m.split(".")[0] for m in h.steps.imports or ()]
+        )
+        holders = (h for h in pythons if path in h.session.process.by_name)
+        only = pythons[0] if own and len(pythons) == 1 else context.bare_python.fork()
+        hosts = [next(chain(holders, its_own), only)]
+    elif own:
+        programs = [host for host in context.processes if context.files.is_own(host.program)]
+        hosts = [host.fork() for host in distinct(programs) or pythons[:1]]
+    else:
+        hosts = []
+    fitting = [host for host in hosts if host.session.process.search.system.abi == facts.abi]
+    return fitting if hosts else _empty_process(context, path, facts)
+
+
+def _empty_process(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess]:
+    process, failures = context.machine.start_empty(facts, context.env.values, context.policy)
+    if process is None:
+        return []
+    if process.search.system.path is None:
+        return _leaving_glibc_to_the_program(context, path, facts, process)
+    steps = Reproducer(loader=process.search.system.path)
+    context.evidence += [Evidence(failure, Verdict.BROKEN, steps) for failure in failures]
+    return [] if failures else [LiveProcess(Replay(process), steps)]
+
+
+def _leaving_glibc_to_the_program(
+    context: ScanContext, path: str, facts: ElfFacts, process: Process
+) -> list[LiveProcess]:
+    """Every program brings a glibc, so a library that lacks nothing else can be judged."""
+    policy = context.policy
+    policy = replace(
+        policy, waives=lambda name: is_part_of_glibc(name) or context.policy.waives(name)
+    )
+    session = Replay(process.fork(policy))
+    failure = session.fork().open_on_trial(path, lazy=True)
+    if not StorePath.containing(path) or (failure and failure.kind is Kind.MISSING_LIBRARY):
+        return []
+    versions = (version for needed in facts.version_needs.values() for version in needed)
+    if release := release_of(newest(versions, "GLIBC")):
+        message = (
+            f"its closure has no glibc, so {short(path)} needs a program on {release} or later"
+        )
+        context.note(NoteKind.HOST_LIBRARY, message, LIBC, path)
+    return [LiveProcess(session, Reproducer())]
+
+
+def _weigh(
+    context: ScanContext, failure: Failure, path: str, session: Replay, steps: Reproducer
+) -> None:
+    module = (
+        context.python.module_of(path) if context.python and steps.imports is not None else None
+    )
+    if _is_finding(context, failure, is_module=module is not None):
+        severity = Verdict.BROKEN if context.files.is_single_file else Verdict.AT_RISK
+        steps = _steps_to(context, path, module, session, failure, steps)
+        context.evidence.append(Evidence(failure, severity, steps))
+    elif context.files.is_own(path) and not _awaits_its_host(failure, steps):
+        context.tolerate(failure)
+
+
+def _is_finding(context: ScanContext, failure: Failure, *, is_module: bool) -> bool:
+    asked_about = context.files.is_single_file
+    match failure.kind:
+        case Kind.MISSING_VERSION:
+            return True
+        case Kind.MISSING_SYMBOL:
+            # Without a named library, the symbol may well be for the program to supply.
+            from_python = (failure.symbol or "").lstrip("_").startswith("Py") and not is_module
+            return failure.provider is not None or (context.options.symbols and not from_python)
+        case Kind.MISSING_LIBRARY:
+            return (
+                asked_about
+                or _has_only_libraries(context, failure)
+                or (is_module and failure.soname == CXX_RUNTIME)
+            )
+        case Kind.BAD_FILE if failure.detail == NOT_PAGE_ALIGNED:
+            return True
+        case Kind.EXECUTABLE_STACK:
+            return asked_about or is_module
+        case _:
+            return asked_about and failure.soname != failure.required_by
+
+
+def _has_only_libraries(context: ScanContext, failure: Failure) -> bool:
+    """Whether a plain folder has nothing else to judge, nor holds the library for a host to load."""
+    files = context.files
+    is_plain = not any(map(StorePath.containing, files.roots)) and context.python is None
+    holds_it = any(facts.soname == failure.soname for facts in files.libraries.values())
+    return is_plain and not context.processes and not holds_it
+
+
+def _awaits_its_host(failure: Failure, steps: Reproducer) -> bool:
+    """It fails only because it was opened with dlopen, or by no program at all."""
+    late = (Kind.EXECUTABLE_STACK, Kind.STATIC_TLS, Kind.MISSING_SYMBOL)
+    return failure.kind in late and steps.launch is None
+
+
+def _steps_to(
+    context: ScanContext,
+    path: str,
+    module: str | None,
+    session: Replay,
+    failure: Failure,
+    steps: Reproducer,
+) -> Reproducer:
+    """The steps so far, and the files of its own that it takes to get to the failure."""
+    cause = session.opening_of(failure.provider)
+    files = [path]
+    if cause and cause.is_speculative and cause.request.file != path:
+        files.insert(0, cause.request.file)
+    python = context.python
+    modules = [python.module_of(file) for file in files] if python and module else [None]
+    if steps.imports is not None and all(modules):
+        return replace(steps, imports=(*steps.imports, *filter(None, modules)))
+    return replace(steps, dlopens=tuple(files))
+
+
+def _report_damage(context: ScanContext) -> None:
+    files = context.files
+    providers = (item.failure.provider for item in context.evidence)
+    told = {context.view.real_path(provider.path) for provider in providers if provider}
+    for path, message in files.damage.items():
+        if not files.is_own(path):
+            continue
+        if ".so" not in os.path.basename(path) and not files.is_single_file:
+            context.note(NoteKind.UNLOADABLE_FILE, message, path=path)
+        elif not message.endswith(NOT_PAGE_ALIGNED):
+            context.cannot_tell(message)
+        elif context.view.real_path(path) not in told:
+            itself = Load(path, path, None, Via.DIRECT)
+            name = os.path.basename(path)
+            failure = Failure(Kind.BAD_FILE, path, name, provider=itself, detail=NOT_PAGE_ALIGNED)
+            severity = Verdict.BROKEN if files.is_single_file else Verdict.AT_RISK
+            context.evidence.append(Evidence(failure, severity, Reproducer(dlopens=(path,))))

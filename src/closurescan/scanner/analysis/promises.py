@@ -1,0 +1,190 @@
+"""Decides whether a failure counts, by what the package has promised about the part that fails."""
+
+import os
+import re
+
+from closurescan.closure.runtimes.drivers import is_driver_library
+from closurescan.closure.runtimes.pythons import release_that_dropped
+from closurescan.imports.distributions import (
+    Distribution,
+    Requirement,
+    distributions_in,
+    normalised,
+)
+from closurescan.imports.finder import Form
+from closurescan.imports.installation import is_python
+from closurescan.loader.launch.programs import programs_in
+from closurescan.model.loading import Failure, Kind
+from closurescan.model.parts import Part
+from closurescan.model.paths import package_name_of, top_module_of
+from closurescan.model.traces import Ending, Outcome
+from closurescan.scanner.analysis.context import ScanContext
+from closurescan.scanner.analysis.observer import Observation
+from closurescan.scanner.diagnosis import endings
+from closurescan.scanner.diagnosis.faults import fault_in
+
+_FOR_OTHER_SYSTEMS = re.compile(
+    r"(?i)(?:^|[._])(?:win(?:32|64|dows)?\w*|nt|osx|mac(?:os)?\w*|darwin|cocoa|ios|android|\w*bsd)(?:$|[._])"
+)
+# Even at import, these may only show that a file, a variable or an argument is absent.
+_FOR_WANT_OF_INPUT = {"OSError", "LookupError", "ValueError", "EOFError"}
+
+
+def excuse_for(context: ScanContext, part: Part, seen: Observation, module: str = "") -> str | None:
+    """Say why a failure does not count, in words that follow the name of the part."""
+    failure, ending = seen.failure, seen.trace.ending
+    if failure is None or part is Part.DECLARED_IMPORT:
+        return None
+    if want := _want_of(failure, ending):
+        return f"needs {want}: {ending.words}"
+    if part is Part.REQUESTED_IMPORT:
+        return None
+    if part.is_minor and _is_a_broken_dependency(context, failure, ending):
+        return None
+    if part is Part.SUBMODULE and (excuse := _excuse_for_submodule(context, module, failure)):
+        return excuse
+    if failure.kind is Kind.MISSING_MODULE:
+        return _excuse_for_module(context, part, failure)
+    if failure.kind is Kind.CRASH and part.is_deep:
+        return f"crashes: {failure.detail}"
+    if failure.kind is not Kind.IMPORT_ERROR or fault_in(ending.error):
+        return None
+    if _is_refusal(ending) and part is Part.TOP_LEVEL_MODULE:
+        return f"needs a set-up that nothing declares, or else is broken: {ending.words}"
+    if part.is_minor or _is_refusal(ending):
+        return f"fails with {ending.words}"
+    if part is Part.MAIN_PROGRAM and not _fails_to_import(ending):
+        return f"fails with {ending.words}"
+    return None
+
+
+def _fails_to_import(ending: Ending) -> bool:
+    """Tell an error in a script's imports from one in its work, which may be for want of input."""
+    modules = [frame for frame in ending.frames if frame.function == "<module>"]
+    files = {frame.file for frame in modules if not frame.file.startswith("<")}
+    is_importing = len(files) > 1 or not {"ImportError", "SyntaxError"}.isdisjoint(ending.classes)
+    return (is_importing or not ending.frames) and _FOR_WANT_OF_INPUT.isdisjoint(ending.classes)
+
+
+def _is_a_broken_dependency(context: ScanContext, failure: Failure, ending: Ending) -> bool:
+    """Whether another package is installed, and its own top-level import is what fails."""
+    if _is_refusal(ending) or failure.kind is Kind.CRASH:
+        return False
+    for frame in ending.frames:
+        is_top_level = re.search(r"-packages/\w+(?:/__init__)?\.py\Z", frame.file)
+        if is_top_level and frame.function == "<module>" and not context.files.is_own(frame.file):
+            return True
+    return False
+
+
+def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -> str | None:
+    """What lies deep in a package, or is named for another system, is a back end among several."""
+    if failure.kind in (Kind.MISSING_VERSION, Kind.OTHER_PYTHON, Kind.CRASH):
+        return None
+    scripts = (script for each in own_distributions(context) for script in each.scripts)
+    if extra := next((script.extra for script in scripts if script.module == module), None):
+        return f"is for the extra '{extra}'"
+    is_backend = module.count(".") > 1 or _FOR_OTHER_SYSTEMS.search(module.partition(".")[2])
+    lacked = os.path.basename(failure.soname or failure.symbol or "")
+    if failure.kind is Kind.MISSING_MODULE:
+        # Code that uses distutils is for builds, and those have setuptools, which supplies it.
+        if lacked.startswith("distutils") or _FOR_OTHER_SYSTEMS.search(lacked):
+            return f"needs {lacked}"
+        is_demanded = any(not each.is_for_an_extra for each in _naming(context, failure))
+        if is_backend and not (is_demanded and "." not in lacked):
+            return _excuse_for_module(context, Part.SUBMODULE, failure) or f"needs {lacked}"
+        return None
+    if failure.kind is Kind.IMPORT_ERROR:
+        return f"fails with {failure.detail}" if is_backend else None
+    is_for_linux = failure.weight[1]
+    return f"needs {lacked}" if is_backend or not is_for_linux else None
+
+
+def _naming(context: ScanContext, failure: Failure) -> list[Requirement]:
+    """List the requirements that may bring a missing module."""
+    distributions = _distributions_behind(context, failure.required_by)
+    requirements = (each for distribution in distributions for each in distribution.requirements)
+    return [each for each in requirements if each.may_have(failure.soname or "")]
+
+
+def part_of_program(context: ScanContext, program: str) -> Part:
+    """The main one is `meta.mainProgram`, or is named like its package, or is the only one."""
+    files, name = context.files, os.path.basename(program)
+    root = next((root for root in files.roots if f"{program}/".startswith(f"{root}/")), program)
+    names = {os.path.basename(path) for path in programs_in(context.view, root)}
+    if context.view.is_file(f"{root}/pyvenv.cfg"):
+        names = {each for each in names if not is_python(each)}
+    namesakes = {each for each in names if normalised(each) == normalised(package_name_of(root))}
+    if files.package.main_program:
+        is_main = name == files.package.main_program
+    else:
+        is_main = name in namesakes or names == {name}
+    return Part.MAIN_PROGRAM if is_main else Part.OTHER_PROGRAM
+
+
+def own_distributions(context: ScanContext) -> list[Distribution]:
+    sites = context.python.own_sites if context.python else ()
+    return [each for site in sites for each in distributions_in(context.view, site)]
+
+
+def _want_of(failure: Failure, ending: Ending) -> str | None:
+    if failure.kind is Kind.MISSING_LIBRARY:
+        is_driver = is_driver_library(os.path.basename(failure.soname or ""))
+        return endings.GPU_DRIVER if is_driver else None
+    if failure.kind is not Kind.IMPORT_ERROR:
+        return None
+    if _is_refusal(ending):
+        return endings.want_in(ending.all_errors)
+    if "ImportError" in ending.classes or "OSError" in ending.classes:
+        return endings.want_in(ending.error)
+    return None
+
+
+def _is_refusal(ending: Ending) -> bool:
+    """Tell whether the code has chosen not to go on, and has not called that an ImportError."""
+    is_python_error = ending.outcome in (Outcome.FAILED, Outcome.EXITED)
+    return is_python_error and ending.is_on_purpose and "ImportError" not in ending.classes
+
+
+def _excuse_for_module(context: ScanContext, part: Part, failure: Failure) -> str | None:
+    module = failure.soname or ""
+    top = module.partition(".")[0]
+    named = _naming(context, failure)
+    if any(not requirement.is_for_an_extra for requirement in named):
+        return None
+    if named:
+        return f"needs {module}, which only an extra brings"
+    is_dropped = release_that_dropped(top, failure.required_by) is not None
+    if not part.is_minor or is_dropped or _is_own(context, module, failure.required_by):
+        return None
+    return f"needs {module}, which it does not ask for"
+
+
+def _is_own(context: ScanContext, module: str, importer: str) -> bool:
+    """Whether a missing module belongs to the package, or to that of the file which imports it."""
+    python, top = context.python, module.partition(".")[0]
+    spec = python.finder.find(top, python.installation.path) if python else None
+    if spec and spec.form is Form.NAMESPACE and module.count(".") == 1:
+        return False  # Any project may add to a namespace.
+    if top == top_module_of(importer):
+        return True
+    if python and python.finder.find(top, tuple(python.own_sites)):
+        return True
+    for distribution in own_distributions(context):
+        scripts = (script.module.partition(".")[0] for script in distribution.scripts)
+        if top in (distribution.name, *scripts):
+            return True
+    return normalised(top) == normalised(package_name_of(context.files.main_root))
+
+
+def _distributions_behind(context: ScanContext, file: str) -> list[Distribution]:
+    """List those that may have asked for what a file imports."""
+    site, is_installed, _ = file.partition("-packages/")
+    if not is_installed:
+        return own_distributions(context)
+    installed = distributions_in(context.view, site + "-packages")
+    top = top_module_of(file)
+    holders = [each for each in installed if top in (each.name, *each.top_level_names)]
+    own = own_distributions(context)
+    # An environment holds many projects, and one's demands do not bind another.
+    return (holders or installed) + (own if len(own) == 1 else [])

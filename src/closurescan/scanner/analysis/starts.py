@@ -1,0 +1,251 @@
+"""Starts a package's programs in the sandbox, through their real wrappers, and judges how they end."""
+
+import ast
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+
+from closurescan.closure.runtimes.drivers import is_driver_library
+from closurescan.imports.installation import installation_of, is_python
+from closurescan.imports.running.runner import ProgramEnd, Runner
+from closurescan.imports.running.sight import MACHINE_PATH, Pointers, sight_for
+from closurescan.imports.running.trace_log import last_lines, status_words
+from closurescan.imports.setup import PythonSetup
+from closurescan.loader.launch.programs import Launch
+from closurescan.model.forecasts import Basis
+from closurescan.model.loading import PYTHONS_OWN, Failure, Fault, Kind, Load, Via
+from closurescan.model.parts import Part
+from closurescan.model.results import Verdict
+from closurescan.model.text import one_line
+from closurescan.model.traces import Outcome, Step, Steps, Verb
+from closurescan.nix.subprocesses import Completed
+from closurescan.scanner.analysis.context import ScanContext
+from closurescan.scanner.analysis.evidence import Evidence, Reproducer
+from closurescan.scanner.analysis.observer import Observation, Observer
+from closurescan.scanner.analysis.promises import part_of_program
+from closurescan.scanner.analysis.scripts import excuse_for_script, observer_for, script_of
+from closurescan.scanner.diagnosis.endings import is_same_failure, loader_errors_in, want_in
+from closurescan.scanner.diagnosis.faults import fault_in
+from closurescan.scanner.diagnosis.logs import read_errors
+from closurescan.scanner.diagnosis.messages import LoggedError
+
+_WAYS = (("--help",), ())
+_TRACEBACK = "Traceback (most recent call last)"
+
+
+class Start:
+    """One program of the package, which is started with `--help` and with no arguments."""
+
+    def __init__(self, context: ScanContext, runner: Runner, launch: Launch) -> None:
+        self.has_succeeded = False
+        self._context = context
+        self._launch = launch
+        self._name = os.path.basename(launch.started)
+        self._part = part_of_program(context, launch.started)
+        self._process = context.process_for(Reproducer(launch))
+        python = None
+        if is_python(launch.program):
+            python = PythonSetup(context.view, launch, installation_of(context.view, launch))
+        given = Pointers(context.options, context.env.values, self._process, python, (), launch)
+        sight = sight_for(context.files, runner.venue.places, given)
+        env = dict(context.env.values)
+        folders = [env.get("PATH"), os.path.dirname(launch.started), *MACHINE_PATH]
+        env["PATH"] = ":".join(filter(None, folders))
+        self._ends: dict[Sequence[str], Future[ProgramEnd]] = {
+            way: runner.start_program([launch.started, *way], env, sight) for way in _WAYS
+        }
+
+    def judge(self) -> None:
+        """The loader model has had its say on the program already."""
+        tally = self._context.tally
+        ends = {tuple(way): future.result() for way, future in self._ends.items()}
+        success = f"{self._name} succeeds"
+        tally.present.update([success, *map(self._part_name, ends)])
+        if self._confirms_the_model(list(ends.values())):
+            return
+        for way, end in ends.items():
+            if isinstance(end, Completed) and end.stderr.startswith("bwrap:"):
+                tally.excuse_program(self._name, f"could not be started here: {_words(end)}")
+                return
+            if not self._starts(way, end):
+                return
+
+        tally.programs.add(self._name)
+        self._context.bases.add(Basis.RUN)
+        plain = ends[()]
+        if any(map(_is_success, ends.values())):
+            tally.starts.add(success)
+            self.has_succeeded = True
+        elif success in self._context.files.package.must_work:
+            self._count((), self._failure_in(plain), plain, was_working=True)
+        else:
+            tally.excused.add(success)
+        if not _is_success(plain) and isinstance(ends["--help",], Completed):
+            self._import_what_it_did_not_reach()
+
+    def _part_name(self, way: Sequence[str]) -> str:
+        return " ".join(["start", self._name, *way])
+
+    def _confirms_the_model(self, ends: list[ProgramEnd]) -> bool:
+        """Hold what the model predicts of the program's start against its real ends."""
+        evidence, is_confirmed = self._context.evidence, False
+        for place, item in enumerate(evidence):
+            launch = item.steps.launch
+            if (
+                not launch
+                or launch.started != self._launch.started
+                or item.steps.imports is not None
+            ):
+                continue
+            for end in ends:
+                told = loader_errors_in(end.stderr) if isinstance(end, Completed) else []
+                if any(is_same_failure(error, item.failure) for error in told):
+                    evidence[place] = replace(item, confirmed=True, error=_words(end))
+            # The kernel's refusal of a program has no words of the loader's.
+            is_confirmed |= item.severity is Verdict.BROKEN and not all(map(_is_success, ends))
+        return is_confirmed
+
+    def _starts(self, way: tuple[str, ...], end: ProgramEnd) -> bool:
+        """Judge one start. False if it has given a finding."""
+        tally, name = self._context.tally, self._part_name(way)
+        was_working = name in self._context.files.package.must_work
+        if _is_success(end):
+            tally.starts.add(name)
+            return True
+        excuse: str | None = f"ends with {_words(end)}"
+        if isinstance(end, Completed) and (seen := self._observed(way, end)):
+            excuse = excuse_for_script(self._context, self._name, self._part, seen)
+            if excuse is None or was_working:
+                steps = Reproducer(self._launch, arguments=way)
+                self._context.count(steps, seen, self._part, was_working=excuse is not None)
+                return False
+        elif isinstance(end, Completed) and (fault := self._fault_in(end)):
+            self._count(way, fault, end, was_working=False)
+            return False
+        elif isinstance(end, Completed) and not _has_died(end):
+            tally.starts.add(name)  # It asks for arguments, a terminal or the like.
+            return True
+        elif was_working:
+            self._count(way, self._failure_in(end), end, was_working=True)
+            return False
+        tally.excused.add(name)
+        tally.excuse_program(self._name, excuse or "")
+        return True
+
+    def _observed(self, way: tuple[str, ...], end: Completed) -> Observation | None:
+        """Run a script that has died again under the probe, whose trace tells more than stderr."""
+        found = self._script(way)
+        is_import = "Error" in end.stderr or "No module named" in end.stderr
+        if found is None or not (_has_died(end) or is_import):
+            return None
+        observer, steps = found
+        seen = observer.observe(steps)
+        is_an_exit = seen.trace.ending.outcome is Outcome.EXITED
+        if seen.confirmed and not is_an_exit and "SystemExit" not in (seen.error or ""):
+            return seen
+        is_import = seen.failure is not None and seen.failure.kind is not Kind.IMPORT_ERROR
+        return seen if seen.confirmed and is_import else None
+
+    def _script(self, way: Sequence[str]) -> tuple[Observer, Steps] | None:
+        launch = self._launch
+        if not (self._process and is_python(launch.program)):
+            return None
+        step, arguments = script_of(self._context, launch)
+        if step is None:
+            return None
+        setting = Step(Verb.EXECUTE, f"__import__('sys').argv[1:] = {[*arguments, *way]!a}")
+        return observer_for(self._context, launch, self._process), (setting, step)
+
+    def _import_what_it_did_not_reach(self) -> None:
+        """A script that wants arguments or a display may import its application only later."""
+        found = self._script(["--help"])
+        if found is None or found[1][-1].verb is not Verb.RUN_SCRIPT:
+            return
+        observer, (setting, script) = found
+        known = self._context.tally.modules
+        modules = [
+            m for m in _imports_of(self._context.view.text(script.argument)) if m not in known
+        ]
+        # The script sets sys.path up, so it has to run first.
+        steps = (setting, Step(Verb.RUN_SCRIPT_TO_ANY_END, script.argument))
+        trace = observer.survey(steps, modules)
+        for attempt in trace.attempts if trace else ():
+            if attempt.ending is None:
+                continue
+            seen = observer.make_sure((*steps, Step(Verb.IMPORT, attempt.module)))
+            if seen.failure and not excuse_for_script(self._context, self._name, self._part, seen):
+                self._context.count(Reproducer(self._launch), seen, self._part, was_working=False)
+                return
+
+    def _fault_in(self, end: Completed) -> Failure | None:
+        if want_in(end.stderr) and not fault_in(end.stderr):
+            return None
+        for error in read_errors([end.stderr.encode(errors="replace")]).errors:
+            if self._counts(error) and error.soname != "--help":  # Some take that for a file.
+                file = error.required_by or self._file
+                load = None
+                if error.provider:
+                    load = Load(error.provider, error.provider, file, Via.DIRECT)
+                names = (error.soname, error.version, error.symbol)
+                return Failure(error.kind, file, *names, load, error.detail)
+        return None
+
+    def _counts(self, error: LoggedError) -> bool:
+        if told := fault_in(error.detail or ""):
+            # `env` looks on the PATH of the user, which may well have it.
+            return told.fault is not Fault.INTERPRETER
+        if error.kind is Kind.MISSING_MODULE:
+            return self._part is Part.MAIN_PROGRAM
+        return error.kind not in PYTHONS_OWN and not is_driver_library(error.soname or "")
+
+    @property
+    def _file(self) -> str:
+        return self._context.view.real_path(self._launch.started)
+
+    def _failure_in(self, end: ProgramEnd) -> Failure:
+        is_crash = isinstance(end, Completed) and end.status < 0
+        kind = Kind.CRASH if is_crash else Kind.START_ERROR
+        return Failure(kind, self._file, detail=f"it ended with {_words(end)}")
+
+    def _count(
+        self, way: tuple[str, ...], failure: Failure, end: ProgramEnd, *, was_working: bool
+    ) -> None:
+        evidence = Evidence(failure, Verdict.BROKEN, Reproducer(self._launch, arguments=way))
+        evidence = replace(evidence, confirmed=True, error=_words(end), part=self._part)
+        self._context.evidence.append(replace(evidence, worked_before=was_working))
+
+
+def _is_success(end: ProgramEnd) -> bool:
+    """A program that is still running has started."""
+    return end is None or (isinstance(end, Completed) and end.status == 0)
+
+
+def _has_died(end: Completed) -> bool:
+    is_signal = end.status < 0 and -end.status not in (signal.SIGTERM, signal.SIGINT)
+    return is_signal or _TRACEBACK in end.stderr
+
+
+def _words(end: ProgramEnd) -> str:
+    if not isinstance(end, Completed):
+        return end or ""
+    return one_line(", after ".join([status_words(end), *last_lines(end)[:1]]))
+
+
+def _imports_of(source: str) -> list[str]:
+    """List the modules that a script imports at its top level, or as the main program."""
+    try:
+        pending = ast.parse(source).body
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    modules = []
+    for statement in pending:
+        if isinstance(statement, ast.If) and "__main__" in ast.unparse(statement.test):
+            pending += statement.body
+        elif isinstance(statement, ast.Import):
+            modules += [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
+            modules.append(statement.module)
+    return [name for name in modules if name.partition(".")[0] not in sys.stdlib_module_names]

@@ -1,0 +1,123 @@
+"""From a log to findings, and on to their causes where the files that it names are here."""
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from closurescan.closure.closures import Closures
+from closurescan.closure.store.store import Store
+from closurescan.errors import ClosurescanError, UnreadableError, UsageError
+from closurescan.model.paths import StorePath
+from closurescan.model.progress import Progress
+from closurescan.model.results import Finding, PackageResult, verdict_of
+from closurescan.nix.command import Nix, NixMissingError
+from closurescan.nix.definitions import Definitions
+from closurescan.nix.installable import Installable
+from closurescan.nix.paths import copy_build_log
+from closurescan.scanner.diagnosis.fixes import Circumstances, with_fix
+from closurescan.scanner.diagnosis.logs import ReadLog, read_errors
+from closurescan.scanner.failed_builds import chunks_of, traced
+from closurescan.scanner.providers import Providers
+from closurescan.scanner.targets import resolve
+
+_REVIEWS_LOG = re.compile(r"(.+)-\w+-(?:linux|darwin)\.log")
+_OPENERS = {b"BZh": bz2.open, b"\x1f\x8b\x08": gzip.open, b"\xfd7z": lzma.open}
+
+
+def explain_all(sources: Sequence[str], nix: Nix, progress: Progress) -> list[PackageResult]:
+    """Give a result for each log. One that nixpkgs-review wrote is named for its attribute."""
+    logs = [log for source in sources for log in _logs_in(source)]
+    results = []
+    for log in logs:
+        findings = tuple(explain(log, nix, progress))
+        verdict = verdict_of(findings, complete=False)
+        named = _REVIEWS_LOG.fullmatch(os.path.basename(log))
+        result = PackageResult(named[1] if named else log, verdict, findings=findings)
+        has_a_set = nix.options.file or nix.options.include
+        results.append(
+            _with_definition(result, nix) if named and findings and has_a_set else result
+        )
+    return results
+
+
+def _logs_in(source: str) -> list[str]:
+    if not os.path.isdir(source) or os.path.exists(f"{source}/default.nix"):
+        return [source]
+    folder = Path(source, "logs") if Path(source, "logs").is_dir() else Path(source)
+    logs = sorted(str(file) for file in folder.glob("*.log*") if file.is_file())
+    if not logs:
+        raise UsageError(f"{folder} holds no file whose name has .log")
+    return logs
+
+
+def _with_definition(result: PackageResult, nix: Nix) -> PackageResult:
+    try:
+        package = resolve(nix, result.target).package
+    except ClosurescanError:
+        return result  # The log still tells what has failed.
+    return replace(result, position=package.position, maintainers=package.maintainers)
+
+
+def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
+    log, package = _errors_in(source, nix)
+    closures, named = Closures(nix, progress), [*log.files, *log.mentioned]
+    if any(error.provider for error in log.errors):  # Only then is there a cause to trace.
+        with suppress(ClosurescanError):  # The text alone still tells what failed.
+            closures.gather(named)
+    store = Store(closures.store_config(for_other_machines=False))
+    findings = traced(log, store, nix, closures.closure(named).infos)
+    for warning in store.take_warnings():
+        progress.warn(warning)
+    providers = Providers(Definitions(nix, progress), Closures(nix, progress))
+
+    def fixed(finding: Finding) -> Finding:
+        provider = providers.provider_for(finding, package) if nix.available else None
+        known = Circumstances(has_derivation=_is_packaged(finding, log), provider=provider)
+        return with_fix(finding, known)
+
+    return list(map(fixed, findings))
+
+
+def _is_packaged(finding: Finding, log: ReadLog) -> bool:
+    """Whether what fails has a derivation. The last file in a traceback stands in for a victim."""
+    file = finding.required_by or log.last_source
+    return file is None or not file.startswith("/") or StorePath.containing(file) is not None
+
+
+def _errors_in(log: str, nix: Nix) -> tuple[ReadLog, Installable]:
+    """`log` is a file, `-`, or anything that names a derivation. Also gives where its set is."""
+    nixpkgs = Installable.parse("", nix.options)
+    if log == "-":
+        return read_errors(chunks_of(sys.stdin.buffer)), nixpkgs
+    if not log.endswith(".drv") and (os.path.exists(log) or ("/" in log and "#" not in log)):
+        return _errors_in_file(log), nixpkgs
+    try:
+        package, source = resolve(nix, log)
+    except (UsageError, NixMissingError) as error:
+        raise UsageError(f"{log} is not a file, and {error}") from None
+    with tempfile.TemporaryFile() as file:
+        if not package.drv_path or not copy_build_log(nix, package.drv_path, file):
+            raise UnreadableError(f"there is no build log for {log}")
+        file.seek(0)
+        errors = read_errors(chunks_of(file))
+    errors.mentioned += [*package.inputs, *package.test_inputs]
+    return errors, source or nixpkgs
+
+
+def _errors_in_file(path: str) -> ReadLog:
+    try:
+        with open(path, "rb") as file:
+            opener = _OPENERS.get(file.peek(3)[:3])
+            return read_errors(chunks_of(opener(file) if opener else file))  # type: ignore[operator]
+    except (OSError, EOFError, lzma.LZMAError) as error:
+        raise UsageError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None

@@ -1,0 +1,154 @@
+"""All the checks of a target against a host and a card, and their verdict."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from closurescan.closure.runtimes.releases import LOADER_SONAME, split_version
+from closurescan.closure.store.package_files import PackageFiles
+from closurescan.errors import FormatError, UnreadableError
+from closurescan.loader.launch.environment import Environment
+from closurescan.loader.system import REFUSES_EXECUTABLE_STACK
+from closurescan.model.gpu import names_of
+from closurescan.model.loading import Failure, Kind
+from closurescan.model.paths import short
+from closurescan.model.portability import Portability
+from closurescan.model.results import Finding, Note, NoteKind, Verdict, reason_from, verdict_of
+from closurescan.scanner.diagnosis.findings import describe
+from closurescan.scanner.diagnosis.fixes import with_fix
+from closurescan.scanner.queries.portability import notes, versions
+from closurescan.scanner.queries.portability.hosts import HostSystem
+from closurescan.scanner.queries.portability.shipment import HostNeed, shipment_of
+
+_USUAL_LOADER = re.compile(rf"(?:/usr)?/lib(?:32|64)?/(?:[\w-]+/)?{LOADER_SONAME}")
+_WHEEL_FOR_LINUX = re.compile(r"-(?:any|[^-]*linux[^-]*)\.whl$")
+
+
+def judge(subject: PackageFiles, host: HostSystem | None, card: int | None) -> Portability:
+    return _Judge(subject, host, card).result()
+
+
+class _Judge:
+    def __init__(self, subject: PackageFiles, host: HostSystem | None, card: int | None) -> None:
+        self._subject = subject
+        self._view = subject.view
+        self._host = host
+        self._card = card
+        self._shipment = shipment_of(subject)
+        self._findings: list[Finding] = []
+        self._notes: list[Note] = []
+        self._gaps: list[str] = []
+
+    def result(self) -> Portability:
+        needs = self._needs_of_main_architectures()
+        self._check_files()
+        self._check_loaders()
+        self._findings += [
+            with_fix(describe(self._view, f, Environment())) for f in self._shipment.failures
+        ]
+        oldest = () if self._findings or self._gaps else versions.oldest_systems(needs)
+        self._check_versions(needs, self._host or versions.newest_system())
+        if self._host:
+            self._check_stacks(self._host)
+        self._check_search_paths(needs)
+        self._take_notes(needs)
+        if self._card is not None:
+            self._check_gpu_code(self._card)
+        reason = reason_from(self._gaps)
+        return Portability(
+            target=self._subject.package.target,
+            verdict=verdict_of(self._findings, complete=reason is None),
+            findings=tuple(dict.fromkeys(self._findings)),
+            notes=tuple(self._notes),
+            reason=reason,
+            floors=tuple(versions.floors(needs, self._host)),
+            oldest_systems=oldest,
+        )
+
+    def _needs_of_main_architectures(self) -> list[HostNeed]:
+        """Debuggers and the like carry helpers for other processors, which nothing here loads."""
+        needs = list(self._shipment.needs)
+        if not any(need.abi.architecture for need in needs):
+            return needs
+        for file in dict.fromkeys(need.file for need in needs if not need.abi.architecture):
+            message = f"{short(file)} is for another kind of processor, and was left out"
+            self._notes.append(Note(NoteKind.UNLOADABLE_FILE, message, path=file))
+        return [need for need in needs if need.abi.architecture]
+
+    def _check_files(self) -> None:
+        self._gaps += self._subject.damage.values()
+        if self._shipment.files or self._shipment.own_loaders or self._gaps:
+            return
+        is_pure_wheel = any(map(_WHEEL_FOR_LINUX.search, self._subject.roots))
+        if not (is_pure_wheel or self._subject.is_whole_package):
+            self._gaps.append("it holds no program or shared object for Linux")
+
+    def _check_loaders(self) -> None:
+        for program, loader in self._shipment.host_loaders.items():
+            if not _USUAL_LOADER.fullmatch(loader):
+                fix = "ship it with its loader, or give it the host's (patchelf --set-interpreter)"
+                self._findings.append(
+                    versions.shortfall(Kind.MISSING_LIBRARY, program, fix, loader)
+                )
+
+    def _check_search_paths(self, needs: list[HostNeed]) -> None:
+        """The host may happen to have such a library, so these are only risks."""
+        unreached = (need for need, of_program in self._shipment.unreached.items() if of_program)
+        risks = dict.fromkeys(unreached, "put the bundled copy on its RUNPATH, from $ORIGIN")
+        risks |= {n: "link it by its soname, not by this path" for n in needs if "/" in n.name}
+        for need, fix in risks.items():
+            finding = versions.shortfall(Kind.MISSING_LIBRARY, need.file, fix, need.name)
+            self._findings.append(replace(finding, severity=Verdict.AT_RISK))
+
+    def _check_versions(self, needs: list[HostNeed], host: HostSystem) -> None:
+        found: list[Finding] = []
+        for need in needs:
+            try:
+                found += versions.unmet(self._view, need, host)
+            except UnreadableError as error:
+                self._gaps.append(str(error))
+        found.sort(key=lambda finding: split_version(finding.version or ""), reverse=True)
+        self._findings += found
+
+    def _check_stacks(self, host: HostSystem) -> None:
+        for path, facts in self._shipment.opened_by_python.items():
+            with suppress(UnreadableError):  # The check of versions has said so.
+                glibc = split_version(host.newest(facts.abi, "GLIBC") or "")[1]
+                if facts.executable_stack and glibc >= REFUSES_EXECUTABLE_STACK:
+                    refusal = Failure(Kind.EXECUTABLE_STACK, path)
+                    finding = with_fix(describe(self._view, refusal, Environment()))
+                    self._findings.append(replace(finding, cause=None, cause_kind=None))
+
+    def _take_notes(self, needs: list[HostNeed]) -> None:
+        settled = {f.soname for f in self._findings if f.kind is Kind.MISSING_LIBRARY}
+        self._notes += notes.about_the_bundle(self._shipment)
+        self._notes += notes.about_host_libraries(
+            [n for n in needs if n.name not in settled], self._host
+        )
+        if self._subject.is_single_file:
+            self._notes += notes.about_a_lone_file(self._view, self._shipment)
+
+    def _check_gpu_code(self, card: int) -> None:
+        has_any = False
+        for path in self._shipment.files:
+            try:
+                anatomy = self._view.anatomy(path)
+            except FormatError as error:
+                self._gaps.append(str(error))
+                continue
+            code = anatomy.gpu_code
+            has_any |= bool(code)
+            if anatomy.gpu_fault or not anatomy.has_sections:
+                fault = anatomy.gpu_fault or "with no section headers, its GPU code cannot be found"
+                self._gaps.append(f"{short(path)}: {fault}")
+            elif code and not any(piece.runs_on(card) for piece in code):
+                fix = (
+                    f"build it for sm_{card} (cudaCapabilities), with a CUDA that supports the card"
+                )
+                finding = versions.shortfall(Kind.MISSING_GPU_CODE, path, fix, version=f"sm_{card}")
+                has = " ".join((*names_of(code, ptx=False), *names_of(code, ptx=True)))
+                self._findings.append(replace(finding, detail=f"it has {has}"))
+        if not has_any and not self._gaps:
+            self._notes.append(
+                Note(NoteKind.NO_GPU_CODE, "none of its libraries has CUDA machine code or PTX")
+            )

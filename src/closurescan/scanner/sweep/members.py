@@ -1,0 +1,127 @@
+"""The members of package sets: evaluates them, tells aliases from originals, and scans them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from closurescan.imports.running.capacity import core_count
+from closurescan.model.packages import Package
+from closurescan.model.progress import Progress
+from closurescan.model.results import Finding, PackageResult, Reason
+from closurescan.nix.command import Nix
+from closurescan.nix.evaluate import as_found
+from closurescan.nix.installable import Installable
+from closurescan.nix.named import Named
+from closurescan.nix.options import NixOptions
+from closurescan.nix.selection import expand, outputs_left_out
+from closurescan.nix.sets import SetEvaluator
+from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.sweep.blockers import with_blockers
+from closurescan.scanner.sweep.siblings import Siblings
+from closurescan.scanner.targets import Resolved
+
+Outcome = Resolved | Reason
+Selected = dict[Installable, dict[str, None]]  # each set, with the names that are wanted of it
+
+
+def select(nix: Nix, sets: Iterable[str], progress: Progress) -> Selected:
+    selected: Selected = {}
+    for text in sets:
+        progress.stage(f"listing {text}")
+        selection = _selection(text, nix.options)
+        if left_out := outputs_left_out(nix, selection):
+            progress.warn(
+                f"{text} means its packages; name these to add them: {' '.join(left_out)}"
+            )
+        for members, names in expand(nix, selection):
+            selected.setdefault(members, {}).update(dict.fromkeys(names))
+    return selected
+
+
+def select_exactly(nix: Nix, attributes: Iterable[str]) -> Selected:
+    """Take each as one member of the set that holds it. Nix is not asked whether it is there."""
+    selected: Selected = {}
+    for text in attributes:
+        source = Installable.parse(text, nix.options)
+        *holder, name = source.attribute
+        selected.setdefault(source.at(*holder), {})[name] = None
+    return selected
+
+
+def select_from(nix: Nix, selection: Installable) -> Selected:
+    return {members: dict.fromkeys(names) for members, names in expand(nix, selection)}
+
+
+def _selection(text: str, options: NixOptions) -> Installable:
+    is_folder = text.startswith((".", "/")) and "#" not in text and not text.endswith(".nix")
+    return Installable.parse(f"{text}#" if is_folder else text, options)
+
+
+class Members:
+    """Evaluated attributes, by target. Several of them may be one package."""
+
+    def __init__(self, outcomes: Mapping[str, Outcome]) -> None:
+        self.outcomes = outcomes
+        packages = {t: each for t, each in outcomes.items() if isinstance(each, Resolved)}
+        first: dict[object, str] = {}
+        # A package is judged under the attribute that bears its name. The others are aliases.
+        self._original_of = {
+            package.target: first.setdefault((package.drv_path, package.outputs), package.target)
+            for package in sorted((p for p, _ in packages.values()), key=_is_named_otherwise)
+        }
+        self.originals = {target: packages[target] for target in first.values()}
+
+    def results(self, of_originals: Mapping[str, PackageResult]) -> list[PackageResult]:
+        """List a result for every member. An alias has that of its original."""
+
+        def result_of(target: str, outcome: Outcome) -> PackageResult:
+            if isinstance(outcome, Reason):
+                return PackageResult.without_package(target, outcome)
+            original = self._original_of[target]
+            alias_of = None if original == target else original
+            return replace(of_originals[original], target=target, alias_of=alias_of)
+
+        return [result_of(*item) for item in self.outcomes.items()]
+
+    def scan(
+        self, scanner: Scanner, beside: Sequence[Resolved] = ()
+    ) -> tuple[list[PackageResult], list[Finding]]:
+        """Return the result of each member, and its conflicts with members or those `beside` them."""
+        siblings = Siblings(scanner)
+        wanted = {each.package.target: each for each in beside} | self.originals
+        results = []
+        for scanned in scanner.analyse(list(wanted.values())):
+            target = scanned.result.target
+            siblings.add(wanted[target], scanned, is_bystander=target not in self.originals)
+            results.append(scanned.result)
+        results = with_blockers(results, {t: each.package for t, each in wanted.items()})
+        conflicts = siblings.conflicts()
+        return self.results({r.target: siblings.with_notes(r) for r in results}), conflicts
+
+
+def _is_named_otherwise(package: Package) -> bool:
+    attribute = package.target.rpartition("#")[2].split(".")
+    return not any(f"-{name}-".lower() in f"-{package.name}-".lower() for name in attribute)
+
+
+def evaluate_members(
+    nix: Nix,
+    selected: Selected,
+    jobs: int | None,
+    progress: Progress,
+    target_of: Callable[[str], str] = str,
+) -> dict[str, Outcome]:
+    """`target_of` turns the attribute of a member into the name that its result has."""
+    outcomes: dict[str, Outcome] = {}
+    for members, wanted in selected.items():
+        evaluator = SetEvaluator(nix, members, jobs or core_count(), progress)
+        for name, outcome in evaluator.evaluate(list(wanted)).items():
+            source = members.at(*members.attribute, name)
+            target = target_of(str(source))
+            outcomes[target] = outcome_of(Named(source, outcome), target)
+    return outcomes
+
+
+def outcome_of(named: Named, target: str) -> Outcome:
+    if isinstance(named.outcome, Reason):
+        return named.outcome
+    return Resolved(as_found(named.outcome, target, named.source), named.source)

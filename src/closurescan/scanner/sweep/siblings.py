@@ -1,0 +1,180 @@
+"""What shows only across a whole set: stale runtimes, and packages that cannot share a process.
+
+Pairs are not tried. Packages are grouped by the copy of a library that importing them leaves in
+the process, and by the versions that they need of it. Where a copy lacks a group's versions, one
+package of each group is played through with one of the other.
+"""
+
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+from closurescan.closure.runtimes.releases import CXX_RUNTIME
+from closurescan.model.paths import name_of, owner_of, short
+from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
+from closurescan.model.usage import Need, Runtime, ScannedPackage
+from closurescan.scanner.analysis.notes import stale_runtime_note
+from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.targets import Resolved
+
+_KEPT_PER_GROUP = 20
+_PAIRS_PER_GROUP = 3
+
+
+class _Candidate(NamedTuple):
+    """In order of preference: under test, itself the reason, sound, and small."""
+
+    is_bystander: bool
+    only_imports_it: bool
+    is_failing: bool
+    size: int
+    target: str
+
+
+class Siblings:
+    def __init__(self, scanner: Scanner) -> None:
+        self._scanner = scanner
+        self._resolved: dict[str, Resolved] = {}
+        self._linked: dict[str, list[Runtime]] = {}
+        self._brought: dict[str, list[tuple[str, Runtime]]] = {}
+        self._cut_short: dict[str, str] = {}  # packages, and the runtime that they may clash with
+        self._outputs: set[str] = set()
+        self._runtimes: dict[str, dict[Runtime, Runtime]] = defaultdict(dict)
+        # By the interpreter too: only modules for the same one can meet.
+        self._holders: dict[tuple[str | None, Runtime], list[_Candidate]] = defaultdict(list)
+        self._needers: dict[str, dict[tuple[str | None, Need], list[_Candidate]]] = defaultdict(
+            dict
+        )
+
+    def add(self, resolved: Resolved, analysis: ScannedPackage, *, is_bystander: bool) -> None:
+        """Two bystanders are not tried with each other."""
+        package, usage, verdict = resolved.package, analysis.usage, analysis.result.verdict
+        self._resolved[package.target] = resolved
+        self._linked[package.target] = [
+            self._runtimes[r.soname].setdefault(r, r) for r in usage.linked
+        ]
+        self._outputs.update(package.outputs)
+        self._brought[package.target] = [
+            (each.owner, self._runtimes[CXX_RUNTIME].setdefault(each.runtime, each.runtime))
+            for each in usage.brought
+        ]
+        if verdict not in (Verdict.OK, Verdict.AT_RISK):
+            return
+
+        def offer(group: list[_Candidate], *, is_its_own: bool) -> None:
+            rank = (is_bystander, not is_its_own, verdict.failing, len(package.inputs))
+            insort(group, _Candidate(*rank, package.target))
+            del group[_KEPT_PER_GROUP:]
+
+        for runtime in usage.held:
+            offer(self._holders[usage.interpreter, runtime], is_its_own=runtime in usage.linked)
+        for need in usage.needs:
+            group = self._needers[need.soname].setdefault((usage.interpreter, need), [])
+            offer(group, is_its_own=need.owner in package.outputs)
+
+    def with_notes(self, result: PackageResult) -> PackageResult:
+        """Add what only the whole set shows. The search for conflicts has to come first."""
+        told = {owner_of(n.path or "") for n in result.notes if n.kind is NoteKind.STALE_RUNTIME}
+        notes: list[Note] = []
+        own = sorted(self._linked.get(result.target, ()), key=lambda r: r.soname != CXX_RUNTIME)
+        # A dependency outside the sweep has no result of its own to carry the note.
+        outside = [
+            (name_of(o), r)
+            for o, r in self._brought.get(result.target, ())
+            if o not in self._outputs
+        ]
+        for who, runtime in (*(("it", runtime) for runtime in own), *outside):
+            mine = set(runtime.versions)
+            newer = [
+                other for other in self._runtimes[runtime.soname] if mine < set(other.versions)
+            ]
+            if newer and owner_of(runtime.path) not in told:
+                told.add(owner_of(runtime.path))
+                newest = max(newer, key=lambda other: (len(other.versions), other.path))
+                notes.append(stale_runtime_note(runtime, newest, "in the sweep", who))
+        if copy := self._cut_short.get(result.target):
+            message = (
+                f"it may fail after a package that brings {short(copy)}; the search was cut short"
+                f" after {_PAIRS_PER_GROUP} pairs that worked"
+            )
+            notes.append(Note(NoteKind.INCOMPLETE, message, path=copy))
+        return replace(result, notes=(*result.notes, *notes)) if notes else result
+
+    def conflicts(self) -> list[Finding]:
+        """One for each old runtime and victim store path."""
+        found: dict[tuple[str | None, str | None], Finding] = {}
+        pairs = {
+            (runtime.path, need.owner): self._unrelated(holders, needers)
+            for (python, runtime), holders in self._holders.items()
+            for (its_python, need), needers in self._needers[runtime.soname].items()
+            if python == its_python and not set(runtime.versions).issuperset(need.versions)
+        }
+        tried: set[tuple[str, str]] = set()
+        clashing: set[tuple[str | None, tuple[str, ...]]] = set()
+        unsettled = sorted(pairs)
+        for _ in range(_PAIRS_PER_GROUP):
+            wanted = {key: pair for key in unsettled if (pair := next(pairs[key], None))}
+            fresh = sorted(set(wanted.values()) - tried)
+            tried.update(fresh)
+            for finding in self._play(fresh):
+                clashing.add((finding.provider, finding.between))
+                if (finding.provider, finding.victim) in pairs:
+                    found.setdefault((finding.provider, finding.victim), finding)
+            # Where a dependency of the victim fails first, it does so with any other pair too.
+            unsettled = [
+                key
+                for key, pair in wanted.items()
+                if key not in found and (key[0], pair) not in clashing
+            ]
+        for key in unsettled:
+            if untried := next(pairs[key], None):
+                self._cut_short[untried[1]] = key[0]
+        return sorted(found.values(), key=lambda f: (f.between, f.provider or "", f.victim or ""))
+
+    def _unrelated(
+        self, holders: list[_Candidate], needers: list[_Candidate]
+    ) -> Iterator[tuple[str, str]]:
+        for needer, holder in product(needers, holders):
+            first, second = holder.target, needer.target
+            if holder.is_bystander and needer.is_bystander:
+                continue
+            if not self._depends(first, second) and not self._depends(second, first):
+                yield first, second
+
+    def _depends(self, target: str, other: str) -> bool:
+        return not self._closure(target).isdisjoint(self._resolved[other].package.outputs)
+
+    def _closure(self, target: str) -> set[str]:
+        return {info.path for info in self._scanner.closure_of(self._resolved[target].package)}
+
+    def _play(self, pairs: list[tuple[str, str]]) -> list[Finding]:
+        """Scans the first of each pair as though the second were installed beside it."""
+        environments, by_target = [], {}
+        for pair in pairs:
+            (first, source), (second, _) = (self._resolved[target] for target in pair)
+            beside = (*first.dependencies, *second.outputs, *second.inputs)
+            both = replace(
+                first,
+                target=" + ".join(pair),
+                dependencies=beside,
+                judged=tuple(sorted(self._closure(pair[0]))),
+            )
+            environments.append(Resolved(both, source))
+            by_target[both.target] = pair
+        findings = []
+        for analysis in self._scanner.analyse(environments) if environments else ():
+            pair = by_target[analysis.result.target]
+            own, siblings = self._closure(pair[0]), self._resolved[pair[1]].package.outputs
+            ranked = [
+                (f.victim not in siblings, replace(f, between=pair, severity=Verdict.AT_RISK))
+                for f in analysis.result.findings
+                if f.stands and f.victim not in own
+            ]
+            findings += ranked
+        # Where several pairs show the same victim, the victim's own package tells it best.
+        return [
+            finding for _, finding in sorted(findings, key=lambda pair: (pair[0], pair[1].between))
+        ]
