@@ -17,6 +17,8 @@ from closurescan.scanner.scanner import Scanner
 
 @dataclass(frozen=True)
 class Step:
+    """One commit that has been scanned."""
+
     commit: str
     subject: str
     verdict: Verdict
@@ -26,6 +28,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Bisection:
+    """Where a verdict has turned."""
+
     candidates: tuple[Step, ...]  # one commit, or several if some could not be checked
     before: Verdict
     result: PackageResult  # at the earliest commit known to have turned
@@ -50,6 +54,8 @@ def bisect(
 
 
 class _Bisector:
+    """Scans commits until the one that turns the verdict is left."""
+
     def __init__(
         self, target: str, copies: Copies, options: ScanOptions, progress: Progress
     ) -> None:

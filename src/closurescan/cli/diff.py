@@ -17,6 +17,8 @@ from closurescan.report.runs import diff_lines
 
 
 class Format(StrEnum):
+    """How a diff is printed."""
+
     TEXT = "text"
     MARKDOWN = "markdown"
     JUNIT = "junit"

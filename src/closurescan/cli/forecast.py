@@ -52,6 +52,8 @@ def command(
 
     if not (targets or nix.file or changed):
         raise UsageError("name a package or a set to forecast, such as python3Packages")
+    if not (targets or changed):
+        targets = [""]  # It means all of the file.
     nix.require_one_system()
     listed = read_changed(changed, Nix(nix).system, with_removed=False).names if changed else []
     earlier = None
@@ -60,7 +62,7 @@ def command(
             earlier = history.load(history.find(like))
     with output.progress() as progress:
         packages, compilers = forecast_targets(
-            targets or [""] * (not changed),
+            targets,
             nix,
             jobs or core_count(),
             progress,

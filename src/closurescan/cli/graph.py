@@ -15,6 +15,8 @@ from closurescan.scanner.scanner import Scanner
 
 
 class Format(StrEnum):
+    """How a graph is drawn."""
+
     TABLE = "table"
     TREE = "tree"
     DOT = "dot"

@@ -23,6 +23,8 @@ TokenFile = Annotated[
 
 
 class MatrixOptions(NamedTuple):
+    """What the flags and the nightly file say of Matrix."""
+
     settings: MatrixSettings
     addresses: Addresses
     publisher: Publisher

@@ -56,7 +56,8 @@ def command(
         named = {name: document for name, document in documents.items() if name}
         output.show_json(errors=night.errors, **documents.get(None, {}), configurations=named)
     else:
-        output.show([plain(f"{file} is sound")] * check)
+        if check:
+            output.show([plain(f"{file} is sound")])
         output.show(line for diff in night.diffs.values() for line in diff_lines(diff))
     for error in night.errors:
         output.say(f"error: {error}")

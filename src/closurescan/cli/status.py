@@ -8,6 +8,8 @@ from closurescan.model.results import NoteKind, PackageResult, Verdict, verdict_
 
 
 class FailOn(StrEnum):
+    """The mildest result that gives exit status 1."""
+
     BROKEN = "broken"
     AT_RISK = "at-risk"
     STALE_RUNTIME = "stale-runtime"

@@ -23,12 +23,16 @@ if TYPE_CHECKING:
 
 
 class Closure(NamedTuple):
+    """What some store paths need, sorted by whether it can be had."""
+
     infos: list[PathInfo]
     absent: list[str]  # nobody has them
     faults: dict[str, str]  # somebody has, but they cannot be trusted or reached
 
 
 class Closures:
+    """Remembers where each store path is, and asks the store and the caches about new ones."""
+
     def __init__(self, nix: Nix, progress: Progress) -> None:
         self.infos: dict[str, PathInfo] = {}
         self.tried_to_build: set[str] = set()
@@ -67,7 +71,9 @@ class Closures:
             self._unanswered = {}
             self._faults = {path: text for path, text in self._faults.items() if path not in lost}
             self._add_remote(sorted(lost))
-            chances -= self._unanswered.keys() >= lost.keys()
+            made_progress = not self._unanswered.keys() >= lost.keys()
+            if not made_progress:
+                chances -= 1
 
     def build(self, derivations: list[str], outputs: Iterable[str]) -> None:
         derivations = [path for path in derivations if path not in self.tried_to_build]

@@ -81,6 +81,8 @@ class Node:
 
 
 class DerivationGraph:
+    """Holds the derivations that have been read, and their run-time edges."""
+
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
         self.run_time: nx.DiGraph[str] = nx.DiGraph()

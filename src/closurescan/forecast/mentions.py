@@ -18,6 +18,8 @@ _CONTEXT_CHARACTERS = 300
 
 
 class Mention(NamedTuple):
+    """One place at which a derivation names an output of another."""
+
     derivation: str
     output: str
     attribute: str

@@ -29,6 +29,8 @@ class _Reach(NamedTuple):
 
 
 class Outlooks:
+    """Gives each package its outlook, from the graph of derivations."""
+
     def __init__(self, graph: DerivationGraph) -> None:
         self._graph = graph
         self._binaries = Binaries()

@@ -87,6 +87,8 @@ def find_pins(
 
 
 class _Trial:
+    """Evaluates probes in a copy of the tree with some files changed."""
+
     def __init__(self, nix: Nix, tree: EditedTree) -> None:
         self._nix = nix
         self._tree = tree

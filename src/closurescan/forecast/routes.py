@@ -14,6 +14,8 @@ _LONGEST_ROUTE = 1000
 
 
 class Route(NamedTuple):
+    """How a package comes to depend on a derivation."""
+
     meets: Meeting  # A route is as likely as its least likely step.
     steps: tuple[str, ...]  # derivations, from the package on
 

@@ -39,6 +39,8 @@ CLUES = re.compile(rb"(?:gcc|gfortran|gccgo|gnat)_?[\d$]|llvmPackages|clang|[\w}
 
 @dataclass(frozen=True)
 class Site:
+    """A place in a Nix file that names a toolchain."""
+
     file: NixFile
     node: Node  # a variable, or a whole selection such as pkgs.gcc13.cc.lib
     name: str  # the toolchain's, or empty if only evaluation tells which is meant

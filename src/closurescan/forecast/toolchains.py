@@ -61,6 +61,8 @@ class Wrapper:
 
 @dataclass(frozen=True)
 class Stdenv:
+    """A standard environment, by its compiler."""
+
     wrapper: Wrapper | None
     is_bootstrap: bool
 

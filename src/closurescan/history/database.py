@@ -79,6 +79,8 @@ def default_location() -> str:
 
 
 class Database:
+    """The SQLite file of a history, with its migrations."""
+
     def __init__(self, path: str | None, *, create: bool = False) -> None:
         self.path = path or default_location()
         if not create and not os.path.exists(self.path):

@@ -20,6 +20,8 @@ from closurescan.model.runs import Run, attribute_of
 
 
 class Change(StrEnum):
+    """How a package differs between two runs."""
+
     NEWLY_FAILING = "newly_failing"
     WORSENED = "worsened"
     EVALUATION_BROKEN = "evaluation_broken"

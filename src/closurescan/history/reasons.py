@@ -14,6 +14,8 @@ _LINE = 140
 
 
 class ReasonGroup(NamedTuple):
+    """The packages that went unchecked for one reason."""
+
     summary: str  # one line
     text: str  # in full, as the first of the packages has it
     packages: list[PackageResult]

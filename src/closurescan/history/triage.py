@@ -14,6 +14,8 @@ class Mute:
 
 
 class Triage:
+    """Keeps who has claimed or muted each cause."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

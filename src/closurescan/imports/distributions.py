@@ -36,12 +36,16 @@ class Requirement(NamedTuple):
 
 
 class DeclaredScript(NamedTuple):
+    """A program that a project's entry points ask for."""
+
     name: str
     module: str
     extra: str  # empty unless the script is only for those who install that extra
 
 
 class Distribution(NamedTuple):
+    """An installed project, read from its .dist-info folder."""
+
     view: View
     folder: str
 

@@ -10,6 +10,8 @@ from closurescan.closure.store.view import View
 
 
 class Form(Enum):
+    """What a module is made of."""
+
     SOURCE = auto()
     EXTENSION = auto()
     NAMESPACE = auto()
@@ -17,12 +19,16 @@ class Form(Enum):
 
 
 class Spec(NamedTuple):
+    """A module that has been found."""
+
     form: Form
     file: str | None = None
     locations: tuple[str, ...] | None = None  # its __path__, if it is a package
 
 
 class Finder:
+    """Finds modules in a view, as Python's path finder would."""
+
     def __init__(self, view: View, version: tuple[int, ...]) -> None:
         self.view = view
         tag = "".join(map(str, version)) or r"\d+"

@@ -15,6 +15,8 @@ _PTH_IMPORT = ("import ", "import\t")
 
 @dataclass(frozen=True)
 class Installation:
+    """A Python, by the folders in which it looks for modules."""
+
     version: tuple[int, ...]  # empty if nothing tells it
     path: tuple[str, ...]
     stdlib: tuple[str, ...]

@@ -14,6 +14,8 @@ from closurescan.model.loading import Failure, Kind, Load, Via
 
 
 class PythonSetup:
+    """The Python in which a package is imported, and its modules."""
+
     def __init__(
         self,
         view: View,

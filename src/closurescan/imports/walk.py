@@ -40,16 +40,18 @@ class Unbound(NamedTuple):
 
 
 class _ReturnError(Exception):
+    """The function has returned."""
+
     def __init__(self, value: object) -> None:
         self.value = value
 
 
 class _BreakError(Exception):
-    pass
+    """The loop has been left."""
 
 
 class _ContinueError(Exception):
-    pass
+    """The loop goes on with its next round."""
 
 
 class Walk(Constants):

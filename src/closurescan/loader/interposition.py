@@ -30,6 +30,8 @@ _COMMON_INTERFACE = re.compile(
 
 
 class Pair(NamedTuple):
+    """Two files of a process that define the same symbols."""
+
     first: Mapped
     second: Mapped
     are_releases: bool  # by their names; otherwise they merely define some of the same symbols

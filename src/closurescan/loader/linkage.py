@@ -14,6 +14,8 @@ from closurescan.model.usage import Runtime
 
 @dataclass(eq=False)
 class Copy:
+    """One copy of a library, and the files that link it."""
+
     soname: str
     path: str  # as its users name it
     real_path: str
@@ -30,6 +32,8 @@ class Copy:
 
 
 class Linkage:
+    """Tells which copy of each library the files of a closure were linked against."""
+
     def __init__(self, machine: Machine, folders: Iterable[str] = ()) -> None:
         """Surveys every mounted tree, and any `folders` outside them."""
         self._machine = machine

@@ -19,11 +19,15 @@ from closurescan.model.loading import Dlopen, Failure, Kind, Load, LoadTrace, Sc
 
 
 class Started(NamedTuple):
+    """A process that has come up, or else why it has not."""
+
     process: Process | None  # None if the kernel itself would refuse the program
     failures: tuple[Failure, ...]
 
 
 class Machine:
+    """Starts processes in the loader model."""
+
     def __init__(self, view: View, cwd: str | None = None, preload_file: str | None = None) -> None:
         self.view = view
         self.preload_file = preload_file

@@ -8,6 +8,8 @@ from closurescan.model.loading import Load, Via
 
 
 class Mapped:
+    """A file that a process has loaded."""
+
     __slots__ = ("entry", "facts", "load", "needs", "origin", "parent", "path", "waived")
 
     def __init__(self, load: Load, entry: Entry, facts: ElfFacts, parent: "Mapped | None") -> None:

@@ -33,6 +33,8 @@ class _LoadError(Exception):
 
 
 class Process:
+    """One process, as glibc's loader builds it up."""
+
     def __init__(self, search: Search, env: Mapping[str, str], policy: Policy) -> None:
         self.search = search
         self.policy = policy

@@ -10,6 +10,8 @@ from closurescan.model.traces import Opening
 
 
 class Replay:
+    """A process, with the dlopen that has brought each of its files."""
+
     def __init__(self, process: Process) -> None:
         self.process = process
         self.openings: list[Opening] = []  # those that succeeded

@@ -27,6 +27,8 @@ _USUAL_PATHS = {
 
 @dataclass(frozen=True)
 class System:
+    """The habits of one loader: where it looks, and what it preloads."""
+
     abi: Abi
     path: str | None = None
     default_folders: tuple[str, ...] = ()

@@ -7,6 +7,8 @@ from closurescan.model.forecasts import Basis
 
 @dataclass(frozen=True)
 class GraphPath:
+    """One store path of a drawn closure."""
+
     path: str
     references: tuple[str, ...]
     links: tuple[str, ...]  # the copies of the runtime that its files link against
@@ -16,6 +18,8 @@ class GraphPath:
 
 @dataclass(frozen=True)
 class GraphRuntime:
+    """One copy of the library in a drawn closure."""
+
     path: str
     store_path: str
     provides: str | None
@@ -27,6 +31,8 @@ class GraphRuntime:
 
 @dataclass(frozen=True)
 class RuntimeGraph:
+    """A closure, marked with the copies of one library."""
+
     target: str
     soname: str
     root: str

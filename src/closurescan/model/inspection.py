@@ -20,6 +20,8 @@ class Blas:
 
 @dataclass(frozen=True)
 class InspectedFile:
+    """How one ELF file was built."""
+
     path: str
     soname: str | None
     size: int
@@ -43,6 +45,8 @@ class BuildFlag:
 
 @dataclass(frozen=True)
 class Inspection:
+    """How the files of a target were built."""
+
     target: str
     files: tuple[InspectedFile, ...] = ()
     build_flags: tuple[BuildFlag, ...] | None = None

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Kind(StrEnum):
+    """What has gone wrong."""
+
     MISSING_VERSION = "missing-version"
     MISSING_LIBRARY = "missing-library"
     MISSING_SYMBOL = "missing-symbol"
@@ -82,6 +84,8 @@ class Dlopen(NamedTuple):
 
 @dataclass(frozen=True)
 class Scenario:
+    """A program, and the libraries that it goes on to open."""
+
     program: str
     env: dict[str, str] = field(default_factory=dict)
     dlopens: tuple[Dlopen, ...] = ()
@@ -105,6 +109,8 @@ class Load(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """One thing that a process could not do, before anybody is blamed for it."""
+
     kind: Kind
     required_by: str
     soname: str | None = None
@@ -125,6 +131,8 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True)
 class LoadTrace:
+    """All that the loader does in one scenario."""
+
     loaded: tuple[Load, ...]
     failures: tuple[Failure, ...]  # of the step that ended the process, in the loader's order
     tolerated: tuple[Failure, ...]  # of optional dlopens

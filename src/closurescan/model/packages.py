@@ -6,6 +6,8 @@ from enum import Enum, auto
 
 @dataclass(frozen=True)
 class Maintainer:
+    """A person from `meta.maintainers`."""
+
     github: str | None = None
     matrix: str | None = None
     name: str | None = None
@@ -80,6 +82,8 @@ class Relink:
 
 @dataclass(frozen=True)
 class Rehearsal:
+    """How earlier binaries are to be seen as linked now."""
+
     relinks: tuple[Relink, ...]
     assumes_worst: bool = False  # Each file needs all that a newer compiler adds.
 

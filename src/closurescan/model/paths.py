@@ -17,6 +17,8 @@ _TOP_LEVEL_PACKAGE = re.compile(_SITE_PACKAGES.pattern + "[^/]+")
 
 
 class StorePath(NamedTuple):
+    """A path of a Nix store, taken apart."""
+
     store_dir: str
     digest: str
     name: str
@@ -34,6 +36,8 @@ class StorePath(NamedTuple):
 
 
 class NarSource(NamedTuple):
+    """Where the archive of a store path can be fetched."""
+
     cache: str
     url: str
     compression: str

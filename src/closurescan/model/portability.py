@@ -18,6 +18,8 @@ class Floor:
 
 @dataclass(frozen=True)
 class Portability:
+    """Whether a target loads on another system."""
+
     target: str
     verdict: Verdict
     on: str | None = None

@@ -7,12 +7,16 @@ from closurescan.model.forecasts import ForecastCause
 
 
 class Proof(StrEnum):
+    """How far a cure has been shown to work."""
+
     EVALUATED = "evaluated"  # With the change, it is forecast clear and has its dependencies.
     BUILT = "built"  # It was also built, scanned and really imported.
 
 
 @dataclass(frozen=True)
 class Unfixed:
+    """A cause for which no cure was found."""
+
     name: str
     reason: str
     position: str | None = None
@@ -20,18 +24,24 @@ class Unfixed:
 
 @dataclass(frozen=True)
 class Added:
+    """A dependency that a cure adds."""
+
     dependency: str
     to: str
 
 
 @dataclass(frozen=True)
 class Rebuilds:
+    """How many packages a cure would rebuild."""
+
     count: int
     among: str  # the set, or the one package, that was counted
 
 
 @dataclass(frozen=True)
 class Repair:
+    """The cure for a package, and what is left."""
+
     overlay: str | None = None
     unfixed: tuple[Unfixed, ...] = ()
     proof: Proof | None = None

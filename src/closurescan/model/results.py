@@ -14,6 +14,8 @@ from closurescan.model.triggers import Trigger
 
 
 class Verdict(StrEnum):
+    """What binaries show of a package."""
+
     BROKEN = "broken"
     AT_RISK = "at-risk"
     UNKNOWN = "unknown"
@@ -54,12 +56,16 @@ class ReasonKind(StrEnum):
 
 
 class Reason(NamedTuple):
+    """Why a package has no verdict, or only part of one."""
+
     kind: ReasonKind
     text: str
     position: str | None = None  # FILE:LINE, where Nix has met an error
 
 
 class CauseKind(StrEnum):
+    """The kind of thing that has to change."""
+
     PACKAGE = "package"
     FILE = "file"
     WRAPPER = "wrapper"
@@ -69,6 +75,8 @@ class CauseKind(StrEnum):
 
 @dataclass(frozen=True)
 class Acceptance:
+    """Why somebody has accepted a finding, and until when."""
+
     reason: str
     until: str | None = None
 
@@ -159,6 +167,8 @@ class Finding:
 
 
 class NoteKind(StrEnum):
+    """What a note is about."""
+
     STALE_RUNTIME = "stale-runtime"
     SEVERAL_RUNTIMES = "several-runtimes"
     OPTIONAL_LIBRARY = "optional-library"
@@ -207,6 +217,8 @@ class Link:
 
 @dataclass(frozen=True)
 class Forecast:
+    """What can be said of a package that has no binaries."""
+
     outlook: Outlook
     basis: Basis = Basis.DERIVATIONS
     causes: tuple[ForecastCause, ...] = ()  # the likeliest to matter first
@@ -216,6 +228,8 @@ class Forecast:
 
 @dataclass(frozen=True)
 class PackageResult:
+    """All that a scan says of one target."""
+
     target: str
     verdict: Verdict
     maintainers: tuple[Maintainer, ...] = ()

@@ -7,6 +7,8 @@ from closurescan.model.forecasts import ForecastCause, Toolchain
 
 
 class Configuration(StrEnum):
+    """The settings of nixpkgs under which a change is judged."""
+
     DEFAULT = "default"
     CUDA = "cuda"
     GIVEN = "given"  # by the user, as the argument `config`
@@ -14,6 +16,8 @@ class Configuration(StrEnum):
 
 @dataclass(frozen=True)
 class ChangedLine:
+    """The line of a change that brings a problem."""
+
     file: str  # from the top of the repository
     line: int  # in the base revision if it is removed, and else in the head
     text: str
@@ -23,6 +27,8 @@ class ChangedLine:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Where a problem comes from, and what cures it."""
+
     problem: str  # its id
     line: ChangedLine | None = None
     patch: str | None = None  # a unified diff for the top of the repository, proven by evaluation
@@ -40,6 +46,8 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class Covered:
+    """What a review has looked at under one configuration."""
+
     configuration: Configuration
     changed: int  # under CUDA, only those that differ from the default configuration's
     never_evaluate: int  # packages that fail to evaluate in the same way at both revisions
@@ -50,6 +58,8 @@ class Covered:
 
 @dataclass(frozen=True)
 class Review:
+    """What a review adds to a diff."""
+
     covered: tuple[Covered, ...]
     explanations: tuple[Explanation, ...] = ()
     # Older compilers that the set has moved further from, and whose runtime no package links.

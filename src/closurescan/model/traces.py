@@ -11,6 +11,8 @@ from closurescan.model.text import one_line
 
 
 class Verb(StrEnum):
+    """What a step tells Python to do."""
+
     IMPORT = "import"  # a module
     OPEN = "open"  # a library, as ctypes does
     TRY = "try"  # a module, after whose failure the process goes on
@@ -43,6 +45,8 @@ class Opening(NamedTuple):
 
 
 class Outcome(StrEnum):
+    """How a run has ended."""
+
     WORKED = "worked"
     FAILED = "failed"
     CRASHED = "crashed"
@@ -53,6 +57,8 @@ class Outcome(StrEnum):
 
 
 class Frame(NamedTuple):
+    """One line of a traceback."""
+
     file: str
     line: int
     function: str
@@ -60,6 +66,8 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class Ending:
+    """How a run has ended, with its errors and their frames."""
+
     outcome: Outcome = Outcome.WORKED
     error: str = ""  # the last exception, the signal, or why nothing was decided
     earlier_errors: tuple[str, ...] = ()  # those that led to it, the nearest first
@@ -104,6 +112,8 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class ImportTrace:
+    """What one Python has opened, in order, and how it has ended."""
+
     basis: Basis
     openings: tuple[Opening, ...] = ()
     ending: Ending = Ending()

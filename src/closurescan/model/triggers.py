@@ -6,6 +6,8 @@ from enum import StrEnum
 
 
 class Action(StrEnum):
+    """What a trigger has its program do."""
+
     IMPORT = "import"
     START = "start"
     OPEN = "open"
@@ -26,7 +28,9 @@ class Trigger:
 
     @property
     def python_code(self) -> str:
-        modules = [*self.imports, *["ctypes"] * bool(self.opens)]
+        modules = list(self.imports)
+        if self.opens:
+            modules.append("ctypes")
         opened = "".join(f'; ctypes.CDLL("{_escaped(file)}")' for file in self.opens)
         later = "".join(f"; import {module}" for module in self.then_imports)
         return f"import {', '.join(modules)}{opened}{later}" if modules else "pass"

@@ -17,6 +17,8 @@ class Runtime:
 
 @dataclass(frozen=True)
 class Need:
+    """The versions that one store path needs of a library."""
+
     owner: str  # the store path whose files have it
     soname: str
     versions: tuple[str, ...]
@@ -24,12 +26,16 @@ class Need:
 
 @dataclass(frozen=True)
 class Brought:
+    """A runtime that a dependency brings into the closure."""
+
     owner: str  # a store path in the closure
     runtime: Runtime  # what its files link
 
 
 @dataclass(frozen=True)
 class RuntimeUse:
+    """Which runtimes a package links, holds and needs."""
+
     linked: tuple[Runtime, ...] = ()  # what its own files were linked against
     held: tuple[Runtime, ...] = ()  # what a process holds after importing it
     needs: tuple[Need, ...] = ()  # of all that such a process holds
@@ -39,6 +45,8 @@ class RuntimeUse:
 
 @dataclass(frozen=True)
 class ScannedPackage:
+    """A result, with what only a sweep needs beside it."""
+
     result: PackageResult
     usage: RuntimeUse = field(default_factory=RuntimeUse)
     absent_modules: tuple[str, ...] = ()  # that its own failing files import

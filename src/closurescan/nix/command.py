@@ -23,7 +23,7 @@ _POSITION_LINE = re.compile(r"\n\s*(?:at [/«<]|\(use '--show-trace'|\d+\|)")
 
 
 class NixMissingError(ClosurescanError):
-    pass
+    """There is no Nix to run."""
 
 
 class NixError(ClosurescanError):
@@ -31,6 +31,8 @@ class NixError(ClosurescanError):
 
 
 class Nix:
+    """Runs Nix's commands with the user's options."""
+
     def __init__(self, options: NixOptions, *, may_build: bool = False) -> None:
         self.options = options
         self.may_build = may_build

@@ -27,6 +27,8 @@ _SHOWN_AT_ONCE = 500  # Their JSON runs to several megabytes.
 
 @dataclass(frozen=True)
 class Derivation:
+    """One derivation, as Nix shows it."""
+
     path: str
     system: str
     outputs: dict[str, str]

@@ -15,6 +15,8 @@ FILE_TRACE = "trace: closurescan-file "
 
 
 class EditedTree:
+    """Evaluates a package set as if some of its files were changed."""
+
     def __init__(self, source: Installable, options: NixOptions, folder: str) -> None:
         """`folder` takes the copies."""
         self._folder = folder

@@ -32,6 +32,8 @@ _TYPE_NAMES = {"lambda": "a function", "null": "null", "int": "a number", "bool"
 
 
 class NotAPackageError(UsageError):
+    """The attribute evaluates, but to something else."""
+
     def __init__(self, message: str, *, is_set: bool) -> None:
         super().__init__(message)
         self.is_set = is_set

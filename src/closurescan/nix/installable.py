@@ -17,6 +17,8 @@ _COMPONENT = r'(?:"[^"]*"|[^."]+)'
 
 @dataclass(frozen=True)
 class Installable:
+    """An attribute, and the file or flake in which it is."""
+
     attribute: tuple[str, ...]
     file: str | None = None
     flake: str | None = None

@@ -19,6 +19,8 @@ class Confinement:
 
 @dataclass(frozen=True)
 class NixOptions:
+    """What the user has asked of Nix."""
+
     file: str | None = None  # -f
     include: tuple[str, ...] = ()  # -I
     arg: Pairs = ()

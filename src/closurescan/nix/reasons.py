@@ -50,6 +50,8 @@ _REFUSAL = re.compile(
 
 
 class Refusal(NamedTuple):
+    """The package that nixpkgs refuses to evaluate, and why."""
+
     package: str  # which may be a dependency of the one that was asked for
     ground: str
 

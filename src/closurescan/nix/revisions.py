@@ -11,6 +11,8 @@ from closurescan.nix.installable import Installable, evaluation_flags, file_expr
 
 
 class Origin(NamedTuple):
+    """The folder and the revision of a package set."""
+
     root: str | None = None
     revision: str | None = None
 

@@ -24,6 +24,8 @@ _log = logging.getLogger(__name__)
 
 
 class Completed(NamedTuple):
+    """How a subprocess has ended, and what it has printed."""
+
     status: int
     stdout: str
     stderr: str

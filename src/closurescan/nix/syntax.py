@@ -11,6 +11,8 @@ _NIX = Language(tree_sitter_nix.language())
 
 
 class Change(NamedTuple):
+    """Text that replaces some bytes of a file."""
+
     start: int  # in bytes
     end: int
     text: str
@@ -21,12 +23,16 @@ class Change(NamedTuple):
 
 
 class Call(NamedTuple):
+    """A function of Nix, applied to its arguments."""
+
     node: Node
     function: str  # the last part of its name
     arguments: list[Node]
 
 
 class NixFile:
+    """A Nix file, parsed."""
+
     def __init__(self, path: str, content: bytes | None = None) -> None:
         self.path = path
         self.content = Path(path).read_bytes() if content is None else content

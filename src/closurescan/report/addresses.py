@@ -22,6 +22,8 @@ def package_page(target: str) -> str:
 
 @dataclass(frozen=True)
 class Addresses:
+    """Makes links to the site and to the source."""
+
     site_url: str | None = None  # where the site is published
     source_url: str | None = None  # with {revision}, {path} and {line}
 

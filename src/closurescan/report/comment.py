@@ -92,7 +92,8 @@ class _Comment:
             sets, given = info.sets, configuration_words(info, with_sets=False)
             named = counted(len(sets), "attribute") if len(sets) > 3 else listed([*map(code, sets)])
             scope = f"{named or 'no attribute'}, in {configurations_of(diff)}"
-            scope += f" ({code(given)})" * bool(given)
+            if given:
+                scope += f" ({code(given)})"
         else:
             scope = code(configuration_words(info))
         return " ".join([f"For {scope}:", coverage_words(diff), *reach_sentences(diff, code)])
@@ -174,7 +175,10 @@ class _Comment:
         for sentence in self._diff.what_changed(cause)[:3]:
             yield "Changed", self._quoted(sentence)
         if route := route_words(pin) if pin else _loading_route(cause.example):
-            yield "Route", code(route) + ", which is built with it" * bool(pin and pin.is_stdenv)
+            words = code(route)
+            if pin and pin.is_stdenv:
+                words += ", which is built with it"
+            yield "Route", words
         is_said = self._diff.is_from_cuda(*cause.packages)  # The cause's first words say so.
         if names := [self._name(p, with_configuration=not is_said) for p in cause.packages]:
             yield "Affects", listed(names, _NAMES_IN_SIGHT)
@@ -200,7 +204,9 @@ class _Comment:
 
     def _name(self, package: PackageResult, *, with_configuration: bool = True) -> str:
         name = code(attribute_of(package.target))
-        return name + " with CUDA" * (with_configuration and self._diff.is_from_cuda(package))
+        if with_configuration and self._diff.is_from_cuda(package):
+            return f"{name} with CUDA"
+        return name
 
     def _failure_of(self, package: PackageResult) -> str:
         first = next((finding for finding in package.findings if finding.stands), None)
@@ -237,6 +243,7 @@ def _why(package: PackageResult) -> str:
 
 
 def _fold(summary: str, entries: Sequence[str]) -> str:
-    more = len(entries) - _ENTRIES_FOLDED
-    rest = [f"and {more:,} more, which `--json` lists"] * (more > 0)
-    return folded(summary, (f"- {entry}" for entry in (*entries[:_ENTRIES_FOLDED], *rest)))
+    shown = list(entries[:_ENTRIES_FOLDED])
+    if more := len(entries) - len(shown):
+        shown.append(f"and {more:,} more, which `--json` lists")
+    return folded(summary, (f"- {entry}" for entry in shown))

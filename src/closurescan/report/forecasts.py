@@ -135,9 +135,9 @@ def likely_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
 def outlook_tally(packages: Sequence[PackageResult]) -> Line:
     counts = [f"{count:,} {outlook}" for outlook, count in count_outlooks(packages).items()]
     skipped = sum(package.verdict is Verdict.SKIPPED for package in packages)
-    return plain(
-        "forecast: " + ", ".join(counts + [f"{skipped:,} skipped"] * bool(skipped)), "bold"
-    )
+    if skipped:
+        counts.append(f"{skipped:,} skipped")
+    return plain("forecast: " + ", ".join(counts), "bold")
 
 
 def toolchain_lines(

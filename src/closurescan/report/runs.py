@@ -109,8 +109,10 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
             yield [(f"{change.words}: ", "bold"), (listed(names, _NAMES_SHOWN), "")]
     yield from _reason_lines("no longer checked", diff.packages[Change.NO_LONGER_CHECKED])
     yield from _reason_lines("unchecked", diff.changed_and_unchecked)
-    covered = [f"In {configurations_of(diff)}:"] * bool(diff.review)
-    yield plain(" ".join([*covered, coverage_words(diff), *reach_sentences(diff)]), "dim")
+    covered = [coverage_words(diff), *reach_sentences(diff)]
+    if diff.review:
+        covered.insert(0, f"In {configurations_of(diff)}:")
+    yield plain(" ".join(covered), "dim")
     yield plain(
         f"{diff.old.info.name if diff.old else 'nothing'} → {diff.new.info.name}: {diff_tally(diff)}",
         "bold",

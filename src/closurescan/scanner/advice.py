@@ -54,6 +54,8 @@ def _compilers_of(nix: Nix, stdenv: str) -> list[str]:
 
 
 class Advisor:
+    """Adds to each finding where its cause is defined, and its fix."""
+
     def __init__(
         self,
         nix: NixOptions,

@@ -35,6 +35,8 @@ _log = logging.getLogger(__name__)
 
 
 class Analyser:
+    """Gets the closures of packages, and has workers analyse them."""
+
     def __init__(
         self,
         nix: Nix,

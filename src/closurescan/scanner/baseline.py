@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Baseline:
+    """What is known of an earlier revision or night."""
+
     outputs: Collection[str] = ()  # on which to rehearse what is not built
     derivations: "DerivationGraph | None" = None  # that have been read already
     # Finding a pin takes several evaluations, which only a target's news is worth.

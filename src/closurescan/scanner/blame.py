@@ -22,6 +22,8 @@ _Key = tuple[str, str]  # a derivation, and the release that it links
 
 
 class Blame:
+    """Finds the attribute, the owners and the pin of each cause of a forecast."""
+
     def __init__(
         self, nix: Nix, graph: DerivationGraph, definitions: Definitions, progress: Progress
     ) -> None:

@@ -16,6 +16,8 @@ _WAIT_FOR_WORKERS_SECONDS = 300
 
 
 class ClusterWorkers(Workers):
+    """Runs jobs on a Dask cluster."""
+
     shares_our_cache = False
 
     def __init__(self, address: str) -> None:

@@ -43,6 +43,8 @@ _BUILD_FAILED = Reason(ReasonKind.BUILD_FAILED, "it has no output, because its b
 
 
 class FailedBuilds:
+    """Reads the logs of the builds that have failed."""
+
     def __init__(self, nix: Nix, closures: Closures, build_inputs: BuildInputs) -> None:
         self._nix = nix
         self._closures = closures

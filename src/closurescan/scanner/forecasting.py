@@ -25,6 +25,8 @@ from closurescan.scanner.targets import Resolved
 
 
 class Forecaster:
+    """Reads the derivations of packages, and forecasts them."""
+
     def __init__(
         self, nix: Nix, definitions: Definitions, progress: Progress, graph: DerivationGraph | None
     ) -> None:

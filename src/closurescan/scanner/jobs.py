@@ -38,6 +38,8 @@ _local = threading.local()
 
 @dataclass(frozen=True)
 class ScanJob:
+    """All that a worker needs to analyse one package."""
+
     package: Package
     options: ScanOptions
     closure: tuple[PathInfo, ...]
@@ -88,6 +90,8 @@ class Obstacle(NamedTuple):
 
 
 class JobResult(NamedTuple, Generic[T]):
+    """What a job has given, with its warnings for the user."""
+
     value: T
     warnings: tuple[str, ...]
 
@@ -118,15 +122,20 @@ def index_paths(config: StoreConfig, paths: Sequence[tuple[PathInfo, bool]]) -> 
         faults: Faults = {}
         for info, is_to_run in paths:
             try:
-                with suppress(NoRoomError), store.unpacked([info] * is_to_run) as places:
-                    store.mount(info, places.get(info.path))
-                    continue
-                store.mount(info)
+                _index(store, info, is_to_run=is_to_run)
             except UnreadableError as error:
                 faults[info.path] = error.with_traceback(None)
         return faults
 
     return _with_store(config, work)
+
+
+def _index(store: Store, info: PathInfo, *, is_to_run: bool) -> None:
+    if is_to_run:
+        with suppress(NoRoomError), store.unpacked([info]) as places:
+            store.mount(info, places.get(info.path))
+            return
+    store.mount(info)
 
 
 def scan_package(config: StoreConfig, job: ScanJob) -> JobResult[ScannedPackage]:
@@ -208,7 +217,7 @@ def _analyse(
 ) -> ScannedPackage:
     # Imported late, since a scan whose results are all remembered needs none of it.
     from closurescan.closure.store.package_files import PackageFiles
-    from closurescan.imports.running.runner import Runner, Venue
+    from closurescan.imports.running.runner import Runner, RunSettings
     from closurescan.scanner.analysis.observer import not_run
     from closurescan.scanner.analysis.package import analyse, start_early
 
@@ -220,7 +229,7 @@ def _analyse(
         if obstacle and obstacle.is_for_all and note in analysis.result.notes:
             analysis = _as_warning(analysis, obstacle)
     else:
-        venue = Venue(
+        settings = RunSettings(
             places={root: store.config.locate(root) for root in view.roots} | unpacked,
             hashes={info.path: info.nar_hash for info in job.closure},
             cache=store.cache,
@@ -228,7 +237,7 @@ def _analyse(
             at_once=job.runs_at_once,
             is_nix_build=job.is_nix_build,
         )
-        with closing(Runner(venue)) as runner:
+        with closing(Runner(settings)) as runner:
             if job.is_unindexed:
                 early = replace(files, view=store.unindexed_view(job.closure, job.hidden))
                 start_early(early, job.options, runner)

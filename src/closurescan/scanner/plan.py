@@ -13,6 +13,8 @@ from closurescan.scanner.jobs import ScanJob
 
 
 class Planner:
+    """Turns a package into a job, or says why it cannot be scanned."""
+
     def __init__(self, closures: Closures, options: ScanOptions, *, is_nix_build: bool) -> None:
         self._closures = closures
         self._job = partial(ScanJob, options=options, is_nix_build=is_nix_build)

@@ -16,11 +16,15 @@ _BYTES_WORTH_A_WORKER = 64 << 20
 
 
 class Pending(NamedTuple):
+    """A job that no cache has answered."""
+
     job: ScanJob
     is_to_run: bool
 
 
 class Wave(NamedTuple):
+    """Jobs whose archives fit into the scratch area together."""
+
     jobs: list[ScanJob]
     paths: list[PathInfo]
     to_unpack: set[str]

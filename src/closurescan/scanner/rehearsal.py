@@ -40,6 +40,8 @@ def _identity(path: str) -> tuple[str, bool, str]:
 
 
 class Rehearser:
+    """Improves forecasts by running the binaries of an earlier revision."""
+
     def __init__(self, analyser: Analyser, forecaster: Forecaster, advisor: Advisor) -> None:
         self._analyser = analyser
         self._closures = analyser.closures

@@ -46,6 +46,8 @@ _log = logging.getLogger(__name__)
 
 
 class Scanner:
+    """Takes targets to results, and holds what the packages of one command share."""
+
     def __init__(
         self,
         nix: NixOptions,
@@ -57,7 +59,7 @@ class Scanner:
         is_nix_build: bool = False,
         is_patient: bool = False,
     ) -> None:
-        """One that `is_patient` waits a while for a binary cache that is down."""
+        """With `is_patient`, the scanner waits a while for a binary cache that is down."""
         self._is_patient = is_patient
         self._baseline = baseline or Baseline()
         nix.require_one_system()
@@ -299,14 +301,18 @@ class Scanner:
 
 def _grounds(result: PackageResult) -> str:
     """Say, for the log, what a verdict rests on."""
+    grounds = []
+    if result.basis:
+        grounds.append(f"its basis is the {result.basis}")
     standing = [finding for finding in result.findings if finding.stands]
-    found = [f"{each.kind} ({each.severity}) caused by {each.cause}" for each in standing]
+    grounds += [f"{each.kind} ({each.severity}) caused by {each.cause}" for each in standing]
     if dismissed := len(result.findings) - len(standing):
-        found.append(f"a run contradicted {counted(dismissed, 'finding')}")
-    basis = [f"its basis is the {result.basis}"] * bool(result.basis)
-    return "; ".join([*basis, *found, *filter(None, [result.reason])]) + (
-        ", which found no failure" if result.verdict is Verdict.OK else ""
-    )
+        grounds.append(f"a run contradicted {counted(dismissed, 'finding')}")
+    if result.reason:
+        grounds.append(result.reason)
+    if result.verdict is Verdict.OK:
+        return "; ".join(grounds) + ", which found no failure"
+    return "; ".join(grounds)
 
 
 def _anchored(env: dict[str, str]) -> dict[str, str]:

@@ -23,6 +23,8 @@ from closurescan.nix.reasons import evaluation_failed
 
 
 class Resolved(NamedTuple):
+    """A package, and the attribute that it came from if it has one."""
+
     package: Package
     source: Installable | None = None  # the attribute that it was evaluated from
 

@@ -33,6 +33,8 @@ class Workers:
 
 
 class ProcessWorkers(Workers):
+    """Runs jobs in processes of this machine."""
+
     def __init__(self, count: int) -> None:
         self.count = count
         self._pool: ProcessPoolExecutor | None = None

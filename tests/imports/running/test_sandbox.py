@@ -292,7 +292,7 @@ def test_a_large_closure_is_seen_whole_read_only_and_alone(tmp_path, monkeypatch
     script = f"ls {store} | wc -l; cat {paths[200]}/file; touch {paths[1]}/new {store}/new"
     command = sandbox.Command(["/usr/bin/sh", "-c", f"({script}) >&2"], {}, 60, bool, {}, {})
     (tmp_path / "own").mkdir()
-    done = sandbox.run_confined(command, sandbox.Sight(binds, links), tmp_path / "own", {})
+    done = sandbox.run_confined(command, sandbox.SandboxMounts(binds, links), tmp_path / "own", {})
     assert done.stderr.startswith("201\nx")
     assert not list(store.rglob("new"))
 

@@ -37,6 +37,8 @@ _PERMISSIONS = {
 
 
 class Confiner:
+    """Restricts what the Nix code of a revision may read."""
+
     def __init__(self, nix: NixOptions, workspace: Workspace, *, needs_sandbox: bool) -> None:
         self._nix = Nix(nix)
         self._workspace = workspace

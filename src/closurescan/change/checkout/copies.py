@@ -16,6 +16,8 @@ from closurescan.nix.options import NixOptions
 
 @dataclass(frozen=True)
 class Copy:
+    """One revision on disk, with the options that evaluate it there."""
+
     revision: Revision
     moved: Relocation
     nix: NixOptions
@@ -30,6 +32,8 @@ class Copy:
 
 
 class Copies:
+    """Makes the copies of the revisions that one command compares."""
+
     def __init__(
         self, checkout: str, nix: NixOptions, workspace: Workspace, *, needs_sandbox: bool
     ) -> None:

@@ -39,6 +39,8 @@ _PROBE = 'builtins.toFile "closurescan-probe" ""'
 
 
 class NixSandbox:
+    """Runs Nix's evaluator inside bubblewrap."""
+
     def __init__(self, nix: Nix, cache: Path, *, is_required: bool) -> None:
         """Nix gets `cache` in place of the user's, which holds what the user has fetched."""
         self._nix = nix

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Relocation:
+    """Translates paths between a checkout and its copy."""
+
     checkout: str
     top: str
     tree: str

@@ -63,6 +63,8 @@ def git_path(top: str, name: str) -> str:
 
 
 class Repository:
+    """Asks git about the user's checkout, and changes nothing in it."""
+
     def __init__(self, top: str, objects: str) -> None:
         """The folder `objects` takes whatever git fetches or makes, and borrows all the rest."""
         self.top = top

@@ -20,6 +20,8 @@ _ORIGIN = "origin"  # a link to the repository, which only a workspace that is t
 
 
 class Workspace:
+    """The folder in which the copies of one checkout are kept."""
+
     def __init__(self, top: str, folder: Path, lock: int, progress: Progress) -> None:
         self.folder = folder
         self.scratch = folder / "scratch"

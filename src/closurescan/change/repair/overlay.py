@@ -24,6 +24,8 @@ class Idiom(Enum):
 
 
 class Edit(NamedTuple):
+    """One attribute that an overlay replaces."""
+
     attribute: Attribute
     value: str  # Nix text, which may use `final` and `prev`, and in a nested set `before`
     why: str

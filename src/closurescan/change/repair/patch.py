@@ -12,6 +12,8 @@ from closurescan.nix.syntax import Change, NixFile
 
 
 class Amendment(NamedTuple):
+    """Changes to one Nix file that may cure a cause."""
+
     file: NixFile
     changes: tuple[Change, ...]
     needs: tuple[str, ...] = ()  # arguments that the file must take
@@ -52,6 +54,7 @@ def _diff_lines(file: NixFile, root: str) -> Iterator[str]:
     # Only a line feed ends a line for git, and a tab ends a name that has spaces.
     old, new = (re.findall(r".*\n|.+", each.text) for each in (NixFile(file.path), file))
     name = os.path.relpath(file.path, root)
-    name += "\t" * (" " in name)
+    if " " in name:
+        name += "\t"
     for line in difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"):
         yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"

@@ -31,6 +31,8 @@ from closurescan.scanner.scanner import Scanner
 
 
 class Patcher:
+    """Tries amendments on copies of a tree, and keeps those that cure."""
+
     def __init__(
         self,
         nix: Nix,

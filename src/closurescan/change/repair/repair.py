@@ -35,6 +35,8 @@ class _Ailing(NamedTuple):
 
 
 class Repairer:
+    """Finds an overlay or a patch that cures a package."""
+
     def __init__(self, nix: NixOptions, options: ScanOptions, progress: Progress) -> None:
         nix = replace(nix, sees_insecure=not options.build)
         self._options = options

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 
 class Search(Generic[T]):
+    """Keeps each edit that evaluation shows to cure a cause."""
+
     def __init__(
         self,
         nix: Nix,

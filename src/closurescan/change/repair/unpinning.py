@@ -25,7 +25,10 @@ def amendments_at(pin: Site, *, keeps_compiler: bool) -> Iterator[Amendment]:
         # nixpkgs keeps this one on a compiler that CUDA accepts, with the set's runtime.
         yield Amendment(pin.file, (Change.replacing(pin.node, _CUDA_STDENV),), (), pin.name or "")
     alike = [site for site in sites_in(pin.file) if pin.name and site.name == pin.name]
-    for sites, stdenv in product([[pin], *[alike] * (len(alike) > 1)], _NAMES_OF_THE_SETS):
+    choices = [[pin]]
+    if len(alike) > 1:
+        choices.append(alike)
+    for sites, stdenv in product(choices, _NAMES_OF_THE_SETS):
         if not all(map(_has_substitute, sites)):
             return
         writers = [_Writer(site, stdenv) for site in sites]
@@ -45,6 +48,8 @@ def _has_substitute(site: Site) -> bool:
 
 
 class _Writer:
+    """Writes the Nix code that takes the place of one pin."""
+
     def __init__(self, site: Site, stdenv: str) -> None:
         self.needs: list[str] = []
         self._site = site

@@ -33,6 +33,8 @@ _MOST_EXPLAINED = 8
 
 @dataclass(frozen=True)
 class Compared:
+    """What a comparison has found under one configuration."""
+
     diff: Diff
     explanations: tuple[Explanation, ...] = ()
     neighbours: Neighbours = field(default_factory=Neighbours)
@@ -41,6 +43,8 @@ class Compared:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Judges the changed packages at both revisions."""
+
     base: Copy
     head: Copy
     request: Sweep

@@ -14,6 +14,8 @@ _MOST_TRIALS = 8  # for the file, and as many again for the hunk
 
 
 class Suspicion(NamedTuple):
+    """What is known of a problem that helps to find its line."""
+
     pin: str | None  # FILE:LINE in the head's copy
     positions: Sequence[str]  # of the packages that are involved, the likeliest first
     words: Sequence[str]  # that the line may well have

@@ -68,6 +68,8 @@ def is_a_set(outcome: Outcome) -> bool:
 
 
 class _Evaluator:
+    """Evaluates the same attributes at both revisions."""
+
     def __init__(self, copy: Copy, nix: Nix, jobs: int | None) -> None:
         self._copy, self._nix, self._jobs = copy, nix, jobs
 

@@ -27,6 +27,8 @@ from closurescan.scanner.targets import Resolved
 
 @dataclass(frozen=True)
 class Explainer:
+    """Finds the line that brings a problem, and a patch for it."""
+
     nix: Nix  # for the head's copy, as is the scanner
     scanner: Scanner
     trees: tuple[str, str]  # the copies of the base and the head

@@ -15,11 +15,15 @@ _HEADER = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 @dataclass(frozen=True)
 class Hunk:
+    """Lines of a file that a change replaces."""
+
     old: range  # of lines, counted from 0
     new: range
 
 
 class ChangedFile:
+    """One file at both revisions."""
+
     def __init__(self, name: str, repository: Repository, base: Copy, head: Copy) -> None:
         self.name = name
         self._repository, self._base, self._head = repository, base, head

@@ -60,6 +60,8 @@ def review(
 
 
 class _Reviewer:
+    """Compares two revisions under each configuration."""
+
     def __init__(
         self,
         copies: Copies,

@@ -20,6 +20,8 @@ from closurescan.report.matrix.settings import MatrixSettings, Route
 
 @dataclass(frozen=True)
 class Config:
+    """A nightly file, checked and with its paths resolved."""
+
     sets: tuple[str, ...]
     output: str
     configurations: dict[str | None, NixOptions]  # by name; a file that names none has one

@@ -57,6 +57,8 @@ class Matrix(Table):
 
 
 class NightlyFile(Table):
+    """The top level of a nightly file."""
+
     sets: Texts = ()
     output: Text | None = None
     site_url: WebAddress | None = None

@@ -30,6 +30,8 @@ _EDITED = "the last night{} had another config or other overlays; tonight is sti
 
 @dataclass
 class Night:
+    """What the steps of one night have given."""
+
     diffs: dict[str | None, Diff] = field(default_factory=dict)  # by configuration
     errors: list[str] = field(default_factory=list)
     is_published: bool = False

@@ -31,6 +31,8 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True)
 class Anatomy:
+    """The sections and notes of an ELF file, for `inspect`."""
+
     size: int
     has_sections: bool
     packs_relocations: bool

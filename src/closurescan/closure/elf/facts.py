@@ -15,6 +15,8 @@ _MACH_O_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe\0
 
 
 class ElfFacts(NamedTuple):
+    """All that the loader model needs of one file, but for its symbols."""
+
     abi: Abi
     needed: list[str]
     soname: str | None

@@ -19,6 +19,8 @@ _VER_FLG_WEAK = 2
 
 
 class Tag(IntEnum):
+    """The entries of a dynamic section that are read."""
+
     NEEDED = 1
     PLTRELSZ = 2
     HASH = 4
@@ -67,6 +69,8 @@ class Abi(NamedTuple):
 
 
 class Segment(NamedTuple):
+    """One program header."""
+
     type: int
     flags: int
     offset: int
@@ -77,6 +81,8 @@ class Segment(NamedTuple):
 
 
 class VersionNeed(NamedTuple):
+    """A version that a file needs of a library."""
+
     library: str
     version: str
     number: int  # by which symbols refer to it
@@ -95,6 +101,8 @@ def read_abi(header: bytes) -> Abi:
 
 
 class Image:
+    """Reads an ELF file as the loader does, through its program headers."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         header = source.read_up_to(0, 64)

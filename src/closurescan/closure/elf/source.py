@@ -9,6 +9,8 @@ from closurescan.errors import FormatError
 
 
 class Source(ABC):
+    """Bytes that can be read at any offset."""
+
     size: int
 
     @abstractmethod
@@ -39,6 +41,8 @@ class FileSource(Source):
 
 
 class BytesSource(Source):
+    """A file that is in memory already."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.size = len(data)

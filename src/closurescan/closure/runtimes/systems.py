@@ -16,6 +16,8 @@ _PART_OF_GLIBC = re.compile(
 
 @dataclass(frozen=True)
 class KnownSystem:
+    """A distribution or a manylinux policy, with the versions that it provides."""
+
     name: str
     aliases: tuple[str, ...]
     versions: dict[str, list[str]]  # by architecture: the newest of each family, and plain names

@@ -49,6 +49,8 @@ Supplier = Callable[[Callable[[Archive], T]], T]
 
 
 class ArchiveMount(Mount):
+    """A store path that is read from an archive, and not from disk."""
+
     def __init__(self, supplier: Supplier[Index], cache: FactsCache, key: str) -> None:
         self._supplier = supplier
         self._cache = cache

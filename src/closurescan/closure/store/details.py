@@ -17,6 +17,8 @@ _SETTINGS_FILES = (".pth", "pyvenv.cfg", "/entry_points.txt", "/RECORD", "/METAD
 
 
 class Detail(StrEnum):
+    """A fact about a file that is read only when it is asked for."""
+
     TEXT = "text"
     SOURCE = "source"
     SYMBOLS = "symbols"
@@ -80,4 +82,9 @@ def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Det
     is_listing = relative.startswith("nix-support/") or relative.endswith(_SETTINGS_FILES)
     is_text = is_script or is_listing or relative.startswith(("bin/", "sbin/"))
     is_python = relative.endswith(".py") or (is_script and b"python" in head.partition(b"\n")[0])
-    return [Detail.TEXT] * is_text + [Detail.SOURCE] * is_python
+    wanted = []
+    if is_text:
+        wanted.append(Detail.TEXT)
+    if is_python:
+        wanted.append(Detail.SOURCE)
+    return wanted

@@ -31,6 +31,8 @@ class Recent(Generic[T]):
 
 
 class Memo:
+    """Keeps symbol tables and outlines from one package to the next."""
+
     def __init__(self) -> None:
         self.symbols = Recent[SymbolTable](96 * limits.MIB, lambda table: table.size + 8192)
         self.outlines = Recent[Outline](256 * limits.MIB, lambda outline: outline.size + 1024)

@@ -12,6 +12,8 @@ INDEX = "index"
 
 
 class Mount(ABC):
+    """One tree of a view: its index, and a way to the details of its files."""
+
     index: Index
     key: str | None  # a hash of the content, where that cannot change
 

@@ -13,6 +13,8 @@ from closurescan.model.text import listed
 
 @dataclass(frozen=True)
 class PackageFiles:
+    """A package, with a view of the files that it can see."""
+
     package: Package
     view: View
     built: bool = True  # if not, only its inputs are there

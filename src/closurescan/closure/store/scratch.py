@@ -26,6 +26,8 @@ _NIX_FILE_TIME = 1  # Bytecode in the store records this time of its source.
 
 
 class Parcel(NamedTuple):
+    """An archive that has to be unpacked before its code can run."""
+
     key: str  # a hash of the content
     size: int
     supplier: Supplier[None]
@@ -36,6 +38,8 @@ class Parcel(NamedTuple):
 
 
 class Scratch:
+    """Keeps unpacked archives on disk, within a limit, for several processes."""
+
     def __init__(self, folder: str, limit: int) -> None:
         self.limit = limit
         self._folder = Path(folder)

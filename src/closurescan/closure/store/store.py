@@ -46,6 +46,8 @@ class StoreConfig:
 
 
 class Store:
+    """Indexes store paths, and makes views of them."""
+
     def __init__(self, config: StoreConfig) -> None:
         self.config = config
         self._warnings: list[str] = []

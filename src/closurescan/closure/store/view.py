@@ -20,6 +20,8 @@ from closurescan.model.paths import lies_in
 
 
 class Absent(Enum):
+    """Why a path leads to no file."""
+
     MISSING = auto()
     LOOP = auto()
 
@@ -55,6 +57,8 @@ class Entry:
 
 
 class View:
+    """Answers questions about files, wherever each is really kept."""
+
     def __init__(
         self,
         mounts: Mapping[str, Callable[[], Mount]] | None = None,

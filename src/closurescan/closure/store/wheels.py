@@ -28,6 +28,8 @@ _ZIP_FAULTS = (
 
 
 class Wheel:
+    """Reads a wheel as the folder that installing it would give."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         try:

@@ -23,7 +23,7 @@ from closurescan.errors import (
 from closurescan.imports.running import sandbox
 from closurescan.imports.running.capacity import has_memory_limit
 from closurescan.imports.running.probe import NEXT_MODULE, NEXT_RUN, TRY
-from closurescan.imports.running.sandbox import Command, Sight
+from closurescan.imports.running.sandbox import Command, SandboxMounts
 from closurescan.imports.running.trace_log import read_traces
 from closurescan.imports.running.virtual_env import VirtualEnv
 from closurescan.model.codec import decode, encode
@@ -53,11 +53,11 @@ class Python(NamedTuple):
 
     program: str | VirtualEnv
     env: Mapping[str, str]
-    sight: Sight
+    mounts: SandboxMounts
 
 
 @dataclass(frozen=True)
-class Venue:
+class RunSettings:
     """Where and how the code of one package can run."""
 
     places: Mapping[str, str]  # where each tree of its view is on this machine
@@ -92,10 +92,10 @@ class _Stderr:
 class Runner:
     """Starts the sandboxes of one package."""
 
-    def __init__(self, venue: Venue) -> None:
-        self.venue = venue
+    def __init__(self, settings: RunSettings) -> None:
+        self.settings = settings
         self.is_repeatable = True  # Each run has started, and has seen only what never changes.
-        self._pool = ThreadPoolExecutor(venue.at_once)
+        self._pool = ThreadPoolExecutor(settings.at_once)
         self._closing = threading.Event()
         self._traces: dict[str, ImportTrace] = {}
         self._under_way: dict[str, tuple[Future[list[ImportTrace]], int]] = {}
@@ -111,12 +111,12 @@ class Runner:
             key = self._key(python, steps)
             if key in self._traces or key in self._under_way:
                 continue
-            if self._is_lasting(python) and (stored := self.venue.cache.get(key, "trace")):
+            if self._is_lasting(python) and (stored := self.settings.cache.get(key, "trace")):
                 self._traces[key] = decode(ImportTrace, json.loads(stored))
             else:
                 new[key] = steps
         keys = list(new)
-        count = max(self.venue.at_once, -(-len(keys) // _MOST_RUNS_IN_A_SANDBOX))
+        count = max(self.settings.at_once, -(-len(keys) // _MOST_RUNS_IN_A_SANDBOX))
         for share in filter(None, (keys[start::count] for start in range(count))):
             future = self._pool.submit(self._trace_all, python, [new[key] for key in share])
             self._under_way |= {key: (future, place) for place, key in enumerate(share)}
@@ -144,32 +144,34 @@ class Runner:
         ):
             self.is_repeatable = False
         elif outcome is Outcome.WORKED:
-            self.venue.cache.put(key, "trace", "", json.dumps(encode(trace)).encode())
+            self.settings.cache.put(key, "trace", "", json.dumps(encode(trace)).encode())
 
     def start_program(
-        self, argv: Sequence[str], env: Mapping[str, str], sight: Sight
+        self, argv: Sequence[str], env: Mapping[str, str], mounts: SandboxMounts
     ) -> "Future[ProgramEnd]":
-        if not sight.binds.keys() <= self.venue.hashes.keys():
+        if not mounts.binds.keys() <= self.settings.hashes.keys():
             self.is_repeatable = False
-        return self._pool.submit(self._run_program, argv, env, sight)
+        return self._pool.submit(self._run_program, argv, env, mounts)
 
-    def _run_program(self, argv: Sequence[str], env: Mapping[str, str], sight: Sight) -> ProgramEnd:
-        timeout = self.venue.timeout
-        if self.venue.is_nix_build:  # Nothing there can tell whether it waits or works.
+    def _run_program(
+        self, argv: Sequence[str], env: Mapping[str, str], mounts: SandboxMounts
+    ) -> ProgramEnd:
+        timeout = self.settings.timeout
+        if self.settings.is_nix_build:  # Nothing there can tell whether it waits or works.
             timeout = min(timeout, limits.START_CPU_SECONDS)
         command = Command(argv, env, timeout, self._closing.is_set, {}, {}, may_stay=True)
         with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
             try:
-                return self._run(command, sight, Path(folder), {})
+                return self._run(command, mounts, Path(folder), {})
             except StillRunningError:
                 return None
 
     def _is_lasting(self, python: Python) -> bool:
         """Whether it sees nothing but store paths, which never change."""
-        return python.sight.binds.keys() <= self.venue.hashes.keys()
+        return python.mounts.binds.keys() <= self.settings.hashes.keys()
 
     def _key(self, python: Python, steps: Steps) -> str:
-        seen = self.venue.hashes if self._is_lasting(python) else python.sight
+        seen = self.settings.hashes if self._is_lasting(python) else python.mounts
         described = (_PROBE, _POSTMORTEM, python.program, python.env, steps, seen)
         return hashlib.sha256(ascii(described).encode()).hexdigest()
 
@@ -186,12 +188,12 @@ class Runner:
             folder = Path(name)
             log = folder / "trace"
             log.touch()
-            if self.venue.is_nix_build:
+            if self.settings.is_nix_build:
                 command = self._probing(python, runs, name, str(log))
             else:
                 command = self._probing(python, runs, _FOLDER_INSIDE, _LOG_INSIDE)
             shared = {f"{_LOG_INSIDE}.{sandbox.FIRST_PID}": log}
-            done = self._run(command._replace(consume=stderr), python.sight, folder, shared)
+            done = self._run(command._replace(consume=stderr), python.mounts, folder, shared)
             for own_log in folder.glob("trace.*"):  # In a Nix build, the id is not known before.
                 if b"\n@ready" in own_log.read_bytes():
                     log = own_log
@@ -216,15 +218,15 @@ class Runner:
             program = f"{prefix}/bin/python3"
         code = f"exec(open({probe!a}).read(), {{'__name__': '__main__'}})"
         argv = [program, "-Bc", code]
-        return Command(argv, env, self.venue.timeout, self._closing.is_set, files, links)
+        return Command(argv, env, self.settings.timeout, self._closing.is_set, files, links)
 
     def _run(
-        self, command: Command, sight: Sight, folder: Path, shared: Mapping[str, Path]
+        self, command: Command, mounts: SandboxMounts, folder: Path, shared: Mapping[str, Path]
     ) -> subprocesses.Completed | str:
         try:
-            if self.venue.is_nix_build:
+            if self.settings.is_nix_build:
                 return _run_in_nix_build(command, folder)
-            return sandbox.run_confined(command, sight, folder, shared)
+            return sandbox.run_confined(command, mounts, folder, shared)
         except TimeLimitError:
             if command.may_stay:
                 raise StillRunningError from None

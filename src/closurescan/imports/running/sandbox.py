@@ -43,7 +43,7 @@ _MOST_SEPARATE_BINDS = 80  # With fewer, bubblewrap is done before staging.py ha
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
-class Sight(NamedTuple):
+class SandboxMounts(NamedTuple):
     """The files of this machine that a sandbox sees, read-only."""
 
     binds: dict[str, str]  # by the path inside
@@ -101,24 +101,24 @@ def _remedy(complaint: str) -> str:
 
 
 def run_confined(
-    command: Command, sight: Sight, folder: Path, shared: Mapping[str, Path]
+    command: Command, mounts: SandboxMounts, folder: Path, shared: Mapping[str, Path]
 ) -> subprocesses.Completed:
     """Run a command in a new sandbox. It may write to the `shared` files, and to no other of ours.
 
     `folder` is an empty one for our own use.
     """
     bubblewrap = shutil.which("bwrap") or "bwrap"
-    if store := _crowded_store(sight):
-        program = [*_stager(store, sight, folder), bubblewrap]
-        done = _run(program, command, _with_staged_store(store, sight, folder), shared)
+    if store := _crowded_store(mounts):
+        program = [*_stager(store, mounts, folder), bubblewrap]
+        done = _run(program, command, _with_staged_store(store, mounts, folder), shared)
         # Ubuntu's AppArmor may let no program but bubblewrap make namespaces.
         if not (done.status == 1 and done.stderr.startswith("bwrap:")):
             return done
-    return _run([bubblewrap], command, sight, shared)
+    return _run([bubblewrap], command, mounts, shared)
 
 
 def _run(
-    program: list[str], command: Command, sight: Sight, shared: Mapping[str, Path]
+    program: list[str], command: Command, mounts: SandboxMounts, shared: Mapping[str, Path]
 ) -> subprocesses.Completed:
     options = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev"]
     for writable in WRITABLE:
@@ -135,9 +135,9 @@ def _run(
         for inside, content in {**_machine_files(), **command.files}.items():
             descriptors.append(_in_memory(content, stack))
             options += ["--file", str(descriptors[-1]), inside]
-        for inside, location in sight.binds.items():
+        for inside, location in mounts.binds.items():
             options += ["--ro-bind", location, inside]
-        for inside, target in {**sight.links, **command.links}.items():
+        for inside, target in {**mounts.links, **command.links}.items():
             options += ["--symlink", target, inside]
         options += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", HOME]
         # They are set inside, or a bad LD_LIBRARY_PATH would be bubblewrap's problem first.
@@ -183,26 +183,26 @@ def _in_memory(content: bytes, stack: ExitStack) -> int:
     return descriptor
 
 
-def _crowded_store(sight: Sight) -> str | None:
+def _crowded_store(mounts: SandboxMounts) -> str | None:
     """Name the store of which so many paths are shown that they are worth staging."""
-    folders = Counter(os.path.dirname(path) for path in sight.binds)
+    folders = Counter(os.path.dirname(path) for path in mounts.binds)
     for folder, count in folders.most_common(1):
-        inside = (path for path in sight.binds if path.startswith(f"{folder}/"))
+        inside = (path for path in mounts.binds if path.startswith(f"{folder}/"))
         is_store = all(str(StorePath.containing(path)) == path for path in inside)
         if count > _MOST_SEPARATE_BINDS and is_store:
             return folder
     return None
 
 
-def _stager(store: str, sight: Sight, folder: Path) -> list[str]:
+def _stager(store: str, mounts: SandboxMounts, folder: Path) -> list[str]:
     """Return the start of a command line that gathers the store's paths in `folder`/store."""
     stage = folder / "store"
     stage.mkdir()
-    for inside, target in sight.links.items():
+    for inside, target in mounts.links.items():
         if os.path.dirname(inside) == store:
             (stage / os.path.basename(inside)).symlink_to(target)
     words = [str(stage)]
-    for inside, location in sight.binds.items():
+    for inside, location in mounts.binds.items():
         if os.path.dirname(inside) == store:
             words += [location, os.path.basename(inside)]
     plan = folder / "plan"
@@ -210,10 +210,10 @@ def _stager(store: str, sight: Sight, folder: Path) -> list[str]:
     return [sys.executable, "-IS", str(Path(__file__).with_name("staging.py")), str(plan)]
 
 
-def _with_staged_store(store: str, sight: Sight, folder: Path) -> Sight:
-    binds = {path: place for path, place in sight.binds.items() if not lies_in(path, [store])}
-    links = {path: target for path, target in sight.links.items() if not lies_in(path, [store])}
-    return Sight({**binds, store: str(folder / "store")}, links)
+def _with_staged_store(store: str, mounts: SandboxMounts, folder: Path) -> SandboxMounts:
+    binds = {path: place for path, place in mounts.binds.items() if not lies_in(path, [store])}
+    links = {path: target for path, target in mounts.links.items() if not lies_in(path, [store])}
+    return SandboxMounts({**binds, store: str(folder / "store")}, links)
 
 
 def _supervised(

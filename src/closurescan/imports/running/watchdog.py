@@ -27,6 +27,8 @@ _KERNEL_LIMITS = {
 
 
 class Watchdog:
+    """Watches the processes of one sandbox from outside."""
+
     def __init__(self, init: int, writable: Sequence[str]) -> None:
         """`init` is the sandbox's first process, which has not yet started any other."""
         self._init = init

@@ -13,6 +13,8 @@ DECISIVE_VARIABLES = LOADER_VARIABLES + NIX_LD_VARIABLES + PYTHON_VARIABLES
 
 @dataclass(frozen=True)
 class Environment:
+    """A process's variables, and the wrapper that has set each entry."""
+
     values: dict[str, str] = field(default_factory=dict)
     added_by: dict[tuple[str, str], str] = field(default_factory=dict)  # variable, element: wrapper
 

@@ -69,6 +69,8 @@ class _Leave(Exception):  # noqa: N818 - It is no error.
 
 
 class _Shell:
+    """Follows a script without running it."""
+
     def __init__(self, state: ShellState, view: View | None, folder: str | None = None) -> None:
         self._state = state
         self._variables = state.variables

@@ -27,6 +27,8 @@ Saved = dict[str, tuple[str | None, bool]]  # each variable's value, and whether
 
 
 class ShellState:
+    """The variables of a script, as far as they can be known."""
+
     def __init__(self, env: Mapping[str, str], argv0: str, arguments: Sequence[str]) -> None:
         self.variables = Variables({**_SET_BY_BASH, **env, "0": argv0, "BASH_SOURCE": argv0})
         self.variables.arguments = list(arguments)

@@ -70,6 +70,8 @@ def parse(script: str) -> Node:
 
 
 class _Parser:
+    """Parses the part of the shell's language that wrappers and hooks use."""
+
     def __init__(self, script: str) -> None:
         self._tokens = deque(tokens(script))
         self._depth = 0

@@ -27,11 +27,15 @@ Settings = dict[str, list[str]]
 
 
 class Command(NamedTuple):
+    """One command line of a systemd unit."""
+
     argv: list[str]
     may_fail: bool
 
 
 class Service(NamedTuple):
+    """A systemd service, with its commands and variables."""
+
     env: dict[str, str]
     commands: list[Command]
     folder: str | None  # its working directory

@@ -12,6 +12,8 @@ _ARITY = {
 
 
 class Unwrapped(NamedTuple):
+    """What a wrapper starts, and with which variables."""
+
     target: str | None  # None if it hands over to no other program
     env: dict[str, str]
     arguments: tuple[str, ...] = ()

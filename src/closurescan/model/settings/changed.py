@@ -33,7 +33,10 @@ def read_changed(file: str, system: str, *, with_removed: bool) -> Changed:
         raise UsageError(f"cannot read {where}: {error.strerror}") from None
     body = re.sub(r"(?m)^\s*```.*", "", text).replace("\u00a0", " ").strip()
     if body.startswith(("{", "[")):
-        names = _in_json(body, system, where, ("added", "changed", *["removed"] * with_removed))
+        kinds = ["added", "changed"]
+        if with_removed:
+            kinds.append("removed")
+        names = _in_json(body, system, where, kinds)
     else:
         names = [
             w for line in body.splitlines() for w in _DECORATION.sub(" ", line.strip()).split()

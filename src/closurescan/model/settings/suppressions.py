@@ -13,6 +13,8 @@ from closurescan.model.settings.files import read_toml, reject_unknown_keys
 
 @dataclass(frozen=True)
 class Suppressions:
+    """The findings that a user has accepted."""
+
     by_fingerprint: dict[str, Acceptance] = field(default_factory=dict)
 
     @classmethod

@@ -20,7 +20,7 @@ _TYPE_NAMES = {
 
 
 class Table(msgspec.Struct, forbid_unknown_fields=True):
-    pass
+    """A table of a TOML file, which refuses keys that it does not know."""
 
 
 def form(pattern: str, description: str) -> msgspec.Meta:

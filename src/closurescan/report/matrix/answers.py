@@ -11,6 +11,8 @@ from closurescan.report.matrix.settings import MatrixSettings
 
 
 class Answers:
+    """Answers the bot's commands from the history."""
+
     def __init__(
         self,
         history: History,

@@ -23,6 +23,8 @@ _PAUSE_SECONDS = 2
 
 
 class Bot:
+    """Listens in rooms, and replies to commands."""
+
     def __init__(
         self,
         client: Client,

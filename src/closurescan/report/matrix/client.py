@@ -21,16 +21,20 @@ _LONGEST_RATE_LIMIT_SECONDS = 3600
 
 
 class UnreachableError(ClosurescanError):
-    pass
+    """The homeserver has not answered."""
 
 
 class RefusedError(ClosurescanError):
+    """The homeserver has answered with an error."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
 class Client:
+    """Talks to one homeserver as one user."""
+
     def __init__(self, settings: MatrixSettings, role: str, warn: Callable[[str], None]) -> None:
         """A login may end the earlier ones of its device, so each `role` has a device of its own."""
         server = settings.homeserver or ""

@@ -49,6 +49,8 @@ class NotUnderstoodError(Exception):
 
 @dataclass(frozen=True)
 class Request:
+    """What somebody has asked the bot."""
+
     sender: str
     argument: str
     thread_cause: str | None  # the cause whose thread it was said in

@@ -17,6 +17,8 @@ Post = Callable[
 
 
 class Credentials:
+    """Holds the token, or the password that gets one."""
+
     def __init__(self, settings: MatrixSettings, device: str, warn: Callable[[str], None]) -> None:
         """Each login is as the same `device`, or each night would add another."""
         self._device = device

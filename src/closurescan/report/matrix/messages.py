@@ -14,6 +14,8 @@ _SPAN_CHARACTERS = 2000  # A command must arrive whole.
 
 
 class Span(NamedTuple):
+    """A piece of a message that has a style."""
+
     text: str
     tag: str | None = None
     url: str | None = None

@@ -14,6 +14,8 @@ from closurescan.report.matrix.messages import in_thread
 
 @dataclass(frozen=True)
 class Message:
+    """One message, under a key that keeps it from being sent twice."""
+
     key: str  # also its transaction id
     room: str
     content: dict[str, Any]
@@ -37,6 +39,8 @@ Threads = dict[tuple[str, str], Thread]  # by room and cause
 
 
 class Outbox:
+    """Stores each message until it has been sent."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
 

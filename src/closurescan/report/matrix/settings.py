@@ -18,6 +18,8 @@ USER = re.compile(r"@[!-9;-~]{1,200}:[\w.:\[\]-]{1,200}", re.ASCII)
 
 @dataclass(frozen=True)
 class Route:
+    """The room for the causes of some packages."""
+
     pattern: str
     room: str
 
@@ -30,6 +32,8 @@ class Route:
 
 @dataclass(frozen=True)
 class MatrixSettings:
+    """Where and how to post."""
+
     homeserver: str | None = None
     rooms: tuple[str, ...] = ()  # the first gets summaries, and causes that no route takes
     routes: tuple[Route, ...] = ()

@@ -18,6 +18,8 @@ _ALWAYS_SHOWN = (
 
 
 class Tab(NamedTuple):
+    """One list of packages on the front page."""
+
     id: str
     title: str
     packages: list[PackageResult]

@@ -29,12 +29,16 @@ Victims = dict[str, Failure]  # the files of one package that fail to open, and 
 
 
 class _Contest(NamedTuple):
+    """One copy of a library, what brings it, and what fails with it."""
+
     copy: CopyId
     bringers: list[str]
     victims: list[Victims]
 
 
 class ClashFinder:
+    """Looks for modules that work alone, and fail after another."""
+
     def __init__(
         self, context: ScanContext, python: PythonSetup, observer: Observer, bare: LiveProcess
     ) -> None:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from closurescan.imports.running.mounts import ExtraPaths, sandbox_mounts
 from closurescan.imports.running.runner import Runner
-from closurescan.imports.running.sight import Pointers, sight_for
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Kind
 from closurescan.model.results import NoteKind, Verdict
@@ -59,11 +59,11 @@ def _started(context: ScanContext, runner: Runner, item: Evidence) -> Evidence:
         env = steps.trigger(launch.env.values).variables
     else:
         argv = [launch.started, *steps.arguments]
-    given = Pointers(
+    given = ExtraPaths(
         context.options, context.env.values, context.process_for(steps), context.python
     )
-    sight = sight_for(context.files, runner.venue.places, given)
-    done = runner.start_program(argv, env, sight).result()
+    mounts = sandbox_mounts(context.files, runner.settings.places, given)
+    done = runner.start_program(argv, env, mounts).result()
     if done is None or isinstance(done, str):
         ending = done or "was still running"
     else:

@@ -57,6 +57,8 @@ def distinct(hosts: Iterable[LiveProcess]) -> list[LiveProcess]:
 
 
 class ScanContext:
+    """Holds what the checks of one package share, and what they have found."""
+
     def __init__(
         self, files: PackageFiles, options: ScanOptions, runner: Runner | None = None
     ) -> None:

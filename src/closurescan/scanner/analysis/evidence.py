@@ -47,6 +47,8 @@ class Reproducer:
 
 @dataclass(frozen=True)
 class Evidence:
+    """A failure, with the steps that lead to it and how much it counts."""
+
     failure: Failure
     severity: Verdict
     steps: Reproducer

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from closurescan import limits
 from closurescan.imports.installation import is_python
 from closurescan.imports.running.capacity import can_execute
+from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths, sandbox_mounts
 from closurescan.imports.running.runner import Python, Runner
-from closurescan.imports.running.sandbox import Sight
-from closurescan.imports.running.sight import MACHINE_PATH, Pointers, sight_for
+from closurescan.imports.running.sandbox import SandboxMounts
 from closurescan.imports.running.virtual_env import VirtualEnv
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
@@ -35,6 +35,8 @@ _OLDEST_PYTHON = (3, 5)  # that can read the probe
 
 @dataclass(frozen=True)
 class Observation:
+    """What came of some steps."""
+
     trace: ImportTrace
     start: Process  # the interpreter, before the steps
     doubt: Reason | None = None  # why it is not known whether they work, less its subject
@@ -151,7 +153,7 @@ class Observer:
             if not (hidden := self._libraries_missed_in(trace)):
                 break
             self._opened += hidden
-            self._command = self._command._replace(sight=self._sight(runner))
+            self._command = self._command._replace(mounts=self._mounts(runner))
             trace = runner.trace(self._command, steps)
         if trace.ending.outcome is Outcome.NOT_STARTED:
             self._not_run(f"its Python did not start in the sandbox ({trace.ending.error})")
@@ -169,14 +171,14 @@ class Observer:
             for file in (() if files.is_from_the_store else asked)
             if file.startswith("/") and file not in self._opened
             if (facts := files.view.facts(file)) and facts.is_library
-            if not (self._command and self._command.sight.shows(files.view.real_path(file)))
+            if not (self._command and self._command.mounts.shows(files.view.real_path(file)))
         ]
 
-    def _sight(self, runner: Runner) -> Sight:
+    def _mounts(self, runner: Runner) -> SandboxMounts:
         context, env = self._context, self._context.env.values
         python = self._python
-        given = Pointers(context.options, env, self._process, python, self._opened, python.launch)
-        return sight_for(context.files, runner.venue.places, given)
+        given = ExtraPaths(context.options, env, self._process, python, self._opened, python.launch)
+        return sandbox_mounts(context.files, runner.settings.places, given)
 
     @cached_property
     def _command(self) -> Python | None:
@@ -200,7 +202,7 @@ class Observer:
             is_named = is_python(launch.argv0) and context.view.is_file(launch.argv0)
             program, env = launch.argv0 if is_named else launch.program or "", launch.env.values
         path = filter(None, [env.get("PATH"), *self._program_folders(), *MACHINE_PATH])
-        return Python(program, {**env, "PATH": ":".join(path)}, self._sight(self._runner))
+        return Python(program, {**env, "PATH": ":".join(path)}, self._mounts(self._runner))
 
     def _virtual_env(self) -> VirtualEnv:
         installation = self._python.installation

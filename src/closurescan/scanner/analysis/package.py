@@ -111,7 +111,7 @@ def _checked(
     start_own_imports(context)
     python, observer, bare = context.python, context.observer, context.bare_python
     finder = ClashFinder(context, python, observer, bare) if python and observer and bare else None
-    if finder and runner and runner.venue.at_once > 1 and not options.imports:
+    if finder and runner and runner.settings.at_once > 1 and not options.imports:
         finder.start_runs()
     check_own_imports(context)
     if python is None:

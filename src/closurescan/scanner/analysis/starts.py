@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from closurescan.closure.runtimes.drivers import is_driver_library
 from closurescan.imports.installation import installation_of, is_python
+from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths, sandbox_mounts
 from closurescan.imports.running.runner import ProgramEnd, Runner
-from closurescan.imports.running.sight import MACHINE_PATH, Pointers, sight_for
 from closurescan.imports.running.trace_log import last_lines, status_words
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.launch.programs import Launch
@@ -49,13 +49,13 @@ class Start:
         python = None
         if is_python(launch.program):
             python = PythonSetup(context.view, launch, installation_of(context.view, launch))
-        given = Pointers(context.options, context.env.values, self._process, python, (), launch)
-        sight = sight_for(context.files, runner.venue.places, given)
+        given = ExtraPaths(context.options, context.env.values, self._process, python, (), launch)
+        mounts = sandbox_mounts(context.files, runner.settings.places, given)
         env = dict(context.env.values)
         folders = [env.get("PATH"), os.path.dirname(launch.started), *MACHINE_PATH]
         env["PATH"] = ":".join(filter(None, folders))
         self._ends: dict[Sequence[str], Future[ProgramEnd]] = {
-            way: runner.start_program([launch.started, *way], env, sight) for way in _WAYS
+            way: runner.start_program([launch.started, *way], env, mounts) for way in _WAYS
         }
 
     def judge(self) -> None:

@@ -25,6 +25,8 @@ _FAILING_FILE = r'(?:File "|(?<![\w./]))(/[^"\s:]+)(?:", line|: error while load
 
 @dataclass
 class ReadLog:
+    """The errors in a log, and the paths that it names near them."""
+
     errors: list[LoggedError] = field(default_factory=list)
     mentioned: list[str] = field(default_factory=list)  # store paths near the errors, last first
     last_source: str | None = None  # the program or Python file that met the first error

@@ -67,7 +67,11 @@ def failure_in(
     if (before := ending.before) and _only_rewords(ending.error, before.error):
         return failure_in(before, is_a_packages)
     is_building = any("/pyproject_hooks/" in frame.file for frame in ending.frames)
-    innermost = frames[0].file if frames else "setup.py" * is_building
+    innermost = ""
+    if frames:
+        innermost = frames[0].file
+    elif is_building:
+        innermost = "setup.py"
     if ending.library and not re.search(_ABSENT_NAME, ending.error):
         innermost = ending.library  # An extension has no frame of its own.
     at_fault = _caller_in(frames) if _only_passes_on(ending, frames) else innermost

@@ -8,6 +8,8 @@ _ADD = "add {place} to the dependencies of {victim}"
 
 
 class Remedy(Enum):
+    """Each kind of fix, in words with places for names."""
+
     CLEAR_EXECUTABLE_STACK = (
         "link {victim} with -z noexecstack, or run patchelf --clear-execstack on it"
     )

@@ -30,6 +30,8 @@ _NOT_SCANNED = Reason(ReasonKind.NOT_BUILT, "only its derivations were read")
 
 
 class Forecasts(NamedTuple):
+    """What `forecast` prints."""
+
     packages: list[PackageResult]
     toolchains: list[Toolchain] | None = None
 

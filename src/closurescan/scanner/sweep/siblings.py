@@ -35,6 +35,8 @@ class _Candidate(NamedTuple):
 
 
 class Siblings:
+    """Finds what shows only across a set: stale runtimes, and conflicts."""
+
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
         self._resolved: dict[str, Resolved] = {}

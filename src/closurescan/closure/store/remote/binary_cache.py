@@ -22,6 +22,8 @@ _TOO_LARGE = "the archive is larger than its narinfo says"
 
 
 class BinaryCache:
+    """Fetches from one binary cache."""
+
     def __init__(self, url: str, settings: CacheSettings) -> None:
         self.url = without_credentials(url)  # It goes wherever a store path's description does.
         base, _, query = url.partition("?")

@@ -13,6 +13,8 @@ from closurescan.model.paths import NarSource, PathInfo, StorePath
 
 @dataclass(frozen=True)
 class NarInfo:
+    """What a binary cache says of one store path."""
+
     info: PathInfo
     signatures: tuple[str, ...]
     content_address: str | None

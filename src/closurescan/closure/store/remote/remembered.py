@@ -12,6 +12,8 @@ from closurescan.model.text import without_credentials
 
 
 class RememberedInfos:
+    """Keeps what binary caches have said of store paths."""
+
     def __init__(self, facts: FactsCache, settings: CacheSettings) -> None:
         self._facts = facts
         # What was trusted under some keys and caches is asked for again under others.

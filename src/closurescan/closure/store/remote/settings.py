@@ -14,6 +14,8 @@ _SCHEMES = ("http://", "https://", "file://")
 
 @dataclass(frozen=True)
 class CacheSettings:
+    """Which binary caches are read, and which keys are trusted."""
+
     urls: tuple[str, ...] = ()
     trusted_keys: tuple[str, ...] = ()
     require_signatures: bool = True

@@ -19,6 +19,8 @@ Answer = PathInfo | UnreadableError | None
 
 
 class Substituters:
+    """Asks several binary caches in the order that Nix would."""
+
     def __init__(self, settings: CacheSettings) -> None:
         self._settings = settings
         caches = (BinaryCache(url, settings) for url in settings.urls)

@@ -19,6 +19,8 @@ _MARKS = {
 
 
 class BlasFinder:
+    """Tells which BLAS a library gets."""
+
     def __init__(self, view: View) -> None:
         self._view = view
         self._products: dict[str, list[str]] = {}

@@ -37,6 +37,8 @@ class HostNeed(NamedTuple):
 
 @dataclass
 class Shipment:
+    """The files that would be taken to another machine, and what they need of it."""
+
     files: dict[str, ElfFacts] = field(default_factory=dict)  # its own, and those that they load
     needs: dict[HostNeed, None] = field(default_factory=dict)
     # For libraries that the target holds, out of the loader's reach: whether a program asks.

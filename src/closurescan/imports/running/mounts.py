@@ -16,7 +16,7 @@ from typing import NamedTuple
 from closurescan.closure.runtimes.programs import EVERYDAY_PROGRAMS
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.imports.distributions import distributions_in
-from closurescan.imports.running.sandbox import WRITABLE, Sight
+from closurescan.imports.running.sandbox import WRITABLE, SandboxMounts
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.launch.programs import Launch
 from closurescan.loader.process import Process
@@ -43,7 +43,7 @@ _NAMESPACE_DEPTH = 3
 _MOST_SHOWN_APART = 64  # A folder with more holds little else, and each mount takes time.
 
 
-class Pointers(NamedTuple):
+class ExtraPaths(NamedTuple):
     """All that may point to code outside the target."""
 
     options: ScanOptions
@@ -54,9 +54,11 @@ class Pointers(NamedTuple):
     launch: Launch | None = None  # of a program that is started through its wrappers
 
 
-def sight_for(files: PackageFiles, places: Mapping[str, str], pointers: Pointers) -> Sight:
+def sandbox_mounts(
+    files: PackageFiles, places: Mapping[str, str], extra_paths: ExtraPaths
+) -> SandboxMounts:
     """`places` tell where each mounted tree is on this machine."""
-    options, env, process, python, opened, launch = pointers
+    options, env, process, python, opened, launch = extra_paths
     survey, is_from_the_store = _Survey(files, places), files.is_from_the_store
     survey.show_files(opened)
     if process is None or not process.search.system.is_nix:
@@ -75,12 +77,14 @@ def sight_for(files: PackageFiles, places: Mapping[str, str], pointers: Pointers
         survey.show_program(launch)
     if python and (not is_from_the_store or env):
         survey.show_libraries_of(f for f in python.libraries if not lies_in(f, places))
-    return survey.sight(
+    return survey.mounts(
         options.preload_file or (process.search.system.preload_file if process else None)
     )
 
 
 class _Survey:
+    """Collects the files of this machine that a sandbox is to see."""
+
     def __init__(self, files: PackageFiles, places: Mapping[str, str]) -> None:
         self._view = files.view
         self._places = places
@@ -187,7 +191,7 @@ class _Survey:
         self._show(folder)
         self._show_libraries_in(folder)
 
-    def sight(self, preload_file: str | None) -> Sight:
+    def mounts(self, preload_file: str | None) -> SandboxMounts:
         binds: dict[str, str] = {}
         if preload_file and (listed := self._view.text(preload_file)):
             self.show_code(name for name in listed.split() if name.startswith("/"))
@@ -211,7 +215,7 @@ class _Survey:
             for path, target in links.items()
             if not lies_in(path, binds) and path not in WRITABLE
         }
-        return Sight(dict(sorted(binds.items())), kept)
+        return SandboxMounts(dict(sorted(binds.items())), kept)
 
     def _with_whole_stores(self) -> Iterator[str]:
         """Nothing here knows the closure of another store path, so its whole store is shown."""
