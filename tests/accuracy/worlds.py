@@ -1,6 +1,7 @@
 """The set of many fields in three worlds, and what really happens when it is imported."""
 
 import json
+import re
 import subprocess
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,14 @@ WORLDS = {
     "held back": CUDA,
     "removed": ("--arg", "overlays", f"[ (final: prev: {{ {_EMPTIED} }}) ]"),
 }
+NOT_PUBLIC = re.compile(r"test(s|ing|_\w*)?|conftest|setup|examples?|benchmarks?")
+IMPORT_ALL = """
+for name in {modules!r}.split():
+    try:
+        __import__(name)
+    except BaseException:
+        pass
+"""
 
 
 class RealSet(PrivateStore):
@@ -45,6 +54,28 @@ class RealSet(PrivateStore):
                 yield ".".join((*namespace, name))
             elif entry.name.isidentifier() and entry.is_dir():
                 yield from self.modules_of(package, (*namespace, name))
+
+    def all_modules_of(self, package):
+        """List its public modules at every depth, each after its package."""
+        pending = list(self.modules_of(package))
+        for module in pending:
+            folder = package.joinpath(self.site, *module.split("."))
+            for entry in sorted(folder.glob("[!_]*")):
+                name = entry.name.partition(".")[0]
+                is_module = entry.suffix in (".py", ".so") or any(entry.glob("__init__.*"))
+                if is_module and name.isidentifier() and not NOT_PUBLIC.fullmatch(name):
+                    pending.append(f"{module}.{name}")
+        return sorted(pending)
+
+    def import_all(self, python, packages):
+        """Import all of each package's modules in one process, whatever fails."""
+
+        def attempt(package):
+            code = IMPORT_ALL.format(modules=" ".join(self.all_modules_of(package)))
+            return self.error_of(python, package, code)
+
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(attempt, packages))
 
     def closure_of(self, package):
         if package not in self._closures:

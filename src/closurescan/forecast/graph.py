@@ -11,6 +11,7 @@ import networkx as nx
 from closurescan.forecast.mentions import Mention, Outputs
 from closurescan.forecast.toolchains import CUDA, LIBCXX, PYTHON, Runtime, Toolchains, Wrapper
 from closurescan.model.packages import Package
+from closurescan.model.paths import stem_of
 from closurescan.nix.derivations import TEST_INPUTS, Derivation
 
 # What these name can end up in the same process as the derivation's own files.
@@ -30,7 +31,6 @@ _INPUT_LISTS = _HOST_INPUTS | _MAYBE_TEST_INPUTS | _PROPAGATED
 _REFERENCE_CHECKS = re.compile(r"(?:dis)?allowedRe(?:ferences|quisites)|outputChecks")
 _PATCHES_BINARIES = re.compile(r"auto-?patchelf")
 _PYTHON_MODULE = re.compile(r"(?:python|pypy)(\d+(?:\.\d+)?)t?-[A-Za-z_]")
-_MODULE_RELEASE = re.compile(r"[^-]+-(.+?)-(\d[\w.]*).*")
 _CUDA_LIBRARY = re.compile(r"cuda(\d+\.\d+)-(?:cuda_cudart|lib\w+|cudnn|nccl)-.*")
 _PYTHON = re.compile(r"(?:python|pypy)\d*(?:-minimal)?-\d")
 
@@ -161,7 +161,7 @@ class DerivationGraph:
         self._add_links(node, mentions)
         self._add_cuda(node, inputs)
         if node.is_module:
-            self._add_module(path, node, inputs)
+            self._add_module(derivation, node, inputs)
 
     def _add_cuda(self, node: Node, inputs: Sequence[Mention]) -> None:
         if node.name.startswith("cuda"):
@@ -174,12 +174,16 @@ class DerivationGraph:
                 link = Link(f"{other.name} in {mention.attribute}", mention.attribute)
                 node.links.setdefault(runtime, link)
 
-    def _add_module(self, path: str, node: Node, inputs: Sequence[Mention]) -> None:
+    def _add_module(self, derivation: Derivation, node: Node, inputs: Sequence[Mention]) -> None:
+        path = derivation.path
         brought = [m.derivation for m in inputs if m.attribute == _BRINGS]
         self._propagated[path] = [other for other in brought if self.nodes[other].is_module]
-        if found := _MODULE_RELEASE.fullmatch(node.name):
-            runtime = Runtime(found[1], found[2], node.name, "", "")
-            self._releases.setdefault((node.python, found[1]), {})[path] = runtime
+        # A name may have digits of its own, as extractcode-7z has.
+        named = node.name.partition("-")[2]
+        version = " ".join(derivation.words("version")) or named.removeprefix(f"{stem_of(named)}-")
+        module = named.removesuffix(f"-{version}")
+        runtime = Runtime(module, version, node.name, "", "")
+        self._releases.setdefault((node.python, module), {})[path] = runtime
         for other in (self.nodes[each] for each in self._propagated[path]):
             if other.python != node.python:
                 how = f"{other.name} among its dependencies"

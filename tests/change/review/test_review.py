@@ -157,7 +157,7 @@ def test_a_removal_that_breaks_others_names_them_the_reason_and_the_line(checkou
     [
         ('throw "messaging has been removed"', "removed", 0),
         ("throw \"'messaging' has been superseded by 'chat'\"", "removed", 0),
-        ('throw "Package messaging is marked as broken"', "no_longer_checked", 3),
+        ('throw "Package messaging is marked as broken"', "marked_broken", 0),
     ],
 )
 def test_what_is_done_on_purpose_is_no_broken_evaluation(checkout, text, listed, status):
@@ -200,7 +200,7 @@ def test_pins_that_the_set_moves_away_from_are_listed_and_do_not_fail(checkout):
     assert (ran.status, ran.json["problems"]) == (0, [])
     assert names(ran.json["further_behind"]) == ["autodiff", "tensors", "vision"]
     comment = checkout.review("HEAD", "--format", "markdown").stdout
-    assert "stays on GCC 11.3.0 at `default.nix:21`, and the set moves to GCC 13.1.0" in comment
+    assert "stays on GCC 11.3.0 at `default.nix:21` (`@cuda-team`), and the set moves" in comment
 
 
 def test_a_pin_that_was_there_is_no_news_where_only_the_base_is_built(checkout):

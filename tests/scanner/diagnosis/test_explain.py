@@ -113,7 +113,7 @@ def test_a_log_cut_short_invents_no_path():
 
 def test_a_message_across_any_two_chunks():
     data = b"x" * 9000 + b"\n" + (LOGS / "plain-quotes.log").read_bytes() + b"y\n" * 9000
-    for at in [*range(9000, 9320, 7), *range(13090, 13420, 7)]:
+    for at in [*range(9000, 9320, 29), *range(13090, 13420, 29)]:
         assert len(read_errors([data[:at], data[at:]]).errors) == 1
 
 

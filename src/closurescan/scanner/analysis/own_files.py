@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from closurescan.closure.elf.facts import ElfFacts
-from closurescan.closure.runtimes.releases import CXX_RUNTIME, newest, release_of
+from closurescan.closure.runtimes.releases import CXX_RUNTIME, is_musl, newest, release_of
 from closurescan.closure.runtimes.systems import LIBC, is_part_of_glibc
 from closurescan.loader.process import Process
 from closurescan.loader.replay import Replay
@@ -125,6 +125,7 @@ def _is_finding(context: ScanContext, failure: Failure, *, is_module: bool) -> b
                 asked_about
                 or _has_only_libraries(context, failure)
                 or (is_module and failure.soname == CXX_RUNTIME)
+                or (context.files.is_wheel and is_musl(failure.soname or ""))
             )
         case Kind.BAD_FILE if failure.detail == NOT_PAGE_ALIGNED:
             return True

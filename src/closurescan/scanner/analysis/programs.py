@@ -66,10 +66,12 @@ def _absent_interpreter(context: ScanContext, launch: Launch) -> str | None:
     interpreter = launch.unmet_shebang[1]
     if interpreter == "/bin/sh" or interpreter in EVERYDAY_PROGRAMS:
         return None
-    if "/" in interpreter:
-        return interpreter
-    # `env` looks on the user's PATH. A package has to bring what its main program needs.
     is_main = part_of_program(context, launch.started) is Part.MAIN_PROGRAM
+    if "/" in interpreter:
+        # One that this machine has outside its system's folders was put there for the purpose.
+        is_local = os.path.isfile(interpreter) and not interpreter.startswith(("/usr/", "/bin/"))
+        return interpreter if is_main or not is_local else None
+    # `env` looks on the user's PATH. A package has to bring what its main program needs.
     return interpreter if is_main and context.files.is_from_the_store else None
 
 

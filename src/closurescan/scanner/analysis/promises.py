@@ -90,6 +90,8 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
         # Code that uses distutils is for builds, and those have setuptools, which supplies it.
         if lacked.startswith("distutils") or _FOR_OTHER_SYSTEMS.search(lacked):
             return f"needs {lacked}"
+        if lacked.count(".") > 1:  # Large packages ship dead code in their corners.
+            return f"needs {lacked}"
         is_demanded = any(not each.is_for_an_extra for each in _naming(context, failure))
         if is_backend and not (is_demanded and "." not in lacked):
             return _excuse_for_module(context, Part.SUBMODULE, failure) or f"needs {lacked}"
