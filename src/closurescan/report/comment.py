@@ -10,7 +10,7 @@ from closurescan.history.reasons import in_one_line, why_unchecked
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import Kind
 from closurescan.model.paths import short_position, without_hashes
-from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.results import Finding, PackageResult, ReasonKind, Verdict
 from closurescan.model.reviews import Explanation
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import counted, listed
@@ -223,6 +223,8 @@ class _Comment:
 
 
 def _evidence(cause: Cause, finding: Finding | None) -> str:
+    if any(package.reason_kind is ReasonKind.BUILD_FAILED for package in cause.packages):
+        return "The log of its build shows it."
     if cause.is_found and finding:
         return "A real run shows it." if finding.confirmed else "Its binaries show it."
     if finding:

@@ -112,6 +112,8 @@ def _merged(logged: Finding, predicted: list[Finding], imports: tuple[str, ...])
     """The log has the failure. A clash found among the inputs has a way to reproduce it."""
     same = (f for f in predicted if (f.provider, f.victim) == (logged.provider, logged.victim))
     twin = next(same, None)
+    if logged.kind in (Kind.BUILD_ERROR, Kind.UNMET_REQUIREMENT) or logged.clues.fault:
+        return logged  # No import has been tried.
     if twin is None or logged.cause not in (None, twin.cause):
         return replace(logged, imports=imports or None)
     return replace(

@@ -83,7 +83,7 @@ class Observer:
     def __init__(self, context: "ScanContext", python: PythonSetup, process: Process) -> None:
         self._runner = context.runner
         self._context = context
-        self._python = python
+        self.python = python
         self._process = process
         self._opened: list[str] = []
         self._seen: dict[Steps, Observation] = {}
@@ -117,7 +117,7 @@ class Observer:
         if ending.outcome is Outcome.UNDECIDED:
             doubt = Reason(ReasonKind.DID_NOT_FINISH, ending.error)
             return Observation(trace, self._process, doubt)
-        failed = FailedRun(self._context.files, self._python, self._process, trace, since)
+        failed = FailedRun(self._context.files, self.python, self._process, trace, since)
         found = failed.explanation()
         if isinstance(found, Failure):
             return Observation(replace(trace, ending=replace(ending, failure=found)), self._process)
@@ -138,7 +138,7 @@ class Observer:
 
     def foresee(self, steps: Steps) -> Observation:
         """Ask the static graph, even where a run is possible."""
-        trace = modelled_trace(self._context.files, self._python, self._process, steps)
+        trace = modelled_trace(self._context.files, self.python, self._process, steps)
         doubt = None
         if trace.ending.outcome is Outcome.UNDECIDED:
             doubt = Reason(ReasonKind.NOT_FOLLOWED, trace.ending.error)
@@ -176,13 +176,13 @@ class Observer:
 
     def _mounts(self, runner: Runner) -> SandboxMounts:
         context, env = self._context, self._context.env.values
-        python = self._python
+        python = self.python
         given = ExtraPaths(context.options, env, self._process, python, self._opened, python.launch)
         return sandbox_mounts(context.files, runner.settings.places, given)
 
     @cached_property
     def _command(self) -> Python | None:
-        context, python, launch = self._context, self._python, self._python.launch
+        context, python, launch = self._context, self.python, self.python.launch
         if self._runner is None:
             return None
         if python.is_stand_in:
@@ -205,18 +205,18 @@ class Observer:
         return Python(program, {**env, "PATH": ":".join(path)}, self._mounts(self._runner))
 
     def _virtual_env(self) -> VirtualEnv:
-        installation = self._python.installation
+        installation = self.python.installation
         library = "python" + ".".join(map(str, installation.version))
         if installation.stdlib:
             library = os.path.basename(installation.stdlib[0])
         view, sites = self._context.view, installation.sites
-        interpreter = view.real_path(self._python.launch.program or "")
+        interpreter = view.real_path(self.python.launch.program or "")
         with_pth_files = [s for s in sites if any(n.endswith(".pth") for n in view.names_in(s))]
         return VirtualEnv(interpreter, library, sites, tuple(with_pth_files))
 
     def _program_folders(self) -> list[str]:
         """An environment has the programs of its Python packages, and none of their libraries'."""
-        python = self._python
+        python = self.python
         prefixes = filter(None, map(StorePath.containing, python.installation.sites))
         folders = [os.path.dirname(python.launch.started), *(f"{each}/bin" for each in prefixes)]
         return list(filter(self._context.view.is_folder, dict.fromkeys(folders)))

@@ -9,11 +9,10 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from closurescan.closure.runtimes.drivers import is_driver_library
-from closurescan.imports.installation import installation_of, is_python
+from closurescan.imports.installation import is_python
 from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths, sandbox_mounts
 from closurescan.imports.running.runner import ProgramEnd, Runner
 from closurescan.imports.running.trace_log import last_lines, status_words
-from closurescan.imports.setup import PythonSetup
 from closurescan.loader.launch.programs import Launch
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import PYTHONS_OWN, Failure, Fault, Kind, Load, Via
@@ -47,8 +46,8 @@ class Start:
         self._part = part_of_program(context, launch.started)
         self._process = context.process_for(Reproducer(launch))
         python = None
-        if is_python(launch.program):
-            python = PythonSetup(context.view, launch, installation_of(context.view, launch))
+        if self._process and is_python(launch.program):
+            python = observer_for(context, launch, self._process).python
         given = ExtraPaths(context.options, context.env.values, self._process, python, (), launch)
         mounts = sandbox_mounts(context.files, runner.settings.places, given)
         env = dict(context.env.values)
