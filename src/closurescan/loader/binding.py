@@ -1,6 +1,7 @@
 """Checks that mapped objects get the versions and symbols that they need."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import starmap
 
 from closurescan.closure.elf.facts import ElfFacts
@@ -37,8 +38,9 @@ class Binder:
 
     def __init__(self, search: Search, scope: Sequence[Mapped]) -> None:
         self._search = search
-        self._symbols = search.view.symbols
+        self._symbols = cache(search.view.symbols)
         self._scope = scope
+        self._recent: list[Mapped] = []  # those that have defined a symbol, the latest first
 
     def unbound(self, mapped: Mapped, *, fully: bool) -> Iterator[tuple[Reference, Failure]]:
         """Unless `fully`, only what it would have found in the libraries that it was built for."""
@@ -97,11 +99,16 @@ class Binder:
             if table.has_version_numbers and table.defines(*wanted):
                 return None  # The usual case, which spares a search of the whole scope.
             trips_assertion = not table.has_version_numbers
+        # Which file has a symbol does not matter here, and most symbols come from a few files.
+        is_plain = not (trips_assertion or reference.copied)
+        if is_plain and any(self._symbols(each.path).defines(*wanted) for each in self._recent):
+            return None
         for candidate in self._scope:
             skipped = reference.copied and candidate is mapped
             if not skipped and self._symbols(candidate.path).defines(*wanted):
                 if trips_assertion and candidate is named:
                     break
+                self._recent.insert(0, candidate)
                 return None
         return Failure(
             Kind.MISSING_SYMBOL,
