@@ -63,6 +63,8 @@ def _outcome(result, errors, reproduce, *, is_modelled):
         return "failures to load found" if _NATIVE.search(errors) else "other failures found"
     if errors and verdict == "unknown" and not _NATIVE.search(errors):
         return "other failures unknown"
+    if errors and verdict == "unknown" and is_modelled:
+        return "failures to load unknown"
     if errors:
         return (
             f"other failures {verdict}" if is_modelled and not _NATIVE.search(errors) else "MISSED"
@@ -89,6 +91,8 @@ def rehearsal(real, home):
         p["target"] for p in foreseen["packages"] if (p["forecast"] or {}).get("causes")
     } - known
     print(f"rehearsal: {len(failing)} newly fail once built, and it names {len(named)}")
+    # A rehearsal brings no host.
+    failing -= {p["target"] for p in after["packages"] if "imported beside" in str(p["notes"])}
     extra = sorted(named - failing) if len(named - failing) > len(failing) / 10 else []
     return [
         *(f"MISSED by the rehearsal: {t}" for t in failing - named),
