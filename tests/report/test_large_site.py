@@ -18,7 +18,7 @@ def site(tmp_path_factory):
     return folder / "site"
 
 
-def is_in_mounts(page, selector):
+def is_in_sight(page, selector):
     box = page.locator(f"{selector} >> visible=true").first.bounding_box()
     return 0 <= box["y"] < page.viewport_size["height"] - 20
 
@@ -34,15 +34,15 @@ def test_the_front_page_and_its_search(browser, site):
     for viewport in (LAPTOP, PHONE):
         with visiting(browser, site, viewport=viewport) as page:
             assert page.locator("script[src]").count() == 0
-            assert all(is_in_mounts(page, part) for part in ("h1", "[name=text]", ".causes h3"))
+            assert all(is_in_sight(page, part) for part in ("h1", "[name=text]", ".causes h3"))
             for text, name in (
                 ("python313Packages.torchvision", "torchvision"),
                 ("nixpkgs#python3Packages.numpy", "numpy"),
                 ("scikit_learn", "scikit-learn"),
-                ("python3.14-p9876", "p9876"),
+                ("python3.13-p9876", "p9876"),
             ):
                 assert search(page, text)[0] == name
-                assert is_in_mounts(page, ".rows li")
+                assert is_in_sight(page, ".rows li")
 
     with visiting(browser, site) as page:
         reasons = page.locator(".reason summary").all_inner_texts()
@@ -61,11 +61,11 @@ def test_the_front_page_and_its_search(browser, site):
     with visiting(browser, site, "index.html#all?maintainer=owner77", viewport=LAPTOP) as page:
         wait_until(lambda: shown_packages(page) == ["lib77"])
         assert page.locator(".causes h3:visible a").all_inner_texts() == ["import error in lib77"]
-        assert is_in_mounts(page, ".causes h3")
+        assert is_in_sight(page, ".causes h3")
     with visiting(browser, site, viewport=LAPTOP) as page:
         page.click("text=could not be checked")
         wait_until(lambda: "beaker" in shown_packages(page) or "p400" in shown_packages(page))
-        assert is_in_mounts(page, ".rows li")
+        assert is_in_sight(page, ".rows li")
 
     # All that is involved in a cause links to it.
     with visiting(browser, site) as page:

@@ -62,8 +62,8 @@ def caches_words(run: RunInfo) -> str:
     if run.caches is None:
         return ""
     if not run.caches:
-        return "They are not in the store, and no binary cache was asked."
-    return f"They are neither in the store nor in {listed(list(dict.fromkeys(run.caches)))}."
+        return "Binaries were looked for only in the store: no binary cache was asked."
+    return f"Binaries were looked for in the store and in {listed(list(dict.fromkeys(run.caches)))}."
 
 
 def state_of(diff: Diff | None, unchecked_failures: int) -> State:
