@@ -315,7 +315,7 @@ def test_another_name_for_an_exposed_package_is_no_news(checkout):
     checkout.edit(*PIN)
     checkout.add_package("plugins = { };")
     checkout.commit("pin")
-    checkout.edit("vision = callPackage", "mounts = callPackage")
+    checkout.edit("vision = callPackage", "sight = callPackage")
     ran = checkout.review("HEAD", "--format", "markdown")
     assert ran.status == 0
     assert "The review leaves out 1 nested set. The change removes 1 package." in ran.stdout
