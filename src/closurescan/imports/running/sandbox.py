@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -133,7 +134,7 @@ def _run(
         # A copy is much cheaper than a mount.
         descriptors = []
         for inside, content in {**_machine_files(), **command.files}.items():
-            descriptors.append(_in_memory(content, stack))
+            descriptors.append(_as_descriptor(content, stack))
             options += ["--file", str(descriptors[-1]), inside]
         for inside, location in mounts.binds.items():
             options += ["--ro-bind", location, inside]
@@ -176,9 +177,8 @@ def _machine_files() -> dict[str, bytes]:
     return files
 
 
-def _in_memory(content: bytes, stack: ExitStack) -> int:
-    descriptor = os.memfd_create("file")
-    stack.callback(os.close, descriptor)
+def _as_descriptor(content: bytes, stack: ExitStack) -> int:
+    descriptor = stack.enter_context(tempfile.TemporaryFile()).fileno()
     os.pwrite(descriptor, content, 0)
     return descriptor
 
