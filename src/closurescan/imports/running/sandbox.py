@@ -178,7 +178,7 @@ def _machine_files() -> dict[str, bytes]:
 
 
 def _as_descriptor(content: bytes, stack: ExitStack) -> int:
-    descriptor = stack.enter_context(tempfile.TemporaryFile()).fileno()
+    descriptor = stack.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
     os.pwrite(descriptor, content, 0)
     return descriptor
 
