@@ -63,7 +63,9 @@ def caches_words(run: RunInfo) -> str:
         return ""
     if not run.caches:
         return "Binaries were looked for only in the store: no binary cache was asked."
-    return f"Binaries were looked for in the store and in {listed(list(dict.fromkeys(run.caches)))}."
+    return (
+        f"Binaries were looked for in the store and in {listed(list(dict.fromkeys(run.caches)))}."
+    )
 
 
 def state_of(diff: Diff | None, unchecked_failures: int) -> State:
