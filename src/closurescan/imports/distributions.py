@@ -1,6 +1,8 @@
 """What an installer records beside the modules in a folder: names, files and scripts."""
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -43,34 +45,35 @@ class DeclaredScript(NamedTuple):
     extra: str  # empty unless the script is only for those who install that extra
 
 
-class Distribution(NamedTuple):
+@dataclass(frozen=True)
+class Distribution:
     """An installed project, read from its .dist-info folder."""
 
     view: View
     folder: str
 
-    @property
+    @cached_property
     def name(self) -> str:
         return normalised(re.split(r"-|\.(?:dist|egg)-info", self.folder.rpartition("/")[2])[0])
 
-    @property
+    @cached_property
     def top_level_names(self) -> set[str]:
         return set(re.findall(r"(?m)^\w+", self.view.text(f"{self.folder}/RECORD")))
 
-    @property
+    @cached_property
     def editable_source(self) -> str | None:
         """The project's folder, if it was installed so that it can be edited there."""
         record = self.view.text(f"{self.folder}/direct_url.json")
         url = re.search(r'"url":\s*"file://(/[^"]*)"', record)
         return unquote(url[1]) if url and re.search(r'"editable":\s*true', record) else None
 
-    @property
+    @cached_property
     def declared_modules(self) -> list[str]:
         return list(
             filter(str.isidentifier, self.view.text(f"{self.folder}/top_level.txt").split())
         )
 
-    @property
+    @cached_property
     def requirements(self) -> list[Requirement]:
         metadata = self.view.text(f"{self.folder}/METADATA")
         metadata = metadata or self.view.text(f"{self.folder}/PKG-INFO")
@@ -79,7 +82,7 @@ class Distribution(NamedTuple):
             for name, rest in _REQUIREMENT.findall(metadata)
         ]
 
-    @property
+    @cached_property
     def scripts(self) -> list[DeclaredScript]:
         sections = _SCRIPT_SECTION.findall(self.view.text(f"{self.folder}/entry_points.txt"))
         return [DeclaredScript(*entry) for entry in _ENTRY_POINT.findall("\n".join(sections))]

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.store.view import View
+from closurescan.imports.distributions import Distribution, distributions_in
 from closurescan.imports.finder import Finder
 from closurescan.imports.installation import Installation
 from closurescan.loader.launch.programs import Launch
@@ -32,6 +33,7 @@ class PythonSetup:
         self.finder = Finder(view, installation.version)
         self.importers: dict[str, str] = {}  # the public module that a run saw load each file
         self._view = view
+        self._distributions: dict[str, list[Distribution]] = {}
 
     @cached_property
     def folders(self) -> list[str]:
@@ -47,6 +49,11 @@ class PythonSetup:
             for path, binary in self._view.binaries_under(folder)
             if isinstance(binary, ElfFacts) and binary.is_library
         }
+
+    def distributions_in(self, site: str) -> list[Distribution]:
+        if site not in self._distributions:
+            self._distributions[site] = distributions_in(self._view, site)
+        return self._distributions[site]
 
     def site_of(self, file: str) -> str | None:
         return max((f for f in self.folders if file.startswith(f"{f}/")), key=len, default=None)

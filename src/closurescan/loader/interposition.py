@@ -42,8 +42,8 @@ def pairs_in(process: Process) -> Iterator[Pair]:
     """Yield the objects that may be two copies of one library."""
     objects = [mapped for mapped in process.objects if _may_be_a_copy(mapped)]
     contested = _contested_exports(process.search.view, objects)
-    named = [(mapped, mapped.facts.soname or "") for mapped in objects]
-    stems = {mapped: release_stem(soname) for mapped, soname in named}
+    stems = {mapped: release_stem(mapped.facts.soname or "") for mapped in objects}
+    named = [(each, each.facts.soname or "") for each in objects if contested[each] or stems[each]]
     for (first, first_name), (second, second_name) in combinations(named, 2):
         shared = len(contested[first] & contested[second])
         if stems[first] and stems[first] == stems[second] and first_name != second_name:
@@ -139,10 +139,18 @@ def _exports(view: View, mapped: Mapped) -> "array[int]":
 
 def _contested_exports(view: View, objects: list[Mapped]) -> dict[Mapped, set[int]]:
     """Give each object's share of the names that several define, as hashes."""
+    if not objects:
+        return {}
     exports = {mapped: _exports(view, mapped) for mapped in objects}
+    # One library often has most of the names, and they need be gone through only once.
+    *others, largest = sorted(objects, key=lambda mapped: len(exports[mapped]))
     seen: set[int] = set()
     repeated: set[int] = set()
-    for hashes in exports.values():
-        repeated.update(seen.intersection(hashes))
-        seen.update(hashes)
-    return {mapped: repeated.intersection(hashes) for mapped, hashes in exports.items()}
+    for mapped in others:
+        repeated.update(seen.intersection(exports[mapped]))
+        seen.update(exports[mapped])
+    contested = {largest: seen.intersection(exports[largest])}
+    repeated.update(contested[largest])
+    for mapped in others:
+        contested[mapped] = repeated.intersection(exports[mapped])
+    return contested

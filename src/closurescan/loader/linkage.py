@@ -56,19 +56,20 @@ class Linkage:
             if facts.soname and facts.is_library:
                 self._offered[facts.soname].append(path)
 
+    def intended_by(self, user: str, facts: ElfFacts, soname: str) -> Copy | None:
+        """Give the copy that one file was linked against, without looking for its other users."""
+        match = self._machine.search_for(facts).intended(soname, facts, os.path.dirname(user))
+        if match and isinstance(match.binary, ElfFacts):
+            return Copy(soname, match.path, match.entry.path, match.binary)
+        return None
+
     def copies(self, soname: str) -> list[Copy]:
         """Those that files link against, and those that merely lie in the closure."""
         if soname not in self._copies:
             copies = self._copies[soname]
             for user in self._users.get(soname, ()):
-                facts = self.files[user]
-                search = self._machine.search_for(facts)
-                match = search.intended(soname, facts, os.path.dirname(user))
-                if match and isinstance(match.binary, ElfFacts):
-                    real = match.entry.path
-                    if real not in copies:
-                        copies[real] = Copy(soname, match.path, real, match.binary)
-                    copies[real].users[user] = facts
+                if copy := self.intended_by(user, self.files[user], soname):
+                    copies.setdefault(copy.real_path, copy).users[user] = self.files[user]
             for path in self._offered.get(soname, ()):
                 copies.setdefault(path, Copy(soname, path, path, self.files[path]))
         return list(self._copies[soname].values())
@@ -108,13 +109,15 @@ class Linkage:
     def _names_of(self) -> dict[str, list[str]]:
         """List the names under which other files may ask for each file."""
         names = {
-            path: [facts.soname or "", os.path.basename(path), path]
+            path: [facts.soname or "", path.rpartition("/")[2], path]
             for path, facts in self.files.items()
         }
         for root in self._view.roots:
-            for link in (f"{root}/{name}" for name in self._view.index(root).symlinks):
-                if ".so" in link and (real := self._view.real_path(link)) in names:
-                    names[real] += (os.path.basename(link), link)
+            for relative in self._view.index(root).symlinks:
+                link, name = f"{root}/{relative}", relative.rpartition("/")[2]
+                is_asked_for = name in self._users or link in self._users
+                if is_asked_for and (real := self._view.real_path(link)) in names:
+                    names[real] += (name, link)
         return names
 
     def copy_at(self, soname: str, path: str) -> Copy | None:

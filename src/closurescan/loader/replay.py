@@ -33,17 +33,20 @@ class Replay:
         self.openings.append(opening)
         return None
 
-    def open_on_trial(self, file: str, *, lazy: bool = False) -> Failure | None:
-        """Open a file that no import was seen to open."""
-        return self.open(Opening(Dlopen(file, lazy=lazy), is_speculative=True))
+    def open_on_trial(self, file: str, *, lazy: bool = False, binds: bool = True) -> Failure | None:
+        """Open a file that this process was not seen to open."""
+        return self._open(Opening(Dlopen(file, lazy=lazy), is_speculative=True), binds=binds)
 
     def admit(self, opening: Opening) -> None:
         """Open a file that is known to load. Only a lazy one can still lack a symbol."""
+        if self._open(opening, binds=opening.request.lazy):
+            self.unmodelled += (opening,)
+
+    def _open(self, opening: Opening, *, binds: bool) -> Failure | None:
         policy = self.process.policy
-        self.process.policy = replace(policy, binds=opening.request.lazy)
+        self.process.policy = replace(policy, binds=binds and policy.binds)
         try:
-            if self.open(opening):
-                self.unmodelled += (opening,)
+            return self.open(opening)
         finally:
             self.process.policy = policy
 

@@ -32,6 +32,7 @@ from closurescan.nix import subprocesses
 
 _PROBE = Path(__file__).with_name("probe.py").read_text()
 _POSTMORTEM = Path(__file__).with_name("postmortem.py").read_text()
+_PROBE_HASH = hashlib.sha256((_PROBE + _POSTMORTEM).encode()).hexdigest()
 _RUN_SCRIPT = """\
 import os, sys
 __file__ = sys.argv[0] = {script!a}
@@ -122,8 +123,9 @@ class Runner:
             self._under_way |= {key: (future, place) for place, key in enumerate(share)}
 
     def trace(self, python: Python, steps: Steps) -> ImportTrace:
-        self.start(python, [steps])
         key = self._key(python, steps)
+        if key not in self._traces and key not in self._under_way:
+            self.start(python, [steps])
         if key in self._under_way:
             future, place = self._under_way.pop(key)
             self._traces[key] = future.result()[place]
@@ -172,8 +174,8 @@ class Runner:
 
     def _key(self, python: Python, steps: Steps) -> str:
         seen = self.settings.hashes if self._is_lasting(python) else python.mounts
-        described = (_PROBE, _POSTMORTEM, python.program, python.env, steps, seen)
-        return hashlib.sha256(ascii(described).encode()).hexdigest()
+        described = [_PROBE_HASH, python.program, python.env, steps, seen]
+        return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
     def _trace_all(self, python: Python, runs: list[Steps]) -> list[ImportTrace]:
         """A run that goes over a limit ends its sandbox, and those after it get a new one."""

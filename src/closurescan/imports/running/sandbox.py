@@ -136,6 +136,7 @@ def _run(
         for inside, content in {**_machine_files(), **command.files}.items():
             descriptors.append(_as_descriptor(content, stack))
             options += ["--file", str(descriptors[-1]), inside]
+        options += ["--symlink", *_BUNDLES]
         for inside, location in mounts.binds.items():
             options += ["--ro-bind", location, inside]
         for inside, target in {**mounts.links, **command.links}.items():
@@ -167,17 +168,25 @@ def ca_bundle() -> str:
 
 
 @cache
-def _machine_files() -> dict[str, bytes]:
+def _machine_files() -> dict[str, bytes | Path]:
     """Give the files that code expects of any machine. None tells anything of this one's users."""
-    files = {f"/etc/{name}": text.encode() for name, text in _SETTINGS.items()}
-    files |= dict.fromkeys(_BUNDLES, Path(ca_bundle()).read_bytes())
+    files: dict[str, bytes | Path] = {_BUNDLES[0]: Path(ca_bundle())}
+    for name, text in _SETTINGS.items():
+        files[f"/etc/{name}"] = text.encode()
     for path in _PUBLIC_FILES:
-        with suppress(OSError):
-            files[path] = Path(path).read_bytes()
+        if os.access(path, os.R_OK):
+            files[path] = Path(path)
     return files
 
 
-def _as_descriptor(content: bytes, stack: ExitStack) -> int:
+def _as_descriptor(content: bytes | Path, stack: ExitStack) -> int:
+    if isinstance(content, Path):
+        return stack.enter_context(content.open("rb")).fileno()
+    if len(content) <= select.PIPE_BUF:  # A pipe is far cheaper to make than a file.
+        reading, writing = _pipe(stack)
+        with writing:
+            writing.write(content)
+        return reading.fileno()
     descriptor = stack.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
     os.pwrite(descriptor, content, 0)
     return descriptor

@@ -25,7 +25,7 @@ from closurescan.report.matrix.settings import MatrixSettings
 from closurescan.report.runs import reach
 from closurescan.scanner.diagnosis.explain import from_text_alone
 from closurescan.scanner.diagnosis.fixes import with_fix
-from closurescan.scanner.diagnosis.logs import read_errors
+from closurescan.scanner.diagnosis.logs import errors_in_text
 
 Answer = list[Paragraph]
 _SHOWN = 5
@@ -182,7 +182,7 @@ class Commands:
         return [*lines, *[[f"And {counted(more, 'more cause')}."]] * (more > 0)]
 
     def _explain(self, request: Request) -> Answer:
-        log = read_errors([request.argument.encode(errors="replace")])
+        log = errors_in_text(request.argument)
         findings = [with_fix(from_text_alone(error)) for error in log.errors[:3]]
         if not findings:
             raise NotUnderstoodError("I see no failed import, crash or loader error in that.")

@@ -48,12 +48,19 @@ class ClashFinder:
         self._bare = bare
         self._base = bare.session.process.fork(VERSIONS_ONLY)
 
-    def start_runs(self) -> None:
-        """Do what needs no trace while the package's own import runs, and queue the likeliest."""
+    def start_runs(self, own_imports: tuple[str, ...]) -> None:
+        """Use the time of the package's own import to start the likeliest pairs."""
         for contest in self._contests:
             for failures in contest.victims:
                 modules = self._modules_reaching(list(failures))[:_LIKELIEST]
                 self._observer.expect(self._importing(module).python_steps for module in modules)
+                for module in modules:
+                    alone = self._observe(module)
+                    if alone.works and not failures.keys().isdisjoint(
+                        alone.session.process.by_name
+                    ):
+                        self._observer.expect([self._importing(*own_imports, module).python_steps])
+                        break
 
     def find(self) -> None:
         for copy, bringers, victims in self._contests:
@@ -112,8 +119,10 @@ class ClashFinder:
         duplicated = self._context.linkage.duplicated
         contested = [soname for soname in duplicated if soname not in self._base.by_name]
         brought: dict[CopyId, list[str]] = defaultdict(list)
+        if not contested:
+            return brought
         may_bring = self._context.linkage.may_bring(contested)
-        for file in filter(may_bring, self._python.libraries) if contested else ():
+        for file in filter(may_bring, self._python.libraries):
             by_name = self._with(file).by_name
             for soname in filter(by_name.__contains__, contested):
                 brought[soname, by_name[soname].entry.path].append(file)

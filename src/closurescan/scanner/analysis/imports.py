@@ -35,6 +35,12 @@ def start_own_imports(context: ScanContext) -> None:
         context.observer.expect(with_attempts(own, modules) for own, modules in runs)
 
 
+def first_own_imports(context: ScanContext) -> tuple[str, ...]:
+    for steps in _own_imports(context):
+        return steps.imports or ()
+    return ()
+
+
 def check_own_imports(context: ScanContext) -> None:
     if not (context.python and (observer := context.observer)):
         return

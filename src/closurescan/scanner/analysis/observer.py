@@ -20,7 +20,7 @@ from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
 from closurescan.loader.replay import Replay
 from closurescan.model.forecasts import Basis
-from closurescan.model.loading import Failure
+from closurescan.model.loading import TOLD_BY_ERROR, Failure
 from closurescan.model.paths import StorePath
 from closurescan.model.results import Note, NoteKind, Reason, ReasonKind
 from closurescan.model.traces import ImportTrace, Outcome, Step, Steps, Verb
@@ -124,9 +124,10 @@ class Observer:
         return Observation(trace, self._process, found)
 
     def make_sure(self, steps: Steps) -> Observation:
-        """Take the steps, and run them again if they fail."""
+        """Take the steps, and run them again if they fail in a way that may come and go."""
         first, runner = self.observe(steps), self._runner
-        if first.confirmed and runner and self._command:
+        may_be_flaky = first.failure is not None and first.failure.kind in TOLD_BY_ERROR
+        if first.confirmed and may_be_flaky and runner and self._command:
             outcome = runner.trace_again(self._command, steps).ending.outcome
             if outcome is not first.trace.ending.outcome:
                 how = "worked" if outcome is Outcome.WORKED else "ended otherwise"

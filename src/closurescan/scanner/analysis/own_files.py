@@ -28,9 +28,9 @@ def check_own_files(context: ScanContext) -> None:
         loadable += bool(hosts) or not facts.needed  # One that needs nothing brings no loader.
         for session, steps in hosts if path not in judged else ():
             # Nothing says that a library which is no module will be bound at once.
-            failure = session.open_on_trial(
-                path, lazy=steps.imports is None and not context.options.symbols
-            )
+            lazy = steps.imports is None and not context.options.symbols
+            was_imported = context.python is not None and path in context.python.importers
+            failure = session.open_on_trial(path, lazy=lazy, binds=not was_imported)
             if failure:
                 _weigh(context, failure, path, session, steps)
     started = (host.program for host in context.processes)

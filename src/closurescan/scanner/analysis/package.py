@@ -30,6 +30,7 @@ from closurescan.scanner.analysis.findings import findings_of
 from closurescan.scanner.analysis.imports import (
     check_own_imports,
     check_submodules,
+    first_own_imports,
     start_own_imports,
 )
 from closurescan.scanner.analysis.interpreter import check_interpreters
@@ -112,7 +113,7 @@ def _checked(
     python, observer, bare = context.python, context.observer, context.bare_python
     finder = ClashFinder(context, python, observer, bare) if python and observer and bare else None
     if finder and runner and runner.settings.at_once > 1 and not options.imports:
-        finder.start_runs()
+        finder.start_runs(first_own_imports(context))
     check_own_imports(context)
     if python is None:
         _require_something_to_load(context)

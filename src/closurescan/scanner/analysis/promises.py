@@ -125,8 +125,10 @@ def part_of_program(context: ScanContext, program: str) -> Part:
 
 
 def own_distributions(context: ScanContext) -> list[Distribution]:
-    sites = context.python.own_sites if context.python else ()
-    return [each for site in sites for each in distributions_in(context.view, site)]
+    python = context.python
+    if python is None:
+        return []
+    return [each for site in python.own_sites for each in python.distributions_in(site)]
 
 
 def _want_of(failure: Failure, ending: Ending) -> str | None:
@@ -184,7 +186,10 @@ def _distributions_behind(context: ScanContext, file: str) -> list[Distribution]
     site, is_installed, _ = file.partition("-packages/")
     if not is_installed:
         return own_distributions(context)
-    installed = distributions_in(context.view, site + "-packages")
+    if context.python:
+        installed = context.python.distributions_in(site + "-packages")
+    else:
+        installed = distributions_in(context.view, site + "-packages")
     top = top_module_of(file)
     holders = [each for each in installed if top in (each.name, *each.top_level_names)]
     own = own_distributions(context)

@@ -28,7 +28,7 @@ from closurescan.scanner.analysis.promises import part_of_program
 from closurescan.scanner.analysis.scripts import excuse_for_script, observer_for, script_of
 from closurescan.scanner.diagnosis.endings import is_same_failure, loader_errors_in, want_in
 from closurescan.scanner.diagnosis.faults import fault_in
-from closurescan.scanner.diagnosis.logs import read_errors
+from closurescan.scanner.diagnosis.logs import errors_in_text
 from closurescan.scanner.diagnosis.messages import LoggedError
 
 _WAYS = (("--help",), ())
@@ -182,7 +182,7 @@ class Start:
     def _fault_in(self, end: Completed) -> Failure | None:
         if want_in(end.stderr) and not fault_in(end.stderr):
             return None
-        for error in read_errors([end.stderr.encode(errors="replace")]).errors:
+        for error in errors_in_text(end.stderr).errors:
             if self._counts(error) and error.soname != "--help":  # Some take that for a file.
                 file = error.required_by or self._file
                 load = None

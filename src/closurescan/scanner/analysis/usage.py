@@ -26,11 +26,11 @@ def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
 
 def usage_of(context: ScanContext) -> RuntimeUse:
     linked: dict[str, Runtime] = {}
-    own = [(p, facts) for p, facts in context.files.elf_files.items() if context.files.is_own(p)]
-    for soname in sorted({soname for _, facts in own for soname in facts.needed}):
-        for copy in context.linkage.copies(soname):
-            if copy.facts.versions and any(map(context.files.owns, copy.users)):
-                linked[copy.real_path] = copy.runtime
+    for path, facts in context.files.elf_files.items():
+        for soname in sorted(facts.needed) if context.files.is_own(path) else ():
+            copy = context.linkage.intended_by(context.view.real_path(path), facts, soname)
+            if copy and copy.facts.versions:
+                linked.setdefault(copy.real_path, copy.runtime)
 
     held: dict[str, Runtime] = {}
     needs: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -45,7 +45,7 @@ def usage_of(context: ScanContext) -> RuntimeUse:
                 if library not in at_start:
                     needs[owner_of(mapped.entry.path), library].update(needed)
     return RuntimeUse(
-        linked=tuple(linked.values()),
+        linked=tuple(sorted(linked.values(), key=lambda runtime: runtime.soname)),
         brought=tuple(
             Brought(owner, copy.runtime)
             for copy in context.linkage.copies(CXX_RUNTIME)

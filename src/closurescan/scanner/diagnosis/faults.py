@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from closurescan.model.loading import Fault, Kind
 from closurescan.model.results import Finding
+from closurescan.scanner.diagnosis.log_text import QUOTES
 
 KEYWORDS = (
     *(b"bad interpreter", b"required file not found", b"env: ", b"amespace ", b"ypelib file"),
@@ -16,33 +17,32 @@ KEYWORDS = (
     *(b"Found duplicated", b"Checking runtime dep"),
     *(b" not installed", b"satisfied by", b"duplicated packages", b"in closure for"),
 )
-_QUOTE = r"[`'\"\x80-\uffff]*"
 _STORE_PATH = r"/[^\s'\":]*/[0-9a-z]{32}-[^\s'\":]+"
 _REFUSED = r"(?i:read-only file system|permission denied)"
 _WORDS = (
     (Fault.INTERPRETER, r"(?P<name>/[^\s:]+): bad interpreter"),
     (Fault.INTERPRETER, r"(?P<name>[^\s:/]+): cannot execute: required file not found"),
-    (Fault.INTERPRETER, rf"\benv: {_QUOTE}(?P<name>[\w.+-]+){_QUOTE}: No such file"),
+    (Fault.INTERPRETER, rf"\benv: {QUOTES}(?P<name>[\w.+-]+){QUOTES}: No such file"),
     (Fault.TYPELIB, r"Namespace (?P<name>\w+?) not available"),
-    (Fault.TYPELIB, rf"Typelib file for namespace {_QUOTE}(?P<name>\w+)"),
-    (Fault.SCHEMA, rf"Settings schema {_QUOTE}(?P<name>[\w.-]+){_QUOTE} is not installed"),
+    (Fault.TYPELIB, rf"Typelib file for namespace {QUOTES}(?P<name>\w+)"),
+    (Fault.SCHEMA, rf"Settings schema {QUOTES}(?P<name>[\w.-]+){QUOTES} is not installed"),
     (Fault.SCHEMA, r"No (?P<name>GSettings) schemas are installed"),
-    (Fault.QT_PLUGIN, rf"Could not find the Qt platform plugin {_QUOTE}(?P<name>[\w-]+)"),
-    (Fault.STORE_WRITE, rf"{_REFUSED}(?:: b?|, \w+ | @ \w+ - ){_QUOTE}(?P<name>{_STORE_PATH})"),
-    (Fault.STORE_WRITE, rf"(?P<name>{_STORE_PATH}){_QUOTE}: (?i:read-only file system)"),
+    (Fault.QT_PLUGIN, rf"Could not find the Qt platform plugin {QUOTES}(?P<name>[\w-]+)"),
+    (Fault.STORE_WRITE, rf"{_REFUSED}(?:: b?|, \w+ | @ \w+ - ){QUOTES}(?P<name>{_STORE_PATH})"),
+    (Fault.STORE_WRITE, rf"(?P<name>{_STORE_PATH}){QUOTES}: (?i:read-only file system)"),
     (Fault.GENERATED_CODE, r"(?P<name>generated code) is out of date"),
     (Fault.GENERATED_CODE, r"Detected \w+ Protobuf (?P<name>Gencode)/Runtime"),
-    (Fault.NODE_MODULE, rf"Cannot find (?:module|package) {_QUOTE}(?P<name>[\w@./-]+)"),
+    (Fault.NODE_MODULE, rf"Cannot find (?:module|package) {QUOTES}(?P<name>[\w@./-]+)"),
     (Fault.PERL_MODULE, r"Can\S+t locate (?P<name>[\w/]+?)\.pm in @INC"),
     (Fault.RUBY_MODULE, r"cannot load such file -- (?P<name>[\w./-]+)"),
-    (Fault.RUBY_MODULE, rf"Could not find gem {_QUOTE}(?P<name>[\w.-]+)"),
-    (Fault.LUA_MODULE, rf"\d: module {_QUOTE}(?P<name>[\w.-]+){_QUOTE} not found:"),
+    (Fault.RUBY_MODULE, rf"Could not find gem {QUOTES}(?P<name>[\w.-]+)"),
+    (Fault.LUA_MODULE, rf"\d: module {QUOTES}(?P<name>[\w.-]+){QUOTES} not found:"),
     (Fault.ABSENT_REQUIREMENT, r"- (?P<name>[A-Za-z][\w.-]*?) not installed"),
     (
         Fault.UNMET_REQUIREMENT,
         r"- (?P<name>[A-Za-z][\w.-]*)[\[<>=!~]\S*? not satisfied by version \d+(?:\.\d+)*",
     ),
-    (Fault.DUPLICATE, rf"duplicated packages in closure for dependency {_QUOTE}(?P<name>[\w.-]+)"),
+    (Fault.DUPLICATE, rf"duplicated packages in closure for dependency {QUOTES}(?P<name>[\w.-]+)"),
 )
 # A space may have been lost or doubled where a line was wrapped.
 PATTERNS = [(fault, words.replace(" ", r"\s*")) for fault, words in _WORDS]

@@ -10,6 +10,8 @@ from closurescan.model.charsets import encoding_of
 from closurescan.model.paths import NIX32_DIGITS
 from closurescan.model.text import without_colour
 
+# Typographic quotes count too, in whatever state they arrive.
+QUOTES = r"""(?:[`'"]|[^\x00-\x7f])*"""
 _REACH = 4096  # bytes on either side of a keyword in which the rest of its message must lie
 _NEARBY_LINES = 16
 _NARROWEST_WRAP = 30
@@ -188,9 +190,10 @@ def _unescape(found: re.Match[str]) -> str:
 
 
 def passages(chunks: Iterable[bytes], keywords: Sequence[bytes]) -> Iterator[Passage]:
+    """Yield the text around each keyword. The chunks are UTF-8."""
     seen: set[int] = set()
     buffer, done = b"", 0
-    for chunk in chain(_as_utf8(chunks), [None]):
+    for chunk in chain(chunks, [None]):
         buffer += chunk or b""
         limit = len(buffer) if chunk is None else max(len(buffer) - _REACH, done)
         for start, end in _lines_with(keywords, buffer, done, limit):
@@ -224,7 +227,7 @@ def _lines_with(
     return sorted(spans)
 
 
-def _as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Keywords are looked for in bytes, which is several times faster than in text."""
     remaining = iter(chunks)
     first = next(remaining, b"")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from closurescan.model.loading import Failure, Fault, Kind
 from closurescan.model.paths import StorePath
 from closurescan.scanner.diagnosis import faults, messages, tracebacks
-from closurescan.scanner.diagnosis.log_text import Passage, passages
+from closurescan.scanner.diagnosis.log_text import Passage, as_utf8, passages
 from closurescan.scanner.diagnosis.messages import LoggedError
 from closurescan.scanner.diagnosis.python_errors import (
     failure_in,
@@ -37,6 +37,15 @@ class ReadLog:
 
 
 def read_errors(chunks: Iterable[bytes]) -> ReadLog:
+    """Read a log in whatever encoding it was saved."""
+    return _read(as_utf8(chunks))
+
+
+def errors_in_text(text: str) -> ReadLog:
+    return _read([text.encode(errors="replace")])
+
+
+def _read(chunks: Iterable[bytes]) -> ReadLog:
     found: dict[LoggedError | Failure, None] = {}
     mentioned: dict[str, None] = {}
     last_source = None

@@ -8,7 +8,7 @@ from closurescan.closure.runtimes.drivers import CUDA_DRIVER
 from closurescan.closure.runtimes.releases import soname_of
 from closurescan.model.loading import NOT_PAGE_ALIGNED, Kind
 from closurescan.model.text import listed
-from closurescan.scanner.diagnosis.log_text import Passage
+from closurescan.scanner.diagnosis.log_text import QUOTES, Passage
 
 # Wrapping can split any one of them, so each kind of message has at least two.
 KEYWORDS = (
@@ -46,7 +46,6 @@ KEYWORDS = (
     *(b"load any of", b"linked to incompatible"),
     *(b"-aligned", b"properly aligned", b"stub library", b"STUB_LIBRARY", b"driver is a "),
 )
-_QUOTE = r"[`'\"\x80-\uffff]*"  # Typographic quotes too, in whatever state they arrive.
 _VERSION = r"(?P<version>(?a:[A-Za-z_][\w.+-]*\w))"
 
 
@@ -55,19 +54,19 @@ def _pattern(text: str) -> str:
     return text.replace(" ", r"\s*")
 
 
-_MISSING_VERSION = _pattern(rf"(?<!weak\s)version {_QUOTE}{_VERSION}{_QUOTE} not found")
+_MISSING_VERSION = _pattern(rf"(?<!weak\s)version {QUOTES}{_VERSION}{QUOTES} not found")
 _REQUIRED_BY = _pattern(r" \(required by (?P<path>(?>(?:[^()]|\([^()]*\)){1,2000}))\)")
 # Markdown takes a closing bracket for the end of a link.
 _UNCLOSED_REQUIRED_BY = _pattern(r" \(required by (?P<path>/[^()]*\.so(?:\.\d+)*)[`*\s]*$")
 _UNDEFINED_SYMBOL = _pattern(r": undefined symbol: ")
 # ctypes and cffi name the library that lacks the symbol, where the loader names the one that needs it.
 _ASKED_BY_PYTHON = _pattern(r"(?:AttributeError|ValueError|not found in library [^:]*):")
-_OPENED = _pattern(rf"shared object {_QUOTE}(/[^:'\x80-\uffff]+){_QUOTE}: ")
+_OPENED = _pattern(rf"shared object {QUOTES}(/(?:(?![:'])[\x00-\x7f])+){QUOTES}: ")
 _OLD_UNDEFINED_SYMBOL = _pattern(
     rf": symbol (?P<symbol>[\w.$]+?),? version {_VERSION} not defined in file (?P<soname>\S+?) with"
 )
 _UNDEFINED_REFERENCE = _pattern(
-    rf": undefined reference (?:to|due to --no-allow-shlib-undefined:|:) {_QUOTE}"
+    rf": undefined reference (?:to|due to --no-allow-shlib-undefined:|:) {QUOTES}"
     rf"(?P<symbol>[^@`']{{1,2000}})@+(?P<version>[A-Z][A-Z0-9+]*_(?:[\d.]*\d|[A-Z_]+))"
 )
 _ABOUT_ONE_FILE = {
@@ -104,7 +103,7 @@ _WHOLE_MESSAGES = [
     (Kind.TWO_RELEASES, r"(?P<detail>compiled against version [\d.]+ of the Protocol Buffer runtime)"),
 ]  # fmt: skip
 _WHOLE_PATTERNS = [(kind, _pattern(text)) for kind, text in _WHOLE_MESSAGES]
-_ABSENT_SUBMODULE = _pattern(rf"No module named {_QUOTE}(?P<module>\w+(?:\.\w+)+)")
+_ABSENT_SUBMODULE = _pattern(rf"No module named {QUOTES}(?P<module>\w+(?:\.\w+)+)")
 _PYTHON_VERSION = re.compile(r"(?:/lib/python|version\s*is:\s*Python)(\d\.\d+)")
 _OVERFLOW = _pattern(
     r"relocation truncated to fit|failed to convert GOTPCREL relocation|relocation R_\w+ out of range"

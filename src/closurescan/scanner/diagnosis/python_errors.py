@@ -11,19 +11,19 @@ from collections.abc import Callable, Sequence
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import owner_of, short, top_module_of
 from closurescan.model.traces import Ending, Frame, Outcome
+from closurescan.scanner.diagnosis.log_text import QUOTES
 
 _STANDARD_FILE = re.compile(r"/lib(?:64)?/(?:python|pypy)[\d.]+t?/(?!(?:site|dist)-packages/)")
-_QUOTE = r"[`'\"\x80-\uffff]*"
 _MODULE = r"(?P<module>(?a:[A-Za-z_][\w.]*\w|[A-Za-z_]))"
-_ABSENT_MODULE = rf"No\s*module\s*named\s*{_QUOTE}{_MODULE}"
+_ABSENT_MODULE = rf"No\s*module\s*named\s*{QUOTES}{_MODULE}"
 _ABSENT_NAME = (
-    rf"cannot\s*import\s*name\s*{_QUOTE}(?P<name>(?a:\w+)){_QUOTE}\s*from\s*"
-    rf"(?:partially\s*initialized\s*module\s*)?{_QUOTE}{_MODULE}"
+    rf"cannot\s*import\s*name\s*{QUOTES}(?P<name>(?a:\w+)){QUOTES}\s*from\s*"
+    rf"(?:partially\s*initialized\s*module\s*)?{QUOTES}{_MODULE}"
 )
 # The ways in which code finds that a module is not the release that it was made for.
 _MISFITS = (
     _ABSENT_NAME,
-    rf"module {_QUOTE}{_MODULE}{_QUOTE} has no attribute",
+    rf"module {QUOTES}{_MODULE}{QUOTES} has no attribute",
     rf"`{_MODULE}\.\w+` was removed in",
     r"(?P<module>\w+)\.[\w.]+ (?:size changed, may indicate|failed to import|has wrong signature)",
     rf"{_MODULE} does not export expected C",
@@ -39,7 +39,7 @@ _OUTDATED_REQUEST = (
 )
 _ABSENT_DISTRIBUTION = (
     r"No package metadata was found for ([\w.-]*\w)"
-    rf"|The {_QUOTE}([\w.-]+)\S* distribution was not found"
+    rf"|The {QUOTES}([\w.-]+)\S* distribution was not found"
 )
 _REFUSED_REQUEST = rf"{_OUTDATED_REQUEST}|{_ABSENT_DISTRIBUTION}|not available"
 # Their code opens libraries, and runs setup.py, only on behalf of others.
@@ -146,7 +146,7 @@ def _only_passes_on(ending: Ending, frames: Sequence[Frame]) -> bool:
     if imports_by_name and (absent := re.search(_ABSENT_MODULE, ending.error)):
         return not is_of(frames[0].file, absent["module"].partition(".")[0])
     is_refusal = re.search(_REFUSED_REQUEST, ending.error)
-    about = re.search(rf"module {_QUOTE}(\w+)", ending.error)
+    about = re.search(rf"module {QUOTES}(\w+)", ending.error)
     return bool(is_refusal) and (not about or is_of(frames[0].file, about[1]))
 
 
