@@ -1,11 +1,12 @@
 """Sweeps of the real packages of `make accuracy`, against really importing them."""
 
+import json
 from functools import partial
 from pathlib import Path
 
 from benchmarks.commands import Closurescan
 from benchmarks.measure import medians, seconds, show
-from tests.accuracy.worlds import WORLDS, RealSet
+from tests.accuracy.worlds import WORLDS, RealSet, host_of
 
 TOP_LEVEL, ALL = "the plain top-level imports", "all modules, in a process for each package"
 QUICK, SWEEP, AGAIN = "a sweep with --quick", "a whole sweep", "that sweep again"
@@ -19,11 +20,16 @@ def main(work: Path, scratch: Path) -> None:
     for path in packages:
         real.closure_of(path)  # Asking Nix is no part of a plain import.
     sweep = partial(Closurescan, real, scratch / "home", "sweep", "python3Packages")
+    # Without its host a plugin fails at once, and would not import the same modules.
+    first = sweep("--json")
+    first.cold()
+    results = json.loads(first.output)["packages"]
+    hosts = {outputs[r["target"]]: outputs[host] for r in results if (host := host_of(r))}
     times = medians(
         {
             TOP_LEVEL: lambda: seconds(lambda: real.import_each(python, packages)),
             QUICK: sweep("--quick").cold,
-            ALL: lambda: seconds(lambda: real.import_all(python, packages)),
+            ALL: lambda: seconds(lambda: real.import_all(python, packages, hosts)),
             SWEEP: sweep().cold,
             AGAIN: sweep().warm,
         },

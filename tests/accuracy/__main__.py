@@ -11,7 +11,7 @@ from pathlib import Path
 from closurescan.model.triggers import Trigger
 from tests.accuracy.bumps import bumps
 from tests.accuracy.by_design import by_design
-from tests.accuracy.worlds import WORLDS, RealSet
+from tests.accuracy.worlds import WORLDS, RealSet, host_of
 from tests.support.cli import closurescan_cli
 
 # The words in which an import dies for want of a native library.
@@ -32,8 +32,8 @@ def scans(real, home, *flags):
         counts = Counter()
         for result in (p for p in swept["packages"] if p["target"] in outputs):
             failing, package = observed[world][result["target"]], outputs[result["target"]]
-            if host := re.search(r"imported beside ([\w-]+)", str(result["notes"])):
-                package = outputs[f"python3Packages.{host[1]}"]
+            if host := host_of(result):
+                package = outputs[host]
                 failing = {m: real.error_of(python, package, f"import {m}") for m in failing}
                 counts["of them beside a host"] += 1
             errors = " ".join(filter(None, failing.values()))

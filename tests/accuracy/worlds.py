@@ -32,6 +32,12 @@ for name in {modules!r}.split():
 """
 
 
+def host_of(result):
+    """Give the attribute of the package beside which a scan has imported another, if any."""
+    found = re.search(r"imported beside ([\w-]+)", str(result["notes"]))
+    return found and f"python3Packages.{found[1]}"
+
+
 class RealSet(PrivateStore):
     def __init__(self, root):
         super().__init__(root)
@@ -67,12 +73,12 @@ class RealSet(PrivateStore):
                     pending.append(f"{module}.{name}")
         return sorted(pending)
 
-    def import_all(self, python, packages):
+    def import_all(self, python, packages, hosts):
         """Import all of each package's modules in one process, whatever fails."""
 
         def attempt(package):
             code = IMPORT_ALL.format(modules=" ".join(self.all_modules_of(package)))
-            return self.error_of(python, package, code)
+            return self.error_of(python, hosts.get(package, package), code)
 
         with ThreadPoolExecutor(2) as pool:
             return list(pool.map(attempt, packages))
