@@ -20,7 +20,8 @@ PACKAGES = 10_000
 REVIEWED = ("humanize", "tabulate")
 CUDA = "{ cudaSupport = true; allowUnfree = true; }"
 EVALUATE = """from closurescan.model.progress import Progress
-from closurescan.nix.command import Nix, NixOptions
+from closurescan.nix.command import Nix
+from closurescan.nix.options import NixOptions
 from closurescan.imports.running.capacity import core_count
 from closurescan.scanner.sweep.members import evaluate_members, select
 nix, quiet = Nix(NixOptions()), Progress()

@@ -125,7 +125,7 @@ AWKWARD_MOMENTS = {
 @pytest.mark.parametrize("moment", AWKWARD_MOMENTS)
 def test_a_signal_is_not_lost_at_an_awkward_moment(moment, number):
     code = f"""import contextlib, os, signal, time
-from closurescan.cli.signals import ending_on_signals
+from closurescan.cli.main import ending_on_signals
 from closurescan.scanner.workers import ProcessWorkers
 signal.signal(signal.SIGINT, signal.default_int_handler)
 send = lambda *_: signal.raise_signal({number:d})

@@ -12,7 +12,7 @@ from unittest.mock import Mock
 import pytest
 
 from closurescan.closure.store.cache import FactsCache
-from closurescan.closure.store.remote import breaker, transport
+from closurescan.closure.store.remote import binary_cache, transport
 from closurescan.closure.store.remote.settings import CacheSettings
 from closurescan.closure.store.remote.transport import fetch
 from closurescan.errors import TransientError
@@ -62,8 +62,8 @@ def test_narinfos_are_remembered_under_the_same_trust(world, tmp_path):
 
 def test_a_cache_that_is_down_is_left_alone_and_used_again_once_back(monkeypatch):
     clock = Mock(return_value=0)
-    monkeypatch.setattr(breaker.time, "monotonic", clock)
-    guard, attempt = breaker.Breaker(3), Mock(side_effect=TransientError("HTTP 503"))
+    monkeypatch.setattr(binary_cache.time, "monotonic", clock)
+    guard, attempt = binary_cache.Breaker(3), Mock(side_effect=TransientError("HTTP 503"))
     for _ in range(100):
         with pytest.raises(TransientError):
             guard.guarded(attempt, 1)

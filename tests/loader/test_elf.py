@@ -10,8 +10,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from closurescan.closure.elf.facts import ElfFacts, from_row, read_facts, to_row
-from closurescan.closure.elf.image import Image
-from closurescan.closure.elf.source import BytesSource, FileSource
+from closurescan.closure.elf.image import BytesSource, FileSource, Image
 from closurescan.closure.elf.symbols import SymbolTable
 from tests.support.compile import defining, library, using
 from tests.support.loader_harness import drop_section_headers

@@ -5,7 +5,7 @@ import pytest
 from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.loading import Kind
 from closurescan.model.results import Acceptance, Finding
-from closurescan.model.settings.suppressions import Suppressions
+from closurescan.model.suppressions import Suppressions
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli
 

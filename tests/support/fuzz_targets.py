@@ -8,10 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from closurescan.closure.elf import facts
-from closurescan.closure.elf.anatomy import Anatomy
-from closurescan.closure.elf.fatbin import gpu_code
-from closurescan.closure.elf.image import Abi
-from closurescan.closure.elf.source import BytesSource
+from closurescan.closure.elf.anatomy import Anatomy, gpu_code
+from closurescan.closure.elf.image import Abi, BytesSource
 from closurescan.closure.elf.symbols import SymbolTable
 from closurescan.closure.store.details import Detail, extract
 from closurescan.closure.store.local_files import LocalFiles
@@ -26,17 +24,16 @@ from closurescan.loader.launch.environment import Environment
 from closurescan.loader.launch.programs import Launch
 from closurescan.loader.launch.shell import read_shell_wrapper
 from closurescan.loader.launch.wrappers import read_binary_wrapper
-from closurescan.loader.ldcache import parse_ld_cache
 from closurescan.loader.process import Policy, Process
 from closurescan.loader.replay import Replay
 from closurescan.loader.search import Search
-from closurescan.loader.system import System
+from closurescan.loader.system import System, parse_ld_cache
 from closurescan.model.traces import Step, Verb
 from closurescan.report import wording
 from closurescan.scanner.diagnosis.explain import from_text_alone
 from closurescan.scanner.diagnosis.fixes import with_fix
 from closurescan.scanner.diagnosis.logs import read_errors
-from closurescan.scanner.queries.inspection.build_flags import flags_of_log
+from closurescan.scanner.queries.inspection import flags_of_log
 from tests.support.compile import defining, library, using
 from tests.support.fatbins import container, with_gpu_code
 from tests.support.nars import nar

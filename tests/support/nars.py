@@ -4,7 +4,7 @@ import hashlib
 
 import zstandard
 
-from closurescan.model.hashes import nix32
+from closurescan.model.paths import nix32
 
 
 def tokens(*words):

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from closurescan.history.history import History
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
-from closurescan.model.hashes import nix32
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Maintainer
+from closurescan.model.paths import nix32
 from closurescan.model.results import CauseKind, Finding, Forecast, Link, PackageResult, Verdict
 from closurescan.model.runs import Run, RunInfo
 from closurescan.scanner.diagnosis.findings import with_fingerprint

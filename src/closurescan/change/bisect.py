@@ -11,8 +11,7 @@ from closurescan.model.results import PackageResult, Reason, ReasonKind, Verdict
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import NixError
 from closurescan.nix.options import NixOptions
-from closurescan.scanner.baseline import Baseline
-from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.scanner import Baseline, Scanner
 
 
 @dataclass(frozen=True)

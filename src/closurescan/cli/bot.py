@@ -25,8 +25,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Answer questions in Matrix rooms from the history, until stopped."""
-    from closurescan.report.matrix.answers import Answers
-    from closurescan.report.matrix.bot import Bot
+    from closurescan.report.matrix.bot import Answers, Bot
     from closurescan.report.matrix.client import Client
 
     settings = matrix.settings

@@ -14,7 +14,7 @@ from closurescan.cli.options import (
 )
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.model.packages import ScanOptions
-from closurescan.model.settings.suppressions import Suppressions
+from closurescan.model.suppressions import Suppressions
 from closurescan.report.terminal import result_lines
 from closurescan.scanner.nix_build import check_build
 

@@ -19,7 +19,7 @@ from closurescan.history.exchange import summary_of
 from closurescan.history.grouping import forecast_causes
 from closurescan.history.history import History
 from closurescan.imports.running.capacity import core_count
-from closurescan.model.settings.changed import read_changed
+from closurescan.model.changed_lists import read_changed
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
 from closurescan.report.forecasts import outlook_lines, toolchain_lines

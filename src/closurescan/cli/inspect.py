@@ -14,8 +14,8 @@ from closurescan.cli.options import (
 from closurescan.cli.targets import takes_targets
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
-from closurescan.report.inspection import inspection_lines
-from closurescan.scanner.queries.inspection.target import inspect
+from closurescan.report.binaries import inspection_lines
+from closurescan.scanner.queries.inspection import inspect
 
 app = Typer(add_completion=False)
 

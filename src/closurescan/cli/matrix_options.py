@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 from typer import Option
 
-from closurescan.cli.night.config import load_config
+from closurescan.cli.night_config import load_config
 from closurescan.cli.options import (
     Db,
     PublishErrors,

@@ -6,7 +6,7 @@ from typer import Argument, Option, Typer
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.matrix_options import TokenFile
-from closurescan.cli.night.config import load_config
+from closurescan.cli.night_config import load_config
 from closurescan.cli.options import (
     Db,
     Json,
@@ -38,7 +38,7 @@ def command(
     as_json: Json = False,
 ) -> int:
     """Sweep, diff, report and notify, as the TOML file CONFIG says."""
-    from closurescan.cli.night.night import Night, run_night
+    from closurescan.cli.night_steps import Night, run_night
 
     config = load_config(file)
     if config.matrix and token_file:

@@ -6,12 +6,12 @@ from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import Json, nix_options
 from closurescan.cli.targets import takes_targets
-from closurescan.model.gpu import parse_card
+from closurescan.model.answers import parse_card
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
-from closurescan.report.portability import portability_lines
+from closurescan.report.binaries import portability_lines
 from closurescan.scanner.queries.portability.hosts import host_system
-from closurescan.scanner.queries.portability.target import portability
+from closurescan.scanner.queries.portability.judge import portability
 from closurescan.scanner.scanner import Scanner
 
 app = Typer(add_completion=False)

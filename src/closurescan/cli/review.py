@@ -20,9 +20,9 @@ from closurescan.cli.options import (
 from closurescan.errors import UsageError
 from closurescan.history.public import Publisher
 from closurescan.history.sweeper import Sweep
+from closurescan.model.changed_lists import read_changed
 from closurescan.model.packages import ScanOptions
-from closurescan.model.settings.changed import read_changed
-from closurescan.model.settings.suppressions import Suppressions
+from closurescan.model.suppressions import Suppressions
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
 

@@ -15,7 +15,7 @@ from closurescan.cli.status import FailOn, exit_status
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.model.packages import ScanOptions
-from closurescan.model.settings.suppressions import Suppressions
+from closurescan.model.suppressions import Suppressions
 from closurescan.nix.options import NixOptions
 from closurescan.report.terminal import result_lines, tally_line
 from closurescan.scanner.scanner import Scanner

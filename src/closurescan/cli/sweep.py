@@ -22,7 +22,7 @@ from closurescan.history.history import History
 from closurescan.history.sweeper import Sweep, run_sweep
 from closurescan.model.packages import ScanOptions
 from closurescan.model.results import Verdict
-from closurescan.model.settings.suppressions import Suppressions
+from closurescan.model.suppressions import Suppressions
 from closurescan.nix.options import NixOptions
 from closurescan.report.runs import sweep_lines
 

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from closurescan.closure.store.cache import FactsCache, default_location
-from closurescan.closure.store.remote.remembered import RememberedInfos
-from closurescan.closure.store.remote.settings import CacheSettings, is_readable
+from closurescan.closure.store.remote.settings import CacheSettings, RememberedInfos, is_readable
 from closurescan.closure.store.store import StoreConfig
 from closurescan.errors import TransientError
 from closurescan.model.paths import PathInfo, StorePath

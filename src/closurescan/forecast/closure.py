@@ -5,8 +5,8 @@ from closurescan.closure.runtimes.systems import LIBC
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.forecast.outlooks import Outlooks
 from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX, Runtime
+from closurescan.model.answers import GraphPath, GraphRuntime, RuntimeGraph
 from closurescan.model.forecasts import Basis
-from closurescan.model.graph import GraphPath, GraphRuntime, RuntimeGraph
 from closurescan.model.packages import Package
 from closurescan.model.paths import name_of
 

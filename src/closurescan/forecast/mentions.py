@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from closurescan.model.hashes import nix32
-from closurescan.model.paths import NIX32_DIGITS
+from closurescan.model.paths import NIX32_DIGITS, nix32
 from closurescan.nix.derivations import Derivation
 
 # A store path's base name, or the placeholder for an output that is named by its content.

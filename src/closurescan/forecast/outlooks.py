@@ -8,9 +8,8 @@ from typing import NamedTuple
 import networkx as nx
 
 from closurescan.closure.runtimes.releases import CXX_RUNTIME
-from closurescan.forecast.binaries import Binaries
 from closurescan.forecast.graph import DerivationGraph
-from closurescan.forecast.routes import Route, routes_from
+from closurescan.forecast.routes import Binaries, Route, routes_from
 from closurescan.forecast.toolchains import CUDA, GLIBC, LIBCXX, LIBSTDCXX, PYTHON, Runtime
 from closurescan.model.forecasts import ForecastCause, Meeting, Outlook
 from closurescan.model.packages import Package

@@ -10,12 +10,12 @@ from closurescan.closure.runtimes.releases import major_release
 from closurescan.history.causes import Cause, cause_id
 from closurescan.history.grouping import causes_of, fails_to_evaluate
 from closurescan.history.pins import lagging_pins, new_pins
+from closurescan.model.changes import Explanation, Review
 from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind
 from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Finding, Link, NoteKind, PackageResult, ReasonKind, Verdict
-from closurescan.model.reviews import Explanation, Review
 from closurescan.model.runs import Run, attribute_of
 
 

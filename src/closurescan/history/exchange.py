@@ -11,9 +11,9 @@ from closurescan.history.diff import Diff
 from closurescan.history.grouping import forecast_causes, found_causes
 from closurescan.history.history import now, timestamp
 from closurescan.history.news import news_in
+from closurescan.model.changes import Configuration
 from closurescan.model.codec import SCHEMA_VERSION, decode, encode
 from closurescan.model.results import PackageResult
-from closurescan.model.reviews import Configuration
 from closurescan.model.runs import Run
 
 

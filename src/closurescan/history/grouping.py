@@ -1,8 +1,10 @@
-"""Groups the results of a run by their causes."""
+"""Groups the results of a run by their causes, and those that were not checked by their reasons."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from closurescan.history.causes import (
     Cause,
@@ -13,11 +15,22 @@ from closurescan.history.causes import (
     slug,
 )
 from closurescan.model.forecasts import Basis, ForecastCause
-from closurescan.model.paths import package_name_of, without_hashes
-from closurescan.model.results import CauseKind, Finding, NoteKind, PackageResult, Verdict
+from closurescan.model.paths import package_name_of, stem_of, without_hashes
+from closurescan.model.results import (
+    CauseKind,
+    Finding,
+    NoteKind,
+    PackageResult,
+    ReasonKind,
+    Verdict,
+)
 from closurescan.model.runs import Run
-from closurescan.nix.reasons import is_breakage
+from closurescan.model.text import clipped
+from closurescan.nix.reasons import is_breakage, refusal_in
 from closurescan.scanner.diagnosis.fixes import fix_for_pin, with_fix
+
+_VARYING = re.compile(r"\S*\d\S*")
+_LINE = 140
 
 
 def causes_of(run: Run) -> list[Cause]:
@@ -163,3 +176,50 @@ def _fix_for(finding: Finding, path: str) -> str | None:
     if finding.is_brought_by_linking and path != finding.cause:
         return with_fix(replace(finding, cause=path)).fix
     return finding.fix
+
+
+class ReasonGroup(NamedTuple):
+    """The packages that went unchecked for one reason."""
+
+    summary: str  # one line
+    text: str  # in full, as the first of the packages has it
+    packages: list[PackageResult]
+
+
+def why_unchecked(package: PackageResult) -> str:
+    """A package with a verdict is among the unchecked only if a run has given way to the model."""
+    return package.reason or "it failed when it was last run, and has only been modelled since"
+
+
+def in_one_line(reason: str) -> str:
+    """Nix refuses a package in a page of advice, of which only the name and the ground matter."""
+    if refusal := refusal_in(reason):
+        return f"{stem_of(refusal.package)} {refusal.ground.replace('the following', 'a')}"
+    return clipped(without_hashes(reason), _LINE)
+
+
+def grouped_reasons(packages: Iterable[PackageResult]) -> list[ReasonGroup]:
+    """The commonest come first. An error of evaluation is grouped by the package at fault."""
+    groups: dict[str, list[PackageResult]] = {}
+    for package in packages:
+        line = _line_of(package)
+        # A cache that is down fails every package alike, each with another name.
+        groups.setdefault(_VARYING.sub("", line) if package.outputs else line, []).append(package)
+    return [
+        ReasonGroup(_shared_by(group), without_hashes(why_unchecked(group[0])), group)
+        for group in sorted(groups.values(), key=len, reverse=True)
+    ]
+
+
+def _line_of(package: PackageResult) -> str:
+    if package.reason_kind is ReasonKind.NOT_BUILT:
+        unseen = package.forecast and package.forecast.reason
+        return clipped(unseen, _LINE) if unseen else "it is not built, and no binary cache has it"
+    return in_one_line(why_unchecked(package))
+
+
+def _shared_by(group: list[PackageResult]) -> str:
+    """Leave out the names that not all of them have, so that none is blamed for the others."""
+    lines = set(map(_line_of, group))
+    shared = set.intersection(*(set(_VARYING.findall(line)) for line in lines))
+    return _VARYING.sub(lambda word: word[0] if word[0] in shared else "…", _line_of(group[0]))

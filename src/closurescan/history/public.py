@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from closurescan.closure.runtimes.drivers import DRIVER_FOLDER
+from closurescan.closure.runtimes.systems import DRIVER_FOLDER
 from closurescan.history import withholding
 from closurescan.history.diff import Diff
 from closurescan.history.news import news_in
+from closurescan.model.changes import Review
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import PYTHONS_OWN, TOLD_BY_ERROR, Kind
 from closurescan.model.paths import StorePath, lies_in
 from closurescan.model.results import Clues, Finding, Note, NoteKind, PackageResult
-from closurescan.model.reviews import Review
-from closurescan.model.rewriting import rewritten
 from closurescan.model.runs import Run, RunInfo
+from closurescan.model.text import rewritten
 from closurescan.scanner.diagnosis.fixes import with_fix
 
 T = TypeVar("T")

@@ -8,22 +8,21 @@ from dataclasses import dataclass, field, replace
 
 from closurescan.errors import UnreadableError
 from closurescan.history.diff import has_only_outlook
+from closurescan.history.grouping import grouped_reasons
 from closurescan.history.history import History, Recording
-from closurescan.history.reasons import grouped_reasons
 from closurescan.imports.running.capacity import core_count, runs_at_once
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import NIGHTLY, Argument, Run, RunInfo
-from closurescan.model.settings.suppressions import Suppressions
+from closurescan.model.suppressions import Suppressions
 from closurescan.model.text import counted, without_credentials
 from closurescan.nix.command import Nix
 from closurescan.nix.configuration import has_user_settings
-from closurescan.nix.named import evaluate_named
 from closurescan.nix.options import NixOptions, Pairs
 from closurescan.nix.revisions import origin_of
-from closurescan.scanner.baseline import Baseline
-from closurescan.scanner.scanner import Scanner
+from closurescan.nix.selection import evaluate_named
+from closurescan.scanner.scanner import Baseline, Scanner
 from closurescan.scanner.sweep.members import Members, evaluate_members, outcome_of, select
 from closurescan.scanner.targets import attributes_among
 from closurescan.scanner.workers import ProcessWorkers, Workers
@@ -64,7 +63,7 @@ class Sweep:
         given = {"argstr": self.nix.argstr, "option": self.nix.option}
         given["env"] = tuple(self.options.env.items())
         if self.nix.arg:
-            from closurescan.nix.arguments import canonical  # It needs tree-sitter.
+            from closurescan.nix.syntax import canonical  # It needs tree-sitter.
 
             given["arg"] = tuple((name, canonical(value)) for name, value in self.nix.arg)
         for flag, pairs in sorted(given.items()):

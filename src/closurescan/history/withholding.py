@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from closurescan.closure.runtimes.drivers import DRIVER_FOLDER
+from closurescan.closure.runtimes.systems import DRIVER_FOLDER
 from closurescan.model.paths import StorePath, lies_in
 from closurescan.model.results import PackageResult, ReasonKind
 from closurescan.model.runs import NIGHTLY, Argument, RunInfo
@@ -78,7 +78,7 @@ def names_local_files(info: RunInfo) -> bool:
 def public_argument(argument: Argument) -> Argument:
     if argument.flag != "arg":
         return replace(argument, value="…")
-    from closurescan.nix.arguments import bindings_in  # It needs tree-sitter.
+    from closurescan.nix.syntax import bindings_in  # It needs tree-sitter.
 
     if argument.value in ("{ }", "[ ]"):
         return argument

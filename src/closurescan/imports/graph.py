@@ -11,16 +11,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from closurescan import limits
-from closurescan.closure.runtimes.drivers import is_driver_library
 from closurescan.closure.runtimes.pythons import is_built_in
+from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.closure.store.details import Detail
 from closurescan.closure.store.outline import Outline, outline
 from closurescan.errors import FormatError
 from closurescan.imports.constants import Name
 from closurescan.imports.finder import Form, Spec
-from closurescan.imports.modules import OPENS_UNSEEN, Module, RaisedError
 from closurescan.imports.setup import PythonSetup
-from closurescan.imports.walk import Function, Walk
+from closurescan.imports.walk import OPENS_UNSEEN, Function, Module, RaisedError, Walk
 from closurescan.loader.replay import Replay
 from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import short

@@ -1,17 +1,30 @@
-"""The Python in which a package's modules would be imported."""
+"""The Python in which a package's modules would be imported, and how it is chosen."""
 
 import os
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from closurescan.closure.elf.facts import ElfFacts
+from closurescan.closure.store.package_files import PackageFiles
 from closurescan.closure.store.view import View
+from closurescan.errors import UnreadableError
 from closurescan.imports.distributions import Distribution, distributions_in
 from closurescan.imports.finder import Finder
-from closurescan.imports.installation import Installation
-from closurescan.loader.launch.programs import Launch
+from closurescan.imports.installation import (
+    Installation,
+    installation_of,
+    interpreter_in,
+    site_folders,
+    version_in,
+)
+from closurescan.loader.launch.environment import Environment
+from closurescan.loader.launch.programs import Launch, follow
 from closurescan.model.loading import Failure, Kind, Load, Via
+from closurescan.model.packages import ScanOptions
+from closurescan.model.paths import StorePath
 
 
 class PythonSetup:
@@ -101,3 +114,97 @@ class PythonSetup:
         names = [".".join(parts[:length]) for length in (1, public, len(parts))]
         names.insert(2, self.importers.get(file, ""))
         return [name for name in dict.fromkeys(names) if re.fullmatch(r"[^\W\d][\w.]*", name)]
+
+
+def python_for(files: PackageFiles, options: ScanOptions, env: Environment) -> PythonSetup | None:
+    """None if the package has no modules."""
+    view, package = files.view, files.package
+    own_sites = [site for root in files.roots for site in site_folders(view, root)]
+    own_python = next(filter(None, (interpreter_in(view, root) for root in files.roots)), None)
+    if own_python and (own_sites or options.imports):
+        launch = follow(view, own_python, env)
+        return PythonSetup(view, launch, installation_of(view, launch), own_sites)
+    if any(view.is_file(f"{root}/pyvenv.cfg") for root in files.roots):
+        raise UnreadableError("the Python of this virtual environment no longer exists")
+    if not any(map(StorePath.containing, package.outputs)):
+        sites = own_sites or [root for root in files.roots if _is_site(view, root, options)]
+        return _borrowed_python(files, sites, options, env) if sites else None
+    if not (own_sites or package.import_checks or options.imports or not files.built):
+        return None
+
+    listed = (*files.roots, package.dev_output, *package.inputs)
+    roots = list(dict.fromkeys(filter(None, listed)))
+    if not package.rehearsal:  # Earlier outputs name the dependencies that they had then.
+        roots = _with_propagated(view, roots)
+    if not files.built:
+        roots = _with_propagated(view, [*roots, *package.test_inputs])
+    elif files.is_bare_store_path:
+        roots = list(dict.fromkeys([*roots, *view.roots]))
+    version = next(map(version_in, own_sites), ())
+    # A library may keep its import checks when it is built without Python. A Python that merely
+    # lies in its closure is then not one to import it with.
+    others = view.roots if own_sites or options.imports or not files.built else []
+    candidates = [*roots, *others]
+    program = options.python or _interpreter_among(view, package.interpreter, candidates, version)
+    if program is None:
+        if not files.built or not (own_sites or options.imports):
+            return None
+        raise UnreadableError("its closure has no Python to import it with: name one with --python")
+    launch = follow(view, program, env)
+    version = version or installation_of(view, launch).version
+    sites = [site for root in roots for site in site_folders(view, root, version)]
+    return PythonSetup(view, launch, installation_of(view, launch, sites), own_sites)
+
+
+def _is_site(view: View, folder: str, options: ScanOptions) -> bool:
+    named_so = folder.endswith((".whl", "/site-packages", "/dist-packages"))
+    installed_in = any(name.endswith(".dist-info") for name in view.names_in(folder))
+    asked = bool(options.imports or options.python)
+    return view.is_folder(folder) and (named_so or installed_in or asked)
+
+
+def _borrowed_python(
+    files: PackageFiles, sites: list[str], options: ScanOptions, env: Environment
+) -> PythonSetup:
+    """A wheel or a folder brings no interpreter: use the one named, or our own."""
+    view = files.view
+    launch = follow(view, options.python or os.path.realpath(sys.executable), env)
+    installation = installation_of(view, launch, sites, isolated=options.python is None)
+    program = view.facts(launch.program or "")
+    if program and files.libraries and all(f.abi != program.abi for f in files.libraries.values()):
+        raise UnreadableError(
+            "it is for another kind of processor than this Python: try portability"
+        )
+    tags = (re.search(r"\.cpython-(\d)(\d+)", path) for path in files.binaries)
+    versions = sorted({(int(tag[1]), int(tag[2])) for tag in tags if tag})
+    if not versions or installation.version in versions:
+        return PythonSetup(view, launch, installation, sites)
+    if options.python:
+        theirs, its = (".".join(map(str, v)) for v in (versions[-1], installation.version))
+        raise UnreadableError(f"its modules are for Python {theirs}, and --python names {its}")
+    installation = replace(installation, version=versions[-1])
+    return PythonSetup(view, launch, installation, sites, is_stand_in=True)
+
+
+def _with_propagated(view: View, roots: Iterable[str]) -> list[str]:
+    found = list(dict.fromkeys(roots))
+    seen = set(found)
+    for root in found:
+        listed = view.text(f"{root}/nix-support/propagated-build-inputs").split()
+        new = [path for path in dict.fromkeys(listed) if path not in seen and path[:1] == "/"]
+        found += new
+        seen.update(new)
+    return found
+
+
+def _interpreter_among(
+    view: View, named: str | None, roots: list[str], version: tuple[int, ...]
+) -> str | None:
+    if named and (program := interpreter_in(view, named)):
+        return program
+    for root in dict.fromkeys(roots):
+        if program := interpreter_in(view, root):
+            its_version = installation_of(view, follow(view, program, Environment())).version
+            if not version or its_version in (version, ()):
+                return program
+    return None

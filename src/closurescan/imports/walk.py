@@ -4,17 +4,19 @@ import ast
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from closurescan.closure.store.outline import parsed
 from closurescan.imports.constants import UNKNOWN, Constants, Name, truth_of
-from closurescan.imports.modules import OPENS_UNSEEN, Module, RaisedError
+from closurescan.imports.finder import Spec
 from closurescan.model.loading import Failure, Kind
 
 if TYPE_CHECKING:
     from closurescan.imports.graph import ImportGraph
 
+OPENS_UNSEEN = "opens a library whose name only running it gives"
 _OPENERS = ("CDLL", "PyDLL", "LoadLibrary", "dlopen")
 _IMPORTERS = ("importlib.import_module", "__import__")
 _OPENS_LIBRARIES = re.compile(rf"\b(?:{'|'.join(_OPENERS)}|find_library|load_library)\b")
@@ -24,6 +26,48 @@ _CATCH_NO_LOAD = {"AttributeError", "KeyError", "NameError", "TypeError", "Value
 _DEEPEST_CALL = 6
 _MOST_ROUNDS = 20
 _SHORT_FUNCTION = 8  # lines
+
+
+class RaisedError(Exception):
+    """The scanned code would raise here. Without a failure, its reason is not known."""
+
+    def __init__(self, failure: Failure | None) -> None:
+        self.failure = failure
+
+
+@dataclass(eq=False)
+class Module:
+    """A module that has been imported, or is being imported."""
+
+    name: str
+    spec: Spec
+    is_standard: bool = False
+    names: dict[str, object] = field(default_factory=dict)
+    functions: dict[str, str] = field(default_factory=dict)  # their source, by name
+    classes: dict[str, str] = field(default_factory=dict)
+    sources: list["Module"] = field(default_factory=list)  # from which it imports names
+    swallowed: Failure | None = None  # the last failure that its code has caught
+
+    @property
+    def file(self) -> str:
+        return self.spec.file or ""
+
+    @property
+    def package(self) -> str:
+        return self.name if self.spec.locations is not None else self.name.rpartition(".")[0]
+
+    def swallow(self, failure: Failure | None) -> None:
+        """Of the names that a search tries in vain, the first for Linux says the most."""
+        earlier = self.swallowed
+        is_search = earlier and failure and earlier.kind is failure.kind is Kind.MISSING_LIBRARY
+        if not (is_search and earlier and failure and earlier.weight >= failure.weight):
+            self.swallowed = failure
+
+    def absolute(self, name: str, level: int) -> str:
+        """Resolve a name that has `level` dots before it."""
+        if level == 0:
+            return name
+        return ".".join(filter(None, (self.package.rsplit(".", level - 1)[0], name)))
 
 
 class Function(NamedTuple):

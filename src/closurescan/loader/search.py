@@ -9,9 +9,7 @@ from typing import NamedTuple
 from closurescan.closure.elf.facts import Binary, ElfFacts
 from closurescan.closure.store.details import Detail
 from closurescan.closure.store.view import Absent, Entry, View
-from closurescan.loader import cpu
-from closurescan.loader.ldcache import parse_ld_cache
-from closurescan.loader.system import System
+from closurescan.loader.system import System, parse_ld_cache, platform_name, processor_subfolders
 from closurescan.model.loading import Via
 
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
@@ -65,7 +63,7 @@ class Search:
         self._matches: dict[tuple[str, SearchPath], Match | None] = {}
         self._folders: dict[str, list[str]] = {}
         legacy = system.glibc is not None and system.glibc < (2, 37)
-        self._subfolders = cpu.subfolders(system.abi, legacy=legacy)
+        self._subfolders = processor_subfolders(system.abi, legacy=legacy)
         self._first_parts = {name.partition("/")[0] for name in self._subfolders}
 
     def find(self, name: str, paths: Sequence[SearchPath], *, defaults: bool) -> Match | None:
@@ -153,7 +151,7 @@ class Search:
         values = {
             "ORIGIN": origin,
             "LIB": self.system.lib,
-            "PLATFORM": cpu.platform(self.system.abi),
+            "PLATFORM": platform_name(self.system.abi),
         }
         return _TOKEN.sub(lambda found: values[found[1] or found[2]], text)
 

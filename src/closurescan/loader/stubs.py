@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from closurescan.closure.runtimes.drivers import DRIVER_FOLDER, is_driver_library
+from closurescan.closure.runtimes.systems import DRIVER_FOLDER, is_driver_library
 from closurescan.loader.objects import Mapped
 from closurescan.loader.process import Process
 from closurescan.loader.search import own_folders

@@ -1,11 +1,13 @@
-"""What one particular ld.so was built to do: Nix's and a distribution's differ."""
+"""What one particular ld.so was built to do, and where it looks. Nix's and a distribution's differ."""
 
 import os
 import re
+import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from itertools import chain
+from functools import cache, lru_cache
+from itertools import chain, combinations
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.elf.image import EM_386, EM_AARCH64, EM_X86_64, Abi
@@ -23,6 +25,15 @@ _USUAL_PATHS = {
     EM_AARCH64: "/lib/ld-linux-aarch64.so.1",
     EM_386: "/lib/ld-linux.so.2",
 }
+_X86_64_LEVELS = {
+    "x86-64-v2": {"cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"},
+    "x86-64-v3": {"abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe"},
+    "x86-64-v4": {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"},
+}
+PLATFORMS = {EM_386: "i686", EM_X86_64: "x86_64", EM_AARCH64: "aarch64"}
+_MAGIC = b"glibc-ld.so.cache1.1"
+_HEADER_BYTES = 48
+_ENTRY = struct.Struct("=4xII4xQ")
 
 
 @dataclass(frozen=True)
@@ -107,3 +118,69 @@ def loader_for_library(view: View, facts: ElfFacts, of_process: str | None = Non
         if candidate and loader and loader.abi == facts.abi and is_loader(loader):
             return candidate
     return None
+
+
+@cache
+def _features() -> frozenset[str]:
+    """This machine's, or on another kind of machine those that every x86-64 in use has."""
+    try:
+        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as file:
+            words = frozenset(file.read(16_384).partition("\n\n")[0].split())
+    except OSError:
+        words = frozenset()
+    return words if "sse2" in words else frozenset(_X86_64_LEVELS["x86-64-v2"])
+
+
+def _levels() -> list[str]:
+    levels: list[str] = []
+    for level, features in _X86_64_LEVELS.items():
+        if not features <= _features():
+            break
+        levels.insert(0, level)
+    return levels
+
+
+def platform_name(abi: Abi) -> str:
+    """The value of $PLATFORM."""
+    if abi.machine == EM_X86_64 and "GenuineIntel" in _features() and "x86-64-v3" in _levels():
+        return "haswell"
+    return PLATFORMS.get(abi.machine, "unknown")
+
+
+@cache
+def processor_subfolders(abi: Abi, *, legacy: bool) -> tuple[str, ...]:
+    """In the order of search. glibc 2.37 dropped the legacy ones."""
+    is_x86_64 = abi.machine == EM_X86_64
+    names = [f"glibc-hwcaps/{level}" for level in _levels()] if is_x86_64 else []
+    if legacy:
+        parts = ["tls", platform_name(abi)]
+        if is_x86_64:
+            has_avx512 = "GenuineIntel" in _features() and "x86-64-v4" in _levels()
+            parts += ["avx512_1"] * has_avx512 + ["x86_64"]
+        places = range(len(parts))
+        subsets = [chosen for size in places for chosen in combinations(places, size + 1)]
+        subsets.sort(key=lambda chosen: [place not in chosen for place in places])
+        names += ["/".join(parts[place] for place in chosen) for chosen in subsets]
+    return tuple(dict.fromkeys(names))
+
+
+@lru_cache(maxsize=4)
+def parse_ld_cache(data: bytes) -> dict[str, list[str]]:
+    """The candidate files for each name. The loader ignores a damaged cache, and so does this."""
+    start = data.find(_MAGIC)  # An older format may come first.
+    if start < 0 or len(data) < start + _HEADER_BYTES:
+        return {}
+    table = data[start:]
+
+    def string(offset: int) -> str:
+        return os.fsdecode(table[offset : offset + 4096].partition(b"\0")[0])
+
+    (count,) = struct.unpack_from("=I", table, len(_MAGIC))
+    entries = table[_HEADER_BYTES : _HEADER_BYTES + count * _ENTRY.size]
+    if len(entries) < count * _ENTRY.size:
+        return {}
+    files: dict[str, list[str]] = {}
+    for name, path, capabilities in _ENTRY.iter_unpack(entries):
+        if not capabilities:  # The others are builds of the same library for newer processors.
+            files.setdefault(string(name), []).append(string(path))
+    return files

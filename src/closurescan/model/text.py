@@ -1,12 +1,20 @@
-"""Making text from packages, logs and chat safe to show."""
+"""Text from packages, logs, chat and users' files: decoding it, and making it safe to show."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass, replace
+from typing import Any, TypeVar
 
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+# Latin-1 reads any bytes, so there is always an answer.
+_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"),
+    *("cp1252", "latin_1"),
+]
+T = TypeVar("T")
 
 
 def printable(text: str) -> str:
@@ -49,3 +57,37 @@ def without_credentials(text: str) -> str:
     return re.sub(
         r"(?i)([?&][\w-]*(?:token|secret|password|signature|key)[\w-]*=)[^&\s'\"]+", r"\1…", text
     )
+
+
+def encoding_of(sample: bytes) -> str:
+    from charset_normalizer import from_bytes  # Most runs read no such file.
+
+    # Terminal codes look like noise to it, and would make a short log pass for UTF-16.
+    readings = from_bytes(
+        sample.replace(b"\x1b", b" "),
+        cp_isolation=_ENCODINGS,
+        threshold=100,
+        preemptive_behaviour=False,
+    )
+    # Box-drawing characters look like noise to it too, though nothing is valid UTF-8 by chance.
+    is_utf_8 = b"\0" not in sample and any("utf_8" in r.could_be_from_charset for r in readings)
+    return "utf_8" if is_utf_8 else readings[0].encoding
+
+
+def text_of(data: bytes) -> str:
+    return data.decode(encoding_of(data)).removeprefix("\ufeff")
+
+
+def rewritten(found: T, change: Callable[[str], str]) -> T:
+    """Copy frozen dataclasses, tuples, lists and dictionaries, with each string in them changed."""
+    value: Any = found
+    if type(value) is str:
+        value = change(value)
+    elif type(value) in (tuple, list):
+        value = type(value)(rewritten(each, change) for each in value)
+    elif type(value) is dict:
+        value = {key: rewritten(each, change) for key, each in value.items()}
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = replace(value, **rewritten(vars(value), change))
+    copy: T = value
+    return copy

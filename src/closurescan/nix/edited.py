@@ -7,9 +7,8 @@ from pathlib import Path
 
 from closurescan.model.paths import lies_in
 from closurescan.nix.installable import Installable, nix_source, nix_string, nix_value
-from closurescan.nix.literals import with_paths_moved
 from closurescan.nix.options import NixOptions
-from closurescan.nix.syntax import Change, NixFile, descendants
+from closurescan.nix.syntax import Change, NixFile, descendants, with_paths_moved
 
 FILE_TRACE = "trace: closurescan-file "
 

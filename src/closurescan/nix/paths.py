@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import IO, Any
 from urllib.parse import parse_qs
 
-from closurescan.model.hashes import sha256_hex
-from closurescan.model.paths import PathInfo, StorePath
+from closurescan.model.paths import PathInfo, StorePath, sha256_hex
 from closurescan.model.text import without_colour
 from closurescan.nix import subprocesses
 from closurescan.nix.command import QUERY_TIMEOUT, Nix, NixError, batches, error_message

@@ -1,17 +1,31 @@
-"""Which attributes a set's name, or a pattern, selects."""
+"""The attributes that the user has named, one by one or by a set's name or a pattern."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from closurescan.errors import UsageError
+from closurescan.model.packages import Package
+from closurescan.model.progress import Progress
+from closurescan.model.results import ReasonKind
 from closurescan.nix.command import Nix, NixError
-from closurescan.nix.evaluate import FLAKE_SETS, PER_SYSTEM_OUTPUTS, apply_to, evaluate
+from closurescan.nix.evaluate import (
+    FLAKE_SETS,
+    PER_SYSTEM_OUTPUTS,
+    apply_to,
+    evaluate,
+    lacks_search_path,
+)
 from closurescan.nix.installable import Installable, nix_string
+from closurescan.nix.reasons import ABSENT
+from closurescan.nix.sets import Evaluated, SetEvaluator
 
 _NAMES = """x: if !builtins.isAttrs x || (x.type or null) == "derivation" || x ? config.system.build
   then null else builtins.attrNames x"""
 _OTHER_OUTPUTS = ("checks", "devShells", "nixosConfigurations", "legacyPackages")
+_THROWN = (ReasonKind.NOT_ALLOWED, ReasonKind.REFUSED, ReasonKind.REMOVED)
 
 
 def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str]]]:
@@ -72,3 +86,47 @@ def outputs_left_out(nix: Nix, selection: Installable) -> list[str]:
         return False
 
     return [str(selection.at(name)) for name in _OTHER_OUTPUTS if is_there(name)]
+
+
+class Named(NamedTuple):
+    """What an attribute has come to, and where it was found."""
+
+    source: Installable
+    outcome: Evaluated
+
+
+def evaluate_named(
+    nix: Nix, sources: Iterable[Installable], jobs: int, progress: Progress
+) -> dict[Installable, Named]:
+    """Answer for those that are packages or that throw. The others are left to be asked alone."""
+    by_holder: dict[Installable, list[str]] = {}
+    for source in dict.fromkeys(sources):
+        if source.attribute:
+            by_holder.setdefault(source.at(*source.attribute[:-1]), []).append(source.attribute[-1])
+    answers = {}
+    for holder, names in by_holder.items():
+        if len(names) > 1:
+            for name, named in _evaluate_in(nix, holder, names, jobs, progress).items():
+                answers[holder.at(*holder.attribute, name)] = named
+    return answers
+
+
+def _evaluate_in(
+    nix: Nix, holder: Installable, names: list[str], jobs: int, progress: Progress
+) -> dict[str, Named]:
+    places = [holder]
+    if holder.flake is not None and not holder.attribute:
+        places = [holder.at(kind, nix.system) for kind in FLAKE_SETS]
+    answers = {}
+    for place in places:
+        outcomes = SetEvaluator(nix, place, jobs, progress).evaluate(names)
+        for name, outcome in outcomes.items():
+            source = place.at(*place.attribute, name)
+            if isinstance(outcome, Package):
+                answers[name] = Named(source, outcome)
+            elif holder.implied and lacks_search_path(holder, outcome.text):
+                return _evaluate_in(nix, holder.in_nixpkgs_flake(), names, jobs, progress)
+            elif outcome.kind in _THROWN and outcome != ABSENT:
+                answers[name] = Named(source, outcome)
+        names = [name for name in names if outcomes[name] == ABSENT]
+    return answers

@@ -1,13 +1,31 @@
-"""A Nix file as tree-sitter parses it, and changes to its text."""
+"""Nix text as tree-sitter parses it: files and changes to them, and the expressions of `--arg`."""
 
-from collections.abc import Iterable, Iterator
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import tree_sitter_nix
 from tree_sitter import Language, Node, Parser
 
+from closurescan.nix.installable import nix_string
+from closurescan.nix.options import NixOptions
+
 _NIX = Language(tree_sitter_nix.language())
+_NOT_A_PATH = (
+    r"""(?s:"(?:[^"\\]|\\.)*"|''.*?''|/\*.*?\*/)|#.*|<[\w./+-]+>|[\w+.-]+:[\w/][^\s;)\]]*|//"""
+)
+_PATH = re.compile(
+    r"""/\.\s*\+\s*"(?P<quoted>/(?:[^"\\$]|\\["\\$])*)"|"""  # This is how to write one with spaces.
+    rf"{_NOT_A_PATH}|(?P<path>(?>(?:~|[\w.+-]*)(?:/[\w.+-]+)+)(?![/$]))|[\w.+-]+"
+)
+_AS_WRITTEN = ("string_expression", "indented_string_expression", "path_expression", "attrpath")
+_TABLE = re.compile(r'\(builtins\.fromJSON "((?:[^"\\]|\\.)*)"\)')
+_NAME = re.compile(r"[A-Za-z_][\w'-]*")
 
 
 class Change(NamedTuple):
@@ -115,3 +133,75 @@ def call_around(node: Node) -> Call | None:
         arguments.insert(0, function.named_children[-1])
         function = function.named_children[0]
     return Call(call, text_of(function).rpartition(".")[2], arguments)
+
+
+def with_paths_moved(options: NixOptions, move: Callable[[str], str] = str) -> NixOptions:
+    """Make each path in an --arg absolute, so that it means the same in any file, and `move` it."""
+
+    def moved(found: re.Match[str]) -> str:
+        path = _path_at(found)
+        return f"(/. + {nix_string(move(path))})" if path else found[0]
+
+    return replace(options, arg=tuple((name, _PATH.sub(moved, text)) for name, text in options.arg))
+
+
+def paths_in(expression: str) -> Iterator[str]:
+    return filter(None, map(_path_at, _PATH.finditer(expression)))
+
+
+def _path_at(found: re.Match[str]) -> str | None:
+    if found["quoted"]:
+        return re.sub(r"\\(.)", r"\1", found["quoted"])
+    return found["path"] and os.path.abspath(os.path.expanduser(found["path"]))
+
+
+def canonical(expression: str) -> str:
+    """Spell it so that layout, comments and the order of bindings make no difference."""
+    # A nightly file hands its table to Nix as JSON.
+    if table := _TABLE.fullmatch(expression):
+        with suppress(ValueError):
+            expression = _as_nix(json.loads(re.sub(r"\\(.)", r"\1", table[1])))
+    root = _parsed(expression)
+    return expression if root.has_error else _spelled(root)
+
+
+def bindings_in(expression: str) -> dict[str, str] | None:
+    """Give each value by its name. None unless it is a set of nothing but `name = value;`."""
+    root = _parsed(expression)
+    value = field(root, "expression")
+    if root.has_error or value is None or value.type != "attrset_expression":
+        return None
+    bindings = {}
+    for binding in bindings_of(value):
+        name = text_of(field(binding, "attrpath"))
+        if not all(map(_NAME.fullmatch, name.split("."))):
+            return None
+        bindings[name] = text_of(field(binding, "expression"))
+    return bindings
+
+
+def _parsed(expression: str) -> Node:
+    return NixFile("", expression.encode(errors="surrogateescape")).root
+
+
+def _spelled(node: Node) -> str:
+    if node.type in _AS_WRITTEN or not node.children:
+        return text_of(node)
+    parts = [_spelled(child) for child in node.children if child.type != "comment"]
+    if node.type == "binding_set":
+        parts.sort()
+    if node.type == "binding":
+        return " ".join(parts[:-1]) + ";"
+    return " ".join(parts)
+
+
+def _as_nix(value: object) -> str:
+    if isinstance(value, list):
+        return f"[ {' '.join(map(_as_nix, value))} ]"
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    bindings = []
+    for key, each in value.items():
+        name = key if _NAME.fullmatch(key) else json.dumps(key)
+        bindings.append(f"{name} = {_as_nix(each)};")
+    return f"{{ {' '.join(bindings)} }}"

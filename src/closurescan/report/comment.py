@@ -1,23 +1,23 @@
 """A diff as a comment on a pull request, for a contributor who has never heard of us."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from closurescan.history.causes import Cause
 from closurescan.history.diff import Change
+from closurescan.history.grouping import in_one_line, why_unchecked
 from closurescan.history.news import news_in
 from closurescan.history.public import PublicDiff
-from closurescan.history.reasons import in_one_line, why_unchecked
+from closurescan.model.changes import Explanation
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import Kind
 from closurescan.model.paths import short_position, without_hashes
 from closurescan.model.results import Finding, PackageResult, ReasonKind, Verdict
-from closurescan.model.reviews import Explanation
 from closurescan.model.runs import attribute_of
-from closurescan.model.text import counted, listed
+from closurescan.model.text import clipped, counted, listed, printable
 from closurescan.nix.reasons import refusal_in
 from closurescan.report import wording
 from closurescan.report.forecasts import route_words
-from closurescan.report.markdown import block, code, folded
 from closurescan.report.problems import (
     configurations_of,
     danger_of,
@@ -249,3 +249,25 @@ def _fold(summary: str, entries: Sequence[str]) -> str:
     if more := len(entries) - len(shown):
         shown.append(f"and {more:,} more, which `--json` lists")
     return folded(summary, (f"- {entry}" for entry in shown))
+
+
+def code(text: str, length: int = 300) -> str:
+    """A code span, in which no markup works and no @name pings."""
+    text = clipped(printable(text), length)
+    ticks = _longer_than_any_in(text)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def block(text: str, language: str) -> str:
+    fence = _longer_than_any_in(text).rjust(3, "`")
+    lines = ("\t".join(map(printable, line.split("\t"))) for line in text.splitlines())
+    return "\n".join([fence + language, *lines, fence])
+
+
+def folded(summary: str, lines: Iterable[str]) -> str:
+    """The summary is HTML, so it must be our own words."""
+    return "\n".join([f"<details><summary>{summary}</summary>", "", *lines, "", "</details>"])
+
+
+def _longer_than_any_in(text: str) -> str:
+    return "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from closurescan.model.graph import GraphPath, GraphRuntime, RuntimeGraph
+from closurescan.model.answers import GraphPath, GraphRuntime, RuntimeGraph
 from closurescan.model.paths import name_of
 from closurescan.model.text import counted, printable
 from closurescan.report.lines import Line, plain, table

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from closurescan.history.causes import Cause, name_of_pin
 from closurescan.history.diff import Change, Diff
 from closurescan.history.news import lagging_in
+from closurescan.model.changes import Configuration, Covered
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.paths import stem_of
 from closurescan.model.results import PackageResult
-from closurescan.model.reviews import Configuration, Covered
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import counted, listed
 from closurescan.nix.reasons import refusal_in

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from closurescan.model.changes import Proof, Repair
 from closurescan.model.paths import short_position
-from closurescan.model.repairs import Proof, Repair
 from closurescan.model.text import counted
 
 _PROOFS = {

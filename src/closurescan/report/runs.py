@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from closurescan.history.causes import Cause, Culprit
 from closurescan.history.diff import Change, Diff
-from closurescan.history.grouping import forecast_causes, found_causes
+from closurescan.history.grouping import forecast_causes, found_causes, why_unchecked
 from closurescan.history.news import news_in
-from closurescan.history.reasons import why_unchecked
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import name_of, short_position, without_hashes
 from closurescan.model.results import PackageResult, Verdict

@@ -1,7 +1,8 @@
-"""Completes findings with what only Nix knows: where each cause is defined, and its fix."""
+"""Completes findings with what only Nix knows: each cause's definition, its fix, and a command."""
 
 import json
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -9,14 +10,16 @@ from functools import cache, partial
 from closurescan.closure.closures import Closures, store_paths
 from closurescan.closure.store.cache import FactsCache
 from closurescan.errors import ClosurescanError
-from closurescan.model.paths import StorePath, name_of, owner_of
+from closurescan.model.packages import Package
+from closurescan.model.paths import StorePath, is_python_package, name_of, owner_of
 from closurescan.model.results import CauseKind, Finding, PackageResult
+from closurescan.model.text import without_credentials
+from closurescan.model.triggers import Action, Trigger
 from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
+from closurescan.nix.evaluate import line_that_sets
 from closurescan.nix.options import NixOptions
-from closurescan.nix.shells import line_that_sets
-from closurescan.scanner.commands import command_for
 from closurescan.scanner.diagnosis.fixes import Circumstances, compilers, with_fix
 from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import Resolved
@@ -114,3 +117,55 @@ class Advisor:
             cause_maintainers=cause.maintainers,
             definitions=tuple(definition for definition in found if definition.attribute),
         )
+
+
+def command_for(
+    finding: Finding, package: Package, closures: Closures, nix: NixOptions
+) -> str | None:
+    """Write a reproducer that runs as pasted. Its store paths fix the revision and the settings."""
+    realise = ["nix-store", "--realise"]
+    if caches := " ".join(map(without_credentials, nix.from_cache)):
+        realise += ["--option", "extra-substituters", caches]
+    is_built = not closures.lacks_any(package.outputs) or package.drv_path is None
+    trigger = finding.trigger
+    if trigger is None:  # It was read from the log of a failed build.
+        return shlex.join([*realise, package.drv_path]) if package.drv_path else None
+    given = (*package.outputs, package.dev_output or "") if is_built else package.test_inputs
+    named = (*given, *package.inputs, trigger.program, *trigger.opens)
+    fetch = shlex.join([*realise, *_tops(named, closures)])
+    site = _site_suffix(trigger)
+    closure = closures.closure(named).infos
+    if trigger.action is Action.IMPORT or any(is_python_package(info.path) for info in closure):
+        trigger = trigger.without_bytecode()
+    if (
+        trigger.action is not Action.IMPORT
+        or trigger.program.startswith(package.outputs)
+        or package.shell
+    ):
+        is_in_store = StorePath.containing(trigger.program)
+        return f"{fetch} >/dev/null && {trigger.shell_line}" if is_in_store else trigger.shell_line
+    if any(map(StorePath.containing, package.outputs)) and site:
+        path = f"$(printf {shlex.quote(f'%s/{site}:')} $(nix-store -qR $({fetch})))"
+    elif (root := package.outputs[0]).endswith(".whl"):
+        unpack = shlex.join([trigger.program, "-m", "zipfile", "-e", root])
+        path = f'$(d=$(mktemp -d) && {unpack} "$d" && echo "$d")'
+    else:
+        path = shlex.quote(":".join(trigger.sites))
+    before = trigger.env.get("PYTHONPATH")
+    rest = replace(
+        trigger, env={name: v for name, v in trigger.env.items() if name != "PYTHONPATH"}
+    )
+    return f"PYTHONPATH={shlex.quote(f'{before}:') if before else ''}{path} {rest.shell_line}"
+
+
+def _tops(paths: Iterable[str], closures: Closures) -> list[str]:
+    """Keep the store paths that no other of them refers to. Fetching those fetches all."""
+    known = [path for path in dict.fromkeys(store_paths(paths)) if path in closures.infos]
+    below = {r for path in known for r in closures.infos[path].references if r != path}
+    covered = {info.path for info in closures.closure(below).infos}
+    return [path for path in known if path not in covered]
+
+
+def _site_suffix(trigger: Trigger) -> str | None:
+    in_store = ((StorePath.containing(site), site) for site in trigger.sites)
+    return next((site.removeprefix(f"{root}/") for root, site in in_store if root), None)

@@ -20,8 +20,7 @@ from closurescan.nix.command import Nix
 from closurescan.nix.derivations import read_derivation
 from closurescan.scanner import jobs
 from closurescan.scanner.jobs import JobResult, ScanJob
-from closurescan.scanner.plan import Planner
-from closurescan.scanner.reading import Pending, Wave, batched, read_patiently, waves
+from closurescan.scanner.plan import Pending, Planner, Wave, batched, read_patiently, waves
 from closurescan.scanner.workers import Workers
 
 T = TypeVar("T")

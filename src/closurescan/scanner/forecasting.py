@@ -10,16 +10,16 @@ from closurescan.forecast.compilers import toolchains_in
 from closurescan.forecast.graph import DerivationGraph, Node
 from closurescan.forecast.outlooks import Outlooks
 from closurescan.forecast.toolchains import Runtime
+from closurescan.model.answers import RuntimeGraph
 from closurescan.model.forecasts import ForecastCause, Outlook, Toolchain
-from closurescan.model.graph import RuntimeGraph
 from closurescan.model.packages import Package, Shell
 from closurescan.model.progress import Progress
 from closurescan.model.results import Forecast
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import derivations_under, read_derivations
+from closurescan.nix.evaluate import line_that_sets
 from closurescan.nix.installable import Installable
-from closurescan.nix.shells import line_that_sets
 from closurescan.scanner.blame import Blame
 from closurescan.scanner.targets import Resolved
 

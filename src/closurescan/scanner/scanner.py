@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
@@ -12,8 +12,8 @@ from closurescan.closure.store.cache import scratch_limit, size_limit
 from closurescan.closure.store.store import Store
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.imports.running.capacity import runs_at_once
+from closurescan.model.answers import RuntimeGraph
 from closurescan.model.forecasts import ForecastCause, Toolchain
-from closurescan.model.graph import RuntimeGraph
 from closurescan.model.packages import ModuleProvider, Package, ScanOptions, Shell
 from closurescan.model.parts import remembered, that_have_worked
 from closurescan.model.paths import PathInfo
@@ -30,7 +30,6 @@ from closurescan.nix.options import NixOptions
 from closurescan.scanner import jobs
 from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.analyser import Analyser
-from closurescan.scanner.baseline import Baseline
 from closurescan.scanner.hosts import Hosts
 from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve, resolve_all
@@ -38,11 +37,23 @@ from closurescan.scanner.workers import ProcessWorkers, Workers
 
 if TYPE_CHECKING:
     from closurescan.closure.store.package_files import PackageFiles
+    from closurescan.forecast.graph import DerivationGraph
     from closurescan.forecast.sites import Site
     from closurescan.scanner.forecasting import Forecaster
 
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What is known of an earlier revision or night."""
+
+    outputs: Collection[str] = ()  # on which to rehearse what is not built
+    derivations: "DerivationGraph | None" = None  # that have been read already
+    # Finding a pin takes several evaluations, which only a target's news is worth.
+    is_news: Callable[[str, Forecast], bool] = lambda _target, _forecast: True
+    worked: Mapping[str, str] = field(default_factory=dict)  # as in a result, by attribute
 
 
 class Scanner:

@@ -18,8 +18,8 @@ from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
 from closurescan.nix.evaluate import NotAPackageError, apply_to, as_found, evaluate_package
 from closurescan.nix.installable import Installable
-from closurescan.nix.named import evaluate_named
 from closurescan.nix.reasons import evaluation_failed
+from closurescan.nix.selection import evaluate_named
 
 
 class Resolved(NamedTuple):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from closurescan.change.repair.overlay import Edit, overlay_text
+from closurescan.change.repair.overlays import Edit, overlay_text
 from examples.private_store import CUDA
 from tests.support.world import World, loader_message
 

@@ -4,9 +4,8 @@ import subprocess
 
 import pytest
 
-from closurescan.change.repair.dependencies import adding
+from closurescan.change.repair.amendments import adding, amendments_at
 from closurescan.change.repair.patch import amended
-from closurescan.change.repair.unpinning import amendments_at
 from closurescan.forecast.sites import sites_in
 from closurescan.nix.syntax import NixFile
 from tests.support.tree import Tree

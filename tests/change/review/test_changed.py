@@ -5,7 +5,7 @@ import json
 import pytest
 
 from closurescan.errors import UsageError
-from closurescan.model.settings.changed import read_changed
+from closurescan.model.changed_lists import read_changed
 from tests.support.checkout import PIN, names
 
 SYSTEM = "x86_64-linux"

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from closurescan.cli.night.config import load_config
+from closurescan.cli.night_config import load_config
 from tests.support.cli import REPOSITORY, closurescan_cli
 
 EXAMPLE = REPOSITORY / "examples/nightly.toml"

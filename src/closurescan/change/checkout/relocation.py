@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from closurescan.model.rewriting import rewritten
-from closurescan.nix.literals import with_paths_moved
+from closurescan.model.text import rewritten
 from closurescan.nix.options import NixOptions
+from closurescan.nix.syntax import with_paths_moved
 
 T = TypeVar("T")
 

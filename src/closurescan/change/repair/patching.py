@@ -4,17 +4,16 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from closurescan.change.repair.candidates import can_keep_compiler
-from closurescan.change.repair.dependencies import adding
+from closurescan.change.repair.amendments import adding, amendments_at
+from closurescan.change.repair.overlays import can_keep_compiler
 from closurescan.change.repair.patch import Amendment, amended, diff_of, root_of
 from closurescan.change.repair.search import Search
-from closurescan.change.repair.unpinning import amendments_at
 from closurescan.errors import ClosurescanError
+from closurescan.model.changes import Unfixed
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.packages import Role
 from closurescan.model.paths import name_of, short_position
 from closurescan.model.progress import Progress
-from closurescan.model.repairs import Unfixed
 from closurescan.model.results import Finding
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import Nix

@@ -5,18 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from closurescan.change.repair.candidates import Shape, candidates_for
-from closurescan.change.repair.overlay import Edit, overlay_text
+from closurescan.change.repair.overlays import Edit, Shape, Trials, candidates_for, overlay_text
 from closurescan.change.repair.patching import Patcher
 from closurescan.change.repair.search import Search
-from closurescan.change.repair.trials import Trials
 from closurescan.closure.runtimes.releases import gcc_of
 from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX
+from closurescan.model.changes import Added, Proof, Rebuilds, Repair, Unfixed
 from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import name_of
 from closurescan.model.progress import Progress
-from closurescan.model.repairs import Added, Proof, Rebuilds, Repair, Unfixed
 from closurescan.model.results import Finding, PackageResult, Verdict
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import Nix

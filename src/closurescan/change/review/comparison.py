@@ -1,14 +1,16 @@
 """Judges what a change has touched under one configuration, each on the best evidence at hand."""
 
 import uuid
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
 
 from closurescan.change.checkout.copies import Copy
 from closurescan.change.review.evaluation import Outcomes
 from closurescan.change.review.explanations import Explainer
 from closurescan.change.review.hunks import ChangedFile
-from closurescan.change.review.neighbours import neighbours_among
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.history.diff import Diff
 from closurescan.history.history import now
@@ -16,19 +18,19 @@ from closurescan.history.news import news_in
 from closurescan.history.pins import lagging_pins, new_pins
 from closurescan.history.sweeper import Sweep
 from closurescan.imports.running.capacity import runs_at_once
+from closurescan.model.changes import Explanation, Neighbours, Review
 from closurescan.model.forecasts import Toolchain, release_number
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding, Forecast, PackageResult
-from closurescan.model.reviews import Explanation, Neighbours, Review
 from closurescan.model.runs import Run, attribute_of
 from closurescan.nix.command import Nix
-from closurescan.scanner.baseline import Baseline
-from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.scanner import Baseline, Scanner
 from closurescan.scanner.sweep.members import Members
 from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import ProcessWorkers
 
 _MOST_EXPLAINED = 8
+_MOST_SCANNED_AFRESH = 50
 
 
 @dataclass(frozen=True)
@@ -151,3 +153,26 @@ def _default_among(toolchains: Sequence[Toolchain]) -> tuple[int, ...]:
 
 def _major(toolchain: Toolchain) -> tuple[int, ...]:
     return release_number(toolchain.release or "")[:1]
+
+
+def neighbours_among(
+    unchanged: Sequence[Resolved], scanner: Scanner
+) -> tuple[list[Resolved], Neighbours]:
+    """Take all whose traces are cached, and the most used of the native ones in the local store."""
+    traced = {each.package.target for each in unchanged if scanner.has_analysed(each.package)}
+    dependants = Counter(path for package, _ in unchanged for path in package.dependencies)
+    by_use = sorted(unchanged, key=lambda each: -sum(dependants[o] for o in each.package.outputs))
+
+    def has_libraries(each: Resolved) -> bool:
+        places = (Path(scanner.place_of(output)) for output in each.package.outputs)
+        return any(any(place.rglob("*.so")) for place in places if place.is_dir())
+
+    others = filter(has_libraries, (each for each in by_use if each.package.target not in traced))
+    chosen = scanner.with_binaries(
+        [
+            *(each for each in unchanged if each.package.target in traced),
+            *islice(others, _MOST_SCANNED_AFRESH),
+        ]
+    )
+    from_cache = sum(each.package.target in traced for each in chosen)
+    return chosen, Neighbours(len(chosen), from_cache, len(unchanged) - len(chosen))

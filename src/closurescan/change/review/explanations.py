@@ -7,16 +7,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from closurescan.change.repair.patching import Patcher
-from closurescan.change.review.culprit_line import Suspicion, culprit_line
-from closurescan.change.review.hunks import ChangedFile
+from closurescan.change.review.hunks import ChangedFile, Suspicion, culprit_line
 from closurescan.closure.runtimes.releases import gcc_of
 from closurescan.errors import ClosurescanError
 from closurescan.history.causes import Cause
+from closurescan.model.changes import Explanation
 from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.model.paths import package_name_of, stem_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import Finding
-from closurescan.model.reviews import Explanation
 from closurescan.nix.command import Nix
 from closurescan.nix.evaluate import evaluate_package
 from closurescan.nix.installable import Installable

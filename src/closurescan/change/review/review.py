@@ -1,28 +1,37 @@
 """Reviews a change: evaluates its two revisions under each configuration, and compares them."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from closurescan.change.checkout.confinement import with_config
 from closurescan.change.checkout.copies import Copies, Copy, copies_of
 from closurescan.change.checkout.proposal import Proposal, revisions_of
-from closurescan.change.review.changes import Changes, fails, is_same
 from closurescan.change.review.comparison import Compared, Comparison
-from closurescan.change.review.evaluation import Outcomes, evaluate_both, is_a_set, is_not_allowed
+from closurescan.change.review.evaluation import (
+    Changes,
+    Outcomes,
+    evaluate_both,
+    fails,
+    is_a_set,
+    is_not_allowed,
+    is_same,
+)
 from closurescan.change.review.hunks import ChangedFile
-from closurescan.change.review.merging import merged
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.forecast.graph import DerivationGraph
 from closurescan.history.diff import Diff
+from closurescan.history.news import lagging_in, news_in
 from closurescan.history.sweeper import Sweep
+from closurescan.model.changes import Configuration, Covered, Review
 from closurescan.model.paths import is_python_module, package_name_of
 from closurescan.model.progress import Progress
-from closurescan.model.results import Reason
-from closurescan.model.reviews import Configuration, Covered, Review
-from closurescan.model.runs import attribute_of
+from closurescan.model.results import PackageResult, Reason
+from closurescan.model.runs import Run, attribute_of
 from closurescan.scanner.targets import Resolved
 
 # What is only evaluated and forecast needs no licence, and can do no harm.
 _PERMISSIVE = "allowUnfree = true; allowInsecurePredicate = _: true;"
+_BESIDE_ITS_TWIN = " (CUDA)"
 
 
 def review(
@@ -204,3 +213,40 @@ def _require_a_package(evaluated: list[Outcomes], *, is_listed: bool) -> None:
     if reasons and len(reasons) == len(outcomes) and not is_listed:
         name, reason = reasons[-1]
         raise UnreadableError(f"no package evaluates; {name}: {reason.text}")
+
+
+def merged(default: Diff, cuda: Diff) -> tuple[Run, Run, tuple[str, ...]]:
+    """Return the two runs, and the targets that have their results from the CUDA configuration.
+
+    A package keeps the result that says all that the other does. Where neither does, it has both.
+    """
+    plain, with_cuda = _concerns(default), _concerns(cuda)
+    names: dict[str, str] = {}  # in the merged runs, for those that are taken from `cuda`
+    for target, concerns in with_cuda.items():
+        if target not in plain or concerns > plain[target]:
+            names[target] = target
+        elif not concerns <= plain[target]:
+            names[target] = target + _BESIDE_ITS_TWIN
+
+    def joined(first: Run, second: Run) -> Run:
+        kept = (p for p in first.packages if names.get(p.target) != p.target)
+        taken = (replace(p, target=names[p.target]) for p in second.packages if p.target in names)
+        conflicts = {each.fingerprint: each for each in (*second.conflicts, *first.conflicts)}
+        return Run(first.info, (*kept, *taken), tuple(conflicts.values()))
+
+    before = joined(*(diff.old or Run(diff.new.info) for diff in (default, cuda)))
+    return before, joined(default.new, cuda.new), tuple(names.values())
+
+
+def _concerns(diff: Diff) -> dict[str, set[str]]:
+    """By target, all that a review has to say of it."""
+    packages: list[PackageResult] = [*(diff.old.packages if diff.old else ()), *diff.new.packages]
+    concerns: dict[str, set[str]] = defaultdict(set, {p.target: set() for p in packages})
+    for cause in (*news_in(diff), *lagging_in(diff)):
+        for package in cause.packages:
+            concerns[package.target].add(cause.id)
+    for package in (*diff.lost, *diff.changed_and_unchecked):
+        concerns[package.target].add("unchecked")
+    # An alias belongs to no problem, and goes where its original goes.
+    aliases = {p.target: concerns[p.alias_of] for p in diff.new.packages if p.alias_of}
+    return {**concerns, **aliases}

@@ -3,8 +3,7 @@
 from typing import Any, NamedTuple
 
 from closurescan.closure.elf import image as elf
-from closurescan.closure.elf.image import Abi, Image, Tag
-from closurescan.closure.elf.source import Source
+from closurescan.closure.elf.image import Abi, Image, Source, Tag
 from closurescan.errors import FormatError
 from closurescan.model.loading import NOT_PAGE_ALIGNED
 

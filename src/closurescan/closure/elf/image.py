@@ -1,13 +1,14 @@
 """An ELF file as the loader maps it: header, segments and the dynamic section."""
 
+import io
 import os
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 from closurescan import limits
-from closurescan.closure.elf.source import Source
 from closurescan.errors import FormatError
 
 MAGIC = b"\x7fELF"
@@ -16,6 +17,66 @@ PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_TLS, PT_GNU_STACK = 1, 2, 3, 7, 0x6474E551
 PF_X, PF_W = 1, 2
 EM_386, EM_X86_64, EM_AARCH64 = 3, 62, 183
 _VER_FLG_WEAK = 2
+
+
+class Source(ABC):
+    """Bytes that can be read at any offset."""
+
+    size: int
+
+    @abstractmethod
+    def read_up_to(self, offset: int, size: int) -> bytes:
+        """Fewer bytes come back at the end of the file."""
+
+    def read(self, offset: int, size: int) -> bytes:
+        if size > limits.ELF_TABLE_BYTES:
+            raise FormatError(f"it declares a table of {size:,} bytes")
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise FormatError("the file is cut short")
+        data = self.read_up_to(offset, size)
+        if len(data) < size:
+            raise FormatError("the file is cut short")
+        return data
+
+
+class FileSource(Source):
+    """Uses pread and not mmap, which would kill us with SIGBUS if the file shrank."""
+
+    def __init__(self, descriptor: int, size: int) -> None:
+        self._descriptor = descriptor
+        self.size = size
+
+    def read_up_to(self, offset: int, size: int) -> bytes:
+        size = min(size, self.size - offset)
+        return os.pread(self._descriptor, size, offset) if size > 0 else b""
+
+
+class BytesSource(Source):
+    """A file that is in memory already."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.size = len(data)
+
+    def read_up_to(self, offset: int, size: int) -> bytes:
+        return self._data[offset : offset + size]
+
+
+class SourceStream(io.RawIOBase):
+    """A source as a file, for libraries that want one."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._at = 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._source.size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._source.read_up_to(self._at, self._source.size if size < 0 else size)
+        self._at += len(data)
+        return data
 
 
 class Tag(IntEnum):

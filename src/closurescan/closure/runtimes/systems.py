@@ -1,4 +1,4 @@
-"""Distributions and manylinux policies, by the symbol versions that their runtimes define."""
+"""What machines supply: their drivers, their everyday programs, and each distribution's runtimes."""
 
 import re
 import tomllib
@@ -8,10 +8,26 @@ from importlib.resources import files
 
 from closurescan.closure.runtimes.releases import CXX_RUNTIME, LOADER_SONAME, newest, split_version
 
+CUDA_DRIVER = "libcuda.so.1"
+DRIVER_FOLDER = "/run/opengl-driver"  # where NixOS has them
+_DRIVER_LIBRARY = re.compile(r"lib(?:cuda|cudadebugger|nvcuvid|nvoptix|nvidia-[\w-]+)\.so[.\d]*")
+_DRIVER_SYMBOL = re.compile(r"_*(?:cu(?:[A-Z]|dbg|vid)|[Nn][Vv]|optix|rt[A-Z])")
+EVERYDAY_PROGRAMS = frozenset(
+    """awk bash cat cut env find getconf grep head hostname id ls lscpu nproc ps sed sh tr uname
+    which whoami""".split()  # noqa: SIM905
+)
 LIBC = "libc.so.6"
 _PART_OF_GLIBC = re.compile(
     rf"lib(?:c|m|mvec|dl|rt|pthread|util|resolv|anl)\.so\.\d|libnsl\.so\.1|{LOADER_SONAME}"
 )
+
+
+def is_driver_library(soname: str) -> bool:
+    return _DRIVER_LIBRARY.fullmatch(soname) is not None
+
+
+def is_driver_symbol(name: str) -> bool:
+    return _DRIVER_SYMBOL.match(name) is not None
 
 
 @dataclass(frozen=True)

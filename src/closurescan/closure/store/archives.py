@@ -8,18 +8,19 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from closurescan import limits
 from closurescan.closure.elf import facts as elf_facts
-from closurescan.closure.elf.source import BytesSource, FileSource, Source
+from closurescan.closure.elf.image import BytesSource, FileSource, Source
 from closurescan.closure.store.cache import FactsCache, Row
 from closurescan.closure.store.details import Detail, extract, likely_wanted
-from closurescan.closure.store.index import (
+from closurescan.closure.store.mounts import (
     EXECUTABLE,
+    INDEX,
     PLAIN,
     Index,
+    Mount,
     Node,
     check_size,
     is_worth_opening,
 )
-from closurescan.closure.store.mounts import INDEX, Mount
 from closurescan.errors import FormatError, UnreadableError
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable
 
 from closurescan.closure.elf.facts import Binary, read_facts
-from closurescan.closure.elf.source import FileSource
+from closurescan.closure.elf.image import FileSource
 from closurescan.closure.store.details import Detail, extract_from_file
 from closurescan.errors import UnreadableError
 

@@ -1,14 +1,118 @@
-"""An indexed tree of files, which a view can place at a path."""
+"""An indexed tree of files with the facts of its ELF files, which a view can place at a path."""
 
+import json
 import os
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
+from closurescan import limits
+from closurescan.closure.elf import facts as elf_facts
+from closurescan.closure.elf.facts import Binary
+from closurescan.closure.elf.image import FileSource
 from closurescan.closure.store.cache import FactsCache
 from closurescan.closure.store.details import Detail, extract_from_file
-from closurescan.closure.store.index import Index, index_files
-from closurescan.errors import UnreadableError
+from closurescan.errors import FormatError, UnreadableError
 
+# A folder is a dict, a symlink is its target, and a file is one of two numbers.
+Node: TypeAlias = "dict[str, Node] | str | int"
+PLAIN, EXECUTABLE = 0, 1
+
+PROGRAM_FOLDERS = ("bin/", "sbin/", "libexec/")
+_INERT_SUFFIXES = frozenset(
+    """a c cc cmake cpp css csv cuh debug gz h hpp html ipp jpg js json la md mo o pc png pxd py pyc
+    pyi pyx rst svg tcl ttf txt xml yaml""".split()  # noqa: SIM905
+)
 INDEX = "index"
+
+
+@dataclass
+class Index:
+    """Paths in it are relative; a store path that is a single file has the path ""."""
+
+    tree: Node
+    binaries: dict[str, Binary] = field(default_factory=dict)
+    symlinks: list[str] = field(default_factory=list)
+
+    def to_bytes(self) -> bytes:
+        rows = {name: elf_facts.to_row(binary) for name, binary in sorted(self.binaries.items())}
+        return json.dumps([self.tree, rows, sorted(self.symlinks)], separators=(",", ":")).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Index":
+        tree, rows, symlinks = json.loads(data)
+        return cls(tree, {name: elf_facts.from_row(row) for name, row in rows.items()}, symlinks)
+
+    def in_order(self) -> "Index":
+        """Results must not depend on the order in which a file system lists a folder."""
+        return Index(self.tree, dict(sorted(self.binaries.items())), sorted(self.symlinks))
+
+
+def is_worth_opening(relative: str) -> bool:
+    """Most files are told from ELF files and programs by their names alone."""
+    _, dot, suffix = relative.rpartition(".")
+    return not dot or suffix not in _INERT_SUFFIXES or relative.startswith(PROGRAM_FOLDERS)
+
+
+def index_files(location: str) -> Index:
+    """Index a folder, a file or a symlink on this machine."""
+    index = Index({})
+    try:
+        if os.path.islink(location):
+            index.tree = os.readlink(location)
+            index.symlinks.append("")
+        elif os.path.isdir(location):
+            index.tree = _index_folder(location, index)
+        else:
+            index.tree = _index_file(location, "", index)
+    except OSError as error:
+        raise UnreadableError(
+            f"cannot read {error.filename or location}: {error.strerror}"
+        ) from None
+    return index.in_order()
+
+
+def _index_folder(location: str, index: Index) -> Node:
+    root: dict[str, Node] = {}
+    pending, count = [("", root)], 0
+    while pending:
+        prefix, folder = pending.pop()
+        with os.scandir(f"{location}/{prefix}") as entries:
+            for entry in entries:
+                name = entry.name
+                relative = prefix + name
+                if entry.is_file(follow_symlinks=False):
+                    opened = is_worth_opening(relative)
+                    folder[name] = _index_file(entry.path, relative, index) if opened else PLAIN
+                elif entry.is_symlink():
+                    folder[name] = os.readlink(entry.path)
+                    index.symlinks.append(relative)
+                elif entry.is_dir():
+                    child: dict[str, Node] = {}
+                    folder[name] = child
+                    pending.append((relative + "/", child))
+        count += len(folder)
+        check_size(location, prefix.count("/"), count)
+    return root
+
+
+def _index_file(path: str, relative: str, index: Index) -> Node:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        status = os.fstat(descriptor)
+        binary = elf_facts.read_facts(FileSource(descriptor, status.st_size))
+    finally:
+        os.close(descriptor)
+    if binary is not elf_facts.NOT_ELF:
+        index.binaries[relative] = binary
+    return EXECUTABLE if status.st_mode & 0o100 else PLAIN
+
+
+def check_size(what: str, depth: int, entries: int) -> None:
+    if depth > limits.TREE_DEPTH:
+        raise FormatError(f"{what} is nested more than {limits.TREE_DEPTH} folders deep")
+    if entries > limits.TREE_ENTRIES:
+        raise FormatError(f"{what} holds more than {limits.TREE_ENTRIES:,} files")
 
 
 class Mount(ABC):

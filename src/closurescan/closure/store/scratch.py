@@ -18,7 +18,7 @@ from typing import IO, NamedTuple
 
 from closurescan import limits
 from closurescan.closure.store.archives import Archive, Member, Supplier
-from closurescan.closure.store.index import check_size
+from closurescan.closure.store.mounts import check_size
 from closurescan.errors import FormatError, NoRoomError
 
 _WAIT_SECONDS = 0.1

@@ -16,12 +16,11 @@ from closurescan.closure.store.cache import (
     scratch_limit,
 )
 from closurescan.closure.store.local_files import LocalFiles
-from closurescan.closure.store.memo import Memo, Recent
 from closurescan.closure.store.mounts import INDEX, FolderMount, Mount
 from closurescan.closure.store.relinked import rehearsed
 from closurescan.closure.store.remote.settings import CacheSettings
 from closurescan.closure.store.scratch import Parcel, Scratch
-from closurescan.closure.store.view import View
+from closurescan.closure.store.view import Memo, Recent, View
 from closurescan.model.packages import Rehearsal
 from closurescan.model.paths import PathInfo
 

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from closurescan import limits
 from closurescan.closure.elf.facts import read_facts
-from closurescan.closure.elf.image import Abi
-from closurescan.closure.elf.source import FileSource
+from closurescan.closure.elf.image import Abi, FileSource
 
 _BYTES_FOR_EACH = 1536 * limits.MIB  # A large import, and the worker that waits for it.
 

@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from closurescan.closure.runtimes.programs import EVERYDAY_PROGRAMS
+from closurescan.closure.runtimes.systems import EVERYDAY_PROGRAMS
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.imports.distributions import distributions_in
 from closurescan.imports.running.sandbox import WRITABLE, SandboxMounts

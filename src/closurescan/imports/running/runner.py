@@ -25,11 +25,17 @@ from closurescan.imports.running.capacity import has_memory_limit
 from closurescan.imports.running.probe import NEXT_MODULE, NEXT_RUN, TRY
 from closurescan.imports.running.sandbox import Command, SandboxMounts
 from closurescan.imports.running.trace_log import read_traces
-from closurescan.imports.running.virtual_env import VirtualEnv
 from closurescan.model.codec import decode, encode
 from closurescan.model.traces import ImportTrace, Outcome, Step, Steps, Verb
 from closurescan.nix import subprocesses
 
+# All folders come first, since a .pth file may import from any of them.
+_ADD_SITES = """\
+import site, sys
+sys.path += [folder for folder in {sites!a} if folder not in sys.path]
+for folder in {with_pth_files!a}:
+    site.addsitedir(folder)
+"""
 _PROBE = Path(__file__).with_name("probe.py").read_text()
 _POSTMORTEM = Path(__file__).with_name("postmortem.py").read_text()
 _PROBE_HASH = hashlib.sha256((_PROBE + _POSTMORTEM).encode()).hexdigest()
@@ -47,6 +53,32 @@ _LOG_INSIDE = "/dev/shm/.trace"  # The loader adds the process id.
 
 # How a program has ended, or else why we had to end it, or None if it was still running.
 ProgramEnd = subprocesses.Completed | str | None
+
+
+class VirtualEnv(NamedTuple):
+    """Stands for the `withPackages` environment of one package.
+
+    Python's own start-up finds the packages, so a Python that the code starts has them too.
+    """
+
+    interpreter: str  # its real path
+    library: str  # the name of its folder in lib, such as python3.13
+    sites: tuple[str, ...]
+    with_pth_files: tuple[str, ...]  # those of them that have any
+
+    def files(self, prefix: str) -> dict[str, bytes]:
+        home = os.path.dirname(self.interpreter)
+        settings = f"home = {home}\ninclude-system-site-packages = false\n"
+        site = f"{prefix}/lib/{self.library}/site-packages"
+        return {
+            f"{prefix}/pyvenv.cfg": os.fsencode(settings),
+            f"{site}/environment.pth": b"import _environment\n",
+            f"{site}/_environment.py": _ADD_SITES.format(**self._asdict()).encode(),
+        }
+
+    def links(self, prefix: str) -> dict[str, str]:
+        names = ("python", "python3", self.library)
+        return {f"{prefix}/bin/{name}": self.interpreter for name in names}
 
 
 class Python(NamedTuple):

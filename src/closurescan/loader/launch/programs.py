@@ -11,9 +11,13 @@ from closurescan.closure.store.details import Detail
 from closurescan.closure.store.view import View
 from closurescan.errors import UnreadableError
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES, Environment
-from closurescan.loader.launch.launchers import is_launcher, past_launchers
 from closurescan.loader.launch.shell import read_shell_wrapper
-from closurescan.loader.launch.wrappers import Unwrapped, read_binary_wrapper
+from closurescan.loader.launch.wrappers import (
+    Unwrapped,
+    is_launcher,
+    past_launchers,
+    read_binary_wrapper,
+)
 from closurescan.model.paths import StorePath, short
 
 # A whole system keeps its programs under sw/.

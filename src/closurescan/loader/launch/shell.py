@@ -10,7 +10,6 @@ from closurescan.closure.store.view import View
 from closurescan.errors import FormatError
 from closurescan.loader.launch import shell_syntax as syntax
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES
-from closurescan.loader.launch.launchers import past_launchers
 from closurescan.loader.launch.shell_builtins import (
     NAMES_A_VARIABLE,
     SET_NOTHING,
@@ -20,7 +19,7 @@ from closurescan.loader.launch.shell_builtins import (
 from closurescan.loader.launch.shell_conditions import Conditions, Truth, all_of, any_of, negated
 from closurescan.loader.launch.shell_state import ASSIGNMENT, DECLARATIONS, ShellState
 from closurescan.loader.launch.shell_words import ALL_ARGUMENTS, UNKNOWN, expand, fields
-from closurescan.loader.launch.wrappers import Unwrapped
+from closurescan.loader.launch.wrappers import Unwrapped, past_launchers
 from closurescan.model.text import clipped
 
 _UNDECIDED = syntax.Command(["[", "$RANDOM", "]"])

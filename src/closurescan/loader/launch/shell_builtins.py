@@ -3,8 +3,8 @@
 import re
 
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES
-from closurescan.loader.launch.launchers import is_launcher
 from closurescan.loader.launch.shell_words import UNKNOWN
+from closurescan.loader.launch.wrappers import is_launcher
 
 SUCCEED = frozenset({":", "true", "echo", "umask", "ulimit"})
 SET_NOTHING = frozenset(

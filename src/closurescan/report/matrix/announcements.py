@@ -20,13 +20,13 @@ from closurescan.report.matrix.descriptions import (
     CONFLICT,
     EXPOSED,
     UNEVALUATED,
+    Pings,
     culprit_names,
     described,
     states_of,
 )
 from closurescan.report.matrix.messages import Paragraph, bold, code, content_of, joined, link
 from closurescan.report.matrix.outbox import Message, Thread, Threads
-from closurescan.report.matrix.pings import Pings
 from closurescan.report.matrix.settings import MatrixSettings
 from closurescan.report.runs import diff_tally, reach
 

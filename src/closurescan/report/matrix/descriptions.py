@@ -1,9 +1,10 @@
-"""A cause in the paragraphs of a message."""
+"""A cause in the paragraphs of a message, with the maintainers whom it pings or only names."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 from closurescan.history.causes import Cause
-from closurescan.history.reasons import in_one_line
+from closurescan.history.grouping import in_one_line
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.paths import short_position
 from closurescan.model.results import Finding, Verdict
@@ -11,7 +12,8 @@ from closurescan.model.runs import attribute_of
 from closurescan.report import wording
 from closurescan.report.addresses import Addresses, cause_page
 from closurescan.report.forecasts import route_words
-from closurescan.report.matrix.messages import Paragraph, code, joined, link
+from closurescan.report.matrix.messages import Paragraph, Part, code, joined, link, pill
+from closurescan.report.matrix.settings import USER, MatrixSettings
 from closurescan.report.problems import runtime_words
 from closurescan.scanner.diagnosis.fixes import fix_for_pin
 
@@ -70,3 +72,34 @@ def _of_pin(pin: ForecastCause) -> Iterator[Paragraph]:
     if route := route_words(pin):
         yield ["Route: ", route]
     yield ["Fix: ", fix_for_pin(pin)]
+
+
+@dataclass(frozen=True)
+class Pings:
+    """The limits and the wishes that bear on pings."""
+
+    settings: MatrixSettings
+    quiet_causes: Collection[str] = ()  # claimed or muted
+    opted_out: Collection[str] = ()
+
+    def for_cause(self, cause: Cause) -> tuple[list[str], Paragraph]:
+        """Return the users to ping, and the paragraph that says who has to fix it."""
+        unwilling = {name.lower().lstrip("@") for name in (*self.opted_out, *self.settings.opt_out)}
+        is_quiet = any(each in self.quiet_causes for each in cause.ids)
+        allowed = 0 if is_quiet else self.settings.max_pings
+        pings: list[str] = []
+        named: list[Part] = []
+        for person in cause.maintainers:
+            user = person.matrix or ""
+            names = {name.lower().lstrip("@") for name in (user, person.github) if name}
+            if user in pings:
+                continue
+            if USER.fullmatch(user) and not names & unwilling and len(pings) < allowed:
+                pings.append(user)
+            elif person.github:
+                named.append(f"{person.github} (GitHub)")
+            else:
+                named.append(person.handle.lstrip("@"))
+        culprits = joined([code(attribute_of(name)) for name in culprit_names(cause)], 8)
+        people = joined([*map(pill, pings), *named], len(pings) + 10) or ["it has no maintainer"]
+        return pings, ["To fix: ", *(culprits or ["unknown"]), ". Maintainers: ", *people, "."]

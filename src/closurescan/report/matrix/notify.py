@@ -14,8 +14,8 @@ from closurescan.history.triage import Triage
 from closurescan.model.runs import RunInfo
 from closurescan.report.addresses import Addresses
 from closurescan.report.matrix.announcements import Announcer, Plan, failure_message
+from closurescan.report.matrix.descriptions import Pings
 from closurescan.report.matrix.outbox import Message, Outbox, Threads
-from closurescan.report.matrix.pings import Pings
 from closurescan.report.matrix.settings import MatrixSettings
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from closurescan.errors import UsageError
-from closurescan.model.charsets import text_of
 from closurescan.model.runs import attribute_of
+from closurescan.model.text import text_of
 
 TOKEN_VARIABLE = "CLOSURESCAN_MATRIX_TOKEN"
 SERVER = re.compile(r"https?://\S+|[\w-]+(?:\.[\w-]+)+(?::\d+)?")

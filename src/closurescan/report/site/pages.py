@@ -3,22 +3,29 @@
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup, escape
 
+from closurescan.history.causes import Cause, name_of_pin
 from closurescan.history.diff import Change, Diff
 from closurescan.history.exchange import diff_document, exported
+from closurescan.history.grouping import in_one_line
 from closurescan.history.pins import count_outlooks
+from closurescan.history.timeline import Timeline
 from closurescan.model.codec import json_text
+from closurescan.model.paths import without_hashes
 from closurescan.model.results import PackageResult
-from closurescan.model.runs import attribute_of
+from closurescan.model.runs import RunInfo, attribute_of
+from closurescan.model.text import clipped, counted
+from closurescan.report import wording
 from closurescan.report.addresses import cause_page, package_page
-from closurescan.report.site.feed import entries_of
-from closurescan.report.site.lists import search_data, tabs_of
+from closurescan.report.problems import runtime_words
+from closurescan.report.site.lists import Roles, search_data, tabs_of
 from closurescan.report.site.rendering import FIRST_ROWS, environment_for, render
 from closurescan.report.site.report import Report
-from closurescan.report.site.roles import Roles
+from closurescan.report.site.summary import harm
 
 _MOST_DATA_IN_THE_PAGE = 200_000
 _LASTING = ("causes/", "packages/")  # People link to these pages.
@@ -32,6 +39,62 @@ _MOVED = """<!doctype html>
 """
 
 Page = tuple[str, str]  # its address and its text
+
+
+class Entry(NamedTuple):
+    """One item of news, as a feed reader shows it."""
+
+    night: RunInfo
+    subject: str  # With the night, it makes the entry's id.
+    title: str
+    page: str
+    summary: str
+
+    @property
+    def time(self) -> str:
+        return self.night.time
+
+
+def entries_of(timeline: Timeline) -> list[Entry]:
+    return sorted(_entries(timeline), key=lambda entry: entry.time, reverse=True)
+
+
+def _entries(timeline: Timeline) -> Iterator[Entry]:
+    for night in timeline.nights:
+        causes = [cause for its_night, cause in timeline.news if its_night is night]
+        yield from (_of_cause(night, cause) for cause in causes if cause.complaint is None)
+        if unevaluated := [cause for cause in causes if cause.complaint is not None]:
+            yield _of_evaluation(night, unevaluated)
+    for night in timeline.failed:
+        why = clipped(without_hashes(night.failure or "It was cut short"), 1000)
+        yield Entry(night, "failed", f"The sweep of {night.name} failed", "index.html", why)
+
+
+def _of_cause(night: RunInfo, cause: Cause) -> Entry:
+    page = cause_page(cause.id)
+    if cause.pin:
+        title = f"Forecast: {name_of_pin(cause.pin)} will link {runtime_words(cause.pin)}"
+        return Entry(night, cause.id, title, page, f"It exposes {_names(cause)}.")
+    if cause.packages:
+        effect = f"breaks {counted(len(cause.packages), 'more package')}{harm(cause.packages)}"
+    else:
+        effect = f"makes {counted(len(cause.conflicts), 'new sibling conflict')}"
+    title = f"{cause.title} {effect}"
+    if cause.culprits:
+        title = f"{', '.join(culprit.name for culprit in cause.culprits[:4])}: {title}"
+    example = f" For example, {wording.example_words(cause.example)}." if cause.example else ""
+    return Entry(night, cause.id, title, page, f"{_names(cause)}.{example}")
+
+
+def _of_evaluation(night: RunInfo, causes: list[Cause]) -> Entry:
+    count = sum(len(cause.packages) for cause in causes)
+    told = (f"{_names(cause)}: {in_one_line(cause.complaint or '')}" for cause in causes[:10])
+    title = f"{counted(count, 'package')} stopped evaluating"
+    return Entry(night, "evaluation", title, cause_page(causes[0].id), "; ".join(told))
+
+
+def _names(cause: Cause) -> str:
+    return ", ".join(map(attribute_of, cause.targets[:30]))
 
 
 def pages_of_all(

@@ -5,11 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from closurescan.closure.runtimes.drivers import is_driver_library, is_driver_symbol
+from closurescan.closure.runtimes.systems import is_driver_library, is_driver_symbol
 from closurescan.closure.store.package_files import PackageFiles
-from closurescan.imports.choice import python_for
 from closurescan.imports.running.runner import Runner
-from closurescan.imports.setup import PythonSetup
+from closurescan.imports.setup import PythonSetup, python_for
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.launch.programs import Launch
 from closurescan.loader.launch.units import is_system
@@ -24,9 +23,8 @@ from closurescan.model.parts import Part
 from closurescan.model.paths import short
 from closurescan.model.results import Note, NoteKind, Reason, ReasonKind, Verdict
 from closurescan.model.traces import Outcome
-from closurescan.scanner.analysis.evidence import Evidence, Reproducer
+from closurescan.scanner.analysis.evidence import Evidence, Reproducer, Tally
 from closurescan.scanner.analysis.observer import Observation, Observer
-from closurescan.scanner.analysis.tally import Tally
 from closurescan.scanner.diagnosis.findings import harmless_failure
 
 # For asking about versions alone: whatever else is absent, carry on without it.

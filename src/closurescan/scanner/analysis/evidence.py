@@ -1,14 +1,18 @@
-"""A finding before it is worded: the failure, and the steps that lead to it."""
+"""What the checks have found, before it is worded: failures, and how each part has fared."""
 
 from dataclasses import dataclass
 
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.launch.programs import Launch
 from closurescan.model.loading import Failure
-from closurescan.model.parts import Part
-from closurescan.model.results import Verdict
+from closurescan.model.parts import Part, Parts, Tried
+from closurescan.model.paths import without_hashes
+from closurescan.model.results import Note, NoteKind, Verdict
+from closurescan.model.text import clipped, counted
 from closurescan.model.traces import Step, Steps, Verb
 from closurescan.model.triggers import Action, Trigger
+
+_EXCUSES_TOLD = 4
 
 
 @dataclass(frozen=True)
@@ -61,3 +65,53 @@ class Evidence:
     error: str | None = None
     part: Part | None = None
     worked_before: bool = False
+
+
+class Tally:
+    """Collects the parts that work, and those whose failure does not count."""
+
+    def __init__(self) -> None:
+        self.modules: set[str] = set()  # that were imported
+        self.programs: set[str] = set()  # that were started
+        self.starts: set[str] = set()  # the ways in which those have worked
+        self.present: set[str] = set()  # all the modules and starts that the package has
+        self.excused: set[str] = set()
+        self._excused_modules: set[str] = set()
+        self._excused_programs: set[str] = set()
+        self._excuses: dict[str, list[str]] = {}
+
+    def excuse_module(self, module: str, why: str) -> None:
+        self.excused.add(module)
+        self._excused_modules.add(module)
+        self._excuses.setdefault(why, []).append(module)
+
+    def excuse_program(self, name: str, why: str) -> None:
+        if name not in self._excused_programs:
+            self._excused_programs.add(name)
+            self._excuses.setdefault(why, []).append(name)
+
+    def tried(self, *, is_quick: bool) -> Tried:
+        programs = self.programs - self._excused_programs
+        excused = (len(self._excused_modules), len(self._excused_programs))
+        return Tried(len(self.modules), len(programs), *excused, is_quick)
+
+    @property
+    def parts(self) -> Parts:
+        worked = self.modules | self.starts
+        others = self.present - worked - self.excused
+        return Parts(tuple(sorted(worked)), tuple(sorted(self.excused)), tuple(sorted(others)))
+
+    @property
+    def notes(self) -> list[Note]:
+        """One short note tells them all. What only needs an extra comes last."""
+        if not self._excuses:
+            return []
+        reasons = sorted(self._excuses, key=lambda why: why.endswith("an extra brings"))
+        told = []
+        for why in reasons:
+            first, *others = self._excuses[why]
+            alike = f" (like {len(others)} more)" if others else ""
+            told.append(f"{first}{alike} {clipped(without_hashes(why), 120)}")
+        if len(told) > _EXCUSES_TOLD:
+            told[_EXCUSES_TOLD:] = [f"and {counted(len(told) - _EXCUSES_TOLD, 'other')}"]
+        return [Note(NoteKind.OPTIONAL_IMPORT, "; ".join(told))]

@@ -4,8 +4,8 @@ import os
 import re
 import sys
 
-from closurescan.closure.runtimes.drivers import is_driver_library
 from closurescan.closure.runtimes.releases import library_name
+from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.imports.installation import site_folders, version_in
 from closurescan.imports.running.capacity import has_memory_limit

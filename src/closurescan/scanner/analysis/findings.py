@@ -1,16 +1,21 @@
-"""Merges the evidence about a package into one finding for each provider and victim."""
+"""Holds the evidence against real runs, and merges it into a finding for each provider and victim."""
 
 from dataclasses import replace
 
 from closurescan.closure.runtimes.releases import release_of_copy
 from closurescan.closure.store.view import View
+from closurescan.imports.running.mounts import ExtraPaths, sandbox_mounts
+from closurescan.imports.running.runner import Runner
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES
-from closurescan.model.loading import TOLD_BY_ERROR
+from closurescan.model.forecasts import Basis
+from closurescan.model.loading import TOLD_BY_ERROR, Kind
 from closurescan.model.paths import StorePath, owner_of, package_name_of
-from closurescan.model.results import Finding, Verdict
+from closurescan.model.results import Finding, NoteKind, Verdict
+from closurescan.model.text import clipped, one_line
 from closurescan.model.triggers import Trigger
 from closurescan.scanner.analysis.context import ScanContext
-from closurescan.scanner.analysis.evidence import Evidence
+from closurescan.scanner.analysis.evidence import Evidence, Reproducer
+from closurescan.scanner.diagnosis.endings import is_same_failure, loader_errors_in
 from closurescan.scanner.diagnosis.findings import describe
 
 _MOST_FILES = 100
@@ -86,3 +91,78 @@ def _release_at_hand(context: ScanContext, finding: Finding) -> str | None:
     serving = [copy for copy in copies if finding.version in copy.facts.versions]
     best = max(serving, key=lambda copy: len(copy.facts.versions), default=None)
     return release_of_copy(best.path, best.facts.versions) if best else None
+
+
+def confirm_predictions(context: ScanContext) -> None:
+    """Run one of each group of failures. Where that is not reproduced, run the next."""
+    settled: set[object] = set()
+    ranked = sorted(context.evidence, key=lambda item: item.severity is not Verdict.BROKEN)
+    context.evidence = []
+    for item in ranked:
+        group = group_of(context.view, item)
+        tested = item if group in settled or item.confirmed else _tested(context, item)
+        if tested.confirmed is not False:
+            settled.add(group)
+        context.evidence.append(tested)
+
+
+def _tested(context: ScanContext, item: Evidence) -> Evidence:
+    # These do their harm later, so a run that works proves nothing.
+    if context.runner is None or item.failure.kind in (Kind.TWO_RELEASES, Kind.STUB_LIBRARY):
+        return item
+    if item.steps.imports is not None:
+        return _imported(context, item)
+    return _started(context, context.runner, item) if context.options.verify else item
+
+
+def _imported(context: ScanContext, item: Evidence) -> Evidence:
+    seen = context.observer and context.observer.observe(item.steps.python_steps)
+    if not seen or seen.trace.basis is not Basis.RUN:
+        return item
+    if seen.works:
+        return _refuted(context, item)
+    expected, found = item.failure, seen.failure
+    if found and (found.kind, found.soname) == (expected.kind, expected.soname):
+        return replace(item, confirmed=True, error=seen.error)
+    return item
+
+
+def _started(context: ScanContext, runner: Runner, item: Evidence) -> Evidence:
+    """Only --verify starts a service or a helper, or has a program load a plugin."""
+    steps, launch = item.steps, item.steps.launch
+    env = (steps.env or context.env).values
+    if launch is None:
+        argv = [steps.loader or "", "--list", *steps.dlopens]
+    elif steps.dlopens and launch.program:  # past the wrappers, which must not get the plugin
+        argv = [launch.program, *launch.arguments]
+        env = steps.trigger(launch.env.values).variables
+    else:
+        argv = [launch.started, *steps.arguments]
+    given = ExtraPaths(
+        context.options, context.env.values, context.process_for(steps), context.python
+    )
+    mounts = sandbox_mounts(context.files, runner.settings.places, given)
+    done = runner.start_program(argv, env, mounts).result()
+    if done is None or isinstance(done, str):
+        ending = done or "was still running"
+    else:
+        error = one_line(done.stderr.strip().rpartition("\n")[2])
+        is_pythons = item.failure.required_by.endswith(".py")  # Python words its own failures.
+        told = loader_errors_in(done.stderr)
+        if any(is_same_failure(e, item.failure) for e in told) or (done.status and is_pythons):
+            return replace(item, confirmed=True, error=error)
+        if done.status == 0 and not (steps.dlopens and launch):
+            return _refuted(context, item)
+        ending = f"ended with status {done.status} ({error or 'no error'})"
+    context.note(NoteKind.VERIFICATION, f"{_as_typed(steps)} {ending}, so the prediction stands")
+    return item
+
+
+def _refuted(context: ScanContext, item: Evidence) -> Evidence:
+    message = f"{_as_typed(item.steps)} ran without the predicted error, and the run decides"
+    context.note(NoteKind.VERIFICATION, message)
+    return replace(item, confirmed=False)
+
+
+def _as_typed(steps: Reproducer) -> str:
+    return f"`{clipped(steps.trigger({}).with_any_python().shell_line, 120)}`"

@@ -24,30 +24,27 @@ from closurescan.model.results import (
 )
 from closurescan.model.usage import ScannedPackage
 from closurescan.scanner.analysis.clashes import ClashFinder
-from closurescan.scanner.analysis.confirmation import confirm_predictions
 from closurescan.scanner.analysis.context import ScanContext
-from closurescan.scanner.analysis.findings import findings_of
+from closurescan.scanner.analysis.environments import (
+    DRIVERS,
+    activated,
+    check_services,
+    enter,
+    log_in,
+    system_root,
+)
+from closurescan.scanner.analysis.findings import confirm_predictions, findings_of
 from closurescan.scanner.analysis.imports import (
     check_own_imports,
     check_submodules,
     first_own_imports,
     start_own_imports,
 )
-from closurescan.scanner.analysis.interpreter import check_interpreters
-from closurescan.scanner.analysis.notes import note_runtimes
 from closurescan.scanner.analysis.own_files import check_own_files
-from closurescan.scanner.analysis.plugins import calls_dlopen, check_plugins
+from closurescan.scanner.analysis.plugins import calls_dlopen, check_interpreters, check_plugins
 from closurescan.scanner.analysis.programs import check_programs, wrapper_of_application
+from closurescan.scanner.analysis.runtimes import links_of, note_runtimes, usage_of
 from closurescan.scanner.analysis.scripts import check_declared_scripts
-from closurescan.scanner.analysis.shells import enter
-from closurescan.scanner.analysis.systems import (
-    DRIVERS,
-    activated,
-    check_services,
-    log_in,
-    system_root,
-)
-from closurescan.scanner.analysis.usage import links_of, usage_of
 from closurescan.scanner.analysis.wrong_copies import check_wrong_copies
 
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 
-from closurescan.closure.runtimes.programs import EVERYDAY_PROGRAMS
+from closurescan.closure.runtimes.systems import EVERYDAY_PROGRAMS
 from closurescan.imports.installation import is_python
 from closurescan.imports.running.capacity import can_execute
 from closurescan.loader.launch.programs import Launch, calls_of, follow, programs_in

@@ -3,8 +3,8 @@
 import os
 import re
 
-from closurescan.closure.runtimes.drivers import is_driver_library
 from closurescan.closure.runtimes.pythons import release_that_dropped
+from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.imports.distributions import (
     Distribution,
     Requirement,

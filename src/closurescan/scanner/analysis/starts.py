@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
-from closurescan.closure.runtimes.drivers import is_driver_library
+from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.imports.installation import is_python
 from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths, sandbox_mounts
 from closurescan.imports.running.runner import ProgramEnd, Runner

@@ -12,8 +12,10 @@ from closurescan.loader.search import own_folders
 from closurescan.loader.system import starts_through_nix_ld
 from closurescan.model.loading import FROM_OUTSIDE, Failure, Kind
 from closurescan.model.paths import StorePath, owner_of, short
-from closurescan.model.results import Clues
-from closurescan.scanner.diagnosis.string_abi import string_abi_mismatch
+from closurescan.model.results import Clues, Finding
+
+_NEW_ABI = re.compile(r"__cxx11|B5cxx11")
+_NAME_START = re.compile(r"_Z(N[KVRO]*)?")
 
 
 def clues_to(
@@ -92,3 +94,74 @@ def _to_missing_library(
 
 def _listed(env: Environment, variable: str) -> list[str]:
     return [folder for folder in env.values.get(variable, "").split(":") if folder[:1] == "/"]
+
+
+def string_abi_mismatch(view: View, failure: Failure) -> str | None:
+    """Looks for the same function, mangled for libstdc++'s other ABI, in the victim's libraries."""
+    symbol = failure.symbol or ""
+    if failure.version or not (name := _qualified_name(symbol)):
+        return None
+    wants_new = bool(_NEW_ABI.search(symbol))
+    for library in failure.libraries:
+        twins = view.symbols(library).defined_names(name)
+        if any(bool(_NEW_ABI.search(twin)) != wants_new for twin in twins):
+            return (
+                f"it was built with _GLIBCXX_USE_CXX11_ABI={int(wants_new)},"
+                f" and {os.path.basename(library)} with {int(not wants_new)}"
+            )
+    return None
+
+
+def _qualified_name(symbol: str) -> str | None:
+    """A mangled name up to its parameters and ABI tags: each part is a length and that many bytes."""
+    start = _NAME_START.match(symbol)
+    if start is None:
+        return None
+    end = start.end()
+    while length := re.match(r"\d{1,4}", symbol[end : end + 4]):
+        end += length.end() + int(length[0])
+        if not start[1]:
+            break
+    return symbol[:end] if end > start.end() else None
+
+
+def with_python_clues(view: View, finding: Finding) -> Finding:
+    site, is_installed, inside = (finding.required_by or "").rpartition("-packages/")
+    if not is_installed:
+        return finding
+    site += "-packages"
+    if finding.kind is Kind.MISSING_MODULE and _is_bound_later(view, site, finding):
+        parent, _, name = (finding.soname or "").rpartition(".")
+        detail = f"it imports {name} from {parent}, which has not defined that at the time"
+        return replace(finding, kind=Kind.IMPORT_ERROR, soname=None, detail=detail)
+    if source := _source_hidden_by(view, site, inside):
+        detail = f"no installed package lists it, and it hides {short(source)}"
+        return replace(finding, detail=detail, clues=replace(finding.clues, hidden_source=source))
+    return finding
+
+
+def _is_bound_later(view: View, site: str, finding: Finding) -> bool:
+    """Whether what looks like a missing submodule is a name that its package itself defines."""
+    *packages, name = (finding.soname or "").split(".")
+    source = view.text(f"{site}/{'/'.join(packages)}/__init__.py") if packages else ""
+    binding = (
+        rf"(?:def|class) +{name}\b|{name} *(?::.*)?=|import +\S+ +as +{name}\b"
+        rf"|from +(?!(?:\.|{'[.]'.join(packages)}) )\S+ +import +(?:\([^)]*|.*)\b{name}\b"
+    )
+    return name.isidentifier() and re.search(rf"(?m)^ *(?:{binding})", source) is not None
+
+
+def _source_hidden_by(view: View, site: str, extension: str) -> str | None:
+    """Find the module in whose place an extension of an earlier release is loaded."""
+    folder, name = os.path.split(extension)
+    source = os.path.join(folder, name.partition(".")[0] + ".py")
+    if (
+        not name.endswith(".so")
+        or StorePath.containing(site)
+        or not view.is_file(f"{site}/{source}")
+    ):
+        return None
+    infos = (entry for entry in view.listdir(site) if entry.endswith(".dist-info"))
+    records = "\n" + "\n".join(view.text(f"{site}/{info}/RECORD") for info in infos)
+    is_left_over = f"\n{source}," in records and f"\n{extension}," not in records
+    return f"{site}/{source}" if is_left_over else None

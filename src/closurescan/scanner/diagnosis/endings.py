@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from closurescan.closure.runtimes.programs import EVERYDAY_PROGRAMS
+from closurescan.closure.runtimes.systems import EVERYDAY_PROGRAMS
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import StorePath
 from closurescan.model.traces import Ending

@@ -11,10 +11,10 @@ from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.loading import PYTHONS_OWN, Kind
 from closurescan.model.paths import StorePath, name_of, owner_of
 from closurescan.model.results import CauseKind, Clues, Finding
+from closurescan.scanner.diagnosis.clues import with_python_clues
 from closurescan.scanner.diagnosis.faults import with_fault
 from closurescan.scanner.diagnosis.findings import symbols_behind
 from closurescan.scanner.diagnosis.messages import LoggedError
-from closurescan.scanner.diagnosis.python_clues import with_python_clues
 
 
 def from_text_alone(error: LoggedError) -> Finding:

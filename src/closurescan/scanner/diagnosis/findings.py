@@ -11,9 +11,8 @@ from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.loading import Failure, Kind, Load, Via
 from closurescan.model.paths import StorePath, owner_of, short
 from closurescan.model.results import CauseKind, Finding, Note, NoteKind
-from closurescan.scanner.diagnosis.clues import clues_to
+from closurescan.scanner.diagnosis.clues import clues_to, with_python_clues
 from closurescan.scanner.diagnosis.faults import with_fault
-from closurescan.scanner.diagnosis.python_clues import with_python_clues
 
 _MOST_SYMBOLS = 20
 

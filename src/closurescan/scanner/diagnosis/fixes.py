@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from closurescan.closure.runtimes.drivers import is_driver_library
 from closurescan.closure.runtimes.pythons import release_that_dropped
 from closurescan.closure.runtimes.releases import CXX_RUNTIME, is_musl
+from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Fault, Kind
 from closurescan.model.packages import ModuleProvider, Role

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 
-from closurescan.model.charsets import encoding_of
 from closurescan.model.paths import NIX32_DIGITS
-from closurescan.model.text import without_colour
+from closurescan.model.text import encoding_of, without_colour
 
 # Typographic quotes count too, in whatever state they arrive.
 QUOTES = r"""(?:[`'"]|[^\x00-\x7f])*"""

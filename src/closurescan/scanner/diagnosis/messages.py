@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from closurescan.closure.runtimes.drivers import CUDA_DRIVER
 from closurescan.closure.runtimes.releases import soname_of
+from closurescan.closure.runtimes.systems import CUDA_DRIVER
 from closurescan.model.loading import NOT_PAGE_ALIGNED, Kind
 from closurescan.model.text import listed
 from closurescan.scanner.diagnosis.log_text import QUOTES, Passage

@@ -9,7 +9,7 @@ from closurescan.closure.runtimes.releases import greatest_need, newest, release
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
-from closurescan.model.graph import GraphPath, GraphRuntime, RuntimeGraph
+from closurescan.model.answers import GraphPath, GraphRuntime, RuntimeGraph
 from closurescan.model.paths import name_of, owner_of
 from closurescan.scanner.scanner import Scanner
 

@@ -14,8 +14,7 @@ from closurescan.nix.command import Nix, NixError
 from closurescan.nix.options import NixOptions
 from closurescan.nix.paths import deriver_of
 from closurescan.nix.reasons import ABSENT, evaluation_failed
-from closurescan.scanner.baseline import Baseline
-from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.scanner import Baseline, Scanner
 from closurescan.scanner.sweep.members import (
     Members,
     Outcome,

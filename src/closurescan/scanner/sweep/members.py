@@ -6,21 +6,20 @@ from dataclasses import replace
 from closurescan.imports.running.capacity import core_count
 from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, PackageResult, Reason
+from closurescan.model.results import Finding, PackageResult, Reason, ReasonKind
 from closurescan.nix.command import Nix
 from closurescan.nix.evaluate import as_found
 from closurescan.nix.installable import Installable
-from closurescan.nix.named import Named
 from closurescan.nix.options import NixOptions
-from closurescan.nix.selection import expand, outputs_left_out
+from closurescan.nix.selection import Named, expand, outputs_left_out
 from closurescan.nix.sets import SetEvaluator
 from closurescan.scanner.scanner import Scanner
-from closurescan.scanner.sweep.blockers import with_blockers
 from closurescan.scanner.sweep.siblings import Siblings
 from closurescan.scanner.targets import Resolved
 
 Outcome = Resolved | Reason
 Selected = dict[Installable, dict[str, None]]  # each set, with the names that are wanted of it
+_WITHOUT_OUTPUT = (ReasonKind.NOT_BUILT, ReasonKind.BUILD_FAILED)
 
 
 def select(nix: Nix, sets: Iterable[str], progress: Progress) -> Selected:
@@ -125,3 +124,25 @@ def outcome_of(named: Named, target: str) -> Outcome:
     if isinstance(named.outcome, Reason):
         return named.outcome
     return Resolved(as_found(named.outcome, target, named.source), named.source)
+
+
+def with_blockers(
+    results: list[PackageResult], packages: Mapping[str, Package]
+) -> list[PackageResult]:
+    failed = [r for r in results if r.reason_kind is ReasonKind.BUILD_FAILED and r.verdict.failing]
+    if not failed:
+        return results
+    import networkx as nx  # It is slow to load, and most sweeps have no failed build.
+
+    unbuilt = [packages[r.target] for r in results if r.reason_kind in _WITHOUT_OUTPUT]
+    builder_of = {path: package.target for package in unbuilt for path in package.outputs}
+    needs: nx.DiGraph[str] = nx.DiGraph()
+    needs.add_nodes_from(package.target for package in unbuilt)
+    for package in unbuilt:
+        inputs = (*package.inputs, *package.test_inputs)
+        needs.add_edges_from((package.target, builder_of[p]) for p in inputs if p in builder_of)
+    blockers: dict[str, list[str]] = {}
+    for result in failed:
+        for target in nx.ancestors(needs, result.target):
+            blockers.setdefault(target, []).append(result.outputs[0])
+    return [replace(r, blocked_by=tuple(sorted(blockers.get(r.target, ())))) for r in results]

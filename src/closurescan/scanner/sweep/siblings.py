@@ -16,7 +16,7 @@ from closurescan.closure.runtimes.releases import CXX_RUNTIME
 from closurescan.model.paths import name_of, owner_of, short
 from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
 from closurescan.model.usage import Need, Runtime, ScannedPackage
-from closurescan.scanner.analysis.notes import stale_runtime_note
+from closurescan.scanner.analysis.runtimes import stale_runtime_note
 from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
 

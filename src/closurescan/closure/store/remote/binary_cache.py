@@ -2,23 +2,50 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 from urllib.parse import parse_qs
 
 from closurescan import limits
 from closurescan.closure.store.archives import Member
 from closurescan.closure.store.remote import nar
-from closurescan.closure.store.remote.breaker import Breaker
 from closurescan.closure.store.remote.narinfo import fields_of, parse_narinfo
 from closurescan.closure.store.remote.settings import CacheSettings
 from closurescan.closure.store.remote.streams import Chunks, as_file, at_most, decompressed
-from closurescan.closure.store.remote.transport import MissingError, fetch
+from closurescan.closure.store.remote.transport import MissingError, fetch, with_retries
 from closurescan.errors import FormatError, TransientError, UnreadableError
 from closurescan.model.paths import NarSource, PathInfo
 from closurescan.model.text import without_credentials
 
+T = TypeVar("T")
+_PAUSE_SECONDS = 15
 _TOO_LARGE = "the archive is larger than its narinfo says"
+
+
+class Breaker:
+    """Without it, a sweep would wait out every retry for each of ten thousand paths."""
+
+    def __init__(self, failures_that_mean_down: int) -> None:
+        self._patience = failures_that_mean_down
+        self._failures_in_a_row = 0
+        self._last_failure = ""
+        self._next_try = 0.0
+
+    def guarded(self, attempt: Callable[[], T], attempts: int) -> T:
+        if self._failures_in_a_row >= self._patience:
+            if (wait := self._next_try - time.monotonic()) > 0:
+                raise TransientError(f"it is down ({self._last_failure})", wait)
+            attempts, self._next_try = 1, time.monotonic() + _PAUSE_SECONDS
+        try:
+            result = with_retries(attempt, attempts)
+        except TransientError as error:
+            self._failures_in_a_row += 1
+            self._last_failure, self._next_try = str(error), time.monotonic() + _PAUSE_SECONDS
+            raise
+        self._failures_in_a_row = 0
+        return result
 
 
 class BinaryCache:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from closurescan import limits
 from closurescan.closure.store.archives import Member, Readable
-from closurescan.closure.store.index import check_size
+from closurescan.closure.store.mounts import check_size
 from closurescan.errors import FormatError
 
 

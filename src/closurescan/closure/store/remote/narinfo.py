@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from closurescan.errors import FormatError
-from closurescan.model.hashes import nix32, sha256_hex
-from closurescan.model.paths import NarSource, PathInfo, StorePath
+from closurescan.model.paths import NarSource, PathInfo, StorePath, nix32, sha256_hex
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from closurescan.closure.store.archives import Archive
 from closurescan.closure.store.remote.binary_cache import BinaryCache
-from closurescan.closure.store.remote.remembered import RememberedInfos
-from closurescan.closure.store.remote.settings import CacheSettings
+from closurescan.closure.store.remote.settings import CacheSettings, RememberedInfos
 from closurescan.errors import TransientError, UnreadableError
 from closurescan.model.paths import PathInfo, name_of
 

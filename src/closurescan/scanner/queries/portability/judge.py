@@ -1,27 +1,51 @@
-"""All the checks of a target against a host and a card, and their verdict."""
+"""Judges whether a target's files will load on another machine, and on its GPU."""
 
+import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from closurescan.closure.runtimes.releases import LOADER_SONAME, split_version
+from closurescan.closure.runtimes.releases import LOADER_SONAME, newest, split_version
+from closurescan.closure.runtimes.systems import is_base_runtime, is_driver_library
 from closurescan.closure.store.package_files import PackageFiles
-from closurescan.errors import FormatError, UnreadableError
+from closurescan.closure.store.view import View
+from closurescan.errors import FormatError, TimeLimitError, UnreadableError
 from closurescan.loader.launch.environment import Environment
-from closurescan.loader.system import REFUSES_EXECUTABLE_STACK
-from closurescan.model.gpu import names_of
-from closurescan.model.loading import Failure, Kind
+from closurescan.loader.search import Search
+from closurescan.loader.system import REFUSES_EXECUTABLE_STACK, System
+from closurescan.model.answers import Portability, names_of
+from closurescan.model.loading import Failure, Kind, Via
 from closurescan.model.paths import short
-from closurescan.model.portability import Portability
 from closurescan.model.results import Finding, Note, NoteKind, Verdict, reason_from, verdict_of
+from closurescan.model.text import listed
+from closurescan.nix.command import NixError
 from closurescan.scanner.diagnosis.findings import describe
 from closurescan.scanner.diagnosis.fixes import with_fix
-from closurescan.scanner.queries.portability import notes, versions
-from closurescan.scanner.queries.portability.hosts import HostSystem
-from closurescan.scanner.queries.portability.shipment import HostNeed, shipment_of
+from closurescan.scanner.queries.portability.hosts import (
+    HostSystem,
+    floors,
+    newest_system,
+    oldest_systems,
+    shortfall,
+    unmet,
+)
+from closurescan.scanner.queries.portability.shipment import HostNeed, Shipment, shipment_of
+from closurescan.scanner.scanner import Scanner
 
 _USUAL_LOADER = re.compile(rf"(?:/usr)?/lib(?:32|64)?/(?:[\w-]+/)?{LOADER_SONAME}")
 _WHEEL_FOR_LINUX = re.compile(r"-(?:any|[^-]*linux[^-]*)\.whl$")
+
+
+def portability(
+    scanner: Scanner, target: str, host: HostSystem | None, card: int | None
+) -> Portability:
+    try:
+        subject, _ = scanner.open(scanner.evaluate(target))
+        result = judge(subject, host, card)
+    except (NixError, TimeLimitError, UnreadableError) as error:
+        result = Portability(target, Verdict.UNKNOWN, reason=str(error))
+    return replace(result, on=host.name if host else None, gpu=f"sm_{card}" if card else None)
 
 
 def judge(subject: PackageFiles, host: HostSystem | None, card: int | None) -> Portability:
@@ -46,8 +70,8 @@ class _Judge:
         self._findings += [
             with_fix(describe(self._view, f, Environment())) for f in self._shipment.failures
         ]
-        oldest = () if self._findings or self._gaps else versions.oldest_systems(needs)
-        self._check_versions(needs, self._host or versions.newest_system())
+        oldest = () if self._findings or self._gaps else oldest_systems(needs)
+        self._check_versions(needs, self._host or newest_system())
         if self._host:
             self._check_stacks(self._host)
         self._check_search_paths(needs)
@@ -61,7 +85,7 @@ class _Judge:
             findings=tuple(dict.fromkeys(self._findings)),
             notes=tuple(self._notes),
             reason=reason,
-            floors=tuple(versions.floors(needs, self._host)),
+            floors=tuple(floors(needs, self._host)),
             oldest_systems=oldest,
         )
 
@@ -87,9 +111,7 @@ class _Judge:
         for program, loader in self._shipment.host_loaders.items():
             if not _USUAL_LOADER.fullmatch(loader):
                 fix = "ship it with its loader, or give it the host's (patchelf --set-interpreter)"
-                self._findings.append(
-                    versions.shortfall(Kind.MISSING_LIBRARY, program, fix, loader)
-                )
+                self._findings.append(shortfall(Kind.MISSING_LIBRARY, program, fix, loader))
 
     def _check_search_paths(self, needs: list[HostNeed]) -> None:
         """The host may happen to have such a library, so these are only risks."""
@@ -97,14 +119,14 @@ class _Judge:
         risks = dict.fromkeys(unreached, "put the bundled copy on its RUNPATH, from $ORIGIN")
         risks |= {n: "link it by its soname, not by this path" for n in needs if "/" in n.name}
         for need, fix in risks.items():
-            finding = versions.shortfall(Kind.MISSING_LIBRARY, need.file, fix, need.name)
+            finding = shortfall(Kind.MISSING_LIBRARY, need.file, fix, need.name)
             self._findings.append(replace(finding, severity=Verdict.AT_RISK))
 
     def _check_versions(self, needs: list[HostNeed], host: HostSystem) -> None:
         found: list[Finding] = []
         for need in needs:
             try:
-                found += versions.unmet(self._view, need, host)
+                found += unmet(self._view, need, host)
             except UnreadableError as error:
                 self._gaps.append(str(error))
         found.sort(key=lambda finding: split_version(finding.version or ""), reverse=True)
@@ -121,12 +143,12 @@ class _Judge:
 
     def _take_notes(self, needs: list[HostNeed]) -> None:
         settled = {f.soname for f in self._findings if f.kind is Kind.MISSING_LIBRARY}
-        self._notes += notes.about_the_bundle(self._shipment)
-        self._notes += notes.about_host_libraries(
+        self._notes += _notes_about_the_bundle(self._shipment)
+        self._notes += _notes_about_host_libraries(
             [n for n in needs if n.name not in settled], self._host
         )
         if self._subject.is_single_file:
-            self._notes += notes.about_a_lone_file(self._view, self._shipment)
+            self._notes += _notes_about_a_lone_file(self._view, self._shipment)
 
     def _check_gpu_code(self, card: int) -> None:
         has_any = False
@@ -145,10 +167,70 @@ class _Judge:
                 fix = (
                     f"build it for sm_{card} (cudaCapabilities), with a CUDA that supports the card"
                 )
-                finding = versions.shortfall(Kind.MISSING_GPU_CODE, path, fix, version=f"sm_{card}")
+                finding = shortfall(Kind.MISSING_GPU_CODE, path, fix, version=f"sm_{card}")
                 has = " ".join((*names_of(code, ptx=False), *names_of(code, ptx=True)))
                 self._findings.append(replace(finding, detail=f"it has {has}"))
         if not has_any and not self._gaps:
             self._notes.append(
                 Note(NoteKind.NO_GPU_CODE, "none of its libraries has CUDA machine code or PTX")
             )
+
+
+def _notes_about_the_bundle(shipment: Shipment) -> Iterator[Note]:
+    takes_more = shipment.host_loaders or any(is_base_runtime(n.soname) for n in shipment.needs)
+    for loader in sorted(shipment.own_loaders):
+        rest = (
+            "but not all else" if takes_more else "so it needs nothing of the host's but the kernel"
+        )
+        yield Note(
+            NoteKind.OWN_LOADER, f"it brings its own loader, {short(loader)}, {rest}", path=loader
+        )
+    for path, user in shipment.fixed_paths.items():
+        message = f"{short(user)} finds {path} by its absolute path, so that must stay the same"
+        yield Note(NoteKind.FIXED_PATH, message, path=path)
+    for soname, users in _by_soname([n for n, fatal in shipment.unreached.items() if not fatal]):
+        message = (
+            f"it holds {soname}, out of reach of {_files(users)}: its code must load that first"
+        )
+        yield Note(NoteKind.OPTIONAL_LIBRARY, message, soname, users[0].file)
+
+
+def _notes_about_host_libraries(needs: list[HostNeed], host: HostSystem | None) -> Iterator[Note]:
+    for soname, users in _by_soname([need for need in needs if not is_base_runtime(need.soname)]):
+        supplier = "the host's driver" if is_driver_library(soname) else "the host"
+        version = newest(version for need in users for version in need.versions)
+        wanted = f"{soname} (with {version})" if version else soname
+        message = f"{supplier} has to supply {wanted}, for {_files(users)}"
+        with suppress(UnreadableError):
+            if host and host.has_files:
+                message += (
+                    f"; {host.name} {'has' if host.has(users[0].abi, soname) else 'lacks'} it"
+                )
+        yield Note(NoteKind.HOST_LIBRARY, message, soname, users[0].file)
+
+
+def _notes_about_a_lone_file(view: View, shipment: Shipment) -> Iterator[Note]:
+    """Whoever names one file of a bundle may have meant the whole."""
+    for need in shipment.needs:
+        facts = shipment.files[need.file]
+        found = Search(view, System(facts.abi)).intended(
+            need.name, facts, os.path.dirname(need.file)
+        )
+        if found and found.via is not Via.DIRECT:
+            message = (
+                f"here its {found.via} leads to {short(found.path)}, which counts as bundled only"
+                " if the target is a folder or a package that holds both"
+            )
+            yield Note(NoteKind.HOST_LIBRARY, message, need.soname, found.path)
+            return
+
+
+def _by_soname(needs: list[HostNeed]) -> list[tuple[str, list[HostNeed]]]:
+    groups: dict[str, list[HostNeed]] = {}
+    for need in needs:
+        groups.setdefault(need.soname, []).append(need)
+    return sorted(groups.items())
+
+
+def _files(needs: list[HostNeed]) -> str:
+    return listed(list(dict.fromkeys(short(need.file) for need in needs)), 1)

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.elf.image import Abi
-from closurescan.closure.runtimes.drivers import is_driver_library
-from closurescan.closure.runtimes.systems import LIBC, is_base_runtime
+from closurescan.closure.runtimes.systems import LIBC, is_base_runtime, is_driver_library
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.closure.store.view import Entry
 from closurescan.loader.launch.environment import Environment

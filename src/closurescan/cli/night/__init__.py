@@ -1,1 +1,0 @@
-"""One night from one file: sweep, diff, report and notify."""

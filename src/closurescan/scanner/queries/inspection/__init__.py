@@ -1,1 +1,0 @@
-"""How a target's files were built."""
