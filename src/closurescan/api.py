@@ -1,8 +1,14 @@
-"""The public Python API."""
+"""The public Python API. Its results have the same fields as the JSON."""
+
+from dataclasses import dataclass
 
 from closurescan.errors import ClosurescanError
+from closurescan.model import results
+from closurescan.model.codec import decode, encode
+from closurescan.model.findings import FlatFinding as Finding
+from closurescan.model.findings import Verdict
 from closurescan.model.packages import ScanOptions
-from closurescan.model.results import Finding, Note, PackageResult, Verdict
+from closurescan.model.results import Note
 from closurescan.nix.options import NixOptions
 from closurescan.scanner.scanner import Scanner
 
@@ -18,6 +24,21 @@ __all__ = [
 ]
 
 
+@dataclass(frozen=True)
+class Forecast(results.Forecast):
+    """What can be said of a package that has no binaries."""
+
+    findings: tuple[Finding, ...] = ()  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class PackageResult(results.PackageResult):
+    """All that a scan says of one target."""
+
+    findings: tuple[Finding, ...] = ()  # type: ignore[assignment]
+    forecast: Forecast | None = None
+
+
 def scan(
     *targets: str, nix: NixOptions | None = None, options: ScanOptions | None = None
 ) -> list[PackageResult]:
@@ -27,4 +48,4 @@ def scan(
     raised only for a target that names nothing, and when Nix is needed and cannot be run.
     """
     with Scanner(nix or NixOptions(), options or ScanOptions()) as scanner:
-        return scanner.scan(targets)
+        return decode(list[PackageResult], encode(scanner.scan(targets)))

@@ -9,7 +9,8 @@ import jsonschema
 import pytest
 
 from closurescan.cli.program import COMMANDS, command_first
-from closurescan.model.results import Finding, PackageResult
+from closurescan.model.findings import FlatFinding
+from closurescan.model.results import PackageResult
 from tests.support.cli import COMMAND, REPOSITORY, SCHEMA, closurescan_cli
 from tests.support.selection import long
 
@@ -35,9 +36,9 @@ def test_the_schema_is_sound():
     jsonschema.validators.validator_for(SCHEMA).check_schema(SCHEMA)
 
 
-@pytest.mark.parametrize(("name", "shape"), [("finding", Finding), ("package", PackageResult)])
+@pytest.mark.parametrize(("name", "shape"), [("finding", FlatFinding), ("package", PackageResult)])
 def test_the_schema_has_every_field(name, shape):
-    assert list(SCHEMA["$defs"][name]["properties"]) == [field.name for field in fields(shape)]
+    assert set(SCHEMA["$defs"][name]["properties"]) == {field.name for field in fields(shape)}
 
 
 @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])

@@ -5,7 +5,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from closurescan.history.diff import Diff
-from closurescan.model.results import Acceptance, Note, NoteKind
+from closurescan.model.findings import Acceptance
+from closurescan.model.results import Note, NoteKind
 from closurescan.report.comment import comment as markdown
 from closurescan.report.runs import diff_tally
 from tests.support.cli import closurescan_cli

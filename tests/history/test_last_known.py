@@ -8,7 +8,8 @@ from closurescan.history.history import History
 from closurescan.history.last_known import diff_with_last_known, holding_open_failures
 from closurescan.history.public import Publisher
 from closurescan.history.timeline import timeline_of
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.findings import Verdict
+from closurescan.model.results import PackageResult
 from tests.support.cli import closurescan_cli
 from tests.support.runs import clash, package, record, run, unbuilt_at_risk
 

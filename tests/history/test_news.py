@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from closurescan.model.results import Clues, PackageResult, ReasonKind, Verdict
+from closurescan.model.findings import Clues, Verdict
+from closurescan.model.results import PackageResult, ReasonKind
 from tests.support.cli import closurescan_cli
 from tests.support.runs import by_run, clash, output_of, package, record, run
 

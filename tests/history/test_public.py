@@ -88,8 +88,11 @@ def test_the_source_is_named_from_its_top(text, public):
 )
 def test_an_imports_error_is_withheld_unless_it_can_hold_only_names(error, public):
     run = Run(given('config { key = "x"; }'), (by_run("a", "broken", error=error),))
-    assert Publisher().run(run).packages[0].findings[0].error == (public or error)
-    assert Publisher(publishes_errors=True).run(run).packages[0].findings[0].error == error
+    assert Publisher().run(run).packages[0].findings[0].reproduction.error == (public or error)
+    assert (
+        Publisher(publishes_errors=True).run(run).packages[0].findings[0].reproduction.error
+        == error
+    )
 
 
 @pytest.mark.parametrize(
@@ -147,4 +150,4 @@ def test_a_variable_and_the_files_that_it_names_stay_private():
     failing = by_run("a", "broken", is_clash=True, provider=f"/home/{SECRET}/a.so", error=SECRET)
     public = Publisher().run(Run(upgraded_info(info), (failing,)))
     assert SECRET not in repr(replace(public, digest=""))
-    assert public.packages[0].findings[0].provider == "…/a.so"
+    assert public.packages[0].findings[0].failure.provider == "…/a.so"

@@ -44,7 +44,7 @@ def assert_agrees(program, dlopens, env, cwd, observed):
         return
     else:
         # At start-up the loader lists every missing version, and the harness keeps the last.
-        finding = findings[-1 if observed["phase"] == "startup" else 0]
+        finding = findings[-1 if observed["phase"] == "startup" else 0].failure
         assert finding.kind == observed["outcome"]
         assert (finding.version, os.path.realpath(finding.required_by)) == (
             observed["version"],

@@ -2,9 +2,9 @@ from hashlib import sha256
 
 import pytest
 
+from closurescan.model.findings import Acceptance, Blame, DescribedFailure, Finding
 from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.loading import Kind
-from closurescan.model.results import Acceptance, Finding
 from closurescan.model.suppressions import Suppressions
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli
@@ -42,7 +42,9 @@ def test_a_fingerprint_survives_a_rebuild_in_another_store(worlds):
 def test_a_fingerprint_survives_a_bump_of_cuda_and_the_stored_one_still_matches():
     def finding(cuda):
         path = f"/nix/store/{'0' * 32}-cuda{cuda}-libcublas-12.9.1/lib/libcublas.so"
-        return with_fingerprint(Finding(Kind.MISSING_LIBRARY, victim=path, cause=path))
+        return with_fingerprint(
+            Finding(DescribedFailure(Kind.MISSING_LIBRARY, victim=path), Blame(path))
+        )
 
     assert finding("12.8").fingerprint == finding("12.9").fingerprint
     stored = sha256(b"missing-library\0\0\0cuda12.9-libcublas\0cuda12.9-libcublas").hexdigest()[:16]

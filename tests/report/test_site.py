@@ -11,8 +11,9 @@ import pytest
 from closurescan.history.causes import cause_id
 from closurescan.history.history import History
 from closurescan.history.nights import Nights, patch_key
+from closurescan.model.findings import Verdict
 from closurescan.model.packages import Maintainer
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.results import PackageResult
 from closurescan.report.addresses import package_page
 from tests.support.browser import open_tab, shown_packages, visiting
 from tests.support.cli import closurescan_cli

@@ -1,9 +1,10 @@
 """Words that a reader would copy, or act on."""
 
 from closurescan.closure.runtimes.releases import greatest_need
+from closurescan.model.findings import DescribedFailure, Finding, Reproduction, Verdict
 from closurescan.model.loading import Kind
 from closurescan.model.paths import without_hashes
-from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
+from closurescan.model.results import Note, NoteKind, PackageResult
 from closurescan.report.terminal import result_lines
 from closurescan.report.wording import headline
 
@@ -21,7 +22,10 @@ def test_the_need_that_is_shown_is_the_one_of_the_latest_release():
 
 
 def test_an_import_that_works_is_not_said_to_fail():
-    finding = Finding(Kind.TWO_RELEASES, "libproto.so.3", imports=("camera",))
+    finding = Finding(
+        DescribedFailure(Kind.TWO_RELEASES, "libproto.so.3"),
+        reproduction=Reproduction(imports=("camera",)),
+    )
     assert headline(finding).startswith("after import camera, calls may fail")
 
 

@@ -6,11 +6,17 @@ import uuid
 from dataclasses import replace
 
 from closurescan.history.history import History
+from closurescan.model.findings import (
+    CauseKind,
+    Finding,
+    FlatFinding,
+    Verdict,
+)
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import nix32
-from closurescan.model.results import CauseKind, Finding, Forecast, Link, PackageResult, Verdict
+from closurescan.model.results import Forecast, Link, PackageResult
 from closurescan.model.runs import Run, RunInfo
 from closurescan.scanner.diagnosis.findings import with_fingerprint
 from closurescan.scanner.diagnosis.fixes import with_fix
@@ -31,14 +37,14 @@ def output_of(name, salt=""):
 
 
 def clash(name, verdict="broken", *, cause="torch", victim="scipy", gcc=11, salt="", **fields):
-    finding = Finding(
+    flat = FlatFinding(
         Kind.MISSING_VERSION,
         "libstdc++.so.6",
         "GLIBCXX_3.4.30",
         "std::condition_variable::wait(std::unique_lock<std::mutex>&)",
         runtime(gcc, salt),
         f"{output_of(victim, salt)}/lib/python3.10/site-packages/{victim}/_fft.so",
-        f"{output_of(cause, salt)}/lib/python3.10/site-packages/{cause}/_C.so",
+        loaded_by=f"{output_of(cause, salt)}/lib/python3.10/site-packages/{cause}/_C.so",
         imports=(name,),
         severity=Verdict(verdict),
         victim=output_of(victim, salt),
@@ -50,7 +56,8 @@ def clash(name, verdict="broken", *, cause="torch", victim="scipy", gcc=11, salt
         gets_release=f"GCC {gcc}",
         reproducer=f"python -c 'import {name}'",
     )
-    return replace(with_fix(with_fingerprint(finding)), **fields)
+    finding = with_fix(with_fingerprint(Finding.from_flat(flat)))
+    return Finding.from_flat(replace(finding.flattened(), **fields))
 
 
 def package(

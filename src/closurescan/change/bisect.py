@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 from closurescan.change.checkout.copies import Copies, copies_of
 from closurescan.errors import ClosurescanError, UnreadableError, UsageError
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
-from closurescan.model.results import PackageResult, Reason, ReasonKind, Verdict
+from closurescan.model.results import PackageResult, Reason, ReasonKind
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import NixError
 from closurescan.nix.options import NixOptions

@@ -8,10 +8,8 @@ from closurescan.cli.command import subcommand
 from closurescan.cli.options import Json, nix_options
 from closurescan.cli.targets import takes_targets
 from closurescan.closure.runtimes.releases import CXX_RUNTIME
-from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.report import graphs
-from closurescan.scanner.scanner import Scanner
 
 
 class Format(StrEnum):
@@ -50,8 +48,8 @@ def command(
     """
     from closurescan.scanner.queries.graph import graph_of  # It needs networkx.
 
-    with output.progress() as progress, Scanner(nix, ScanOptions(), progress) as scanner:
-        graph = graph_of(scanner, target, soname)
+    with output.progress() as progress:
+        graph = graph_of(target, soname, nix, progress)
     if graph.basis:
         output.say(f"{target} is not built, so this is a forecast from its derivations")
     if as_json:

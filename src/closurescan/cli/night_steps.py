@@ -167,8 +167,8 @@ def _subject_of(cause: Cause) -> PackageResult | None:
     if example is None:
         return None
     if (
-        not (example.is_brought_by_linking and example.version)
-        and example.kind is not Kind.MISSING_MODULE
+        not (example.is_brought_by_linking and example.failure.version)
+        and example.failure.kind is not Kind.MISSING_MODULE
     ):
         return None
     return next((p for p in cause.packages if cause.findings_in(p) == list(p.open_findings)), None)

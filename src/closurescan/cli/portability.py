@@ -7,12 +7,10 @@ from closurescan.cli.command import subcommand
 from closurescan.cli.options import Json, nix_options
 from closurescan.cli.targets import takes_targets
 from closurescan.model.answers import parse_card
-from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.report.binaries import portability_lines
 from closurescan.scanner.queries.portability.hosts import host_system
 from closurescan.scanner.queries.portability.judge import portability
-from closurescan.scanner.scanner import Scanner
 
 app = Typer(add_completion=False)
 
@@ -42,8 +40,8 @@ def command(
     """
     host = None if on is None else host_system(on)
     card = None if gpu is None else parse_card(gpu)
-    with output.progress() as progress, Scanner(nix, ScanOptions(), progress) as scanner:
-        result = portability(scanner, target, host, card)
+    with output.progress() as progress:
+        result = portability(target, host, card, nix, progress)
     if as_json:
         output.show_json(**vars(result))
     else:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Outlook
-from closurescan.model.results import NoteKind, PackageResult, Verdict, verdict_of
+from closurescan.model.results import NoteKind, PackageResult, verdict_of
 
 
 class FailOn(StrEnum):

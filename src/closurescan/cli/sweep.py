@@ -20,8 +20,8 @@ from closurescan.errors import UsageError
 from closurescan.history.exchange import document_of
 from closurescan.history.history import History
 from closurescan.history.sweeper import Sweep, run_sweep
+from closurescan.model.findings import Verdict
 from closurescan.model.packages import ScanOptions
-from closurescan.model.results import Verdict
 from closurescan.model.suppressions import Suppressions
 from closurescan.nix.options import NixOptions
 from closurescan.report.runs import sweep_lines

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from closurescan.closure.runtimes.releases import CXX_RUNTIME, gcc_series, major_release
+from closurescan.model.findings import Finding
 from closurescan.model.forecasts import Basis, ForecastCause
 from closurescan.model.loading import Fault, Kind
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import former_name_of, name_of, package_name_of, stem_of
-from closurescan.model.results import Finding, PackageResult
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import listed
 
@@ -60,16 +61,18 @@ class Cause:
         if self.example is None:
             return f"the evaluation of {listed([attribute_of(t) for t in self.targets], 1)}"
         finding = self.example
-        library = (finding.soname or "").rpartition("/")[2]
+        library = (finding.failure.soname or "").rpartition("/")[2]
         if _is_about_provider(finding):
-            origin = major_release(finding.gets_release) or name_of(finding.provider or "")
+            origin = major_release(finding.failure.gets_release) or name_of(
+                finding.failure.provider or ""
+            )
             return f"{library.partition('.so')[0]} from {origin}"
         if other := library_not_fitted(finding):
             return f"a change in {package_name_of(other)}"
-        if finding.kind is Kind.BUILD_ERROR:
-            return f"the build of {package_name_of(finding.victim or '')}"
-        what = str(finding.kind).replace("-", " ")
-        where = package_name_of(finding.cause or finding.victim or "")
+        if finding.failure.kind is Kind.BUILD_ERROR:
+            return f"the build of {package_name_of(finding.failure.victim or '')}"
+        what = str(finding.failure.kind).replace("-", " ")
+        where = package_name_of(finding.blame.cause or finding.failure.victim or "")
         return " ".join(filter(None, (what, library, where and f"in {where}")))
 
     @property
@@ -87,7 +90,9 @@ class Cause:
     @property
     def targets(self) -> list[str]:
         """Every package that it hurts, alone or beside another."""
-        siblings = (target for conflict in self.conflicts for target in conflict.between)
+        siblings = (
+            target for conflict in self.conflicts for target in conflict.reproduction.between
+        )
         return list(dict.fromkeys([*(package.target for package in self.packages), *siblings]))
 
     @property
@@ -118,7 +123,7 @@ class Cause:
 
         def is_blamed(finding: Finding) -> bool:
             blamed = (*finding.culprits, library_not_fitted(finding))
-            is_named = finding.cause_attribute == culprit.target
+            is_named = finding.blame.cause_attribute == culprit.target
             return is_named or not set(blamed).isdisjoint(culprit.outputs)
 
         packages = [p for p in self.packages if any(map(is_blamed, self.findings_in(p)))]
@@ -144,28 +149,36 @@ def name_of_pin(pin: ForecastCause) -> str:
 
 def library_not_fitted(finding: Finding) -> str | None:
     """Give the package of which the failing code expects another release: its path, or its name."""
-    if finding.clues.fault in (Fault.UNMET_REQUIREMENT, Fault.DUPLICATE):
-        return re.sub(r"[_.]", "-", (finding.clues.lacks or "").lower())
-    other = finding.clues.other_package or ""
-    return other if finding.kind is Kind.IMPORT_ERROR and other.startswith("/") else None
+    if finding.failure.clues.fault in (Fault.UNMET_REQUIREMENT, Fault.DUPLICATE):
+        return re.sub(r"[_.]", "-", (finding.failure.clues.lacks or "").lower())
+    other = finding.failure.clues.other_package or ""
+    return other if finding.failure.kind is Kind.IMPORT_ERROR and other.startswith("/") else None
 
 
 def _own_id(finding: Finding) -> str:
-    library = (finding.soname or "").rpartition("/")[2]
+    library = (finding.failure.soname or "").rpartition("/")[2]
     if _is_about_provider(finding):
-        parts = [library, _dated(finding) or name_of(finding.provider or "")]
+        parts = [library, _dated(finding) or name_of(finding.failure.provider or "")]
     else:
-        parts = [finding.kind, library, former_name_of(finding.cause or finding.victim or "")]
+        parts = [
+            finding.failure.kind,
+            library,
+            former_name_of(finding.blame.cause or finding.failure.victim or ""),
+        ]
     words = re.sub(r"\.so[.\d]*", "", " ".join(parts)).replace("++", "xx")
     return slug(words, "\0".join(parts))
 
 
 def _dated(finding: Finding) -> str | None:
     """Ids were first made from the release that last added a version, and must stay as they were."""
-    found = re.match(r"(?:x?gcc|gfortran)-(\d+)\.(\d+)\.", name_of(finding.provider or ""))
-    if found and finding.soname == CXX_RUNTIME and finding.gets_release == f"GCC {found[1]}":
+    found = re.match(r"(?:x?gcc|gfortran)-(\d+)\.(\d+)\.", name_of(finding.failure.provider or ""))
+    if (
+        found
+        and finding.failure.soname == CXX_RUNTIME
+        and finding.failure.gets_release == f"GCC {found[1]}"
+    ):
         return "GCC " + ".".join(map(str, gcc_series((int(found[1]), int(found[2])))))
-    return finding.gets_release
+    return finding.failure.gets_release
 
 
 def slug(words: str, identity: str) -> str:
@@ -175,4 +188,7 @@ def slug(words: str, identity: str) -> str:
 
 
 def _is_about_provider(finding: Finding) -> bool:
-    return bool(finding.provider) and finding.kind in (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL)
+    return bool(finding.failure.provider) and finding.failure.kind in (
+        Kind.MISSING_VERSION,
+        Kind.MISSING_SYMBOL,
+    )

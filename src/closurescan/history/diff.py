@@ -11,11 +11,12 @@ from closurescan.history.causes import Cause, cause_id
 from closurescan.history.grouping import causes_of, fails_to_evaluate
 from closurescan.history.pins import lagging_pins, new_pins
 from closurescan.model.changes import Explanation, Review
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind
 from closurescan.model.paths import name_of, package_name_of
-from closurescan.model.results import Finding, Link, NoteKind, PackageResult, ReasonKind, Verdict
+from closurescan.model.results import Link, NoteKind, PackageResult, ReasonKind
 from closurescan.model.runs import Run, attribute_of
 
 
@@ -145,13 +146,23 @@ class Diff:
         A review gives no such benefit of the doubt: it must not pass what may be new.
         """
         old = self.earlier(package)
-        if old is None or self.review or not (package.basis is Basis.RUN or finding.part):
+        if (
+            old is None
+            or self.review
+            or not (package.basis is Basis.RUN or finding.reproduction.part)
+        ):
             return False
         was_shallow = old.tried is None or old.tried.quick
-        if finding.part and finding.part.is_deep and not finding.worked_before:
+        if (
+            finding.reproduction.part
+            and finding.reproduction.part.is_deep
+            and not finding.reproduction.worked_before
+        ):
             return was_shallow and old.basis is not None
         was_modelled = old.basis is Basis.MODEL or old.reason_kind is ReasonKind.NOT_FOLLOWED
-        was_missed = finding.kind in _SHOWN_BY_RUNS or (finding.confirmed and not finding.plugin)
+        was_missed = finding.failure.kind in _SHOWN_BY_RUNS or (
+            finding.reproduction.confirmed and not finding.reproduction.plugin
+        )
         return was_modelled and bool(was_missed) and old.outputs == package.outputs
 
     @cached_property
@@ -264,7 +275,7 @@ class Diff:
     def _exposure(self, old: PackageResult | None, new: PackageResult) -> Change | None:
         """A package is newly exposed if it had no clash, and has a cause that it did not have."""
         now, then = new.forecast, old.forecast if old and old.is_exposed else None
-        had_clash = old and old.verdict.failing and any(f.provider for f in old.findings)
+        had_clash = old and old.verdict.failing and any(f.failure.provider for f in old.findings)
         if not (now and new.is_exposed) or new.verdict.failing or had_clash:
             return None
         is_surer = now.outlook is Outlook.LIKELY and not (then and then.outlook is Outlook.LIKELY)
@@ -272,7 +283,7 @@ class Diff:
         if now.findings and all(finding.fingerprint in known for finding in now.findings):
             return None
         # A rehearsal is made of the head alone. What it shows of an old pin, the base had too.
-        is_about_old_pins = then and all(finding.provider for finding in now.findings)
+        is_about_old_pins = then and all(finding.failure.provider for finding in now.findings)
         if self.review and is_about_old_pins and old and old.verdict is not Verdict.OK:
             is_surer = is_surer and bool(self.lagging_pins(new))
         if is_surer or self.new_pins(new) or not (then or now.causes):
@@ -300,19 +311,19 @@ class Diff:
         """In those that bring the cause, and in those that it hurts."""
         if not cause.is_found:
             return []
-        paths = [*(c.path for c in cause.culprits), *(f.victim for f in cause.findings())]
+        paths = [*(c.path for c in cause.culprits), *(f.failure.victim for f in cause.findings())]
         packages = (self._by_output.get(path or "") for path in dict.fromkeys(paths))
         sentences = (s for package in packages if package for s in self._relinked(package, cause))
         return list(dict.fromkeys(sentences))
 
     def _relinked(self, package: PackageResult, cause: Cause) -> list[str]:
-        earlier, soname = self.earlier(package), cause.example and cause.example.soname
+        earlier, soname = self.earlier(package), cause.example and cause.example.failure.soname
         if earlier is None or earlier.verdict in (Verdict.UNKNOWN, Verdict.SKIPPED):
             return []
         name, library = package_name_of(package.outputs[0]), (soname or "").partition(".so")[0]
         old = {_origin(link): link for link in earlier.links if link.soname == soname}
         old_needs = [link.needs for link in old.values() if link.needs]
-        lacked = {finding.version for finding in cause.findings()}
+        lacked = {finding.failure.version for finding in cause.findings()}
         sentences = []
         for link in (link for link in package.links if link.soname == soname):
             if _origin(link) not in old:

@@ -34,8 +34,8 @@ def summary_of(cause: Cause) -> dict[str, object]:
     return {
         **common,
         "title": cause.title,
-        "soname": cause.example and cause.example.soname,
-        "provider": cause.example and cause.example.provider,
+        "soname": cause.example and cause.example.failure.soname,
+        "provider": cause.example and cause.example.failure.provider,
         "brought_by": cause.culprits,
         "maintainers": cause.maintainers,
         "conflicts": len(cause.conflicts),

@@ -14,16 +14,14 @@ from closurescan.history.causes import (
     pin_id,
     slug,
 )
-from closurescan.model.forecasts import Basis, ForecastCause
-from closurescan.model.paths import package_name_of, stem_of, without_hashes
-from closurescan.model.results import (
+from closurescan.model.findings import (
     CauseKind,
     Finding,
-    NoteKind,
-    PackageResult,
-    ReasonKind,
     Verdict,
 )
+from closurescan.model.forecasts import Basis, ForecastCause
+from closurescan.model.paths import package_name_of, stem_of, without_hashes
+from closurescan.model.results import NoteKind, PackageResult, ReasonKind
 from closurescan.model.runs import Run
 from closurescan.model.text import clipped
 from closurescan.nix.reasons import is_breakage, refusal_in
@@ -45,7 +43,7 @@ def found_causes(run: Run) -> list[Cause]:
 
     def cause_of(finding: Finding) -> Cause:
         key = cause_id(finding)
-        basis = Basis.RUN if finding.confirmed else Basis.MODEL
+        basis = Basis.RUN if finding.reproduction.confirmed else Basis.MODEL
         return causes.setdefault(key, Cause(key, basis, example=finding))
 
     packages = [package for package in run.packages if package.alias_of is None]
@@ -115,7 +113,9 @@ def _of_pins(key: str, meetings: Sequence[tuple[PackageResult, ForecastCause]]) 
         pin.derivation, pin.attribute, pin.maintainers, pin.line_to_change, fix_for_pin(pin)
     )
     rehearsed = (f for package in packages if package.forecast for f in package.forecast.findings)
-    example = min(rehearsed, key=lambda finding: finding.uncertain is not None, default=None)
+    example = min(
+        rehearsed, key=lambda finding: finding.reproduction.uncertain is not None, default=None
+    )
     basis = Basis.REHEARSAL if example else Basis.DERIVATIONS
     return Cause(key, basis, packages, culprits=[culprit], example=example, pin=pin)
 
@@ -135,18 +135,20 @@ def _culprits(
     cause: Cause, linking: dict[str | None, list[str]], by_output: dict[str, PackageResult]
 ) -> list[Culprit]:
     findings = list(cause.findings())
-    defined = {each.path: each for finding in findings for each in finding.definitions}
+    defined = {each.path: each for finding in findings for each in finding.blame.definitions}
     culprits: dict[str, Culprit] = {}
     fixes: dict[str, str | None] = {}  # for each path that is blamed
     for finding in findings:
-        if finding.cause_kind is CauseKind.VARIABLE and (shell := finding.cause_attribute):
+        if finding.blame.cause_kind is CauseKind.VARIABLE and (
+            shell := finding.blame.cause_attribute
+        ):
             culprits[shell] = Culprit(
-                finding.cause or "", shell, (), finding.cause_position, finding.fix
+                finding.blame.cause or "", shell, (), finding.blame.cause_position, finding.fix
             )
             continue
         blamed = list(finding.culprits)
         if finding.is_brought_by_linking:
-            blamed += linking.get(finding.provider, ())
+            blamed += linking.get(finding.failure.provider, ())
         for path in blamed:
             if path not in fixes:
                 fixes[path] = _fix_for(finding, path)
@@ -173,8 +175,8 @@ def _culprits(
 
 def _fix_for(finding: Finding, path: str) -> str | None:
     """Word a finding's fix for another package that brings the same library."""
-    if finding.is_brought_by_linking and path != finding.cause:
-        return with_fix(replace(finding, cause=path)).fix
+    if finding.is_brought_by_linking and path != finding.blame.cause:
+        return with_fix(finding.with_blame(cause=path)).fix
     return finding.fix
 
 

@@ -16,8 +16,9 @@ from closurescan.errors import ClosurescanError, FormatError, UsageError
 from closurescan.history.database import Database
 from closurescan.history.upgrades import upgraded, upgraded_finding, upgraded_info
 from closurescan.model.codec import decode, encode
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import Basis
-from closurescan.model.results import Finding, PackageResult, ReasonKind, Verdict
+from closurescan.model.results import PackageResult, ReasonKind
 from closurescan.model.runs import NIGHTLY, Run, RunInfo, attribute_of
 from closurescan.model.text import listed
 

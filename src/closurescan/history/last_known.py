@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from closurescan.history.diff import Diff, is_unchecked, may_be_worse
 from closurescan.history.history import History
+from closurescan.model.findings import Verdict
 from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.forecasts import Basis
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, RunInfo, attribute_of
 
 _FAILING = (Verdict.BROKEN, Verdict.AT_RISK)
@@ -40,7 +41,7 @@ class Failures(NamedTuple):
         """The attributes that were worse off on an earlier night, and may be so still."""
         conflicts = (conflict for run in self.carried for conflict in run.conflicts)
         return _attributes_in(self.carried) | {
-            attribute_of(t) for c in conflicts for t in c.between
+            attribute_of(t) for c in conflicts for t in c.reproduction.between
         }
 
 
@@ -51,7 +52,7 @@ def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[F
         seen = history.load(info, _FAILING)
         left_unchecked = _unchecked_by(history, info)
         was_run = any(package.basis is Basis.RUN for run in earlier for package in run.packages)
-        was_run = was_run or any(c.confirmed for run in earlier for c in run.conflicts)
+        was_run = was_run or any(c.reproduction.confirmed for run in earlier for c in run.conflicts)
         modelled = judged_in(history, info, Basis.MODEL) if was_run else set()
         still_open = (_still_open(run, seen, left_unchecked, modelled) for run in earlier)
         carried = [run for run in still_open if run.packages or run.conflicts]
@@ -146,8 +147,8 @@ def _still_open(
         for conflict in earlier.conflicts
         if conflict.fingerprint not in seen_again
         and any(
-            left_unchecked(name) or (conflict.confirmed and name in modelled)
-            for name in map(attribute_of, conflict.between)
+            left_unchecked(name) or (conflict.reproduction.confirmed and name in modelled)
+            for name in map(attribute_of, conflict.reproduction.between)
         )
     )
     return replace(earlier, packages=tuple(packages), conflicts=tuple(conflicts))
@@ -172,7 +173,9 @@ def _last_to_check(
 
 def _cut_down(run: Run, attributes: set[str]) -> Run:
     packages = (p for p in run.packages if attribute_of(p.target) in attributes)
-    conflicts = (c for c in run.conflicts if attributes & set(map(attribute_of, c.between)))
+    conflicts = (
+        c for c in run.conflicts if attributes & set(map(attribute_of, c.reproduction.between))
+    )
     return Run(run.info, tuple(packages), tuple(conflicts))
 
 

@@ -7,7 +7,7 @@ secret, which Nix or a package may then print, so the errors of such a run are w
 import os
 import re
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from closurescan.closure.runtimes.systems import DRIVER_FOLDER
@@ -15,12 +15,13 @@ from closurescan.history import withholding
 from closurescan.history.diff import Diff
 from closurescan.history.news import news_in
 from closurescan.model.changes import Review
+from closurescan.model.codec import rewritten
+from closurescan.model.findings import Clues, Finding
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import PYTHONS_OWN, TOLD_BY_ERROR, Kind
 from closurescan.model.paths import StorePath, lies_in
-from closurescan.model.results import Clues, Finding, Note, NoteKind, PackageResult
+from closurescan.model.results import Note, NoteKind, PackageResult
 from closurescan.model.runs import Run, RunInfo
-from closurescan.model.text import rewritten
 from closurescan.scanner.diagnosis.fixes import with_fix
 
 T = TypeVar("T")
@@ -165,16 +166,24 @@ class _Copier:
         return Note(note.kind, withholding.WITHHELD, path=_public_file(note.path))
 
     def _finding(self, finding: Finding) -> Finding:
-        definitions = (replace(d, position=self._position(d.position)) for d in finding.definitions)
-        finding = replace(
-            finding,
-            cause_position=self._position(finding.cause_position),
+        definitions = (
+            replace(d, position=self._position(d.position)) for d in finding.blame.definitions
+        )
+        finding = finding.with_blame(
+            cause_position=self._position(finding.blame.cause_position),
             definitions=tuple(definitions),
         )
         if self._withholds_errors:
-            finding = replace(finding, error=finding.error and withholding.error_of(finding.error))
-            if finding.kind in TOLD_BY_ERROR and finding.kind is not Kind.CRASH and finding.detail:
-                finding = replace(finding, detail=withholding.error_of(finding.detail))
+            finding = finding.with_reproduction(
+                error=finding.reproduction.error
+                and withholding.error_of(finding.reproduction.error)
+            )
+            if (
+                finding.failure.kind in TOLD_BY_ERROR
+                and finding.failure.kind is not Kind.CRASH
+                and finding.failure.detail
+            ):
+                finding = finding.with_failure(detail=withholding.error_of(finding.failure.detail))
         return _without_local_files(finding) if self._names_local_files else finding
 
     def _inside_the_tree(self, position: str | None) -> str | None:
@@ -207,35 +216,35 @@ def _from_root(found: re.Match[str]) -> str:
 
 def _without_local_files(finding: Finding) -> Finding:
     """Variables and flags bring files of the user's machine into a finding and its commands."""
-    named = (
-        "soname",
-        "provider",
-        "required_by",
-        "loaded_by",
-        "victim",
-        "cause",
-        "program",
-        "plugin",
+    failure, blame, reproduction = finding.failure, finding.blame, finding.reproduction
+    public = finding.with_failure(
+        also_affects=tuple(filter(StorePath.containing, failure.also_affects)),
+        detail=failure.detail if failure.kind in PYTHONS_OWN else None,
+        clues=Clues(
+            failure.clues.serving_release, other_package=_public_file(failure.clues.other_package)
+        ),
     )
-    files = {name: _public_file(getattr(finding, name)) for name in named}
-    other = _public_file(finding.clues.other_package)
-    public = replace(
-        finding,
-        brought_by=tuple(filter(StorePath.containing, finding.brought_by)),
-        also_affects=tuple(filter(StorePath.containing, finding.also_affects)),
-        detail=finding.detail if finding.kind in PYTHONS_OWN else None,
-        clues=Clues(finding.clues.serving_release, other_package=other),
-        uncertain=finding.uncertain and withholding.WITHHELD,
+    public = public.with_blame(brought_by=tuple(filter(StorePath.containing, blame.brought_by)))
+    public = public.with_reproduction(
+        uncertain=reproduction.uncertain and withholding.WITHHELD,
         trigger=None,
         reproducer=None,
         command=None,
     )
-    local = replace(public, **files)  # type: ignore[arg-type]
-    if local == public and finding.clues == public.clues:
-        return public
-    return with_fix(
-        replace(local, definitions=tuple(replace(d, fix=None) for d in local.definitions))
+    shortened = public.replace(
+        failure=_with_public_files(public.failure, "soname", "provider", "required_by", "victim"),
+        blame=_with_public_files(public.blame, "loaded_by", "cause"),
+        reproduction=_with_public_files(public.reproduction, "program", "plugin"),
     )
+    if shortened == public and failure.clues == public.failure.clues:
+        return public
+    # Its fixes were worded with the private names.
+    definitions = tuple(replace(each, fix=None) for each in blame.definitions)
+    return with_fix(shortened.with_blame(definitions=definitions))
+
+
+def _with_public_files(part: Any, *names: str) -> Any:
+    return replace(part, **{name: _public_file(getattr(part, name)) for name in names})
 
 
 def _public_file(path: str | None) -> str | None:

@@ -11,9 +11,10 @@ from closurescan.history.diff import has_only_outlook
 from closurescan.history.grouping import grouped_reasons
 from closurescan.history.history import History, Recording
 from closurescan.imports.running.capacity import core_count, runs_at_once
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import NIGHTLY, Argument, Run, RunInfo
 from closurescan.model.suppressions import Suppressions
 from closurescan.model.text import counted, without_credentials
@@ -122,7 +123,7 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
                 evaluator = Nix(nix, may_build=sweep.options.build)
                 members = _evaluate(sweep, evaluator, recording, suffix, progress)
                 results, found = members.scan(scanner)
-            recording.info = replace(recording.info, caches=scanner.caches_asked)
+            recording.info = replace(recording.info, caches=scanner.analyser.closures.caches_asked)
             packages += (replace(r, system=r.system or system) for r in results)
             conflicts += found
         if sweep.nightly:

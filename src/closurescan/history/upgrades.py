@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import Basis
-from closurescan.model.results import Finding, PackageResult, ReasonKind, Verdict
+from closurescan.model.results import PackageResult, ReasonKind
 from closurescan.model.runs import Argument, RunInfo
 from closurescan.model.triggers import Action, Trigger
 from closurescan.nix.reasons import reason_thrown
@@ -37,11 +38,11 @@ def upgraded(result: PackageResult) -> PackageResult:
 
 
 def upgraded_finding(finding: Finding) -> Finding:
-    opened = re.findall(r'ctypes\.CDLL\("(.*?)"\)', finding.reproducer or "")
-    if finding.trigger or not opened:
+    opened = re.findall(r'ctypes\.CDLL\("(.*?)"\)', finding.reproduction.reproducer or "")
+    if finding.reproduction.trigger or not opened:
         return finding
-    trigger = Trigger(Action.IMPORT, "python", finding.imports or (), tuple(opened))
-    return replace(finding, trigger=trigger)
+    trigger = Trigger(Action.IMPORT, "python", finding.reproduction.imports or (), tuple(opened))
+    return finding.with_reproduction(trigger=trigger)
 
 
 def _kind_of(result: PackageResult) -> ReasonKind:

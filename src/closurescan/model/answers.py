@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from closurescan.errors import UsageError
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import Basis
-from closurescan.model.results import Finding, Note, Verdict
+from closurescan.model.results import Note
 
 RELOCATION_REACH = 1 << 31
 

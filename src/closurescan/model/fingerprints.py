@@ -4,18 +4,17 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
+from closurescan.model.findings import Finding
 from closurescan.model.loading import TOLD_BY_ERROR
 from closurescan.model.paths import former_name_of, package_name_of
-from closurescan.model.results import Finding
 
 # Folders, suggestions, addresses, versions and other numbers
 _CHANGEABLE = re.compile(r"[^\s'\"(]*/|\. Did you mean.*|\b0x[\da-f]+|\b\d[\w.+]*|\btmp\w+")
 
 
 def with_fingerprint(finding: Finding) -> Finding:
-    return replace(finding, fingerprint=_digest(finding, package_name_of))
+    return finding.replace(fingerprint=_digest(finding, package_name_of))
 
 
 def fingerprints_of(finding: Finding) -> tuple[str, str]:
@@ -24,11 +23,20 @@ def fingerprints_of(finding: Finding) -> tuple[str, str]:
 
 
 def _digest(finding: Finding, name_of: Callable[[str], str]) -> str:
-    names = (name_of(path or "") for path in (finding.victim, finding.cause))
-    library = (finding.soname or "").rpartition("/")[2]
-    identity = [finding.kind, library, finding.version or finding.symbol or "", *names]
-    if finding.kind in TOLD_BY_ERROR:
+    names = (name_of(path or "") for path in (finding.failure.victim, finding.blame.cause))
+    library = (finding.failure.soname or "").rpartition("/")[2]
+    identity = [
+        finding.failure.kind,
+        library,
+        finding.failure.version or finding.failure.symbol or "",
+        *names,
+    ]
+    if finding.failure.kind in TOLD_BY_ERROR:
         # Only its file and its words tell one error of a package from another.
-        file = os.path.basename(finding.required_by or "").partition(".")[0]
-        identity[1:2] = (library.partition(".")[0], file, _CHANGEABLE.sub("", finding.detail or ""))
+        file = os.path.basename(finding.failure.required_by or "").partition(".")[0]
+        identity[1:2] = (
+            library.partition(".")[0],
+            file,
+            _CHANGEABLE.sub("", finding.failure.detail or ""),
+        )
     return hashlib.sha256("\0".join(identity).encode(errors="replace")).hexdigest()[:16]

@@ -5,30 +5,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
-from closurescan.model.loading import Fault, Kind, Via
-from closurescan.model.packages import Definition, Maintainer, Package
-from closurescan.model.parts import Part, Tried
-from closurescan.model.paths import owner_of
-from closurescan.model.triggers import Trigger
-
-
-class Verdict(StrEnum):
-    """What binaries show of a package."""
-
-    BROKEN = "broken"
-    AT_RISK = "at-risk"
-    UNKNOWN = "unknown"
-    OK = "ok"
-    SKIPPED = "skipped"
-
-    @property
-    def failing(self) -> bool:
-        return self in (Verdict.BROKEN, Verdict.AT_RISK)
-
-    @property
-    def gravity(self) -> int:
-        return {Verdict.BROKEN: 2, Verdict.AT_RISK: 1}.get(self, 0)
+from closurescan.model.packages import Maintainer, Package
+from closurescan.model.parts import Tried
 
 
 class ReasonKind(StrEnum):
@@ -61,109 +41,6 @@ class Reason(NamedTuple):
     kind: ReasonKind
     text: str
     position: str | None = None  # FILE:LINE, where Nix has met an error
-
-
-class CauseKind(StrEnum):
-    """The kind of thing that has to change."""
-
-    PACKAGE = "package"
-    FILE = "file"
-    WRAPPER = "wrapper"
-    VARIABLE = "variable"
-    PRELOAD_FILE = "preload-file"
-
-
-@dataclass(frozen=True)
-class Acceptance:
-    """Why somebody has accepted a finding, and until when."""
-
-    reason: str
-    until: str | None = None
-
-
-@dataclass(frozen=True)
-class Clues:
-    """What was seen around a failure that bears on its fix."""
-
-    serving_release: str | None = None  # of the newest copy at hand that has the needed version
-    other_string_abi: bool = False  # a library has the symbol, under the other std::string
-    renamed_to: str | None = None  # a file on the search path that has the library's new soname
-    other_word_size: str | None = None  # a copy on the search path that the loader passes over
-    shadowed: str | None = None  # the copy that it was linked against, and did not get
-    beside_host_library: str | None = None  # where the host has it, which Nix's loader ignores
-    in_nix_ld: str | None = None  # where nix-ld has it, which this program does not start through
-    through_nix_ld: bool = False
-    other_package: str | None = None  # that the victim does not fit: its path, or a module's name
-    hidden_source: str | None = None  # the Python file in whose place a leftover extension loads
-    fault: Fault | None = None
-    lacks: str | None = None  # the name of what that fault is about
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One failure to load: who suffers, what it gets instead, who is to blame, and what to do."""
-
-    kind: Kind
-    soname: str | None = None
-    version: str | None = None
-    symbol: str | None = None
-    provider: str | None = None
-    required_by: str | None = None
-    loaded_by: str | None = None
-    imports: tuple[str, ...] | None = None
-    confirmed: bool | None = None
-    severity: Verdict = Verdict.BROKEN
-    victim: str | None = None
-    cause: str | None = None
-    cause_kind: CauseKind | None = None
-    via: Via | None = None
-    brought_by: tuple[str, ...] = ()
-    symbols: tuple[str, ...] = ()
-    also_affects: tuple[str, ...] = ()
-    needs_release: str | None = None
-    gets_release: str | None = None
-    program: str | None = None
-    plugin: str | None = None
-    detail: str | None = None
-    uncertain: str | None = None
-    reproducer: str | None = None
-    workaround: tuple[str, ...] | None = None
-    fix: str | None = None
-    fingerprint: str | None = None
-    accepted: Acceptance | None = None
-    between: tuple[str, ...] = ()  # of a conflict: the two packages, in the order that fails
-    cause_attribute: str | None = None
-    cause_position: str | None = None
-    cause_maintainers: tuple[Maintainer, ...] = ()
-    definitions: tuple[Definition, ...] = ()  # of the store paths in `culprits`
-    units: tuple[str, ...] = ()  # of a system: the systemd units that meet it
-    command: str | None = None
-    trigger: Trigger | None = None
-    clues: Clues = Clues()
-    error: str | None = None  # what a real run ended with
-    part: Part | None = None  # of the package, where a run of that has shown it
-    worked_before: bool = False  # That is the only reason why it counts.
-
-    @property
-    def needs_glibc(self) -> bool:
-        return (self.version or "").startswith("GLIBC_")
-
-    @property
-    def is_brought_by_linking(self) -> bool:
-        # Everything links the process's glibc, and none of it is to blame for that.
-        return self.cause_kind is CauseKind.PACKAGE and not self.needs_glibc
-
-    @property
-    def culprits(self) -> tuple[str, ...]:
-        """All that has to change for the failure to go: the cause, and what else links the same."""
-        cause = [owner_of(self.cause)] if self.cause else []
-        others = self.brought_by if self.is_brought_by_linking or not cause else ()
-        return tuple(dict.fromkeys((*cause, *others)))
-
-    @property
-    def stands(self) -> bool:
-        """False once a real run has contradicted it."""
-        return self.confirmed is not False
 
 
 class NoteKind(StrEnum):

@@ -4,7 +4,8 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 
-from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.findings import Finding, Verdict
+from closurescan.model.results import PackageResult
 
 NIGHTLY = "nightly"  # In a run's configuration, it tells which nightly file it is a night of.
 

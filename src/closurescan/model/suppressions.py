@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
 from closurescan.errors import UsageError
+from closurescan.model.findings import Acceptance, Finding
 from closurescan.model.fingerprints import fingerprints_of
-from closurescan.model.results import Acceptance, Finding, PackageResult
+from closurescan.model.results import PackageResult
 from closurescan.model.toml_files import read_toml, reject_unknown_keys
 
 
@@ -41,7 +42,7 @@ class Suppressions:
 
     def mark(self, finding: Finding) -> Finding:
         found = map(self.by_fingerprint.get, fingerprints_of(finding))
-        return replace(finding, accepted=next(filter(None, found), None))
+        return finding.replace(accepted=next(filter(None, found), None))
 
 
 def _parse(entry: dict[str, object], where: str) -> tuple[str, str, date | None]:

@@ -1,9 +1,7 @@
 """Text from packages, logs, chat and users' files: decoding it, and making it safe to show."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import is_dataclass, replace
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -14,7 +12,6 @@ _ENCODINGS = [
     *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"),
     *("cp1252", "latin_1"),
 ]
-T = TypeVar("T")
 
 
 def printable(text: str) -> str:
@@ -76,18 +73,3 @@ def encoding_of(sample: bytes) -> str:
 
 def text_of(data: bytes) -> str:
     return data.decode(encoding_of(data)).removeprefix("\ufeff")
-
-
-def rewritten(found: T, change: Callable[[str], str]) -> T:
-    """Copy frozen dataclasses, tuples, lists and dictionaries, with each string in them changed."""
-    value: Any = found
-    if type(value) is str:
-        value = change(value)
-    elif type(value) in (tuple, list):
-        value = type(value)(rewritten(each, change) for each in value)
-    elif type(value) is dict:
-        value = {key: rewritten(each, change) for key, each in value.items()}
-    elif is_dataclass(value) and not isinstance(value, type):
-        value = replace(value, **rewritten(vars(value), change))
-    copy: T = value
-    return copy

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from closurescan.closure.runtimes.releases import newest_of_each_family
 from closurescan.model.answers import RELOCATION_REACH, Blas, InspectedFile, Inspection, Portability
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.loading import Kind
 from closurescan.model.paths import short, without_hashes
-from closurescan.model.results import Finding, NoteKind, Verdict
+from closurescan.model.results import NoteKind
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
 from closurescan.report.lines import Line, labelled, plain, table
@@ -88,10 +89,10 @@ def portability_lines(result: Portability) -> Iterator[Line]:
         yield labelled("oldest", ", ".join(result.oldest_systems), 2)
     groups: dict[object, list[Finding]] = {}
     for finding in result.findings:
-        if finding.cause:  # among its own files, on any host
+        if finding.blame.cause:  # among its own files, on any host
             yield from finding_lines([finding])
         else:
-            key = finding.kind, finding.version or finding.soname
+            key = finding.failure.kind, finding.failure.version or finding.failure.soname
             groups.setdefault(key, []).append(finding)
     for group in groups.values():
         yield from _shortfall_lines(group, result.on or "every known system")
@@ -100,30 +101,30 @@ def portability_lines(result: Portability) -> Iterator[Line]:
 
 def _shortfall_lines(group: list[Finding], host: str) -> Iterator[Line]:
     first = group[0]
-    group = list({finding.required_by: finding for finding in group}.values())
+    group = list({finding.failure.required_by: finding for finding in group}.values())
     yield plain(f"  {_headline(first, host)}", "bold")
     for finding in group[:_FILES_SHOWN]:
-        symbols = list(dict.fromkeys(map(wording.symbol_words, finding.symbols)))
+        symbols = list(dict.fromkeys(map(wording.symbol_words, finding.failure.symbols)))
         detail = f" needs {listed(symbols, 3)}" if symbols else ""
-        detail += f": {finding.detail}" if finding.detail else ""
-        yield labelled("file", short(finding.required_by or "") + detail)
+        detail += f": {finding.failure.detail}" if finding.failure.detail else ""
+        yield labelled("file", short(finding.failure.required_by or "") + detail)
     if len(group) > _FILES_SHOWN:
         yield labelled("also", f"{counted(len(group) - _FILES_SHOWN, 'more file')}, in --json")
     yield labelled("fix", first.fix or "", style="green")
 
 
 def _headline(finding: Finding, host: str) -> str:
-    match finding.kind:
+    match finding.failure.kind:
         case Kind.MISSING_GPU_CODE:
-            return f"there is no code that {finding.version} can run"
+            return f"there is no code that {finding.failure.version} can run"
         case Kind.EXECUTABLE_STACK:
             return f"dlopen on {host} refuses a library that needs an executable stack"
         case Kind.MISSING_VERSION if finding.severity is Verdict.BROKEN:
-            return f"{wording.version_words(finding.version or '')} is too new for {host}"
+            return f"{wording.version_words(finding.failure.version or '')} is too new for {host}"
         case Kind.MISSING_VERSION:
-            return f"{finding.version} differs from one build of glibc to the next"
+            return f"{finding.failure.version} differs from one build of glibc to the next"
         case Kind.BAD_FILE:
             return f"{host} has another kind of processor"
         case Kind.MISSING_LIBRARY if finding.severity is Verdict.AT_RISK:
-            return f"{finding.soname} will be found only if the host happens to have it"
-    return f"{short(finding.soname or '')} is missing on {host}"
+            return f"{finding.failure.soname} will be found only if the host happens to have it"
+    return f"{short(finding.failure.soname or '')} is missing on {host}"

@@ -9,10 +9,11 @@ from closurescan.history.grouping import in_one_line, why_unchecked
 from closurescan.history.news import news_in
 from closurescan.history.public import PublicDiff
 from closurescan.model.changes import Explanation
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import Kind
 from closurescan.model.paths import short_position, without_hashes
-from closurescan.model.results import Finding, PackageResult, ReasonKind, Verdict
+from closurescan.model.results import PackageResult, ReasonKind
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import clipped, counted, listed, printable
 from closurescan.nix.reasons import refusal_in
@@ -153,7 +154,7 @@ class _Comment:
             yield f"{self._quoted(wording.example_words(finding, is_rehearsed=not cause.is_found), 600)}."
         if cause.pin:
             yield danger_of(cause.pin)
-        elif finding and finding.kind is Kind.MISSING_VERSION:
+        elif finding and finding.failure.kind is Kind.MISSING_VERSION:
             yield _ONE_COPY
         if cause.complaint is None:
             yield _evidence(cause, finding)
@@ -187,7 +188,9 @@ class _Comment:
                 "Blocks",
                 listed([code(attribute_of(name)) for name in cause.blocks], _NAMES_IN_SIGHT),
             )
-        if orders := [code(f"import {', '.join(c.imports or ())}") for c in cause.conflicts]:
+        if orders := [
+            code(f"import {', '.join(c.reproduction.imports or ())}") for c in cause.conflicts
+        ]:
             yield "Fails together", listed(orders, 3)
         people = pin.maintainers if pin else cause.maintainers if cause.is_found else ()
         if people:
@@ -226,17 +229,21 @@ def _evidence(cause: Cause, finding: Finding | None) -> str:
     if any(package.reason_kind is ReasonKind.BUILD_FAILED for package in cause.packages):
         return "The log of its build shows it."
     if cause.is_found and finding:
-        return "A real run shows it." if finding.confirmed else "Its binaries show it."
+        return "A real run shows it." if finding.reproduction.confirmed else "Its binaries show it."
     if finding:
         return "It is not built yet: this was rehearsed on the binaries from before the change."
     return "This is a forecast from the derivations; it may also happen to work."
 
 
 def _loading_route(finding: Finding | None) -> str | None:
-    if finding is None or not finding.imports:
+    if finding is None or not finding.reproduction.imports:
         return None
-    steps = (wording.package_words(path) for path in (finding.cause, finding.victim) if path)
-    return " -> ".join(dict.fromkeys([f"import {', '.join(finding.imports)}", *steps]))
+    steps = (
+        wording.package_words(path)
+        for path in (finding.blame.cause, finding.failure.victim)
+        if path
+    )
+    return " -> ".join(dict.fromkeys([f"import {', '.join(finding.reproduction.imports)}", *steps]))
 
 
 def _why(package: PackageResult) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from closurescan.history.causes import Cause
 from closurescan.history.grouping import forecast_causes
 from closurescan.history.pins import count_outlooks
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis, ForecastCause, Meeting, Outlook, Toolchain
 from closurescan.model.paths import short_position, stem_of, without_hashes
-from closurescan.model.results import Forecast, PackageResult, Verdict
+from closurescan.model.results import Forecast, PackageResult
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
 from closurescan.report.lines import OUTLOOK_STYLES, Line, labelled, plain

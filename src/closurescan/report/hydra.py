@@ -4,7 +4,8 @@ import os
 
 from closurescan.history.diff import Diff
 from closurescan.history.public import Publisher
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.findings import Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, RunInfo
 from closurescan.report.files import write_whole
 from closurescan.report.site.pages import pages_of

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from closurescan.history.news import news_in
 from closurescan.history.public import PublicDiff
-from closurescan.model.results import Finding, Verdict
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.text import clipped, printable
 from closurescan.report import wording
 from closurescan.report.forecasts import forecast_headline

@@ -1,7 +1,7 @@
 """Styled text that is not yet tied to a terminal."""
 
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Outlook
-from closurescan.model.results import Verdict
 
 Span = tuple[str, str]  # text, and a rich style
 Line = list[Span]

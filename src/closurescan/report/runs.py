@@ -7,9 +7,10 @@ from closurescan.history.causes import Cause, Culprit
 from closurescan.history.diff import Change, Diff
 from closurescan.history.grouping import forecast_causes, found_causes, why_unchecked
 from closurescan.history.news import news_in
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import name_of, short_position, without_hashes
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
@@ -53,7 +54,7 @@ def sweep_lines(run: Run) -> Iterator[Line]:
                 if p.verdict is verdict
             ]:
                 yield labelled(verdict, listed(names, _NAMES_SHOWN), 2, VERDICT_STYLES[verdict])
-        if orders := [f"import {', '.join(f.imports or ())}" for f in cause.conflicts]:
+        if orders := [f"import {', '.join(f.reproduction.imports or ())}" for f in cause.conflicts]:
             yield labelled("avoid", "; ".join(orders[:4]) + "; …" * (len(orders) > 4), 2)
         yield plain()
     yield from exposure_lines(forecast_causes(run.packages))

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import Outlook
 from closurescan.model.loading import LoadTrace
 from closurescan.model.paths import short, without_hashes
-from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
+from closurescan.model.results import Note, NoteKind, PackageResult
 from closurescan.model.text import counted
 from closurescan.report import wording
 from closurescan.report.forecasts import forecast_lines
@@ -55,7 +56,7 @@ def finding_lines(findings: Iterable[Finding], indent: int = 2) -> Iterator[Line
         yield plain(" " * indent + wording.headline(first), "bold" if counts else "dim")
         for label, text in wording.rows(first, alike):
             yield labelled(label, text, indent + 2, style="green" if label == "fix" else "")
-        if first.reproducer and counts:
+        if first.reproduction.reproducer and counts:
             fingerprints = dict.fromkeys(f.fingerprint or "" for f in (first, *alike))
             yield labelled("id", " ".join(fingerprints), indent + 2, style="dim")
 

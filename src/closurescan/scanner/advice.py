@@ -10,9 +10,10 @@ from functools import cache, partial
 from closurescan.closure.closures import Closures, store_paths
 from closurescan.closure.store.cache import FactsCache
 from closurescan.errors import ClosurescanError
+from closurescan.model.findings import CauseKind, Finding
 from closurescan.model.packages import Package
 from closurescan.model.paths import StorePath, is_python_package, name_of, owner_of
-from closurescan.model.results import CauseKind, Finding, PackageResult
+from closurescan.model.results import PackageResult
 from closurescan.model.text import without_credentials
 from closurescan.model.triggers import Action, Trigger
 from closurescan.nix.command import Nix
@@ -83,9 +84,9 @@ class Advisor:
             offered = self._definitions.offered_beside(source)
 
         def fixed(finding: Finding) -> Finding:
-            info = self._closures.infos.get(finding.cause or "")
+            info = self._closures.infos.get(finding.blame.cause or "")
             # How the cause is built matters only where it has brought the wrong copy.
-            deriver = info.deriver if info and finding.provider else None
+            deriver = info.deriver if info and finding.failure.provider else None
             inputs = self._inputs.names(deriver, facts) if deriver else []
             provider = self._providers.provider_for(finding, source) if source else None
             return with_fix(finding, Circumstances(inputs, offered, has_derivation, provider))
@@ -93,25 +94,24 @@ class Advisor:
         def advised(finding: Finding) -> Finding:
             finding = self._defined(fixed(finding))
             each = (
-                replace(d, fix=fixed(replace(finding, cause=d.path)).fix)
-                for d in finding.definitions
+                replace(d, fix=fixed(finding.with_blame(cause=d.path)).fix)
+                for d in finding.blame.definitions
             )
             command = command_for(finding, package, self._closures, self._nix)
-            finding = replace(finding, command=command, definitions=tuple(each))
-            if package.shell and finding.cause_kind is CauseKind.VARIABLE:
-                line = line_that_sets(finding.cause or "", package.shell)
-                return replace(
-                    finding, cause_position=line, cause_attribute=line and package.shell.name
+            finding = finding.with_reproduction(command=command).with_blame(definitions=tuple(each))
+            if package.shell and finding.blame.cause_kind is CauseKind.VARIABLE:
+                line = line_that_sets(finding.blame.cause or "", package.shell)
+                return finding.with_blame(
+                    cause_position=line, cause_attribute=line and package.shell.name
                 )
             return finding
 
         return replace(result, findings=tuple(map(advised, result.findings)))
 
     def _defined(self, finding: Finding) -> Finding:
-        cause = self._definitions[owner_of(finding.cause or "")]
+        cause = self._definitions[owner_of(finding.blame.cause or "")]
         found = (self._definitions[path] for path in finding.culprits)
-        return replace(
-            finding,
+        return finding.with_blame(
             cause_attribute=cause.attribute,
             cause_position=cause.position,
             cause_maintainers=cause.maintainers,
@@ -127,7 +127,7 @@ def command_for(
     if caches := " ".join(map(without_credentials, nix.from_cache)):
         realise += ["--option", "extra-substituters", caches]
     is_built = not closures.lacks_any(package.outputs) or package.drv_path is None
-    trigger = finding.trigger
+    trigger = finding.reproduction.trigger
     if trigger is None:  # It was read from the log of a failed build.
         return shlex.join([*realise, package.drv_path]) if package.drv_path else None
     given = (*package.outputs, package.dev_output or "") if is_built else package.test_inputs

@@ -21,6 +21,7 @@ from closurescan.nix.derivations import read_derivation
 from closurescan.scanner import jobs
 from closurescan.scanner.jobs import JobResult, ScanJob
 from closurescan.scanner.plan import Pending, Planner, Wave, batched, read_patiently, waves
+from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import Workers
 
 T = TypeVar("T")
@@ -107,6 +108,15 @@ class Analyser:
         unread = [info for info in untried if info.path in to_unpack or not store.is_indexed(info)]
         read = partial(self._read, store, to_unpack)
         self._unreadable |= read_patiently(unread, read, self._progress)
+
+    def with_binaries(self, resolved: Sequence[Resolved]) -> list[Resolved]:
+        """Keep those that can be scanned without building anything."""
+        self.closures.gather(path for package, _ in resolved for path in package.outputs)
+        return [each for each in resolved if not self.planner.has_no_binaries(each.package)]
+
+    def closure_of(self, package: Package) -> list[PathInfo]:
+        """List what is known of the store paths that a package and its imports need."""
+        return self.closures.closure([*package.outputs, *package.inputs]).infos
 
     def why_unreadable(self, job: ScanJob) -> Reason | None:
         faults = filter(None, (self._unreadable.get(info.path) for info in job.closure))

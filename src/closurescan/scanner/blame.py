@@ -21,7 +21,7 @@ from closurescan.nix.installable import Installable
 _Key = tuple[str, str]  # a derivation, and the release that it links
 
 
-class Blame:
+class CauseLocator:
     """Finds the attribute, the owners and the pin of each cause of a forecast."""
 
     def __init__(

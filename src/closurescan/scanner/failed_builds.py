@@ -12,20 +12,12 @@ from closurescan.closure.store.store import Store
 from closurescan.errors import ClosurescanError, UnreadableError
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import PYTHONS_OWN, Kind
 from closurescan.model.packages import Package
 from closurescan.model.paths import PathInfo, owner_of
-from closurescan.model.results import (
-    Finding,
-    Note,
-    NoteKind,
-    PackageResult,
-    Reason,
-    ReasonKind,
-    Verdict,
-    verdict_of,
-)
+from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind, verdict_of
 from closurescan.model.text import clipped, listed, without_colour
 from closurescan.nix.command import Nix
 from closurescan.nix.paths import copy_build_log, local_closure, referrers
@@ -55,14 +47,16 @@ class FailedBuilds:
     ) -> PackageResult:
         """Add what its log says to `result`, which tells of the package's inputs alone."""
         notes = list(result.notes)
-        findings = [replace(f, severity=Verdict.AT_RISK) for f in result.findings]
+        findings = [f.replace(severity=Verdict.AT_RISK) for f in result.findings]
         if read_log and package.drv_path:
             if names := compilers(self._build_inputs.names(package.drv_path, store.cache)):
                 notes.append(Note(NoteKind.COMPILERS, f"its build uses {listed(names, 8)}"))
             if logged := self._logged_errors(package, findings, store):
-                same = {(f.kind, f.provider, f.victim) for f in logged}
+                same = {(f.failure.kind, f.failure.provider, f.failure.victim) for f in logged}
                 findings = logged + [
-                    f for f in findings if (f.kind, f.provider, f.victim) not in same
+                    f
+                    for f in findings
+                    if (f.failure.kind, f.failure.provider, f.failure.victim) not in same
                 ]
                 message = f"its build failed: see nix log {package.drv_path}"
                 notes.insert(0, Note(NoteKind.NOT_BUILT, message, path=package.drv_path))
@@ -110,20 +104,28 @@ def _is_about_itself(error: LoggedError) -> bool:
 
 def _merged(logged: Finding, predicted: list[Finding], imports: tuple[str, ...]) -> Finding:
     """The log has the failure. A clash found among the inputs has a way to reproduce it."""
-    same = (f for f in predicted if (f.provider, f.victim) == (logged.provider, logged.victim))
+    same = (
+        f
+        for f in predicted
+        if (f.failure.provider, f.failure.victim)
+        == (logged.failure.provider, logged.failure.victim)
+    )
     twin = next(same, None)
-    if logged.kind in (Kind.BUILD_ERROR, Kind.UNMET_REQUIREMENT) or logged.clues.fault:
+    if (
+        logged.failure.kind in (Kind.BUILD_ERROR, Kind.UNMET_REQUIREMENT)
+        or logged.failure.clues.fault
+    ):
         return logged  # No import has been tried.
-    if twin is None or logged.cause not in (None, twin.cause):
-        return replace(logged, imports=imports or None)
-    return replace(
-        twin,
-        severity=Verdict.BROKEN,
-        version=logged.version,
-        required_by=logged.required_by,
-        symbol=logged.symbol,
-        symbols=logged.symbols,
-        also_affects=tuple(file for file in twin.also_affects if file != logged.required_by),
+    if twin is None or logged.blame.cause not in (None, twin.blame.cause):
+        return logged.with_reproduction(imports=imports or None)
+    return twin.replace(severity=Verdict.BROKEN).with_failure(
+        version=logged.failure.version,
+        required_by=logged.failure.required_by,
+        symbol=logged.failure.symbol,
+        symbols=logged.failure.symbols,
+        also_affects=tuple(
+            file for file in twin.failure.also_affects if file != logged.failure.required_by
+        ),
     )
 
 
@@ -147,14 +149,18 @@ def traced(
     here = [path for path in suspects if os.path.lexists(store.config.locate(path))]
     if here and nix.available:
         with suppress(ClosurescanError):  # The text alone still tells what failed.
-            providers = set(store_paths(f.provider or "" for f in findings)).intersection(here)
+            providers = set(store_paths(f.failure.provider or "" for f in findings)).intersection(
+                here
+            )
             users = referrers(nix, sorted(providers))[:_MOST_SUSPECTS] if ask_for_users else []
             infos |= local_closure(nix, [*here, *users])
     view = store.view(infos.values())
     try:
         others = [*here, *(owner_of(file) for file in files if file.startswith("/"))]
         linkage = Linkage(Machine(view), others)
-        imported = _closure(log.mentioned, infos) if any(f.provider for f in findings) else set()
+        imported = (
+            _closure(log.mentioned, infos) if any(f.failure.provider for f in findings) else set()
+        )
         return [with_files(finding, view, linkage, log.mentioned, imported) for finding in findings]
     except UnreadableError:
         return findings

@@ -20,8 +20,8 @@ from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import derivations_under, read_derivations
 from closurescan.nix.evaluate import line_that_sets
 from closurescan.nix.installable import Installable
-from closurescan.scanner.blame import Blame
-from closurescan.scanner.targets import Resolved
+from closurescan.scanner.blame import CauseLocator
+from closurescan.scanner.targets import Resolved, define_all
 
 
 class Forecaster:
@@ -35,7 +35,7 @@ class Forecaster:
         self._progress = progress
         self._graph = graph or DerivationGraph()
         self._outlooks = Outlooks(self._graph)
-        self.blame = Blame(nix, self._graph, definitions, progress)
+        self.locator = CauseLocator(nix, self._graph, definitions, progress)
 
     def forecast(
         self,
@@ -43,14 +43,15 @@ class Forecaster:
         is_news: Callable[[str, Forecast], bool] = lambda _target, _forecast: True,
     ) -> dict[str, Forecast]:
         """By target, with where each cause is defined and pinned."""
+        define_all(resolved, self._definitions)
         forecasts = self.outlooks(resolved)
         news = (r for r in resolved if is_news(r.package.target, forecasts[r.package.target]))
-        self.blame.investigate(
+        self.locator.investigate(
             [(c, source) for p, source in news if source for c in forecasts[p.target].causes]
         )
         for package, _ in resolved:
             forecast = forecasts[package.target]
-            causes = (_in_shell(c, package.shell) for c in self.blame.attributed(forecast.causes))
+            causes = (_in_shell(c, package.shell) for c in self.locator.attributed(forecast.causes))
             forecasts[package.target] = replace(forecast, causes=tuple(causes))
         return forecasts
 

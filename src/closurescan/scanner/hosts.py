@@ -6,17 +6,11 @@ from dataclasses import replace
 from itertools import chain
 
 from closurescan.errors import ClosurescanError
+from closurescan.model.findings import Verdict
 from closurescan.model.loading import PYTHONS_OWN
 from closurescan.model.packages import Host, Package, Role
 from closurescan.model.paths import StorePath, name_of, stem_of
-from closurescan.model.results import (
-    Note,
-    NoteKind,
-    PackageResult,
-    Reason,
-    ReasonKind,
-    Verdict,
-)
+from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.text import listed
 from closurescan.model.usage import ScannedPackage
 from closurescan.nix.command import Nix
@@ -43,7 +37,9 @@ class Hosts:
     def with_next_host(self, resolved: Resolved, scanned: ScannedPackage) -> Resolved | None:
         """Return the package beside a host that it has not had yet, if that may cure it."""
         package, result = resolved.package, scanned.result
-        has_failed = result.verdict is Verdict.BROKEN or any(f.part for f in result.findings)
+        has_failed = result.verdict is Verdict.BROKEN or any(
+            f.reproduction.part for f in result.findings
+        )
         if not has_failed and result.reason_kind is not ReasonKind.NEEDS_MORE:
             return None
         given = self._given.setdefault(package.target, [])
@@ -76,11 +72,12 @@ class Hosts:
             return result
         closures = self._analyser.closures
         absent = [path for host in hosts for path in host.paths if not closures.has(path)]
-        curable = [finding for finding in result.findings if finding.kind in PYTHONS_OWN]
+        curable = [finding for finding in result.findings if finding.failure.kind in PYTHONS_OWN]
         if absent and curable:
+            error = curable[0].reproduction.error or curable[0].failure.soname
             text = (
                 f"it fails without its host, and {listed([name_of(path) for path in absent])} is"
-                f" not built or in a binary cache: {curable[0].error or curable[0].soname}"
+                f" not built or in a binary cache: {error}"
             )
             others = [finding for finding in result.findings if finding not in curable]
             reason = Reason(ReasonKind.NEEDS_MORE, text)

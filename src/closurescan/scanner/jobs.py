@@ -17,9 +17,10 @@ from closurescan.errors import NoRoomError, UnreadableError
 from closurescan.imports.running.capacity import is_native
 from closurescan.imports.running.sandbox import why_no_sandbox
 from closurescan.model.codec import decode, encode
+from closurescan.model.findings import Verdict
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, is_python_package
-from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind, Verdict
+from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.usage import ScannedPackage
 
 T = TypeVar("T")

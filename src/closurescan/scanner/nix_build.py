@@ -36,6 +36,6 @@ def check_build(attributes_file: str, options: ScanOptions, progress: Progress) 
     is_nix_build = {"NIX_BUILD_TOP", "NIX_LOG_FD"} <= os.environ.keys()
     nix = NixOptions(option=(("substituters", ""),))
     with Scanner(nix, options, progress, is_nix_build=is_nix_build) as scanner:
-        scanner.assume(infos.values())
+        scanner.analyser.closures.infos |= infos
         (analysis,) = scanner.analyse([Resolved(package)])
     return Checked(analysis.result, output)

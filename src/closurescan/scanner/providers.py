@@ -7,10 +7,10 @@ from closurescan.closure.closures import Closures
 from closurescan.errors import UnreadableError
 from closurescan.imports.finder import Finder
 from closurescan.imports.installation import site_folders
+from closurescan.model.findings import Finding
 from closurescan.model.loading import Kind
 from closurescan.model.packages import ModuleProvider
 from closurescan.model.paths import StorePath
-from closurescan.model.results import Finding
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
 from closurescan.scanner.jobs import store_for
@@ -25,9 +25,11 @@ class Providers:
 
     def provider_for(self, finding: Finding, package: Installable) -> ModuleProvider | None:
         """Only a module that some code in the store imports can have been forgotten."""
-        user, module = finding.cause or "", finding.soname or ""
-        is_imported = finding.kind is Kind.MISSING_MODULE and finding.required_by != user
-        if not is_imported or finding.clues.fault or not StorePath.containing(user):
+        user, module = finding.blame.cause or "", finding.failure.soname or ""
+        is_imported = (
+            finding.failure.kind is Kind.MISSING_MODULE and finding.failure.required_by != user
+        )
+        if not is_imported or finding.failure.clues.fault or not StorePath.containing(user):
             return None
         return self.provider_of(module, user, package)
 

@@ -7,11 +7,12 @@ from closurescan.closure.runtimes.releases import gcc_of, is_in_tables
 from closurescan.closure.store.relinked import gcc_in_name
 from closurescan.forecast.graph import Node
 from closurescan.forecast.toolchains import LIBSTDCXX
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook
 from closurescan.model.loading import Kind
 from closurescan.model.packages import Package, Rehearsal, Relink
 from closurescan.model.paths import is_python_module, name_of, package_name_of, stem_of
-from closurescan.model.results import Finding, Forecast, PackageResult, Verdict
+from closurescan.model.results import Forecast, PackageResult
 from closurescan.scanner.advice import Advisor
 from closurescan.scanner.analyser import Analyser
 from closurescan.scanner.forecasting import Forecaster
@@ -139,8 +140,10 @@ class Rehearser:
         return [
             finding
             for finding in result.findings
-            if has_lost_any and finding.kind is Kind.MISSING_MODULE and finding.confirmed
-            if name_of(finding.victim or "") in releases
+            if has_lost_any
+            and finding.failure.kind is Kind.MISSING_MODULE
+            and finding.reproduction.confirmed
+            if name_of(finding.failure.victim or "") in releases
         ]
 
     def _names_in(self, package: Package) -> set[str]:
@@ -163,11 +166,11 @@ def _judged(
     lost_modules: list[Finding],
 ) -> Forecast:
     will = [*_clashes(certain), *lost_modules]
-    known = {(finding.victim, finding.provider) for finding in will}
+    known = {(finding.failure.victim, finding.failure.provider) for finding in will}
     may = [
-        replace(f, uncertain=_NEWER_NEEDS)
+        f.with_reproduction(uncertain=_NEWER_NEEDS)
         for f in _clashes(possible)
-        if (f.victim, f.provider) not in known
+        if (f.failure.victim, f.failure.provider) not in known
     ]
     if findings := tuple(_with_cause(finding, forecast.causes) for finding in (*will, *may)):
         # What only may fail has nearly always turned out to work.
@@ -187,16 +190,19 @@ def _judged(
 
 def _clashes(result: PackageResult | None) -> list[Finding]:
     findings = result.findings if result else ()
-    return [f for f in findings if f.kind is Kind.MISSING_VERSION and gcc_of(f.version or "")]
+    return [
+        f
+        for f in findings
+        if f.failure.kind is Kind.MISSING_VERSION and gcc_of(f.failure.version or "")
+    ]
 
 
 def _with_cause(finding: Finding, causes: Sequence[ForecastCause]) -> Finding:
     """Say where the cause is defined now. There is no command, since nothing is built to run."""
-    finding = replace(finding, command=None)
+    finding = finding.with_reproduction(command=None)
     for cause in causes:
-        if package_name_of(finding.cause or "") in map(stem_of, cause.members):
-            return replace(
-                finding,
+        if package_name_of(finding.blame.cause or "") in map(stem_of, cause.members):
+            return finding.with_blame(
                 cause_attribute=cause.attribute,
                 cause_position=cause.line_to_change,
                 cause_maintainers=cause.maintainers,

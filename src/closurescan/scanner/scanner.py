@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import TracebackType
@@ -10,24 +10,20 @@ from typing import TYPE_CHECKING, Self
 
 from closurescan.closure.store.cache import scratch_limit, size_limit
 from closurescan.closure.store.store import Store
-from closurescan.errors import UnreadableError, UsageError
+from closurescan.errors import UsageError
 from closurescan.imports.running.capacity import runs_at_once
-from closurescan.model.answers import RuntimeGraph
-from closurescan.model.forecasts import ForecastCause, Toolchain
-from closurescan.model.packages import ModuleProvider, Package, ScanOptions, Shell
+from closurescan.model.findings import Verdict
+from closurescan.model.packages import Package, ScanOptions, Shell
 from closurescan.model.parts import remembered, that_have_worked
-from closurescan.model.paths import PathInfo
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, Forecast, PackageResult, Reason, Verdict
+from closurescan.model.results import Forecast, PackageResult
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import counted
 from closurescan.model.usage import RuntimeUse, ScannedPackage
 from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.evaluate import NotAPackageError
-from closurescan.nix.installable import Installable
 from closurescan.nix.options import NixOptions
-from closurescan.scanner import jobs
 from closurescan.scanner.advice import Advisor, BuildInputs
 from closurescan.scanner.analyser import Analyser
 from closurescan.scanner.hosts import Hosts
@@ -36,9 +32,7 @@ from closurescan.scanner.targets import Resolved, as_shell_target, define_all, r
 from closurescan.scanner.workers import ProcessWorkers, Workers
 
 if TYPE_CHECKING:
-    from closurescan.closure.store.package_files import PackageFiles
     from closurescan.forecast.graph import DerivationGraph
-    from closurescan.forecast.sites import Site
     from closurescan.scanner.forecasting import Forecaster
 
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
@@ -57,7 +51,11 @@ class Baseline:
 
 
 class Scanner:
-    """Takes targets to results, and holds what the packages of one command share."""
+    """Takes targets to results.
+
+    Its `analyser`, `forecaster` and `providers` remember what they have read, so a caller with
+    a narrower question asks one of those.
+    """
 
     def __init__(
         self,
@@ -78,16 +76,16 @@ class Scanner:
         size_limit()
         scratch_limit()
         self._nix = Nix(nix, may_build=options.build)
-        self._options = options = replace(options, env=_anchored(options.env))
+        self.options = options = replace(options, env=_anchored(options.env))
         self._progress = progress = progress or Progress()
         workers = workers or ProcessWorkers(runs_at_once())
-        self._analyser = Analyser(self._nix, options, workers, progress, is_nix_build=is_nix_build)
-        self._closures, self._planner = self._analyser.closures, self._analyser.planner
+        self.analyser = Analyser(self._nix, options, workers, progress, is_nix_build=is_nix_build)
+        self._closures, self._planner = self.analyser.closures, self.analyser.planner
         self._definitions = Definitions(self._nix, progress)
         self._build_inputs = BuildInputs(self._nix)
-        self._providers = Providers(self._definitions, self._closures)
+        self.providers = Providers(self._definitions, self._closures)
         self._advisor = Advisor(
-            nix, self._closures, self._definitions, self._build_inputs, self._providers
+            nix, self._closures, self._definitions, self._build_inputs, self.providers
         )
 
     def __enter__(self) -> Self:
@@ -96,7 +94,7 @@ class Scanner:
     def __exit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
-        self._analyser.close(prune=kind is None)
+        self.analyser.close(prune=kind is None)
 
     def scan(self, targets: Sequence[str]) -> list[PackageResult]:
         results: dict[str, PackageResult] = {}
@@ -118,9 +116,9 @@ class Scanner:
         self, resolved: Sequence[Resolved], *, thorough: bool = False
     ) -> Iterator[ScannedPackage]:
         """In any order. `thorough` looks for a build log even where no build can have started."""
-        if self._options.shell:
+        if self.options.shell:
             resolved = [Resolved(replace(p, shell=self._shell), source) for p, source in resolved]
-        store = self._analyser.gather([package for package, _ in resolved])
+        store = self.analyser.gather([package for package, _ in resolved])
         define_all(resolved, self._definitions)
         waiting = {
             package.target
@@ -132,7 +130,7 @@ class Scanner:
         # They come last, which gives their cache the most time.
         if late := [each for each in resolved if each.package.target in waiting]:
             self._closures.ask_again(is_patient=self._is_patient)
-            store = self._analyser.gather([package for package, _ in late])
+            store = self.analyser.gather([package for package, _ in late])
             yield from self._analyse(late, store, thorough)
 
     def _analyse(
@@ -142,7 +140,7 @@ class Scanner:
         unbuilt = [item for item in resolved if self._planner.has_no_binaries(item.package)]
         forecasts = self.forecast(unbuilt) if unbuilt else {}
         if unbuilt and self._baseline.outputs:
-            store = self._analyser.gather(packages)  # The rehearsal may have met a binary cache.
+            store = self.analyser.gather(packages)  # The rehearsal may have met a binary cache.
         for source, scanned in self._with_hosts(resolved, store):
             package = source.package
             if scanned.warning:
@@ -159,13 +157,13 @@ class Scanner:
         self, resolved: Sequence[Resolved], store: Store
     ) -> Iterator[tuple[Resolved, ScannedPackage]]:
         """Analyse each package, and again beside its host, or if a part that used to work fails."""
-        hosts = Hosts(self._nix, self._analyser, self._providers, resolved)
+        hosts = Hosts(self._nix, self.analyser, self.providers, resolved)
         pending = list(resolved)
         while pending:
             sources = {package.target: source for package, source in pending}
             packages = [package for package, _ in pending]
             pending = []
-            for package, scanned in self._analyser.analyse(packages, store):
+            for package, scanned in self.analyser.analyse(packages, store):
                 each = Resolved(package, sources[package.target])
                 is_built = not self._planner.is_unbuilt(package)
                 if is_built and (hosted := hosts.with_next_host(each, scanned)):
@@ -181,119 +179,30 @@ class Scanner:
                 worked = remembered(earlier, scanned.parts, is_whole=is_whole)
                 yield each, replace(scanned, result=replace(result, worked=worked))
             if pending:
-                store = self._analyser.gather([package for package, _ in pending])
+                store = self.analyser.gather([package for package, _ in pending])
 
     def forecast(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
         """Forecast packages by their derivations, and by a rehearsal where that is possible."""
-        define_all(resolved, self._definitions)
-        forecasts = self._forecaster.forecast(resolved, self._baseline.is_news)
+        forecasts = self.forecaster.forecast(resolved, self._baseline.is_news)
         if self._baseline.outputs:
             from closurescan.scanner.rehearsal import Rehearser
 
             packages = [package for package, _ in resolved]
-            rehearser = Rehearser(self._analyser, self._forecaster, self._advisor)
+            rehearser = Rehearser(self.analyser, self.forecaster, self._advisor)
             forecasts |= rehearser.rehearse(packages, forecasts, self._baseline.outputs)
         return forecasts
 
-    def outlooks(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
-        """Forecast packages without asking where their causes are defined."""
-        return self._forecaster.outlooks(resolved)
-
-    def causes_of(self, resolved: Resolved) -> tuple[ForecastCause, ...]:
-        """List all that its derivations show, with their pins, be it news or not."""
-        define_all([resolved], self._definitions)
-        return self._forecaster.forecast([resolved])[resolved.package.target].causes
-
-    def with_binaries(self, resolved: Sequence[Resolved]) -> list[Resolved]:
-        """Keep those that can be scanned without building anything."""
-        self._closures.gather(path for package, _ in resolved for path in package.outputs)
-        return [each for each in resolved if not self._planner.has_no_binaries(each.package)]
-
-    def has_analysed(self, package: Package) -> bool:
-        """Whether the cache has the traces of an earlier scan."""
-        return jobs.was_analysed(self._store, package, self._options)
-
-    @property
-    def caches_asked(self) -> tuple[str, ...] | None:
-        return self._closures.caches_asked
-
-    def place_of(self, path: str) -> str:
-        """Where a store path lies on this machine, if it is there."""
-        return self._store.config.locate(path)
-
-    def site_of(self, cause: ForecastCause) -> "Site | None":
-        """The text at the pin of a cause that has been forecast."""
-        return self._forecaster.blame.site_of(cause)
-
-    def provider_for(self, finding: Finding, package: Installable) -> ModuleProvider | None:
-        return self._providers.provider_for(finding, package)
-
-    def toolchains(self, resolved: Sequence[Resolved]) -> list[Toolchain]:
-        """List the compilers of packages that have been forecast."""
-        return self._forecaster.toolchains(resolved)
-
-    def evaluate(self, target: str) -> Package:
-        self._progress.stage(f"evaluating {target}")
-        return resolve(self._nix, target).package
-
-    def open(self, package: Package) -> "tuple[PackageFiles, list[PathInfo]]":
-        """A target's files, for questions other than a verdict."""
-        from closurescan.closure.store.package_files import PackageFiles
-        from closurescan.scanner.analysis.package import require_elf
-
-        store = self._analyser.gather([package])
-        job = self._planner.plan(package, store.config.locate)
-        if isinstance(job, Reason) or not job.built:
-            why = job if isinstance(job, Reason) else self._planner.why_unbuilt(package)
-            raise UnreadableError(f"{package.target}: {why.text}")
-        self._analyser.index(store, job.closure)
-        if reason := self._analyser.why_unreadable(job):
-            raise UnreadableError(f"{package.target}: {reason.text}")
-        subject = PackageFiles(package, store.view(job.closure, job.loose))
-        require_elf(subject)
-        return subject, list(job.closure)
-
-    def open_what_is_there(self, package: Package) -> "PackageFiles | None":
-        """A target's own files, if those can be read although its whole closure cannot."""
-        from closurescan.closure.store.package_files import PackageFiles
-
-        store, closure = self._analyser.gather([package]), self.closure_of(package)
-        if package.is_for_darwin or self._closures.lacks_any(package.outputs):
-            return None
-        self._analyser.index(store, closure)
-        view = store.view(filter(store.is_indexed, closure))
-        return PackageFiles(package, view) if all(map(view.is_mounted, package.outputs)) else None
-
-    def foreseen_graph(self, package: Package, soname: str) -> RuntimeGraph | None:
-        """Draw a package from its derivations, if it has no binaries and they show the library."""
-        self._analyser.gather([package])
-        return (
-            self._forecaster.graph_of(package, soname)
-            if self._planner.has_no_binaries(package)
-            else None
-        )
-
-    def closure_of(self, package: Package) -> list[PathInfo]:
-        """List what is known of the store paths that a package and its imports need."""
-        return self._closures.closure([*package.outputs, *package.inputs]).infos
-
-    def assume(self, infos: Iterable[PathInfo]) -> None:
-        """Take these store paths as present, where there is no Nix to ask."""
-        self._closures.infos |= {info.path: info for info in infos}
-
-    @cached_property
-    def _store(self) -> Store:
-        return self._analyser.gather([])
-
     @cached_property
     def _shell(self) -> Shell:
-        shell = self.evaluate(as_shell_target(self._nix, self._options.shell or "")).shell
+        shell = resolve(
+            self._nix, as_shell_target(self._nix, self.options.shell or "")
+        ).package.shell
         if shell is None:
-            raise UsageError(f"--shell {self._options.shell} is a package, not a development shell")
+            raise UsageError(f"--shell {self.options.shell} is a package, not a development shell")
         return shell
 
     @cached_property
-    def _forecaster(self) -> "Forecaster":
+    def forecaster(self) -> "Forecaster":
         from closurescan.scanner.forecasting import Forecaster  # It needs networkx.
 
         return Forecaster(self._nix, self._definitions, self._progress, self._baseline.derivations)
@@ -316,7 +225,9 @@ def _grounds(result: PackageResult) -> str:
     if result.basis:
         grounds.append(f"its basis is the {result.basis}")
     standing = [finding for finding in result.findings if finding.stands]
-    grounds += [f"{each.kind} ({each.severity}) caused by {each.cause}" for each in standing]
+    grounds += [
+        f"{each.failure.kind} ({each.severity}) caused by {each.blame.cause}" for each in standing
+    ]
     if dismissed := len(result.findings) - len(standing):
         grounds.append(f"a run contradicted {counted(dismissed, 'finding')}")
     if result.reason:

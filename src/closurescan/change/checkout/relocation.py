@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from closurescan.model.text import rewritten
+from closurescan.model.codec import rewritten
 from closurescan.nix.options import NixOptions
 from closurescan.nix.syntax import with_paths_moved
 

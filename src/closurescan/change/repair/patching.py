@@ -10,11 +10,11 @@ from closurescan.change.repair.patch import Amendment, amended, diff_of, root_of
 from closurescan.change.repair.search import Search
 from closurescan.errors import ClosurescanError
 from closurescan.model.changes import Unfixed
+from closurescan.model.findings import Finding
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.packages import Role
 from closurescan.model.paths import name_of, short_position
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import Nix
 from closurescan.nix.edited import EditedTree
@@ -45,7 +45,7 @@ class Patcher:
         self._source = source
         self._causes = causes
         self._tree = EditedTree(source, nix.options, folder)
-        self._search = Search(nix, scanner, self._target_with, causes)
+        self._search = Search(nix, scanner.forecaster, self._target_with, causes)
 
     @property
     def patched(self) -> Installable | None:
@@ -58,7 +58,7 @@ class Patcher:
         return diff_of(files, root), root
 
     def cure_pin(self, cause: ForecastCause, progress: Progress) -> None:
-        if site := self._scanner.site_of(cause):
+        if site := self._scanner.forecaster.locator.site_of(cause):
             progress.stage(f"trying changes to {short_position(site.position)}")
             self._search.cure(cause, amendments_at(site, keeps_compiler=can_keep_compiler(cause)))
 
@@ -77,8 +77,8 @@ class Patcher:
 
     def add_dependency(self, finding: Finding) -> str | None:
         """Return the attribute that was added, if the package then has it among its dependencies."""
-        provider = self._scanner.provider_for(finding, self._source)
-        path, _, line = (finding.cause_position or "").rpartition(":")
+        provider = self._scanner.providers.provider_for(finding, self._source)
+        path, _, line = (finding.blame.cause_position or "").rpartition(":")
         # A host would make a cycle or take the users' choice away, and a dependency is there.
         if provider is None or provider.role in (Role.HOST, Role.DEPENDENCY) or not line.isdigit():
             return None

@@ -11,11 +11,12 @@ from closurescan.change.repair.search import Search
 from closurescan.closure.runtimes.releases import gcc_of
 from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX
 from closurescan.model.changes import Added, Proof, Rebuilds, Repair, Unfixed
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import name_of
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import Nix
 from closurescan.nix.installable import Installable, join_attribute, split_attribute
@@ -62,7 +63,7 @@ class Repairer:
             others = [
                 f
                 for f in result.open_findings
-                if not (has_pins and f.is_brought_by_linking and gcc_of(f.version or ""))
+                if not (has_pins and f.is_brought_by_linking and gcc_of(f.failure.version or ""))
             ]
             if source is None:
                 no_set = [Unfixed(c.name, "it is not named by an attribute") for c in causes]
@@ -86,7 +87,7 @@ class Repairer:
         if (cured := patcher.patched) is None:
             return Repair(unfixed=unfixed), None
         added = (
-            Added(attribute, finding.cause_attribute or name_of(finding.cause or ""))
+            Added(attribute, finding.blame.cause_attribute or name_of(finding.blame.cause or ""))
             for finding, attribute in attributes
             if attribute
         )
@@ -101,7 +102,7 @@ class Repairer:
         if not causes:
             return Repair(unfixed=others), None
         trials = Trials(self._nix, source, folder)
-        search = Search(self._nix, self._scanner, trials.with_edits, causes)
+        search = Search(self._nix, self._scanner.forecaster, trials.with_edits, causes)
         plain = search.evaluated()
         if not (plain and plain.package.drv_path == package.drv_path and trials.takes_overlays()):
             why = (
@@ -152,7 +153,7 @@ class Repairer:
 
         A change that this disproves is not handed out.
         """
-        failed = (f.imports for f in before.open_findings if f.imports)
+        failed = (f.reproduction.imports for f in before.open_findings if f.reproduction.imports)
         nix = replace(self._nix.options, file=cured.file)
         for imports in dict.fromkeys([self._options.imports, *failed]):
             options = replace(self._options, imports=imports, verify=True)
@@ -161,7 +162,8 @@ class Repairer:
             if result.verdict is not Verdict.OK:
                 first = next(iter(result.open_findings), None)
                 what = first and (
-                    first.detail or f"{first.kind} {first.version or first.soname or ''}"
+                    first.failure.detail
+                    or f"{first.failure.kind} {first.failure.version or first.failure.soname or ''}"
                 )
                 why = f"with the change it is {result.verdict}: {what or result.reason}"
                 if repair.unfixed:  # It was known to cure only a part.
@@ -172,7 +174,10 @@ class Repairer:
 
 def _uncured(findings: Sequence[Finding], target: str) -> tuple[Unfixed, ...]:
     return tuple(
-        Unfixed(name_of(f.cause or f.victim or target), f"no change of ours cures this; {f.fix}")
+        Unfixed(
+            name_of(f.blame.cause or f.failure.victim or target),
+            f"no change of ours cures this; {f.fix}",
+        )
         for f in findings
     )
 

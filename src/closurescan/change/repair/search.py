@@ -8,7 +8,7 @@ from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.evaluate import evaluate_package
 from closurescan.nix.installable import Installable
-from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.forecasting import Forecaster
 from closurescan.scanner.targets import Resolved
 
 T = TypeVar("T")
@@ -20,13 +20,13 @@ class Search(Generic[T]):
     def __init__(
         self,
         nix: Nix,
-        scanner: Scanner,
+        forecaster: Forecaster,
         target_with: Callable[[list[T]], Installable],
         causes: Iterable[ForecastCause],
     ) -> None:
         self.kept: list[T] = []
         self._nix = nix
-        self._scanner = scanner
+        self._forecaster = forecaster
         self._target_with = target_with
         self._left = _keys(causes)
 
@@ -45,7 +45,7 @@ class Search(Generic[T]):
         """Keep the first that removes the cause, and brings no other."""
         for candidate in () if self.has_cured(cause) else candidates:
             if tried := self.evaluated(candidate):
-                after = self._scanner.outlooks([tried])[tried.package.target]
+                after = self._forecaster.outlooks([tried])[tried.package.target]
                 left = _keys(after.causes)
                 if left <= self._left - _keys([cause]) and after.outlook is not Outlook.UNKNOWN:
                     self.kept.append(candidate)

@@ -19,11 +19,15 @@ from closurescan.history.pins import lagging_pins, new_pins
 from closurescan.history.sweeper import Sweep
 from closurescan.imports.running.capacity import runs_at_once
 from closurescan.model.changes import Explanation, Neighbours, Review
+from closurescan.model.findings import Finding
 from closurescan.model.forecasts import Toolchain, release_number
+from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, Forecast, PackageResult
+from closurescan.model.results import Forecast, PackageResult
 from closurescan.model.runs import Run, attribute_of
 from closurescan.nix.command import Nix
+from closurescan.scanner.analyser import Analyser
+from closurescan.scanner.jobs import was_analysed
 from closurescan.scanner.scanner import Baseline, Scanner
 from closurescan.scanner.sweep.members import Members
 from closurescan.scanner.targets import Resolved
@@ -77,8 +81,8 @@ class Comparison:
             beside: list[Resolved] = []
             neighbours = Neighbours(untried=len(others))
             changed = list(members.originals.values())
-            if others and (self.request.options.build or scanner.with_binaries(changed)):
-                beside, neighbours = neighbours_among(others, scanner)
+            if others and (self.request.options.build or scanner.analyser.with_binaries(changed)):
+                beside, neighbours = neighbours_among(others, scanner.analyser, scanner.options)
             after = self._run(self.head, *members.scan(scanner, beside))
             if after.conflicts and beside:
                 before = self._judge_base(old, new, beside)
@@ -101,8 +105,8 @@ class Comparison:
         if self._compilers_of(earlier) >= self._compilers_of(changed):
             return ()
         with self._scanner(self.base, Baseline(derivations=self.derivations)) as at_base:
-            was = _default_among(at_base.toolchains(earlier))
-        toolchains = scanner.toolchains(changed)
+            was = _default_among(at_base.forecaster.toolchains(earlier))
+        toolchains = scanner.forecaster.toolchains(changed)
         is_now = _default_among(toolchains)
         return tuple(
             each
@@ -121,11 +125,11 @@ class Comparison:
             run = self._run(self.base, *members.scan(scanner, beside))
             # An outlook is comparable only with an outlook, so a scanned package needs one too.
             successors = [each for each in new.values() if isinstance(each, Resolved)]
-            built = {package.target for package, _ in scanner.with_binaries(successors)}
+            built = {package.target for package, _ in scanner.analyser.with_binaries(successors)}
             wanted = (p.target for p in run.packages if p.forecast is None)
             scanned = (old[name] for name in wanted if name in new and name not in built)
             packages = [each for each in scanned if isinstance(each, Resolved)]
-            outlooks = scanner.outlooks(packages) if packages else {}
+            outlooks = scanner.forecaster.outlooks(packages) if packages else {}
         results = (replace(p, forecast=outlooks.get(p.target, p.forecast)) for p in run.packages)
         return replace(run, packages=tuple(results))
 
@@ -156,19 +160,20 @@ def _major(toolchain: Toolchain) -> tuple[int, ...]:
 
 
 def neighbours_among(
-    unchanged: Sequence[Resolved], scanner: Scanner
+    unchanged: Sequence[Resolved], analyser: Analyser, options: ScanOptions
 ) -> tuple[list[Resolved], Neighbours]:
     """Take all whose traces are cached, and the most used of the native ones in the local store."""
-    traced = {each.package.target for each in unchanged if scanner.has_analysed(each.package)}
+    store = analyser.gather([])
+    traced = {package.target for package, _ in unchanged if was_analysed(store, package, options)}
     dependants = Counter(path for package, _ in unchanged for path in package.dependencies)
     by_use = sorted(unchanged, key=lambda each: -sum(dependants[o] for o in each.package.outputs))
 
     def has_libraries(each: Resolved) -> bool:
-        places = (Path(scanner.place_of(output)) for output in each.package.outputs)
+        places = (Path(store.config.locate(output)) for output in each.package.outputs)
         return any(any(place.rglob("*.so")) for place in places if place.is_dir())
 
     others = filter(has_libraries, (each for each in by_use if each.package.target not in traced))
-    chosen = scanner.with_binaries(
+    chosen = analyser.with_binaries(
         [
             *(each for each in unchanged if each.package.target in traced),
             *islice(others, _MOST_SCANNED_AFRESH),

@@ -12,10 +12,10 @@ from closurescan.closure.runtimes.releases import gcc_of
 from closurescan.errors import ClosurescanError
 from closurescan.history.causes import Cause
 from closurescan.model.changes import Explanation
+from closurescan.model.findings import Finding
 from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.model.paths import package_name_of, stem_of
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding
 from closurescan.nix.command import Nix
 from closurescan.nix.evaluate import evaluate_package
 from closurescan.nix.installable import Installable
@@ -44,10 +44,12 @@ class Explainer:
         if subject is None or subject.source is None:
             return Explanation(problem.id)
         finding, package = problem.example, subject.package
-        is_clash = problem.pin or (finding and gcc_of(finding.version or ""))
-        causes = self.scanner.causes_of(subject) if is_clash else ()
+        is_clash = problem.pin or (finding and gcc_of(finding.failure.version or ""))
+        causes: tuple[ForecastCause, ...] = ()
+        if is_clash:
+            causes = self.scanner.forecaster.forecast([subject])[subject.package.target].causes
         pin = _pin_among(causes, problem)
-        blamed = finding.cause_position if finding else None
+        blamed = finding.blame.cause_position if finding else None
         places = (pin.position if pin else None, blamed, package.position)
         about = Suspicion(
             pin.pin if pin else None,
@@ -84,7 +86,7 @@ class Explainer:
         """The package on which to try changes: the cause itself, or else the smallest."""
         found = (self.after.get(target) for target in problem.targets)
         packages = [each for each in found if isinstance(each, Resolved)]
-        cause = problem.example.cause if problem.example else None
+        cause = problem.example.blame.cause if problem.example else None
         return min(
             packages,
             key=lambda each: (cause not in each.package.outputs, len(each.package.inputs)),
@@ -95,7 +97,7 @@ class Explainer:
         tried = subject.source and self._evaluated(subject.source)
         if not tried:  # A package that the change adds is gone with its line.
             return subject.package.target not in self.before
-        forecast = self.scanner.outlooks([tried])[tried.package.target]
+        forecast = self.scanner.forecaster.outlooks([tried])[tried.package.target]
         is_left = any(_is_alike(cause, other) for other in forecast.causes)
         return not is_left and forecast.outlook is not Outlook.UNKNOWN
 
@@ -120,8 +122,8 @@ class Explainer:
 def _names_in(finding: Finding | None) -> list[str]:
     if finding is None:
         return []
-    paths = filter(None, (finding.cause, finding.victim))
-    return [*map(package_name_of, paths), *(finding.soname or "").split(".")[:1]]
+    paths = filter(None, (finding.blame.cause, finding.failure.victim))
+    return [*map(package_name_of, paths), *(finding.failure.soname or "").split(".")[:1]]
 
 
 def _pin_among(causes: Sequence[ForecastCause], problem: Cause) -> ForecastCause | None:

@@ -9,9 +9,10 @@ from closurescan.history.diff import Change, Diff, has_only_outlook, is_unchecke
 from closurescan.history.grouping import causes_of
 from closurescan.history.news import news_in
 from closurescan.history.public import PublicDiff
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.paths import without_hashes
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import RunInfo, attribute_of
 from closurescan.model.text import counted
 from closurescan.report import wording
@@ -124,7 +125,13 @@ class Announcer:
     def _remember(self, room: str, cause: Cause, thread: Thread, known: Mapping[str, str]) -> None:
         # Those that could not be checked are remembered, so that their return is no news.
         told = states_of(cause) | {name: known[name] for name in self._gaps.among(known)}
-        bringers = sorted({attribute_of(c.between[0]) for c in cause.conflicts if c.between})
+        bringers = sorted(
+            {
+                attribute_of(c.reproduction.between[0])
+                for c in cause.conflicts
+                if c.reproduction.between
+            }
+        )
         thread = replace(thread, told=told, bringers=tuple(bringers), is_open=True)
         self._plan.threads[room, cause.id] = thread
 

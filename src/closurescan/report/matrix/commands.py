@@ -13,7 +13,8 @@ from closurescan.history.grouping import causes_of
 from closurescan.history.history import History
 from closurescan.history.public import PublicRun, Publisher
 from closurescan.history.triage import Mute, Triage
-from closurescan.model.results import Finding, PackageResult, Verdict
+from closurescan.model.findings import Finding, Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import clipped, counted, printable
 from closurescan.report import wording

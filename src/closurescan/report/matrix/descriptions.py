@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from closurescan.history.causes import Cause
 from closurescan.history.grouping import in_one_line
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.paths import short_position
-from closurescan.model.results import Finding, Verdict
 from closurescan.model.runs import attribute_of
 from closurescan.report import wording
 from closurescan.report.addresses import Addresses, cause_page
@@ -28,8 +28,8 @@ def states_of(cause: Cause) -> dict[str, str]:
         return dict.fromkeys(map(attribute_of, cause.targets), state)
     states = {}
     for conflict in cause.conflicts:
-        if conflict.between and not conflict.accepted:
-            states[attribute_of(conflict.between[-1])] = CONFLICT
+        if conflict.reproduction.between and not conflict.accepted:
+            states[attribute_of(conflict.reproduction.between[-1])] = CONFLICT
     for package in cause.packages:
         if not all(finding.accepted for finding in cause.findings_in(package)):
             states[attribute_of(package.target)] = package.verdict.value
@@ -53,14 +53,16 @@ def described(cause: Cause, addresses: Addresses) -> Iterator[Paragraph]:
     for state in (Verdict.BROKEN, Verdict.AT_RISK, EXPOSED, UNEVALUATED):
         if names := [code(name) for name in states if states[name] == state]:
             yield [f"{state.capitalize()}: ", *joined(names)]
-    if orders := [code(f"import {', '.join(c.imports or ())}") for c in cause.conflicts]:
+    if orders := [
+        code(f"import {', '.join(c.reproduction.imports or ())}") for c in cause.conflicts
+    ]:
         yield ["Sibling conflicts: ", *joined(orders, 6, "; ")]
 
 
 def _of_failure(example: Finding) -> Iterator[Paragraph]:
     yield [wording.example_words(example)]
-    if example.reproducer:
-        yield ["Reproduce: ", code(example.command or example.reproducer)]
+    if example.reproduction.reproducer:
+        yield ["Reproduce: ", code(example.reproduction.command or example.reproduction.reproducer)]
     if example.fix:
         yield ["Fix: ", example.fix]
 

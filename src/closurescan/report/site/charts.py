@@ -5,9 +5,13 @@ from typing import NamedTuple
 
 from closurescan.closure.runtimes.releases import major_release
 from closurescan.history.timeline import Timeline
+from closurescan.model.findings import (
+    CauseKind,
+    Finding,
+    Verdict,
+)
 from closurescan.model.loading import PYTHONS_OWN, Kind
 from closurescan.model.paths import name_of, short
-from closurescan.model.results import CauseKind, Finding, Verdict
 from closurescan.model.runs import RunInfo
 from closurescan.report import wording
 
@@ -91,23 +95,35 @@ class Picture(NamedTuple):
 
 def picture(finding: Finding) -> Picture | None:
     """None where no library is at fault."""
-    if finding.kind in PYTHONS_OWN or not finding.soname:
+    if finding.failure.kind in PYTHONS_OWN or not finding.failure.soname:
         return None
     first = None
-    if finding.provider and (finding.loaded_by or finding.cause):
-        is_file = finding.cause_kind in (CauseKind.PACKAGE, CauseKind.FILE)
-        who = wording.package_words(finding.cause) if is_file else wording.cause_words(finding)
-        first = _box("first", f"1. {who}", short(finding.loaded_by or ""))
-    library = finding.soname
-    if finding.provider:
-        release = f" ({major_release(finding.gets_release)})" if finding.gets_release else ""
-        middle = _box("library", library + release, name_of(finding.provider))
+    if finding.failure.provider and (finding.blame.loaded_by or finding.blame.cause):
+        is_file = finding.blame.cause_kind in (CauseKind.PACKAGE, CauseKind.FILE)
+        who = (
+            wording.package_words(finding.blame.cause) if is_file else wording.cause_words(finding)
+        )
+        first = _box("first", f"1. {who}", short(finding.blame.loaded_by or ""))
+    library = finding.failure.soname
+    if finding.failure.provider:
+        release = (
+            f" ({major_release(finding.failure.gets_release)})"
+            if finding.failure.gets_release
+            else ""
+        )
+        middle = _box("library", library + release, name_of(finding.failure.provider))
     else:
-        middle = _box("library", library, str(finding.kind).replace("-", " "))
-    name = wording.package_words(finding.victim or finding.required_by)
-    victim = _box("victim", f"{'2. ' * bool(first)}{name} fails", short(finding.required_by or ""))
-    wanted = finding.symbol if finding.kind is Kind.MISSING_SYMBOL else finding.version
-    loads = f"loads first ({finding.via})" if finding.via else "loads first"
+        middle = _box("library", library, str(finding.failure.kind).replace("-", " "))
+    name = wording.package_words(finding.failure.victim or finding.failure.required_by)
+    victim = _box(
+        "victim", f"{'2. ' * bool(first)}{name} fails", short(finding.failure.required_by or "")
+    )
+    wanted = (
+        finding.failure.symbol
+        if finding.failure.kind is Kind.MISSING_SYMBOL
+        else finding.failure.version
+    )
+    loads = f"loads first ({finding.failure.via})" if finding.failure.via else "loads first"
     return Picture(first, loads, middle, _fitted(f"needs {wanted or 'it'}", 26), victim)
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from closurescan.history.causes import Cause, Culprit
 from closurescan.history.diff import Change, Diff
 from closurescan.history.grouping import fails_to_evaluate
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.findings import Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, attribute_of
 from closurescan.model.text import counted, listed, printable
 from closurescan.report.runs import reach
@@ -50,9 +51,9 @@ class Roles:
                 yield package.target, Role(cause, _as_culprit(cause, package), culprit)
         yield from ((package.target, plain) for package in cause.packages)
         after, before = defaultdict(list), defaultdict(list)
-        for conflict in (each for each in cause.conflicts if each.between):
-            first, second = conflict.between[0], conflict.between[-1]
-            after[second].append((conflict.imports or [attribute_of(first)])[0])
+        for conflict in (each for each in cause.conflicts if each.reproduction.between):
+            first, second = conflict.reproduction.between[0], conflict.reproduction.between[-1]
+            after[second].append((conflict.reproduction.imports or [attribute_of(first)])[0])
             before[first].append(attribute_of(second))
         for target, modules in after.items():
             yield target, plain._replace(words=f"fails after import {modules[0]}")
@@ -62,7 +63,7 @@ class Roles:
                 plain._replace(words=f"breaks {listed(others, 2)} if it is imported first"),
             )
         for finding in cause.findings():
-            if victim := self._by_output.get(finding.victim or ""):
+            if victim := self._by_output.get(finding.failure.victim or ""):
                 yield victim, plain._replace(words=f"fails where it meets {cause.title}")
 
 

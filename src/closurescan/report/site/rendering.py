@@ -11,8 +11,8 @@ from markupsafe import Markup, escape
 
 from closurescan.history.causes import cause_id, name_of_pin
 from closurescan.history.grouping import grouped_reasons, in_one_line
+from closurescan.model.findings import Verdict
 from closurescan.model.paths import name_of, without_hashes
-from closurescan.model.results import Verdict
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import clipped, counted, printable
 from closurescan.report import forecasts, problems, wording

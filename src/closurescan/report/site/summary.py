@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from closurescan.history.diff import Change, Diff
-from closurescan.model.results import PackageResult, Verdict
+from closurescan.model.findings import Verdict
+from closurescan.model.results import PackageResult
 from closurescan.model.runs import RunInfo
 from closurescan.model.text import counted, listed
 

@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
+from closurescan.model.findings import Verdict
 from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import owner_of, short
-from closurescan.model.results import ReasonKind, Verdict
+from closurescan.model.results import ReasonKind
 from closurescan.scanner.analysis.context import VERSIONS_ONLY, LiveProcess, ScanContext
 from closurescan.scanner.analysis.evidence import Evidence, Reproducer
 from closurescan.scanner.analysis.observer import Observation, Observer

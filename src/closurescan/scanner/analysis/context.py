@@ -16,12 +16,13 @@ from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
 from closurescan.loader.process import Policy, Process
 from closurescan.loader.replay import Replay
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.packages import ScanOptions
 from closurescan.model.parts import Part
 from closurescan.model.paths import short
-from closurescan.model.results import Note, NoteKind, Reason, ReasonKind, Verdict
+from closurescan.model.results import Note, NoteKind, Reason, ReasonKind
 from closurescan.model.traces import Outcome
 from closurescan.scanner.analysis.evidence import Evidence, Reproducer, Tally
 from closurescan.scanner.analysis.observer import Observation, Observer

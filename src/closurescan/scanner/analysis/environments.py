@@ -22,9 +22,10 @@ from closurescan.loader.launch.units import (
     read_service,
     services_in,
 )
+from closurescan.model.findings import Verdict
 from closurescan.model.packages import Shell
 from closurescan.model.paths import StorePath
-from closurescan.model.results import NoteKind, Verdict
+from closurescan.model.results import NoteKind
 from closurescan.model.text import listed
 from closurescan.scanner.analysis.context import ScanContext
 from closurescan.scanner.analysis.evidence import Reproducer

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.launch.programs import Launch
+from closurescan.model.findings import Verdict
 from closurescan.model.loading import Failure
 from closurescan.model.parts import Part, Parts, Tried
 from closurescan.model.paths import without_hashes
-from closurescan.model.results import Note, NoteKind, Verdict
+from closurescan.model.results import Note, NoteKind
 from closurescan.model.text import clipped, counted
 from closurescan.model.traces import Step, Steps, Verb
 from closurescan.model.triggers import Action, Trigger

@@ -7,10 +7,11 @@ from closurescan.closure.store.view import View
 from closurescan.imports.running.mounts import ExtraPaths, sandbox_mounts
 from closurescan.imports.running.runner import Runner
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import TOLD_BY_ERROR, Kind
 from closurescan.model.paths import StorePath, owner_of, package_name_of
-from closurescan.model.results import Finding, NoteKind, Verdict
+from closurescan.model.results import NoteKind
 from closurescan.model.text import clipped, one_line
 from closurescan.model.triggers import Trigger
 from closurescan.scanner.analysis.context import ScanContext
@@ -49,7 +50,7 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
         launch.program if launch else None,
     )
     files = {file for item in group for file in (item.failure.required_by, *item.also_affects)}
-    copy = context.linkage.copy_at(finding.soname or "", finding.provider or "")
+    copy = context.linkage.copy_at(finding.failure.soname or "", finding.failure.provider or "")
     bringers = {owner_of(user) for user in copy.users} - {owner_of(copy.real_path)} if copy else ()
     given = steps.env or context.env
     env = {name: value for name, value in given.values.items() if name in DECISIVE_VARIABLES}
@@ -57,24 +58,31 @@ def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
         env["PATH"] = given.values["PATH"]  # A unit's script finds its programs there.
     started = steps.launch.started if steps.launch else None
     trigger = steps.trigger(env)
-    return replace(
-        finding,
-        severity=first.severity,
-        confirmed=first.confirmed,
-        error=first.error,
-        part=first.part,
-        worked_before=first.worked_before,
-        imports=(*steps.imports, *steps.then_imports) if steps.imports else None,
-        program=started if steps.imports is None else None,
-        plugin=first.plugin,
-        units=tuple(dict.fromkeys(item.steps.unit for item in group if item.steps.unit)),
-        brought_by=tuple(sorted(bringers, key=lambda path: (package_name_of(path), path))),
-        also_affects=tuple(sorted(files - {first.failure.required_by})[:_MOST_FILES]),
-        uncertain=first.uncertain,
-        workaround=first.workaround,
-        trigger=trigger,
-        reproducer=_reproducer(context, trigger),
-        clues=replace(finding.clues, serving_release=_release_at_hand(context, finding)),
+    return (
+        finding.replace(severity=first.severity)
+        .with_reproduction(
+            confirmed=first.confirmed,
+            error=first.error,
+            part=first.part,
+            worked_before=first.worked_before,
+            imports=(*steps.imports, *steps.then_imports) if steps.imports else None,
+            program=started if steps.imports is None else None,
+            plugin=first.plugin,
+            units=tuple(dict.fromkeys(item.steps.unit for item in group if item.steps.unit)),
+            uncertain=first.uncertain,
+            workaround=first.workaround,
+            trigger=trigger,
+            reproducer=_reproducer(context, trigger),
+        )
+        .with_blame(
+            brought_by=tuple(sorted(bringers, key=lambda path: (package_name_of(path), path)))
+        )
+        .with_failure(
+            also_affects=tuple(sorted(files - {first.failure.required_by})[:_MOST_FILES]),
+            clues=replace(
+                finding.failure.clues, serving_release=_release_at_hand(context, finding)
+            ),
+        )
     )
 
 
@@ -87,8 +95,8 @@ def _reproducer(context: ScanContext, trigger: Trigger) -> str:
 
 def _release_at_hand(context: ScanContext, finding: Finding) -> str | None:
     """The release of the newest copy at hand that would have served the victim."""
-    copies = context.linkage.copies(finding.soname or "")
-    serving = [copy for copy in copies if finding.version in copy.facts.versions]
+    copies = context.linkage.copies(finding.failure.soname or "")
+    serving = [copy for copy in copies if finding.failure.version in copy.facts.versions]
     best = max(serving, key=lambda copy: len(copy.facts.versions), default=None)
     return release_of_copy(best.path, best.facts.versions) if best else None
 

@@ -10,9 +10,10 @@ from closurescan.closure.runtimes.releases import CXX_RUNTIME, is_musl, newest, 
 from closurescan.closure.runtimes.systems import LIBC, is_part_of_glibc
 from closurescan.loader.process import Process
 from closurescan.loader.replay import Replay
+from closurescan.model.findings import Verdict
 from closurescan.model.loading import NOT_PAGE_ALIGNED, Failure, Kind, Load, Via
 from closurescan.model.paths import StorePath, short
-from closurescan.model.results import NoteKind, Verdict
+from closurescan.model.results import NoteKind
 from closurescan.scanner.analysis.context import LiveProcess, ScanContext, distinct
 from closurescan.scanner.analysis.evidence import Evidence, Reproducer
 

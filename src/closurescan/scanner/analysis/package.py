@@ -9,19 +9,12 @@ from closurescan.errors import UnreadableError
 from closurescan.imports.running.runner import Runner
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.launch.programs import programs_in
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Kind
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
-from closurescan.model.results import (
-    Note,
-    NoteKind,
-    PackageResult,
-    Reason,
-    ReasonKind,
-    Verdict,
-    reason_from,
-)
+from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind, reason_from
 from closurescan.model.usage import ScannedPackage
 from closurescan.scanner.analysis.clashes import ClashFinder
 from closurescan.scanner.analysis.context import ScanContext
@@ -66,7 +59,9 @@ def analyse(
             context.note(NoteKind.OPTIONAL_IMPORT, message)
     files = context.files
     findings = findings_of(context)
-    fatal = {f.soname for f in findings if f.kind is Kind.MISSING_LIBRARY and f.stands}
+    fatal = {
+        f.failure.soname for f in findings if f.failure.kind is Kind.MISSING_LIBRARY and f.stands
+    }
     notes = [
         n for n in context.notes if n.kind is not NoteKind.OPTIONAL_LIBRARY or n.soname not in fatal
     ]

@@ -11,8 +11,8 @@ from closurescan.imports.installation import installation_of
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.launch.programs import Launch
 from closurescan.loader.process import Process
+from closurescan.model.findings import Verdict
 from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, Dlopen, Failure, Kind
-from closurescan.model.results import Verdict
 from closurescan.scanner.analysis.context import VERSIONS_ONLY, LiveProcess, ScanContext, distinct
 from closurescan.scanner.analysis.evidence import Evidence, Reproducer
 from closurescan.scanner.analysis.wrong_copies import wrong_copies_in

@@ -8,10 +8,10 @@ from closurescan.imports.installation import is_python
 from closurescan.imports.running.capacity import can_execute
 from closurescan.loader.launch.programs import Launch, calls_of, follow, programs_in
 from closurescan.loader.replay import Replay
+from closurescan.model.findings import Verdict
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.parts import Part
 from closurescan.model.paths import short
-from closurescan.model.results import Verdict
 from closurescan.scanner.analysis.context import LiveProcess, ScanContext
 from closurescan.scanner.analysis.evidence import Evidence, Reproducer
 from closurescan.scanner.analysis.promises import part_of_program

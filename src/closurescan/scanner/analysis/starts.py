@@ -14,10 +14,10 @@ from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths, sandbox
 from closurescan.imports.running.runner import ProgramEnd, Runner
 from closurescan.imports.running.trace_log import last_lines, status_words
 from closurescan.loader.launch.programs import Launch
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import PYTHONS_OWN, Failure, Fault, Kind, Load, Via
 from closurescan.model.parts import Part
-from closurescan.model.results import Verdict
 from closurescan.model.text import one_line
 from closurescan.model.traces import Outcome, Step, Steps, Verb
 from closurescan.nix.subprocesses import Completed

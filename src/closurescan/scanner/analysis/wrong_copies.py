@@ -5,9 +5,10 @@ from dataclasses import replace
 from closurescan.closure.runtimes.releases import CXX_RUNTIME
 from closurescan.loader.interposition import misbinding, pairs_in
 from closurescan.loader.stubs import stubs_in
+from closurescan.model.findings import Verdict
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import owner_of, short
-from closurescan.model.results import NoteKind, Verdict
+from closurescan.model.results import NoteKind
 from closurescan.scanner.analysis.context import LiveProcess, ScanContext, distinct
 from closurescan.scanner.analysis.evidence import Evidence
 

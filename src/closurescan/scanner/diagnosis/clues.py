@@ -10,9 +10,9 @@ from closurescan.closure.store.view import View
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.search import own_folders
 from closurescan.loader.system import starts_through_nix_ld
+from closurescan.model.findings import Clues, Finding
 from closurescan.model.loading import FROM_OUTSIDE, Failure, Kind
 from closurescan.model.paths import StorePath, owner_of, short
-from closurescan.model.results import Clues, Finding
 
 _NEW_ABI = re.compile(r"__cxx11|B5cxx11")
 _NAME_START = re.compile(r"_Z(N[KVRO]*)?")
@@ -126,23 +126,25 @@ def _qualified_name(symbol: str) -> str | None:
 
 
 def with_python_clues(view: View, finding: Finding) -> Finding:
-    site, is_installed, inside = (finding.required_by or "").rpartition("-packages/")
+    site, is_installed, inside = (finding.failure.required_by or "").rpartition("-packages/")
     if not is_installed:
         return finding
     site += "-packages"
-    if finding.kind is Kind.MISSING_MODULE and _is_bound_later(view, site, finding):
-        parent, _, name = (finding.soname or "").rpartition(".")
+    if finding.failure.kind is Kind.MISSING_MODULE and _is_bound_later(view, site, finding):
+        parent, _, name = (finding.failure.soname or "").rpartition(".")
         detail = f"it imports {name} from {parent}, which has not defined that at the time"
-        return replace(finding, kind=Kind.IMPORT_ERROR, soname=None, detail=detail)
+        return finding.with_failure(kind=Kind.IMPORT_ERROR, soname=None, detail=detail)
     if source := _source_hidden_by(view, site, inside):
         detail = f"no installed package lists it, and it hides {short(source)}"
-        return replace(finding, detail=detail, clues=replace(finding.clues, hidden_source=source))
+        return finding.with_failure(
+            detail=detail, clues=replace(finding.failure.clues, hidden_source=source)
+        )
     return finding
 
 
 def _is_bound_later(view: View, site: str, finding: Finding) -> bool:
     """Whether what looks like a missing submodule is a name that its package itself defines."""
-    *packages, name = (finding.soname or "").split(".")
+    *packages, name = (finding.failure.soname or "").split(".")
     source = view.text(f"{site}/{'/'.join(packages)}/__init__.py") if packages else ""
     binding = (
         rf"(?:def|class) +{name}\b|{name} *(?::.*)?=|import +\S+ +as +{name}\b"

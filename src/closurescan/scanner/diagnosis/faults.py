@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+from closurescan.model.findings import Finding
 from closurescan.model.loading import Fault, Kind
-from closurescan.model.results import Finding
 from closurescan.scanner.diagnosis.log_text import QUOTES
 
 KEYWORDS = (
@@ -79,6 +79,8 @@ def name_in(fault: Fault, found: re.Match[str]) -> str:
 
 
 def with_fault(finding: Finding) -> Finding:
-    if told := fault_in(finding.detail or ""):
-        return replace(finding, clues=replace(finding.clues, fault=told.fault, lacks=told.name))
+    if told := fault_in(finding.failure.detail or ""):
+        return finding.with_failure(
+            clues=replace(finding.failure.clues, fault=told.fault, lacks=told.name)
+        )
     return finding

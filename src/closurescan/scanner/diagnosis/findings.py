@@ -7,10 +7,11 @@ from closurescan.closure.runtimes.releases import release_of, release_of_copy
 from closurescan.closure.store.view import View
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.system import behind_nix_ld
+from closurescan.model.findings import Blame, CauseKind, DescribedFailure, Finding
 from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.loading import Failure, Kind, Load, Via
 from closurescan.model.paths import StorePath, owner_of, short
-from closurescan.model.results import CauseKind, Finding, Note, NoteKind
+from closurescan.model.results import Note, NoteKind
 from closurescan.scanner.diagnosis.clues import clues_to, with_python_clues
 from closurescan.scanner.diagnosis.faults import with_fault
 
@@ -22,19 +23,15 @@ def describe(view: View, failure: Failure, env: Environment, program: str | None
     provider = failure.provider
     provided = view.facts(provider.path) if provider else None
     symbols = symbols_behind(view, failure.required_by, failure.version, failure.symbol)
-    cause, cause_kind, loaded_by = _cause_of(view, failure, env)
     clues, explanation = clues_to(view, failure, env, program)
-    finding = Finding(
+    described = DescribedFailure(
         kind=failure.kind,
         soname=failure.soname,
         version=failure.version,
         symbol=next(iter(symbols), None),
         provider=provider.path if provider else None,
         required_by=failure.required_by,
-        loaded_by=loaded_by,
         victim=owner_of(view.real_path(failure.required_by)),
-        cause=cause,
-        cause_kind=cause_kind,
         via=provider.via if provider else None,
         symbols=symbols,
         needs_release=release_of(failure.version),
@@ -44,6 +41,7 @@ def describe(view: View, failure: Failure, env: Environment, program: str | None
         detail=failure.detail or explanation,
         clues=replace(clues, other_package=failure.other_package or clues.other_package),
     )
+    finding = Finding(described, Blame(*_cause_of(view, failure, env)))
     return with_fingerprint(with_fault(with_python_clues(view, finding)))
 
 

@@ -15,9 +15,10 @@ from pathlib import Path
 from closurescan.closure.closures import Closures
 from closurescan.closure.store.store import Store
 from closurescan.errors import ClosurescanError, UnreadableError, UsageError
+from closurescan.model.findings import Finding
 from closurescan.model.paths import StorePath
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, PackageResult, verdict_of
+from closurescan.model.results import PackageResult, verdict_of
 from closurescan.nix.command import Nix, NixMissingError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
@@ -88,7 +89,7 @@ def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
 
 def _is_packaged(finding: Finding, log: ReadLog) -> bool:
     """Whether what fails has a derivation. The last file in a traceback stands in for a victim."""
-    file = finding.required_by or log.last_source
+    file = finding.failure.required_by or log.last_source
     return file is None or not file.startswith("/") or StorePath.containing(file) is not None
 
 

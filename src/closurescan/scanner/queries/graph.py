@@ -10,16 +10,23 @@ from closurescan.closure.store.package_files import PackageFiles
 from closurescan.loader.linkage import Linkage
 from closurescan.loader.machine import Machine
 from closurescan.model.answers import GraphPath, GraphRuntime, RuntimeGraph
+from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import name_of, owner_of
-from closurescan.scanner.scanner import Scanner
+from closurescan.model.progress import Progress
+from closurescan.nix.definitions import Definitions
+from closurescan.nix.options import NixOptions
+from closurescan.scanner.forecasting import Forecaster
+from closurescan.scanner.queries.files import TargetFiles
 
 
-def graph_of(scanner: Scanner, target: str, soname: str) -> RuntimeGraph:
+def graph_of(target: str, soname: str, nix: NixOptions, progress: Progress) -> RuntimeGraph:
     """Draw a target from its binaries, or else from its derivations."""
-    package = scanner.evaluate(target)
-    if foreseen := scanner.foreseen_graph(package, soname):
-        return foreseen
-    subject, closure = scanner.open(package)
+    with TargetFiles(target, nix, ScanOptions(), progress) as files:
+        if not files.has_binaries:
+            forecaster = Forecaster(files.nix, Definitions(files.nix, progress), progress, None)
+            if foreseen := forecaster.graph_of(files.package, soname):
+                return foreseen
+        subject, closure = files.open()
     return runtime_graph(subject, {info.path: info.references for info in closure}, soname)
 
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 
 from closurescan import limits
-from closurescan.closure.closures import store_paths
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.runtimes.releases import newest_of_each_family, release_of
 from closurescan.closure.store.package_files import PackageFiles
@@ -37,7 +36,7 @@ from closurescan.nix.paths import copy_build_log
 from closurescan.scanner.analysis.context import VERSIONS_ONLY, ScanContext
 from closurescan.scanner.analysis.imports import check_own_imports
 from closurescan.scanner.analysis.programs import check_programs
-from closurescan.scanner.scanner import Scanner
+from closurescan.scanner.queries.files import TargetFiles
 
 _LONGEST_LOG_LINE = 1 << 16
 # Builds for 64-bit integers, and those in wheels, add a suffix or a prefix to every name.
@@ -65,16 +64,14 @@ _INSTALL_FOLDER = re.compile(r"CMAKE_INSTALL_\w+|--(?:prefix|\w+dir)")
 def inspect(
     target: str, nix: NixOptions, options: ScanOptions, progress: Progress, *, build_flags: bool
 ) -> Inspection:
-    with Scanner(nix, options, progress) as scanner:
-        package = scanner.evaluate(target)
+    with TargetFiles(target, nix, options, progress) as files:
         try:
-            result = inspect_files(scanner.open(package)[0], options)
+            result = inspect_files(files.open()[0], options)
         except UnreadableError as error:  # Its own files or its derivation may still tell much.
-            own_files = scanner.open_what_is_there(package)
+            own_files = files.open_what_is_there()
             result = inspect_files(own_files, options) if own_files else Inspection(target)
             result = replace(result, unread=(str(error), *result.unread))
-        own = (i for i in scanner.closure_of(package) if i.path in store_paths(package.outputs))
-        drv_path = package.drv_path or next((info.deriver for info in own), None)
+        drv_path = files.package.drv_path or next((info.deriver for info in files.own_paths), None)
     return _with_build_flags(Nix(nix), drv_path, result) if build_flags else result
 
 

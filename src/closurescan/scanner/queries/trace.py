@@ -8,8 +8,9 @@ from closurescan.errors import UnreadableError, UsageError
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.launch.programs import follow
 from closurescan.loader.machine import Machine
+from closurescan.model.findings import Finding
 from closurescan.model.loading import LoadTrace, Scenario
-from closurescan.model.results import Finding, Note, NoteKind
+from closurescan.model.results import Note, NoteKind
 from closurescan.scanner.diagnosis.findings import describe, harmless_failure
 from closurescan.scanner.diagnosis.fixes import Circumstances, with_fix
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from closurescan.errors import TimeLimitError
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis, Outlook, Toolchain
 from closurescan.model.packages import ScanOptions
 from closurescan.model.progress import Progress
-from closurescan.model.results import Forecast, PackageResult, Reason, ReasonKind, Verdict
+from closurescan.model.results import Forecast, PackageResult, Reason, ReasonKind
 from closurescan.model.runs import Run
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.options import NixOptions
@@ -55,7 +56,7 @@ def forecast_targets(
     earlier = [path for result in like.packages for path in result.outputs] if like else []
     with Scanner(nix, ScanOptions(), progress, ProcessWorkers(jobs), Baseline(earlier)) as scanner:
         forecasts = scanner.forecast(unique)
-        compilers = scanner.toolchains(unique) if toolchains else None
+        compilers = scanner.forecaster.toolchains(unique) if toolchains else None
     if like and not any(each.basis is Basis.REHEARSAL for each in forecasts.values()):
         progress.warn(f"nothing was rehearsed: no binaries of {like.info.name} fit or are at hand")
     of_originals = {

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from closurescan.imports.running.capacity import core_count
+from closurescan.model.findings import Finding
 from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
-from closurescan.model.results import Finding, PackageResult, Reason, ReasonKind
+from closurescan.model.results import PackageResult, Reason, ReasonKind
 from closurescan.nix.command import Nix
 from closurescan.nix.evaluate import as_found
 from closurescan.nix.installable import Installable

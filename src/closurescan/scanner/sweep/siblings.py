@@ -13,8 +13,9 @@ from itertools import product
 from typing import NamedTuple
 
 from closurescan.closure.runtimes.releases import CXX_RUNTIME
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.paths import name_of, owner_of, short
-from closurescan.model.results import Finding, Note, NoteKind, PackageResult, Verdict
+from closurescan.model.results import Note, NoteKind, PackageResult
 from closurescan.model.usage import Need, Runtime, ScannedPackage
 from closurescan.scanner.analysis.runtimes import stale_runtime_note
 from closurescan.scanner.scanner import Scanner
@@ -122,9 +123,9 @@ class Siblings:
             fresh = sorted(set(wanted.values()) - tried)
             tried.update(fresh)
             for finding in self._play(fresh):
-                clashing.add((finding.provider, finding.between))
-                if (finding.provider, finding.victim) in pairs:
-                    found.setdefault((finding.provider, finding.victim), finding)
+                clashing.add((finding.failure.provider, finding.reproduction.between))
+                if (finding.failure.provider, finding.failure.victim) in pairs:
+                    found.setdefault((finding.failure.provider, finding.failure.victim), finding)
             # Where a dependency of the victim fails first, it does so with any other pair too.
             unsettled = [
                 key
@@ -134,7 +135,14 @@ class Siblings:
         for key in unsettled:
             if untried := next(pairs[key], None):
                 self._cut_short[untried[1]] = key[0]
-        return sorted(found.values(), key=lambda f: (f.between, f.provider or "", f.victim or ""))
+        return sorted(
+            found.values(),
+            key=lambda f: (
+                f.reproduction.between,
+                f.failure.provider or "",
+                f.failure.victim or "",
+            ),
+        )
 
     def _unrelated(
         self, holders: list[_Candidate], needers: list[_Candidate]
@@ -150,7 +158,9 @@ class Siblings:
         return not self._closure(target).isdisjoint(self._resolved[other].package.outputs)
 
     def _closure(self, target: str) -> set[str]:
-        return {info.path for info in self._scanner.closure_of(self._resolved[target].package)}
+        return {
+            info.path for info in self._scanner.analyser.closure_of(self._resolved[target].package)
+        }
 
     def _play(self, pairs: list[tuple[str, str]]) -> list[Finding]:
         """Scans the first of each pair as though the second were installed beside it."""
@@ -171,12 +181,18 @@ class Siblings:
             pair = by_target[analysis.result.target]
             own, siblings = self._closure(pair[0]), self._resolved[pair[1]].package.outputs
             ranked = [
-                (f.victim not in siblings, replace(f, between=pair, severity=Verdict.AT_RISK))
+                (
+                    f.failure.victim not in siblings,
+                    f.with_reproduction(between=pair).replace(severity=Verdict.AT_RISK),
+                )
                 for f in analysis.result.findings
-                if f.stands and f.victim not in own
+                if f.stands and f.failure.victim not in own
             ]
             findings += ranked
         # Where several pairs show the same victim, the victim's own package tells it best.
         return [
-            finding for _, finding in sorted(findings, key=lambda pair: (pair[0], pair[1].between))
+            finding
+            for _, finding in sorted(
+                findings, key=lambda pair: (pair[0], pair[1].reproduction.between)
+            )
         ]

@@ -5,7 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 from closurescan.closure.elf.facts import ElfFacts
@@ -30,10 +29,10 @@ from closurescan.closure.store.local_files import LocalFiles
 from closurescan.closure.store.view import View
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.model.answers import Floor
+from closurescan.model.findings import DescribedFailure, Finding, Verdict
 from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.loading import Kind
 from closurescan.model.paths import owner_of
-from closurescan.model.results import Finding, Verdict
 from closurescan.scanner.diagnosis.findings import symbols_behind
 from closurescan.scanner.queries.portability.shipment import HostNeed
 
@@ -175,23 +174,22 @@ def unmet(view: View, need: HostNeed, host: HostSystem) -> Iterator[Finding]:
 def shortfall(
     kind: Kind, file: str, fix: str, soname: str | None = None, version: str | None = None
 ) -> Finding:
-    finding = Finding(kind, soname, version, required_by=file, victim=owner_of(file))
-    return replace(with_fingerprint(finding), fix=fix)
+    failure = DescribedFailure(kind, soname, version, required_by=file, victim=owner_of(file))
+    return with_fingerprint(Finding(failure, fix=fix))
 
 
 def _too_new(view: View, need: HostNeed, version: str, host: HostSystem) -> Finding:
     symbols = symbols_behind(view, need.file, version, None)
-    finding = replace(
-        shortfall(
-            Kind.MISSING_VERSION, need.file, _fix(need.soname, version), need.soname, version
-        ),
+    finding = shortfall(
+        Kind.MISSING_VERSION, need.file, _fix(need.soname, version), need.soname, version
+    ).with_failure(
         symbol=next(iter(symbols), None),
         symbols=symbols,
         provider=host.path_of(need.abi, need.soname),
         needs_release=release_of(version),
         gets_release=release_of(host.newest(need.abi, split_version(version)[0])),
     )
-    return replace(finding, severity=Verdict.AT_RISK) if version == _PRIVATE else finding
+    return finding.replace(severity=Verdict.AT_RISK) if version == _PRIVATE else finding
 
 
 def _fix(soname: str, version: str) -> str:

@@ -15,13 +15,18 @@ from closurescan.loader.launch.environment import Environment
 from closurescan.loader.search import Search
 from closurescan.loader.system import REFUSES_EXECUTABLE_STACK, System
 from closurescan.model.answers import Portability, names_of
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.loading import Failure, Kind, Via
+from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
-from closurescan.model.results import Finding, Note, NoteKind, Verdict, reason_from, verdict_of
+from closurescan.model.progress import Progress
+from closurescan.model.results import Note, NoteKind, reason_from, verdict_of
 from closurescan.model.text import listed
 from closurescan.nix.command import NixError
+from closurescan.nix.options import NixOptions
 from closurescan.scanner.diagnosis.findings import describe
 from closurescan.scanner.diagnosis.fixes import with_fix
+from closurescan.scanner.queries.files import TargetFiles
 from closurescan.scanner.queries.portability.hosts import (
     HostSystem,
     floors,
@@ -31,17 +36,17 @@ from closurescan.scanner.queries.portability.hosts import (
     unmet,
 )
 from closurescan.scanner.queries.portability.shipment import HostNeed, Shipment, shipment_of
-from closurescan.scanner.scanner import Scanner
 
 _USUAL_LOADER = re.compile(rf"(?:/usr)?/lib(?:32|64)?/(?:[\w-]+/)?{LOADER_SONAME}")
 _WHEEL_FOR_LINUX = re.compile(r"-(?:any|[^-]*linux[^-]*)\.whl$")
 
 
 def portability(
-    scanner: Scanner, target: str, host: HostSystem | None, card: int | None
+    target: str, host: HostSystem | None, card: int | None, nix: NixOptions, progress: Progress
 ) -> Portability:
     try:
-        subject, _ = scanner.open(scanner.evaluate(target))
+        with TargetFiles(target, nix, ScanOptions(), progress) as files:
+            subject, _ = files.open()
         result = judge(subject, host, card)
     except (NixError, TimeLimitError, UnreadableError) as error:
         result = Portability(target, Verdict.UNKNOWN, reason=str(error))
@@ -120,7 +125,7 @@ class _Judge:
         risks |= {n: "link it by its soname, not by this path" for n in needs if "/" in n.name}
         for need, fix in risks.items():
             finding = shortfall(Kind.MISSING_LIBRARY, need.file, fix, need.name)
-            self._findings.append(replace(finding, severity=Verdict.AT_RISK))
+            self._findings.append(finding.replace(severity=Verdict.AT_RISK))
 
     def _check_versions(self, needs: list[HostNeed], host: HostSystem) -> None:
         found: list[Finding] = []
@@ -129,7 +134,7 @@ class _Judge:
                 found += unmet(self._view, need, host)
             except UnreadableError as error:
                 self._gaps.append(str(error))
-        found.sort(key=lambda finding: split_version(finding.version or ""), reverse=True)
+        found.sort(key=lambda finding: split_version(finding.failure.version or ""), reverse=True)
         self._findings += found
 
     def _check_stacks(self, host: HostSystem) -> None:
@@ -139,10 +144,12 @@ class _Judge:
                 if facts.executable_stack and glibc >= REFUSES_EXECUTABLE_STACK:
                     refusal = Failure(Kind.EXECUTABLE_STACK, path)
                     finding = with_fix(describe(self._view, refusal, Environment()))
-                    self._findings.append(replace(finding, cause=None, cause_kind=None))
+                    self._findings.append(finding.with_blame(cause=None, cause_kind=None))
 
     def _take_notes(self, needs: list[HostNeed]) -> None:
-        settled = {f.soname for f in self._findings if f.kind is Kind.MISSING_LIBRARY}
+        settled = {
+            f.failure.soname for f in self._findings if f.failure.kind is Kind.MISSING_LIBRARY
+        }
         self._notes += _notes_about_the_bundle(self._shipment)
         self._notes += _notes_about_host_libraries(
             [n for n in needs if n.name not in settled], self._host
@@ -169,7 +176,7 @@ class _Judge:
                 )
                 finding = shortfall(Kind.MISSING_GPU_CODE, path, fix, version=f"sm_{card}")
                 has = " ".join((*names_of(code, ptx=False), *names_of(code, ptx=True)))
-                self._findings.append(replace(finding, detail=f"it has {has}"))
+                self._findings.append(finding.with_failure(detail=f"it has {has}"))
         if not has_any and not self._gaps:
             self._notes.append(
                 Note(NoteKind.NO_GPU_CODE, "none of its libraries has CUDA machine code or PTX")
