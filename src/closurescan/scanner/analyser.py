@@ -66,9 +66,8 @@ class Analyser:
         shells = {p.shell for p in packages if p.shell and closures.lacks_any(p.shell.paths)}
         if self._nix.may_build and (unbuilt or shells):
             derivations = {package.drv_path or "" for package in unbuilt}
-            derivations.update(
-                path for s in shells for path in read_derivation(self._nix, s.drv_path).inputs
-            )
+            for shell in shells:
+                derivations.update(read_derivation(self._nix, shell.drv_path).inputs)
             closures.build(sorted(derivations), chain.from_iterable(map(_roots, packages)))
         testable = (p for p in unbuilt if all(path in closures.infos for path in p.inputs))
         closures.gather(path for package in testable for path in package.test_inputs)
@@ -85,12 +84,15 @@ class Analyser:
             if isinstance(job, Reason):
                 yield _unscanned(package, job)
                 continue
-            obstacle = jobs.obstacle_to(store, job) if is_here else None
-            if is_here and (scanned := jobs.remembered(store, job, obstacle)):
+            if not is_here:  # Only the worker knows what its cache has, and what it can run.
+                pending.append(Pending(job, is_to_run=False))
+                continue
+            obstacle = jobs.obstacle_to(store, job)
+            if scanned := jobs.remembered(store, job, obstacle):
                 _log.debug("%s: its closure is unchanged, so its result is reused", package.target)
                 yield package, scanned
             else:
-                pending.append(Pending(job, is_here and job.wants_runs and not obstacle))
+                pending.append(Pending(job, job.wants_runs and not obstacle))
         for wave in waves(pending, store):
             if is_here and not wave.is_one_local_run:
                 self.index(store, wave.paths, wave.to_unpack)
@@ -119,8 +121,10 @@ class Analyser:
         return self.closures.closure([*package.outputs, *package.inputs]).infos
 
     def why_unreadable(self, job: ScanJob) -> Reason | None:
-        faults = filter(None, (self._unreadable.get(info.path) for info in job.closure))
-        return next((Reason(ReasonKind.UNREADABLE, str(fault)) for fault in faults), None)
+        for info in job.closure:
+            if fault := self._unreadable.get(info.path):
+                return Reason(ReasonKind.UNREADABLE, str(fault))
+        return None
 
     def close(self, *, prune: bool) -> None:
         self._workers.close()
@@ -133,11 +137,12 @@ class Analyser:
         faults = jobs.Faults()
         work = partial(jobs.index_paths, store.config)
         for batch, outcome in self._workers_for(len(batches), store).map(work, batches):
-            killed = {
-                info.path: UnreadableError(f"reading {name_of(info.path)} killed its worker")
-                for info, _ in batch
-            }
-            faults |= self._pass_on(outcome) if outcome else killed
+            if outcome:
+                faults |= self._pass_on(outcome)
+            else:
+                for info, _ in batch:
+                    why = f"reading {name_of(info.path)} killed its worker"
+                    faults[info.path] = UnreadableError(why)
             self._progress.advance(len(batch))
         return faults
 

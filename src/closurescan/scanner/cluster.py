@@ -27,9 +27,8 @@ class ClusterWorkers(Workers):
             raise UsageError("--scheduler needs Dask: install closurescan's `dask` extra") from None
         self._dask: Any = distributed
         self._address = without_credentials(address)
-        logging.getLogger("distributed").setLevel(
-            logging.CRITICAL
-        )  # We word its failures ourselves.
+        # We word its failures ourselves.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
             self._client = self._dask.Client(
                 address, timeout=_CONNECT_SECONDS, set_as_default=False

@@ -19,7 +19,7 @@ from closurescan.imports.running.sandbox import why_no_sandbox
 from closurescan.model.codec import decode, encode
 from closurescan.model.findings import Verdict
 from closurescan.model.packages import Package, ScanOptions
-from closurescan.model.paths import PathInfo, is_python_package
+from closurescan.model.paths import PathInfo, is_python_package, lies_in
 from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.usage import ScannedPackage
 
@@ -63,18 +63,13 @@ class ScanJob:
     def hidden(self) -> tuple[str, ...]:
         """A store package is judged the same on any system, unless the user names the host's files."""
         options, shell = self.options, self.package.shell
-        named = [
-            *options.plugins,
-            *options.env.values(),
-            options.python or "",
-            shell.hook if shell else "",
-        ]
-        named += (value for _, value in shell.variables) if shell else ()
+        named = [*options.plugins, *options.env.values(), options.python or ""]
+        if shell:
+            named += [shell.hook, *(value for _, value in shell.variables)]
         paths = re.findall(r"(?<![\w/.}-])/[^\s:]*", " ".join(named))
-        names_host = any(
-            f"{path}/".startswith(f"{folder}/") for path in paths for folder in _HOST_LIBRARIES
-        )
-        return () if self.loose or names_host else _HOST_LIBRARIES
+        if self.loose or any(lies_in(path, _HOST_LIBRARIES) for path in paths):
+            return ()
+        return _HOST_LIBRARIES
 
     def key(self, obstacle: "Obstacle | None") -> str:
         """Everything that the result depends on, but for files outside the closure."""
@@ -112,8 +107,9 @@ def obstacle_to(store: Store, job: ScanJob) -> Obstacle | None:
         return Obstacle(why, is_for_all=True)
     if not is_native(job.package.system):
         return Obstacle(f"it is built for {job.package.system}")
-    refusal = store.scratch.refusal_of(store.parcels(job.closure, job.loose).values())
-    return Obstacle(refusal) if refusal else None
+    if refusal := store.scratch.refusal_of(store.parcels(job.closure, job.loose).values()):
+        return Obstacle(refusal)
+    return None
 
 
 def index_paths(config: StoreConfig, paths: Sequence[tuple[PathInfo, bool]]) -> JobResult[Faults]:
@@ -145,7 +141,9 @@ def scan_package(config: StoreConfig, job: ScanJob) -> JobResult[ScannedPackage]
 
 def remembered(store: Store, job: ScanJob, obstacle: Obstacle | None) -> ScannedPackage | None:
     """An earlier analysis of the same files, if nothing that it saw has changed since."""
-    stored = store.cache.get(job.key(obstacle), "analysis") if _is_repeatable(job) else None
+    if not _is_repeatable(job):
+        return None
+    stored = store.cache.get(job.key(obstacle), "analysis")
     if stored is None:
         return None
     seen, analysis = json.loads(stored)

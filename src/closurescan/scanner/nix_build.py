@@ -16,6 +16,8 @@ from closurescan.scanner.targets import Resolved
 
 
 class Checked(NamedTuple):
+    """The result of a check derivation, and the path to which Nix expects it to be written."""
+
     result: PackageResult
     output: str
 

@@ -43,8 +43,11 @@ class Planner:
         if package.drv_path is None and not own.infos and on_disk:
             return self._job(package, closure=tuple(of_shell.infos), loose=package.outputs)
         built = not self.is_unbuilt(package)
-        optional = filter(None, [package.dev_output] if built else package.test_inputs)
-        required = (*package.outputs, *package.inputs) if built else package.inputs
+        if built:
+            required = [*package.outputs, *package.inputs]
+            optional = list(filter(None, [package.dev_output]))
+        else:
+            required, optional = list(package.inputs), list(package.test_inputs)
         closure = self._closures.closure([*required, *filter(self._closures.has, optional)])
         if closure.faults:
             return Reason(ReasonKind.UNREADABLE, next(iter((own.faults | closure.faults).values())))
@@ -72,12 +75,12 @@ class Planner:
             text = f"its build failed, or that of an input: see nix log {package.drv_path}"
             return Reason(ReasonKind.BUILD_FAILED, text)
         names = listed([name_of(path) for path in absent_inputs], 2)
-        also = (
-            f", and {names} {'is' if len(absent_inputs) == 1 else 'are'} not built either"
-            if names
-            else ""
-        )
-        text = f"it is not built or in a binary cache{also}; --build builds it"
+        text = "it is not built or in a binary cache"
+        if len(absent_inputs) == 1:
+            text += f", and {names} is not built either"
+        elif absent_inputs:
+            text += f", and {names} are not built either"
+        text += "; --build builds it"
         return Reason(ReasonKind.NOT_BUILT, text)
 
 
@@ -111,7 +114,9 @@ def waves(pending: list[Pending], store: Store) -> Iterator[Wave]:
     parcels: dict[str, Parcel] = {}
     room = store.scratch.limit
     for each in sorted(pending, key=lambda each: -sum(info.nar_size for info in each.job.closure)):
-        its_own = store.parcels(each.job.closure) if each.is_to_run else {}
+        its_own = {}
+        if each.is_to_run:
+            its_own = store.parcels(each.job.closure)
         room -= sum(parcel.size for path, parcel in its_own.items() if path not in parcels)
         if room < 0 and group:
             yield _wave(group, parcels, store)

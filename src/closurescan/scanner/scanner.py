@@ -214,7 +214,8 @@ class Scanner:
         from closurescan.scanner.failed_builds import FailedBuilds  # It needs the loader.
 
         may_have_started = not self._closures.lacks_any(package.inputs)
-        result = result if result.reason else result.because(self._planner.why_unbuilt(package))
+        if not result.reason:
+            result = result.because(self._planner.why_unbuilt(package))
         failed = FailedBuilds(self._nix, self._closures, self._build_inputs)
         return failed.explain(package, result, store, read_log=thorough or may_have_started)
 

@@ -39,9 +39,9 @@ def resolve(nix: Nix, target: str) -> Resolved:
             if not exists:
                 raise
         except NixError as error:
-            raise (
-                NixError(f"{error} (to name the folder, write ./{target})") if exists else error
-            ) from None
+            if not exists:
+                raise
+            raise NixError(f"{error} (to name the folder, write ./{target})") from None
     path = _absolute(target)
     in_store = StorePath.containing(path)
     if not in_store and not os.path.exists(path):
@@ -60,11 +60,12 @@ def resolve_all(
     sources = attributes_among(targets, nix)
     together = evaluate_named(nix, sources.values(), core_count(), progress)
     for target in targets:
-        named = together.get(sources[target]) if target in sources else None
-        if named is None:
+        if sources.get(target) not in together:
             progress.stage(f"evaluating {target}")
             yield target, _resolved_alone(nix, target)
-        elif isinstance(named.outcome, Reason):
+            continue
+        named = together[sources[target]]
+        if isinstance(named.outcome, Reason):
             yield target, evaluation_failed(named.outcome.text)
         else:
             source = named.source.at(*sources[target].attribute)
@@ -108,11 +109,9 @@ def as_shell_target(nix: Nix, target: str) -> str:
 def define_all(resolved: Iterable[Resolved], definitions: Definitions) -> None:
     """Record where these packages are defined, so that none has to be searched for as a cause."""
     for package, source in resolved:
-        for path in (
-            filter(None, (package.drv_path, *package.outputs))
-            if source and not package.shell
-            else ()
-        ):
+        if source is None or package.shell:
+            continue
+        for path in filter(None, (package.drv_path, *package.outputs)):
             definition = Definition(path, str(source), package.position, package.maintainers)
             definitions.add(definition, source)
 
@@ -139,4 +138,6 @@ def _absolute(target: str) -> str:
         return real
     # A program may depend on the name by which it is started, as a virtual environment's Python does.
     folder, name = os.path.split(path)
-    return os.path.join(os.path.realpath(folder), name) if os.path.exists(real) else path
+    if not os.path.exists(real):
+        return path
+    return os.path.join(os.path.realpath(folder), name)

@@ -21,9 +21,8 @@ def core_count() -> int:
 
 def is_native(system: str | None) -> bool:
     """Whether one of Nix's systems is this machine's. Where none is named, its files must tell."""
-    return system is None or system.partition("-")[0] == os.uname().machine.replace(
-        "ppc", "powerpc"
-    )
+    machine = os.uname().machine.replace("ppc", "powerpc")
+    return system is None or system.partition("-")[0] == machine
 
 
 def can_execute(abi: Abi) -> bool:

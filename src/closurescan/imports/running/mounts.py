@@ -70,16 +70,18 @@ def sandbox_mounts(
     if not is_from_the_store:
         survey.show_libraries_of(files.elf_files)
     if not is_from_the_store and not files.is_wheel:
-        survey.show_projects(_projects(files, python) if python else ())
-        survey.show_code(_named_by_hooks(files, python) if python else ())
+        if python:
+            survey.show_projects(_projects(files, python))
+            survey.show_code(_named_by_hooks(files, python))
         survey.show_linked(_linked_from(files))
     if launch and not is_from_the_store:
         survey.show_program(launch)
     if python and (not is_from_the_store or env):
         survey.show_libraries_of(f for f in python.libraries if not lies_in(f, places))
-    return survey.mounts(
-        options.preload_file or (process.search.system.preload_file if process else None)
-    )
+    preload_file = options.preload_file
+    if process and not preload_file:
+        preload_file = process.search.system.preload_file
+    return survey.mounts(preload_file)
 
 
 class _Survey:
@@ -95,10 +97,12 @@ class _Survey:
     def show_system(self, process: Process | None) -> None:
         for path in _SYSTEM:
             self._show(path)
-        self.show_projects(sorted(process.search.cached_folders()) if process else ())
+        if process:
+            self.show_projects(sorted(process.search.cached_folders()))
 
     def show_interpreter(self, process: Process | None, python: PythonSetup | None) -> None:
-        self.show_files([mapped.path for mapped in process.objects] if process else [])
+        if process:
+            self.show_files([mapped.path for mapped in process.objects])
         if python is None:
             return
         launch, installation = python.launch, python.installation
@@ -132,9 +136,9 @@ class _Survey:
 
     def show_libraries_of(self, files: Iterable[str]) -> None:
         for file in files:
-            facts = self._view.facts(file)
-            by_path = [name for name in facts.needed if name.startswith("/")] if facts else []
-            self.show_code([*by_path, *own_folders(self._view, file)], _LIBRARY)
+            if facts := self._view.facts(file):
+                by_path = [name for name in facts.needed if name.startswith("/")]
+                self.show_code([*by_path, *own_folders(self._view, file)], _LIBRARY)
 
     def show_projects(self, folders: Iterable[str]) -> None:
         for folder in folders:
@@ -222,10 +226,13 @@ class _Survey:
         unpacked = (p for p, place in self._places.items() if place != self._view.host.locate(p))
         incomplete = set(map(os.path.dirname, unpacked))
         for path in self._shown:
-            if in_store := StorePath.containing(path):
-                yield str(in_store) if in_store.store_dir in incomplete else in_store.store_dir
-            else:
+            in_store = StorePath.containing(path)
+            if in_store is None:
                 yield path
+            elif in_store.store_dir in incomplete:
+                yield str(in_store)
+            else:
+                yield in_store.store_dir
 
     def _everyday_programs(self) -> dict[str, str]:
         """Link those that the closure has. Even NixOS has /bin/sh and /usr/bin/env."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import tempfile
 import threading
@@ -149,8 +150,9 @@ class Runner:
             else:
                 new[key] = steps
         keys = list(new)
-        count = max(self.settings.at_once, -(-len(keys) // _MOST_RUNS_IN_A_SANDBOX))
-        for share in filter(None, (keys[start::count] for start in range(count))):
+        sandboxes = max(self.settings.at_once, math.ceil(len(keys) / _MOST_RUNS_IN_A_SANDBOX))
+        for start in range(min(sandboxes, len(keys))):
+            share = keys[start::sandboxes]
             future = self._pool.submit(self._trace_all, python, [new[key] for key in share])
             self._under_way |= {key: (future, place) for place, key in enumerate(share)}
 

@@ -182,17 +182,17 @@ class _Loads:
             self._is_found = True
         elif self._is_under_way:
             name = os.path.basename(self.openings[-1].request.file)
+            is_opened = os.path.basename(line["opened"] or "") == name
             # If a constructor's dlopen finds nothing, the next constructor is of the outer load.
-            if (line["initialised"] and self._is_found) or os.path.basename(
-                line["opened"] or ""
-            ) == name:
+            if is_opened or (line["initialised"] and self._is_found):
                 self.openings[-1] = self.openings[-1]._replace(loaded=True)
                 self._is_under_way = False
 
     def _begin(self, file: str, caller: str) -> None:
         if self._is_announced and self.openings[-1].request.file == file:
             request, source, *_ = self.openings.pop()
-            request = request._replace(caller=caller) if source else request
+            if source:
+                request = request._replace(caller=caller)
         else:
             request, source = Dlopen(file, lazy=True, caller=caller), None
         self.openings.append(Opening(request, source, loaded=False))
@@ -218,9 +218,9 @@ def _ending(told: dict[str, list[str]], done: Completed) -> Ending:
     if not told["started"] and done.status >= 0:
         output = " ".join(last_lines(done)[::-1]) or status_words(done)
         # With status 0, a wrapper has started Python as its child, where we cannot trace it.
-        is_ours = done.status == 0 or output.startswith("bwrap:")
-        error = one_line(output if is_ours else f"could not start Python: {output}")
-        return Ending(Outcome.NOT_STARTED if is_ours else Outcome.UNDECIDED, error)
+        if done.status == 0 or output.startswith("bwrap:"):
+            return Ending(Outcome.NOT_STARTED, one_line(output))
+        return Ending(Outcome.UNDECIDED, one_line(f"could not start Python: {output}"))
     if done.status == -signal.SIGKILL:
         return Ending(Outcome.UNDECIDED, "was killed, as happens when a machine is out of memory")
     when = " as Python shut down" if told["worked"] else ""

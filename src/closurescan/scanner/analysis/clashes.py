@@ -73,7 +73,9 @@ class ClashFinder:
         """An order of imports under which the failure does not happen."""
         for module in self._python.imports_reaching(failure.required_by):
             alone, order = self._observe(module), tuple(dict.fromkeys((module, *modules)))
-            names = alone.session.process.by_name if alone.works else ()
+            if not alone.works:
+                continue
+            names = alone.session.process.by_name
             holds_a_copy = failure.soname in names or failure.required_by in names
             if holds_a_copy and self._observe(*order).works:
                 return order
@@ -84,8 +86,10 @@ class ClashFinder:
         """List the copies that do harm. Only those are worth the import of what brings them."""
         brought, contests = self._copies_brought(), []
         for (soname, real_path), bringers in brought.items():
-            others = (files for (s, r), files in brought.items() if s == soname and r != real_path)
-            candidates = [file for files in others for file in files]
+            candidates = []
+            for (other_soname, other_path), files in brought.items():
+                if other_soname == soname and other_path != real_path:
+                    candidates += files
             if victims := self._victims(self._with(bringers[0]), candidates, real_path):
                 contests.append(_Contest((soname, real_path), bringers, victims))
         return contests + self._contests_for_static_tls()
@@ -97,24 +101,28 @@ class ClashFinder:
         libraries = {p: f for p, f in self._context.linkage.files.items() if p not in known}
         if room is None or room.surely_holds(f for f in libraries.values() if f.is_library):
             return []
-        users = {
-            path: facts.demands_static_tls
-            for path, facts in libraries.items()
-            if facts.is_library and facts.tls_bytes
-            if facts.demands_static_tls
-            or (facts.tls_bytes <= room.optional and view.symbols(path).tls_uses)
-        }
-        may_bring = self._context.linkage.may_bring((), users)
+        users = {}  # with whether each cannot do without
+        for path, facts in libraries.items():
+            if not (facts.is_library and facts.tls_bytes):
+                continue
+            is_small = facts.tls_bytes <= room.optional
+            if facts.demands_static_tls or (is_small and view.symbols(path).tls_uses):
+                users[path] = facts.demands_static_tls
+
         brought: dict[CopyId, list[str]] = defaultdict(list)
-        for file in filter(may_bring, self._python.libraries):
-            for mapped in (m for m in self._with(file).objects if m.entry.path in users):
-                brought[mapped.load.name, mapped.entry.path].append(file)
-        demanding = {file: None for (_, p), files in brought.items() if users[p] for file in files}
-        contests = (
-            _Contest(copy, files, self._victims(self._with(files[0]), list(demanding), copy[1]))
-            for copy, files in brought.items()
-        )
-        return [contest for contest in contests if contest.victims]
+        for file in filter(self._context.linkage.may_bring((), users), self._python.libraries):
+            for mapped in self._with(file).objects:
+                if mapped.entry.path in users:
+                    brought[mapped.load.name, mapped.entry.path].append(file)
+        demanding: dict[str, None] = {}
+        for (_, path), files in brought.items():
+            if users[path]:
+                demanding |= dict.fromkeys(files)
+        contests = []
+        for copy, files in brought.items():
+            if victims := self._victims(self._with(files[0]), list(demanding), copy[1]):
+                contests.append(_Contest(copy, files, victims))
+        return contests
 
     def _copies_brought(self) -> dict[CopyId, list[str]]:
         duplicated = self._context.linkage.duplicated
@@ -151,15 +159,7 @@ class ClashFinder:
             loaded = host.session.process.by_name
             is_too_late = all(file in loaded for each in victims for file in each)
             if host.steps.imports and host.session.holds(*copy) and not is_too_late:
-                opening = host.session.opening_of(host.session.process.by_name[copy[0]].load)
-                if opening is None or not opening.is_speculative:
-                    return host
-                file = opening.request.file
-                if module := self._python.module_of(file):
-                    steps = replace(host.steps, imports=(*host.steps.imports, module))
-                else:
-                    steps = replace(host.steps, dlopens=(file,))
-                return LiveProcess(host.session, steps)
+                return self._with_steps_to(copy, host)
         by_owner = defaultdict(list)
         for file in files:
             by_owner[self._owner(file)].append(file)
@@ -171,6 +171,17 @@ class ClashFinder:
                 if copy[0] in alone.session.process.by_name:
                     settled.add(module)  # It brings another copy, before any module inside it.
         return None
+
+    def _with_steps_to(self, copy: CopyId, host: LiveProcess) -> LiveProcess:
+        """A file that was only opened on trial needs a step of its own."""
+        opening = host.session.opening_of(host.session.process.by_name[copy[0]].load)
+        if opening is None or not opening.is_speculative:
+            return host
+        if module := self._python.module_of(opening.request.file):
+            steps = replace(host.steps, imports=(*(host.steps.imports or ()), module))
+        else:
+            steps = replace(host.steps, dlopens=(opening.request.file,))
+        return LiveProcess(host.session, steps)
 
     def _confirm(self, first: LiveProcess, failures: Victims, provider: str) -> None:
         victims = tuple(dict.fromkeys(failure.required_by for failure in failures.values()))
@@ -188,21 +199,19 @@ class ClashFinder:
             # Code may survive the failure, or another library may fail first and be told of apart.
             if pair.works or (pair.failure and pair.failure.provider and not is_shown):
                 continue
-            failure = pair.failure if pair.failure and is_shown else predicted
+            workaround = _reversed_order(module, alone, first)
+            evidence = Evidence(predicted, Verdict.AT_RISK, steps, workaround=workaround)
+            if pair.failure and is_shown:
+                evidence = replace(
+                    evidence, failure=pair.failure, confirmed=pair.confirmed, error=pair.error
+                )
+            if self._owner(evidence.failure.required_by) == self._owner(victims[0]):
+                evidence = replace(evidence, also_affects=victims)
             guess = pair.trace.ending.guess
             if first.steps.dlopens:
                 guess = f"its code opening {short(first.steps.dlopens[0])}"
-            is_same_package = self._owner(failure.required_by) == self._owner(victims[0])
-            evidence = Evidence(
-                failure,
-                Verdict.AT_RISK,
-                steps,
-                uncertain=guess and f"the order depends on {guess}",
-                also_affects=victims if is_same_package else (),
-                workaround=_reversed_order(module, alone, first),
-                confirmed=pair.confirmed if is_shown else None,
-                error=pair.error if is_shown else None,
-            )
+            if guess:
+                evidence = replace(evidence, uncertain=f"the order depends on {guess}")
             self._context.evidence.append(evidence)
             return
 
@@ -210,8 +219,13 @@ class ClashFinder:
         self, first: LiveProcess, alone: Observation, provider: str
     ) -> Failure | None:
         session = first.session.fork(VERSIONS_ONLY)
-        failures = (session.open(opening) for opening in alone.trace.openings if opening.loaded)
-        return next((f for f in failures if f and self._is_caused_by(f, provider)), None)
+        for opening in alone.trace.openings:
+            if not opening.loaded:
+                continue
+            failure = session.open(opening)
+            if failure and self._is_caused_by(failure, provider):
+                return failure
+        return None
 
     def _imports_reaching(
         self, files: list[str], settled: set[str]

@@ -164,34 +164,27 @@ class ScanContext:
         steps: Reproducer,
         seen: Observation,
         subject: str,
-        *,
-        is_import: bool = True,
-        keeps_process: bool = True,
     ) -> None:
         """Take in what happened to one of the package's own imports or scripts."""
         trace, failure = seen.trace, seen.failure
         may_survive = trace.ending.outcome is Outcome.MAY_FAIL
+        is_in_doubt = steps.launch and steps.launch.doubts and not seen.confirmed
         self.notes |= dict.fromkeys(trace.notes)
-        self.bases.update([trace.basis] if is_import else ())
+        self.bases.add(trace.basis)
         if seen.doubt:
             self.undecided(subject, seen.doubt)
         if failure is None:
             self.cannot_tell(*trace.unfollowed)
-        elif (
-            failure.kind is Kind.MISSING_LIBRARY
-            and steps.launch
-            and steps.launch.doubts
-            and not seen.confirmed
-        ):
+        elif failure.kind is Kind.MISSING_LIBRARY and is_in_doubt:
             self.tolerate(failure)  # What the wrapper hides may be just the path to it.
         else:
-            is_risk = may_survive and not self.options.imports
+            severity = Verdict.BROKEN
+            if may_survive and not self.options.imports:
+                severity = Verdict.AT_RISK
             why = trace.ending.guess and f"the order depends on {trace.ending.guess}"
-            evidence = Evidence(failure, Verdict.AT_RISK if is_risk else Verdict.BROKEN, steps, why)
-            self.evidence.append(
-                replace(evidence, is_own_import=True, confirmed=seen.confirmed, error=seen.error)
-            )
-        if keeps_process and (seen.works or may_survive):
+            evidence = Evidence(failure, severity, steps, why, is_own_import=True)
+            self.evidence.append(replace(evidence, confirmed=seen.confirmed, error=seen.error))
+        if seen.works or may_survive:
             self.processes.append(LiveProcess(seen.session.fork(), steps))
             for file in (opening.request.file for opening in seen.session.unmodelled):
                 message = f"it loads {short(file)}, which the search for other orders cannot follow"
@@ -202,11 +195,13 @@ class ScanContext:
     def process_for(self, steps: Reproducer) -> Process | None:
         """Give the process that the steps begin with, be it one that fails to start."""
         launch = steps.launch
-        program = (launch.program or next(iter(dict(launch.on_the_way)), None)) if launch else None
-        if launch and program:
+        if launch and (launch.program or launch.on_the_way):
+            program = launch.program or launch.on_the_way[0][0]
             return self.machine.start(program, launch.env.values, VERSIONS_ONLY).process
         facts = self.view.facts(steps.loader or "")
-        return facts and self.machine.start_empty(facts, self.env.values, VERSIONS_ONLY).process
+        if facts is None:
+            return None
+        return self.machine.start_empty(facts, self.env.values, VERSIONS_ONLY).process
 
     def start(self, steps: Reproducer, severity: Verdict = Verdict.BROKEN) -> Process | None:
         """Start each process on the way to a program. None if one fails or is not known."""
@@ -215,20 +210,24 @@ class ScanContext:
         for wrapper, doubt in launch.doubts:
             message = f"{short(wrapper)} was not fully understood: {doubt}"
             self.note(NoteKind.OPAQUE_WRAPPER, message, path=wrapper)
-        last = [(launch.program, launch.env)] if launch.program else []
+        stages = list(launch.on_the_way)
+        if launch.program:
+            stages.append((launch.program, launch.env))
         process = None
-        for program, env in (*launch.on_the_way, *last):
+        for program, env in stages:
             process, failures = self.machine.start(program, env.values, self.policy)
             for failure in failures:
                 self._start_failed(failure, steps, replace(launch, env=env), severity)
             if failures:
                 return None
-        return process if last else None
+        return process if launch.program else None
 
     def _start_failed(
         self, failure: Failure, steps: Reproducer, launch: Launch, severity: Verdict
     ) -> None:
-        unread = f"{short(launch.doubts[0][0])} was not fully understood" if launch.doubts else None
+        unread = None
+        if launch.doubts:
+            unread = f"{short(launch.doubts[0][0])} was not fully understood"
         is_clash = failure.kind is Kind.MISSING_VERSION
         if is_clash or (severity is Verdict.BROKEN and not unread):
             self.evidence.append(Evidence(failure, severity, replace(steps, launch=launch), unread))

@@ -68,15 +68,15 @@ def enter(context: ScanContext, shell: Shell) -> None:
 def activated(files: PackageFiles) -> PackageFiles:
     """Show a system as it will be once it runs. Anything else stays as it is."""
     root = system_root(files)
-    return (
-        replace(files, view=files.view.with_links(activation_links(files.view, root)))
-        if root
-        else files
-    )
+    if root is None:
+        return files
+    return replace(files, view=files.view.with_links(activation_links(files.view, root)))
 
 
 def system_root(files: PackageFiles) -> str | None:
-    return next((root for root in files.roots[:1] if is_system(files.view, root)), None)
+    if files.roots and is_system(files.view, files.roots[0]):
+        return files.roots[0]
+    return None
 
 
 def log_in(context: ScanContext, root: str) -> None:

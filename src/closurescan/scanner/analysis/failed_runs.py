@@ -90,11 +90,12 @@ class FailedRun:
         found = {library_name(os.path.basename(m.path)) for m in self._session.process.objects}
         misses = []
         for opening, failure in self._refusals:
-            is_its_own = owner_of(opening.source or "") == owner_of(self._file_at_fault)
-            is_near = opening.source in on_the_stack or (is_its_own and opening.source)
-            name = os.path.basename(failure.soname or "") if failure else ""
+            if failure is None or not opening.source:
+                continue
+            is_its_own = owner_of(opening.source) == owner_of(self._file_at_fault)
+            name = os.path.basename(failure.soname or "")
             is_lacked = library_name(name) not in found and not is_driver_library(name)
-            if failure and is_near and is_lacked:
+            if is_lacked and (is_its_own or opening.source in on_the_stack):
                 misses.append(failure)
         # Code that only looks for files leaves no trace but its own words.
         for name in re.findall(r"\blib[\w+-]+\.so\b", ending.error):
@@ -138,8 +139,9 @@ class FailedRun:
     def _load_failure(self) -> Failure | Reason | None:
         if self._ending.outcome is Outcome.CRASHED:
             # What it printed need not be why it crashed. But the loader dies of a truncated file.
-            is_opening = self._refusals and not self._trace.openings[-1].loaded
-            last = self._refusals[-1][1] if is_opening else None
+            if not self._refusals or self._trace.openings[-1].loaded:
+                return None
+            _, last = self._refusals[-1]
             return last if last and last.kind is Kind.BAD_FILE else None
         refused = [failure for _, failure in self._refusals if failure]
         # A function that is bound only when it is called ends the process, and refuses no dlopen.
@@ -148,18 +150,23 @@ class FailedRun:
         # The loader model sees all of this machine, so it can open what the sandbox hides.
         hidden = [opening for opening, refusal in self._refusals if refusal is None]
         absent = next((error for error in told if error.kind is Kind.MISSING_LIBRARY), None)
-        soname = failure.soname if failure else absent.soname if absent else None
-        if is_driver_library(os.path.basename(soname or "")) and not self._dies_of(soname or ""):
+        first = failure or absent
+        soname = (first and first.soname) or ""
+        if is_driver_library(os.path.basename(soname)) and not self._dies_of(soname):
             return None
         if absent and hidden and not failure:
             return self._lacking(endings.HIDDEN_FILE)
         if failure or not told:
             return failure
-        if hidden and not (told[0].symbol and told[0].provider):
-            return self._as_told(told[0], hidden[-1].source or hidden[-1].request.file)
-        if told[0].symbol and told[0].provider and (miss := self._vain_search()):
+        error = told[0]
+        is_lookup_by_name = error.symbol and error.provider
+        if hidden and not is_lookup_by_name:
+            return failure_as_told(error, hidden[-1].source or hidden[-1].request.file)
+        if is_lookup_by_name and (miss := self._vain_search()):
             return miss
-        return self._as_told(told[0], self._file_at_fault) if told[0].symbol else None
+        if error.symbol:
+            return failure_as_told(error, self._file_at_fault)
+        return None
 
     def _dies_of(self, soname: str) -> bool:
         """Code that has looked for a driver in vain often goes on, and fails of something else."""
@@ -186,14 +193,6 @@ class FailedRun:
                 detail = f"it is installed for Python {theirs}, and this is Python {its}"
                 return Failure(Kind.OTHER_PYTHON, spec.file, detail=detail)
         return None
-
-    def _as_told(self, error: LoggedError, opened: str) -> Failure:
-        """The loader model has no reason for it, so the loader's own words have to do."""
-        file = error.required_by or opened
-        load = Load(error.provider, error.provider, file, Via.DIRECT) if error.provider else None
-        return Failure(
-            error.kind, file, error.soname, error.version, error.symbol, load, error.detail
-        )
 
     def _lacking(self, want: str) -> Reason:
         return Reason(ReasonKind.NEEDS_MORE, f"needs {want}: {self._ending.words}")
@@ -227,3 +226,12 @@ class FailedRun:
     def _is_a_packages(self, file: str) -> bool:
         is_ours = looks_like_a_packages(file) and not self._python.installation.is_standard(file)
         return is_ours and file.startswith("/") and self._files.view.is_file(file)
+
+
+def failure_as_told(error: LoggedError, file: str) -> Failure:
+    """Take the loader's own words, where the model has no reason. `file` is the likely victim."""
+    file = error.required_by or file
+    load = None
+    if error.provider:
+        load = Load(error.provider, error.provider, file, Via.DIRECT)
+    return Failure(error.kind, file, error.soname, error.version, error.symbol, load, error.detail)

@@ -7,7 +7,7 @@ from closurescan.closure.store.view import View
 from closurescan.imports.running.mounts import ExtraPaths, sandbox_mounts
 from closurescan.imports.running.runner import Runner
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES
-from closurescan.model.findings import Finding, Verdict
+from closurescan.model.findings import DescribedFailure, Finding, Reproduction, Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import TOLD_BY_ERROR, Kind
 from closurescan.model.paths import StorePath, owner_of, package_name_of
@@ -34,71 +34,90 @@ def findings_of(context: ScanContext) -> list[Finding]:
 
 def group_of(view: View, item: Evidence) -> object:
     failure = item.failure
-    provider = view.real_path(failure.provider.path) if failure.provider else failure.soname
+    if failure.kind in TOLD_BY_ERROR:
+        provider = failure.detail
+    elif failure.provider:
+        provider = view.real_path(failure.provider.path)
+    else:
+        provider = failure.soname
     victim = owner_of(view.real_path(failure.required_by))
-    provider = failure.detail if failure.kind in TOLD_BY_ERROR else provider
     return failure.kind, provider, victim, item.confirmed is False
 
 
 def _merged(context: ScanContext, group: list[Evidence]) -> Finding:
-    first, steps = group[0], group[0].steps
-    launch = steps.launch
-    finding = describe(
-        context.view,
-        first.failure,
-        launch.env if launch else context.env,
-        launch.program if launch else None,
+    first, launch = group[0], group[0].steps.launch
+    if launch:
+        finding = describe(context.view, first.failure, launch.env, launch.program)
+    else:
+        finding = describe(context.view, first.failure, context.env)
+    files = set()
+    for item in group:
+        files.update([item.failure.required_by, *item.also_affects])
+    files.discard(first.failure.required_by)
+    failure = finding.failure
+    clues = replace(failure.clues, serving_release=_release_at_hand(context, failure))
+    return finding.replace(
+        failure=replace(failure, also_affects=tuple(sorted(files)[:_MOST_FILES]), clues=clues),
+        blame=replace(finding.blame, brought_by=_packages_linking_the_provider(context, failure)),
+        reproduction=_reproduction_of(context, group),
+        severity=first.severity,
     )
-    files = {file for item in group for file in (item.failure.required_by, *item.also_affects)}
-    copy = context.linkage.copy_at(finding.failure.soname or "", finding.failure.provider or "")
-    bringers = {owner_of(user) for user in copy.users} - {owner_of(copy.real_path)} if copy else ()
-    given = steps.env or context.env
-    env = {name: value for name, value in given.values.items() if name in DECISIVE_VARIABLES}
-    if steps.unit and launch and launch.program != launch.started and "PATH" in given.values:
-        env["PATH"] = given.values["PATH"]  # A unit's script finds its programs there.
-    started = steps.launch.started if steps.launch else None
+
+
+def _packages_linking_the_provider(
+    context: ScanContext, failure: DescribedFailure
+) -> tuple[str, ...]:
+    copy = context.linkage.copy_at(failure.soname or "", failure.provider or "")
+    if copy is None:
+        return ()
+    packages = set(map(owner_of, copy.users)) - {owner_of(copy.real_path)}
+    return tuple(sorted(packages, key=lambda path: (package_name_of(path), path)))
+
+
+def _reproduction_of(context: ScanContext, group: list[Evidence]) -> Reproduction:
+    first, steps, launch = group[0], group[0].steps, group[0].steps.launch
+    given = (steps.env or context.env).values
+    env = {name: value for name, value in given.items() if name in DECISIVE_VARIABLES}
+    if steps.unit and launch and launch.program != launch.started and "PATH" in given:
+        env["PATH"] = given["PATH"]  # A unit's script finds its programs there.
+    imports = program = None
+    if steps.imports:
+        imports = (*steps.imports, *steps.then_imports)
+    elif steps.imports is None and launch:
+        program = launch.started
     trigger = steps.trigger(env)
-    return (
-        finding.replace(severity=first.severity)
-        .with_reproduction(
-            confirmed=first.confirmed,
-            error=first.error,
-            part=first.part,
-            worked_before=first.worked_before,
-            imports=(*steps.imports, *steps.then_imports) if steps.imports else None,
-            program=started if steps.imports is None else None,
-            plugin=first.plugin,
-            units=tuple(dict.fromkeys(item.steps.unit for item in group if item.steps.unit)),
-            uncertain=first.uncertain,
-            workaround=first.workaround,
-            trigger=trigger,
-            reproducer=_reproducer(context, trigger),
-        )
-        .with_blame(
-            brought_by=tuple(sorted(bringers, key=lambda path: (package_name_of(path), path)))
-        )
-        .with_failure(
-            also_affects=tuple(sorted(files - {first.failure.required_by})[:_MOST_FILES]),
-            clues=replace(
-                finding.failure.clues, serving_release=_release_at_hand(context, finding)
-            ),
-        )
+    return Reproduction(
+        imports=imports,
+        program=program,
+        plugin=first.plugin,
+        units=tuple(dict.fromkeys(item.steps.unit for item in group if item.steps.unit)),
+        trigger=trigger,
+        reproducer=_reproducer(context, trigger),
+        workaround=first.workaround,
+        uncertain=first.uncertain,
+        confirmed=first.confirmed,
+        error=first.error,
+        part=first.part,
+        worked_before=first.worked_before,
     )
 
 
 def _reproducer(context: ScanContext, trigger: Trigger) -> str:
     if not trigger.program.startswith(context.files.roots):
         trigger = trigger.with_any_python()
-    may_write = context.python and StorePath.containing(trigger.program)
-    return (trigger.without_bytecode() if may_write else trigger).shell_line
+    if context.python and StorePath.containing(trigger.program):
+        trigger = trigger.without_bytecode()
+    return trigger.shell_line
 
 
-def _release_at_hand(context: ScanContext, finding: Finding) -> str | None:
-    """The release of the newest copy at hand that would have served the victim."""
-    copies = context.linkage.copies(finding.failure.soname or "")
-    serving = [copy for copy in copies if finding.failure.version in copy.facts.versions]
-    best = max(serving, key=lambda copy: len(copy.facts.versions), default=None)
-    return release_of_copy(best.path, best.facts.versions) if best else None
+def _release_at_hand(context: ScanContext, failure: DescribedFailure) -> str | None:
+    """Give the release of the newest copy at hand that would have served the victim."""
+    copies = context.linkage.copies(failure.soname or "")
+    serving = [copy for copy in copies if failure.version in copy.facts.versions]
+    if not serving:
+        return None
+    newest = max(serving, key=lambda copy: len(copy.facts.versions))
+    return release_of_copy(newest.path, newest.facts.versions)
 
 
 def confirm_predictions(context: ScanContext) -> None:
@@ -108,10 +127,12 @@ def confirm_predictions(context: ScanContext) -> None:
     context.evidence = []
     for item in ranked:
         group = group_of(context.view, item)
-        tested = item if group in settled or item.confirmed else _tested(context, item)
-        if tested.confirmed is not False:
+        if group in settled or item.confirmed:
+            context.evidence.append(item)
+        else:
+            context.evidence.append(_tested(context, item))
+        if context.evidence[-1].confirmed is not False:
             settled.add(group)
-        context.evidence.append(tested)
 
 
 def _tested(context: ScanContext, item: Evidence) -> Evidence:
@@ -120,7 +141,9 @@ def _tested(context: ScanContext, item: Evidence) -> Evidence:
         return item
     if item.steps.imports is not None:
         return _imported(context, item)
-    return _started(context, context.runner, item) if context.options.verify else item
+    if context.options.verify:
+        return _started(context, context.runner, item)
+    return item
 
 
 def _imported(context: ScanContext, item: Evidence) -> Evidence:

@@ -42,18 +42,24 @@ def first_own_imports(context: ScanContext) -> tuple[str, ...]:
 
 
 def check_own_imports(context: ScanContext) -> None:
-    if not (context.python and (observer := context.observer)):
+    python, observer = context.python, context.observer
+    if not (python and observer):
         return
     own = _own_imports(context)
     for first, modules in _surveys(context).items():
         context.tally.present.update(modules)
         observer.survey(first, modules)
     seen = [(steps, observer.make_sure(steps.python_steps)) for steps in own]
-    working = {module for steps, each in seen if each.works for module in steps.imports or ()}
+    working: set[str] = set()
     for steps, observation in seen:
-        file = observation.failure and _extension_of(context.python, steps)
-        if not (file and _is_helper(context, context.python, observer, file, steps, seen)):
-            _judge(context, observer, steps, observation, _part_of(context, steps, working))
+        if observation.works:
+            working.update(steps.imports or ())
+    for steps, observation in seen:
+        file = _extension_of(python, steps)
+        may_be_a_helper = observation.failure is not None
+        if file and may_be_a_helper and _is_helper(context, python, observer, file, steps, seen):
+            continue
+        _judge(context, observer, steps, observation, _part_of(context, steps, working))
 
 
 def check_submodules(context: ScanContext) -> None:
@@ -116,8 +122,8 @@ def _judge(
 
 def _part_of(context: ScanContext, steps: Reproducer, working: set[str]) -> Part:
     package = context.files.package
-    of_inputs = package.shell.import_checks if package.shell else ()
-    if steps.imports in (package.import_checks, *of_inputs):
+    is_an_inputs = package.shell and steps.imports in package.shell.import_checks
+    if steps.imports == package.import_checks or is_an_inputs:
         return Part.DECLARED_IMPORT
     if context.options.imports:
         return Part.REQUESTED_IMPORT
@@ -134,8 +140,10 @@ def _absent_modules(context: ScanContext, failure: Failure) -> list[str]:
     python = context.python
     if python is None or not context.files.is_own(failure.required_by):
         return []
-    source = context.view.text(failure.required_by) if failure.required_by.endswith(".py") else ""
     absent = [failure.soname or ""]
+    if not failure.required_by.endswith(".py"):
+        return absent
+    source = context.view.text(failure.required_by)
     for module in re.findall(r"(?m)^(?:from|import) +(\w+)", source):
         is_standard = module in sys.stdlib_module_names
         if not is_standard and not python.finder.find(module, python.installation.path):
@@ -150,14 +158,17 @@ def _own_imports(context: ScanContext) -> list[Reproducer]:
         return []
     if given := context.options.imports or package.import_checks:
         return [replace(bare.steps, imports=given)]
-    of_inputs = package.shell.import_checks if package.shell and package.is_shell else ()
-    sequences = dict.fromkeys([*of_inputs, *((m,) for m in _public_modules(context, python))])
-    return [replace(bare.steps, imports=modules) for modules in sequences]
+    sequences: list[tuple[str, ...]] = []
+    if package.shell and package.is_shell:
+        sequences += package.shell.import_checks
+    sequences += ((module,) for module in _public_modules(context, python))
+    return [replace(bare.steps, imports=modules) for modules in dict.fromkeys(sequences)]
 
 
 def _public_modules(context: ScanContext, python: PythonSetup) -> list[str]:
     modules = [m for site in python.own_sites for m in python.finder.top_level_modules(site)]
-    modules += _edited_modules(context, python) if not context.files.is_from_the_store else ()
+    if not context.files.is_from_the_store:
+        modules += _edited_modules(context, python)
     scripts = [script for each in own_distributions(context) for script in each.scripts]
     for_extras = {script.module.partition(".")[0] for script in scripts if script.extra}
     for_extras -= {script.module.partition(".")[0] for script in scripts if not script.extra}
@@ -172,7 +183,8 @@ def _edited_modules(context: ScanContext, python: PythonSetup) -> Iterator[str]:
     """List the modules of editable installs. Their folders also hold a project's own scripts."""
     names = _project_names(context)
     for distribution in own_distributions(context):
-        yield from distribution.declared_modules if distribution.editable_source else ()
+        if distribution.editable_source:
+            yield from distribution.declared_modules
     for site in python.own_sites:
         for folder in read_site(context.view, site)[0][1:]:
             for module in python.finder.top_level_modules(folder):
@@ -191,7 +203,9 @@ def _project_names(context: ScanContext) -> set[str]:
 def _extension_of(python: PythonSetup, steps: Reproducer) -> str | None:
     """Return the file, if the steps import nothing but one top-level extension."""
     spec = python.finder.find(",".join(steps.imports or ()), tuple(python.own_sites))
-    return spec.file if spec and spec.form is Form.EXTENSION and not spec.locations else None
+    if spec and spec.form is Form.EXTENSION and not spec.locations:
+        return spec.file
+    return None
 
 
 def _is_helper(
@@ -207,11 +221,8 @@ def _is_helper(
     if context.options.imports or normalised(name) in _project_names(context):
         return False
     by_itself = observer.observe(alone.python_steps)
-    if (
-        name.startswith("_")
-        and (failure := by_itself.failure)
-        and failure.kind is Kind.MISSING_MODULE
-    ):
+    failure = by_itself.failure
+    if name.startswith("_") and failure and failure.kind is Kind.MISSING_MODULE:
         # The package that it serves depends on it, and so cannot be in its closure.
         message = f"{name} loads, and is meant to be reached through {failure.soname}"
         context.note(NoteKind.OPTIONAL_IMPORT, message, path=file)

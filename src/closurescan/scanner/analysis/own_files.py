@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import replace
-from itertools import chain
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.runtimes.releases import CXX_RUNTIME, is_musl, newest, release_of
@@ -20,22 +19,24 @@ from closurescan.scanner.analysis.evidence import Evidence, Reproducer
 
 def check_own_files(context: ScanContext) -> None:
     files = context.files
-    loadable = 0
+    is_any_loadable = False
     judged = {item.failure.required_by for item in context.evidence if item.is_own_import}
     # A library may find its own needs only through what loads it, so that goes first.
     wanted = {soname for facts in files.libraries.values() for soname in facts.needed}
     for path, facts in sorted(files.libraries.items(), key=lambda item: item[1].soname in wanted):
         hosts = _hosts(context, path, facts)
-        loadable += bool(hosts) or not facts.needed  # One that needs nothing brings no loader.
-        for session, steps in hosts if path not in judged else ():
+        if hosts or not facts.needed:  # One that needs nothing brings no loader.
+            is_any_loadable = True
+        if path in judged:
+            continue
+        was_imported = context.python is not None and path in context.python.importers
+        for session, steps in hosts:
             # Nothing says that a library which is no module will be bound at once.
             lazy = steps.imports is None and not context.options.symbols
-            was_imported = context.python is not None and path in context.python.importers
-            failure = session.open_on_trial(path, lazy=lazy, binds=not was_imported)
-            if failure:
+            if failure := session.open_on_trial(path, lazy=lazy, binds=not was_imported):
                 _weigh(context, failure, path, session, steps)
     started = (host.program for host in context.processes)
-    if files.libraries and not loadable and not any(map(context.files.is_own, started)):
+    if files.libraries and not is_any_loadable and not any(map(context.files.is_own, started)):
         context.cannot_tell(
             "no loader for its libraries is at hand: they are for another kind of machine,"
             " or its closure lacks glibc and more"
@@ -45,25 +46,33 @@ def check_own_files(context: ScanContext) -> None:
 
 def _hosts(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess]:
     """The processes that would open a library."""
-    site = context.python.site_of(path) if context.python else None
-    own = context.files.is_own(path)
+    site = context.python and context.python.site_of(path)
     pythons = [host for host in context.processes if host.steps.imports is not None]
+    hosts = []
     if site and context.bare_python:
-        # Into one process, one after another, as the package's own code would load them.
-        package = re.split(r"[/.]", path.removeprefix(f"{site}/"))[0]
-        its_own = (
-            h for h in pythons if package in [m.split(".")[0] for m in h.steps.imports or ()]
-        )
-        holders = (h for h in pythons if path in h.session.process.by_name)
-        only = pythons[0] if own and len(pythons) == 1 else context.bare_python.fork()
-        hosts = [next(chain(holders, its_own), only)]
-    elif own:
+        hosts = [_python_for(context, path, site, pythons) or context.bare_python.fork()]
+    elif context.files.is_own(path):
         programs = [host for host in context.processes if context.files.is_own(host.program)]
         hosts = [host.fork() for host in distinct(programs) or pythons[:1]]
-    else:
-        hosts = []
-    fitting = [host for host in hosts if host.session.process.search.system.abi == facts.abi]
-    return fitting if hosts else _empty_process(context, path, facts)
+    if not hosts:
+        return _empty_process(context, path, facts)
+    return [host for host in hosts if host.session.process.search.system.abi == facts.abi]
+
+
+def _python_for(
+    context: ScanContext, path: str, site: str, pythons: list[LiveProcess]
+) -> LiveProcess | None:
+    """A package's files go into one process, one after another, as its own code would load them."""
+    for host in pythons:
+        if path in host.session.process.by_name:
+            return host
+    package = re.split(r"[/.]", path.removeprefix(f"{site}/"))[0]
+    for host in pythons:
+        if any(module.partition(".")[0] == package for module in host.steps.imports or ()):
+            return host
+    if context.files.is_own(path) and len(pythons) == 1:
+        return pythons[0]
+    return None
 
 
 def _empty_process(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess]:
@@ -73,8 +82,10 @@ def _empty_process(context: ScanContext, path: str, facts: ElfFacts) -> list[Liv
     if process.search.system.path is None:
         return _leaving_glibc_to_the_program(context, path, facts, process)
     steps = Reproducer(loader=process.search.system.path)
-    context.evidence += [Evidence(failure, Verdict.BROKEN, steps) for failure in failures]
-    return [] if failures else [LiveProcess(Replay(process), steps)]
+    if failures:
+        context.evidence += [Evidence(failure, Verdict.BROKEN, steps) for failure in failures]
+        return []
+    return [LiveProcess(Replay(process), steps)]
 
 
 def _leaving_glibc_to_the_program(
@@ -101,15 +112,19 @@ def _leaving_glibc_to_the_program(
 def _weigh(
     context: ScanContext, failure: Failure, path: str, session: Replay, steps: Reproducer
 ) -> None:
-    module = (
-        context.python.module_of(path) if context.python and steps.imports is not None else None
-    )
+    module = None
+    if context.python and steps.imports is not None:
+        module = context.python.module_of(path)
     if _is_finding(context, failure, is_module=module is not None):
-        severity = Verdict.BROKEN if context.files.is_single_file else Verdict.AT_RISK
         steps = _steps_to(context, path, module, session, failure, steps)
-        context.evidence.append(Evidence(failure, severity, steps))
+        context.evidence.append(Evidence(failure, _severity(context), steps))
     elif context.files.is_own(path) and not _awaits_its_host(failure, steps):
         context.tolerate(failure)
+
+
+def _severity(context: ScanContext) -> Verdict:
+    """A package may never load a file, but one that is named by itself is meant to load."""
+    return Verdict.BROKEN if context.files.is_single_file else Verdict.AT_RISK
 
 
 def _is_finding(context: ScanContext, failure: Failure, *, is_module: bool) -> bool:
@@ -163,10 +178,10 @@ def _steps_to(
     files = [path]
     if cause and cause.is_speculative and cause.request.file != path:
         files.insert(0, cause.request.file)
-    python = context.python
-    modules = [python.module_of(file) for file in files] if python and module else [None]
-    if steps.imports is not None and all(modules):
-        return replace(steps, imports=(*steps.imports, *filter(None, modules)))
+    if context.python and module and steps.imports is not None:
+        modules = list(filter(None, map(context.python.module_of, files)))
+        if len(modules) == len(files):
+            return replace(steps, imports=(*steps.imports, *modules))
     return replace(steps, dlopens=tuple(files))
 
 
@@ -185,5 +200,5 @@ def _report_damage(context: ScanContext) -> None:
             itself = Load(path, path, None, Via.DIRECT)
             name = os.path.basename(path)
             failure = Failure(Kind.BAD_FILE, path, name, provider=itself, detail=NOT_PAGE_ALIGNED)
-            severity = Verdict.BROKEN if files.is_single_file else Verdict.AT_RISK
-            context.evidence.append(Evidence(failure, severity, Reproducer(dlopens=(path,))))
+            steps = Reproducer(dlopens=(path,))
+            context.evidence.append(Evidence(failure, _severity(context), steps))

@@ -103,7 +103,9 @@ def _checked(
     context.start_python(wrapper)
     start_own_imports(context)
     python, observer, bare = context.python, context.observer, context.bare_python
-    finder = ClashFinder(context, python, observer, bare) if python and observer and bare else None
+    finder = None
+    if python and observer and bare:
+        finder = ClashFinder(context, python, observer, bare)
     if finder and runner and runner.settings.at_once > 1 and not options.imports:
         finder.start_runs(first_own_imports(context))
     check_own_imports(context)
@@ -135,14 +137,17 @@ def _reason(context: ScanContext) -> Reason | None:
         context.unknowns, key=lambda r: (not r.kind.may_pass, r.kind is ReasonKind.NOT_FOLLOWED)
     )
     text = reason_from(reason.text for reason in ranked)
-    return Reason(ranked[0].kind, text) if text else None
+    if not text:
+        return None
+    return Reason(ranked[0].kind, text)
 
 
 def _basis(context: ScanContext) -> Basis:
     """A verdict rests on a run if every import was run, or if a run has shown its failure."""
     gravest = min(context.evidence, key=lambda e: e.severity is not Verdict.BROKEN, default=None)
-    is_shown = gravest is not None and gravest.confirmed
-    return Basis.RUN if is_shown or context.bases == {Basis.RUN} else Basis.MODEL
+    if (gravest and gravest.confirmed) or context.bases == {Basis.RUN}:
+        return Basis.RUN
+    return Basis.MODEL
 
 
 def require_elf(files: PackageFiles) -> None:

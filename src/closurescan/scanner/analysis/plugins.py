@@ -1,7 +1,7 @@
 """Libraries that land in a package's processes from outside: drivers, plugins and a shell's own."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from closurescan.closure.elf.facts import ElfFacts
@@ -31,41 +31,46 @@ def calls_dlopen(live: LiveProcess) -> bool:
 def check_plugins(
     context: ScanContext, folders: Iterable[str], processes: Iterable[LiveProcess]
 ) -> None:
-    plugins = [
-        path
-        for folder in folders
-        for path, facts in context.view.binaries_under(folder)
-        if (facts.is_library if isinstance(facts, ElfFacts) else facts.reason == NOT_PAGE_ALIGNED)
-    ]
+    plugins = [path for folder in folders for path in _plugins_in(context, folder)]
+    if not plugins:
+        return
     severity = Verdict.BROKEN if context.options.imports else Verdict.AT_RISK
-    for live in distinct(processes) if plugins else ():
+    for live in distinct(processes):
         known = wrong_copies_in(context, live)
         for plugin in plugins:
             steps = replace(live.steps, dlopens=(plugin,))
             loading = LiveProcess(live.session.fork(VERSIONS_ONLY), steps)
-            failure = loading.session.open_on_trial(plugin, lazy=True)
-            if failure and failure.kind in _WHATEVER_THE_HOST:
-                context.evidence.append(Evidence(failure, severity, steps, plugin=plugin))
-            for each in () if failure else wrong_copies_in(context, loading):
+            if failure := loading.session.open_on_trial(plugin, lazy=True):
+                if failure.kind in _WHATEVER_THE_HOST:
+                    context.evidence.append(Evidence(failure, severity, steps, plugin=plugin))
+                continue
+            for each in wrong_copies_in(context, loading):
                 if each not in known:
                     context.evidence.append(Evidence(each, Verdict.AT_RISK, steps, plugin=plugin))
 
 
-def check_standard_extensions(
+def _plugins_in(context: ScanContext, folder: str) -> Iterator[str]:
+    for path, binary in context.view.binaries_under(folder):
+        if isinstance(binary, ElfFacts):
+            if binary.is_library:
+                yield path
+        elif binary.reason == NOT_PAGE_ALIGNED:
+            yield path
+
+
+def _check_standard_extensions(
     context: ScanContext, python: PythonSetup, process: Process, steps: Reproducer
 ) -> None:
     """Open each in a process that a variable, a preload or an embedding program has shaped."""
     for file in _standard_extensions(context, python):
-        for failure in process.fork().dlopen(Dlopen(file))[:1]:
-            if _got_another_copy(context, failure):
-                module = python.public_name(file)
-                is_python = steps.imports is not None
-                reached = (
-                    replace(steps, imports=(module,))
-                    if is_python
-                    else replace(steps, dlopens=(file,))
-                )
-                context.evidence.append(Evidence(failure, Verdict.AT_RISK, reached))
+        failures = process.fork().dlopen(Dlopen(file))
+        if not failures or not _got_another_copy(context, failures[0]):
+            continue
+        if steps.imports is None:
+            reached = replace(steps, dlopens=(file,))
+        else:
+            reached = replace(steps, imports=(python.public_name(file),))
+        context.evidence.append(Evidence(failures[0], Verdict.AT_RISK, reached))
 
 
 def check_interpreters(context: ScanContext) -> None:
@@ -74,7 +79,7 @@ def check_interpreters(context: ScanContext) -> None:
         process = bare.session.process
         is_preloaded = any(load.via in FROM_OUTSIDE for load in process.loads)
         if is_preloaded or process.env.get("LD_LIBRARY_PATH"):
-            check_standard_extensions(context, python, process, bare.steps)
+            _check_standard_extensions(context, python, process, bare.steps)
     for session, steps in distinct(p for p in context.processes if p.steps.imports is None):
         libraries = (
             m for m in session.process.objects if (m.facts.soname or "").startswith("libpython")
@@ -85,7 +90,7 @@ def check_interpreters(context: ScanContext) -> None:
             prefix = os.path.dirname(os.path.dirname(library.entry.path))
             launch = Launch(library.path, env, f"{prefix}/bin/python")
             embedded = PythonSetup(context.view, launch, installation_of(context.view, launch))
-            check_standard_extensions(context, embedded, session.process, steps)
+            _check_standard_extensions(context, embedded, session.process, steps)
 
 
 def _standard_extensions(context: ScanContext, python: PythonSetup) -> list[str]:
@@ -96,11 +101,10 @@ def _standard_extensions(context: ScanContext, python: PythonSetup) -> list[str]
 def _got_another_copy(context: ScanContext, failure: Failure) -> bool:
     """Whether the library that falls short is not the one that the file finds when left alone."""
     facts = context.view.facts(failure.required_by)
+    if failure.injection:
+        return True
     if facts is None or failure.provider is None:
-        return failure.injection is not None
+        return False
     search = context.machine.search_for(facts)
     meant = search.intended(failure.soname or "", facts, os.path.dirname(failure.required_by))
-    is_displaced = meant is None or meant.entry.path != context.view.real_path(
-        failure.provider.path
-    )
-    return is_displaced or failure.injection is not None
+    return meant is None or meant.entry.path != context.view.real_path(failure.provider.path)

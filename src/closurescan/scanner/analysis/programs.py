@@ -70,9 +70,11 @@ def _absent_interpreter(context: ScanContext, launch: Launch) -> str | None:
     if "/" in interpreter:
         # One that this machine has outside its system's folders was put there for the purpose.
         is_local = os.path.isfile(interpreter) and not interpreter.startswith(("/usr/", "/bin/"))
-        return interpreter if is_main or not is_local else None
-    # `env` looks on the user's PATH. A package has to bring what its main program needs.
-    return interpreter if is_main and context.files.is_from_the_store else None
+        counts = is_main or not is_local
+    else:
+        # `env` looks on the user's PATH. A package has to bring what its main program needs.
+        counts = is_main and context.files.is_from_the_store
+    return interpreter if counts else None
 
 
 def _check_shebang(context: ScanContext, launch: Launch) -> None:

@@ -96,10 +96,12 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
         if is_backend and not (is_demanded and "." not in lacked):
             return _excuse_for_module(context, Part.SUBMODULE, failure) or f"needs {lacked}"
         return None
-    if failure.kind is Kind.IMPORT_ERROR:
-        return f"fails with {failure.detail}" if is_backend else None
+    if is_backend and failure.kind is Kind.IMPORT_ERROR:
+        return f"fails with {failure.detail}"
     is_for_linux = failure.weight[1]
-    return f"needs {lacked}" if is_backend or not is_for_linux else None
+    if is_backend or not is_for_linux:
+        return f"needs {lacked}"
+    return None
 
 
 def _naming(context: ScanContext, failure: Failure) -> list[Requirement]:
@@ -133,8 +135,9 @@ def own_distributions(context: ScanContext) -> list[Distribution]:
 
 def _want_of(failure: Failure, ending: Ending) -> str | None:
     if failure.kind is Kind.MISSING_LIBRARY:
-        is_driver = is_driver_library(os.path.basename(failure.soname or ""))
-        return endings.GPU_DRIVER if is_driver else None
+        if is_driver_library(os.path.basename(failure.soname or "")):
+            return endings.GPU_DRIVER
+        return None
     if failure.kind is not Kind.IMPORT_ERROR:
         return None
     if _is_refusal(ending):
@@ -167,7 +170,7 @@ def _excuse_for_module(context: ScanContext, part: Part, failure: Failure) -> st
 def _is_own(context: ScanContext, module: str, importer: str) -> bool:
     """Whether a missing module belongs to the package, or to that of the file which imports it."""
     python, top = context.python, module.partition(".")[0]
-    spec = python.finder.find(top, python.installation.path) if python else None
+    spec = python and python.finder.find(top, python.installation.path)
     if spec and spec.form is Form.NAMESPACE and module.count(".") == 1:
         return False  # Any project may add to a namespace.
     if top == top_module_of(importer):
@@ -193,5 +196,6 @@ def _distributions_behind(context: ScanContext, file: str) -> list[Distribution]
     top = top_module_of(file)
     holders = [each for each in installed if top in (each.name, *each.top_level_names)]
     own = own_distributions(context)
-    # An environment holds many projects, and one's demands do not bind another.
-    return (holders or installed) + (own if len(own) == 1 else [])
+    if len(own) > 1:  # An environment holds many projects, and one's demands do not bind another.
+        return holders or installed
+    return (holders or installed) + own

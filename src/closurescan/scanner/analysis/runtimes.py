@@ -2,7 +2,9 @@
 
 import os
 from collections import defaultdict
+from itertools import chain
 
+from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.runtimes.releases import (
     CXX_RUNTIME,
     IOSTREAM_INIT,
@@ -24,9 +26,10 @@ from closurescan.scanner.analysis.context import ScanContext
 
 def stale_runtime_note(linked: Runtime, newer: Runtime, where: str, who: str = "it") -> Note:
     old, new = (release_of_copy(runtime.path, runtime.versions) for runtime in (linked, newer))
-    releases = f" ({old}, against {new})" if old and new and old != new else ""
     origin = _place_of(linked.path)
-    message = f"{who} links {linked.soname} from {origin}, older than others {where}{releases}"
+    message = f"{who} links {linked.soname} from {origin}, older than others {where}"
+    if old and new and old != new:
+        message += f" ({old}, against {new})"
     return Note(NoteKind.STALE_RUNTIME, message, linked.soname, linked.path)
 
 
@@ -71,17 +74,7 @@ def _note_process(context: ScanContext, process: Process) -> None:
         if context.files.is_own(failure.required_by):
             context.tolerate(failure)
     for mapped in process.objects:
-        for soname, versions in mapped.facts.version_needs.items():
-            other = mapped.needs.get(soname) if "GLIBC_PRIVATE" in versions else None
-            # glibc's own programs and plugins live in other folders than its libraries.
-            if not mapped.facts.is_library or not (mapped.facts.soname or "").startswith("lib"):
-                continue
-            if other and os.path.dirname(other.entry.path) != os.path.dirname(mapped.entry.path):
-                message = (
-                    f"{short(mapped.entry.path)} runs on {short(other.entry.path)}: parts of glibc"
-                    " share private interfaces, and should come from one build"
-                )
-                context.note(NoteKind.MIXED_GLIBC, message, soname, mapped.path)
+        _note_mixed_glibc(context, mapped)
         if not context.files.owns(mapped.entry.path):
             continue
         for soname in mapped.waived:
@@ -95,6 +88,22 @@ def _note_process(context: ScanContext, process: Process) -> None:
                 f" with {short(shared.path)}; hide it with -Wl,--exclude-libs,ALL"
             )
             context.note(NoteKind.STATIC_RUNTIME, message, CXX_RUNTIME, mapped.path)
+
+
+def _note_mixed_glibc(context: ScanContext, mapped: Mapped) -> None:
+    # glibc's own programs and plugins live in other folders than its libraries.
+    if not mapped.facts.is_library or not (mapped.facts.soname or "").startswith("lib"):
+        return
+    for soname, versions in mapped.facts.version_needs.items():
+        other = mapped.needs.get(soname)
+        if other is None or "GLIBC_PRIVATE" not in versions:
+            continue
+        if os.path.dirname(other.entry.path) != os.path.dirname(mapped.entry.path):
+            message = (
+                f"{short(mapped.entry.path)} runs on {short(other.entry.path)}: parts of glibc"
+                " share private interfaces, and should come from one build"
+            )
+            context.note(NoteKind.MIXED_GLIBC, message, soname, mapped.path)
 
 
 def _note_dlopen_names(context: ScanContext, process: Process, mapped: Mapped) -> None:
@@ -111,48 +120,54 @@ def _note_dlopen_names(context: ScanContext, process: Process, mapped: Mapped) -
 
 
 def links_of(context: ScanContext, usage: RuntimeUse) -> tuple[Link, ...]:
-    own = [facts for path, facts in context.files.elf_files.items() if context.files.is_own(path)]
-    return tuple(
-        Link(
-            runtime.soname,
-            runtime.path,
-            release_of_copy(runtime.path, runtime.versions),
-            greatest_need(
-                {v for facts in own for v in facts.version_needs.get(runtime.soname, ())}
-            ),
-        )
-        for runtime in usage.linked
-    )
+    links = []
+    own = _own_elf_files(context).values()
+    for runtime in usage.linked:
+        needed: set[str] = set()
+        for facts in own:
+            needed.update(facts.version_needs.get(runtime.soname, ()))
+        release = release_of_copy(runtime.path, runtime.versions)
+        links.append(Link(runtime.soname, runtime.path, release, greatest_need(needed)))
+    return tuple(links)
 
 
 def usage_of(context: ScanContext) -> RuntimeUse:
-    linked: dict[str, Runtime] = {}
-    for path, facts in context.files.elf_files.items():
-        for soname in sorted(facts.needed) if context.files.is_own(path) else ():
-            copy = context.linkage.intended_by(context.view.real_path(path), facts, soname)
-            if copy and copy.facts.versions:
-                linked.setdefault(copy.real_path, copy.runtime)
+    brought = []
+    for copy in context.linkage.copies(CXX_RUNTIME):
+        owners = set(map(owner_of, copy.users)) - {owner_of(copy.real_path)}
+        brought += [Brought(owner, copy.runtime) for owner in sorted(owners)]
 
     held: dict[str, Runtime] = {}
     needs: dict[tuple[str, str], set[str]] = defaultdict(set)
     at_start = context.interpreter.by_name if context.interpreter else {}
-    for session, steps in context.processes:
-        for mapped in session.process.objects if steps.imports else ():
-            soname, facts = mapped.facts.soname or "", mapped.facts
-            if facts.versions and soname not in at_start:
-                versions = tuple(sorted(facts.versions))
-                held.setdefault(mapped.entry.path, Runtime(soname, mapped.path, versions))
-            for library, needed in facts.version_needs.items():
-                if library not in at_start:
-                    needs[owner_of(mapped.entry.path), library].update(needed)
+    pythons = [session.process for session, steps in context.processes if steps.imports]
+    for mapped in chain.from_iterable(process.objects for process in pythons):
+        soname, facts = mapped.facts.soname or "", mapped.facts
+        if facts.versions and soname not in at_start:
+            versions = tuple(sorted(facts.versions))
+            held.setdefault(mapped.entry.path, Runtime(soname, mapped.path, versions))
+        for library, needed in facts.version_needs.items():
+            if library not in at_start:
+                needs[owner_of(mapped.entry.path), library].update(needed)
     return RuntimeUse(
-        linked=tuple(sorted(linked.values(), key=lambda runtime: runtime.soname)),
-        brought=tuple(
-            Brought(owner, copy.runtime)
-            for copy in context.linkage.copies(CXX_RUNTIME)
-            for owner in sorted(set(map(owner_of, copy.users)) - {owner_of(copy.real_path)})
-        ),
+        linked=_linked_by_its_own_files(context),
+        brought=tuple(brought),
         held=tuple(held.values()),
         needs=tuple(Need(*key, tuple(sorted(versions))) for key, versions in needs.items()),
         interpreter=context.python.launch.program if context.python else None,
     )
+
+
+def _own_elf_files(context: ScanContext) -> dict[str, ElfFacts]:
+    files = context.files
+    return {path: facts for path, facts in files.elf_files.items() if files.is_own(path)}
+
+
+def _linked_by_its_own_files(context: ScanContext) -> tuple[Runtime, ...]:
+    linked: dict[str, Runtime] = {}
+    for path, facts in _own_elf_files(context).items():
+        for soname in facts.needed:
+            copy = context.linkage.intended_by(context.view.real_path(path), facts, soname)
+            if copy and copy.facts.versions and copy.real_path not in linked:
+                linked[copy.real_path] = copy.runtime
+    return tuple(sorted(linked.values(), key=lambda runtime: runtime.soname))

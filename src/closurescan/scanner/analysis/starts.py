@@ -16,13 +16,14 @@ from closurescan.imports.running.trace_log import last_lines, status_words
 from closurescan.loader.launch.programs import Launch
 from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
-from closurescan.model.loading import PYTHONS_OWN, Failure, Fault, Kind, Load, Via
+from closurescan.model.loading import PYTHONS_OWN, Failure, Fault, Kind
 from closurescan.model.parts import Part
 from closurescan.model.text import one_line
 from closurescan.model.traces import Outcome, Step, Steps, Verb
 from closurescan.nix.subprocesses import Completed
 from closurescan.scanner.analysis.context import ScanContext
 from closurescan.scanner.analysis.evidence import Evidence, Reproducer
+from closurescan.scanner.analysis.failed_runs import failure_as_told
 from closurescan.scanner.analysis.observer import Observation, Observer
 from closurescan.scanner.analysis.promises import part_of_program
 from closurescan.scanner.analysis.scripts import excuse_for_script, observer_for, script_of
@@ -92,16 +93,11 @@ class Start:
         """Hold what the model predicts of the program's start against its real ends."""
         evidence, is_confirmed = self._context.evidence, False
         for place, item in enumerate(evidence):
-            launch = item.steps.launch
-            if (
-                not launch
-                or launch.started != self._launch.started
-                or item.steps.imports is not None
-            ):
+            launch, is_import = item.steps.launch, item.steps.imports is not None
+            if is_import or launch is None or launch.started != self._launch.started:
                 continue
             for end in ends:
-                told = loader_errors_in(end.stderr) if isinstance(end, Completed) else []
-                if any(is_same_failure(error, item.failure) for error in told):
+                if isinstance(end, Completed) and _shows(end, item.failure):
                     evidence[place] = replace(item, confirmed=True, error=_words(end))
             # The kernel's refusal of a program has no words of the loader's.
             is_confirmed |= item.severity is Verdict.BROKEN and not all(map(_is_success, ends))
@@ -146,7 +142,9 @@ class Start:
         if seen.confirmed and not is_an_exit and "SystemExit" not in (seen.error or ""):
             return seen
         is_import = seen.failure is not None and seen.failure.kind is not Kind.IMPORT_ERROR
-        return seen if seen.confirmed and is_import else None
+        if seen.confirmed and is_import:
+            return seen
+        return None
 
     def _script(self, way: Sequence[str]) -> tuple[Observer, Steps] | None:
         launch = self._launch
@@ -171,7 +169,9 @@ class Start:
         # The script sets sys.path up, so it has to run first.
         steps = (setting, Step(Verb.RUN_SCRIPT_TO_ANY_END, script.argument))
         trace = observer.survey(steps, modules)
-        for attempt in trace.attempts if trace else ():
+        if trace is None:
+            return
+        for attempt in trace.attempts:
             if attempt.ending is None:
                 continue
             seen = observer.make_sure((*steps, Step(Verb.IMPORT, attempt.module)))
@@ -184,12 +184,7 @@ class Start:
             return None
         for error in errors_in_text(end.stderr).errors:
             if self._counts(error) and error.soname != "--help":  # Some take that for a file.
-                file = error.required_by or self._file
-                load = None
-                if error.provider:
-                    load = Load(error.provider, error.provider, file, Via.DIRECT)
-                names = (error.soname, error.version, error.symbol)
-                return Failure(error.kind, file, *names, load, error.detail)
+                return failure_as_told(error, self._file)
         return None
 
     def _counts(self, error: LoggedError) -> bool:
@@ -220,6 +215,10 @@ class Start:
 def _is_success(end: ProgramEnd) -> bool:
     """A program that is still running has started."""
     return end is None or (isinstance(end, Completed) and end.status == 0)
+
+
+def _shows(end: Completed, failure: Failure) -> bool:
+    return any(is_same_failure(error, failure) for error in loader_errors_in(end.stderr))
 
 
 def _has_died(end: Completed) -> bool:
