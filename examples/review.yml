@@ -7,13 +7,13 @@ jobs:
   review:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           path: packages
           fetch-depth: 2 # the merge commit and its parents
           submodules: recursive
           persist-credentials: false
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           repository: ${{ vars.CLOSURESCAN }}
           path: closurescan
