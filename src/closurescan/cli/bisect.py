@@ -37,7 +37,7 @@ def command(
             "-C",
             "--checkout",
             metavar="DIR",
-            help="Review this set.",
+            help="The git checkout.",
             show_default="that of -f, or this folder",
         ),
     ] = None,
@@ -51,24 +51,28 @@ def command(
     with output.progress() as progress:
         folder = checkout or _implied_checkout(target, nix)
         found = bisect(target, folder, (good, bad), nix, options, progress, is_trusted=trusted)
-    is_certain = len(found.candidates) == 1
+    commit = None
+    where = "at one of these, some of which could not be checked"
+    if len(found.candidates) == 1:
+        commit, where = found.candidates[0].commit, "at"
     if as_json:
-        commit = found.candidates[0].commit if is_certain else None
         output.show_json(commit=commit, **vars(found))
     else:
-        where = "at" if is_certain else "at one of these, some of which could not be checked"
         turned = f"{target} turned from {found.before} to {found.result.verdict} {where}:"
         commits = (plain(f"  {step.commit} {step.subject}") for step in found.candidates)
         output.show([plain(turned, "bold"), *commits, plain(), *result_lines(found.result)])
-    return 0 if is_certain else 3
+    return 0 if commit else 3
 
 
 def _implied_checkout(target: str, nix: NixOptions) -> str:
     """The first that is named. NIX_PATH counts only if we are not in a package set ourselves."""
-    is_here = any(map(os.path.exists, ("default.nix", "flake.nix")))
-    entries = [*nix.include, *([] if is_here else os.environ.get("NIX_PATH", "").split(":"))]
+    entries = list(nix.include)
+    if not any(map(os.path.exists, ("default.nix", "flake.nix"))):
+        entries += os.environ.get("NIX_PATH", "").split(":")
     nixpkgs = [entry.removeprefix("nixpkgs=") for entry in entries if entry.startswith("nixpkgs=")]
     for path in (target.rpartition("#")[0].removeprefix("path:"), nix.file, *nixpkgs):
+        if path and os.path.isdir(path):
+            return path
         if path and os.path.exists(path):
-            return path if os.path.isdir(path) else os.path.dirname(path) or "."
+            return os.path.dirname(path) or "."
     return "."

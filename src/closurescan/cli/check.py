@@ -6,12 +6,7 @@ from typer import Argument, Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import (
-    FailOnOption,
-    Json,
-    SuppressionsFile,
-    scan_options,
-)
+from closurescan.cli.options import FailOnOption, Json, SuppressionsFile, scan_options
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.model.packages import ScanOptions
 from closurescan.model.suppressions import Suppressions

@@ -58,6 +58,11 @@ def value_counts(command: Any) -> dict[str, int]:
     return counts
 
 
+def repeatable(*flags: str, **settings: Any) -> Any:
+    """Declare an option that may be given any number of times."""
+    return Option(*flags, default_factory=list, **{"show_default": False, **settings})
+
+
 def pairs_in(words: Sequence[str]) -> tuple[tuple[str, str], ...]:
     parts = (word.partition(_JOINT) for word in words)
     return tuple((name, value) for name, _, value in parts)

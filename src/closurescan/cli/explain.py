@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from itertools import chain
 
 from typer import Typer
 
@@ -22,12 +23,7 @@ app = Typer(add_completion=False)
 
 @subcommand(app, "explain", "build.log", nix=nix_options)
 @takes_targets("LOG...")
-def command(
-    targets: Sequence[str],
-    nix: NixOptions,
-    *,
-    as_json: Json = False,
-) -> int:
+def command(targets: Sequence[str], nix: NixOptions, *, as_json: Json = False) -> int:
     """Say what a failed import, a crash or a loader's error means, and trace its cause.
 
     LOG is a file, a folder of logs, - for standard input, or a package or derivation whose build
@@ -37,7 +33,7 @@ def command(
         raise UsageError("name one LOG, or several")
     with output.progress() as progress:
         results = explain_all(targets, Nix(nix), progress)
-    findings = [finding for result in results for finding in result.findings]
+    findings = list(chain.from_iterable(result.findings for result in results))
     causes = found_causes(Run(RunInfo("", ""), tuple(results)))
     if as_json:
         summaries = [summary_of(cause) for cause in causes]
@@ -49,4 +45,4 @@ def command(
     else:
         none = "this log shows no failed import, no crash, and no error of a loader or linker"
         output.show([plain(none)])
-    return int(bool(findings))
+    return 1 if findings else 0

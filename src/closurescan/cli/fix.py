@@ -45,23 +45,24 @@ def command(
     with output.progress() as progress:
         repairer = Repairer(nix, options, progress)
         repair = repairer.repair(target, as_patch=as_patch, counts_rebuilds=rebuilds)
+    text = repair.patch if as_patch else repair.overlay
     # A patch must keep the bytes of the lines around it, whatever the terminal's encoding.
-    cure = ((repair.patch if as_patch else repair.overlay) or "").encode(errors="surrogateescape")
-    if destination and cure:
+    cure = (text or "").encode(errors="surrogateescape")
+    mark = ""
+    if cure and destination:
         _refuse_to_erase(destination, cure)
         write_whole(destination, cure)
+    elif cure and not as_json:
+        output.write(cure)
+        mark = "# "  # Beside an overlay the sentences are comments, so the whole output is Nix.
     if as_json:
         output.show_json(**vars(repair))
     elif as_patch:
-        output.write(b"" if destination else cure)
         for sentence in patch_sentences(target, repair):
             output.say(sentence)
     else:
-        output.write(b"" if destination else cure)
-        # Beside an overlay they are comments, so that the whole output is Nix.
-        mark = "# " if cure and not destination else ""
         output.show(plain(mark + sentence) for sentence in repair_sentences(target, repair))
-    return int(bool(repair.unfixed))
+    return 1 if repair.unfixed else 0
 
 
 def _refuse_to_erase(destination: str, cure: bytes) -> None:

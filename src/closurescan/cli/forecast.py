@@ -5,13 +5,7 @@ from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import (
-    Changed,
-    Db,
-    Jobs,
-    Json,
-    nix_options,
-)
+from closurescan.cli.options import Changed, Db, Jobs, Json, nix_options
 from closurescan.cli.status import forecast_status
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
@@ -55,7 +49,9 @@ def command(
     if not (targets or changed):
         targets = [""]  # It means all of the file.
     nix.require_one_system()
-    listed = read_changed(changed, Nix(nix).system, with_removed=False).names if changed else []
+    listed: Sequence[str] = ()
+    if changed:
+        listed = read_changed(changed, Nix(nix).system, with_removed=False).names
     earlier = None
     if like:
         with History(db) as history:
@@ -77,4 +73,6 @@ def command(
         output.show(toolchain_lines(compilers, packages))
     else:
         output.show(outlook_lines(packages, nix.selecting_flags))
-    return 0 if changed and not packages else forecast_status(packages)  # It may rebuild nothing.
+    if changed and not packages:  # A change may rebuild nothing.
+        return 0
+    return forecast_status(packages)

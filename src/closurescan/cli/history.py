@@ -28,11 +28,7 @@ app.callback()(common_options)
 
 
 @subcommand(app, "history list", "--json")
-def list_runs(
-    *,
-    db: Db = None,
-    as_json: Json = False,
-) -> None:
+def list_runs(*, db: Db = None, as_json: Json = False) -> None:
     """List the runs, oldest first."""
     with History(db) as history:
         runs = history.runs()
@@ -110,7 +106,7 @@ def import_run(
 def _tell(verb: str, runs: list[RunInfo], *, as_json: bool) -> None:
     if as_json:
         output.show_json(**{verb: runs})
-    else:
-        output.show(
-            [plain(f"{verb} {counted(len(runs), 'run')}"), *(history_lines(runs) if runs else [])]
-        )
+        return
+    output.show([plain(f"{verb} {counted(len(runs), 'run')}")])
+    if runs:
+        output.show(history_lines(runs))

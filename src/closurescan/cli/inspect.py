@@ -4,13 +4,7 @@ from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import (
-    Env,
-    InheritEnv,
-    Json,
-    environment,
-    nix_options,
-)
+from closurescan.cli.options import Env, InheritEnv, Json, environment, nix_options
 from closurescan.cli.targets import takes_targets
 from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions

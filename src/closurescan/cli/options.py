@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from closurescan.cli.command import pairs_in
+from closurescan.cli.command import pairs_in, repeatable
 from closurescan.cli.status import FailOn
 from closurescan.errors import UsageError
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES
@@ -16,14 +16,7 @@ from closurescan.nix.options import NixOptions
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Env = Annotated[
-    list[str],
-    Option(
-        "--env",
-        metavar="NAME=VALUE",
-        help="Set a variable in the process.",
-        default_factory=list,
-        show_default=False,
-    ),
+    list[str], repeatable("--env", metavar="NAME=VALUE", help="Set a variable in the process.")
 ]
 InheritEnv = Annotated[
     bool, Option("--inherit-env", help="Take the loader's and Python's variables from this shell.")
@@ -82,65 +75,21 @@ def nix_options(
         str | None, Option("-f", "--file", metavar="FILE", help="Look attributes up in this file.")
     ] = None,
     include: Annotated[
-        list[str],
-        Option(
-            "-I",
-            "--include",
-            metavar="PATH",
-            help="Add to Nix's search path.",
-            default_factory=list,
-            show_default=False,
-        ),
+        list[str], repeatable("-I", "--include", metavar="PATH", help="Add to Nix's search path.")
     ],
-    arg: Annotated[
-        list[str],
-        Option(
-            "--arg",
-            metavar="NAME EXPR",
-            help="Pass an argument.",
-            default_factory=list,
-            show_default=False,
-        ),
-    ],
+    arg: Annotated[list[str], repeatable("--arg", metavar="NAME EXPR", help="Pass an argument.")],
     argstr: Annotated[
-        list[str],
-        Option(
-            "--argstr",
-            metavar="NAME TEXT",
-            help="Pass a string.",
-            default_factory=list,
-            show_default=False,
-        ),
+        list[str], repeatable("--argstr", metavar="NAME TEXT", help="Pass a string.")
     ],
     option: Annotated[
-        list[str],
-        Option(
-            "--option",
-            metavar="NAME VALUE",
-            help="Set one of Nix's settings.",
-            default_factory=list,
-            show_default=False,
-        ),
+        list[str], repeatable("--option", metavar="NAME VALUE", help="Set one of Nix's settings.")
     ],
     override_input: Annotated[
         list[str],
-        Option(
-            "--override-input",
-            metavar="NAME REF",
-            help="Override a flake input.",
-            default_factory=list,
-            show_default=False,
-        ),
+        repeatable("--override-input", metavar="NAME REF", help="Override a flake input."),
     ],
     system: Annotated[
-        list[str],
-        Option(
-            "--system",
-            metavar="SYSTEM",
-            help="Evaluate for this system.",
-            default_factory=list,
-            show_default=False,
-        ),
+        list[str], repeatable("--system", metavar="SYSTEM", help="Evaluate for this system.")
     ],
     store: Annotated[str | None, Option("--store", metavar="URI", help="The Nix store.")] = None,
     impure: Annotated[bool, Option("--impure", help="Allow impure evaluation of flakes.")] = False,
@@ -149,12 +98,8 @@ def nix_options(
     ] = None,
     from_cache: Annotated[
         list[str],
-        Option(
-            "--from-cache",
-            metavar="URL",
-            help="Read from this cache, not the substituters.",
-            default_factory=list,
-            show_default=False,
+        repeatable(
+            "--from-cache", metavar="URL", help="Read from this cache, not the substituters."
         ),
     ],
     eval_timeout: Annotated[
@@ -193,26 +138,14 @@ def scan_options(
     *,
     imports: Annotated[
         list[str],
-        Option(
-            "--import",
-            metavar="MOD,MOD",
-            help="Judge exactly these imports, in order.",
-            default_factory=list,
-            show_default=False,
-        ),
+        repeatable("--import", metavar="MOD,MOD", help="Judge exactly these imports, in order."),
     ],
     env: Env,
     inherit_env: InheritEnv = False,
     preload_file: PreloadFile = None,
     plugins: Annotated[
         list[str],
-        Option(
-            "--plugins",
-            metavar="DIR",
-            help="Load each library there into each process.",
-            default_factory=list,
-            show_default=False,
-        ),
+        repeatable("--plugins", metavar="DIR", help="Load each library there into each process."),
     ],
     python: Annotated[
         str | None, Option("--python", metavar="PATH", help="The Python for a wheel or a folder.")
@@ -238,16 +171,18 @@ def scan_options(
     """Options for the scan."""
     if verify and no_run:
         raise UsageError("--verify runs code, so it cannot go with --no-run")
-    modules = tuple(name.strip() for names in imports for name in names.split(","))
+    modules = []
+    for names in imports:
+        modules += [name.strip() for name in names.split(",")]
     for module in modules:
         if not all(part.isidentifier() for part in module.split(".")):
             raise UsageError(f"--import: '{module}' is not a module name")
     return ScanOptions(
-        imports=modules,
+        imports=tuple(modules),
         env=environment(env, inherit=inherit_env),
         plugins=tuple(existing("--plugins", folder) for folder in plugins),
-        preload_file=preload_file and existing("--preload-file", preload_file),
-        python=python and existing("--python", python),
+        preload_file=existing_if_given("--preload-file", preload_file),
+        python=existing_if_given("--python", python),
         run=not no_run,
         shell=shell,
         symbols=symbols,
@@ -259,8 +194,10 @@ def scan_options(
 
 
 def environment(settings: Sequence[str], *, inherit: bool) -> dict[str, str]:
-    inherited = (*DECISIVE_VARIABLES, "PATH") if inherit else ()
-    values = {name: os.environ[name] for name in inherited if name in os.environ}
+    values = {}
+    if inherit:
+        names = (*DECISIVE_VARIABLES, "PATH")
+        values = {name: os.environ[name] for name in names if name in os.environ}
     for setting in settings:
         if not re.match(r"[A-Za-z_]\w*=", setting):
             raise UsageError(f"--env takes NAME=VALUE, not '{setting}'")
@@ -273,6 +210,10 @@ def existing(flag: str, path: str) -> str:
     if not os.path.exists(path):
         raise UsageError(f"{flag} {path}: no such file or folder")
     return os.path.abspath(path)
+
+
+def existing_if_given(flag: str, path: str | None) -> str | None:
+    return existing(flag, path) if path else None
 
 
 def web_address(flag: str, url: str | None) -> str | None:

@@ -21,17 +21,19 @@ _LOG = logging.getLogger("closurescan")
 
 
 def show(lines: Iterable[Line]) -> None:
-    safe = [[(printable(text), style) for text, style in line] for line in lines]
     forced = os.environ.get("FORCE_COLOR") or os.environ.get("CLICOLOR_FORCE")
-    if os.environ.get("NO_COLOR") or not (forced or _is_terminal(sys.stdout)):
-        write("".join("".join(text for text, _ in line) + "\n" for line in safe))
-        return
-    from rich.style import Style
+    has_colour = (forced or _is_terminal(sys.stdout)) and not os.environ.get("NO_COLOR")
+    pieces = []
+    for line in lines:
+        for text, style in line:
+            piece = printable(text)
+            if has_colour and style:
+                from rich.style import Style
 
-    def styled(line: Line) -> str:
-        return "".join(Style.parse(style or "none").render(text) for text, style in line)
-
-    write("".join(styled(line) + "\n" for line in safe))
+                piece = Style.parse(style).render(piece)
+            pieces.append(piece)
+        pieces.append("\n")
+    write("".join(pieces))
 
 
 def show_json(**fields: object) -> None:
@@ -39,9 +41,10 @@ def show_json(**fields: object) -> None:
 
 
 def write(text: str | bytes) -> None:
-    data = text.encode(sys.stdout.encoding, "replace") if isinstance(text, str) else text
+    if isinstance(text, str):
+        text = text.encode(sys.stdout.encoding, "replace")
     try:
-        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.write(text)
         sys.stdout.buffer.flush()
     except OSError as error:
         # Or Python would try once more, and complain, as it exits.
@@ -63,6 +66,8 @@ def show_log() -> None:
 
 
 class _LogLines(logging.Handler):
+    """Prints the log of --verbose, with times and without credentials."""
+
     def emit(self, record: logging.LogRecord) -> None:
         say(f"[{record.relativeCreated / 1000:.2f} s] {without_credentials(record.getMessage())}")
 
@@ -84,7 +89,7 @@ def progress() -> Iterator[Progress]:
 
 
 class _Logged(Progress):
-    """For a log: silent about quick work, and a line now and then about slow work."""
+    """Tells of progress in a log: nothing of quick work, and a line now and then of slow work."""
 
     def __init__(self) -> None:
         self._warned: set[str] = set()
@@ -114,12 +119,10 @@ class _Logged(Progress):
             now, done, total = time.monotonic(), self._done, self._total
             if now > self._next_line and self._description:
                 self._next_line, spent = now + _LOGGED_EVERY_SECONDS, now - self._stage_began
+                state = f"{spent:,.0f} s so far"
                 if 0 < done < total:
-                    state = (
-                        f"{done:,} of {total:,}, about {spent * (total - done) / done:,.0f} s left"
-                    )
-                else:
-                    state = f"{spent:,.0f} s so far"
+                    left = spent * (total - done) / done
+                    state = f"{done:,} of {total:,}, about {left:,.0f} s left"
                 say(f"{self._description}: {state}")
 
     def warn(self, message: str) -> None:

@@ -46,4 +46,6 @@ def command(
         output.show_json(**vars(result))
     else:
         output.show(portability_lines(result))
-    return 1 if result.verdict.failing else 3 if result.reason else 0
+    if result.verdict.failing:
+        return 1
+    return 3 if result.reason else 0

@@ -31,12 +31,15 @@ class _Program(TyperGroup):
         return list(COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        return _load(cmd_name) if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        return _load(cmd_name)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         own_flags = {flag for option in self.get_params(ctx) for flag in option.opts}
-        is_about_the_program = not args or args[0].partition("=")[0] in own_flags
-        return super().parse_args(ctx, args if is_about_the_program else command_first(args))
+        if args and args[0].partition("=")[0] not in own_flags:
+            args = command_first(args)
+        return super().parse_args(ctx, args)
 
 
 @cache

@@ -5,7 +5,7 @@ from typer import Argument, Option, Typer
 from closurescan.change.checkout.proposal import Proposal
 from closurescan.change.review.review import review
 from closurescan.cli import output
-from closurescan.cli.command import subcommand
+from closurescan.cli.command import repeatable, subcommand
 from closurescan.cli.diff import Format, FormatOption, show_diff
 from closurescan.cli.options import (
     Changed,
@@ -29,13 +29,7 @@ from closurescan.nix.options import NixOptions
 app = Typer(add_completion=False)
 
 
-@subcommand(
-    app,
-    "review",
-    "master --format markdown",
-    options=scan_options,
-    nix=nix_options,
-)
+@subcommand(app, "review", "master --format markdown", options=scan_options, nix=nix_options)
 def command(
     options: ScanOptions,
     nix: NixOptions,
@@ -50,13 +44,7 @@ def command(
     ] = ".",
     sets: Annotated[
         list[str],
-        Option(
-            "--set",
-            metavar="SET",
-            help="Review this set.",
-            show_default="python3Packages",
-            default_factory=list,
-        ),
+        repeatable("--set", metavar="SET", help="Review this set.", show_default="python3Packages"),
     ],
     changed: Changed = None,
     shape: FormatOption = Format.TEXT,
@@ -71,7 +59,8 @@ def command(
     It compares HEAD, by default the working tree, with the commit at which that left BASE.
     BASE..HEAD compares exactly those two.
     """
-    if not (base or pull_request) or (pull_request and (head or ".." in (base or ""))):
+    names_a_head = head or ".." in (base or "")
+    if not (base or pull_request) or (pull_request and names_a_head):
         raise UsageError("name a change: BASE, BASE HEAD, BASE..HEAD or --pr N")
     if changed and sets:
         raise UsageError("give --changed or --set, not both")

@@ -4,13 +4,7 @@ from typer import Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import (
-    FailOnOption,
-    Json,
-    SuppressionsFile,
-    nix_options,
-    scan_options,
-)
+from closurescan.cli.options import FailOnOption, Json, SuppressionsFile, nix_options, scan_options
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
@@ -52,8 +46,8 @@ def command(
     if as_json:
         output.show_json(packages=results)
     else:
-        output.show(
-            line for result in results for line in result_lines(result, nix.selecting_flags)
-        )
-        output.show([tally_line(results)] if len(results) > 1 else [])
+        for result in results:
+            output.show(result_lines(result, nix.selecting_flags))
+        if len(results) > 1:
+            output.show([tally_line(results)])
     return exit_status(results, fail_on)

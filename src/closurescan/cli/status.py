@@ -1,6 +1,6 @@
 """From results to an exit status."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from closurescan.model.findings import Verdict
@@ -17,21 +17,24 @@ class FailOn(StrEnum):
     FORECAST = "forecast"
 
 
-def exit_status(results: Iterable[PackageResult], fail_on: FailOn = FailOn.AT_RISK) -> int:
-    results = list(results)
-    status = 0 if any(result.verdict is not Verdict.SKIPPED for result in results) else 3
-    for result in results:
-        verdict = verdict_of(result.open_findings)
-        is_stale = any(note.kind is NoteKind.STALE_RUNTIME for note in result.notes)
-        if verdict is Verdict.BROKEN or (verdict.failing and fail_on is not FailOn.BROKEN):
-            return 1
-        if is_stale and fail_on is FailOn.STALE_RUNTIME:
-            return 1
-        if result.is_exposed and fail_on is FailOn.FORECAST:
-            return 1
-        if result.reason and result.verdict is not Verdict.SKIPPED:
-            status = 3
-    return status
+def exit_status(results: Sequence[PackageResult], fail_on: FailOn) -> int:
+    if any(_fails(result, fail_on) for result in results):
+        return 1
+    checked = [result for result in results if result.verdict is not Verdict.SKIPPED]
+    if not checked or any(result.reason for result in checked):
+        return 3
+    return 0
+
+
+def _fails(result: PackageResult, fail_on: FailOn) -> bool:
+    verdict = verdict_of(result.open_findings)
+    if fail_on is FailOn.BROKEN:
+        return verdict is Verdict.BROKEN
+    if verdict.failing:
+        return True
+    if fail_on is FailOn.STALE_RUNTIME:
+        return any(note.kind is NoteKind.STALE_RUNTIME for note in result.notes)
+    return fail_on is FailOn.FORECAST and result.is_exposed
 
 
 def forecast_status(results: Iterable[PackageResult]) -> int:

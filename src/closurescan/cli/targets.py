@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from closurescan.cli import output
-from closurescan.cli.command import Function, declare, parameters_of
+from closurescan.cli.command import Function, declare, parameters_of, repeatable
 from closurescan.errors import UsageError
 from closurescan.nix.command import Nix
 from closurescan.nix.installable import SEARCH_PATH_NIXPKGS, Installable
@@ -31,15 +31,7 @@ def takes_targets(metavar: str, *, in_checkout: bool = False) -> Callable[[Funct
                 Argument(metavar=metavar.strip("[]."), default_factory=list, show_default=False),
             ],
             attributes: Annotated[
-                list[str],
-                Option(
-                    "-A",
-                    "--attr",
-                    metavar="ATTR",
-                    help="As in nix-build.",
-                    default_factory=list,
-                    show_default=False,
-                ),
+                list[str], repeatable("-A", "--attr", metavar="ATTR", help="As in nix-build.")
             ],
             nix: NixOptions,
             **others: Any,
@@ -64,14 +56,18 @@ def takes_targets(metavar: str, *, in_checkout: bool = False) -> Callable[[Funct
 
 
 def _file_among(words: list[str], nix: NixOptions) -> str:
-    files = [*words, *filter(None, [nix.file])]
+    files = list(words)
+    if nix.file:
+        files.append(nix.file)
     if len(files) > 1:
         raise UsageError(
             f"-A looks attributes up in one file, and these are more: {' '.join(files)}"
         )
-    if not files and not os.path.exists("default.nix"):
+    if files:
+        return files[0]
+    if not os.path.exists("default.nix"):
         raise UsageError("-A needs a file, and there is no default.nix here; try '<nixpkgs>' -A")
-    return files[0] if files else "."
+    return "."
 
 
 def _is_bare_attribute(word: str) -> bool:

@@ -3,17 +3,17 @@ import re
 import shutil
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Typer
 
 from closurescan.cli import output
-from closurescan.cli.command import subcommand
+from closurescan.cli.command import repeatable, subcommand
 from closurescan.cli.options import (
     Env,
     InheritEnv,
     Json,
     PreloadFile,
     environment,
-    existing,
+    existing_if_given,
 )
 from closurescan.errors import UsageError
 from closurescan.model.loading import Dlopen, Scenario
@@ -33,13 +33,7 @@ def command(
     program: Annotated[str, Argument()],
     dlopens: Annotated[
         list[str],
-        Option(
-            "--dlopen",
-            metavar="FILE[:lazy,global,optional]",
-            help="Then open this file.",
-            default_factory=list,
-            show_default=False,
-        ),
+        repeatable("--dlopen", metavar="FILE[:lazy,global,optional]", help="Then open this file."),
     ],
     env: Env,
     inherit_env: InheritEnv = False,
@@ -50,16 +44,18 @@ def command(
 
     PROGRAM is a program, a wrapper of one, or a library.
     """
-    on_path = None if os.path.lexists(program) else shutil.which(program)
-    if not os.path.isfile(on_path or program):
+    path = program
+    if not os.path.lexists(path):
+        path = shutil.which(program) or program
+    if not os.path.isfile(path):
         raise UsageError(f"{program}: no such file")
     scenario = Scenario(
-        program=os.path.abspath(on_path or program),
+        program=os.path.abspath(path),
         env=environment(env, inherit=inherit_env),
-        dlopens=tuple(map(parse_dlopen, dlopens)),
+        dlopens=tuple(map(_parse_dlopen, dlopens)),
         cwd=os.getcwd(),
     )
-    preload = preload_file and existing("--preload-file", preload_file)
+    preload = existing_if_given("--preload-file", preload_file)
     trace, findings, notes = trace_program(scenario, preload)
     verdict = verdict_of(findings)
     if as_json:
@@ -69,14 +65,15 @@ def command(
     else:
         summary = [verdict_line(program, verdict), *finding_lines(findings), *note_lines(notes)]
         output.show([*load_lines(trace), *summary])
-    return int(verdict.failing)
+    return 1 if verdict.failing else 0
 
 
-def parse_dlopen(text: str) -> Dlopen:
+def _parse_dlopen(text: str) -> Dlopen:
     found = re.fullmatch(r"(.+):([a-z,]+)", text, re.DOTALL)
     if found is None or os.path.exists(text):
         return Dlopen(text)
     flags = found[2].split(",")
-    for flag in set(flags).difference(_FLAGS):
-        raise UsageError(f"--dlopen: unknown flag '{flag}'; it takes {', '.join(_FLAGS)}")
+    for flag in flags:
+        if flag not in _FLAGS:
+            raise UsageError(f"--dlopen: unknown flag '{flag}'; it takes {', '.join(_FLAGS)}")
     return Dlopen(found[1], "lazy" in flags, "global" in flags, "optional" in flags)
