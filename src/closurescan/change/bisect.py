@@ -1,5 +1,6 @@
 """Finds the commit at which a verdict turned, in a copy of the checkout."""
 
+import operator
 from dataclasses import dataclass, replace
 
 from closurescan.change.checkout.copies import Copies, copies_of
@@ -59,8 +60,11 @@ class _Bisector:
     def __init__(
         self, target: str, copies: Copies, options: ScanOptions, progress: Progress
     ) -> None:
-        self._name, self._copies, self._repository = target, copies, copies.repository
-        self._options, self._progress = options, progress
+        self._name = target
+        self._copies = copies
+        self._repository = copies.repository
+        self._options = options
+        self._progress = progress
         self._steps: dict[str, Step] = {}
         self._worked: dict[str, str] = {}  # at the good revision, which is scanned first
 
@@ -74,8 +78,8 @@ class _Bisector:
                 f"{self._name} is {worse.verdict} when it is run, and at the other revision it can"
                 " only be modelled; use --no-run to compare by the model"
             )
-        direction = 1 if worse is result else -1
-        threshold = result.verdict.gravity * direction
+        turned_gravity = result.verdict.gravity
+        is_as_far = operator.ge if worse is result else operator.le  # It may have got better.
         goods = [good]
         while True:
             suspects = self._suspects(bad, goods)
@@ -86,7 +90,7 @@ class _Bisector:
             here = self._scan(commit)
             if here.basis is None or here.cannot_undo(worse):
                 continue
-            if here.verdict.gravity * direction >= threshold:
+            if is_as_far(here.verdict.gravity, turned_gravity):
                 bad, result = commit, here
             else:
                 goods.append(commit)

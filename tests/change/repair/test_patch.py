@@ -89,6 +89,21 @@ def test_no_edit_takes_away_what_the_build_needs(before, keeps_compiler, after):
     assert (first and amended([first])[0].text) == after
 
 
+@pytest.mark.parametrize(
+    ("backend", "chosen"),
+    [
+        (f"{ADAPTER} gcc11Stdenv", "cudaPackages.backendStdenv"),
+        ("gcc11Stdenv", f"{ADAPTER} gcc11Stdenv"),
+    ],
+)
+def test_a_cuda_package_gets_the_backend_stdenv_if_that_cures_it(tree, backend, chosen):
+    cuda = f"  cudaPackages.backendStdenv = {backend};\n  queue ="
+    tree.edit("all-packages.nix", b"  queue =", cuda.encode())
+    tree.edit("python/llm.nix", b"  stdenv,", b"  stdenv,\n  cudaPackages,")
+    assert f"stdenvTarget = if gpuSupport then {chosen} else stdenv;" in patched(tree, "llm")
+    assert tree.causes("llm") == []
+
+
 def test_a_file_with_other_line_ends_and_bytes(tree):
     tree.edit("python/wheel.nix", b"\n", b" # caf\xe9\r\n")
     tree.edit("python/wheel.nix", b"}; # caf\xe9\r\n} # caf\xe9\r\n", b"}; }")

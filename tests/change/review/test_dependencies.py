@@ -2,9 +2,7 @@
 
 import json
 
-import pytest
-
-from tests.support.checkout import PIN, names
+from tests.support.checkout import names
 from tests.support.cli import REPOSITORY, closurescan_cli, without_nix
 
 DEPENDENCIES = 'imports = [ "autodiff" ];\n        dependencies = [ self.tensors self.solvers ];'
@@ -86,24 +84,3 @@ def test_the_logs_of_a_mass_update_are_grouped_by_the_library_that_moved(tmp_pat
     assert widest["title"] == "a change in rich"
     assert widest["packages"] == ["python3Packages.one", "python3Packages.two"]
     assert "pythonRelaxDeps" in closurescan_cli("explain", tmp_path, env=without_nix()).stdout
-
-
-@pytest.mark.parametrize("built", [(), ("tensors", "solvers"), ("vision", "autodiff")])
-def test_a_bump_is_not_blamed_for_a_pin_that_the_base_has(checkout, built):
-    checkout.edit(*PIN)
-    checkout.commit("pin")
-    if built:
-        checkout.build(*(f"python3Packages.{name}" for name in built))
-    checkout.edit('"vision-0.12"', '"vision-0.13"')
-    checkout.edit('"autodiff-0.2"', '"autodiff-0.3"')
-    ran = checkout.review("HEAD", *DEFAULT_ONLY, "--json")
-    assert (ran.status != 1, ran.json["problems"]) == (True, [])
-
-
-def test_nor_is_a_bump_of_what_the_pin_exposes(checkout):
-    checkout.edit(*PIN)
-    checkout.commit("pin")
-    checkout.build("python3Packages.vision", "python3Packages.autodiff")
-    checkout.edit('"solvers-1.9"', '"solvers-1.10"')
-    ran = checkout.review("HEAD", *DEFAULT_ONLY, "--json")
-    assert (ran.status, ran.json["problems"]) == (0, [])

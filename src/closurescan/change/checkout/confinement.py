@@ -66,18 +66,7 @@ class Confiner:
             *self._inputs.folders,
         ]
         readable = list(dict.fromkeys(_with_real_paths(readable)))
-        # Nix has no setting for what may be read: it goes by the search path.
-        include = [*search_path, *(f"closurescan-may-read={path}" for path in readable)]
-        allowed = [f"git+file://{quote(os.path.dirname(tree))}/", *self._inputs.prefixes]
-        settings = (
-            *_RESTRICTIONS,
-            ("experimental-features", self._features(for_flakes=bool(flakes))),
-            ("extra-allowed-uris", " ".join(allowed)),
-        )
-        words = (
-            *(word for entry in include for word in ("-I", entry)),
-            *flags("--option", settings),
-        )
+        words = self._flags(search_path, readable, tree, for_flakes=bool(flakes))
         # Git reads the copy's history from these.
         objects = self._workspace.repository.objects
         with open(f"{objects}/info/alternates", errors="surrogateescape") as borrowed:
@@ -88,13 +77,28 @@ class Confiner:
         for flake in flakes:
             self._inputs.check(Nix(options), flake, self._sandbox.settings.get("allowed-uris", ""))
         granted = [text for name, text in _PERMISSIONS.items() if os.environ.get(name) == "1"]
-        return with_config(options, " ".join(granted)) if granted and not flakes else options
+        if granted and not flakes:
+            return with_config(options, " ".join(granted))
+        return options
 
-    def _features(self, *, for_flakes: bool) -> str:
+    def _flags(
+        self, search_path: list[str], readable: list[str], tree: str, *, for_flakes: bool
+    ) -> tuple[str, ...]:
+        words = []
+        # Nix has no setting for what may be read: it goes by the search path.
+        for entry in (*search_path, *(f"closurescan-may-read={path}" for path in readable)):
+            words += ["-I", entry]
         features = self._sandbox.settings["experimental-features"].split()
         is_asked_for = any("flakes" in value for _, value in self._nix.options.option)
-        barred = set() if for_flakes or is_asked_for else _FETCHING_FEATURES
-        return " ".join(name for name in features if name not in barred)
+        if not (for_flakes or is_asked_for):
+            features = [name for name in features if name not in _FETCHING_FEATURES]
+        allowed = [f"git+file://{quote(os.path.dirname(tree))}/", *self._inputs.prefixes]
+        settings = (
+            *_RESTRICTIONS,
+            ("experimental-features", " ".join(features)),
+            ("extra-allowed-uris", " ".join(allowed)),
+        )
+        return (*words, *flags("--option", settings))
 
     def _search_path(self, options: NixOptions) -> list[str]:
         """Spell it out as files. Restricted mode drops its defaults, and fails on a dead address."""
@@ -120,8 +124,10 @@ def with_config(options: NixOptions, defaults: str) -> NixOptions:
 
 
 def _named_files(options: NixOptions) -> Iterator[str]:
-    yield from filter(None, [options.file])
-    yield from (path for _, text in options.arg for path in paths_in(text))
+    if options.file:
+        yield options.file
+    for _, text in options.arg:
+        yield from paths_in(text)
     yield from (text for _, text in options.argstr if text.startswith("/"))
     for _, reference in options.override_input:
         yield re.sub(r"\A(?:path:|git\+file:(?://)?)", "", reference).partition("?")[0]
@@ -134,6 +140,8 @@ def _with_real_paths(paths: Sequence[str]) -> Iterator[str]:
 
 
 class FlakeInputs:
+    """Remembers where trusted flakes fetch from, and refuses a flake that fetches elsewhere."""
+
     def __init__(self) -> None:
         self._trusted: set[str] = set()
 
@@ -174,7 +182,9 @@ def _address_of(locked: dict[str, Any]) -> str:
         return f"{locked['type']}:{locked['owner']}/{locked['repo']}/{host}"
     if "path" in locked:
         return f"path:{quote(locked['path'])}"
-    return f"git+{locked['url']}" if locked["type"] == "git" else str(locked["url"])
+    if locked["type"] == "git":
+        return f"git+{locked['url']}"
+    return str(locked["url"])
 
 
 def _prefix_of(address: str) -> str:

@@ -1,6 +1,5 @@
 """A revision in a copy of our own, with the options under which Nix may evaluate it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,10 +45,9 @@ class Copies:
     @property
     def is_flake(self) -> bool:
         """Whether a bare attribute means one of the checkout's flake."""
-        has = {
-            name for name in ("default", "flake") if os.path.exists(f"{self._checkout}/{name}.nix")
-        }
-        return has == {"flake"} and not self._nix.file
+        if self._nix.file or Path(self._checkout, "default.nix").exists():
+            return False
+        return Path(self._checkout, "flake.nix").exists()
 
     def of(
         self, side: str, revision: Revision, targets: Sequence[str], *, is_trusted: bool
@@ -57,8 +55,9 @@ class Copies:
         """Later revisions of a flake may fetch their inputs from where a trusted one does."""
         tree = self._workspace.check_out(side, revision)
         moved = Relocation(self._checkout, self.repository.top, tree)
-        named = (f".#{name}" if self.is_flake and "#" not in name else name for name in targets)
-        there = tuple(map(moved.target, named))
+        if self.is_flake:
+            targets = [name if "#" in name else f".#{name}" for name in targets]
+        there = tuple(map(moved.target, targets))
         flakes = list(dict.fromkeys(name.rpartition("#")[0] for name in there if "#" in name))
         if is_trusted:
             self._confiner.trust_inputs_of(flakes)
@@ -70,9 +69,16 @@ class Copies:
 def copies_of(
     checkout: str, nix: NixOptions, progress: Progress, *, needs_sandbox: bool
 ) -> Iterator[Copies]:
-    """The package set is the nearest at or above the folder `checkout`."""
-    top, here = top_of(checkout), Path(checkout).resolve()
-    folders = (folder for folder in (here, *here.parents) if folder.is_relative_to(top))
-    has_set = (f for f in folders if (f / "default.nix").exists() or (f / "flake.nix").exists())
+    top = top_of(checkout)
     with workspace_for(top, progress) as workspace:
-        yield Copies(str(next(has_set, here)), nix, workspace, needs_sandbox=needs_sandbox)
+        yield Copies(_nearest_set(checkout, top), nix, workspace, needs_sandbox=needs_sandbox)
+
+
+def _nearest_set(checkout: str, top: str) -> str:
+    """Find the folder of the package set, which is at or above the one that the user has named."""
+    here = Path(checkout).resolve()
+    for folder in (here, *here.parents):
+        has_set = (folder / "default.nix").exists() or (folder / "flake.nix").exists()
+        if has_set and folder.is_relative_to(top):
+            return str(folder)
+    return str(here)

@@ -45,6 +45,7 @@ class NixSandbox:
         """Nix gets `cache` in place of the user's, which holds what the user has fetched."""
         self._nix = nix
         self._cache = cache
+        # They go back to Nix as text. In `Nix.settings`, old releases give features as numbers.
         shown = nix.run("nix", "show-config")
         self.settings: dict[str, str] = dict(re.findall(r"(?m)^(\S+) = (.*)$", shown))
         self.store_dir = nix.run("nix", "eval", "--raw", "--expr", "builtins.storeDir")
@@ -100,17 +101,18 @@ class NixSandbox:
 
     def _writable(self) -> Iterator[str]:
         real_store = real_store_dir(self.settings.get("store"), self.store_dir)
-        is_rooted = real_store != self.store_dir
-        folders = [os.path.dirname(real_store)] if is_rooted else [real_store, self._state_dir]
+        if real_store == self.store_dir:
+            folders = [real_store, self._state_dir]
+        else:  # A store with a root of its own has its state beside it.
+            folders = [os.path.dirname(real_store)]
         for folder in (*folders, str(self._cache)):
             yield from ("--bind-try", folder, folder)
 
     def _inner_variables(self) -> Pairs:
         settings = {name: self.settings[name] for name in _SETTINGS if name in self.settings}
         # Root would open the store itself, which it cannot do from a user namespace.
-        if settings.get("store") == "auto" and os.path.exists(
-            f"{self._state_dir}/daemon-socket/socket"
-        ):
+        has_daemon = os.path.exists(f"{self._state_dir}/daemon-socket/socket")
+        if settings.get("store") == "auto" and has_daemon:
             settings["store"] = "daemon"
         settings["build-users-group"] = ""
         variables = {

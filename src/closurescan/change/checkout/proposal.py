@@ -11,7 +11,7 @@ _BRANCHES = "refs/heads/"
 
 @dataclass(frozen=True)
 class Proposal:
-    """As the user names it. With no head, the working tree is reviewed."""
+    """A change, as the user names it. With no head, the working tree is reviewed."""
 
     checkout: str
     base: str | None
@@ -43,18 +43,19 @@ def _named(
     base_name, is_range, rest = (change.base or "").partition("..")
     if is_range and change.head:
         raise UsageError("give BASE..HEAD or BASE HEAD, not both")
-    head_name = (rest.removeprefix(".") or "HEAD") if is_range else change.head
-    base, tip = (repository.commit_of(name or "HEAD") for name in (base_name, head_name))
+    head_name = change.head
+    if is_range:
+        head_name = rest.removeprefix(".") or "HEAD"
+    base_name = base_name or "HEAD"
+    base, tip = repository.commit_of(base_name), repository.commit_of(head_name or "HEAD")
     # `review NEWER OLDER` asks what going back would do. From the merge base, it would see nothing.
     goes_back = change.head is not None and repository.contains(base, tip)
     is_exact = goes_back or (is_range and not rest.startswith("."))
     start = base if is_exact else repository.merge_base(base, tip)
-    return (
-        repository.revision(_named_after(base_name or "HEAD", base, start), start),
-        repository.revision(head_name, tip)
-        if head_name
-        else repository.working_tree(with_untracked=with_untracked),
-    )
+    old = repository.revision(_named_after(base_name, base, start), start)
+    if head_name:
+        return old, repository.revision(head_name, tip)
+    return old, repository.working_tree(with_untracked=with_untracked)
 
 
 def _named_after(branch: str, tip: str, commit: str) -> str:
@@ -62,7 +63,7 @@ def _named_after(branch: str, tip: str, commit: str) -> str:
 
 
 class _PullRequest:
-    """Git alone tells which branch it is for, so no token is needed and a mirror will do."""
+    """Fetches a pull request and finds its base by git alone, so a mirror will do and needs no token."""
 
     def __init__(self, repository: Repository, number: int) -> None:
         remotes = repository.git("remote").split()
@@ -83,16 +84,18 @@ class _PullRequest:
         elif trial_merge:
             branches = {"its target": repository.commit_of(f"{trial_merge}^1")}
         else:  # GitHub has no trial merge for one that is merged, closed or in conflict.
-            tips = self._fetched("HEAD", f"{_BRANCHES}*")
-            by_default = sorted(
-                tips, key=lambda name: (tips[name] != tips.get("HEAD"), name == "HEAD")
-            )
-            branches = {name.removeprefix(_BRANCHES): tips[name] for name in by_default}
+            branches = self._branches()
         branch, start = self._start(head, branches)
         return (
             repository.revision(_named_after(branch, branches[branch], start), start),
             repository.revision(f"#{self._number}", head),
         )
+
+    def _branches(self) -> dict[str, str]:
+        """Fetch the tips of all branches. The default branch comes first."""
+        tips = self._fetched("HEAD", f"{_BRANCHES}*")
+        names = sorted(tips, key=lambda name: (tips[name] != tips.get("HEAD"), name == "HEAD"))
+        return {name.removeprefix(_BRANCHES): tips[name] for name in names}
 
     def _start(self, head: str, branches: dict[str, str]) -> tuple[str, str]:
         """Find the branch from which it parts last, and where. The default branch comes first."""
@@ -102,15 +105,17 @@ class _PullRequest:
         for name in holding:
             if before := self._before_merging(head, branches[name]):
                 return name, repository.merge_base(before, head)
-        if holding[:1] == list(branches)[:1]:
+        default = next(iter(branches))
+        if default in holding:
             raise UsageError(
-                f"pull request {self._number} is in {holding[0]} without a merge commit, so git"
+                f"pull request {self._number} is in {default} without a merge commit, so git"
                 f" cannot tell where it starts: name that, as in `review BASE --pr {self._number}`"
             )
         parted = {name: fork for name, fork in forks.items() if fork and fork != head}
-        first = next(iter(branches))
+        if not parted:
+            return default, repository.merge_base(branches[default], head)
         return min(
-            parted.items() or [(first, repository.merge_base(branches[first], head))],
+            parted.items(),
             key=lambda pair: int(repository.git("rev-list", "--count", f"{pair[1]}..{head}")),
         )
 
@@ -118,7 +123,10 @@ class _PullRequest:
         """Find what a branch was just before `head` was merged into it."""
         oldest_first = ("--merges", "--parents", "--ancestry-path", "--topo-order", "--reverse")
         lines = self._repository.git("rev-list", *oldest_first, f"{head}..{tip}").splitlines()
-        return next((merge[1] for merge in map(str.split, lines) if head in merge[2:]), None)
+        for _, first_parent, *merged in map(str.split, lines):
+            if head in merged:
+                return first_parent
+        return None
 
     def _fetched(self, *patterns: str) -> dict[str, str]:
         try:

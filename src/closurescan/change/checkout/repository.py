@@ -35,8 +35,10 @@ def run_git(
     folder: str, *arguments: str, env: Mapping[str, str] = {}, pass_fds: Sequence[int] = ()
 ) -> subprocesses.Completed:
     inherited = {k: v for k, v in subprocesses.clean_environment().items() if k not in _REDIRECTING}
-    settings = [f"core.hooksPath={os.devnull}", "gc.auto=0", *(f"{n}=false" for n in _SWITCHED_OFF)]
-    argv = ["git", "-C", folder, *(word for each in settings for word in ("-c", each)), *arguments]
+    argv = ["git", "-C", folder, "-c", f"core.hooksPath={os.devnull}", "-c", "gc.auto=0"]
+    for name in _SWITCHED_OFF:
+        argv += ["-c", f"{name}=false"]
+    argv += arguments
     variables = {**inherited, **env, "LC_ALL": "C"}
     return subprocesses.run(argv, timeout=_GIT_TIMEOUT, env=variables, pass_fds=pass_fds)
 
@@ -114,6 +116,7 @@ class Repository:
         return self._snapshot("--all" if with_untracked else "--update")
 
     def _snapshot(self, adding: str) -> Revision:
+        """`adding` is the flag that tells `git add` which files to take."""
         with self._own_index() as env:
             # The user's index knows which files have not changed, which spares reading them.
             with suppress(FileNotFoundError):
@@ -131,14 +134,15 @@ class Repository:
         with self._own_index() as env:
             git(self.top, "read-tree", revision.tree, env=env)
             for entry in self.git("ls-tree", "-r", "-z", revision.tree).split("\0"):
-                if entry.startswith(_SUBMODULE_MODE):
-                    _, _, commit, path = entry.split(maxsplit=3)
-                    if inner := self._submodule(path, commit, adding):
-                        git(self.top, "update-index", "--force-remove", "--", path, env=env)
-                        git(self.top, "read-tree", f"--prefix={path}/", inner.tree, env=env)
-                        absent |= {f"{path}/{name}": c for name, c in inner.absent.items()}
-                    else:
-                        absent[path] = commit
+                if not entry.startswith(_SUBMODULE_MODE):
+                    continue
+                _, _, commit, path = entry.split(maxsplit=3)
+                if inner := self._submodule(path, commit, adding):
+                    git(self.top, "update-index", "--force-remove", "--", path, env=env)
+                    git(self.top, "read-tree", f"--prefix={path}/", inner.tree, env=env)
+                    absent |= {f"{path}/{name}": c for name, c in inner.absent.items()}
+                else:
+                    absent[path] = commit
             tree = git(self.top, "write-tree", "--missing-ok", env=env)
         return revision._replace(tree=tree, absent=absent)
 

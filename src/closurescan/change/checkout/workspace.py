@@ -40,7 +40,8 @@ class Workspace:
         top = self.repository.top
         # A derivation that takes the whole tree as its source depends on the folder's name.
         tree = self.folder / side / os.path.basename(top)
-        is_whole, holds = _mark_of(tree).exists(), f"{revision.commit} {revision.tree}"
+        holds = f"{revision.commit} {revision.tree}"
+        is_whole = _mark_of(tree).exists()
         if not is_whole:
             self._mend(tree)
         elif _mark_of(tree).read_text() == holds:
@@ -114,13 +115,14 @@ def _claimed(top: str, parent: Path) -> Iterator[tuple[Path, int]]:
             if lock is None:
                 continue
             os.utime(folder)
-            if number == 0:
+            is_spare = number > 0
+            if not is_spare:
                 with suppress(FileExistsError):
                     (folder / _ORIGIN).symlink_to(origin)
             try:
                 yield folder, lock
             finally:
-                shutil.rmtree(folder if number else folder / "scratch", ignore_errors=True)
+                shutil.rmtree(folder if is_spare else folder / "scratch", ignore_errors=True)
             return
 
 
@@ -143,7 +145,8 @@ def _locked(folder: Path) -> Iterator[int | None]:
             descriptor = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            lock = descriptor if os.path.samestat(os.fstat(descriptor), folder.stat()) else None
+            if os.path.samestat(os.fstat(descriptor), folder.stat()):
+                lock = descriptor
         yield lock
 
 

@@ -46,8 +46,8 @@ def amendments_at(pin: Site, *, keeps_compiler: bool) -> Iterator[Amendment]:
             return
         writers = [_Writer(site, stdenv) for site in sites]
         changes = tuple(each.change(keeps_compiler=keeps_compiler) for each in writers)
-        needs = tuple(sorted({name for each in writers for name in each.needs}))
-        yield Amendment(pin.file, changes, needs, pin.name or "stdenv")
+        needs = sorted(set().union(*(each.needs for each in writers)))
+        yield Amendment(pin.file, changes, tuple(needs), pin.name or "stdenv")
 
 
 def _has_substitute(site: Site) -> bool:
@@ -69,6 +69,8 @@ class _Writer:
         self._stdenv = stdenv
         self._text = text_of(site.node)
         call = call_around(site.node)
+        # The way from a stdenv to what the pin names. A bare compiler is its stdenv's `cc`.
+        self._selection = self._text.removeprefix(site.stdenv) if site.stdenv else ".cc"
         self._override = call if call and call.function == "overrideCC" else None
         # It may name a compiler's libraries, and not the compiler in its wrapper.
         unwrapped = ".cc.cc" if site.stdenv else ".cc"
@@ -81,7 +83,9 @@ class _Writer:
             return Change.replacing(self._site.node, self._name(compiler) + rest)
         if self._is_runtime:
             return self._sets_runtime()
-        return self._keeping() if keeps_compiler else self._dropping()
+        if keeps_compiler:
+            return self._keeping()
+        return self._dropping()
 
     def _keeping(self) -> Change:
         """Keep the compiler, and link the set's runtime."""
@@ -90,15 +94,13 @@ class _Writer:
             return _expression(node, self._with_sets_libraries(self._text))
         if call := self._override:
             return _expression(call.node, self._with_sets_libraries(f"({text_of(call.node)})"))
-        rest = self._text.removeprefix(stdenv) if stdenv else ".cc"
         stdenv = stdenv or f"({self._name('overrideCC')} {self._name(self._stdenv)} {self._text})"
-        return Change.replacing(node, f"({self._with_sets_libraries(stdenv)}){rest}")
+        return Change.replacing(node, f"({self._with_sets_libraries(stdenv)}){self._selection}")
 
     def _dropping(self) -> Change:
         if call := self._override:
             return Change.replacing(call.node, text_of(call.arguments[0]))
-        rest = self._text.removeprefix(self._site.stdenv) if self._site.stdenv else ".cc"
-        return Change.replacing(self._site.node, self._name(self._stdenv) + rest)
+        return Change.replacing(self._site.node, self._name(self._stdenv) + self._selection)
 
     def _with_sets_libraries(self, stdenv: str) -> str:
         return f"{self._name('stdenvAdapters')}.useLibsFrom {self._name(self._stdenv)} {stdenv}"
@@ -115,7 +117,7 @@ class _Writer:
         prefix = self._text.partition(site.name)[0] if site.name else ""
         if _FOR_THE_BUILDER.search(prefix) and name != site.other_language:
             prefix = _FOR_THE_BUILDER.sub("", prefix)  # Its libraries would not run on the host.
-        if is_bound(name, site.node) and not (prefix and name != "lib"):
+        if is_bound(name, site.node) and (name == "lib" or not prefix):
             return name
         if not prefix and is_bound(self._text.partition(".")[0], site.node):
             self.needs.append(name)
@@ -123,25 +125,31 @@ class _Writer:
 
 
 def _expression(node: Node, call: str) -> Change:
-    needs_brackets = node.parent and node.parent.type in _BINDS_TIGHTLY
-    return Change.replacing(node, f"({call})" if needs_brackets else call)
+    if node.parent and node.parent.type in _BINDS_TIGHTLY:
+        call = f"({call})"
+    return Change.replacing(node, call)
 
 
 def adding(dependency: str, file: NixFile, line: int) -> Amendment | None:
-    """`line` is that of the package's `meta.position`."""
+    """Add a dependency to the package whose `meta.position` is on that line."""
     bindings = _package_at(file, line)
     if not bindings:
         return None
     last = list(bindings.values())[-1]
-    builder = _BUILDER.search(file.text)
-    listed = next(
-        (field(bindings[name], "expression") for name in _LISTS if name in bindings), None
-    )
+    lists = (field(bindings[name], "expression") for name in _LISTS if name in bindings)
+    listed = next(lists, None)
     items = _unconditional_list(listed)
-    has_scope = items and any(outer.type == "with_expression" for outer in ancestors(items))
-    name = builder[1] + dependency if builder and not has_scope else dependency
+    name, needs, beside = dependency, [], ""
+    if not (items and any(outer.type == "with_expression" for outer in ancestors(items))):
+        if builder := _BUILDER.search(file.text):
+            name = builder[1] + dependency  # The set that has the builder has the dependency too.
+        elif not is_bound(dependency, last):
+            needs.append(dependency)
     if items:
         change = _inserted(name, file, items)
+        neighbours = [text_of(item) for item in items.named_children]
+        earlier = [each for each in neighbours if each < dependency]
+        beside = max(earlier, default=min(neighbours, default=""))
     elif listed:
         change = Change(listed.start_byte, listed.start_byte, f"[ {name} ] ++ ")
     else:
@@ -149,12 +157,7 @@ def adding(dependency: str, file: NixFile, line: int) -> Amendment | None:
         gap = _line_break(file, later)
         text = f"dependencies = [ {name} ];" + gap.rstrip(" \t") + gap
         change = Change(later.start_byte, later.start_byte, text)
-    is_at_hand = has_scope or builder or is_bound(dependency, last)
-    neighbours = [text_of(item) for item in items.named_children] if items else []
-    beside = max(
-        (each for each in neighbours if each < dependency), default=min(neighbours, default="")
-    )
-    return Amendment(file, (change,), () if is_at_hand else (dependency,), beside)
+    return Amendment(file, (change,), tuple(needs), beside)
 
 
 def _package_at(file: NixFile, line: int) -> dict[str, Node]:
@@ -162,7 +165,9 @@ def _package_at(file: NixFile, line: int) -> dict[str, Node]:
     found: dict[str, Node] = {}
     for node in descendants(file.root, "attrset_expression", "rec_attrset_expression"):
         if file.line_of(node) <= line <= file.line_of(node) + text_of(node).count("\n"):
-            bindings = {name: each for each in bindings_of(node) for name in names_bound_by(each)}
+            bindings: dict[str, Node] = {}
+            for binding in bindings_of(node):
+                bindings |= dict.fromkeys(names_bound_by(binding), binding)
             if not bindings.keys().isdisjoint(("pname", "name", "src", *_LISTS)):
                 found = bindings
     return found
@@ -171,21 +176,26 @@ def _package_at(file: NixFile, line: int) -> dict[str, Node]:
 def _unconditional_list(node: Node | None) -> Node | None:
     while node and node.type in _WAY_TO_THE_LIST:
         node = field(node, _WAY_TO_THE_LIST[node.type])
-    return node if node and node.type == "list_expression" else None
+    if node and node.type == "list_expression":
+        return node
+    return None
 
 
 def _inserted(name: str, file: NixFile, items: Node) -> Change:
     """Keep the list in order, and lay it out as nixfmt would where the file is laid out so."""
     elements = items.children_by_field_name("element")
     texts = [text_of(element) for element in elements]
+    is_sorted = texts == sorted(texts)
     if "\n" not in text_of(items) and len(elements) == len(items.named_children):
-        names = sorted([*texts, name]) if texts == sorted(texts) else [*texts, name]
+        names = [*texts, name]
+        if is_sorted:
+            names.sort()
         if len(names) > 1 and re.match(r"\{\r?\n", file.text):
             gap = _line_break(file, items)
             return Change.replacing(items, "[" + "".join(f"{gap}  {n}" for n in names) + f"{gap}]")
         return Change.replacing(items, f"[ {' '.join(names)} ]")
     later = next((each for each in elements if text_of(each) > name), None)
-    if later and texts == sorted(texts):
+    if later and is_sorted:
         gap = separator_of(file, elements) or _line_break(file, later)
         while (above := later.prev_named_sibling) and _is_comment_line(file, above):
             later = above
@@ -201,4 +211,5 @@ def _is_comment_line(file: NixFile, node: Node) -> bool:
 def _line_break(file: NixFile, node: Node) -> str:
     """The end of a line, and the indent of the line on which the node starts."""
     line = file.between(0, node.start_byte).rpartition("\n")[2]
-    return ("\r\n" if "\r\n" in file.text else "\n") + line[: len(line) - len(line.lstrip())]
+    ending = "\r\n" if "\r\n" in file.text else "\n"
+    return ending + line.removesuffix(line.lstrip())

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from itertools import chain
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from closurescan.nix.syntax import with_paths_moved
 
 Attribute = tuple[str, ...]
 _HEADER = "# Written by closurescan fix."
-KEEP_COMPILER = "withSetRuntime"
+_KEEP_COMPILER = "withSetRuntime"
 _KEYWORDS = frozenset({"assert", "else", "if", "in", "inherit", "let", "or", "rec", "then", "with"})
 _COMPILER_ARGUMENT = re.compile(r"(?:gcc|gfortran|clang)[\d_]*|cc")
 
@@ -43,16 +43,12 @@ class Edit(NamedTuple):
     idiom: Idiom | None = None
 
 
-def name(text: str) -> str:
+def _quoted(text: str) -> str:
     is_plain = re.fullmatch(r"[A-Za-z_][\w'-]*", text, re.ASCII) and text not in _KEYWORDS
     return text if is_plain else nix_string(text)
 
 
-def dotted(attribute: Attribute) -> str:
-    return ".".join(map(name, attribute))
-
-
-def interpreter_of(scope: Attribute) -> str | None:
+def _interpreter_of(scope: Attribute) -> str | None:
     """Return `python3` for `python3Packages` and for `python3.pkgs`."""
     found = re.fullmatch(r"(py(?:thon|py)\d*)(?:Packages|\.pkgs)", ".".join(scope))
     return found[1] if found else None
@@ -63,32 +59,30 @@ def overlay_text(edits: Sequence[Edit]) -> str:
     for edit in edits:
         by_scope.setdefault(edit.attribute[:-1], []).append(edit)
     lines = [_HEADER, "final: prev:"]
-    if any(KEEP_COMPILER in edit.value for edit in edits):
+    if any(_KEEP_COMPILER in edit.value for edit in edits):
         lines += [
             "let",
             "  # The same compiler, linking the package set's own libstdc++.",
-            f"  {KEEP_COMPILER} = final.stdenvAdapters.useLibsFrom final.stdenv;",
+            f"  {_KEEP_COMPILER} = final.stdenvAdapters.useLibsFrom final.stdenv;",
             "in",
         ]
-    body = [line for scope, inside in by_scope.items() for line in _scope_lines(scope, inside)]
-    return "\n".join([*lines, "{", *_indented(body), "}", ""])
+    lines.append("{")
+    for scope, inside in by_scope.items():
+        lines += _indented(_scope_lines(scope, inside))
+    return "\n".join([*lines, "}", ""])
 
 
 def _scope_lines(scope: Attribute, edits: list[Edit]) -> list[str]:
-    lines = [
-        line
-        for edit in edits
-        for line in (f"# {printable(edit.why)}", f"{name(edit.attribute[-1])} = {edit.value};")
-    ]
+    lines = []
+    for edit in edits:
+        lines += [f"# {printable(edit.why)}", f"{_quoted(edit.attribute[-1])} = {edit.value};"]
     if not scope:
         return lines
-    path, python = dotted(scope), interpreter_of(scope)
+    path, python = ".".join(map(_quoted, scope)), _interpreter_of(scope)
     match edits[0].idiom:
         case Idiom.PYTHON_EXTENSIONS:
-            opening, closing = (
-                "pythonPackagesExtensions = prev.pythonPackagesExtensions ++ [ (_: before: {",
-                "}) ];",
-            )
+            opening = "pythonPackagesExtensions = prev.pythonPackagesExtensions ++ [ (_: before: {"
+            closing = "}) ];"
         case Idiom.PACKAGE_OVERRIDES:
             opening = (
                 f"{python} = prev.{python}.override (old: {{ packageOverrides ="
@@ -113,18 +107,30 @@ class Shape(NamedTuple):
     idioms: list[Idiom]
 
 
-def candidates_for(
-    cause: ForecastCause, attribute: Attribute | None, shape: Shape
-) -> Iterator[Edit]:
+def candidates_for(cause: ForecastCause, attribute: Attribute, shape: Shape) -> Iterator[Edit]:
+    """Those that keep its compiler come first. The attribute is empty if the cause has none."""
     if not cause.is_of_a_toolchain:
-        return iter(())
-    position = cause.line_to_change
-    where = f" The lasting change belongs at {short_position(position)}." if position else ""
-    why = f"{cause.name} links {cause.links} ({cause.how}).{where}"
-    edits = _stdenv_edits if cause.is_stdenv else _own_edits
-    keeping, dropping = edits(attribute, shape, why) if attribute else ([], [])
-    whole = _toolchain_edits(cause, why)
-    return chain(keeping, whole, dropping) if can_keep_compiler(cause) else iter(dropping)
+        return
+    why = f"{cause.name} links {cause.links} ({cause.how})."
+    if cause.line_to_change:
+        why += f" The lasting change belongs at {short_position(cause.line_to_change)}."
+    holder = "prev"
+    idioms: Sequence[Idiom | None] = [None]
+    if attribute[:-1]:
+        holder, idioms = "before", shape.idioms
+    keeping: list[str] = []
+    dropping: list[str] = []
+    if attribute and cause.is_stdenv:
+        keeping = [f"{_KEEP_COMPILER} {holder}.{_quoted(attribute[-1])}"]
+    elif attribute:
+        keeping, dropping = _overrides(holder, attribute, shape.arguments)
+    if can_keep_compiler(cause):
+        for value, idiom in product(keeping, idioms):
+            yield Edit(attribute, value, why, idiom)
+        yield from _toolchain_edits(cause, why)
+    why += " This drops its pin, which may have had a reason."
+    for value, idiom in product(dropping, idioms):
+        yield Edit(attribute, value, why, idiom)
 
 
 def can_keep_compiler(cause: ForecastCause) -> bool:
@@ -132,55 +138,49 @@ def can_keep_compiler(cause: ForecastCause) -> bool:
     return cause.library == LIBSTDCXX and cause.is_older
 
 
-def _own_edits(attribute: Attribute, shape: Shape, why: str) -> tuple[list[Edit], list[Edit]]:
-    """Return the edits of its own arguments that keep its compiler, and those that drop the pin."""
-    scope = attribute[:-1]
-    holder = "before" if scope else "prev"
-    old = f"{holder}.{name(attribute[-1])}"
-    kept, default = f"{KEEP_COMPILER} {old}.stdenv", "final.stdenv"
-    stdenvs = [each for each in shape.arguments if each.lower().endswith("stdenv")]
-    changes = [(each, kept, default) for each in (stdenvs if shape.arguments else ["stdenv"])]
-    for each in filter(_COMPILER_ARGUMENT.fullmatch, shape.arguments):
-        of_set = "final.gfortran" if each.startswith("gfortran") else "final.stdenv.cc"
-        changes.append((each, _wrapper_keeping(f"final.{name(each)}"), of_set))
-    if interpreter_of(scope) and "buildPythonPackage" in shape.arguments:
-        builder = f"{holder}.buildPythonPackage.override {{{{ stdenv = {{}}; }}}}"
-        changes.append(("buildPythonPackage", builder.format(kept), builder.format(default)))
+def _overrides(
+    holder: str, attribute: Attribute, arguments: list[str]
+) -> tuple[list[str], list[str]]:
+    """Write the overrides of a package that keep its compiler, and those that drop the pin."""
+    old = f"{holder}.{_quoted(attribute[-1])}"
+    keeping, dropping = [], []
 
-    def edits(choice: int, remark: str) -> list[Edit]:
-        return [
-            Edit(
-                attribute,
-                f"{old}.override {{ {name(change[0])} = {change[choice]}; }}",
-                why + remark,
-                idiom,
-            )
-            for change in changes
-            for idiom in (shape.idioms if scope else [None])
-        ]
+    def offer(argument: str, kept: str, default: str) -> None:
+        keeping.append(f"{old}.override {{ {_quoted(argument)} = {kept}; }}")
+        dropping.append(f"{old}.override {{ {_quoted(argument)} = {default}; }}")
 
-    return edits(1, ""), edits(2, " This drops its pin, which may have had a reason.")
-
-
-def _stdenv_edits(attribute: Attribute, shape: Shape, why: str) -> tuple[list[Edit], list[Edit]]:
-    holder, idioms = ("before", shape.idioms) if attribute[:-1] else ("prev", [None])
-    kept = f"{KEEP_COMPILER} {holder}.{name(attribute[-1])}"
-    return [Edit(attribute, kept, why, idiom) for idiom in idioms], []
+    kept_stdenv = f"{_KEEP_COMPILER} {old}.stdenv"
+    for argument in arguments or ["stdenv"]:
+        if argument.lower().endswith("stdenv"):
+            offer(argument, kept_stdenv, "final.stdenv")
+    for argument in filter(_COMPILER_ARGUMENT.fullmatch, arguments):
+        of_set = "final.gfortran" if argument.startswith("gfortran") else "final.stdenv.cc"
+        offer(argument, _wrapper_keeping(f"final.{_quoted(argument)}"), of_set)
+    if _interpreter_of(attribute[:-1]) and "buildPythonPackage" in arguments:
+        builder = f"{holder}.buildPythonPackage.override"
+        offer(
+            "buildPythonPackage",
+            f"{builder} {{ stdenv = {kept_stdenv}; }}",
+            f"{builder} {{ stdenv = final.stdenv; }}",
+        )
+    return keeping, dropping
 
 
 def _toolchain_edits(cause: ForecastCause, why: str) -> Iterator[Edit]:
     major = release_number(cause.links)[0]
     why = f"{why} This changes every user of that compiler."
-    yield Edit((f"gcc{major}Stdenv",), f"{KEEP_COMPILER} prev.gcc{major}Stdenv", why)
+    yield Edit((f"gcc{major}Stdenv",), f"{_KEEP_COMPILER} prev.gcc{major}Stdenv", why)
     for compiler in (f"gcc{major}", f"gfortran{major}"):
         yield Edit((compiler,), _wrapper_keeping(f"prev.{compiler}"), why)
 
 
 def _wrapper_keeping(compiler: str) -> str:
-    return f"({KEEP_COMPILER} (final.overrideCC final.stdenv {compiler})).cc"
+    return f"({_KEEP_COMPILER} (final.overrideCC final.stdenv {compiler})).cc"
 
 
 class Trials:
+    """Writes the user's package set with an overlay on top, as a file that Nix can evaluate."""
+
     def __init__(self, nix: Nix, source: Installable, folder: str) -> None:
         self._nix = nix
         self._source = source
@@ -189,8 +189,9 @@ class Trials:
 
     def inside_set(self, attribute: Attribute) -> Attribute:
         """Drop the words by which a flake's package set is reached."""
-        is_spelled_out = self._source.flake is not None and attribute[:1] == ("legacyPackages",)
-        return attribute[2:] if is_spelled_out else attribute
+        if self._source.flake is not None and attribute[:1] == ("legacyPackages",):
+            return attribute[2:]
+        return attribute
 
     def with_edits(self, edits: Sequence[Edit]) -> Installable:
         """Return the target, in the set with these edits."""
@@ -217,19 +218,17 @@ class Trials:
         return Installable(self.inside_set(self._source.attribute), file=file)
 
     def shape_of(self, attribute: Attribute) -> Shape:
+        if not attribute:
+            return Shape([], [])
         scope = attribute[:-1]
-        request = nix_value(
-            {"scope": scope, "name": attribute[-1], "python": interpreter_of(scope)}
-        )
+        request = {"scope": scope, "name": attribute[-1], "python": _interpreter_of(scope)}
+        function = f"({nix_source('shape.nix')}) {nix_value(request)}"
         try:
-            found = apply_to(
-                self._nix, self.with_edits([]).at(), f"({nix_source('shape.nix')}) {request}"
-            )
+            found = apply_to(self._nix, self.with_edits([]).at(), function)
         except NixError:
             return Shape([], [])
-        return Shape(
-            found["arguments"], [idiom for idiom in Idiom if idiom.name in found["idioms"]]
-        )
+        idioms = [idiom for idiom in Idiom if idiom.name in found["idioms"]]
+        return Shape(found["arguments"], idioms)
 
     def _expressions(self) -> tuple[str, str]:
         """Write the set as it is, and the set called with one more overlay after the user's own."""

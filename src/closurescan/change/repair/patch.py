@@ -4,7 +4,8 @@ import difflib
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -39,9 +40,9 @@ def amended(amendments: Sequence[Amendment]) -> list[NixFile]:
         by_path.setdefault(amendment.file.path, []).append(amendment)
     files = []
     for own in by_path.values():
-        file = own[0].file.changed({change for each in own for change in each.changes})
+        file = own[0].file.changed(set().union(*(each.changes for each in own)))
         for each in own:
-            file = without_if_unused(with_arguments(file, each.needs, each.beside), each.beside)
+            file = _without_if_unused(_with_arguments(file, each.needs, each.beside), each.beside)
         files.append(file)
     return files
 
@@ -53,24 +54,25 @@ def root_of(files: Sequence[NixFile], source_folder: str | None) -> str:
         return source_folder
     if store_path := StorePath.containing(common):
         return str(store_path)
-    folder = common
-    while folder != "/" and not os.path.exists(f"{folder}/.git"):
-        folder = os.path.dirname(folder)
-    return common if folder == "/" else folder
+    for folder in (Path(common), *Path(common).parents)[:-1]:
+        if os.path.exists(folder / ".git"):
+            return str(folder)
+    return common
 
 
 def diff_of(files: Sequence[NixFile], root: str) -> str:
-    return "".join(line for file in files for line in _diff_lines(file, root))
-
-
-def _diff_lines(file: NixFile, root: str) -> Iterator[str]:
-    # Only a line feed ends a line for git, and a tab ends a name that has spaces.
-    old, new = (re.findall(r".*\n|.+", each.text) for each in (NixFile(file.path), file))
-    name = os.path.relpath(file.path, root)
-    if " " in name:
-        name += "\t"
-    for line in difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"):
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+    lines = []
+    for file in files:
+        # Only a line feed ends a line for git, and a tab ends a name that has spaces.
+        old, new = (re.findall(r".*\n|.+", each.text) for each in (NixFile(file.path), file))
+        name = os.path.relpath(file.path, root)
+        if " " in name:
+            name += "\t"
+        for line in difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"):
+            lines.append(line)
+            if not line.endswith("\n"):
+                lines.append("\n\\ No newline at end of file\n")
+    return "".join(lines)
 
 
 def is_bound(name: str, node: Node) -> bool:
@@ -84,18 +86,19 @@ def is_bound(name: str, node: Node) -> bool:
     return False
 
 
-def with_arguments(file: NixFile, names: Sequence[str], beside: str) -> NixFile:
+def _with_arguments(file: NixFile, names: Sequence[str], beside: str) -> NixFile:
     taken = _arguments_around(file, beside)
     missing = [name for name in names if name not in taken]
     if not (taken and missing):
         return file
-    plain = [node for node in taken.values() if field(node, "default") is None]
-    end = (taken.get(beside) or (plain or list(taken.values()))[-1]).end_byte
-    between = separator_of(file, list(taken.values())) or ", "
+    arguments = list(taken.values())
+    without_default = [node for node in arguments if field(node, "default") is None]
+    end = taken.get(beside, (without_default or arguments)[-1]).end_byte
+    between = separator_of(file, arguments) or ", "
     return file.changed([Change(end, end, "".join(between + name for name in missing))])
 
 
-def without_if_unused(file: NixFile, name: str) -> NixFile:
+def _without_if_unused(file: NixFile, name: str) -> NixFile:
     taken = _arguments_around(file, name)
     if name not in taken or len(taken) < 2:
         return file
@@ -105,7 +108,9 @@ def without_if_unused(file: NixFile, name: str) -> NixFile:
     before, after = node.prev_named_sibling, node.next_named_sibling
     if before and before.type == "formal":
         return file.changed([Change(before.end_byte, node.end_byte, "")])
-    return file.changed([Change(node.start_byte, after.start_byte, "")]) if after else file
+    if after:
+        return file.changed([Change(node.start_byte, after.start_byte, "")])
+    return file
 
 
 def separator_of(file: NixFile, items: Sequence[Node]) -> str | None:
@@ -116,11 +121,18 @@ def separator_of(file: NixFile, items: Sequence[Node]) -> str | None:
 
 def _arguments_around(file: NixFile, name: str) -> dict[str, Node]:
     """Those of the first function that takes the name, or else of the first that takes a set."""
-    taken = list(filter(None, map(_arguments_of, descendants(file.root, "function_expression"))))
-    return next((each for each in taken if name in each), taken[0] if taken else {})
+    first: dict[str, Node] = {}
+    for function in descendants(file.root, "function_expression"):
+        arguments = _arguments_of(function)
+        if name in arguments:
+            return arguments
+        first = first or arguments
+    return first
 
 
 def _arguments_of(function: Node) -> dict[str, Node]:
     formals = field(function, "formals")
-    nodes = formals.children_by_field_name("formal") if formals else ()
+    if formals is None:
+        return {}
+    nodes = formals.children_by_field_name("formal")
     return {text_of(field(node, "name")): node for node in nodes if text_of(node)}

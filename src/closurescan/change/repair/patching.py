@@ -13,7 +13,7 @@ from closurescan.model.changes import Unfixed
 from closurescan.model.findings import Finding
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.packages import Role
-from closurescan.model.paths import name_of, short_position
+from closurescan.model.paths import lies_in, name_of, short_position
 from closurescan.model.progress import Progress
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import Nix
@@ -51,11 +51,18 @@ class Patcher:
     def patched(self) -> Installable | None:
         return self._target_with(self._search.kept) if self._search.kept else None
 
-    def diff(self, root: str | None = None) -> tuple[str, str]:
+    def diff(self) -> tuple[str, str]:
         """Return the patch, and the folder in which it applies."""
         files = amended(self._search.kept)
-        root = root or root_of(files, self._source_folder())
+        root = root_of(files, self._source_folder())
         return diff_of(files, root), root
+
+    def diff_within(self, root: str) -> str | None:
+        """Return the patch, if there is one and it changes no file outside the folder."""
+        files = amended(self._search.kept)
+        if files and all(lies_in(file.path, [root]) for file in files):
+            return diff_of(files, root)
+        return None
 
     def cure_pin(self, cause: ForecastCause, progress: Progress) -> None:
         if site := self._scanner.forecaster.locator.site_of(cause):
@@ -65,15 +72,7 @@ class Patcher:
     def cure_pins(self, progress: Progress) -> list[Unfixed]:
         for cause in self._causes:
             self.cure_pin(cause, progress)
-        return [
-            Unfixed(
-                cause.attribute or cause.name,
-                "no edit of its pin is proven" if cause.pin else "no line was found that pins it",
-                cause.line_to_change,
-            )
-            for cause in self._causes
-            if not self._search.has_cured(cause)
-        ]
+        return self._search.unfixed(_why_not)
 
     def add_dependency(self, finding: Finding) -> str | None:
         """Return the attribute that was added, if the package then has it among its dependencies."""
@@ -86,8 +85,10 @@ class Patcher:
         with suppress(OSError, ClosurescanError):
             wanted = evaluate_package(self._nix, self._source.at(*attribute))[1].name
             amendment = adding(attribute[-1], NixFile(path), int(line))
-            tried = self._search.evaluated(amendment) if amendment else None
-            if amendment and tried and wanted in map(name_of, tried.package.dependencies):
+            if amendment is None:
+                return None
+            tried = self._search.evaluated(amendment)
+            if tried and wanted in map(name_of, tried.package.dependencies):
                 self._search.kept.append(amendment)
                 return provider.attribute
         return None
@@ -102,3 +103,7 @@ class Patcher:
         expression = f"toString ({file_expression(self._source.file)})"
         path = self._nix.run("nix", "eval", *flags, "--expr", expression)
         return path if os.path.isdir(path) else os.path.dirname(path)
+
+
+def _why_not(cause: ForecastCause) -> str:
+    return "no edit of its pin is proven" if cause.pin else "no line was found that pins it"

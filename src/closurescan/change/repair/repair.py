@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from closurescan.change.repair.overlays import Edit, Shape, Trials, candidates_for, overlay_text
+from closurescan.change.repair.overlays import Edit, Trials, candidates_for, overlay_text
 from closurescan.change.repair.patching import Patcher
 from closurescan.change.repair.search import Search
 from closurescan.closure.runtimes.releases import gcc_of
@@ -25,8 +25,12 @@ from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.sweep.members import evaluate_members, select_from
 from closurescan.scanner.targets import Resolved, resolve
 
+_NO_OVERLAY = "its source takes no overlay: name the package set itself, with -f or as FLAKE#NAME"
+
 
 class _Ailing(NamedTuple):
+    """A package, and all that a cure has to take away."""
+
     package: Package
     source: Installable
     causes: Sequence[ForecastCause]
@@ -52,24 +56,16 @@ class Repairer:
             (scanned,) = self._scanner.analyse([resolved], thorough=True)
             result = scanned.result
             if not (result.open_findings or result.is_exposed):
-                is_clear = result.forecast and result.forecast.outlook is Outlook.CLEAR
-                if is_clear or result.verdict is Verdict.OK:
-                    return Repair()
-                return Repair(
-                    unfixed=(Unfixed(target, f"it could not be checked: {result.reason}"),)
-                )
+                return _without_a_cause(target, result)
             causes = (result.forecast or self._scanner.forecast([resolved])[package.target]).causes
-            has_pins = source and any(cause.library == LIBSTDCXX for cause in causes)
-            others = [
-                f
-                for f in result.open_findings
-                if not (has_pins and f.is_brought_by_linking and gcc_of(f.failure.version or ""))
-            ]
+            findings = result.open_findings
             if source is None:
                 no_set = [Unfixed(c.name, "it is not named by an attribute") for c in causes]
-                return Repair(unfixed=_uncured(others, target) or tuple(no_set))
-            ailing = _Ailing(package, source, causes, others)
-            repair, cured = (self._patch if as_patch else self._overlay)(ailing, folder)
+                return Repair(unfixed=_uncured(findings, target) or tuple(no_set))
+            if any(cause.library == LIBSTDCXX for cause in causes):
+                findings = tuple(each for each in findings if not _comes_of_a_pin(each))
+            cure = self._patch if as_patch else self._overlay
+            repair, cured = cure(_Ailing(package, source, causes, findings), folder)
             if cured and counts_rebuilds:
                 repair = replace(repair, rebuilds=self._rebuilds(source, cured))
             if cured and self._options.build:
@@ -82,15 +78,16 @@ class Repairer:
         if uncured := patcher.cure_pins(self._progress):
             instead, cured = self._overlay(ailing, folder)
             return replace(instead, unfixed=(*uncured, *_uncured(ailing.findings, target))), cured
-        attributes = [(finding, patcher.add_dependency(finding)) for finding in ailing.findings]
-        unfixed = _uncured([finding for finding, added in attributes if not added], target)
+        added, left = [], []
+        for finding in ailing.findings:
+            if attribute := patcher.add_dependency(finding):
+                blame = finding.blame
+                added.append(Added(attribute, blame.cause_attribute or name_of(blame.cause or "")))
+            else:
+                left.append(finding)
+        unfixed = _uncured(left, target)
         if (cured := patcher.patched) is None:
             return Repair(unfixed=unfixed), None
-        added = (
-            Added(attribute, finding.blame.cause_attribute or name_of(finding.blame.cause or ""))
-            for finding, attribute in attributes
-            if attribute
-        )
         patch, root = patcher.diff()
         repair = Repair(None, unfixed, Proof.EVALUATED, tuple(ailing.causes))
         return replace(repair, patch=patch, patch_root=root, added=tuple(added)), cured
@@ -105,41 +102,23 @@ class Repairer:
         search = Search(self._nix, self._scanner.forecaster, trials.with_edits, causes)
         plain = search.evaluated()
         if not (plain and plain.package.drv_path == package.drv_path and trials.takes_overlays()):
-            why = (
-                "its source takes no overlay: name the package set itself, with -f or as FLAKE#NAME"
-            )
-            return Repair(unfixed=(Unfixed(package.target, why), *others)), None
+            return Repair(unfixed=(Unfixed(package.target, _NO_OVERLAY), *others)), None
         for cause in sorted(causes, key=lambda cause: -len(cause.chain)):
             self._progress.stage(f"trying changes to {cause.attribute or cause.name}")
-            search.cure(cause, self._candidates(trials, cause, search.kept))
-        if uncured := [cause for cause in causes if not search.has_cured(cause)]:
-            told = (Unfixed(c.attribute or c.name, _why_not(c), c.line_to_change) for c in uncured)
-            return Repair(unfixed=(*told, *others)), None
+            search.cure(cause, _candidates(trials, cause, search.kept))
+        if uncured := search.unfixed(_why_not):
+            return Repair(unfixed=(*uncured, *others)), None
         repair = Repair(overlay_text(search.kept), others, Proof.EVALUATED, tuple(causes))
         return repair, trials.with_edits(search.kept)
-
-    def _candidates(
-        self, trials: Trials, cause: ForecastCause, edits: list[Edit]
-    ) -> Iterator[Edit]:
-        if cause.library == GLIBC:
-            return
-        attribute = trials.inside_set(split_attribute(attribute_of(cause.attribute or ""))) or None
-        shape = trials.shape_of(attribute) if attribute else Shape([], [])
-        # All edits of one nested set go in by the same way.
-        if chosen := [
-            e.idiom for e in edits if e.idiom and attribute and e.attribute[:-1] == attribute[:-1]
-        ]:
-            shape = shape._replace(idioms=chosen[:1])
-        yield from candidates_for(cause, attribute, shape)
 
     def _rebuilds(self, source: Installable, cured: Installable) -> Rebuilds:
         """Count in the target's own set. Evaluating all of nixpkgs twice would take too long."""
         scope = cured.attribute[:-1]
 
         def derivations(target: Installable) -> set[str | None]:
-            selected = select_from(
-                self._nix, target.at(*target.attribute[:-1]) if scope else target
-            )
+            if scope:
+                target = target.at(*target.attribute[:-1])
+            selected = select_from(self._nix, target)
             members = evaluate_members(self._nix, selected, None, self._progress).values()
             return {each.package.drv_path for each in members if isinstance(each, Resolved)}
 
@@ -159,17 +138,43 @@ class Repairer:
             options = replace(self._options, imports=imports, verify=True)
             with Scanner(nix, options, self._progress) as scanner:
                 (result,) = scanner.scan([join_attribute(cured.attribute)])
-            if result.verdict is not Verdict.OK:
-                first = next(iter(result.open_findings), None)
-                what = first and (
-                    first.failure.detail
-                    or f"{first.failure.kind} {first.failure.version or first.failure.soname or ''}"
-                )
-                why = f"with the change it is {result.verdict}: {what or result.reason}"
-                if repair.unfixed:  # It was known to cure only a part.
-                    return repair
-                return Repair(unfixed=(Unfixed(before.target, why),))
+            if result.verdict is Verdict.OK:
+                continue
+            if repair.unfixed:  # It was known to cure only a part.
+                return repair
+            why = f"with the change it is {result.verdict}: {_complaint_of(result)}"
+            return Repair(unfixed=(Unfixed(before.target, why),))
         return replace(repair, proof=Proof.BUILT)
+
+
+def _without_a_cause(target: str, result: PackageResult) -> Repair:
+    is_clear = result.forecast is not None and result.forecast.outlook is Outlook.CLEAR
+    if is_clear or result.verdict is Verdict.OK:
+        return Repair()
+    return Repair(unfixed=(Unfixed(target, f"it could not be checked: {result.reason}"),))
+
+
+def _comes_of_a_pin(finding: Finding) -> bool:
+    return finding.is_brought_by_linking and bool(gcc_of(finding.failure.version or ""))
+
+
+def _candidates(trials: Trials, cause: ForecastCause, kept: list[Edit]) -> Iterator[Edit]:
+    if cause.library == GLIBC:
+        return
+    attribute = trials.inside_set(split_attribute(attribute_of(cause.attribute or "")))
+    shape = trials.shape_of(attribute)
+    # All edits of one nested set go in by the same way.
+    for edit in kept:
+        if edit.idiom and edit.attribute[:-1] == attribute[:-1]:
+            shape = shape._replace(idioms=[edit.idiom])
+    yield from candidates_for(cause, attribute, shape)
+
+
+def _complaint_of(result: PackageResult) -> str | None:
+    if not result.open_findings:
+        return result.reason
+    failure = result.open_findings[0].failure
+    return failure.detail or f"{failure.kind} {failure.version or failure.soname or ''}"
 
 
 def _uncured(findings: Sequence[Finding], target: str) -> tuple[Unfixed, ...]:

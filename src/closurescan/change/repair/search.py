@@ -1,9 +1,10 @@
 """Keeps, of the changes that are tried, those that take a cause out of a package's forecast."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from closurescan.errors import TimeLimitError, UsageError
+from closurescan.model.changes import Unfixed
 from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.evaluate import evaluate_package
@@ -22,12 +23,13 @@ class Search(Generic[T]):
         nix: Nix,
         forecaster: Forecaster,
         target_with: Callable[[list[T]], Installable],
-        causes: Iterable[ForecastCause],
+        causes: Sequence[ForecastCause],
     ) -> None:
         self.kept: list[T] = []
         self._nix = nix
         self._forecaster = forecaster
         self._target_with = target_with
+        self._causes = causes
         self._left = _keys(causes)
 
     def evaluated(self, *more: T) -> Resolved | None:
@@ -38,12 +40,21 @@ class Search(Generic[T]):
         except (NixError, UsageError, TimeLimitError):
             return None
 
-    def has_cured(self, cause: ForecastCause) -> bool:
+    def unfixed(self, why_not: Callable[[ForecastCause], str]) -> list[Unfixed]:
+        return [
+            Unfixed(cause.attribute or cause.name, why_not(cause), cause.line_to_change)
+            for cause in self._causes
+            if not self._has_cured(cause)
+        ]
+
+    def _has_cured(self, cause: ForecastCause) -> bool:
         return self._left.isdisjoint(_keys([cause]))
 
     def cure(self, cause: ForecastCause, candidates: Iterable[T]) -> None:
         """Keep the first that removes the cause, and brings no other."""
-        for candidate in () if self.has_cured(cause) else candidates:
+        if self._has_cured(cause):
+            return
+        for candidate in candidates:
             if tried := self.evaluated(candidate):
                 after = self._forecaster.outlooks([tried])[tried.package.target]
                 left = _keys(after.causes)
@@ -55,4 +66,7 @@ class Search(Generic[T]):
 
 def _keys(causes: Iterable[ForecastCause]) -> set[tuple[str, str]]:
     """A change moves the paths of derivations, and leaves their names."""
-    return {(name, cause.links) for cause in causes for name in cause.members}
+    keys: set[tuple[str, str]] = set()
+    for cause in causes:
+        keys.update((name, cause.links) for name in cause.members)
+    return keys

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -33,8 +33,7 @@ Outcomes = dict[str, Outcome]  # by attribute
 _FIT_ONE_EVALUATOR = 50  # More are spread over the cores anyway.
 _UNHEARD_OF = Reason(ReasonKind.EVALUATION_FAILED, "neither revision has this attribute")
 _EMPTIED = Reason(ReasonKind.UNREADABLE, "nothing is left of the set under this name")
-NO_PACKAGE = (ReasonKind.REMOVED, ReasonKind.NOT_A_PACKAGE)
-_A_SET = not_a_package("a set")
+A_SET = not_a_package("a set")
 _NO_DERIVATION = evaluation_failed("its drvPath is no derivation in the store")
 _PATH = re.compile(r"(?<=')/[^']+(?=')|/[^\s:'\"`\u2019]+")
 
@@ -55,16 +54,14 @@ def evaluate_both(
             before = of_base.result()
     else:
         before, after = base.named(progress), head.named(progress)
-    sets = [name for name, outcome in before.items() if outcome == _A_SET]
+    sets = [name for name, outcome in before.items() if outcome == A_SET]
     before, after = base.completed(before, progress), head.completed(after, progress)
     for name in map(attribute_of, sides[0].targets):
         if before.get(name) == after.get(name) == ABSENT:
             if not is_listed:
                 head.require(name)
             after[name] = _UNHEARD_OF
-        elif (
-            name in sets and isinstance(left := after.get(name), Reason) and left.kind in NO_PACKAGE
-        ):
+        elif name in sets and _is_no_package(after.get(name)):
             after[name] = _EMPTIED
     return before, after
 
@@ -73,12 +70,13 @@ def is_not_allowed(outcome: Outcome | None) -> bool:
     return isinstance(outcome, Reason) and outcome.kind is ReasonKind.NOT_ALLOWED
 
 
-def is_a_set(outcome: Outcome) -> bool:
-    return outcome == _A_SET
+def _is_no_package(outcome: Outcome | None) -> bool:
+    kinds = (ReasonKind.REMOVED, ReasonKind.NOT_A_PACKAGE)
+    return isinstance(outcome, Reason) and outcome.kind in kinds
 
 
 class _Evaluator:
-    """Evaluates the same attributes at both revisions."""
+    """Evaluates the reviewed attributes at one revision."""
 
     def __init__(self, copy: Copy, nix: Nix, jobs: int | None) -> None:
         self._copy, self._nix, self._jobs = copy, nix, jobs
@@ -90,9 +88,11 @@ class _Evaluator:
 
     def completed(self, named: Outcomes, progress: Progress) -> Outcomes:
         """Put their members in the place of sets, and add what the patterns select."""
-        outcomes = {name: outcome for name, outcome in named.items() if outcome != _A_SET}
+        outcomes = {name: outcome for name, outcome in named.items() if outcome != A_SET}
         with self._explained():
-            for target in (t for t in self._copy.targets if attribute_of(t) not in outcomes):
+            for target in self._copy.targets:
+                if attribute_of(target) in outcomes:
+                    continue
                 try:
                     selected = select(self._nix, [target], progress)
                 except UsageError:  # It may select something at the other revision.
@@ -101,22 +101,18 @@ class _Evaluator:
                     outcomes |= evaluate_members(
                         self._nix, selected, self._jobs, progress, attribute_of
                     )
-            if not any(isinstance(outcome, Resolved) for outcome in outcomes.values()):
+            if not packages_among(outcomes.values()):
                 self._require_root()
         return {name: self._checked(outcome) for name, outcome in outcomes.items()}
 
     def require(self, attribute: str) -> None:
         """Raise the error that tells what may have been meant."""
+        targets = [target for target in self._copy.targets if attribute_of(target) == attribute]
         try:
-            select(
-                self._nix,
-                [t for t in self._copy.targets if attribute_of(t) == attribute],
-                Progress(),
-            )
+            select(self._nix, targets, Progress())
         except UsageError as error:
-            raise UsageError(
-                f"{self._copy.moved.back(str(error))} (--set names what to review)"
-            ) from None
+            complaint = self._copy.moved.back(str(error))
+            raise UsageError(f"{complaint} (--set names what to review)") from None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -130,14 +126,18 @@ class _Evaluator:
     def _exactly(self, targets: Sequence[str], progress: Progress) -> Outcomes:
         """A flake's attribute is looked for where `nix build` looks for it."""
         outcomes: Outcomes = dict.fromkeys(map(attribute_of, targets), ABSENT)
-        is_flake = any("#" in target for target in targets)
-        holders = FLAKE_SETS if is_flake else ()
-        for prefix in (*(f"{holder}.{self._nix.system}." for holder in holders), ""):
-            missing = (t for t in targets if outcomes[attribute_of(t)] == ABSENT)
-            spelled = (t.replace("#", f"#{prefix}", 1) for t in missing if "#" in t or not prefix)
-            wanted = select_exactly(self._nix, [t for t in spelled if not re.search(r"#[^.]*$", t)])
+
+        def look_up(wanted: list[str], prefix: str) -> None:
+            missing = [each for each in wanted if outcomes[attribute_of(each)] == ABSENT]
+            selected = select_exactly(self._nix, [t.replace("#", f"#{prefix}", 1) for t in missing])
             target_of = partial(_attribute_below, prefix)
-            outcomes |= evaluate_members(self._nix, wanted, self._jobs, progress, target_of)
+            outcomes.update(evaluate_members(self._nix, selected, self._jobs, progress, target_of))
+
+        if in_flakes := [target for target in targets if "#" in target]:
+            for output in FLAKE_SETS:
+                look_up(in_flakes, f"{output}.{self._nix.system}.")
+        # An output of a flake, such as `#checks`, is a member of no set.
+        look_up([target for target in targets if not re.search(r"#[^.]*$", target)], "")
         return outcomes
 
     def _require_root(self) -> None:
@@ -152,7 +152,9 @@ class _Evaluator:
             return outcome._replace(text=text, position=position)
         # Otherwise a change could have us read a file of its choice as a package.
         path = outcome.package.drv_path or ""
-        return outcome if StorePath.containing(path) and path.endswith(".drv") else _NO_DERIVATION
+        if StorePath.containing(path) and path.endswith(".drv"):
+            return outcome
+        return _NO_DERIVATION
 
 
 def _attribute_below(prefix: str, target: str) -> str:
@@ -167,7 +169,7 @@ def _is_pattern(target: str) -> bool:
 
 
 class Changes:
-    """A failure to evaluate that both revisions share may hide a change, or may be none."""
+    """Tells which attributes a change touches, also among those that evaluate at neither revision."""
 
     def __init__(
         self, top: str, head: Revision, files: Collection[str], named: Collection[str]
@@ -181,23 +183,23 @@ class Changes:
     def between(self, before: Outcomes, after: Outcomes) -> tuple[Outcomes, Outcomes]:
         """Cut the two down to what has to be judged."""
         old, new = Outcomes(), Outcomes()
-        known = {_identity(each) for each in before.values() if isinstance(each, Resolved)}
+        known = set(map(_identity, packages_among(before.values())))
         for name in before | after:
             then, now = before.get(name, ABSENT), after.get(name, ABSENT)
             if isinstance(then, Resolved) or isinstance(now, Resolved):
-                is_renamed = (
-                    then == ABSENT and isinstance(now, Resolved) and _identity(now) in known
-                )
+                is_known = isinstance(now, Resolved) and _identity(now) in known
+                is_renamed = then == ABSENT and is_known
                 if is_renamed or is_same(then, now):
                     continue
-            elif fails(now) and (name in self._named or self._may_hide_a_change(then, now)):
-                # Whatever Nix calls it, it must count as unchecked and not as skipped.
-                is_skipped = now.kind is ReasonKind.REFUSED
-                now = now._replace(kind=ReasonKind.EVALUATION_FAILED) if is_skipped else now
-            else:
+            elif not (fails(now) and (name in self._named or self._may_hide_a_change(then, now))):
                 continue
-            old |= {name: then} if then != ABSENT else {}
-            new |= {name: now} if now != ABSENT else {}
+            elif now.kind is ReasonKind.REFUSED:
+                # Whatever Nix calls it, it must count as unchecked and not as skipped.
+                now = now._replace(kind=ReasonKind.EVALUATION_FAILED)
+            if then != ABSENT:
+                old[name] = then
+            if now != ABSENT:
+                new[name] = now
         return old, new
 
     def _may_hide_a_change(self, then: Reason, now: Reason) -> bool:
@@ -216,9 +218,13 @@ class Changes:
         return os.path.lexists(path) or lies_in(path, self._absent)
 
 
+def packages_among(outcomes: Iterable[Outcome | None]) -> list[Resolved]:
+    return [outcome for outcome in outcomes if isinstance(outcome, Resolved)]
+
+
 def fails(outcome: Outcome) -> bool:
     """Whether it would be a package, and nobody has marked it as broken."""
-    if isinstance(outcome, Resolved) or outcome.kind in NO_PACKAGE:
+    if isinstance(outcome, Resolved) or _is_no_package(outcome):
         return False
     return outcome.kind is not ReasonKind.REFUSED or is_breakage(outcome.kind, outcome.text)
 

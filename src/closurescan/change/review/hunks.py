@@ -58,33 +58,35 @@ class ChangedFile:
         return b"".join([*new[: hunk.new.start], *restored, *new[hunk.new.stop :]])
 
     def lines_of(self, hunk: Hunk) -> list[ChangedLine]:
-        """Those that it adds, and then those that it removes."""
-        return [
-            ChangedLine(self.name, number + 1, line.decode(errors="replace").strip(), is_removed)
-            for span, lines, is_removed in ((hunk.new, self.new, False), (hunk.old, self.old, True))
-            for number, line in zip(span, (lines or [])[span.start : span.stop], strict=False)
-        ]
+        """List the lines that it adds, and then those that it removes."""
+        found = []
+        for span, lines, is_removed in ((hunk.new, self.new, False), (hunk.old, self.old, True)):
+            for number, line in enumerate((lines or [])[span.start : span.stop], span.start + 1):
+                text = line.decode(errors="replace").strip()
+                found.append(ChangedLine(self.name, number, text, is_removed))
+        return found
 
 
 def _span(start: str, count: str) -> range:
     """Git gives an empty span as the line before it."""
     length = int(count or 1)
-    first = int(start) - bool(length)
+    first = int(start) - 1 if length else int(start)
     return range(first, first + length)
 
 
 def _lines(copy: Copy, name: str) -> list[bytes] | None:
     """A symlink may lead to any file of the user's, so it is neither read nor written."""
     path = Path(copy.moved.tree, name)
-    is_plain = os.path.realpath(path) == str(path) and path.is_file()
-    return re.findall(rb".*\n|.+", path.read_bytes()) if is_plain else None
+    if os.path.realpath(path) != str(path) or not path.is_file():
+        return None
+    return re.findall(rb".*\n|.+", path.read_bytes())
 
 
 class Suspicion(NamedTuple):
     """What is known of a problem that helps to find its line."""
 
     pin: str | None  # FILE:LINE in the head's copy
-    positions: Sequence[str]  # of the packages that are involved, the likeliest first
+    positions: Sequence[str | None]  # of the packages that are involved, the likeliest first
     words: Sequence[str]  # that the line may well have
     is_gone: Callable[[], bool]  # evaluates the head's copy as it is now
 
@@ -93,42 +95,58 @@ def culprit_line(files: Sequence[ChangedFile], tree: str, about: Suspicion) -> C
     positions = filter(None, (about.pin, *about.positions))
     homes = [position.rpartition(":")[0].removeprefix(f"{tree}/") for position in positions]
 
-    def cures(file: ChangedFile, content: bytes) -> bool:
-        with edited(tree, file.name, content):
-            return about.is_gone()
-
-    def is_at_fault(file: ChangedFile) -> bool:
-        can_go_back = file.old is not None and file.new is not None
-        return len(files) == 1 or (can_go_back and cures(file, b"".join(file.old or [])))
-
-    def file_rank(file: ChangedFile) -> tuple[int, bool, bool]:
+    def rank(file: ChangedFile) -> tuple[int, bool, bool]:
         nearness = homes.index(file.name) if file.name in homes else len(homes)
         is_named = any(word in file.name for word in about.words)
         return nearness, not is_named, not file.name.endswith(".nix")
 
-    likeliest = sorted(files, key=file_rank)[:_MOST_TRIALS]
-    file = next(filter(is_at_fault, likeliest), None)
-    # A package that the change adds cannot be evaluated without it.
-    file = file or next((f for f in likeliest if f.name in homes and f.old is None), None)
-    is_proven = file is not None
-    file = file or next((f for f in likeliest if about.pin and f.name == homes[0]), None)
-    if file is None or not file.hunks:
-        return None
+    if len(files) == 1:
+        return _line_in(files[0], tree, about, is_at_fault=True)
+    likeliest = sorted(files, key=rank)[:_MOST_TRIALS]
+    for file in likeliest:
+        if file.old is not None and _cures(tree, file, b"".join(file.old), about):
+            return _line_in(file, tree, about, is_at_fault=True)
+    for file in likeliest:
+        # A package that the change adds cannot be evaluated without it.
+        if file.old is None and file.name in homes:
+            return _line_in(file, tree, about, is_at_fault=True)
+    for file in likeliest:
+        if about.pin and file.name == homes[0]:
+            return _line_in(file, tree, about, is_at_fault=False)
+    return None
 
+
+def _line_in(
+    file: ChangedFile, tree: str, about: Suspicion, *, is_at_fault: bool
+) -> ChangedLine | None:
     def weight(line: ChangedLine) -> tuple[bool, bool, int, bool]:
         is_pin = not line.is_removed and f"{tree}/{line.file}:{line.line}" == about.pin
         names = set(re.findall(r"[\w-]+", line.text))
-        hints = len(names.intersection(about.words)) + bool(CLUES.search(line.text.encode()))
-        return is_pin, bool(names) and not line.text.startswith("#"), hints, not line.is_removed
+        is_code = bool(names) and not line.text.startswith("#")
+        hints = len(names.intersection(about.words))
+        if CLUES.search(line.text.encode()):
+            hints += 1
+        return is_pin, is_code, hints, not line.is_removed
 
-    def best_of(hunk: Hunk) -> ChangedLine | None:
-        return max(file.lines_of(hunk), key=weight, default=None)
-
-    ranked = [(hunk, line) for hunk in file.hunks if (line := best_of(hunk))]
+    ranked = [
+        (hunk, max(lines, key=weight)) for hunk in file.hunks if (lines := file.lines_of(hunk))
+    ]
+    if not ranked:
+        return None
     ranked.sort(key=lambda pair: weight(pair[1]), reverse=True)
+    _, likeliest = ranked[0]
     if len(ranked) == 1:
-        return replace(ranked[0][1], is_certain=is_proven)
-    trials = ranked[:_MOST_TRIALS] if file.new is not None else []
-    proven = (line for hunk, line in trials if cures(file, file.without(hunk)))
+        return replace(likeliest, is_certain=is_at_fault)
+    for hunk, line in ranked[:_MOST_TRIALS]:
+        if _cures(tree, file, file.without(hunk), about):
+            return line
     # Where no hunk does it alone, as with a version and its hash, the likeliest stands for all.
-    return next(proven, replace(ranked[0][1], is_certain=False) if ranked else None)
+    return replace(likeliest, is_certain=False)
+
+
+def _cures(tree: str, file: ChangedFile, content: bytes, about: Suspicion) -> bool:
+    """Whether the problem is gone once the head's file has this content."""
+    if file.new is None:
+        return False
+    with edited(tree, file.name, content):
+        return about.is_gone()

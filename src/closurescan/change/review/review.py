@@ -1,18 +1,18 @@
 """Reviews a change: evaluates its two revisions under each configuration, and compares them."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from closurescan.change.checkout.confinement import with_config
-from closurescan.change.checkout.copies import Copies, Copy, copies_of
+from closurescan.change.checkout.copies import Copy, copies_of
 from closurescan.change.checkout.proposal import Proposal, revisions_of
-from closurescan.change.review.comparison import Compared, Comparison
+from closurescan.change.checkout.repository import Repository
+from closurescan.change.review.comparison import Comparison
 from closurescan.change.review.evaluation import (
     Changes,
     Outcomes,
     evaluate_both,
-    fails,
-    is_a_set,
     is_not_allowed,
     is_same,
 )
@@ -22,10 +22,8 @@ from closurescan.forecast.graph import DerivationGraph
 from closurescan.history.diff import Diff
 from closurescan.history.news import lagging_in, news_in
 from closurescan.history.sweeper import Sweep
-from closurescan.model.changes import Configuration, Covered, Review
-from closurescan.model.paths import is_python_module, package_name_of
+from closurescan.model.changes import Configuration, Review
 from closurescan.model.progress import Progress
-from closurescan.model.results import PackageResult, Reason
 from closurescan.model.runs import Run, attribute_of
 from closurescan.scanner.targets import Resolved
 
@@ -62,10 +60,48 @@ def review(
             progress.warn(f"{new.name} has the same files as {old.name}")
         base = copies.of("base", old, request.sets, is_trusted=True)
         head = copies.of("head", new, request.sets, is_trusted=False)
-        diff = _Reviewer(copies, (base, head), request, progress, is_listed=is_listed).run()
+        reviewer = _Reviewer(
+            copies.repository, (base, head), request, progress, is_listed=is_listed
+        )
+        diff = reviewer.run()
     if not diff.new.packages and (file := request.nix.file) and base.nix.file == file:
         progress.warn(f"{file} is outside the checkout: it must reach that as <nixpkgs>")
     return diff
+
+
+@dataclass(frozen=True)
+class _Evaluated:
+    """What the attributes of both revisions have come to under one configuration."""
+
+    configuration: Configuration
+    sides: tuple[Copy, Copy]
+    request: Sweep
+    before: Outcomes
+    after: Outcomes
+
+    @property
+    def refused(self) -> list[str]:
+        """List the unfree and insecure packages.
+
+        One that was allowed before is left out: it has to count as no longer checked.
+        """
+        return [
+            name
+            for name, outcome in self.after.items()
+            if is_not_allowed(outcome) and not isinstance(self.before.get(name), Resolved)
+        ]
+
+    def without(self, names: Collection[str]) -> "_Evaluated":
+        return replace(self, before=_without(self.before, names), after=_without(self.after, names))
+
+    def shared_with(self, other: "_Evaluated") -> set[str]:
+        """Return the attributes that the other configuration changes at neither revision."""
+        return {
+            name
+            for name in self.before | self.after
+            if is_same(self.before.get(name), other.before.get(name))
+            and is_same(self.after.get(name), other.after.get(name))
+        }
 
 
 class _Reviewer:
@@ -73,149 +109,124 @@ class _Reviewer:
 
     def __init__(
         self,
-        copies: Copies,
+        repository: Repository,
         sides: tuple[Copy, Copy],
         request: Sweep,
         progress: Progress,
         *,
         is_listed: bool,
     ) -> None:
-        repository, self._sides = copies.repository, sides
-        self._request, self._progress, self._is_listed = request, progress, is_listed
-        names = repository.changed_files(*(side.revision for side in sides))
-        self._files = [ChangedFile(name, repository, *sides) for name in names]
+        self._sides = sides
+        self._request = request
+        self._progress = progress
+        self._is_listed = is_listed
+        base, head = sides
+        self._takes_config = not any("#" in target for target in base.targets)  # as no flake does
+        names = repository.changed_files(base.revision, head.revision)
+        self._files = [ChangedFile(name, repository, base, head) for name in names]
         named = [attribute_of(name) for name in request.sets]
-        self._changes = Changes(repository.top, sides[1].revision, names, named)
+        self._changes = Changes(repository.top, head.revision, names, named)
         self._derivations = DerivationGraph()
 
     def run(self) -> Diff:
-        is_given = "config" in dict(self._request.nix.arg)
-        may_allow = not self._request.options.build and not self._is_flake
-        sides = self._configured(_PERMISSIVE) if is_given and may_allow else self._sides
-        before, after = self._evaluate(sides, self._request)
-        # One that was allowed before is no longer checked, as if it had been marked as broken.
-        refused = [
-            name
-            for name, outcome in after.items()
-            if is_not_allowed(outcome) and not isinstance(before.get(name), Resolved)
-        ]
-        cuda = None if is_given else self._evaluate_cuda()
-        if refused and may_allow and not is_given:
-            sides = self._configured(_PERMISSIVE)
-            base, head = (replace(side, targets=tuple(refused)) for side in sides)
-            allowed = evaluate_both((base, head), self._request, self._progress, is_listed=True)
-            before, after = before | allowed[0], after | allowed[1]
-        elif cuda:  # It allows them, and builds nothing.
-            before, after = (
-                {n: o for n, o in it.items() if n not in refused} for it in (before, after)
-            )
-        _require_a_package([before, after, *(cuda or ())], is_listed=self._is_listed)
-        configuration = Configuration.GIVEN if is_given else Configuration.DEFAULT
-        first, covered = self._compare(configuration, sides, self._request, (before, after))
-        if cuda is None:
-            return replace(
-                first.diff, review=Review((covered,), first.explanations, first.compilers)
-            )
-        judged = {
-            name
-            for name in cuda[0] | cuda[1]
-            if all(
-                is_same(a.get(name), b.get(name))
-                for a, b in zip((before, after), cuda, strict=True)
-            )
-        }
-        second, covered_too = self._compare(
-            Configuration.CUDA, self._cuda_sides, self._unbuilding, cuda, judged, first
+        evaluations = self._evaluations()
+        if not self._is_listed:
+            _require_a_package(evaluations)
+        diff, first = self._compare(evaluations[0])
+        if len(evaluations) == 1:
+            return Diff(diff.old, diff.new, first)
+        default, cuda = evaluations
+        explained = {each.problem for each in first.explanations}
+        cuda_diff, second = self._compare(cuda, cuda.shared_with(default), explained)
+        old, new, from_cuda = _merged(diff, cuda_diff)
+        compilers = {c.compiler: c for c in second.lagging_compilers + first.lagging_compilers}
+        covered = first.covered + second.covered
+        explanations = first.explanations + second.explanations
+        return Diff(old, new, Review(covered, explanations, tuple(compilers.values()), from_cuda))
+
+    def _evaluations(self) -> list[_Evaluated]:
+        """Evaluate under the user's `config`, or else by default and, if there is any, with CUDA."""
+        may_allow_unfree = self._takes_config and not self._request.options.build
+        if "config" in dict(self._request.nix.arg):
+            sides = self._configured(_PERMISSIVE) if may_allow_unfree else self._sides
+            return [self._evaluate(Configuration.GIVEN, sides, self._request)]
+        default = self._evaluate(Configuration.DEFAULT, self._sides, self._request)
+        cuda = self._evaluate_cuda()
+        if may_allow_unfree:
+            default = self._with_refused(default)
+        elif cuda:  # That configuration allows them, and builds nothing.
+            default = default.without(default.refused)
+        return [default, cuda] if cuda else [default]
+
+    def _evaluate(
+        self, configuration: Configuration, sides: tuple[Copy, Copy], request: Sweep
+    ) -> _Evaluated:
+        before, after = evaluate_both(sides, request, self._progress, is_listed=self._is_listed)
+        return _Evaluated(configuration, sides, request, before, after)
+
+    def _with_refused(self, strict: _Evaluated) -> _Evaluated:
+        """Evaluate the unfree and insecure packages again, and allow them."""
+        if not (refused := tuple(strict.refused)):
+            return strict
+        base, head = sides = self._configured(_PERMISSIVE)
+        narrowed = replace(base, targets=refused), replace(head, targets=refused)
+        before, after = evaluate_both(narrowed, self._request, self._progress, is_listed=True)
+        return replace(
+            strict, sides=sides, before=strict.before | before, after=strict.after | after
         )
-        old, new, from_cuda = merged(first.diff, second.diff)
-        explanations = (*first.explanations, *second.explanations)
-        compilers = {each.compiler: each for each in (*second.compilers, *first.compilers)}
-        known = Review((covered, covered_too), explanations, tuple(compilers.values()), from_cuda)
-        return Diff(old, new, known)
 
-    @property
-    def _is_flake(self) -> bool:
-        """A flake takes no `config`."""
-        return any("#" in target for target in self._sides[0].targets)
-
-    @property
-    def _cuda_sides(self) -> tuple[Copy, Copy]:
-        return self._configured(f"cudaSupport = true; {_PERMISSIVE}")
-
-    @property
-    def _unbuilding(self) -> Sweep:
-        """Nobody has asked for CUDA, or accepted its licence, so it is never built."""
-        return replace(self._request, options=replace(self._request.options, build=False))
-
-    def _configured(self, settings: str) -> tuple[Copy, Copy]:
-        base, head = (replace(side, nix=with_config(side.nix, settings)) for side in self._sides)
-        return base, head
-
-    def _evaluate_cuda(self) -> tuple[Outcomes, Outcomes] | None:
-        if self._is_flake or not any(
-            side.mentions("cudaSupport", "*cuda*") for side in self._sides
-        ):
+    def _evaluate_cuda(self) -> _Evaluated | None:
+        if not self._takes_config:
             return None
+        if not any(side.mentions("cudaSupport", "*cuda*") for side in self._sides):
+            return None
+        sides = self._configured(f"cudaSupport = true; {_PERMISSIVE}")
+        # Nobody has asked for CUDA, or accepted its licence, so it is never built.
+        request = replace(self._request, options=replace(self._request.options, build=False))
         try:
-            return self._evaluate(self._cuda_sides, self._unbuilding)
+            return self._evaluate(Configuration.CUDA, sides, request)
         except UnreadableError as error:
             raise UnreadableError(
                 f"with cudaSupport, {error}; --arg config '{{ }}' leaves CUDA out"
             ) from None
 
-    def _evaluate(self, sides: tuple[Copy, Copy], request: Sweep) -> tuple[Outcomes, Outcomes]:
-        return evaluate_both(sides, request, self._progress, is_listed=self._is_listed)
+    def _configured(self, settings: str) -> tuple[Copy, Copy]:
+        base, head = (replace(side, nix=with_config(side.nix, settings)) for side in self._sides)
+        return base, head
 
     def _compare(
-        self,
-        configuration: Configuration,
-        sides: tuple[Copy, Copy],
-        request: Sweep,
-        outcomes: tuple[Outcomes, Outcomes],
-        judged: set[str] | None = None,
-        earlier: Compared | None = None,
-    ) -> tuple[Compared, Covered]:
-        """Those that are `judged` are the same as in the `earlier` comparison."""
-        old, new = self._changes.between(*outcomes)
-        rest = {name: each for name, each in outcomes[1].items() if name not in new}
-        old, new = (
-            {n: o for n, o in side.items() if n not in (judged or ())} for side in (old, new)
+        self, evaluated: _Evaluated, judged: Collection[str] = (), explained: Collection[str] = ()
+    ) -> tuple[Diff, Review]:
+        """Pass over the attributes and problems that an earlier comparison has dealt with."""
+        old, new = self._changes.between(evaluated.before, evaluated.after)
+        unchanged = _without(evaluated.after, new)
+        comparison = Comparison(
+            evaluated.configuration,
+            *evaluated.sides,
+            evaluated.request,
+            self._files,
+            self._derivations,
+            self._progress,
         )
-        explained = {each.problem for each in earlier.explanations} if earlier else set()
-        comparison = Comparison(*sides, request, self._files, self._derivations, self._progress)
-        compared = comparison.run(old, new, rest, explained)
-        never_evaluate, nested_sets = (sum(map(test, rest.values())) for test in (fails, is_a_set))
-        return compared, Covered(
-            configuration,
-            len(old | new),
-            never_evaluate,
-            nested_sets,
-            compared.neighbours,
-            _dropped(old, new),
-        )
+        return comparison.run(_without(old, judged), _without(new, judged), unchanged, explained)
 
 
-def _dropped(old: Outcomes, new: Outcomes) -> tuple[str, ...]:
-    def modules_of(resolved: Resolved) -> set[str]:
-        return set(map(package_name_of, filter(is_python_module, resolved.package.dependencies)))
-
-    dropped: set[str] = set()
-    for name, then in old.items():
-        now = new.get(name)
-        if isinstance(then, Resolved) and isinstance(now, Resolved):
-            dropped |= modules_of(then) - modules_of(now)
-    return tuple(sorted(dropped))
+def _without(outcomes: Outcomes, names: Collection[str]) -> Outcomes:
+    return {name: outcome for name, outcome in outcomes.items() if name not in names}
 
 
-def _require_a_package(evaluated: list[Outcomes], *, is_listed: bool) -> None:
-    outcomes = [pair for side in evaluated for pair in side.items()]
-    reasons = [(name, each) for name, each in outcomes if isinstance(each, Reason)]
-    if reasons and len(reasons) == len(outcomes) and not is_listed:
-        name, reason = reasons[-1]
-        raise UnreadableError(f"no package evaluates; {name}: {reason.text}")
+def _require_a_package(evaluations: list[_Evaluated]) -> None:
+    complaint = None
+    for evaluated in evaluations:
+        for name, outcome in (*evaluated.before.items(), *evaluated.after.items()):
+            if isinstance(outcome, Resolved):
+                return
+            complaint = f"{name}: {outcome.text}"
+    if complaint:
+        raise UnreadableError(f"no package evaluates; {complaint}")
 
 
-def merged(default: Diff, cuda: Diff) -> tuple[Run, Run, tuple[str, ...]]:
+def _merged(default: Diff, cuda: Diff) -> tuple[Run, Run, tuple[str, ...]]:
     """Return the two runs, and the targets that have their results from the CUDA configuration.
 
     A package keeps the result that says all that the other does. Where neither does, it has both.
@@ -240,8 +251,9 @@ def merged(default: Diff, cuda: Diff) -> tuple[Run, Run, tuple[str, ...]]:
 
 def _concerns(diff: Diff) -> dict[str, set[str]]:
     """By target, all that a review has to say of it."""
-    packages: list[PackageResult] = [*(diff.old.packages if diff.old else ()), *diff.new.packages]
-    concerns: dict[str, set[str]] = defaultdict(set, {p.target: set() for p in packages})
+    concerns: dict[str, set[str]] = defaultdict(set)
+    for run in filter(None, (diff.old, diff.new)):
+        concerns |= {package.target: set() for package in run.packages}
     for cause in (*news_in(diff), *lagging_in(diff)):
         for package in cause.packages:
             concerns[package.target].add(cause.id)
