@@ -29,6 +29,7 @@ python3Packages.buildPythonApplication {
     pyelftools
     rich
     tree-sitter
+    tree-sitter-bash
     tree-sitter-grammars.tree-sitter-nix
     typer
     zstandard

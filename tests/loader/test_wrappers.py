@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -58,6 +59,18 @@ SCRIPTS = [
     "pairs='V=/x W=/y'\nexport $pairs",
     "cd /usr/bin; cd ..; export V=$PWD/lib:$(pwd)",
     "diff <(echo a) <(echo a) && echo '(' \"(\" >/dev/null; export V=/x",
+    # Left to itself, the grammar misreads or rejects each of these.
+    "W=/w\nV=$V/a:$W/b:$W/c\nexport V",
+    "export V=$V\\ a\\\n:b",
+    "true\n\\export V=/x",
+    "export 2>/dev/null V=/x",
+    "true - <<'EOF' >/dev/null && export V=/x\nexport V=no\nEOF",
+    "cat >/dev/null <<\\EOF\nexport V=no\nEOF",
+    'd=/b; [[ $V != *"$d":* ]] && export V=/x',
+    "set -- p q; for d do export V=$V$d; done; set --",
+    "export V=\u00e9$V'\u00fc'",
+    "export V=\"${V:-'quoted'}\"",
+    "W=$(true # it's a comment\n); export V=/x",
 ]
 
 
@@ -84,6 +97,16 @@ def test_each_form(script, before):
         "for d in /x/*; do export LD_LIBRARY_PATH=$d; done",
         "echo 'never closed",
         "if true; then",
+        "true; fi",
+        "! true | false && export LD_PRELOAD=/x",
+        "p='*'; v=a/x; export LD_PRELOAD=${v#$p}",
+        "v=a/x; export LD_PRELOAD=${v/#a/}",
+        "true;;",
+        "cat <<EOF &&\nexport V=no\nEOF\ntrue",
+        "cat <<EOF\n EOF\nexport V=no\nEOF",
+        'export LD_PRELOAD=$"x"',
+        "export LD_PRELOAD=$'\\x2f'",
+        "[[ b < a ]] && export LD_PRELOAD=/x",
         "export $(cat .env | xargs)",
         'eval "$(tool init)"',
         "f() { tool && return; export LD_LIBRARY_PATH=/x; }; f",
@@ -143,3 +166,17 @@ def test_every_option_of_a_binary_wrapper():
     env = {"A": "it's", "B": "old", "C": "new", "P": "/a:/b:/m:/z"}
     assert read == ("/bin/real", env, ("-m", "x", "last"), "/me", None, (), (), False)
     assert "--novel" in read_binary_wrapper("makeCWrapper '/x' --novel", {}, "", []).doubt
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["a|" * 100_000, "a=( " * 20_000, "cat <<A " * 10_000, '"$(' * 500 + ')"' * 500],
+    ids=["pipes", "arrays", "here-documents", "substitutions"],
+)
+def test_a_script_that_would_exhaust_the_parser_is_a_doubt(script):
+    assert read_shell_wrapper(script, {}, "w", ()).doubt
+
+
+def test_the_grammar_is_not_imported_until_a_script_is_read():
+    code = "import sys, closurescan.loader.launch.programs; sys.exit('tree_sitter' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -13,18 +13,17 @@ DECISIVE_VARIABLES = LOADER_VARIABLES + NIX_LD_VARIABLES + PYTHON_VARIABLES
 
 @dataclass(frozen=True)
 class Environment:
-    """A process's variables, and the wrapper that has set each entry."""
+    """Holds a process's variables, and the wrapper that has set each entry."""
 
     values: dict[str, str] = field(default_factory=dict)
     added_by: dict[tuple[str, str], str] = field(default_factory=dict)  # variable, element: wrapper
 
     def after(self, wrapper: str, values: dict[str, str]) -> "Environment":
-        added = {
-            (name, element): wrapper
-            for name in ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH")
-            for element in _elements(values.get(name, "")) - _elements(self.values.get(name, ""))
-        }
-        return Environment(values, self.added_by | added)
+        added_by = dict(self.added_by)
+        for name in ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH"):
+            for element in _elements(values.get(name, "")) - _elements(self.values.get(name, "")):
+                added_by[name, element] = wrapper
+        return Environment(values, added_by)
 
 
 def _elements(value: str) -> set[str]:

@@ -28,7 +28,7 @@ _SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 
 @dataclass(frozen=True)
 class Launch:
-    """Where starting a program leads."""
+    """A launch says where starting a program leads."""
 
     started: str  # what the user runs
     env: Environment
@@ -44,14 +44,14 @@ class Launch:
 
 def programs_in(view: View, root: str) -> Iterator[str]:
     if view.is_file(root):
-        facts = view.facts(root)
-        if not (facts and facts.is_library):
+        if not _is_library(view, root):
             yield root
         return
     seen = set()
     folders = [f"{root}/{folder}" for folder in _PROGRAM_FOLDERS]
-    is_prefix = str(StorePath.containing(root)) == root
-    for folder in folders if is_prefix else [*folders, root]:
+    if str(StorePath.containing(root)) != root:
+        folders.append(root)
+    for folder in folders:
         for name in view.listdir(folder):
             path = f"{folder}/{name}"
             entry = view.find(path)
@@ -62,9 +62,13 @@ def programs_in(view: View, root: str) -> Iterator[str]:
             is_linked = os.path.dirname(entry.path) != view.real_path(folder)
             if entry.is_executable or (is_linked and view.text(path).startswith("#!")):
                 seen.add(entry.path)
-                facts = view.facts(path)
-                if not (facts and facts.is_library):
+                if not _is_library(view, path):
                     yield path
+
+
+def _is_library(view: View, path: str) -> bool:
+    facts = view.facts(path)
+    return facts is not None and facts.is_library
 
 
 def follow(view: View, path: str, env: Environment, arguments: tuple[str, ...] = ()) -> Launch:
@@ -114,14 +118,19 @@ def _next_step(view: View, launch: Launch) -> Launch | None:
         return _through(view, launch, path, path, unwrapped)
     if binary is not NOT_ELF:
         return None  # absent or damaged, which starting it will show
+    return _through_shebang(view, launch, path)
+
+
+def _through_shebang(view: View, launch: Launch, path: str) -> Launch:
     script = view.text(path)
-    interpreter, *options = _shebang(view, script, launch.env) or [""]
-    is_elsewhere = not view.is_file(interpreter) or _is_the_hosts(view, interpreter)
-    if interpreter and is_elsewhere:
+    shebang = _shebang(view, script, launch.env)
+    if not shebang:
+        return replace(launch, program=None)
+    interpreter, *options = shebang
+    is_elsewhere = _is_elsewhere(view, interpreter)
+    if is_elsewhere:
         launch = replace(launch, unmet_shebang=(path, interpreter))
     if os.path.basename(interpreter) not in _SHELLS:
-        if not interpreter:
-            return replace(launch, program=None)
         if is_elsewhere:
             return _given_up(launch, path, f"its interpreter, {interpreter}, is not at hand")
         arguments = (*options, path, *launch.arguments)
@@ -141,6 +150,10 @@ def _is_the_hosts(view: View, program: str) -> bool:
     return view.host.hides_libraries and not view.is_mounted(view.real_path(program))
 
 
+def _is_elsewhere(view: View, program: str) -> bool:
+    return not view.is_file(program) or _is_the_hosts(view, program)
+
+
 def _through_shell(view: View, launch: Launch, program: str) -> Launch | None:
     """A wrapper may hand a shell its script, instead of leaving that to a #! line."""
     if os.path.basename(program) not in _SHELLS:
@@ -148,8 +161,10 @@ def _through_shell(view: View, launch: Launch, program: str) -> Launch | None:
     words, takes_command = list(launch.arguments), False
     while words and words[0].startswith(("-", "+")):
         option = words.pop(0)
-        takes_command |= re.fullmatch(r"-[a-z]*c[a-z]*", option) is not None
-        del words[: re.fullmatch(r"[-+][a-z]*o", option) is not None]
+        if re.fullmatch(r"-[a-z]*c[a-z]*", option):
+            takes_command = True
+        if re.fullmatch(r"[-+][a-z]*o", option):
+            del words[:1]  # The name of the option follows.
     match words:
         case [command, *rest] if takes_command:
             inner = replace(launch, arguments=tuple(rest[1:]))
@@ -164,51 +179,49 @@ def _through_script(view: View, launch: Launch, path: str, interpreter: str, scr
     unwrapped = read_shell_wrapper(script, launch.env.values, path, launch.arguments, view)
     if unwrapped.target is None:
         wraps = view.is_file(_wrapped_file(view, path)) or re.search(r"\bexec\s+[^\d<>]", script)
-        matters = wraps or any(name in script for name in DECISIVE_VARIABLES)
-        is_clear = any(_in_closure(view, call) for call in unwrapped.calls)
-        doubt = None if is_clear else "what it starts cannot be told without running it"
-        unwrapped = unwrapped._replace(doubt=(unwrapped.doubt or doubt) if matters else None)
+        if not wraps and not any(name in script for name in DECISIVE_VARIABLES):
+            unwrapped = unwrapped._replace(doubt=None)
+        elif not unwrapped.doubt and not any(_in_closure(view, call) for call in unwrapped.calls):
+            unwrapped = unwrapped._replace(doubt="what it starts cannot be told without running it")
     return _through(view, launch, path, interpreter, unwrapped)
 
 
 def _through(view: View, launch: Launch, wrapper: str, runs: str, unwrapped: Unwrapped) -> Launch:
+    """Go on to what `wrapper` hands over to. `runs` is the ELF file that runs as that wrapper."""
     wrapper = view.real_path(wrapper)
-    env = launch.env.after(wrapper, unwrapped.env)
-    target = unwrapped.target and on_path(view, unwrapped.target, env)
-    doubt = unwrapped.doubt
-    is_absent = target and (not view.is_file(target) or _is_the_hosts(view, target))
-    if target and is_absent and not StorePath.containing(target):
-        target = None
-    if unwrapped.target and not target:
-        doubt = f"it starts {unwrapped.target}, which is not in its closure"
+    target = None
+    if unwrapped.target:
+        target = on_path(view, unwrapped.target, Environment(unwrapped.env))
+        if not target or (_is_elsewhere(view, target) and not StorePath.containing(target)):
+            target = None
+            doubt = f"it starts {unwrapped.target}, which is not in its closure"
+            unwrapped = unwrapped._replace(doubt=doubt)
     if not target and view.is_file(_wrapped_file(view, wrapper)):
         target = _wrapped_file(view, wrapper)
-    passed = ((runs, launch.env),) if view.facts(runs) and not _is_the_hosts(view, runs) else ()
+    on_the_way = launch.on_the_way
+    if view.facts(runs) and not _is_the_hosts(view, runs):
+        on_the_way += ((runs, launch.env),)
+    calls = list(launch.calls)
+    for call in unwrapped.calls:
+        if program := _in_closure(view, call):
+            called = _handed_over(launch, wrapper, program, call)
+            may_fail = launch.may_fail or call.may_fail
+            calls.append(replace(called, on_the_way=(), calls=(), may_fail=may_fail))
+    following = _handed_over(launch, wrapper, target, unwrapped)
+    return replace(following, on_the_way=on_the_way, calls=tuple(calls))
 
-    def handed_to(program: str | None, call: Unwrapped, doubt: str | None) -> Launch:
-        return replace(
-            launch,
-            env=launch.env.after(wrapper, call.env),
-            program=program,
-            argv0=call.argv0 or program or "",
-            arguments=call.arguments,
-            doubts=launch.doubts + (((wrapper, doubt),) if doubt else ()),
-        )
 
-    calls = (
-        replace(
-            handed_to(program, call, call.doubt),
-            on_the_way=(),
-            calls=(),
-            may_fail=launch.may_fail or call.may_fail,
-        )
-        for call in unwrapped.calls
-        if (program := _in_closure(view, call))
-    )
+def _handed_over(launch: Launch, wrapper: str, program: str | None, call: Unwrapped) -> Launch:
+    doubts = launch.doubts
+    if call.doubt:
+        doubts += ((wrapper, call.doubt),)
     return replace(
-        handed_to(target, unwrapped, doubt),
-        on_the_way=launch.on_the_way + passed,
-        calls=(*launch.calls, *calls),
+        launch,
+        env=launch.env.after(wrapper, call.env),
+        program=program,
+        argv0=call.argv0 or program or "",
+        arguments=call.arguments,
+        doubts=doubts,
     )
 
 
@@ -227,15 +240,20 @@ def _wrapped_file(view: View, wrapper: str) -> str:
 
 
 def _shebang(view: View, script: str, env: Environment) -> list[str]:
-    words = script[2:512].partition("\n")[0].split() if script.startswith("#!") else []
+    if not script.startswith("#!"):
+        return []
+    words = script[2:512].partition("\n")[0].split()
     if words and os.path.basename(words[0]) == "env":
         words = [word for word in words[1:] if word != "-S"]
-        words[:1] = [on_path(view, word, env) or word for word in words[:1]]
+        if words:
+            words[0] = on_path(view, words[0], env) or words[0]
     return words
 
 
 def on_path(view: View, name: str, env: Environment) -> str | None:
     if "/" in name:
         return name if name.startswith("/") else None
-    folders = (f for f in env.values.get("PATH", "").split(":") if f.startswith("/"))
-    return next((f"{f}/{name}" for f in folders if view.is_file(f"{f}/{name}")), None)
+    for folder in env.values.get("PATH", "").split(":"):
+        if folder.startswith("/") and view.is_file(f"{folder}/{name}"):
+            return f"{folder}/{name}"
+    return None

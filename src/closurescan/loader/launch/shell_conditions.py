@@ -2,10 +2,11 @@
 
 import operator
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from closurescan.closure.store.view import View
+from closurescan.loader.launch.shell_tree import Word
 from closurescan.loader.launch.shell_words import UNKNOWN, Variables, as_pattern, expand
 from closurescan.model.paths import StorePath
 
@@ -15,17 +16,19 @@ _ARITHMETIC = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt"
 
 
 class Conditions:
+    """Evaluates a script's tests of its variables and of files."""
+
     def __init__(self, variables: Variables, view: View | None, folder: str | None) -> None:
         """Files under `folder` count as known, as those in the closure do."""
         self._variables = variables
         self._view = view
         self._folder = folder
 
-    def test(self, words: list[str]) -> Truth:
+    def test(self, words: list[Word]) -> Truth:
         """Evaluate `test`, `[` or `[[`."""
-        is_double = words[0] == "[["
-        inner = words[1:] if words[0] == "test" else words[1:-1]
-        if any(word.strip("\\'\"") == "(" for word in inner):
+        is_double = words[0].text == "[["
+        inner = words[1:] if words[0].text == "test" else words[1:-1]
+        if any(word.text.strip("\\'\"") == "(" for word in inner):
             return None
         either, both = ("||", "&&") if is_double else ("-o", "-a")
         return any_of(
@@ -33,19 +36,22 @@ class Conditions:
             for choice in _split(inner, either)
         )
 
-    def matches(self, value: str, word: str) -> Truth:
+    def matches(self, value: str, word: Word) -> Truth:
         pattern = as_pattern(word, self._variables)
         if pattern == "*":
             return True
-        return None if UNKNOWN in value + pattern else fnmatchcase(value, pattern)
+        if UNKNOWN in value + pattern:
+            return None
+        return fnmatchcase(value, pattern)
 
-    def _primary(self, words: list[str], *, is_double: bool) -> Truth:
-        if words[1:] and words[0] == "!" != words[1]:
+    def _primary(self, words: list[Word], *, is_double: bool) -> Truth:
+        if len(words) > 1 and words[0].text == "!" and words[1].text != "!":
             return negated(self._primary(words[1:], is_double=is_double))
-        match [expand(word, self._variables) for word in words]:
-            case [left, "=" | "==" | "!=" as relation, _] if is_double:
-                holds = self.matches(left, words[2])
-                return negated(holds) if relation == "!=" else holds
+        match [expand(word.parts, self._variables) for word in words]:
+            case [left, "=" | "==", _] if is_double:
+                return self.matches(left, words[2])
+            case [left, "!=", _] if is_double:
+                return negated(self.matches(left, words[2]))
             case operands if UNKNOWN not in "".join(operands):
                 return self._compare(operands)
         return None
@@ -54,14 +60,18 @@ class Conditions:
         match operands:
             case [value]:
                 return bool(value)
-            case ["-z" | "-n" as kind, value]:
-                return bool(value) == (kind == "-n")
+            case ["-n", value]:
+                return bool(value)
+            case ["-z", value]:
+                return not value
             case ["-v", name]:
                 return name in self._variables
             case ["-d" | "-f" | "-e" | "-r" | "-x" as kind, path]:
                 return self._is_there(kind, self.absolute(path))
-            case [left, "=" | "==" | "!=" as relation, right]:
-                return (left == right) == (relation != "!=")
+            case [left, "=" | "==", right]:
+                return left == right
+            case [left, "!=", right]:
+                return left != right
             case [left, relation, right] if relation in _ARITHMETIC:
                 if _NUMBER.fullmatch(left) and _NUMBER.fullmatch(right):
                     return bool(_ARITHMETIC[relation](int(left), int(right)))
@@ -77,11 +87,14 @@ class Conditions:
         return answers.get(kind, True)
 
     def absolute(self, path: str) -> str:
-        return path if path.startswith("/") else f"{self._variables.get('PWD', UNKNOWN)}/{path}"
+        if path.startswith("/"):
+            return path
+        return f"{self._variables.get('PWD', UNKNOWN)}/{path}"
 
     def is_known(self, path: str) -> bool:
-        is_in_folder = self._folder and UNKNOWN not in path and path.startswith(f"{self._folder}/")
-        return bool(is_in_folder) or self.is_in_closure(path)
+        if self._folder and UNKNOWN not in path and path.startswith(f"{self._folder}/"):
+            return True
+        return self.is_in_closure(path)
 
     def is_in_closure(self, path: str) -> bool:
         """What the machine holds elsewhere is for the real process to find out."""
@@ -98,16 +111,20 @@ def negated(holds: Truth) -> Truth:
 
 def any_of(truths: Iterable[Truth]) -> Truth:
     found = set(truths)
-    return True if True in found else None if None in found else False
+    if True in found:
+        return True
+    return None if None in found else False
 
 
 def all_of(truths: Iterable[Truth]) -> Truth:
     return negated(any_of(map(negated, truths)))
 
 
-def _split(words: list[str], separator: str) -> Iterator[list[str]]:
-    start = 0
-    for at, word in enumerate([*words, separator]):
-        if word == separator:
-            yield words[start:at]
-            start = at + 1
+def _split(words: list[Word], separator: str) -> list[list[Word]]:
+    stretches: list[list[Word]] = [[]]
+    for word in words:
+        if word.text == separator:
+            stretches.append([])
+        else:
+            stretches[-1].append(word)
+    return stretches

@@ -9,7 +9,9 @@ from itertools import takewhile
 from closurescan import limits
 from closurescan.errors import FormatError
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES, EMPTY_HOME
+from closurescan.loader.launch.shell_tree import Word
 from closurescan.loader.launch.shell_words import UNKNOWN, Variables, expand
+from closurescan.loader.launch.wrappers import is_launcher
 
 ASSIGNMENT = re.compile(
     r"(?P<name>[A-Za-z_]\w*)(?P<index>\[[^]]*\])?(?P<appends>\+?)=(?P<value>.*)", re.DOTALL
@@ -22,12 +24,19 @@ _SET_BY_BASH = {
     **dict.fromkeys("PWD OLDPWD UID EUID HOSTNAME HOSTTYPE MACHTYPE".split(), UNKNOWN),  # noqa: SIM905
     **dict.fromkeys(("RANDOM", "SHLVL", "?", "$", "!", "-"), UNKNOWN),
 }
+# These get here only in a form that is not followed.
+_MAY_SET_ANYTHING = frozenset(
+    """. addToSearchPath break continue coproc enable eval fc getopts mapfile read readarray set source
+    unset""".split()  # noqa: SIM905
+)
+# A command that is handed the name of such a variable, and not its value, may set it.
+NAMES_A_VARIABLE = re.compile(rf"(?<![\w$])(?<!\$\{{)(?:{'|'.join(DECISIVE_VARIABLES)})\b")
 
 Saved = dict[str, tuple[str | None, bool]]  # each variable's value, and whether it is exported
 
 
 class ShellState:
-    """The variables of a script, as far as they can be known."""
+    """Holds the variables of a script, as far as they can be known."""
 
     def __init__(self, env: Mapping[str, str], argv0: str, arguments: Sequence[str]) -> None:
         self.variables = Variables({**_SET_BY_BASH, **env, "0": argv0, "BASH_SOURCE": argv0})
@@ -84,9 +93,9 @@ class ShellState:
                 if is_exported:
                     self._exported.add(name)
 
-    def set_for_command(self, word: str) -> None:
+    def set_for_command(self, word: Word) -> None:
         """Do an assignment that stands before a command."""
-        self._save(re.split(r"\+?=", word)[0], self._locals[-1][0])
+        self._save(re.split(r"\+?=", word.text)[0], self._locals[-1][0])
         self.assign(word, exported=True)
 
     def _save(self, name: str, saved: Saved) -> None:
@@ -107,25 +116,31 @@ class ShellState:
             self.variables[name] += f":{UNKNOWN}"
         self._exported.add(name)
 
-    def assign(self, word: str, *, exported: bool = False) -> None:
+    def assign(self, word: Word, *, exported: bool = False) -> None:
         """Do `name=value` or `name+=value`."""
-        if found := ASSIGNMENT.fullmatch(word):
-            self._assign(found, expand(found["value"], self.variables), exported=exported)
+        if found := ASSIGNMENT.fullmatch(word.text):
+            value = expand(word.parts, self.variables).partition("=")[2]
+            self._assign(found, value, exported=exported)
 
     def _assign(self, found: re.Match[str], value: str, *, exported: bool = False) -> None:
-        if found["name"] in DECISIVE_VARIABLES and (
-            found["index"] or found["value"].startswith("(")
-        ):
-            raise FormatError(f"it makes {found['name']} an array")
-        before = self.variables.get(found["name"], "") if found["appends"] else ""
-        self.set(found["name"], UNKNOWN if found["index"] else before + value, exported=exported)
+        name = found["name"]
+        if found["index"] or found["value"].startswith("("):
+            _refuse_array(name)
+        if found["index"]:
+            value = UNKNOWN
+        elif found["appends"]:
+            value = self.variables.get(name, "") + value
+        self.set(name, value, exported=exported)
 
     def declare(self, command: str, texts: list[str]) -> bool:
         """Do `export` or one of its kin. Returns whether all of it was understood."""
         options = list(takewhile(lambda text: text.startswith(("-", "+")), texts))
-        on, off = ("".join(text[1:] for text in options if text[0] == sign) for sign in "-+")
-        if command == "export":
-            on, off = (on.replace("n", ""), "x") if "n" in on else (f"{on}x", off)
+        on = "".join(option[1:] for option in options if option.startswith("-"))
+        off = "".join(option[1:] for option in options if option.startswith("+"))
+        if command == "export" and "n" in on:
+            on, off = on.replace("n", ""), "x"
+        elif command == "export":
+            on += "x"
         calls = [saved for saved, is_call in self._locals if is_call]
         if set(on) & set("fFp") or (command == "local" and not calls):
             return True  # It sets no variable.
@@ -147,9 +162,9 @@ class ShellState:
                 self._export(name)
             elif "x" in off:
                 self._unexport(name)
-            if "r" in on or command == "readonly":
-                self._read_only |= set() if is_local else {name}
-        # The others change what later assignments do.
+            if ("r" in on or command == "readonly") and not is_local:
+                self._read_only.add(name)
+        # The other options change what later assignments do.
         return set(on + off) <= set("-xgraA")
 
     def _unexport(self, name: str) -> None:
@@ -169,30 +184,26 @@ class ShellState:
     def run_builtin(self, argv: list[str]) -> bool:
         """Returns whether it is one of those that only change this state."""
         match argv:
-            case ["set", *words] if not re.search(
-                r"(?<!\S)(?:-[a-z]*k|keyword|posix)", " ".join(takewhile("--".__ne__, words))
-            ):
+            case ["set", *words] if not _changes_syntax(words):
                 self._set_options(words)
-            case ["shift", *count]:
-                shifted = self.variables.arguments[1:]
-                self.variables.arguments = shifted if self.is_certain and not count else [UNKNOWN]
-            case ["cd" | "pushd" | "popd", *words]:
-                place = os.path.join(self.variables.get("PWD", UNKNOWN), *words[-1:] or ["-"])
+            case ["shift"] if self.is_certain:
+                self.variables.arguments = self.variables.arguments[1:]
+            case ["shift", *_]:
+                self.variables.arguments = [UNKNOWN]
+            case ["cd" | "pushd" | "popd"]:
+                self.set("PWD", UNKNOWN)
+            case ["cd" | "pushd" | "popd", *_, folder]:
+                place = os.path.join(self.variables.get("PWD", UNKNOWN), folder)
                 is_known = UNKNOWN not in place and not place.endswith(("/-", "/~"))
                 self.set("PWD", os.path.normpath(place) if is_known else UNKNOWN)
-            case ["addToSearchPath", name, folder] if (
-                UNKNOWN not in name
-            ):  # A shellHook has stdenv's functions.
+            # A shellHook has stdenv's functions.
+            case ["addToSearchPath", name, folder] if UNKNOWN not in name:
                 joined = ":".join(filter(None, (self.variables.get(name), folder)))
                 self.set(name, joined, exported=True)
-            case ["read" | "mapfile" | "readarray" | "getopts", *words] if UNKNOWN not in "".join(
-                words[-1:]
-            ):
+            case ["read" | "mapfile" | "readarray" | "getopts", *words] if UNKNOWN not in argv[-1]:
                 for name in filter(str.isidentifier, [*words, "REPLY", "MAPFILE", "OPTARG"]):
-                    # bash never exports an array, whatever is assigned to it later.
-                    fills_array = argv[0] in ("mapfile", "readarray") or "-a" in words
-                    if fills_array and name in DECISIVE_VARIABLES:
-                        raise FormatError(f"it makes {name} an array")
+                    if argv[0] in ("mapfile", "readarray") or "-a" in words:
+                        _refuse_array(name)
                     self.set(name, UNKNOWN)
             case ["printf", "-v", name, *_] if name.isidentifier():
                 self.set(name, UNKNOWN)
@@ -219,3 +230,31 @@ class ShellState:
         self._size += characters
         if self._size > 256 * limits.VALUE_CHARACTERS:
             raise FormatError("its values are too long")
+
+
+def _refuse_array(name: str) -> None:
+    """Bash never exports an array, whatever is assigned to it later."""
+    if name in DECISIVE_VARIABLES:
+        raise FormatError(f"it makes {name} an array")
+
+
+def _changes_syntax(words: list[str]) -> bool:
+    """Whether these arguments of `set` change which words are assignments, or how long they last."""
+    options = " ".join(takewhile(lambda word: word != "--", words))
+    return re.search(r"(?<!\S)(?:-[a-z]*k|keyword|posix)", options) is not None
+
+
+def may_set_a_variable(argv: list[str]) -> bool:
+    """Whether a command that is not followed could change a variable of this very shell."""
+    name, rest = argv[0], " ".join(argv[1:])
+    if name in _MAY_SET_ANYTHING:
+        return True
+    if name == "printf":
+        return rest.startswith("-v")
+    if name == "shopt":
+        return re.search("lastpipe|nocasematch|localvar|allexport", rest) is not None
+    if name == "trap" and re.search(r"\b(?:DEBUG|RETURN|ERR)\b", rest):
+        return True
+    if "/" in name or is_launcher(name):  # A program has a process of its own.
+        return False
+    return UNKNOWN in name or NAMES_A_VARIABLE.search(f"{name} {rest}") is not None

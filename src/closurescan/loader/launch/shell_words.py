@@ -1,4 +1,4 @@
-"""Splits shell text into words and operators, and expands the words that wrappers use."""
+"""Expands the words that wrappers use."""
 
 import glob
 import os
@@ -7,183 +7,105 @@ from collections.abc import Callable, Iterator, Sequence
 
 from closurescan import limits
 from closurescan.errors import FormatError
+from closurescan.loader.launch import shell_tree as tree
+from closurescan.loader.launch.shell_tree import Part, Word
 
 # Stands for text that only running the script would give. No real word can hold a NUL.
 UNKNOWN = "\0"
 ALL_ARGUMENTS = frozenset({'"$@"', "$@", '"${@}"', "${@}", "$*", '${1+"$@"}'})
-
-_SKIPPED = re.compile(r"(?:[ \t\r]|\\\n)*(?:#[^\n]*)?")
-_OPERATOR = re.compile(r"&&|\|[|&]|;;&?|;&|[\n;|&)]|\((?!\()")
 _ASSIGNS = re.compile(r"\$\{!?\w+:?=")
-_REDIRECTION = re.compile(r"\d?(?:<<<|<<-?|[<>]&|&>>?|>[>|]|[<>](?!\())[ \t]*")
-_PLAIN = re.compile(r"""[^\s;|&<>'"\\$`(){}]+""")
-_ANSI_C_STRING = re.compile(r"\$'((?>(?:[^'\\]|\\.)*))'", re.DOTALL)
-_PARAMETER = re.compile(r"\$([A-Za-z_]\w*|[\d@*#?$!-])")
-_BRACED = re.compile(r"([A-Za-z_]\w*|[\d@*])(\[[@*0]\]|:?[-+=?]|##?|%%?|//?|\Z)(.*)", re.DOTALL)
-_CLOSERS = {"'": "'", '"': '"', "`": "`", "(": ")", "{": "}"}
 
 
 class Variables(dict[str, str]):
-    """With the arguments, and the one question about files that expanding a word can raise."""
+    """A shell's variables come with its arguments, and with a way to resolve links."""
 
     arguments: Sequence[str] = ()
     real_path: Callable[[str], str | None] = staticmethod(lambda path: None)
-    assign: Callable[[str, str], None] | None = None  # for `${name:=value}`
+    assign: Callable[[str, str], None]  # for `${name:=value}`
 
     def copy_for_subshell(self) -> "Variables":
         twin = Variables(self)
         twin.arguments, twin.real_path = self.arguments, self.real_path
+        twin.assign = twin.__setitem__
         return twin
 
     def value(self, name: str) -> str | None:
-        if name in ("@", "*", "#"):
-            return str(len(self.arguments)) if name == "#" else " ".join(self.arguments)
-        if name.isdecimal() and name != "0":
-            given = self.arguments[: int(name)]
-            return UNKNOWN if UNKNOWN in given else next(iter(given[int(name) - 1 :]), None)
-        return self.get(name)
+        if name == "#":
+            return str(len(self.arguments))
+        if name in ("@", "*"):
+            return " ".join(self.arguments)
+        if not name.isdecimal() or name == "0":
+            return self.get(name)
+        given = self.arguments[: int(name)]
+        if UNKNOWN in given:
+            return UNKNOWN
+        return given[-1] if len(given) == int(name) else None
 
 
-def tokens(script: str) -> Iterator[str]:
-    """Its operators, and its words with their quotes. Redirections are left out."""
-    here_documents: list[str] = []
-    at = 0
-    while (at := _end_of(_SKIPPED, script, at)) < len(script):
-        if redirection := _REDIRECTION.match(script, at):
-            at = _end_of_word(script, redirection.end())
-            _refuse_assignments(script[redirection.end() : at])
-            if redirection[0].strip() in ("<<", "<<-"):
-                here_documents.append(re.sub(r"['\"\\]", "", script[redirection.end() : at]))
-        elif operator := _OPERATOR.match(script, at):
-            at = operator.end()
-            yield operator[0].replace("|&", "|")
-            while here_documents and operator[0] == "\n":
-                last_line = re.compile(rf"(?m)^\t*{re.escape(here_documents.pop(0))}$|\Z")
-                end = found.end() if (found := last_line.search(script, at)) else len(script)
-                _refuse_assignments(script[at:end])
-                at = end
-        else:
-            end = max(_end_of_word(script, at), at + 1)
-            yield script[at:end]
-            at = end
-
-
-def _refuse_assignments(skipped: str) -> None:
+def refuse_assignments(skipped: str) -> None:
     """An expansion can set a variable, also in text that is not followed."""
     if _ASSIGNS.search(skipped):
         raise FormatError("it sets a variable in a place that is not followed")
 
 
-def _end_of(pattern: re.Pattern[str], text: str, at: int) -> int:
-    return found.end() if (found := pattern.match(text, at)) else at
+def expand(parts: list[Part], variables: Variables) -> str:
+    """Give the value of a word's parts, with UNKNOWN for each that cannot be worked out."""
+    return "".join(value for _, value in _values(parts, variables))
 
 
-def _end_of_word(text: str, start: int) -> int:
-    at = start
-    while (at := _end_of(_PLAIN, text, at)) < len(text):
-        if text.startswith(("<(", ">("), at):
-            at += 1
-        elif text[at].isspace() or text[at] in ";|&<>)":
-            break
-        elif text[at] == "(" and at > start and text[at - 1] not in "=?*+@!":
-            break  # It opens no array and no extended pattern.
-        at = _end_of_part(text, at, 0)
-    return min(at, len(text))
-
-
-def _end_of_part(text: str, at: int, depth: int) -> int:
-    """Past one character, or past the quotation or substitution that starts here."""
-    if depth > limits.SHELL_NESTING:
-        raise FormatError("its quoting is nested too deeply")
-    if text[at] == "\\":
-        return at + 2
-    if quoted := _ANSI_C_STRING.match(text, at):
-        return quoted.end()
-    if text.startswith(("${", "$("), at):
-        at += 1
-    elif text[at] not in "'\"`(":
-        return at + 1
-    opener, at = text[at], at + 1
-    while at < len(text) and text[at] != _CLOSERS[opener]:
-        inert = opener == "'" or (opener in '"`' and text[at] not in "\\$")
-        at = at + 1 if inert else _end_of_part(text, at, depth + 1)
-    if at >= len(text):
-        raise FormatError(f"a {opener} in it is never closed")
-    return at + 1
-
-
-def expand(word: str, variables: Variables, *, quoted: bool = False) -> str:
-    """The word's value, with UNKNOWN for each part that cannot be worked out."""
-    return "".join(value for _, value in _parts(word, variables, quoted=quoted))
-
-
-def fields(word: str, variables: Variables) -> list[str]:
-    """The arguments that a word becomes, once what is not quoted has been split at blanks."""
-    if word in ALL_ARGUMENTS:
+def fields(word: Word, variables: Variables) -> list[str]:
+    """List the arguments that a word becomes, once what is not quoted has been split at blanks."""
+    if word.text in ALL_ARGUMENTS:
         return list(variables.arguments)
-    found: list[str | None] = [None]
-    for part, value in _parts(word, variables):
-        is_split = part[0] in "$`" and not part.startswith("$'")
-        for place, piece in enumerate(re.split(r"\s+", value) if is_split else [value]):
-            if place:
-                found.append(None)
-            if piece or not is_split:
-                found[-1] = (found[-1] or "") + piece
-    return [field for field in found if field is not None]
+    found: list[list[str]] = [[]]  # the pieces of each field
+    for part, value in _values(word.parts, variables):
+        if isinstance(part, str | tree.Quoted):
+            found[-1].append(value)
+            continue
+        for piece in re.findall(r"\s+|\S+", value):
+            if piece.isspace():
+                found.append([])
+            else:
+                found[-1].append(piece)
+    return ["".join(pieces) for pieces in found if pieces]
 
 
-def as_pattern(word: str, variables: Variables) -> str:
-    """The word as `fnmatch` takes it: what is quoted stands for itself."""
-    parts = _parts(word, variables)
-    return "".join(glob.escape(value) if part[0] in "'\"\\" else value for part, value in parts)
+def as_pattern(word: Word, variables: Variables) -> str:
+    """Expand a word for `fnmatch`, so that what is quoted stands for itself."""
+    pattern = ""
+    for part, value in _values(word.parts, variables):
+        pattern += glob.escape(value) if isinstance(part, tree.Quoted) else value
+    return pattern
 
 
-def _parts(word: str, variables: Variables, *, quoted: bool = False) -> Iterator[tuple[str, str]]:
-    at, size = 0, 0
-    while at < len(word):
-        if parameter := _PARAMETER.match(word, at):
-            end, value = parameter.end(), variables.value(parameter[1]) or ""
-        elif quoted and word[at] in "'(":
-            end, value = at + 1, word[at]
-        else:
-            end = _end_of(_PLAIN, word, at)
-            end = end if end > at else _end_of_part(word, at, 0)
-            value = _expand_part(word[at:end], variables, quoted)
-        if (size := size + len(value)) > limits.VALUE_CHARACTERS:
+def _values(parts: list[Part], variables: Variables) -> Iterator[tuple[Part, str]]:
+    size = 0
+    for part in parts:
+        value = _value_of(part, variables)
+        size += len(value)
+        if size > limits.VALUE_CHARACTERS:
             raise FormatError("a value in it is too long")
-        yield word[at:end], value
-        at = end
+        yield part, value
 
 
-def _expand_part(part: str, variables: Variables, quoted: bool) -> str:
-    if len(part) == 1 or _PLAIN.match(part):
-        return part
-    if part[0] == "\\":
-        return "" if part[1] == "\n" else part if quoted and part[1] not in '$`"\\' else part[1]
-    if part[0] == "'":
-        return part[1:-1]
-    if part[0] == '"':
-        return expand(part[1:-1], variables, quoted=True)
-    if part.startswith("$'"):
-        escapes = {"n": "\n", "t": "\t"}
-        return re.sub(r"\\(.)", lambda found: escapes.get(found[1], found[1]), part[2:-1])
-    if part.startswith("${") and (braced := _BRACED.fullmatch(part[2:-1])):
-        return _expand_braced(braced[1], braced[2], braced[3], variables)
-    if part.startswith(("$(", "`")):
-        return _output_of(part.removeprefix("$")[1:-1], variables.copy_for_subshell())
-    _refuse_assignments(part)
-    return UNKNOWN
+def _value_of(part: Part, variables: Variables) -> str:
+    match part:
+        case str():
+            return part
+        case tree.Quoted(parts):
+            return expand(parts, variables)
+        case tree.Parameter():
+            return _parameter(part, variables)
+        case tree.Output(script):
+            return _output_of(script, variables.copy_for_subshell())
+        case tree.Opaque(text):
+            refuse_assignments(text)
+            return UNKNOWN
 
 
-def _output_of(script: str, variables: Variables) -> str:
-    """Of the commands by which a script finds out where it is."""
-    commands: list[list[str]] = [[]]
-    for token in tokens(script):
-        if _OPERATOR.fullmatch(token):
-            commands.append([])
-        elif token != "--":
-            commands[-1].append(expand(token, variables))
-    match list(filter(None, commands)):
+def _output_of(script: tree.Group, variables: Variables) -> str:
+    """Only the commands by which a script finds out where it is are known."""
+    match list(_commands_in(script, variables)):
         case [["pwd"]]:
             return variables.get("PWD", UNKNOWN)
         case [[command]] | [[command, "-s"]] if command.endswith("uname"):
@@ -205,41 +127,88 @@ def _output_of(script: str, variables: Variables) -> str:
     return UNKNOWN
 
 
-def _expand_braced(name: str, operator: str, operand: str, variables: Variables) -> str:
+def _commands_in(statement: tree.Statement, variables: Variables) -> Iterator[list[str]]:
+    match statement:
+        case tree.Command(words):
+            yield [expand(word.parts, variables) for word in words if word.text != "--"]
+        case tree.Group(steps):
+            for step in steps:
+                yield from _commands_in(step, variables)
+        case tree.Chain(links):
+            for _, step in links:
+                yield from _commands_in(step, variables)
+        case _:
+            yield [UNKNOWN]
+
+
+def _parameter(parameter: tree.Parameter, variables: Variables) -> str:
+    name, operator, operand = parameter
     value = variables.value(name) or ""
-    if not operator or operator[0] == "[" or operator[-1] == "?":
+    if operator.endswith(("-", "+", "=")):
+        return _alternative(parameter, variables)
+    if operator in ("/", "//"):
+        return _replaced(value, operator, operand, variables)
+    if operator.startswith(("#", "%")):
+        return _trimmed(value, operator, operand, variables)
+    return value
+
+
+def _alternative(parameter: tree.Parameter, variables: Variables) -> str:
+    """Expand `${name:-default}`, `${name:=default}` or `${name:+other}`, with or without the colon."""
+    name, operator, operand = parameter
+    value = variables.value(name)
+    if value is None or (not value and operator.startswith(":")):
+        if operator.endswith("+"):
+            return ""
+        if operator.endswith("-"):
+            return expand(operand, variables)
+        variables.assign(name, expand(operand, variables))
+        return variables.get(name, "")
+    if not operator.endswith("+"):
         return value
-    if operator[-1] in "-+=":
-        is_set = bool(value) if operator[0] == ":" else variables.value(name) is not None
-        if operator[-1] == "=" and not is_set:
-            (variables.assign or variables.__setitem__)(name, expand(operand, variables))
-            return variables.get(name, "")
-        if operator[-1] == "+" and not value.strip(":" + UNKNOWN) and UNKNOWN in value:
-            return UNKNOWN + expand(operand, variables)  # It may be set or not.
-        if operator[-1] != "+":
-            return value if is_set else expand(operand, variables)
-        return expand(operand, variables) if is_set else ""
-    pattern, replacement = _split_at_slash(operand) if operator[0] == "/" else (operand, "")
-    if (operator, pattern) == ("%", "/*") and UNKNOWN not in value:
-        return value.rpartition("/")[0] if "/" in value else value
-    if (operator, pattern) == ("##", "*/") and UNKNOWN not in value:
+    if UNKNOWN in value and not value.strip(":" + UNKNOWN):
+        return UNKNOWN + expand(operand, variables)  # It may be set or not.
+    return expand(operand, variables)
+
+
+def _trimmed(value: str, operator: str, pattern: list[Part], variables: Variables) -> str:
+    if (operator, pattern) == ("%", ["/*"]) and UNKNOWN not in value:
+        return value.rsplit("/", 1)[0]
+    if (operator, pattern) == ("##", ["*/"]) and UNKNOWN not in value:
         return value.rpartition("/")[2]
-    if re.search(r"[*?\[]", re.sub(r"'[^']*'|\"[^\"]*\"", "", pattern)):
+    text = _literal(pattern, variables)
+    if text is None:
         return UNKNOWN
-    text = expand(pattern, variables)
-    if operator[0] == "#":
-        return value.removeprefix(text)
-    if operator[0] == "%":
-        return value.removesuffix(text)
+    return value.removeprefix(text) if operator.startswith("#") else value.removesuffix(text)
+
+
+def _replaced(value: str, operator: str, operand: list[Part], variables: Variables) -> str:
+    pattern, replacement = _split_at_slash(operand)
+    old = _literal(pattern, variables)
+    if old is None or old.startswith(("#", "%")):  # These tie it to one end.
+        return UNKNOWN
     new = expand(replacement, variables)
-    count = value.count(text) if operator == "//" else 1
+    if not old:
+        return value
+    count = value.count(old) if operator == "//" else 1
     if count * len(new) > limits.VALUE_CHARACTERS:
         raise FormatError("a value in it is too long")
-    return value.replace(text, new, count) if text else value
+    return value.replace(old, new, count)
 
 
-def _split_at_slash(text: str) -> tuple[str, str]:
-    at = 0
-    while at < len(text) and text[at] != "/":
-        at = _end_of_part(text, at, 0)
-    return text[:at], text[at + 1 :]
+def _literal(pattern: list[Part], variables: Variables) -> str | None:
+    """Give the one text that a pattern matches, or None if it may hold a wildcard."""
+    text = ""
+    for part, value in _values(pattern, variables):
+        if not isinstance(part, tree.Quoted) and re.search(r"[\0*?\[]", value):
+            return None
+        text += value
+    return text
+
+
+def _split_at_slash(parts: list[Part]) -> tuple[list[Part], list[Part]]:
+    for at, part in enumerate(parts):
+        if isinstance(part, str) and "/" in part:
+            before, _, after = part.partition("/")
+            return [*parts[:at], before], [after, *parts[at + 1 :]]
+    return parts, []

@@ -27,14 +27,14 @@ Settings = dict[str, list[str]]
 
 
 class Command(NamedTuple):
-    """One command line of a systemd unit."""
+    """This is one command line of a systemd unit."""
 
     argv: list[str]
     may_fail: bool
 
 
 class Service(NamedTuple):
-    """A systemd service, with its commands and variables."""
+    """A systemd service has commands, and the variables that they get."""
 
     env: dict[str, str]
     commands: list[Command]
@@ -71,20 +71,18 @@ def read_service(view: View, root: str, manager: str, name: str) -> Service:
     drop_ins = _drop_ins(view, (f"{folder}/{each}" for each in ("service", _template(name), name)))
     settings = _section(view, "[Service]", [_unit_file(view, folder, name) or "", *drop_ins])
     defaults = _section(view, "[Manager]", [f"{folder}.conf", *_drop_ins(view, [f"{folder}.conf"])])
-    settings |= {"DefaultEnvironment": defaults["DefaultEnvironment"]}
+    settings["DefaultEnvironment"] = defaults["DefaultEnvironment"]
     unparsed = [
         key
         for key in (*_COMMANDS, "Environment", "DefaultEnvironment")
         if not all(map(_is_whole, settings[key]))
     ]
-    commands = (
-        command
-        for key in _COMMANDS
-        for line in filter(_is_whole, settings[key])
-        for command in _commands(line)
-    )
-    working = next((line.lstrip("-") for line in settings["WorkingDirectory"][-1:]), None)
-    return Service(_environment(view, settings), list(commands), working, unparsed)
+    commands: list[Command] = []
+    for key in _COMMANDS:
+        for line in filter(_is_whole, settings[key]):
+            commands += _commands(line)
+    working = settings["WorkingDirectory"][-1].lstrip("-") if settings["WorkingDirectory"] else None
+    return Service(_environment(view, settings), commands, working, unparsed)
 
 
 def _template(name: str) -> str:
@@ -93,7 +91,9 @@ def _template(name: str) -> str:
 
 def _unit_file(view: View, folder: str, name: str) -> str | None:
     """None for a masked unit, which is a link to /dev/null."""
-    path = f"{folder}/{name if name in view.names_in(folder) else _template(name)}"
+    if name not in view.names_in(folder):
+        name = _template(name)
+    path = f"{folder}/{name}"
     return path if view.is_file(path) else None
 
 
@@ -111,8 +111,10 @@ def _section(view: View, wanted: str, files: Iterable[str]) -> Settings:
             key, is_setting, value = map(str.strip, line.partition("="))
             if line.startswith("["):
                 section = line
-            elif section == wanted and is_setting:
-                settings[key] = [*settings[key], value] if value else []  # Empty resets a list.
+            elif section == wanted and value:
+                settings[key].append(value)
+            elif section == wanted and is_setting:  # An empty value resets a list.
+                settings[key].clear()
     return settings
 
 
@@ -144,9 +146,12 @@ def _inside_quotes(found: re.Match[str]) -> str:
 
 
 def _commands(line: str) -> Iterator[Command]:
-    for is_separator, group in groupby(_WORD.findall(line), ";".__eq__):
+    for is_separator, group in groupby(_WORD.findall(line), lambda word: word == ";"):
+        if is_separator:
+            continue
         program, *arguments = _words(" ".join(group))
         path = program.lstrip("@-:+!|")
         marks = program.removesuffix(path)
-        if not is_separator:
-            yield Command([path, *arguments[1 if "@" in marks else 0 :]], may_fail="-" in marks)
+        if "@" in marks:  # The next word is its argv[0].
+            arguments = arguments[1:]
+        yield Command([path, *arguments], may_fail="-" in marks)

@@ -13,7 +13,7 @@ _ARITY = {
 
 
 class Unwrapped(NamedTuple):
-    """What a wrapper starts, and with which variables."""
+    """This says what a wrapper starts, and with which variables."""
 
     target: str | None  # None if it hands over to no other program
     env: dict[str, str]
@@ -47,14 +47,22 @@ def read_binary_wrapper(
                 values.setdefault(*given)
             case "--unset":
                 values.pop(given[0], None)
-            case "--prefix" | "--suffix":
+            case "--prefix" | "--suffix" if not values.get(given[0]):
+                values[given[0]] = given[2]
+            case "--prefix":
                 variable, separator, value = given
-                parts = [value, *filter(None, [values.get(variable)])]
-                values[variable] = separator.join(parts if option == "--prefix" else parts[::-1])
-            case "--add-flags" | "--add-flag":
-                before += given[0].split() if option.endswith("s") else given
-            case "--append-flags" | "--append-flag":
-                after += given[0].split() if option.endswith("s") else given
+                values[variable] = value + separator + values[variable]
+            case "--suffix":
+                variable, separator, value = given
+                values[variable] += separator + value
+            case "--add-flag":
+                before += given
+            case "--add-flags":
+                before += given[0].split()
+            case "--append-flag":
+                after += given
+            case "--append-flags":
+                after += given[0].split()
             case "--argv0":
                 name = given[0]
             case "--inherit-argv0":
@@ -63,6 +71,8 @@ def read_binary_wrapper(
 
 
 class _Usage(NamedTuple):
+    """This says which of a launcher's arguments are its own."""
+
     with_value: tuple[str, ...] = ()  # options whose value is the next word
     operands: int = 0  # before the command
 
@@ -104,6 +114,7 @@ def past_launchers(argv: Sequence[str], env: Mapping[str, str]) -> Unwrapped:
             elif name in ("env", "exec") and option in ("-a", "--argv0"):
                 argv0 = value
         while name == "env" and words and "=" in words[0]:
-            variable, _, values[variable] = words.pop(0).partition("=")
+            variable, _, value = words.pop(0).partition("=")
+            values[variable] = value
         del words[: _LAUNCHERS[name].operands]
     return Unwrapped(words[0] if words else None, values, tuple(words[1:]), argv0)
