@@ -4,11 +4,12 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TypeVar
 
 from closurescan.closure.runtimes.releases import CXX_RUNTIME, gcc_series, major_release
-from closurescan.model.findings import Finding
-from closurescan.model.forecasts import Basis, ForecastCause
+from closurescan.model.findings import DescribedFailure, Finding
+from closurescan.model.forecasts import Basis, ForecastCause, Release
 from closurescan.model.loading import Fault, Kind
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import former_name_of, name_of, package_name_of, stem_of
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Culprit:
-    """Something that brings a cause in. It has a target if its attribute is known."""
+    """A culprit is something that brings a cause in. It has a target if its attribute is known."""
 
     path: str
     target: str | None = None
@@ -37,7 +38,7 @@ class Culprit:
 
 @dataclass
 class Cause:
-    """What reports, diffs and messages are about: the packages that it hurts, and who can mend it."""
+    """A cause is one thing to fix, with the packages that it hurts and those who can mend it."""
 
     id: str  # the same from night to night, and fit for a URL
     basis: Basis
@@ -58,22 +59,9 @@ class Cause:
     def title(self) -> str:
         if self.pin:
             return f"{name_of_pin(self.pin)} on {self.pin.links}"
-        if self.example is None:
-            return f"the evaluation of {listed([attribute_of(t) for t in self.targets], 1)}"
-        finding = self.example
-        library = (finding.failure.soname or "").rpartition("/")[2]
-        if _is_about_provider(finding):
-            origin = major_release(finding.failure.gets_release) or name_of(
-                finding.failure.provider or ""
-            )
-            return f"{library.partition('.so')[0]} from {origin}"
-        if other := library_not_fitted(finding):
-            return f"a change in {package_name_of(other)}"
-        if finding.failure.kind is Kind.BUILD_ERROR:
-            return f"the build of {package_name_of(finding.failure.victim or '')}"
-        what = str(finding.failure.kind).replace("-", " ")
-        where = package_name_of(finding.blame.cause or finding.failure.victim or "")
-        return " ".join(filter(None, (what, library, where and f"in {where}")))
+        if self.example:
+            return _title_of(self.example)
+        return f"the evaluation of {listed([attribute_of(t) for t in self.targets], 1)}"
 
     @property
     def ids(self) -> list[str]:
@@ -85,15 +73,16 @@ class Cause:
 
     @property
     def maintainers(self) -> list[Maintainer]:
-        return list(dict.fromkeys(m for culprit in self.culprits for m in culprit.maintainers))
+        everybody = chain.from_iterable(culprit.maintainers for culprit in self.culprits)
+        return list(dict.fromkeys(everybody))
 
     @property
     def targets(self) -> list[str]:
         """Every package that it hurts, alone or beside another."""
-        siblings = (
-            target for conflict in self.conflicts for target in conflict.reproduction.between
-        )
-        return list(dict.fromkeys([*(package.target for package in self.packages), *siblings]))
+        targets = [package.target for package in self.packages]
+        for conflict in self.conflicts:
+            targets += conflict.reproduction.between
+        return list(dict.fromkeys(targets))
 
     @property
     def dependants(self) -> int:
@@ -110,16 +99,20 @@ class Cause:
         yield from self.conflicts
 
     def findings_in(self, package: PackageResult) -> list[Finding]:
-        return [f for f in package.findings if f.stands and cause_id(f) == self.id]
+        return [finding for finding in package.standing_findings if cause_id(finding) == self.id]
 
     def pins(self) -> Iterator[ForecastCause]:
         """Yield the pin as each package meets it."""
         for package in self.packages:
-            pins = package.forecast.causes if package.forecast else ()
-            yield from [pin for pin in pins if pin_id(pin) == self.id][:1]
+            if package.forecast is None:
+                continue
+            for pin in package.forecast.causes:
+                if pin_id(pin) == self.id:
+                    yield pin
+                    break
 
     def through(self, culprit: PackageResult) -> "Cause":
-        """The part of its reach that one culprit has a share in."""
+        """Cut it down to the failures that one culprit has a share in."""
 
         def is_blamed(finding: Finding) -> bool:
             blamed = (*finding.culprits, library_not_fitted(finding))
@@ -138,7 +131,7 @@ def cause_id(finding: Finding) -> str:
 
 
 def pin_id(pin: ForecastCause) -> str:
-    """It stays the same wherever the line moves."""
+    """Give an id that stays the same wherever the line moves."""
     words = f"forecast {stem_of(pin.name)} {pin.links.partition('.')[0]}"
     return slug(words, f"{words} {pin.library}")
 
@@ -149,46 +142,58 @@ def name_of_pin(pin: ForecastCause) -> str:
 
 def library_not_fitted(finding: Finding) -> str | None:
     """Give the package of which the failing code expects another release: its path, or its name."""
-    if finding.failure.clues.fault in (Fault.UNMET_REQUIREMENT, Fault.DUPLICATE):
-        return re.sub(r"[_.]", "-", (finding.failure.clues.lacks or "").lower())
-    other = finding.failure.clues.other_package or ""
-    return other if finding.failure.kind is Kind.IMPORT_ERROR and other.startswith("/") else None
-
-
-def _own_id(finding: Finding) -> str:
-    library = (finding.failure.soname or "").rpartition("/")[2]
-    if _is_about_provider(finding):
-        parts = [library, _dated(finding) or name_of(finding.failure.provider or "")]
-    else:
-        parts = [
-            finding.failure.kind,
-            library,
-            former_name_of(finding.blame.cause or finding.failure.victim or ""),
-        ]
-    words = re.sub(r"\.so[.\d]*", "", " ".join(parts)).replace("++", "xx")
-    return slug(words, "\0".join(parts))
-
-
-def _dated(finding: Finding) -> str | None:
-    """Ids were first made from the release that last added a version, and must stay as they were."""
-    found = re.match(r"(?:x?gcc|gfortran)-(\d+)\.(\d+)\.", name_of(finding.failure.provider or ""))
-    if (
-        found
-        and finding.failure.soname == CXX_RUNTIME
-        and finding.failure.gets_release == f"GCC {found[1]}"
-    ):
-        return "GCC " + ".".join(map(str, gcc_series((int(found[1]), int(found[2])))))
-    return finding.failure.gets_release
+    clues = finding.failure.clues
+    if clues.fault in (Fault.UNMET_REQUIREMENT, Fault.DUPLICATE):
+        return re.sub(r"[_.]", "-", (clues.lacks or "").lower())
+    if finding.failure.kind is Kind.IMPORT_ERROR and (clues.other_package or "").startswith("/"):
+        return clues.other_package
+    return None
 
 
 def slug(words: str, identity: str) -> str:
-    """Readable, safe as a file name, and still distinct when the words are not."""
+    """Make an id that is readable, safe as a file name, and distinct even if the words are not."""
     digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:6]
     return "-".join([*re.findall(r"[a-z0-9]+", words.lower()[:60]), digest])
 
 
-def _is_about_provider(finding: Finding) -> bool:
-    return bool(finding.failure.provider) and finding.failure.kind in (
-        Kind.MISSING_VERSION,
-        Kind.MISSING_SYMBOL,
-    )
+def _title_of(finding: Finding) -> str:
+    failure = finding.failure
+    if _is_about_provider(failure):
+        origin = major_release(failure.gets_release) or name_of(failure.provider or "")
+        return f"{failure.library_file.partition('.so')[0]} from {origin}"
+    if other := library_not_fitted(finding):
+        return f"a change in {package_name_of(other)}"
+    if failure.kind is Kind.BUILD_ERROR:
+        return f"the build of {package_name_of(failure.victim or '')}"
+    title = failure.kind.replace("-", " ")
+    if failure.library_file:
+        title += f" {failure.library_file}"
+    if where := package_name_of(finding.blame.cause or failure.victim or ""):
+        title += f" in {where}"
+    return title
+
+
+def _own_id(finding: Finding) -> str:
+    failure = finding.failure
+    if _is_about_provider(failure):
+        parts = [failure.library_file, _provider_in_id(failure)]
+    else:
+        where = former_name_of(finding.blame.cause or failure.victim or "")
+        parts = [failure.kind, failure.library_file, where]
+    words = re.sub(r"\.so[.\d]*", "", " ".join(parts)).replace("++", "xx")
+    return slug(words, "\0".join(parts))
+
+
+def _provider_in_id(failure: DescribedFailure) -> str:
+    """Stored ids name a libstdc++ by the last release of GCC that added a version to it."""
+    name = name_of(failure.provider or "")
+    found = re.match(r"(?:x?gcc|gfortran)-(\d+)\.(\d+)\.", name)
+    if found and failure.soname == CXX_RUNTIME:
+        gcc = Release("GCC", (int(found[1]), int(found[2])))
+        if Release.parse(failure.gets_release) == gcc.major:
+            return "GCC " + ".".join(map(str, gcc_series(gcc.number)))
+    return failure.gets_release or name
+
+
+def _is_about_provider(failure: DescribedFailure) -> bool:
+    return bool(failure.provider) and failure.kind in (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL)

@@ -78,8 +78,12 @@ def default_location() -> str:
     return os.path.join(home, "closurescan", "history.sqlite")
 
 
+class _UnwritableError(ClosurescanError):
+    """SQLite could not open the history or its journal for writing."""
+
+
 class Database:
-    """The SQLite file of a history, with its migrations."""
+    """A database is the SQLite file of a history, which it migrates as it opens it."""
 
     def __init__(self, path: str | None, *, create: bool = False) -> None:
         self.path = path or default_location()
@@ -114,9 +118,7 @@ class Database:
             return
         try:
             self._apply_migrations()
-        except ClosurescanError as error:
-            if "readonly" not in str(error) and "unable to open" not in str(error):
-                raise
+        except _UnwritableError:
             # An older history that cannot be written is still good to read, from a copy.
             original, self._connection = self._connection, sqlite3.connect("", isolation_level=None)
             original.backup(self._connection)
@@ -155,4 +157,7 @@ class Database:
             if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
                 raise UsageError(f"{self.path} is not a history, or is damaged: {error}") from None
             reason = getattr(error, "strerror", None) or error
-            raise ClosurescanError(f"cannot use the history {self.path}: {reason}") from None
+            message = f"cannot use the history {self.path}: {reason}"
+            if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
+                raise _UnwritableError(message) from None
+            raise ClosurescanError(message) from None

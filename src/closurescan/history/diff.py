@@ -1,10 +1,11 @@
 """What changed between two runs, in Hydra's words. A pure function of the two."""
 
-import re
 from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain
 
 from closurescan.closure.runtimes.releases import major_release
 from closurescan.history.causes import Cause, cause_id
@@ -13,7 +14,7 @@ from closurescan.history.pins import lagging_pins, new_pins
 from closurescan.model.changes import Explanation, Review
 from closurescan.model.findings import Finding, Verdict
 from closurescan.model.fingerprints import fingerprints_of
-from closurescan.model.forecasts import Basis, ForecastCause, Outlook
+from closurescan.model.forecasts import Basis, ForecastCause, Outlook, Release
 from closurescan.model.loading import Kind
 from closurescan.model.paths import name_of, package_name_of
 from closurescan.model.results import Link, NoteKind, PackageResult, ReasonKind
@@ -61,7 +62,7 @@ class Coverage:
 
 @dataclass
 class Diff:
-    """Two runs, with the packages of the newer sorted by how they have changed."""
+    """A diff sorts the packages of two runs by how they have changed."""
 
     old: Run | None
     new: Run
@@ -73,49 +74,81 @@ class Diff:
         self._earlier = {p.target: self._before.get(key) for key, p in self._after.items()}
         self.packages = {change: [] for change in Change}
         self._changes: dict[str, Change] = {}
-        for key, package in self._after.items():
-            earlier = self._before.get(key)
-            change = _change(earlier, package)
-            if earlier and self._is_judged(earlier) and is_unchecked(package):
-                change = None if self._is_judged(package) else Change.NO_LONGER_CHECKED
-            if earlier and earlier.name and fails_to_evaluate(package):
-                change = Change.EVALUATION_BROKEN
-            if self.review and change is Change.NO_LONGER_CHECKED and _is_marked_broken(package):
-                change = Change.MARKED_BROKEN
-            if self.review and change is Change.STILL_FAILING and self.new_cause_ids(package):
-                change = Change.WORSENED
-            if change in _WORSE and all(self.may_be_old(package, f) for f in _gravest(package)):
-                change = Change.FIRST_SEEN_BY_RUN
-            if change is Change.NO_LONGER_CHECKED and package.blocked_by:
-                change = Change.BLOCKED
-            for each in filter(None, (change, self._exposure(earlier, package))):
-                self.packages[each].append(package)
-                self._changes[package.target] = each
-        unknown = {
-            f"{attribute_of(p.target)}.": p
+        for package in self._after.values():
+            for change in (self._change_in(package), self._exposure_of(package)):
+                if change:
+                    self.packages[change].append(package)
+                    self._changes[package.target] = change
+        self._add_absent_packages()
+
+    def _change_in(self, package: PackageResult) -> Change | None:
+        old = self.earlier(package)
+        if old is None:
+            return None if package.verdict is Verdict.SKIPPED else Change.NEW
+        if old.name and fails_to_evaluate(package):
+            return Change.EVALUATION_BROKEN
+        change = _change_of_verdict(old, package)
+        if self._is_judged(old) and is_unchecked(package):
+            if self._is_judged(package):
+                return None
+            change = Change.NO_LONGER_CHECKED
+        if change is Change.NO_LONGER_CHECKED:
+            if self.review and _is_marked_broken(package):
+                return Change.MARKED_BROKEN
+            if package.blocked_by:
+                return Change.BLOCKED
+        if self.review and change is Change.STILL_FAILING and self.new_cause_ids(package):
+            change = Change.WORSENED
+        if change in _WORSE and all(self.may_be_old(package, f) for f in _gravest(package)):
+            return Change.FIRST_SEEN_BY_RUN
+        return change
+
+    def _exposure_of(self, package: PackageResult) -> Change | None:
+        """A package is newly exposed if it had no clash, and has a cause that it did not have."""
+        old, forecast = self.earlier(package), package.forecast
+        if forecast is None or not package.is_exposed or package.verdict.failing:
+            return None
+        if old is None:
+            return Change.NEWLY_EXPOSED
+        if old.verdict.failing and any(finding.failure.provider for finding in old.findings):
+            return None
+        rehearsed = {finding.fingerprint for finding in forecast.findings}
+        if rehearsed and rehearsed <= {finding.fingerprint for finding in old.findings}:
+            return None
+
+        is_lagging = bool(self.lagging_pins(package))
+        was_likely = old.forecast is not None and old.forecast.outlook is Outlook.LIKELY
+        is_surer = forecast.outlook is Outlook.LIKELY and not was_likely
+        # A rehearsal is made of the head alone. What it shows of an old pin, the base had too.
+        is_about_old_pins = old.is_exposed and all(f.failure.provider for f in forecast.findings)
+        if self.review and is_about_old_pins and old.verdict is not Verdict.OK and not is_lagging:
+            is_surer = False
+        if is_surer or self.new_pins(package) or not (old.is_exposed or forecast.causes):
+            return Change.NEWLY_EXPOSED
+        return Change.FURTHER_BEHIND if is_lagging else None
+
+    def _add_absent_packages(self) -> None:
+        """A package that the newer run lacks is removed, unless its set no longer evaluates."""
+        unevaluated = {
+            attribute_of(p.target): p
             for p in self.new.packages
             if not p.outputs and is_unchecked(p)
         }
-        for key, package in self._before.items():
-            if key in self._after or package.verdict is Verdict.SKIPPED:
+        for key, old in self._before.items():
+            if key in self._after or old.verdict is Verdict.SKIPPED:
                 continue
-            # The members of a set that no longer evaluates have not been removed.
-            name = attribute_of(package.target)
-            if its_set := next(
-                (p for prefix, p in unknown.items() if name.startswith(prefix)), None
-            ):
-                lost = replace(
-                    its_set,
-                    target=package.target,
-                    verdict=Verdict.UNKNOWN,
-                    maintainers=package.maintainers,
-                )
-                self._earlier[lost.target] = package
-                is_broken = package.name and fails_to_evaluate(its_set)
-                change = Change.EVALUATION_BROKEN if is_broken else Change.NO_LONGER_CHECKED
-                self.packages[change].append(lost)
+            its_set = _set_holding(attribute_of(old.target), unevaluated)
+            if its_set is None:
+                self.packages[Change.REMOVED].append(old)
+                continue
+            lost = replace(
+                its_set, target=old.target, verdict=Verdict.UNKNOWN, maintainers=old.maintainers
+            )
+            self._earlier[lost.target] = old
+            if old.name and fails_to_evaluate(its_set):
+                self.packages[Change.EVALUATION_BROKEN].append(lost)
             else:
-                self.packages[Change.REMOVED].append(package)
+                self.packages[Change.NO_LONGER_CHECKED].append(lost)
 
     def earlier(self, package: PackageResult) -> PackageResult | None:
         return self._earlier.get(package.target)
@@ -124,9 +157,12 @@ class Diff:
         return self._changes.get(package.target)
 
     def explanation_of(self, problem: str) -> Explanation:
-        """An empty one, unless a review has explained the problem."""
-        explanations = self.review.explanations if self.review else ()
-        return next((it for it in explanations if it.problem == problem), Explanation(problem))
+        """Give an empty one, unless a review has explained the problem."""
+        if self.review:
+            for explanation in self.review.explanations:
+                if explanation.problem == problem:
+                    return explanation
+        return Explanation(problem)
 
     def is_from_cuda(self, *packages: PackageResult) -> bool:
         """Whether there are any, and a review has taken them all from the CUDA configuration."""
@@ -136,34 +172,27 @@ class Diff:
         return self.change_of(package) in (*_WORSE, Change.NEW) and bool(package.open_findings)
 
     def new_cause_ids(self, package: PackageResult) -> set[str]:
-        old = self.earlier(package)
-        had = {cause_id(finding) for finding in (old.findings if old else ()) if finding.stands}
-        return set(map(cause_id, package.open_findings)) - had
+        ids = set(map(cause_id, package.open_findings))
+        if old := self.earlier(package):
+            ids.difference_update(map(cause_id, old.standing_findings))
+        return ids
 
     def may_be_old(self, package: PackageResult, finding: Finding) -> bool:
         """Whether only a run can show a failure, and the same build had none to go by before.
 
         A review gives no such benefit of the doubt: it must not pass what may be new.
         """
-        old = self.earlier(package)
-        if (
-            old is None
-            or self.review
-            or not (package.basis is Basis.RUN or finding.reproduction.part)
-        ):
+        old, reproduction = self.earlier(package), finding.reproduction
+        part = reproduction.part
+        if old is None or self.review or (part is None and package.basis is not Basis.RUN):
             return False
-        was_shallow = old.tried is None or old.tried.quick
-        if (
-            finding.reproduction.part
-            and finding.reproduction.part.is_deep
-            and not finding.reproduction.worked_before
-        ):
-            return was_shallow and old.basis is not None
+        if part and part.is_deep and not reproduction.worked_before:
+            return old.basis is not None and (old.tried is None or old.tried.quick)
         was_modelled = old.basis is Basis.MODEL or old.reason_kind is ReasonKind.NOT_FOLLOWED
-        was_missed = finding.failure.kind in _SHOWN_BY_RUNS or (
-            finding.reproduction.confirmed and not finding.reproduction.plugin
-        )
-        return was_modelled and bool(was_missed) and old.outputs == package.outputs
+        if not was_modelled or old.outputs != package.outputs:
+            return False
+        is_from_a_run = reproduction.confirmed is True and not reproduction.plugin
+        return is_from_a_run or finding.failure.kind in _SHOWN_BY_RUNS
 
     @cached_property
     def regressions(self) -> list[PackageResult]:
@@ -179,10 +208,10 @@ class Diff:
 
     @cached_property
     def new_conflicts(self) -> list[Finding]:
-        known = {finding.fingerprint for finding in self.old.conflicts} if self.old else set()
-        return [
-            finding for finding in self.new.conflicts if known.isdisjoint(fingerprints_of(finding))
-        ]
+        if self.old is None:
+            return list(self.new.conflicts)
+        known = {conflict.fingerprint for conflict in self.old.conflicts}
+        return [each for each in self.new.conflicts if known.isdisjoint(fingerprints_of(each))]
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -205,7 +234,7 @@ class Diff:
     @property
     def lost(self) -> list[PackageResult]:
         """Those that could be checked before, and cannot now."""
-        return [package for change in _LOST for package in self.packages[change]]
+        return list(chain.from_iterable(self.packages[change] for change in _LOST))
 
     @cached_property
     def unchecked(self) -> list[PackageResult]:
@@ -241,107 +270,100 @@ class Diff:
     @cached_property
     def changed_and_unchecked(self) -> list[PackageResult]:
         """A sweep has some unknown packages every night. A review must not pass any."""
-        # A set whose members are lost is told by them.
-        lost = {name for p in self.lost for name in (p.target, p.target.rpartition(".")[0])}
-        unknown = self.unchecked if self.review else ()
-        unjudged = (p for p in unknown if not self._is_judged(p) and not p.blocked_by)
-        return [package for package in unjudged if package.target not in lost]
+        if self.review is None:
+            return []
+        told = {package.target for package in self.lost}
+        told |= {target.rpartition(".")[0] for target in told}  # Lost members stand for their set.
+        unjudged = (p for p in self.unchecked if not self._is_judged(p) and not p.blocked_by)
+        return [package for package in unjudged if package.target not in told]
 
     @property
     def exit_status(self) -> int:
-        clashes = self.review and any(not each.accepted for each in self.new_conflicts)
-        worse = (self.packages[each] for each in (Change.EVALUATION_BROKEN, Change.NEWLY_EXPOSED))
-        if self.regressions or clashes or any(worse):
+        if self.regressions:
             return 1
-        return 3 if self.lost or self.changed_and_unchecked or self.compared_nothing else 0
+        if self.packages[Change.EVALUATION_BROKEN] or self.packages[Change.NEWLY_EXPOSED]:
+            return 1
+        if self.review and any(not conflict.accepted for conflict in self.new_conflicts):
+            return 1
+        if self.lost or self.changed_and_unchecked or self.compared_nothing:
+            return 3
+        return 0
 
     def new_pins(self, package: PackageResult) -> list[ForecastCause]:
         old = self.earlier(package)
-        causes = new_pins(old.forecast if old else None, package.forecast)
-        has_findings = package.forecast and package.forecast.findings
-        if old is None or has_findings:
-            return causes
-        return [cause for cause in causes if not self._was_scanned_with(old, cause)]
+        if old is None:
+            return new_pins(None, package.forecast)
+        pins = new_pins(old.forecast, package.forecast)
+        if package.forecast and package.forecast.findings:
+            return pins
+        return [pin for pin in pins if not self._was_scanned_with(old, pin)]
 
     def lagging_pins(self, package: PackageResult) -> list[ForecastCause]:
-        old, new = self.earlier(package), self.new_pins(package)
-        lagging = lagging_pins(old.forecast if old else None, package.forecast)
-        return [cause for cause in lagging if cause not in new]
+        old = self.earlier(package)
+        if old is None:
+            return []
+        new = self.new_pins(package)
+        return [pin for pin in lagging_pins(old.forecast, package.forecast) if pin not in new]
 
     def _is_judged(self, package: PackageResult) -> bool:
-        has_verdict = package.verdict is Verdict.OK or package.verdict.failing
-        return has_verdict or (self.review is not None and has_only_outlook(package))
+        return package.has_verdict or (self.review is not None and has_only_outlook(package))
 
-    def _exposure(self, old: PackageResult | None, new: PackageResult) -> Change | None:
-        """A package is newly exposed if it had no clash, and has a cause that it did not have."""
-        now, then = new.forecast, old.forecast if old and old.is_exposed else None
-        had_clash = old and old.verdict.failing and any(f.failure.provider for f in old.findings)
-        if not (now and new.is_exposed) or new.verdict.failing or had_clash:
-            return None
-        is_surer = now.outlook is Outlook.LIKELY and not (then and then.outlook is Outlook.LIKELY)
-        known = {finding.fingerprint for finding in old.findings} if old else set()
-        if now.findings and all(finding.fingerprint in known for finding in now.findings):
-            return None
-        # A rehearsal is made of the head alone. What it shows of an old pin, the base had too.
-        is_about_old_pins = then and all(finding.failure.provider for finding in now.findings)
-        if self.review and is_about_old_pins and old and old.verdict is not Verdict.OK:
-            is_surer = is_surer and bool(self.lagging_pins(new))
-        if is_surer or self.new_pins(new) or not (then or now.causes):
-            return Change.NEWLY_EXPOSED
-        return Change.FURTHER_BEHIND if self.lagging_pins(new) else None
-
-    def _was_scanned_with(self, old: PackageResult, cause: ForecastCause) -> bool:
+    def _was_scanned_with(self, old: PackageResult, pin: ForecastCause) -> bool:
         """Whether binaries showed the same mix before: the same pin, under the same default."""
-        culprit = self._before.get(attribute_of(cause.attribute or ""))
+        culprit = self._before.get(attribute_of(pin.attribute or ""))
         if culprit is None or not old.is_noted_as_mixed:
             return False
         stale = {note.path for note in culprit.notes if note.kind is NoteKind.STALE_RUNTIME}
-        pinned = {_series(link.release) for link in culprit.links if link.provider in stale}
-        return _series(cause.links) in pinned and _series(cause.set_links) in self._old_releases
+        pinned = _major_releases(link for link in culprit.links if link.provider in stale)
+        return pin.release.major in pinned and pin.set_release.major in self._old_releases
 
     @cached_property
     def _from_cuda(self) -> set[str]:
         return set(self.review.from_cuda if self.review else ())
 
     @cached_property
-    def _old_releases(self) -> set[str]:
-        return {_series(link.release) for p in self._before.values() for link in p.links}
+    def _old_releases(self) -> set[Release]:
+        return _major_releases(chain.from_iterable(p.links for p in self._before.values()))
 
     def what_changed(self, cause: Cause) -> list[str]:
-        """In those that bring the cause, and in those that it hurts."""
+        """Say what is linked differently in those that bring a cause, and in those that it hurts."""
         if not cause.is_found:
             return []
-        paths = [*(c.path for c in cause.culprits), *(f.failure.victim for f in cause.findings())]
-        packages = (self._by_output.get(path or "") for path in dict.fromkeys(paths))
-        sentences = (s for package in packages if package for s in self._relinked(package, cause))
+        paths = [culprit.path for culprit in cause.culprits]
+        paths += [finding.failure.victim or "" for finding in cause.findings()]
+        sentences: list[str] = []
+        for path in dict.fromkeys(paths):
+            package = self._by_output.get(path)
+            if package and (old := self.earlier(package)) and old.has_verdict:
+                sentences += _relinked(old, package, cause)
         return list(dict.fromkeys(sentences))
-
-    def _relinked(self, package: PackageResult, cause: Cause) -> list[str]:
-        earlier, soname = self.earlier(package), cause.example and cause.example.failure.soname
-        if earlier is None or earlier.verdict in (Verdict.UNKNOWN, Verdict.SKIPPED):
-            return []
-        name, library = package_name_of(package.outputs[0]), (soname or "").partition(".so")[0]
-        old = {_origin(link): link for link in earlier.links if link.soname == soname}
-        old_needs = [link.needs for link in old.values() if link.needs]
-        lacked = {finding.failure.version for finding in cause.findings()}
-        sentences = []
-        for link in (link for link in package.links if link.soname == soname):
-            if _origin(link) not in old:
-                was = f" (was {', '.join(old)})" if old else ""
-                sentences.append(f"{name} now links {_origin(link)}'s {library}{was}")
-            if link.needs in lacked and link.needs and link.needs not in old_needs:
-                was = f" (was {old_needs[0]})" if old_needs else ""
-                sentences.append(f"{name} now needs {link.needs}{was}")
-        return sentences
 
     @cached_property
     def _by_output(self) -> dict[str, PackageResult]:
         return {path: p for p in self.new.packages if not p.alias_of for path in p.outputs}
 
 
-def _series(release: str | None) -> str:
-    """Derivations say `GCC 11.3.0` where binaries say `GCC 11`."""
-    return re.sub(r"\A(GCC \d+)\..*", r"\1", release or "")
+def _relinked(old: PackageResult, new: PackageResult, cause: Cause) -> Iterator[str]:
+    soname = cause.example.failure.soname if cause.example else None
+    name, library = package_name_of(new.outputs[0]), (soname or "").partition(".so")[0]
+    old_links = {_origin(link): link for link in old.links if link.soname == soname}
+    old_needs = [link.needs for link in old_links.values() if link.needs]
+    lacked = {finding.failure.version for finding in cause.findings()}
+    for link in new.links:
+        if link.soname != soname:
+            continue
+        if _origin(link) not in old_links:
+            yield f"{name} now links {_origin(link)}'s {library}{_was(old_links)}"
+        if link.needs and link.needs in lacked and link.needs not in old_needs:
+            yield f"{name} now needs {link.needs}{_was(old_needs[:1])}"
+
+
+def _was(earlier: Collection[str]) -> str:
+    return f" (was {', '.join(earlier)})" if earlier else ""
+
+
+def _major_releases(links: Iterable[Link]) -> set[Release]:
+    return {Release.parse(text).major for text in {link.release for link in links}}
 
 
 def _origin(link: Link) -> str:
@@ -349,22 +371,28 @@ def _origin(link: Link) -> str:
 
 
 def _by_attribute(run: Run | None) -> dict[str, PackageResult]:
-    packages = run.packages if run else ()
-    counts = Counter(attribute_of(package.target) for package in packages)
-    return {
-        attribute_of(p.target) if counts[attribute_of(p.target)] == 1 else p.target: p
-        for p in packages
-    }
+    """Where several flakes have the same attribute, each of those goes by its whole target."""
+    if run is None:
+        return {}
+    counts = Counter(attribute_of(package.target) for package in run.packages)
+    found = {}
+    for package in run.packages:
+        attribute = attribute_of(package.target)
+        found[attribute if counts[attribute] == 1 else package.target] = package
+    return found
 
 
-def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
-    if old is None:
-        return None if new.verdict is Verdict.SKIPPED else Change.NEW
+def _set_holding(attribute: str, sets: dict[str, PackageResult]) -> PackageResult | None:
+    return next((each for name, each in sets.items() if attribute.startswith(f"{name}.")), None)
+
+
+def _change_of_verdict(old: PackageResult, new: PackageResult) -> Change | None:
     if new.verdict.failing:
         if not old.verdict.failing:
             return Change.NEWLY_FAILING
-        worse = (old.verdict, new.verdict) == (Verdict.AT_RISK, Verdict.BROKEN)
-        return Change.WORSENED if worse else Change.STILL_FAILING
+        if new.verdict.gravity > old.verdict.gravity:
+            return Change.WORSENED
+        return Change.STILL_FAILING
     if new.cannot_undo(old):
         return Change.NO_LONGER_CHECKED
     if new.verdict is Verdict.OK:
@@ -373,7 +401,7 @@ def _change(old: PackageResult | None, new: PackageResult) -> Change | None:
         return None
     if not is_unchecked(new):
         return Change.REMOVED
-    return None if old.verdict is Verdict.UNKNOWN else Change.NO_LONGER_CHECKED
+    return Change.NO_LONGER_CHECKED if old.has_verdict else None
 
 
 def _is_marked_broken(package: PackageResult) -> bool:
@@ -381,25 +409,23 @@ def _is_marked_broken(package: PackageResult) -> bool:
 
 
 def _gravest(package: PackageResult) -> list[Finding]:
-    return [f for f in package.findings if f.stands and f.severity is package.verdict]
+    return [f for f in package.standing_findings if f.severity is package.verdict]
 
 
 def has_only_outlook(package: PackageResult) -> bool:
-    is_foreseen = package.forecast is not None and package.forecast.outlook is not Outlook.UNKNOWN
-    return (
-        is_foreseen
-        and package.reason_kind is ReasonKind.NOT_BUILT
-        and package.verdict is Verdict.UNKNOWN
-    )
+    """Whether it is not built, and a forecast says something of it."""
+    if package.forecast is None or package.forecast.outlook is Outlook.UNKNOWN:
+        return False
+    return package.verdict is Verdict.UNKNOWN and package.reason_kind is ReasonKind.NOT_BUILT
 
 
 def is_unchecked(package: PackageResult) -> bool:
-    """It is still there, but nothing is known of how it loads."""
+    """Whether it is still there, but nothing is known of how it loads."""
     if package.verdict is Verdict.SKIPPED:
         return package.reason_kind is not ReasonKind.REMOVED
     return package.verdict is Verdict.UNKNOWN
 
 
 def may_be_worse(package: PackageResult) -> bool:
-    """It is at risk on part of the evidence, such as its inputs alone, and may well be broken."""
+    """Whether it is at risk on part of the evidence, such as its inputs alone, and may well be broken."""
     return package.verdict is Verdict.AT_RISK and package.reason is not None

@@ -48,25 +48,29 @@ def exported(run: Run) -> dict[str, object]:
 
 
 def diff_document(diff: Diff) -> dict[str, object]:
-    def described(package: PackageResult) -> object:
-        earlier = diff.earlier(package)
-        more = {"configuration": Configuration.CUDA} if diff.is_from_cuda(package) else {}
-        return encode(package) | {"previous_verdict": earlier.verdict if earlier else None} | more
+    document: dict[str, object] = {}
+    for change, packages in diff.packages.items():
+        document[change.value] = [_as_changed(package, diff) for package in packages]
+    document["causes"] = [
+        summary_of(cause) | {"changes": diff.what_changed(cause)} for cause in diff.found_causes
+    ]
+    document["new_conflicts"] = diff.new_conflicts
+    document["problems"] = [_as_problem(cause, diff) for cause in news_in(diff)]
+    document["coverage"] = diff.coverage
+    if diff.review:
+        document["covered"] = diff.review.covered
+        document["lagging_compilers"] = diff.review.lagging_compilers
+    document["old_run"] = diff.old.info if diff.old else None
+    document["new_run"] = diff.new.info
+    return document
 
-    lists = {str(change): list(map(described, found)) for change, found in diff.packages.items()}
-    causes = [summary_of(c) | {"changes": diff.what_changed(c)} for c in diff.found_causes]
-    it = diff.review
-    reviewed = {"covered": it.covered, "lagging_compilers": it.lagging_compilers} if it else {}
-    runs = {"old_run": diff.old.info if diff.old else None, "new_run": diff.new.info}
-    return {
-        **lists,
-        "causes": causes,
-        "new_conflicts": diff.new_conflicts,
-        "problems": [_as_problem(cause, diff) for cause in news_in(diff)],
-        "coverage": diff.coverage,
-        **reviewed,
-        **runs,
-    }
+
+def _as_changed(package: PackageResult, diff: Diff) -> object:
+    fields, earlier = encode(package), diff.earlier(package)
+    fields["previous_verdict"] = earlier.verdict if earlier else None
+    if diff.is_from_cuda(package):
+        fields["configuration"] = Configuration.CUDA
+    return fields
 
 
 def _as_problem(cause: Cause, diff: Diff) -> dict[str, object]:
@@ -95,9 +99,10 @@ def parse_run(data: bytes, name: str) -> Run:
         started, finished = (_in_utc(time or "") for time in (run.info.started, run.info.finished))
         if document.get("run"):
             uuid.UUID(run.info.uid)
-    except (ValueError, LookupError, TypeError, RecursionError, FormatError) as error:
-        why = error if isinstance(error, FormatError) else "it is not the JSON of a finished run"
-        raise UsageError(f"cannot import {name}: {why}") from None
+    except FormatError as error:
+        raise UsageError(f"cannot import {name}: {error}") from None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise UsageError(f"cannot import {name}: it is not the JSON of a finished run") from None
     return replace(run, info=replace(run.info, started=started, finished=finished))
 
 

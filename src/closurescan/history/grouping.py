@@ -4,22 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
-from closurescan.history.causes import (
-    Cause,
-    Culprit,
-    cause_id,
-    library_not_fitted,
-    pin_id,
-    slug,
-)
-from closurescan.model.findings import (
-    CauseKind,
-    Finding,
-    Verdict,
-)
+from closurescan.history.causes import Cause, Culprit, cause_id, library_not_fitted, pin_id, slug
+from closurescan.model.findings import CauseKind, Finding, Verdict
 from closurescan.model.forecasts import Basis, ForecastCause
+from closurescan.model.packages import Definition
 from closurescan.model.paths import package_name_of, stem_of, without_hashes
 from closurescan.model.results import NoteKind, PackageResult, ReasonKind
 from closurescan.model.runs import Run
@@ -48,7 +39,7 @@ def found_causes(run: Run) -> list[Cause]:
 
     packages = [package for package in run.packages if package.alias_of is None]
     for package in sorted(packages, key=lambda package: package.verdict is not Verdict.BROKEN):
-        for cause in (cause_of(finding) for finding in package.findings if finding.stands):
+        for cause in map(cause_of, package.standing_findings):
             if not cause.packages or cause.packages[-1] is not package:
                 cause.packages.append(package)
     for finding in run.conflicts:
@@ -112,12 +103,11 @@ def _of_pins(key: str, meetings: Sequence[tuple[PackageResult, ForecastCause]]) 
     culprit = Culprit(
         pin.derivation, pin.attribute, pin.maintainers, pin.line_to_change, fix_for_pin(pin)
     )
-    rehearsed = (f for package in packages if package.forecast for f in package.forecast.findings)
-    example = min(
-        rehearsed, key=lambda finding: finding.reproduction.uncertain is not None, default=None
-    )
-    basis = Basis.REHEARSAL if example else Basis.DERIVATIONS
-    return Cause(key, basis, packages, culprits=[culprit], example=example, pin=pin)
+    rehearsed = list(chain.from_iterable(p.forecast.findings for p in packages if p.forecast))
+    if not rehearsed:
+        return Cause(key, Basis.DERIVATIONS, packages, culprits=[culprit], pin=pin)
+    surest = min(rehearsed, key=lambda finding: finding.reproduction.uncertain is not None)
+    return Cause(key, Basis.REHEARSAL, packages, culprits=[culprit], example=surest, pin=pin)
 
 
 def _linking_stale_runtimes(packages: Iterable[PackageResult]) -> dict[str | None, list[str]]:
@@ -134,16 +124,19 @@ def _linking_stale_runtimes(packages: Iterable[PackageResult]) -> dict[str | Non
 def _culprits(
     cause: Cause, linking: dict[str | None, list[str]], by_output: dict[str, PackageResult]
 ) -> list[Culprit]:
-    findings = list(cause.findings())
-    defined = {each.path: each for finding in findings for each in finding.blame.definitions}
     culprits: dict[str, Culprit] = {}
+    definitions: dict[str, Definition] = {}
     fixes: dict[str, str | None] = {}  # for each path that is blamed
-    for finding in findings:
-        if finding.blame.cause_kind is CauseKind.VARIABLE and (
-            shell := finding.blame.cause_attribute
-        ):
+    reach: Counter[str] = Counter()
+    for finding in cause.findings():
+        blame, library = finding.blame, library_not_fitted(finding)
+        definitions.update((each.path, each) for each in blame.definitions)
+        reach.update(finding.culprits)
+        if library:
+            reach[library] += 1
+        if blame.cause_kind is CauseKind.VARIABLE and (shell := blame.cause_attribute):
             culprits[shell] = Culprit(
-                finding.blame.cause or "", shell, (), finding.blame.cause_position, finding.fix
+                blame.cause or "", shell, (), blame.cause_position, finding.fix
             )
             continue
         blamed = list(finding.culprits)
@@ -152,24 +145,17 @@ def _culprits(
         for path in blamed:
             if path not in fixes:
                 fixes[path] = _fix_for(finding, path)
-        if library := library_not_fitted(finding):
+        if library:
             name = package_name_of(library)
             fixes.setdefault(library, f"hold {name} back until these fit it, or mend them with it")
 
     for path, fix in fixes.items():
-        definition = defined.get(path)
+        defined = definitions.get(path) or Definition(path)
         if package := by_output.get(path):
             culprit = Culprit(path, package.target, package.maintainers, package.position)
-        elif definition:
-            culprit = Culprit(
-                path, definition.attribute, definition.maintainers, definition.position
-            )
         else:
-            culprit = Culprit(path)
-        culprit = replace(culprit, fix=(definition and definition.fix) or fix)
-        culprits.setdefault(culprit.target or path, culprit)
-    reach = Counter(path for finding in findings for path in finding.culprits)
-    reach.update(filter(None, map(library_not_fitted, findings)))
+            culprit = Culprit(path, defined.attribute, defined.maintainers, defined.position)
+        culprits.setdefault(culprit.target or path, replace(culprit, fix=defined.fix or fix))
     return sorted(culprits.values(), key=lambda each: (-reach[each.path], each.name, each.path))
 
 
@@ -205,8 +191,9 @@ def grouped_reasons(packages: Iterable[PackageResult]) -> list[ReasonGroup]:
     groups: dict[str, list[PackageResult]] = {}
     for package in packages:
         line = _line_of(package)
-        # A cache that is down fails every package alike, each with another name.
-        groups.setdefault(_VARYING.sub("", line) if package.outputs else line, []).append(package)
+        if package.outputs:  # A cache that is down fails all alike, each with another name.
+            line = _VARYING.sub("", line)
+        groups.setdefault(line, []).append(package)
     return [
         ReasonGroup(_shared_by(group), without_hashes(why_unchecked(group[0])), group)
         for group in sorted(groups.values(), key=len, reverse=True)
@@ -215,8 +202,9 @@ def grouped_reasons(packages: Iterable[PackageResult]) -> list[ReasonGroup]:
 
 def _line_of(package: PackageResult) -> str:
     if package.reason_kind is ReasonKind.NOT_BUILT:
-        unseen = package.forecast and package.forecast.reason
-        return clipped(unseen, _LINE) if unseen else "it is not built, and no binary cache has it"
+        if package.forecast and package.forecast.reason:
+            return clipped(package.forecast.reason, _LINE)
+        return "it is not built, and no binary cache has it"
     return in_one_line(why_unchecked(package))
 
 

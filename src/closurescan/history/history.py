@@ -34,8 +34,12 @@ def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def newest(oldest_first: Sequence[T]) -> T | None:
+    return oldest_first[-1] if oldest_first else None
+
+
 class History:
-    """The recorded runs of one database file."""
+    """A history records, finds and prunes the runs in one database file."""
 
     def __init__(self, path: str | None, *, create: bool = False) -> None:
         self.database = Database(path, create=create)
@@ -50,7 +54,7 @@ class History:
             os.close(self._lock_file)
 
     def runs(self) -> list[RunInfo]:
-        """Oldest first, finished or not."""
+        """List the runs, oldest first, finished or not."""
         rows = self.database.query("SELECT id, info FROM runs")
         infos = (
             replace(upgraded_info(self._decoded(RunInfo, text)), id=number) for number, text in rows
@@ -60,28 +64,32 @@ class History:
     def runs_in(self, series: tuple[str, ...]) -> list[RunInfo]:
         return [info for info in self.runs() if info.series == series]
 
+    def finished_in(self, series: tuple[str, ...]) -> list[RunInfo]:
+        return [info for info in self.runs_in(series) if info.finished]
+
     def series_of(self, run: RunInfo) -> list[RunInfo]:
-        """The finished runs of the same sets, up to and with this one."""
-        finished = [info for info in self.runs_in(run.series) if info.finished]
+        """List the finished runs of its series, up to and with this one."""
+        finished = self.finished_in(run.series)
         return finished[: [info.id for info in finished].index(run.id) + 1]
 
     def before(self, run: RunInfo) -> RunInfo | None:
-        return next(reversed(self.series_of(run)[:-1]), None)
+        return newest(self.series_of(run)[:-1])
 
     def find(self, reference: str | None, *, unfinished: bool = False) -> RunInfo:
-        """By label (its newest finished run), by id, or `latest` or `previous`."""
+        """Find a run by its label (the newest that finished), its id, `latest` or `previous`."""
         runs = self.runs()[::-1]
-        finished = [info for info in runs if info.finished]
-        named = [i for i in runs if i.label == reference and reference is not None]
+        named = [info for info in runs if info.label == reference and reference is not None]
         named = named or [info for info in runs if str(info.id) == reference]
-        if found := next((info for info in named if info.finished), None):
-            return found
+        for info in named:
+            if info.finished:
+                return info
         if named and unfinished:
             return named[0]
         if named:
             raise UsageError(
                 f"the run {reference} did not finish: run the same sweep again to resume it"
             )
+        finished = [info for info in runs if info.finished]
         if not finished:
             raise UsageError(f"{self.database.path} has no finished run")
         if reference in (None, LATEST):
@@ -106,10 +114,11 @@ class History:
 
     def latest_of(self, configuration: str | None) -> RunInfo:
         """The newest finished run of a named configuration. Failing that, the newest of all."""
-        finished = (info for info in reversed(self.runs()) if info.finished and configuration)
-        return next(
-            (i for i in finished if i.configuration_name == configuration), None
-        ) or self.find(None)
+        if configuration:
+            for info in reversed(self.runs()):
+                if info.finished and info.configuration_name == configuration:
+                    return info
+        return self.find(None)
 
     def load(
         self, info: RunInfo, verdicts: Iterable[Verdict] = Verdict, *, only_causes: bool = False
@@ -139,7 +148,7 @@ class History:
             " WHERE run = ?1 AND verdict = ?2"
             " AND (?3 IS NULL OR ifnull(json_extract(result, '$.basis'), 'model') = ?3)"
         )
-        rows = self.database.query(query, info.id, verdict.value, basis and basis.value)
+        rows = self.database.query(query, info.id, verdict, basis)
         return [json.loads(row[0])[0] for row in rows]
 
     def update(self, runs: Iterable[RunInfo]) -> None:
@@ -149,18 +158,17 @@ class History:
 
     def what_has_worked(self, series: tuple[str, ...]) -> dict[str, str]:
         """Give `worked` of each attribute, as the last finished run of a series has it."""
-        finished = [info for info in self.runs_in(series) if info.finished]
-        if not finished:
+        last = newest(self.finished_in(series))
+        if last is None:
             return {}
         query = "SELECT json_extract(result, '$.target', '$.worked') FROM results WHERE run = ?"
-        rows = (json.loads(row[0]) for row in self.database.query(query, finished[-1].id))
+        rows = (json.loads(row[0]) for row in self.database.query(query, last.id))
         return {attribute_of(target): worked for target, worked in rows if worked}
 
     def with_what_lasts(self, run: Run) -> Run:
         """A package that does not evaluate keeps its last maintainers, and what has worked of it."""
         absent = {p.target for p in run.packages if not p.outputs and not p.maintainers}
-        runs = self.runs_in(run.info.series)
-        earlier = [info for info in runs if info.finished and info.time <= run.info.time]
+        earlier = [info for info in self.finished_in(run.info.series) if info.time <= run.info.time]
         if not absent or not earlier:
             return run
         before = {attribute_of(p.target): p for p in self.load(earlier[-1]).packages}
@@ -174,11 +182,11 @@ class History:
         return replace(run, packages=tuple(packages))
 
     def failed_since(self, run: RunInfo | None) -> RunInfo | None:
-        """The newest run of the same sets, if it came to an end without finishing."""
-        newest = next(
-            (i for i in reversed(self.runs()) if run is None or i.series == run.series), None
-        )
-        return newest if newest and self.has_failed(newest) else None
+        """Give the newest run of its series, or of all, if that has ended without finishing."""
+        last = newest(self.runs_in(run.series) if run else self.runs())
+        if last and self.has_failed(last):
+            return last
+        return None
 
     def has_failed(self, run: RunInfo) -> bool:
         return not run.finished and bool(run.failure or not self._is_running(run))
@@ -193,13 +201,13 @@ class History:
             return False
 
     def add(self, run: Run) -> RunInfo | None:
-        """A finished run from elsewhere. None if it is here already."""
+        """Add a finished run from elsewhere. Return None if it is here already."""
         run = self.with_what_lasts(replace(run, info=upgraded_info(run.info)))
         if not run.info.uid:
             # It is known only by its results, and those may return, as a failure can.
-            latest = next((i for i in reversed(self.runs_in(run.info.series)) if i.finished), None)
-            is_same = latest and self.load(latest).packages == tuple(map(upgraded, run.packages))
-            if latest and is_same and run.info.label in (None, latest.label):
+            last = newest(self.finished_in(run.info.series))
+            is_same = last and self.load(last).packages == tuple(map(upgraded, run.packages))
+            if last and is_same and run.info.label in (None, last.label):
                 return None
             run = replace(run, info=replace(run.info, uid=str(uuid.uuid4())))
         with self.database.transaction() as connection:
@@ -215,7 +223,7 @@ class History:
         *,
         labelled_too: bool = False,
     ) -> list[RunInfo]:
-        """Keeps the newest finished runs of each series, and whatever is newer or running.
+        """Keep the newest finished runs of each series, and whatever is newer or running.
 
         A run that somebody has labelled is a baseline, and is kept besides.
         """
@@ -227,41 +235,42 @@ class History:
             is_old = newer[info.series] >= (keep if info.finished else 1) and not is_spared
             if is_old and series in (None, info.series) and (info.finished or self._claim(info)):
                 removed.insert(0, info)
-            newer[info.series] += bool(info.finished) and not is_baseline
+            if info.finished and not is_baseline:
+                newer[info.series] += 1
         with self.database.transaction() as connection:
             connection.executemany("DELETE FROM runs WHERE id = ?", [(i.id,) for i in removed])
         if removed:
-            with suppress(
-                ClosurescanError
-            ):  # It needs room for a copy; the pages are reused anyway.
+            # This fails without room for a copy. The free pages are reused all the same.
+            with suppress(ClosurescanError):
                 self.database.query("VACUUM")
         return removed
 
     @contextmanager
     def recording(self, planned: RunInfo) -> Iterator["Recording"]:
-        """Resumes an unfinished run of the same sweep, if there is one that nobody is running."""
+        """Start a run, or resume an unfinished run of the same sweep that nobody is running."""
         wanted = replace(planned, uid=str(uuid.uuid4()), started=now())
         with self.database.transaction() as connection:
-            same = (
-                info
-                for info in reversed(self.runs())
-                if (info.finished, info.label, info.sets) == (None, wanted.label, wanted.sets)
-                and (info.configuration, info.series) == (wanted.configuration, wanted.series)
-            )
-            info = next(filter(self._claim, same), None)
-            if info is None:
+            if abandoned := self._claim_unfinished(wanted):
+                info = replace(abandoned, started=wanted.started, failure=None)
+                _update(connection, info)
+            else:
                 info = _insert(connection, wanted)
                 self._claim(info)
-            else:
-                info = replace(info, started=wanted.started, failure=None)
-                _update(connection, info)
-        recording = Recording(self, info, is_resumed=info.uid != wanted.uid)
+        recording = Recording(self, info, is_resumed=abandoned is not None)
         try:
             yield recording
         except ClosurescanError as error:
             with suppress(ClosurescanError), self.database.transaction() as connection:
                 _update(connection, replace(recording.info, failure=str(error)))
             raise
+
+    def _claim_unfinished(self, wanted: RunInfo) -> RunInfo | None:
+        sweep = (wanted.label, wanted.sets, wanted.configuration)
+        for info in reversed(self.runs_in(wanted.series)):
+            is_same = (info.label, info.sets, info.configuration) == sweep
+            if is_same and info.finished is None and self._claim(info):
+                return info
+        return None
 
     def _claim(self, run: RunInfo) -> bool:
         """One byte of a side file stands for each run. The kernel frees it however we end."""
@@ -282,7 +291,7 @@ class History:
 
 
 class Recording:
-    """A run that is under way."""
+    """A recording is a run that is under way. It counts once `finish` has stored its results."""
 
     def __init__(self, history: History, info: RunInfo, *, is_resumed: bool) -> None:
         self.info = info

@@ -6,12 +6,12 @@ A night that only modelled a package is bridged too, for whatever an earlier run
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from closurescan.history.diff import Diff, is_unchecked, may_be_worse
-from closurescan.history.history import History
-from closurescan.model.findings import Verdict
+from closurescan.history.history import History, newest
+from closurescan.model.findings import Finding, Verdict
 from closurescan.model.fingerprints import fingerprints_of
 from closurescan.model.forecasts import Basis
 from closurescan.model.results import PackageResult
@@ -22,7 +22,7 @@ _JUDGED = (*_FAILING, Verdict.OK)
 
 
 class Failures(NamedTuple):
-    """What fails after one night."""
+    """These are the failures that stand after one night."""
 
     seen: Run  # the night itself, cut down to its failures
     carried: list[Run]  # earlier nights, cut down to the failures that it could not check again
@@ -39,10 +39,10 @@ class Failures(NamedTuple):
     @property
     def unsettled(self) -> set[str]:
         """The attributes that were worse off on an earlier night, and may be so still."""
-        conflicts = (conflict for run in self.carried for conflict in run.conflicts)
-        return _attributes_in(self.carried) | {
-            attribute_of(t) for c in conflicts for t in c.reproduction.between
-        }
+        attributes = _attributes_in(self.carried)
+        for run in self.carried:
+            attributes.update(*map(_attributes_between, run.conflicts))
+        return attributes
 
 
 def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[Failures]:
@@ -51,9 +51,9 @@ def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[F
     for info in nights:
         seen = history.load(info, _FAILING)
         left_unchecked = _unchecked_by(history, info)
-        was_run = any(package.basis is Basis.RUN for run in earlier for package in run.packages)
-        was_run = was_run or any(c.reproduction.confirmed for run in earlier for c in run.conflicts)
-        modelled = judged_in(history, info, Basis.MODEL) if was_run else set()
+        modelled: set[str] = set()
+        if any(map(_has_really_run, earlier)):
+            modelled = judged_in(history, info, Basis.MODEL)
         still_open = (_still_open(run, seen, left_unchecked, modelled) for run in earlier)
         carried = [run for run in still_open if run.packages or run.conflicts]
         yield Failures(seen, carried)
@@ -62,12 +62,12 @@ def failures_by_night(history: History, nights: Iterable[RunInfo]) -> Iterator[F
 
 def holding_open_failures(history: History, series: tuple[str, ...]) -> list[RunInfo]:
     """List the runs that last saw a package fail which has not been checked since."""
-    failures = failures_after(history, [info for info in history.runs_in(series) if info.finished])
+    failures = failures_after(history, history.finished_in(series))
     return [run.info for run in failures.carried] if failures else []
 
 
 def failures_after(history: History, nights: Iterable[RunInfo]) -> Failures | None:
-    return next(iter(deque(failures_by_night(history, nights), maxlen=1)), None)
+    return newest(deque(failures_by_night(history, nights), maxlen=1))
 
 
 def diff_with_last_known(
@@ -81,12 +81,12 @@ def diff_with_last_known(
         return Diff(None, new)
     before = history.load(old)
     left_unchecked, then = _unchecked_by(history, old), _by_attribute(before.packages)
-    wanted = {
-        name
-        for name, now in _by_attribute(new.packages).items()
-        if (left_unchecked(name) and not is_unchecked(now))
-        or (name in then and may_be_worse(then[name]) and now.verdict is Verdict.BROKEN)
-    }
+    wanted = set()
+    for name, package in _by_attribute(new.packages).items():
+        is_checked_again = left_unchecked(name) and not is_unchecked(package)
+        may_have_been_broken = name in then and may_be_worse(then[name])
+        if is_checked_again or (may_have_been_broken and package.verdict is Verdict.BROKEN):
+            wanted.add(name)
     nights = [info for info in history.series_of(old)[:-1] if among is None or info in among]
     before = _bridged(before, list(_last_to_check(history, nights, wanted)))
     before = _with_last_forecasts(history, nights, before, new)
@@ -102,15 +102,16 @@ def _with_last_forecasts(history: History, nights: Sequence[RunInfo], old: Run, 
     for info in reversed(nights):
         if not left:
             break
-        last_seen |= _by_attribute(
-            p for p in _cut_down(history.load(info), left).packages if p.outputs
-        )
+        night = _cut_down(history.load(info), left)
+        last_seen |= _by_attribute(package for package in night.packages if package.outputs)
         left -= last_seen.keys()
+    if not last_seen:
+        return old
     packages = (
         replace(package, forecast=last_seen.get(attribute_of(package.target), package).forecast)
         for package in old.packages
     )
-    return replace(old, packages=tuple(packages)) if last_seen else old
+    return replace(old, packages=tuple(packages))
 
 
 def _bridged(night: Run, earlier: Sequence[Run]) -> Run:
@@ -127,31 +128,37 @@ def _unchecked_by(history: History, night: RunInfo) -> Callable[[str], bool]:
     unchecked = {*map(attribute_of, history.targets(night, Verdict.UNKNOWN))}
     unchecked.update(_by_attribute(skipped))
 
-    return lambda name: not unchecked.isdisjoint(accumulate(name.split("."), "{}.{}".format))
+    def is_left_unchecked(attribute: str) -> bool:
+        with_its_sets = accumulate(attribute.split("."), "{}.{}".format)  # a, a.b, a.b.c
+        return not unchecked.isdisjoint(with_its_sets)
+
+    return is_left_unchecked
 
 
 def _still_open(
     earlier: Run, night: Run, left_unchecked: Callable[[str], bool], modelled: set[str]
 ) -> Run:
+    """Cut an earlier night down to the failures that a later one could not check again."""
     failing = _by_attribute(night.packages)
-    packages = (
-        package
-        for name, package in _by_attribute(earlier.packages).items()
-        if left_unchecked(name)
-        or (name in failing and _leaves_open(failing[name], package))
-        or (name not in failing and name in modelled and package.basis is Basis.RUN)
-    )
-    seen_again = {each for conflict in night.conflicts for each in fingerprints_of(conflict)}
-    conflicts = (
-        conflict
-        for conflict in earlier.conflicts
-        if conflict.fingerprint not in seen_again
-        and any(
-            left_unchecked(name) or (conflict.reproduction.confirmed and name in modelled)
-            for name in map(attribute_of, conflict.reproduction.between)
-        )
-    )
-    return replace(earlier, packages=tuple(packages), conflicts=tuple(conflicts))
+    packages = []
+    for name, package in _by_attribute(earlier.packages).items():
+        if name in failing:
+            is_weaker = _leaves_open(failing[name], package)
+        else:
+            is_weaker = name in modelled and package.basis is Basis.RUN
+        if is_weaker or left_unchecked(name):
+            packages.append(package)
+
+    seen_again = set(chain.from_iterable(map(fingerprints_of, night.conflicts)))
+    conflicts = []
+    for conflict in earlier.conflicts:
+        names = _attributes_between(conflict)
+        is_weaker = bool(conflict.reproduction.confirmed and names & modelled)
+        if conflict.fingerprint not in seen_again and (
+            is_weaker or any(map(left_unchecked, names))
+        ):
+            conflicts.append(conflict)
+    return Run(earlier.info, tuple(packages), tuple(conflicts))
 
 
 def _last_to_check(
@@ -173,9 +180,7 @@ def _last_to_check(
 
 def _cut_down(run: Run, attributes: set[str]) -> Run:
     packages = (p for p in run.packages if attribute_of(p.target) in attributes)
-    conflicts = (
-        c for c in run.conflicts if attributes & set(map(attribute_of, c.reproduction.between))
-    )
+    conflicts = (each for each in run.conflicts if attributes & _attributes_between(each))
     return Run(run.info, tuple(packages), tuple(conflicts))
 
 
@@ -191,17 +196,24 @@ def _as_last_seen(newest_first: Iterable[Run]) -> dict[str, PackageResult]:
 
 
 def _leaves_open(later: PackageResult, earlier: PackageResult) -> bool:
-    is_confirmed = (later.verdict, earlier.verdict, earlier.basis) == (
-        Verdict.OK,
-        Verdict.OK,
-        Basis.RUN,
-    )
-    is_partial = may_be_worse(later) and earlier.verdict is Verdict.BROKEN
-    return is_partial or later.cannot_undo(earlier) or (is_confirmed and later.basis is Basis.MODEL)
+    """Whether the later result rests on too little to take the earlier one's place."""
+    if later.verdict is Verdict.OK and earlier.verdict is Verdict.OK:
+        return later.basis is Basis.MODEL and earlier.basis is Basis.RUN
+    return later.cannot_undo(earlier) or (may_be_worse(later) and earlier.verdict is Verdict.BROKEN)
 
 
 def judged_in(history: History, night: RunInfo, basis: Basis | None) -> set[str]:
     return {attribute_of(t) for verdict in _JUDGED for t in history.targets(night, verdict, basis)}
+
+
+def _has_really_run(run: Run) -> bool:
+    if any(package.basis is Basis.RUN for package in run.packages):
+        return True
+    return any(conflict.reproduction.confirmed for conflict in run.conflicts)
+
+
+def _attributes_between(conflict: Finding) -> set[str]:
+    return set(map(attribute_of, conflict.reproduction.between))
 
 
 def _attributes_on(basis: Basis, run: Run) -> set[str]:

@@ -1,6 +1,6 @@
 """The causes of a diff that are news, each cut down to what is new in it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from closurescan.history.causes import Cause, cause_id
@@ -13,44 +13,42 @@ from closurescan.model.results import PackageResult
 
 def news_in(diff: Diff) -> list[Cause]:
     """The surest come first."""
-    unevaluated = evaluation_causes(diff.packages[Change.EVALUATION_BROKEN])
-    return [*unevaluated, *_found(diff), *_foreseen(exposed_anew(diff))]
-
-
-def exposed_anew(diff: Diff) -> list[PackageResult]:
-    """The newly exposed packages, less the pins that they had before.
-
-    Where no pin is new, a rehearsal has shown that an old one will now make it fail.
-    """
-    packages = []
+    exposed = []
     for package in diff.packages[Change.NEWLY_EXPOSED]:
-        pins = diff.new_pins(package)
-        packages.append(with_pins(package, pins) if pins else package)
-    return packages
+        if pins := diff.new_pins(package):
+            exposed.append(with_pins(package, pins))
+        else:  # A rehearsal has shown that an old pin will now make it fail.
+            exposed.append(package)
+    unevaluated = evaluation_causes(diff.packages[Change.EVALUATION_BROKEN])
+    return [*unevaluated, *_found(diff), *_foreseen(exposed)]
 
 
 def lagging_in(diff: Diff) -> list[Cause]:
-    """The pins that were there before, and that the set has moved further away from."""
-    exposed = (*diff.packages[Change.NEWLY_EXPOSED], *diff.packages[Change.FURTHER_BEHIND])
-    lagging = ((package, diff.lagging_pins(package)) for package in exposed)
-    return _foreseen(with_pins(package, pins) for package, pins in lagging if pins)
+    """List the pins that were there before, and that the set has moved further away from."""
+    lagging = []
+    for package in diff.packages[Change.NEWLY_EXPOSED] + diff.packages[Change.FURTHER_BEHIND]:
+        if pins := diff.lagging_pins(package):
+            lagging.append(with_pins(package, pins))
+    return forecast_causes(lagging)
 
 
 def _found(diff: Diff) -> Iterator[Cause]:
     fresh = {conflict.fingerprint for conflict in diff.new_conflicts if not conflict.accepted}
     for cause in diff.found_causes:
-        worse = filter(diff.is_regression, cause.packages)
-        # One that has no new cause has got worse by an old one.
-        packages = [p for p in worse if cause.id in (diff.new_cause_ids(p) or [cause.id])]
+        packages, findings = [], []
+        for package in filter(diff.is_regression, cause.packages):
+            new_ids = diff.new_cause_ids(package)
+            if cause.id in new_ids or not new_ids:  # Without a new cause, an old one got worse.
+                packages.append(package)
+                findings += [each for each in cause.findings_in(package) if not each.accepted]
         conflicts = [conflict for conflict in cause.conflicts if conflict.fingerprint in fresh]
-        findings = [f for p in packages for f in cause.findings_in(p) if not f.accepted] + conflicts
+        findings += conflicts
         if findings:
             yield replace(cause, packages=packages, conflicts=conflicts, example=findings[0])
 
 
-def _foreseen(exposed: Iterable[PackageResult]) -> list[Cause]:
+def _foreseen(packages: list[PackageResult]) -> list[Cause]:
     """A rehearsal may show a failure that no pin explains."""
-    packages = list(exposed)
     rehearsed: dict[str, Cause] = {}
     for package in packages:
         if package.forecast and not package.forecast.causes:

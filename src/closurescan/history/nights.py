@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
-from closurescan.history.history import History
+from closurescan.history.history import History, newest
 from closurescan.model.runs import NIGHTLY, RunInfo, attribute_of
 
-_MARKS = ("name", NIGHTLY)
+_MARKS = ("name", NIGHTLY)  # These keys of a configuration say which series a night is of.
 
 
 class Nights:
-    """The parts of a history that only `nightly` writes."""
+    """This class keeps the parts of a history that only `nightly` writes."""
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -31,13 +31,14 @@ class Nights:
         """
         if not self._history.runs_in(planned.series):
             runs = [info for info in self._history.runs() if info.subject == planned.subject]
-            uid = runs and last_published()
+            uid = last_published() if runs else None
             known = {info.arguments_digest for info in runs if info.uid == uid}
             known.add(planned.arguments_digest)
             leading = [info for info in runs if _leads_up_to(planned, info, known)]
-            leading += _renamed_to(planned, runs, names) if not leading else ()
+            if not leading:
+                leading = _renamed_to(planned, runs, names)
             self._history.update(_taken_over(info, planned) for info in leading)
-        return next(reversed(self._history.runs_in(planned.series)), None)
+        return newest(self._history.runs_in(planned.series))
 
     def reported_before(self, run: RunInfo) -> list[RunInfo]:
         """The earlier runs of its series, less the nights whose exit status nobody has had."""
@@ -65,11 +66,11 @@ def _leads_up_to(planned: RunInfo, run: RunInfo, arguments: Collection[str]) -> 
     has_moved = (
         then.get("file") == tonight.get("file") and run.arguments_digest == planned.arguments_digest
     )
+    if not is_of_this_file and not has_moved:
+        return False
     if run.configuration_name:
-        return run.configuration_name == planned.configuration_name and (
-            is_of_this_file or has_moved
-        )
-    return run.arguments_digest in arguments and (is_of_this_file or has_moved)
+        return run.configuration_name == planned.configuration_name
+    return run.arguments_digest in arguments
 
 
 def _renamed_to(

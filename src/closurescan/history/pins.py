@@ -1,10 +1,11 @@
 """Compares the pins in two forecasts of one package."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
-from closurescan.model.forecasts import ForecastCause, Outlook, release_number
+from closurescan.model.forecasts import ForecastCause, Outlook
 from closurescan.model.paths import stem_of
 from closurescan.model.results import Forecast, PackageResult
 
@@ -15,46 +16,43 @@ def count_outlooks(packages: Iterable[PackageResult]) -> dict[Outlook, int]:
 
 
 def new_pins(old: Forecast | None, new: Forecast | None) -> list[ForecastCause]:
-    """Those that a package did not have, or whose pin has moved to an older release."""
-    before = _by_member(old)
-
-    def is_new(cause: ForecastCause, member: str) -> bool:
-        earlier = before.get((stem_of(member), cause.library))
-        return not earlier or (
-            cause.is_older and all(_major(cause.links) < _major(each.links) for each in earlier)
-        )
-
-    causes = new.causes if new else ()
-    return [cause for cause in causes if any(is_new(cause, name) for name in cause.members)]
-
-
-def lagging_pins(old: Forecast | None, new: Forecast | None) -> list[ForecastCause]:
-    """Those that a package had already, and from which the set has moved further away."""
-    before = _by_member(old)
-    return [
-        cause
-        for cause in (new.causes if new else ())
-        if cause.is_older
-        and any(
-            _major(each.set_links) < _major(cause.set_links)
-            for name in cause.members
-            for each in before.get((stem_of(name), cause.library), ())
-        )
-    ]
-
-
-def with_pins(package: PackageResult, causes: Iterable[ForecastCause]) -> PackageResult:
-    forecast = package.forecast and replace(package.forecast, causes=tuple(causes))
-    return replace(package, forecast=forecast)
-
-
-def _by_member(forecast: Forecast | None) -> dict[tuple[str, str], list[ForecastCause]]:
-    found: dict[tuple[str, str], list[ForecastCause]] = {}
-    for cause in forecast.causes if forecast else ():
-        for name in cause.members:
-            found.setdefault((stem_of(name), cause.library), []).append(cause)
+    """List those that a package did not have, or that have moved to an older release."""
+    found = []
+    for pin, earlier in _with_earlier(old, new):
+        for of_member in earlier:
+            has_moved = all(pin.release.is_behind(each.release) for each in of_member)
+            if not of_member or (pin.is_older and has_moved):
+                found.append(pin)
+                break
     return found
 
 
-def _major(release: str) -> tuple[int, ...]:
-    return release_number(release)[: 2 if release.startswith(("glibc", "Python")) else 1]
+def lagging_pins(old: Forecast | None, new: Forecast | None) -> list[ForecastCause]:
+    """List those that a package had already, and from which the set has moved further away."""
+    found = []
+    for pin, earlier in _with_earlier(old, new):
+        set_releases = (each.set_release for each in chain(*earlier))
+        if pin.is_older and any(each.is_behind(pin.set_release) for each in set_releases):
+            found.append(pin)
+    return found
+
+
+def with_pins(package: PackageResult, pins: Iterable[ForecastCause]) -> PackageResult:
+    if package.forecast is None:
+        return package
+    return replace(package, forecast=replace(package.forecast, causes=tuple(pins)))
+
+
+def _with_earlier(
+    old: Forecast | None, new: Forecast | None
+) -> Iterator[tuple[ForecastCause, list[list[ForecastCause]]]]:
+    """Yield each new pin with the old pins of each of its members."""
+    if new is None:
+        return
+    before = defaultdict(list)
+    if old:
+        for pin in old.causes:
+            for member in pin.members:
+                before[stem_of(member), pin.library].append(pin)
+    for pin in new.causes:
+        yield pin, [before[stem_of(member), pin.library] for member in pin.members]

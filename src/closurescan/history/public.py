@@ -37,7 +37,7 @@ _PLAIN_NOTES = (
 
 @dataclass(frozen=True)
 class PublicRun(Run):
-    """The only kind of run that the site, the feed, Matrix, comments and JUnit are given."""
+    """This is the only kind of run that the site, the feed, Matrix, comments and JUnit are given."""
 
     digest: str = ""  # of its real arguments; it is compared, and never shown
 
@@ -47,12 +47,12 @@ class PublicRun(Run):
 
 
 class PublicDiff(Diff):
-    """The difference of two public runs."""
+    """A public diff compares two public runs."""
 
 
 @dataclass(frozen=True)
 class Publisher:
-    """Makes public copies. With `publishes_errors`, the user vouches for the text of errors."""
+    """A publisher makes public copies. With `publishes_errors`, the user vouches for the text of errors."""
 
     publishes_errors: bool = False
 
@@ -63,12 +63,15 @@ class Publisher:
         return self._copier(run.info).run(run)
 
     def diff(self, diff: Diff) -> PublicDiff:
-        # The older run may have been completed from nights with the other's settings.
-        old = diff.old and self._copier(diff.old.info, diff.new.info).run(diff.old)
-        public = PublicDiff(old, self.run(diff.new), diff.review and Review(()))
+        old = None
+        if diff.old:  # It may have been completed from nights with the newer one's settings.
+            old = self._copier(diff.old.info, diff.new.info).run(diff.old)
+        copier = self._copier(diff.new.info)
+        new = copier.run(diff.new)
         if diff.review is None:
-            return public
-        return PublicDiff(old, public.new, self._copier(diff.new.info).review(diff, public))
+            return PublicDiff(old, new)
+        ids = copier.public_ids(diff, PublicDiff(old, new, Review(())))
+        return PublicDiff(old, new, copier.review(diff.review, ids))
 
     def _copier(self, info: RunInfo, *others: RunInfo) -> "_Copier":
         is_private = any(map(withholding.may_hold_secrets, (info, *others)))
@@ -77,7 +80,7 @@ class Publisher:
 
 
 class _Copier:
-    """Copies the parts of one run."""
+    """A copier makes the public copy of each part of one run."""
 
     def __init__(self, info: RunInfo, withholds_errors: bool, names_local_files: bool) -> None:
         self._info = info
@@ -110,18 +113,21 @@ class _Copier:
         conflicts = self._from_the_top(tuple(map(self._finding, run.conflicts)))
         return PublicRun(self.info(), packages, conflicts, run.arguments_digest)
 
-    def review(self, private: Diff, public: Diff) -> Review:
-        """An error that is withheld gives its cause another id."""
-        review = private.review or Review(())
+    def public_ids(self, private: Diff, public: Diff) -> dict[str, str]:
+        """A failed evaluation whose error is withheld has another id in the public diff."""
         ids = {}
         for cause in news_in(private):
-            ids[cause.id] = cause.id
-            for other in news_in(public) if cause.complaint is not None else ():
+            if cause.complaint is None:
+                continue
+            for other in news_in(public):
                 if self._relative(cause.targets[0]) in other.targets:
                     ids[cause.id] = other.id
+        return ids
+
+    def review(self, review: Review, ids: dict[str, str]) -> Review:
         explanations = []
         for each in review.explanations:
-            pin = each.pin and self._from_the_top(self._pin(each.pin))
+            pin = self._from_the_top(self._pin(each.pin)) if each.pin else None
             explanations.append(replace(each, problem=ids.get(each.problem, each.problem), pin=pin))
         return replace(
             review,
@@ -134,7 +140,8 @@ class _Copier:
         position, forecast = self._position(package.position), package.forecast
         reason = package.reason
         if reason and self._withholds_errors:
-            reason = withholding.reason_of(package, self._inside_the_tree(package.position))
+            where = package.position if self._is_in_tree(package.position) else None
+            reason = withholding.reason_of(package, where)
         if forecast:
             unseen = forecast.reason
             if unseen and self._withholds_errors:
@@ -155,15 +162,14 @@ class _Copier:
         )
 
     def _pin(self, pin: ForecastCause) -> ForecastCause:
-        pinned = pin.pinned if self._inside_the_tree(pin.pin) else None  # It quotes that line.
+        pinned = pin.pinned if self._is_in_tree(pin.pin) else None  # It quotes that line.
         position, line = self._position(pin.position), self._position(pin.pin)
         return replace(pin, position=position, pin=line, pinned=pinned)
 
     def _note(self, note: Note) -> Note:
-        is_plain = note.kind in _PLAIN_NOTES and not self._names_local_files
-        if is_plain or not (self._withholds_errors or self._names_local_files):
-            return note
-        return Note(note.kind, withholding.WITHHELD, path=_public_file(note.path))
+        if self._names_local_files or (self._withholds_errors and note.kind not in _PLAIN_NOTES):
+            return Note(note.kind, withholding.WITHHELD, path=_public_file(note.path))
+        return note
 
     def _finding(self, finding: Finding) -> Finding:
         definitions = (
@@ -174,24 +180,16 @@ class _Copier:
             definitions=tuple(definitions),
         )
         if self._withholds_errors:
-            finding = finding.with_reproduction(
-                error=finding.reproduction.error
-                and withholding.error_of(finding.reproduction.error)
-            )
-            if (
-                finding.failure.kind in TOLD_BY_ERROR
-                and finding.failure.kind is not Kind.CRASH
-                and finding.failure.detail
-            ):
-                finding = finding.with_failure(detail=withholding.error_of(finding.failure.detail))
-        return _without_local_files(finding) if self._names_local_files else finding
+            finding = _without_errors(finding)
+        if self._names_local_files:
+            finding = _without_local_files(finding)
+        return finding
 
-    def _inside_the_tree(self, position: str | None) -> str | None:
-        is_inside = position and self._root and position.startswith(f"{self._root}/")
-        return position if is_inside else None
+    def _is_in_tree(self, position: str | None) -> bool:
+        return bool(self._root and position and position.startswith(f"{self._root}/"))
 
     def _position(self, position: str | None) -> str | None:
-        if position and position.startswith("/") and not self._inside_the_tree(position):
+        if position and position.startswith("/") and not self._is_in_tree(position):
             return _public_file(position)
         return position
 
@@ -212,6 +210,15 @@ def _from_root(found: re.Match[str]) -> str:
     if StorePath.containing(found[1] or ""):  # The store may lie in the source's folder.
         return found[0]
     return (found[1] or "").lstrip("/") or "."
+
+
+def _without_errors(finding: Finding) -> Finding:
+    failure = finding.failure
+    if error := finding.reproduction.error:
+        finding = finding.with_reproduction(error=withholding.error_of(error))
+    if failure.detail and failure.kind in TOLD_BY_ERROR and failure.kind is not Kind.CRASH:
+        finding = finding.with_failure(detail=withholding.error_of(failure.detail))
+    return finding
 
 
 def _without_local_files(finding: Finding) -> Finding:
@@ -260,7 +267,9 @@ def _public_source(flake: str) -> str:
     address = flake.partition("?")[0]
     if re.fullmatch(r"[\w-]+(?:/[\w.-]+)*|(?:github|gitlab|sourcehut|flake):[\w./~-]+", address):
         return address
-    return address if StorePath.containing(address.removeprefix("path:")) else "."
+    if StorePath.containing(address.removeprefix("path:")):
+        return address
+    return "."
 
 
 def _public_cache(url: str) -> str:

@@ -10,6 +10,7 @@ from closurescan.errors import UnreadableError
 from closurescan.history.diff import has_only_outlook
 from closurescan.history.grouping import grouped_reasons
 from closurescan.history.history import History, Recording
+from closurescan.history.withholding import NOTHING_CHECKED
 from closurescan.imports.running.capacity import core_count, runs_at_once
 from closurescan.model.findings import Finding, Verdict
 from closurescan.model.packages import ScanOptions
@@ -99,7 +100,9 @@ def _public(settings: Iterable[tuple[str, str]]) -> Pairs:
 def _words(value: object) -> str:
     if isinstance(value, dict):
         value = tuple(value.items())
-    return " ".join(map(_words, value)) if isinstance(value, tuple) else str(value)
+    if isinstance(value, tuple):
+        return " ".join(map(_words, value))
+    return str(value)
 
 
 def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
@@ -134,13 +137,11 @@ def run_sweep(sweep: Sweep, history: History, progress: Progress) -> Run:
 
 def _require_evidence(packages: Sequence[PackageResult]) -> None:
     """A night with no verdict and no forecast fails, so that the site keeps the last good one."""
-    if not any(
-        p.verdict is Verdict.OK or p.verdict.failing or has_only_outlook(p) for p in packages
-    ):
+    if not any(package.has_verdict or has_only_outlook(package) for package in packages):
         unchecked = [p for p in packages if p.verdict is Verdict.UNKNOWN] or packages
         groups = grouped_reasons(unchecked)[:_REASONS_TOLD]
         why = "; ".join(f"{counted(len(each.packages), 'package')}: {each.text}" for each in groups)
-        raise UnreadableError(f"no package could be checked; {why}")
+        raise UnreadableError(f"{NOTHING_CHECKED}; {why}")
 
 
 def _workers(sweep: Sweep) -> Workers:
@@ -159,7 +160,7 @@ def _evaluate(
     others = [text for text in sweep.sets if sources.get(text) not in named]
     selected = select(nix, others, progress)
 
-    first = next(iter([*selected, *(each.source for each in named.values())]))
+    first = [*selected, *(each.source for each in named.values())][0]
     origin = origin_of(nix, first)
     recording.info = replace(recording.info, revision=origin.revision, source_root=origin.root)
 

@@ -44,7 +44,7 @@ def timeline_of(history: History, run: RunInfo, publisher: Publisher) -> Timelin
     # What the oldest night has is no news once the nights before it have been pruned.
     is_pruned = sum(info.id < nights[0].id for info in history.runs()) < nights[0].id - 1
     before: Run | None = None
-    unfound_before: set[tuple[str, str]] = set()
+    unbuilt_before: set[tuple[str, str]] = set()
     for place, failures in enumerate(failures_by_night(history, nights)):
         night, standing = timeline.nights[place], failures.standing
         # A night on which something could not be checked does not end its streak.
@@ -58,11 +58,11 @@ def timeline_of(history: History, run: RunInfo, publisher: Publisher) -> Timelin
             causes = causes_of(publisher.run(history.load(nights[place], only_causes=True)))
             present += [cause.id for cause in causes]
             timeline.last_seen |= {cause.id: Sighting(night, cause) for cause in causes}
-            unfound = {(c.id, attribute_of(t)) for c in causes if not c.is_found for t in c.targets}
-            if age < _RECENT_NIGHTS and (place or not is_pruned):
-                diff = _diff_of(history, before, failures.seen, not unfound <= unfound_before)
+            unbuilt = _without_binaries(causes)
+            if age < _RECENT_NIGHTS and (place > 0 or not is_pruned):
+                diff = _diff_of(history, before, failures.seen, not unbuilt <= unbuilt_before)
                 timeline.news[:0] = (Sighting(night, c) for c in news_in(publisher.diff(diff)))
-            unfound_before = unfound
+            unbuilt_before = unbuilt
         timeline.cause_since = {key: timeline.cause_since.get(key, night) for key in present}
         before = standing
     return timeline
@@ -70,6 +70,15 @@ def timeline_of(history: History, run: RunInfo, publisher: Publisher) -> Timelin
 
 def failed_nights(history: History, series: tuple[str, ...], publisher: Publisher) -> list[RunInfo]:
     return [publisher.info(info) for info in history.runs_in(series) if history.has_failed(info)]
+
+
+def _without_binaries(causes: list[Cause]) -> set[tuple[str, str]]:
+    """Pair the id of each pin and each failed evaluation with each attribute that it affects."""
+    pairs: set[tuple[str, str]] = set()
+    for cause in causes:
+        if not cause.is_found:
+            pairs.update((cause.id, attribute_of(target)) for target in cause.targets)
+    return pairs
 
 
 def _diff_of(history: History, before: Run | None, failures: Run, has_other_news: bool) -> Diff:

@@ -8,27 +8,28 @@ from closurescan.history.database import Database
 
 @dataclass(frozen=True)
 class Mute:
+    """A mute stops the pings for a cause until a date."""
+
     user: str
     until: str  # the last day, as YYYY-MM-DD
     reason: str
 
 
 class Triage:
-    """Keeps who has claimed or muted each cause."""
+    """Triage records who has claimed or muted each cause."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def claims(self) -> dict[str, str]:
-        """By cause."""
+        """Give the user who has claimed each cause."""
         return dict(self._database.query("SELECT cause, user FROM claims"))
 
     def mutes(self) -> dict[str, Mute]:
-        """By cause, those that have not ended."""
+        """Give each cause's mute, if that has not ended."""
         query = "SELECT cause, user, until, reason FROM mutes WHERE until >= ?"
-        return {
-            row[0]: Mute(*row[1:]) for row in self._database.query(query, date.today().isoformat())
-        }
+        rows = self._database.query(query, date.today().isoformat())
+        return {cause: Mute(*fields) for cause, *fields in rows}
 
     def opted_out(self) -> set[str]:
         return {row[0] for row in self._database.query("SELECT user FROM opt_outs")}
@@ -48,9 +49,7 @@ class Triage:
             )
 
     def set_opt_out(self, user: str, *, opted_out: bool) -> None:
-        change = (
-            "REPLACE INTO opt_outs VALUES (?)"
-            if opted_out
-            else "DELETE FROM opt_outs WHERE user = ?"
-        )
-        self._database.query(change, user)
+        if opted_out:
+            self._database.query("REPLACE INTO opt_outs VALUES (?)", user)
+        else:
+            self._database.query("DELETE FROM opt_outs WHERE user = ?", user)

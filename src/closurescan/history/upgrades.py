@@ -23,14 +23,14 @@ def upgraded_info(info: RunInfo) -> RunInfo:
     arguments: list[Argument] = []
     for flag in ("arg", "argstr", "env", "option"):
         if text := info.configuration.get(flag):
-            arguments += arguments_in(flag, text)
+            arguments += _arguments_in(flag, text)
     return replace(info, arguments=tuple(arguments))
 
 
 def upgraded(result: PackageResult) -> PackageResult:
     if result.reason and result.reason_kind is None:
         result = replace(result, reason_kind=_kind_of(result))
-    if result.basis is None and (result.verdict.failing or result.verdict is Verdict.OK):
+    if result.basis is None and result.has_verdict:
         result = replace(result, basis=Basis.MODEL)
     if result.findings:
         result = replace(result, findings=tuple(map(upgraded_finding, result.findings)))
@@ -53,11 +53,13 @@ def _kind_of(result: PackageResult) -> ReasonKind:
         return reason_thrown(reason).kind
     if not result.outputs:
         return ReasonKind.EVALUATION_FAILED
-    return ReasonKind.NOT_BUILT if reason.startswith("it is not built") else ReasonKind.UNREADABLE
+    if reason.startswith("it is not built"):
+        return ReasonKind.NOT_BUILT
+    return ReasonKind.UNREADABLE
 
 
 @cache
-def arguments_in(flag: str, text: str) -> tuple[Argument, ...]:
+def _arguments_in(flag: str, text: str) -> tuple[Argument, ...]:
     if flag == "arg":
         from closurescan.nix.syntax import canonical  # It needs tree-sitter.
 

@@ -11,6 +11,7 @@ from closurescan.model.runs import NIGHTLY, Argument, RunInfo
 from closurescan.nix.reasons import is_breakage, is_our_limit, kind_of_error, refusal_in
 
 WITHHELD = "its text is private"
+NOTHING_CHECKED = "no package could be checked"  # A stored failure of a sweep may begin with this.
 _SHOWN_SETTINGS = (
     *("name", "system", "imports", "symbols", "build", "run", "quick", "verify", "impure"),
     *("verify_timeout", "eval_timeout", "eval_memory", "build_timeout"),
@@ -131,8 +132,8 @@ def reason_of_forecast(reason: str) -> str:
 
 
 def failure_of_sweep(failure: str) -> str:
-    if failure.startswith("no package could be checked"):
-        return "no package could be checked"
+    if failure.startswith(NOTHING_CHECKED):
+        return NOTHING_CHECKED
     return f"it has met {kind_of_error(failure)}; {WITHHELD}"
 
 

@@ -14,6 +14,8 @@ RELOCATION_REACH = 1 << 31
 
 @dataclass(frozen=True, order=True)
 class GpuCode:
+    """A library holds this machine code or PTX for one GPU architecture."""
+
     is_ptx: bool
     architecture: int  # 86 for sm_86
     suffix: str = ""  # "a" for that architecture alone, "f" for its family
@@ -79,6 +81,8 @@ class RuntimeGraph:
 
 @dataclass(frozen=True)
 class VersionNeeded:
+    """A file needs this symbol version of a library."""
+
     soname: str
     version: str  # the newest of its family
     release: str | None
@@ -86,6 +90,8 @@ class VersionNeeded:
 
 @dataclass(frozen=True)
 class Blas:
+    """A file gets its BLAS from this implementation."""
+
     name: str | None  # None for one that shows no sign of who made it, as Netlib's
     provider: str | None  # None if the library calls one and gets none
 
@@ -110,6 +116,8 @@ class InspectedFile:
 
 @dataclass(frozen=True)
 class BuildFlag:
+    """A package was configured with this option."""
+
     name: str
     value: str | None
     source: str  # an attribute of the derivation, "environment" or "log"

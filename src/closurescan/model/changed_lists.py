@@ -26,30 +26,41 @@ class Changed(NamedTuple):
 def read_changed(file: str, system: str, *, with_removed: bool) -> Changed:
     """`-` is stdin. Attributes that are given for another system are left out."""
     where = "stdin" if file == "-" else file
-    try:
-        text = text_of(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
-    except OSError as error:
-        raise UsageError(f"cannot read {where}: {error.strerror}") from None
-    body = re.sub(r"(?m)^\s*```.*", "", text).replace("\u00a0", " ").strip()
+    body = re.sub(r"(?m)^\s*```.*", "", _read(file, where)).replace("\u00a0", " ").strip()
     if body.startswith(("{", "[")):
         kinds = ["added", "changed"]
         if with_removed:
             kinds.append("removed")
         names = _in_json(body, system, where, kinds)
     else:
-        names = [
-            w for line in body.splitlines() for w in _DECORATION.sub(" ", line.strip()).split()
-        ]
-        # That is what a command which failed leaves in a pipe.
-        if not names:
-            raise UsageError(f"{where} names no attribute")
+        names = _in_lines(body, where)
+
+    ours: dict[str, None] = {}
     for name in names:
         if not _ATTRIBUTE.fullmatch(name):
             raise UsageError(f"{where}: '{clipped(name, 80)}' is not an attribute path")
-    ours = (name for name in names if not (found := _SYSTEM.search(name)) or found[1] == system)
-    commit = re.search(r'"commit":\s*"([0-9a-f]{40,64})"', body)
-    names = list(dict.fromkeys(_SYSTEM.sub("", name) for name in ours))
-    return Changed(names, commit[1] if commit else None)
+        suffix = _SYSTEM.search(name)
+        if suffix is None or suffix[1] == system:
+            ours[_SYSTEM.sub("", name)] = None
+    if commit := re.search(r'"commit":\s*"([0-9a-f]{40,64})"', body):
+        return Changed(list(ours), commit[1])
+    return Changed(list(ours))
+
+
+def _read(file: str, where: str) -> str:
+    try:
+        return text_of(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {where}: {error.strerror}") from None
+
+
+def _in_lines(text: str, where: str) -> list[str]:
+    names = []
+    for line in text.splitlines():
+        names += _DECORATION.sub(" ", line.strip()).split()
+    if not names:  # That is what a command which failed leaves in a pipe.
+        raise UsageError(f"{where} names no attribute")
+    return names
 
 
 def _in_json(text: str, system: str, where: str, kinds: Sequence[str]) -> list[str]:
@@ -58,9 +69,9 @@ def _in_json(text: str, system: str, where: str, kinds: Sequence[str]) -> list[s
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{where} is not valid JSON: {error}") from None
     try:
-        entries = (
-            each for names in _lists_in(document, system, where, kinds) for each in list.copy(names)
-        )
+        entries: list[Any] = []
+        for each in _lists_in(document, system, where, kinds):
+            entries = entries + each  # Unlike `+=`, this refuses all but a list.
         return [each if isinstance(each, str) else str(each["name"]) for each in entries]
     except (LookupError, TypeError, AttributeError):
         raise UsageError(

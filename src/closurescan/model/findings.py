@@ -87,6 +87,11 @@ class DescribedFailure:
     clues: Clues = Clues()
 
     @property
+    def library_file(self) -> str:
+        """The library's name without a folder, or nothing if the failure is about no library."""
+        return (self.soname or "").rpartition("/")[2]
+
+    @property
     def needs_glibc(self) -> bool:
         return (self.version or "").startswith("GLIBC_")
 

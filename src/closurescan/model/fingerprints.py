@@ -23,20 +23,15 @@ def fingerprints_of(finding: Finding) -> tuple[str, str]:
 
 
 def _digest(finding: Finding, name_of: Callable[[str], str]) -> str:
-    names = (name_of(path or "") for path in (finding.failure.victim, finding.blame.cause))
-    library = (finding.failure.soname or "").rpartition("/")[2]
-    identity = [
-        finding.failure.kind,
-        library,
-        finding.failure.version or finding.failure.symbol or "",
-        *names,
-    ]
-    if finding.failure.kind in TOLD_BY_ERROR:
+    failure = finding.failure
+    identity: list[str] = [failure.kind]
+    if failure.kind in TOLD_BY_ERROR:
         # Only its file and its words tell one error of a package from another.
-        file = os.path.basename(finding.failure.required_by or "").partition(".")[0]
-        identity[1:2] = (
-            library.partition(".")[0],
-            file,
-            _CHANGEABLE.sub("", finding.failure.detail or ""),
-        )
+        identity.append(failure.library_file.partition(".")[0])
+        identity.append(os.path.basename(failure.required_by or "").partition(".")[0])
+        identity.append(_CHANGEABLE.sub("", failure.detail or ""))
+    else:
+        identity.append(failure.library_file)
+    identity.append(failure.version or failure.symbol or "")
+    identity += [name_of(failure.victim or ""), name_of(finding.blame.cause or "")]
     return hashlib.sha256("\0".join(identity).encode(errors="replace")).hexdigest()[:16]

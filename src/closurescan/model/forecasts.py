@@ -3,12 +3,13 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from closurescan.model.packages import Maintainer
 
 
 class Outlook(StrEnum):
-    """Never a verdict: it rests on how a package will be built, not on its binaries."""
+    """An outlook rests on how a package will be built. Only its binaries give a verdict."""
 
     LIKELY = "likely"
     EXPOSED = "exposed"
@@ -48,6 +49,33 @@ class Meeting(StrEnum):
         return self in (Meeting.IMPORTED, Meeting.LINKED)
 
 
+class Release(NamedTuple):
+    """A release of a runtime, which results store as text such as `GCC 11.3.0`."""
+
+    product: str
+    number: tuple[int, ...]
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Release":
+        product, _, version = (text or "").rpartition(" ")
+        return cls(product, tuple(map(int, re.findall(r"\d+", version))))
+
+    @property
+    def major(self) -> "Release":
+        """Drop the numbers of minor releases: derivations say `GCC 11.3.0`, and binaries `GCC 11`."""
+        if self.product in ("glibc", "Python"):
+            return Release(self.product, self.number[:2])
+        return Release(self.product, self.number[:1])
+
+    def is_behind(self, other: "Release") -> bool:
+        """Whether the other is newer by a major release."""
+        return self.major.number < other.major.number
+
+
+def release_number(release: str) -> tuple[int, ...]:
+    return Release.parse(release).number
+
+
 @dataclass(frozen=True)
 class ForecastCause:
     """A derivation or a stdenv that links another runtime than its package set does."""
@@ -85,17 +113,21 @@ class ForecastCause:
         return self.name not in self.members
 
     @property
+    def release(self) -> Release:
+        return Release.parse(self.links)
+
+    @property
+    def set_release(self) -> Release:
+        return Release.parse(self.set_links)
+
+    @property
     def is_older(self) -> bool:
-        return release_number(self.links) < release_number(self.set_links)
+        return self.release.number < self.set_release.number
 
     @property
     def members(self) -> tuple[str, ...]:
         """The names of the derivations that link the other runtime because of it."""
         return self.shared_by or (self.name,)
-
-
-def release_number(release: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", release)))
 
 
 @dataclass(frozen=True)

@@ -115,15 +115,10 @@ class Package:
     @property
     def essence(self) -> str:
         """All that decides its result. Its name and position change with each revision of a channel."""
-        return ascii(
-            replace(
-                self,
-                target="",
-                position=None,
-                maintainers=(),
-                shell=self.shell and replace(self.shell, name=""),
-            )
-        )
+        bare = replace(self, target="", position=None, maintainers=())
+        if self.shell:
+            bare = replace(bare, shell=replace(self.shell, name=""))
+        return ascii(bare)
 
     @property
     def is_shell(self) -> bool:

@@ -60,17 +60,19 @@ class PathInfo:
 
 def owner_of(path: str) -> str:
     """The store path that holds a file; else its Python package; else the file itself."""
-    package = _TOP_LEVEL_PACKAGE.match(path)
-    return str(_built_as(path) or (package[0] if package else path))
+    if store_path := _built_as(path):
+        return str(store_path)
+    if package := _TOP_LEVEL_PACKAGE.match(path):
+        return package[0]
+    return path
 
 
 def _built_as(path: str) -> StorePath | None:
     """A Python environment only links to its packages, so it does not count as their store path."""
     store_path = StorePath.containing(path)
-    is_linked = (
-        store_path and _ENVIRONMENT.fullmatch(store_path.name) and _TOP_LEVEL_PACKAGE.match(path)
-    )
-    return None if is_linked else store_path
+    if store_path and _ENVIRONMENT.fullmatch(store_path.name) and _TOP_LEVEL_PACKAGE.match(path):
+        return None
+    return store_path
 
 
 def top_module_of(path: str) -> str:
@@ -88,8 +90,9 @@ def lies_in(path: str, folders: Container[str]) -> bool:
 
 def name_of(path: str) -> str:
     """`python3.9-scipy-1.9.3` for anything in that store path; otherwise the file's name."""
-    store_path = _built_as(path)
-    return store_path.name if store_path else path.rpartition("/")[2]
+    if store_path := _built_as(path):
+        return store_path.name
+    return path.rpartition("/")[2]
 
 
 def is_python_package(path: str) -> bool:
@@ -112,8 +115,9 @@ def package_name_of(path: str) -> str:
 
 def former_name_of(path: str) -> str:
     """The name in ids that users have stored, which keeps a prefix such as `cuda12.9-`."""
-    store_path = _built_as(path)
-    return stem_of(store_path.name, _FORMER_PREFIX) if store_path else package_name_of(path)
+    if store_path := _built_as(path):
+        return stem_of(store_path.name, _FORMER_PREFIX)
+    return package_name_of(path)
 
 
 def stem_of(name: str, prefix: re.Pattern[str] = _SET_PREFIX) -> str:
@@ -126,16 +130,16 @@ def short(path: str) -> str:
     inside = _SITE_PACKAGES.sub("", path)
     if inside != path:
         return re.sub(r"\.(?:cpython|pypy)[\w-]*(?=\.so$)", "", inside)
-    store_path = StorePath.containing(path)
-    return store_path.name + path[len(str(store_path)) :] if store_path else path
+    if store_path := StorePath.containing(path):
+        return store_path.name + path.removeprefix(str(store_path))
+    return path
 
 
 def short_position(position: str) -> str:
     """A `meta.position` from the top of its tree, where that is a store path or a nixpkgs."""
-    source = StorePath.containing(position)
-    _, in_nixpkgs, rest = position.partition("/pkgs/")
-    if source:
+    if source := StorePath.containing(position):
         return position.removeprefix(f"{source}/")
+    _, in_nixpkgs, rest = position.partition("/pkgs/")
     return f"pkgs/{rest}" if in_nixpkgs else position
 
 

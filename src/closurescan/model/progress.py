@@ -2,7 +2,7 @@
 
 
 class Progress:
-    """Says nothing. The command line has a subclass that does."""
+    """This listener ignores all progress. The command line has a subclass that shows it."""
 
     def stage(self, description: str, total: int | None = None) -> None:
         """A new stage begins, of `total` steps if that is known."""

@@ -74,7 +74,7 @@ class NoteKind(StrEnum):
 
 @dataclass(frozen=True)
 class Note:
-    """Worth knowing, but no failure."""
+    """A note tells something that is worth knowing, and is no failure."""
 
     kind: NoteKind
     message: str
@@ -137,30 +137,26 @@ class PackageResult:
     ) -> "PackageResult":
         findings = tuple(findings)
         verdict = verdict_of(findings, complete=reason is None)
-        return cls(
+        result = cls(
             target=package.target,
             verdict=verdict,
             basis=None if verdict is Verdict.UNKNOWN else basis,
             maintainers=package.maintainers,
             findings=findings,
             notes=tuple(notes),
-            reason=reason.text if reason else None,
-            reason_kind=reason.kind if reason else None,
             name=package.name,
             system=package.system,
             outputs=package.outputs,
             position=package.position,
         )
+        return result.because(reason) if reason else result
 
     @classmethod
     def without_package(cls, target: str, reason: Reason) -> "PackageResult":
         """The result for a target that does not evaluate to a package."""
-        is_skipped = reason.kind in (
-            ReasonKind.REFUSED,
-            ReasonKind.REMOVED,
-            ReasonKind.NOT_A_PACKAGE,
-        )
-        verdict = Verdict.SKIPPED if is_skipped else Verdict.UNKNOWN
+        verdict = Verdict.UNKNOWN
+        if reason.kind in (ReasonKind.REFUSED, ReasonKind.REMOVED, ReasonKind.NOT_A_PACKAGE):
+            verdict = Verdict.SKIPPED
         return cls(target, verdict, position=reason.position).because(reason)
 
     def as_of(self, package: Package) -> "PackageResult":
@@ -178,6 +174,11 @@ class PackageResult:
         return has_given_way and self.verdict.gravity < earlier.verdict.gravity
 
     @property
+    def has_verdict(self) -> bool:
+        """Whether its binaries have shown that it works, or that it fails."""
+        return self.verdict is Verdict.OK or self.verdict.failing
+
+    @property
     def is_exposed(self) -> bool:
         return self.forecast is not None and self.forecast.outlook.is_alarming
 
@@ -186,6 +187,11 @@ class PackageResult:
         """Whether its binaries have shown a mix of runtimes, be that harmless."""
         mixed = (NoteKind.STALE_RUNTIME, NoteKind.SEVERAL_RUNTIMES)
         return any(note.kind in mixed for note in self.notes)
+
+    @property
+    def standing_findings(self) -> tuple[Finding, ...]:
+        """Those that no run has contradicted."""
+        return tuple(finding for finding in self.findings if finding.stands)
 
     @property
     def open_findings(self) -> tuple[Finding, ...]:

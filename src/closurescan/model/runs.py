@@ -60,13 +60,15 @@ class RunInfo:
         """
         if file := self.configuration.get(NIGHTLY):
             return (*self.named_subject, f"night {file}")
-        if self.configuration_name:
-            return self.named_subject
-        return (*self.subject, *filter(None, [self.arguments_digest]))
+        if not self.configuration_name and (digest := self.arguments_digest):
+            return (*self.subject, digest)
+        return self.named_subject
 
     @property
     def named_subject(self) -> tuple[str, ...]:
-        return (*self.subject, *filter(None, [self.configuration_name]))
+        if self.configuration_name:
+            return (*self.subject, self.configuration_name)
+        return self.subject
 
     @property
     def subject(self) -> tuple[str, ...]:
@@ -89,9 +91,9 @@ class RunInfo:
     @property
     def is_labelled_by_hand(self) -> bool:
         """`nightly` labels each run with its date."""
-        is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", self.label or "")
-        is_night = self.label == self.started[:10] or (is_date and NIGHTLY in self.configuration)
-        return self.label is not None and not is_night
+        if self.label is None or self.label == self.started[:10]:
+            return False
+        return not (NIGHTLY in self.configuration and re.fullmatch(r"\d{4}-\d\d-\d\d", self.label))
 
     @property
     def configuration_name(self) -> str | None:
@@ -113,5 +115,5 @@ class Run:
 
 
 def attribute_of(target: str) -> str:
-    """Less its flake, whose reference changes with every revision."""
+    """Give a target without its flake, whose reference changes with every revision."""
     return target.rpartition("#")[2]

@@ -41,8 +41,9 @@ class Suppressions:
         return replace(result, findings=tuple(map(self.mark, result.findings)))
 
     def mark(self, finding: Finding) -> Finding:
-        found = map(self.by_fingerprint.get, fingerprints_of(finding))
-        return finding.replace(accepted=next(filter(None, found), None))
+        current, former = fingerprints_of(finding)
+        acceptance = self.by_fingerprint.get(current) or self.by_fingerprint.get(former)
+        return finding.replace(accepted=acceptance)
 
 
 def _parse(entry: dict[str, object], where: str) -> tuple[str, str, date | None]:

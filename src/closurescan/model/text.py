@@ -39,12 +39,16 @@ def one_line(text: str, length: int = 1000) -> str:
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    if count != 1:
+        noun = plural or f"{noun}s"
+    return f"{count:,} {noun}"
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:
     """`a, b and c`, or `a, b and 7 more`."""
-    words = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
+    words = list(names[:most])
+    if len(names) > most:
+        words.append(f"{len(names) - most:,} more")
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
@@ -67,8 +71,9 @@ def encoding_of(sample: bytes) -> str:
         preemptive_behaviour=False,
     )
     # Box-drawing characters look like noise to it too, though nothing is valid UTF-8 by chance.
-    is_utf_8 = b"\0" not in sample and any("utf_8" in r.could_be_from_charset for r in readings)
-    return "utf_8" if is_utf_8 else readings[0].encoding
+    if b"\0" not in sample and any("utf_8" in each.could_be_from_charset for each in readings):
+        return "utf_8"
+    return readings[0].encoding
 
 
 def text_of(data: bytes) -> str:

@@ -34,7 +34,7 @@ Steps = tuple[Step, ...]
 
 
 class Opening(NamedTuple):
-    """One dlopen."""
+    """An opening is one dlopen that an import has asked for."""
 
     request: Dlopen
     source: str | None = None  # the Python file that asks ctypes or cffi for it
@@ -83,10 +83,12 @@ class Ending:
     @property
     def words(self) -> str:
         """Say it in one line. An ending without an exception has only what it printed last."""
-        is_status = self.outcome is Outcome.EXITED
-        said = [f"exit status {self.error}" if is_status else self.error]
-        said += self.earlier_errors[:1] if self.outcome is not Outcome.FAILED else ()
-        return one_line(", after ".join(said))
+        words = self.error
+        if self.outcome is Outcome.EXITED:
+            words = f"exit status {words}"
+        if self.earlier_errors and self.outcome is not Outcome.FAILED:
+            words += f", after {self.earlier_errors[0]}"
+        return one_line(words)
 
     @property
     def before(self) -> "Ending | None":

@@ -15,7 +15,7 @@ class Action(StrEnum):
 
 @dataclass(frozen=True)
 class Trigger:
-    """Have `program` import modules, start it, or have it open a library."""
+    """A trigger has `program` import modules, start, or open a library."""
 
     action: Action
     program: str  # a Python, a program of the package's, or a loader
