@@ -69,6 +69,14 @@ def test_what_derivations_do_not_show_is_never_clear(empty):
     assert "icc-wrapper-2021" in forecasts(ran)["foreignCompiler"]["reason"]
 
 
+def test_a_compiler_with_no_wrapper_links_the_runtime_that_is_joined_to_it(empty):
+    ran = empty.cli("forecast", "unwrapped", "--json")
+    assert outlooks(ran) == {"on_set": "clear", "on_older": "exposed", "on_neither": "unknown"}
+    (cause,) = forecasts(ran)["on_older"]["causes"]
+    assert (cause["links"], cause["how"]) == ("GCC 11.3.0", "its stdenv")
+    assert "gpu-toolchain, whose runtime is not known" in forecasts(ran)["on_neither"]["reason"]
+
+
 def test_a_derivation_that_cannot_be_read_costs_only_itself(each_world):
     found = outlooks(each_world.cli("forecast", "damaged", "--json"))
     assert (found["json"], found["onJson"], found["sound"]) == ("unknown", "unknown", "exposed")

@@ -1,6 +1,8 @@
 """Which line is blamed, and whose it is."""
 
+import re
 import shutil
+from unittest.mock import ANY
 
 import pytest
 
@@ -67,6 +69,24 @@ def test_a_propagated_compiler_is_blamed_where_it_is_named(tree):
     lines = {c["attribute"]: tree.line_at(c["pin"])[1] for c in tree.causes("onCompiling")}
     assert lines.keys() == {"queue", "python3Packages.compiling"}
     assert "pkgs.gcc11" in lines["python3Packages.compiling"]
+
+
+def test_each_compiler_is_listed_with_the_lines_that_pin_it_and_their_owners(tree):
+    targets = [f"python3Packages.{name}" for name in ("pyqueue", "vision", "onPlugin")]
+    pins = {}
+    for section in tree.cli("forecast", "--toolchains", *targets).stdout.split("\n\n")[:-1]:
+        rows = re.findall(r"pinned by +(\S+) at (.+:\d+) \((.+)\)", section)
+        compiler = section.partition(":")[0]
+        pins[compiler] = {name: (*tree.line_at(at), owners) for name, at, owners in rows}
+    assert pins == {
+        "gcc-11.3.0": {
+            "queue": ("queue.nix", "mkDerivation (overrideCC stdenv gcc11) {", "@queue-keeper"),
+            "gpuPackages.backendStdenv": ("backendStdenv.nix", "hostStdenv;", "@gpu-team"),
+        },
+        "gcc-13.2.0": {"plugin": ("all-packages.nix", ANY, "@library-keeper")},
+        "gcc-12.2.0": {},
+    }
+    assert pins["gcc-13.2.0"]["plugin"][1].startswith("plugin = ")
 
 
 def test_a_pin_in_a_flake(each_world, tmp_path):

@@ -34,6 +34,10 @@ let
     (ldflags "${gcc12.cc.lib}/lib" + "echo -stdlib=libc++ -isystem ${libcxx}/include"));
   libcxx = package "libcxx-15.0.7" { };
   cxxLibrary = stdenv: package "trie-1" { inherit stdenv; };
+  # As ROCm's compiler is: no wrapper, but a join of clang with a sysroot that holds a GCC's libraries.
+  joinedWith = libraries: overrideCC stdenv (package "gpu-toolchain" {
+    attrs.paths = [ clang (package "gpu-sysroot" { attrs.buildCommand = "cp -rs ${libraries}/lib $out"; }) ];
+  });
   floating = { __contentAddressed = true; outputHashMode = "recursive"; outputHashAlgo = "sha256"; };
 in
 rec {
@@ -92,6 +96,12 @@ rec {
     sysroot = moduleWith "sysroot" (overrideCC stdenv (package "gpu-toolchain" { }));
     noStdenv = package "raw-1" { };
   };
+
+  unwrapped = builtins.mapAttrs (name: libraries: pythonPackage "${name}-1" {
+    stdenv = joinedWith libraries;
+    dependencies = [ clear.plain ];
+    modules."${name}.py" = "";
+  }) { on_set = gcc12.cc.lib; on_older = gcc11-lib; on_neither = libcxx; };
 
   damaged = rec {
     bytes = module "bytes" { note = builtins.substring 0 1 "é"; };
