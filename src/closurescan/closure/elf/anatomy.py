@@ -30,7 +30,8 @@ def gpu_code(source: Source, start: int, size: int) -> set[GpuCode]:
     for _ in range(limits.GPU_CODE_HEADERS):
         if at < container_end:
             code, at = _entry(source, at, container_end)
-            found.update(filter(None, [code]))
+            if code:
+                found.add(code)
         elif at >= end:
             return found
         elif padding := _padding(source, at, end):
@@ -54,13 +55,17 @@ def _entry(source: Source, at: int, end: int) -> tuple[GpuCode | None, int]:
     kind, header, payload, architecture = _ENTRY.unpack_from(data)
     if header < _ENTRY.size or at + header + payload > min(end, source.size):
         raise FormatError(_DAMAGED)
+    following = at + header + payload
+    if kind not in (_PTX, _MACHINE_CODE):
+        return None, following
     flags = int.from_bytes(data[_FLAGS_AT:header], "little")
     suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
-    code = GpuCode(kind == _PTX, architecture, suffix) if kind in (_PTX, _MACHINE_CODE) else None
-    return code, at + header + payload
+    return GpuCode(kind == _PTX, architecture, suffix), following
 
 
 class Section(NamedTuple):
+    """Holds one section header."""
+
     name: str
     type: str
     flags: int
@@ -152,8 +157,8 @@ def _span(image: Image, sections: list[Section]) -> int:
     ]
     # The medium code model moves large data out of the way, and marks its sections.
     near = [s for s in content if s.flags & (_SHF_ALLOC | _SHF_X86_64_LARGE) == _SHF_ALLOC]
-    places = [(s.address, s.size) for s in near] or [
-        (s.address, s.memory_size) for s in image.loads
-    ]
+    places = [(section.address, section.size) for section in near]
+    if not places:
+        places = [(segment.address, segment.memory_size) for segment in image.loads]
     start = min((address for address, _ in places), default=0)
     return max((address + size for address, size in places), default=0) - start

@@ -92,8 +92,12 @@ def _facts_of(image: Image) -> ElfFacts:
         if not need.weak:
             versions.append(need.version)
     flags, flags_1 = image.tags.get(Tag.FLAGS, 0), image.tags.get(Tag.FLAGS_1, 0)
-    interpreter, tls = image.segment(elf.PT_INTERP), image.segment(elf.PT_TLS)
-    has_interpreter = interpreter is not None and interpreter.file_size > 0
+    interpreter = None
+    if (segment := image.segment(elf.PT_INTERP)) and segment.file_size:
+        interpreter = image.string_at(segment.offset)
+    tls_bytes, tls_alignment = 0, 1
+    if tls := image.segment(elf.PT_TLS):
+        tls_bytes, tls_alignment = tls.memory_size, max(tls.alignment, 1)
     return ElfFacts(
         abi=image.abi,
         needed=strings(Tag.NEEDED),
@@ -104,17 +108,15 @@ def _facts_of(image: Image) -> ElfFacts:
         versions=frozenset(image.version_definitions().values()),
         filters=strings(Tag.FILTER),
         auxiliaries=strings(Tag.AUXILIARY),
-        interpreter=image.string_at(interpreter.offset)
-        if interpreter and has_interpreter
-        else None,
+        interpreter=interpreter,
         is_program=image.type == elf.ET_EXEC or bool(flags_1 & _DF_1_PIE),
         is_dynamic=bool(image.dynamic),
         bind_now=bool(flags & _DF_BIND_NOW or flags_1 & _DF_1_NOW or Tag.BIND_NOW in image.tags),
         no_dlopen=bool(flags_1 & _DF_1_NOOPEN),
         no_default_folders=bool(flags_1 & _DF_1_NODEFLIB),
         executable_stack=_wants_executable_stack(image),
-        tls_bytes=tls.memory_size if tls else 0,
-        tls_alignment=max(tls.alignment if tls else 0, 1),
+        tls_bytes=tls_bytes,
+        tls_alignment=tls_alignment,
         demands_static_tls=bool(flags & _DF_STATIC_TLS),
     )
 
@@ -133,6 +135,7 @@ def to_row(binary: Binary) -> list[Any]:
 
 def from_row(row: list[Any]) -> Binary:
     if len(row) == len(Unloadable._fields):
-        return Unloadable(row[0], row[1], row[2], row[3] and Abi(*row[3]))
+        reason, damaged, mach_o, abi = row
+        return Unloadable(reason, damaged, mach_o, Abi(*abi) if abi else None)
     facts = ElfFacts(*row)
     return facts._replace(abi=Abi(*facts.abi), versions=frozenset(facts.versions))

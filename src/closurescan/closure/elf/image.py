@@ -5,6 +5,7 @@ import os
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_TLS, PT_GNU_STACK = 1, 2, 3, 7, 0x6474E551
 PF_X, PF_W = 1, 2
 EM_386, EM_X86_64, EM_AARCH64 = 3, 62, 183
 _VER_FLG_WEAK = 2
+# These are for `struct`, by the file's bits. They skip the fields that are not read.
+_FILE_HEADER = {32: "16xH6xIII6xHHHHH", 64: "16xH6xQQQ6xHHHHH"}
+_PROGRAM_HEADER = {32: "III4xIIII", 64: "IIQQ8xQQQ"}
+_SECTION_HEADER = {32: "I12xII16x", 64: "I20xQQ24x"}
+_DYNAMIC_ENTRY = {32: "II", 64: "QQ"}
 
 
 class Source(ABC):
@@ -40,7 +46,7 @@ class Source(ABC):
 
 
 class FileSource(Source):
-    """Uses pread and not mmap, which would kill us with SIGBUS if the file shrank."""
+    """Reads an open file. It uses pread, since mmap would end in SIGBUS if the file shrank."""
 
     def __init__(self, descriptor: int, size: int) -> None:
         self._descriptor = descriptor
@@ -49,6 +55,12 @@ class FileSource(Source):
     def read_up_to(self, offset: int, size: int) -> bytes:
         size = min(size, self.size - offset)
         return os.pread(self._descriptor, size, offset) if size > 0 else b""
+
+
+@contextmanager
+def open_source(path: str) -> Iterator[FileSource]:
+    with open(path, "rb", buffering=0) as file:
+        yield FileSource(file.fileno(), os.fstat(file.fileno()).st_size)
 
 
 class BytesSource(Source):
@@ -125,8 +137,9 @@ class Abi(NamedTuple):
     @property
     def architecture(self) -> str | None:
         """For the two that nixpkgs builds for."""
-        is_usual = self.bits == 64 and self.little_endian
-        return {EM_X86_64: "x86_64", EM_AARCH64: "aarch64"}.get(self.machine) if is_usual else None
+        if self.bits != 64 or not self.little_endian:
+            return None
+        return {EM_X86_64: "x86_64", EM_AARCH64: "aarch64"}.get(self.machine)
 
 
 class Segment(NamedTuple):
@@ -168,8 +181,7 @@ class Image:
         self.source = source
         header = source.read_up_to(0, 64)
         self.abi = read_abi(header)
-        layout = "16xH6xQQQ6xHHHHH" if self.abi.bits == 64 else "16xH6xIII6xHHHHH"
-        fields = struct.unpack_from(self.abi.order + layout, header)
+        fields = self._layout(_FILE_HEADER).unpack_from(header)
         self.type: int = fields[0]
         self._section_table: tuple[int, ...] = (fields[3], *fields[6:])
         self.segments = self._read_segments(offset=fields[2], size=fields[4], count=fields[5])
@@ -231,9 +243,9 @@ class Image:
 
     def read_only_data(self) -> bytes:
         """The start of .rodata or, where there are no sections, of the read-only segments."""
-        spans = self._rodata() or [
-            (s.offset, s.file_size) for s in self.loads[:8] if not s.flags & PF_W
-        ]
+        spans = self._rodata()
+        if not spans:
+            spans = [(s.offset, s.file_size) for s in self.loads[:8] if not s.flags & PF_W]
         return b"\0".join(
             self.source.read_up_to(offset, min(size, limits.ELF_SEARCHED_BYTES))
             for offset, size in spans
@@ -242,9 +254,7 @@ class Image:
     def _rodata(self) -> list[tuple[int, int]]:
         """Find .rodata. A scan does so for each module, which is too often for pyelftools."""
         table, entry_size, count, names_index = self._section_table
-        layout = struct.Struct(
-            self.abi.order + ("I20xQQ24x" if self.abi.bits == 64 else "I12xII16x")
-        )
+        layout = self._layout(_SECTION_HEADER)
         if entry_size != layout.size or names_index >= count:
             return []
         try:
@@ -253,6 +263,9 @@ class Image:
         except FormatError:
             return []  # That is no error, since the loader never looks at sections.
         return [(at, size) for name, at, size in rows if names.startswith(b".rodata\0", name)][:1]
+
+    def _layout(self, by_bits: dict[int, str]) -> struct.Struct:
+        return struct.Struct(self.abi.order + by_bits[self.abi.bits])
 
     def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
         """Records whose last field is the distance to the next one."""
@@ -267,20 +280,19 @@ class Image:
     def _read_segments(self, offset: int, size: int, count: int) -> list[Segment]:
         if not count:
             return []
-        wide = self.abi.bits == 64
-        layout = struct.Struct(self.abi.order + ("IIQQ8xQQQ" if wide else "III4xIIII"))
+        layout = self._layout(_PROGRAM_HEADER)
         if size != layout.size or count > 1024:
             raise FormatError("its program headers are invalid")
         rows = layout.iter_unpack(self.source.read(offset, size * count))
-        # A 32-bit file has its flags further on.
-        ordered = rows if wide else ((row[0], row[5], *row[1:5], row[6]) for row in rows)
-        return list(map(Segment._make, ordered))
+        if self.abi.bits == 32:  # Its flags are further on.
+            rows = ((row[0], row[5], *row[1:5], row[6]) for row in rows)
+        return list(map(Segment._make, rows))
 
     def _read_dynamic(self) -> list[tuple[int, int]]:
         segment = self.segment(PT_DYNAMIC)
         if segment is None:
             return []
-        layout = struct.Struct(self.abi.order + ("QQ" if self.abi.bits == 64 else "II"))
+        layout = self._layout(_DYNAMIC_ENTRY)
         count = min(segment.file_size // layout.size, limits.ELF_TABLE_ENTRIES)
         entries = []
         for tag, value in layout.iter_unpack(self.source.read(segment.offset, count * layout.size)):

@@ -23,7 +23,8 @@ def _with_binutils(symbols: list[str]) -> list[str] | None:
     if symbols and (program := shutil.which("c++filt")):
         with suppress(ClosurescanError):
             lines = subprocesses.run([program, *symbols], timeout=10).stdout.splitlines()
-            return lines if len(lines) == len(symbols) else None
+            if len(lines) == len(symbols):
+                return lines
     return None
 
 

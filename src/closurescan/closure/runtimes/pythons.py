@@ -30,7 +30,7 @@ def release_that_dropped(module: str, importer: str) -> str | None:
 
 def is_built_in(module: str, *, by_standard_library: bool) -> bool:
     """Whether a Python on Linux may have the module without a file of its own."""
-    is_private = module.startswith("_") and (
-        by_standard_library or module in sys.stdlib_module_names
-    )
-    return (is_private or module in _WRITTEN_IN_C) and module not in _NOT_ON_LINUX
+    if module in _NOT_ON_LINUX:
+        return False
+    is_standard = by_standard_library or module in sys.stdlib_module_names
+    return module in _WRITTEN_IN_C or (module.startswith("_") and is_standard)

@@ -60,13 +60,17 @@ def split_version(version: str) -> tuple[str, tuple[int, ...]]:
 
 def release_of(version: str | None) -> str | None:
     """`GCC 12` for `GLIBCXX_3.4.30`."""
-    if version is None or version in _RELEASES:
-        return _RELEASES.get(version or "")
+    if version is None:
+        return None
+    if version in _RELEASES:
+        return _RELEASES[version]
     family, number = split_version(version)
     if family == "GLIBC" and number:
         return "glibc " + ".".join(map(str, number))
     if family in ("GCC", "GFORTRAN") and number >= (3,):
-        return "GCC " + ".".join(map(str, number[: 2 if number < (5,) else 1]))
+        if number >= (5,):  # Since then, the first number alone names a release.
+            number = number[:1]
+        return "GCC " + ".".join(map(str, number))
     return None
 
 
@@ -85,10 +89,10 @@ def newest(versions: Iterable[str], family: str | None = None) -> str | None:
         name, number = split_version(version)
         if number:
             families.setdefault(name, []).append((number, version))
-    if family is None and families:
-        family = (
-            "GLIBCXX" if "GLIBCXX" in families else max(families, key=lambda f: len(families[f]))
-        )
+    if family is None and "GLIBCXX" in families:
+        family = "GLIBCXX"
+    elif family is None:
+        family = max(families, key=lambda name: len(families[name]), default=None)
     return max(families[family])[1] if family in families else None
 
 
@@ -113,13 +117,16 @@ def release_of_copy(path: str, versions: Iterable[str]) -> str | None:
     by_name = release_in_name(name_of(path))
     if version is None or split_version(version)[0] not in ("GLIBCXX", "GLIBC"):
         return by_name
-    is_shared_with_gcc_10 = version == "GLIBCXX_3.4.28" and by_name == "GCC 10"
-    return by_name if is_shared_with_gcc_10 else major_release(release_of(version))
+    if version == "GLIBCXX_3.4.28" and by_name == "GCC 10":
+        return by_name  # It added no version to those of GCC 9.3.
+    return major_release(release_of(version))
 
 
 def major_release(release: str | None) -> str | None:
     """Say `GCC 13` for `GCC 13.2`: versions date a runtime only to the last release that added one."""
-    return release and re.sub(r"\AGCC ([5-9]|\d\d)\.\d+\Z", r"GCC \1", release)
+    if release is None:
+        return None
+    return re.sub(r"\AGCC ([5-9]|\d\d)\.\d+\Z", r"GCC \1", release)
 
 
 def release_in_name(store_name: str) -> str | None:
@@ -133,11 +140,9 @@ def release_in_name(store_name: str) -> str | None:
 
 def soname_of(version: str) -> str | None:
     """Name the library that a version is of. Some libraries name theirs after their soname."""
-    return (
-        version
-        if re.search(r"\.so(?:\.\d+)*\Z", version)
-        else _SONAMES.get(version.partition("_")[0])
-    )
+    if re.search(r"\.so(?:\.\d+)*\Z", version):
+        return version
+    return _SONAMES.get(version.partition("_")[0])
 
 
 def is_musl(soname: str) -> bool:
@@ -155,7 +160,9 @@ def release_stem(soname: str) -> str:
     The hash by which a wheel tells its own copy of a library apart is no such number.
     """
     name = soname.partition(".so")[0]
-    return name if re.search(r"-[0-9a-f]{8}\b", name) else re.sub(r"[-_.]*\d+", "", name)
+    if re.search(r"-[0-9a-f]{8}\b", name):
+        return name
+    return re.sub(r"[-_.]*\d+", "", name)
 
 
 def gcc_of(version: str) -> tuple[int, ...]:

@@ -30,6 +30,8 @@ _GOOD, _BAD = b"+", b"!"
 
 
 class Readable(Protocol):
+    """Gives bytes in order, as a file does."""
+
     def read(self, size: int, /) -> bytes: ...
 
 
@@ -106,6 +108,8 @@ def _kind(detail: Detail) -> str:
 
 
 class _Reader:
+    """Indexes the members of an archive, and hands the details of their files to `hold`."""
+
     def __init__(
         self, hold: Callable[[str, str, bytes], None], also: tuple[Detail, str] | None
     ) -> None:
@@ -133,14 +137,17 @@ class _Reader:
         *parents, name = path.split("/")
         folder = self.index.tree
         for parent in parents:
-            folder = folder.setdefault(parent, {}) if isinstance(folder, dict) else folder
+            if isinstance(folder, dict):
+                folder = folder.setdefault(parent, {})
         if not isinstance(folder, dict):
             raise FormatError(f"the archive has {path} inside something that is not a folder")
         folder.setdefault(name, node)
 
     def _read_file(self, member: Member, content: Readable) -> None:
         path = member.path
-        asked = [self._also[0]] if self._also and self._also[1] == path else []
+        asked = []
+        if self._also and self._also[1] == path:
+            asked = [self._also[0]]
         opened = is_worth_opening(path)
         if not (opened or asked or path.endswith(".py")):
             return

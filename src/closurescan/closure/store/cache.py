@@ -116,10 +116,9 @@ class FactsCache:
             try:
                 with self._database() as database:
                     database.executemany("REPLACE INTO facts VALUES (?, ?, ?, ?)", rows())
+                    now = int(time.time())
                     uses = [
-                        (key, int(time.time()))
-                        for key, is_told in self._used.items()
-                        if not is_told
+                        (key, now) for key, is_recorded in self._used.items() if not is_recorded
                     ]
                     database.executemany("REPLACE INTO uses VALUES (?, ?)", uses)
                 self._used = dict.fromkeys(self._used, True) if len(self._used) < 10_000 else {}

@@ -1,13 +1,14 @@
 """Facts about one file that are too costly to gather for every file of a local store."""
 
-import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from closurescan import limits
 from closurescan.closure.elf.anatomy import Anatomy
 from closurescan.closure.elf.facts import Binary, ElfFacts
-from closurescan.closure.elf.image import FileSource, Image, Source, Tag
+from closurescan.closure.elf.image import Image, Source, Tag, open_source
 from closurescan.closure.elf.symbols import SymbolTable, export_hashes
 from closurescan.errors import FormatError, UnreadableError
 
@@ -59,36 +60,44 @@ def extract(detail: Detail, source: Source) -> bytes:
         case Detail.LOADER_SETTINGS:
             return loader_settings(Image(source))
         case Detail.WRAPPER_COMMAND:
-            small = source.size <= _LARGEST_BINARY_WRAPPER
-            return wrapper_command(Image(source)) if small else b""
+            if source.size > _LARGEST_BINARY_WRAPPER:
+                return b""
+            return wrapper_command(Image(source))
         case Detail.ANATOMY:
             return Anatomy.read(Image(source)).to_bytes()
 
 
 def extract_from_file(detail: Detail, path: str) -> bytes:
+    with reading(path), open_source(path) as source:
+        return extract(detail, source)
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Turn the system's refusal into an error that names the file."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return extract(detail, FileSource(file.fileno(), os.fstat(file.fileno()).st_size))
+        yield
     except OSError as error:
         raise UnreadableError(f"cannot read {path}: {error.strerror}") from None
 
 
 def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Detail]:
     """What a scan may ask of a file, for archives, which are costly to open again."""
+    wanted = []
     if isinstance(binary, ElfFacts):
-        wanted = (
-            [Detail.SYMBOLS, Detail.EXPORT_HASHES, Detail.DLOPEN_NAMES] if binary.is_dynamic else []
-        )
+        if binary.is_dynamic:
+            wanted += [Detail.SYMBOLS, Detail.EXPORT_HASHES, Detail.DLOPEN_NAMES]
         if not binary.is_library:
             return [*wanted, Detail.WRAPPER_COMMAND]
         if not binary.needed:
             wanted.append(Detail.LOADER_SETTINGS)
-        return [*wanted, Detail.MODULE_NAMES] if relative.endswith(".so") else wanted
+        if relative.endswith(".so"):
+            wanted.append(Detail.MODULE_NAMES)
+        return wanted
     is_script = head.startswith(b"#!")
     is_listing = relative.startswith("nix-support/") or relative.endswith(_SETTINGS_FILES)
     is_text = is_script or is_listing or relative.startswith(("bin/", "sbin/"))
     is_python = relative.endswith(".py") or (is_script and b"python" in head.partition(b"\n")[0])
-    wanted = []
     if is_text:
         wanted.append(Detail.TEXT)
     if is_python:

@@ -5,13 +5,12 @@ import stat
 from collections.abc import Callable
 
 from closurescan.closure.elf.facts import Binary, read_facts
-from closurescan.closure.elf.image import FileSource
-from closurescan.closure.store.details import Detail, extract_from_file
-from closurescan.errors import UnreadableError
+from closurescan.closure.elf.image import open_source
+from closurescan.closure.store.details import Detail, extract_from_file, reading
 
 
 class LocalFiles:
-    """These files can change, so it notes each that it looks at: results depend on them."""
+    """Reads this machine's files, and stamps each, since it can change and results depend on it."""
 
     def __init__(self, locate: Callable[[str], str] = str, hidden: tuple[str, ...] = ()) -> None:
         self.locate = locate
@@ -34,25 +33,18 @@ class LocalFiles:
         return status
 
     def readlink(self, path: str) -> str:
-        try:
+        with reading(path):
             return os.readlink(self.locate(path))
-        except OSError as error:
-            raise UnreadableError(f"cannot read {path}: {error.strerror}") from None
 
     def listdir(self, path: str) -> list[str]:
         location = self.locate(path) or "/"
         self.seen[location + "/"] = stamp_of(location + "/")
-        try:
+        with reading(path):
             return os.listdir(location)
-        except OSError as error:
-            raise UnreadableError(f"cannot read {path}: {error.strerror}") from None
 
     def binary(self, path: str) -> Binary:
-        try:
-            with open(self.locate(path), "rb", buffering=0) as file:
-                return read_facts(FileSource(file.fileno(), os.fstat(file.fileno()).st_size))
-        except OSError as error:
-            raise UnreadableError(f"cannot read {path}: {error.strerror}") from None
+        with reading(path), open_source(self.locate(path)) as source:
+            return read_facts(source)
 
     def detail(self, detail: Detail, path: str) -> bytes:
         return extract_from_file(detail, self.locate(path))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -11,7 +12,7 @@ from closurescan.closure.elf import facts as elf_facts
 from closurescan.closure.elf.facts import Binary
 from closurescan.closure.elf.image import FileSource
 from closurescan.closure.store.cache import FactsCache
-from closurescan.closure.store.details import Detail, extract_from_file
+from closurescan.closure.store.details import Detail, extract_from_file, reading
 from closurescan.errors import FormatError, UnreadableError
 
 # A folder is a dict, a symlink is its target, and a file is one of two numbers.
@@ -28,7 +29,7 @@ INDEX = "index"
 
 @dataclass
 class Index:
-    """Paths in it are relative; a store path that is a single file has the path ""."""
+    """Lists the files of one tree by their relative paths. A tree that is one file has the path ""."""
 
     tree: Node
     binaries: dict[str, Binary] = field(default_factory=dict)
@@ -105,7 +106,7 @@ def _index_file(path: str, relative: str, index: Index) -> Node:
         os.close(descriptor)
     if binary is not elf_facts.NOT_ELF:
         index.binaries[relative] = binary
-    return EXECUTABLE if status.st_mode & 0o100 else PLAIN
+    return EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN
 
 
 def check_size(what: str, depth: int, entries: int) -> None:
@@ -149,7 +150,8 @@ class FolderMount(Mount):
         index = index_files(self._location)
         if _state_of(self._location) != before:
             raise UnreadableError(f"{self._location} changed while it was being read")
-        if is_ours or not (before[0] & 0o200 and isinstance(index.tree, dict)):
+        is_writable_folder = before[0] & stat.S_IWUSR and isinstance(index.tree, dict)
+        if is_ours or not is_writable_folder:
             self._cache.put(key, INDEX, "", index.to_bytes())
         return index
 
@@ -166,8 +168,6 @@ class FolderMount(Mount):
 
 
 def _state_of(location: str) -> tuple[int, int]:
-    try:
+    with reading(location):
         status = os.lstat(location)
-    except OSError as error:
-        raise UnreadableError(f"cannot read {location}: {error.strerror}") from None
     return status.st_mode, status.st_ctime_ns

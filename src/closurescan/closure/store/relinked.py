@@ -26,8 +26,10 @@ _GCC_OUTPUT = re.compile(r"(?:x?gcc|gfortran)-(\d+(?:\.\d+)+)(?:-lib)?")
 def rehearsed(mounts: Mounts, rehearsal: Rehearsal) -> Mounts:
     """Relink mounts. A runtime that is not built gets a stand-in, made from an earlier one."""
     runtimes = {path: gcc for path in mounts if (gcc := gcc_in_name(path))}
+    if not runtimes:
+        return mounts
     changed = dict(mounts)
-    for relink in rehearsal.relinks if runtimes else ():
+    for relink in rehearsal.relinks:
         move = _Move(relink, runtimes, rehearsal.assumes_worst)
         changed[relink.path] = cache(partial(move.relinked, mounts[relink.path]))
         if relink.runtime not in changed:
@@ -42,6 +44,8 @@ def gcc_in_name(path: str) -> tuple[int, ...]:
 
 
 class _ChangedMount(Mount):
+    """Shows the files of another mount, with the facts of each ELF file changed."""
+
     def __init__(self, base: Mount, change: Callable[[str, ElfFacts], ElfFacts]) -> None:
         self._base = base
         self.key = base.key  # Only the index changes, and what is kept under a key is not that.
@@ -57,6 +61,8 @@ class _ChangedMount(Mount):
 
 @dataclass(frozen=True)
 class _Move:
+    """Moves the files of one store path from the runtime that they have to another."""
+
     relink: Relink
     earlier_runtimes: dict[str, tuple[int, ...]]
     assumes_worst: bool
@@ -67,19 +73,19 @@ class _Move:
 
     def stand_in(self, mount: Callable[[], Mount]) -> Mount:
         def dated(name: str, facts: ElfFacts) -> ElfFacts:
-            added = cxx_versions(self.relink.gcc) if facts.soname == CXX_RUNTIME else ()
-            versions = frozenset(self._offered(facts.versions)).union(added)
+            versions = frozenset(self._offered(facts.versions))
+            if facts.soname == CXX_RUNTIME:
+                versions = versions.union(cxx_versions(self.relink.gcc))
             return self._repointed(self._capped(facts))._replace(versions=versions)
 
         return _ChangedMount(mount(), dated)
 
     def _moved(self, base: Mount, name: str, facts: ElfFacts) -> ElfFacts:
-        folders = (facts.runpath or facts.rpath or "").split(":")
-        earlier = next(
-            filter(None, (self.earlier_runtimes.get(owner_of(f)) for f in folders)), None
-        )
-        if earlier is None:
+        owners = map(owner_of, (facts.runpath or facts.rpath or "").split(":"))
+        runtime = next((path for path in owners if path in self.earlier_runtimes), None)
+        if runtime is None:
             return facts
+        earlier = self.earlier_runtimes[runtime]
         facts = self._repointed(facts)
         if self.relink.is_prebuilt:
             return facts
@@ -87,18 +93,17 @@ class _Move:
             return self._capped(facts)
         added = versions_added(earlier, self.relink.gcc)
         if added and not self.assumes_worst:
-            used = {
-                each.name
-                for each in SymbolTable.from_bytes(base.detail(Detail.SYMBOLS, name)).references
-            }
-            added = certainly_needed(added, used)
+            symbols = SymbolTable.from_bytes(base.detail(Detail.SYMBOLS, name))
+            added = certainly_needed(added, {each.name for each in symbols.references})
         needs = list(dict.fromkeys([*facts.version_needs.get(CXX_RUNTIME, ()), *added]))
         return facts._replace(version_needs=facts.version_needs | {CXX_RUNTIME: needs})
 
     def _repointed(self, facts: ElfFacts) -> ElfFacts:
         def moved(path: str | None) -> str | None:
+            if path is None:
+                return None
             for earlier in self.earlier_runtimes:
-                path = path and path.replace(f"{earlier}/", f"{self.relink.runtime}/")
+                path = path.replace(f"{earlier}/", f"{self.relink.runtime}/")
             return path
 
         return facts._replace(runpath=moved(facts.runpath), rpath=moved(facts.rpath))

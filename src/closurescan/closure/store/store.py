@@ -66,10 +66,9 @@ class Store:
 
     def is_elsewhere(self, info: PathInfo) -> bool:
         """On another machine than the one that listed it, a local path may be in a cache alone."""
-        has_caches = bool(self.config.caches.urls)
-        return bool(info.source) or (
-            has_caches and not os.path.lexists(self.config.locate(info.path))
-        )
+        if info.source:
+            return True
+        return bool(self.config.caches.urls) and not os.path.lexists(self.config.locate(info.path))
 
     def mount(self, info: PathInfo, unpacked_at: str | None = None) -> Mount:
         key = (info.path, info.nar_hash, info.source, unpacked_at)
@@ -126,7 +125,8 @@ class Store:
         mounts |= {
             path: cache(partial(self._mount_loose, path, unpacked.get(path))) for path in loose
         }
-        mounts = rehearsed(mounts, rehearsal) if rehearsal else mounts
+        if rehearsal:
+            mounts = rehearsed(mounts, rehearsal)
         return View(mounts, LocalFiles(self.config.locate, hidden), self._memo, loose=loose)
 
     def unindexed_view(self, closure: Iterable[PathInfo], hidden: tuple[str, ...]) -> View:

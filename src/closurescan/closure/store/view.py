@@ -84,6 +84,10 @@ class Entry:
     def is_executable(self) -> bool:
         return self.node == EXECUTABLE
 
+    def relative_of(self, name: str) -> str:
+        """Return the path, within the mount, of a name in this folder."""
+        return f"{self.relative}/{name}" if self.relative else name
+
 
 class View:
     """Answers questions about files, wherever each is really kept."""
@@ -205,7 +209,7 @@ class View:
                 if (binary := self.binary_of(entry)) is not NOT_ELF:
                     yield path, binary
             elif entry.mount:
-                index, prefix = entry.mount.index, entry.relative + "/" * bool(entry.relative)
+                index, prefix = entry.mount.index, entry.relative_of("")
                 inside = (n for n in (*index.binaries, *index.symlinks) if n.startswith(prefix))
                 pending += [f"{path}/{name[len(prefix) :]}" for name in inside]
             elif not self._leads_out_of_bounds(root, path, entry):
@@ -258,7 +262,8 @@ class View:
             if not current.is_folder:
                 return Absent.MISSING
             if name in ("", ".", ".."):
-                current = current.parent if name == ".." else current
+                if name == "..":
+                    current = current.parent
                 continue
             if name not in current.children:
                 current.children[name] = self._child(current, name)
@@ -271,15 +276,17 @@ class View:
                 return Absent.LOOP
             else:
                 pending += child.node.split("/")[::-1]
-                current = self._root if child.node.startswith("/") else current
+                if child.node.startswith("/"):
+                    current = self._root
         return current
 
     def _child(self, folder: Entry, name: str) -> Entry | None:
         path = f"{folder.path}/{name}"
         if folder.mount and isinstance(folder.node, dict):
             node = folder.node.get(name)
-            relative = f"{folder.relative}/{name}" if folder.relative else name
-            return None if node is None else Entry(path, node, folder, folder.mount, relative)
+            if node is None:
+                return None
+            return Entry(path, node, folder, folder.mount, folder.relative_of(name))
         if path in self._mounts:
             mount = self._mounts[path]()
             return Entry(path, mount.index.tree, folder, mount)

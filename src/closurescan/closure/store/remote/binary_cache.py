@@ -11,7 +11,7 @@ from urllib.parse import parse_qs
 from closurescan import limits
 from closurescan.closure.store.archives import Member
 from closurescan.closure.store.remote import nar
-from closurescan.closure.store.remote.narinfo import fields_of, parse_narinfo
+from closurescan.closure.store.remote.narinfo import NarInfo, fields_of, parse_narinfo
 from closurescan.closure.store.remote.settings import CacheSettings
 from closurescan.closure.store.remote.streams import Chunks, as_file, at_most, decompressed
 from closurescan.closure.store.remote.transport import MissingError, fetch, with_retries
@@ -25,7 +25,7 @@ _TOO_LARGE = "the archive is larger than its narinfo says"
 
 
 class Breaker:
-    """Without it, a sweep would wait out every retry for each of ten thousand paths."""
+    """Pauses the requests to a cache that is down, so that a sweep does not wait out every retry."""
 
     def __init__(self, failures_that_mean_down: int) -> None:
         self._patience = failures_that_mean_down
@@ -90,18 +90,15 @@ class BinaryCache:
         narinfo = parse_narinfo(data, self.url)
         if narinfo.info.path != path:
             raise FormatError("its narinfo is for another store path")
-        settings = self._settings
-        is_trusted = not settings.require_signatures or self._parameters.get("trusted") in (
-            "1",
-            "true",
-        )
-        if not (
-            is_trusted
-            or narinfo.is_named_by_its_content
-            or narinfo.is_signed_by(settings.trusted_keys)
-        ):
+        if not self._is_trusted(narinfo):
             raise UnreadableError("it is not signed by a key in trusted-public-keys")
         return narinfo.info
+
+    def _is_trusted(self, narinfo: NarInfo) -> bool:
+        settings = self._settings
+        if not settings.require_signatures or self._parameters.get("trusted") in ("1", "true"):
+            return True
+        return narinfo.is_named_by_its_content or narinfo.is_signed_by(settings.trusted_keys)
 
     @contextmanager
     def archive(self, info: PathInfo, source: NarSource) -> Iterator[Iterable[Member]]:
@@ -132,10 +129,11 @@ class BinaryCache:
                     self._description = dict(fields_of(data))
                 except TransientError:
                     raise
+                except MissingError as error:
+                    self._description = {}
+                    self._down = f"it is not a binary cache, or wants credentials ({error})"
                 except UnreadableError as error:
-                    is_missing = isinstance(error, MissingError)
-                    why = f"it is not a binary cache, or wants credentials ({error})"
-                    self._description, self._down = {}, why if is_missing else str(error)
+                    self._description, self._down = {}, str(error)
             return self._description
 
     def _small_file(self, name: str, limit: int, breaker: Breaker) -> bytes:

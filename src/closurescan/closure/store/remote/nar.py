@@ -40,11 +40,14 @@ def members(stream: Readable, declared_size: int) -> Iterator[Member]:
             folders.append((path, b""))
         else:
             yield from _leaf(stream, kind, path, declared_size)
-            _expect(stream, b")", *[b")"] * bool(folders))
+            _expect(stream, b")")
+            if folders:
+                _expect(stream, b")")  # This closes the entry that holds it.
         while folders and (token := _token(stream)) != b"entry":
             folders.pop()
             _require(token == b")")
-            _expect(stream, *[b")"] * bool(folders))
+            if folders:
+                _expect(stream, b")")
         if not folders:
             return
         _expect(stream, b"(", b"name")

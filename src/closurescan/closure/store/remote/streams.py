@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 Chunks = Iterator[bytes]
 PIECE_BYTES = 1 << 18
 _DICTIONARY_BYTES = 256 * limits.MIB
-_MAGICS = {b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"\x1f\x8b": "gzip", b"BZh": "bzip2"}
 _DAMAGE = (zstandard.ZstdError, lzma.LZMAError, zlib.error, brotli.error, EOFError, OSError)
 
 
 class _Raw(io.RawIOBase):
+    """Makes a raw file of chunks, for the buffered reader to wrap."""
+
     def __init__(self, chunks: Chunks) -> None:
         self._chunks = filter(None, chunks)
         self._rest = memoryview(b"")
@@ -54,10 +55,6 @@ def at_most(chunks: Chunks, size: int, complaint: str) -> Chunks:
         if (size := size - len(chunk)) < 0:
             raise FormatError(complaint)
         yield chunk
-
-
-def sniffed(head: bytes) -> str | None:
-    return next((name for magic, name in _MAGICS.items() if head.startswith(magic)), None)
 
 
 def decompressed(chunks: Chunks, compression: str) -> Chunks:

@@ -51,10 +51,11 @@ class Substituters:
 
         def serve() -> None:
             while (item := work.get()) and not stopped:
+                path, future = item
                 try:
-                    item[1].set_result(self.query(item[0]))
+                    future.set_result(self.query(path))
                 except Exception as error:
-                    item[1].set_exception(error)
+                    future.set_exception(error)
                 answered.put(item)
 
         def ask(paths: Iterable[str]) -> int:
@@ -64,7 +65,9 @@ class Substituters:
                 future: Future[Answer] = Future()
                 if info := remembered.get(path):
                     future.set_result(info)
-                (answered if info else work).put((path, future))
+                    answered.put((path, future))
+                else:
+                    work.put((path, future))
             return len(new)
 
         # Daemons, unlike a ThreadPoolExecutor's threads, do not make Ctrl-C wait for a time-out.
@@ -75,10 +78,11 @@ class Substituters:
             waiting = ask(dict.fromkeys(roots))
             while waiting:
                 path, future = answered.get()
+                waiting -= 1
                 answer = future.result()
                 if isinstance(answer, PathInfo):
                     remembered.put(answer)
-                waiting += ask(answer.references if isinstance(answer, PathInfo) else ()) - 1
+                    waiting += ask(answer.references)
                 yield path, answer
         finally:
             stopped = True
@@ -108,8 +112,6 @@ class Substituters:
 
 def _fault(path: str, cache: BinaryCache, error: UnreadableError) -> UnreadableError:
     text = f"cannot read {name_of(path)} from {cache.name}: {error}"
-    return (
-        TransientError(text, error.wait)
-        if isinstance(error, TransientError)
-        else UnreadableError(text)
-    )
+    if isinstance(error, TransientError):
+        return TransientError(text, error.wait)
+    return UnreadableError(text)

@@ -66,7 +66,9 @@ def _opened(base: str, name: str, settings: CacheSettings) -> AbstractContextMan
         raise FormatError("its narinfo has a URL outside the cache")
     if base.startswith("file://"):
         return _from_folder(os.path.join(unquote(base.removeprefix("file://")), *parts))
-    return _over_http(name if is_elsewhere else f"{base}/{name}", settings)
+    if is_elsewhere:
+        return _over_http(name, settings)
+    return _over_http(f"{base}/{name}", settings)
 
 
 @contextmanager
@@ -91,9 +93,9 @@ def _over_http(url: str, settings: CacheSettings) -> Iterator[Chunks]:
         response = get(0)
         if response.status_code != 200:
             if int(response.headers.get("Content-Length", 1 << 20)) < 1 << 16:
-                all(
-                    _steadily(response.iter_raw(), settings.timeout)
-                )  # Then the connection can be reused.
+                # Once a short body is read, the connection can be used again.
+                for _ in _steadily(response.iter_raw(), settings.timeout):
+                    pass
             raise _refusal(response)
         body = _steadily(_resuming(response, get), settings.timeout)
         yield decompressed(body, response.headers.get("Content-Encoding", "").lower())
@@ -102,7 +104,10 @@ def _over_http(url: str, settings: CacheSettings) -> Iterator[Chunks]:
 def _request(url: str, settings: CacheSettings, offset: int) -> "httpx.Response":
     import httpx
 
-    auth = httpx.USE_CLIENT_DEFAULT if urlsplit(url).username else _login(url, settings)
+    address = urlsplit(url)
+    auth = (
+        httpx.USE_CLIENT_DEFAULT if address.username else _login(address.hostname or "", settings)
+    )
     client = _client(settings, os.getpid())
     headers = {"Range": f"bytes={offset}-"} if offset else {}
     request = client.build_request("GET", url, headers=headers)
@@ -162,8 +167,9 @@ def _explained() -> Iterator[None]:
     except (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise UnreadableError("its TLS certificate is not trusted") from None
-        timed_out = isinstance(error, httpx.TimeoutException)
-        raise TransientError("it timed out" if timed_out else "the connection failed") from None
+        if isinstance(error, httpx.TimeoutException):
+            raise TransientError("it timed out") from None
+        raise TransientError("the connection failed") from None
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, ImportError) as error:
         raise UnreadableError(f"the request failed ({type(error).__name__})") from None
 
@@ -212,15 +218,13 @@ def _client(settings: CacheSettings, process_id: int) -> "httpx.Client":
     )
 
 
-def _login(url: str, settings: CacheSettings) -> tuple[str, str] | None:
-    entry = _entry(urlsplit(url).hostname or "", settings)
-    return (entry[0], entry[2]) if entry else None
-
-
 @cache
-def _entry(host: str, settings: CacheSettings) -> tuple[str, str, str] | None:
-    files = filter(None, map(_netrc, settings.netrc_files))
-    return next(filter(None, (logins.authenticators(host) for logins in files)), None)
+def _login(host: str, settings: CacheSettings) -> tuple[str, str] | None:
+    for path in settings.netrc_files:
+        if (logins := _netrc(path)) and (entry := logins.authenticators(host)):
+            user, _, password = entry
+            return user, password
+    return None
 
 
 def _netrc(path: str) -> netrc.netrc | None:
