@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from closurescan.closure.store.remote.substituters import Substituters
 
 
-class Closure(NamedTuple):
-    """What some store paths need, sorted by whether it can be had."""
+class Requisites(NamedTuple):
+    """Lists all that some store paths need, sorted by whether it can be had."""
 
     infos: list[PathInfo]
     absent: list[str]  # nobody has them
@@ -52,18 +52,21 @@ class Closures:
         if missing and self._caches.urls:
             self._add_remote(missing)
         missing = [path for path in missing if path not in self.infos]
-        if missing and self._has_substituters_only_nix_can_reach():
-            self._substitute(missing)
+        if missing and self._has_substituters_only_nix_can_reach() and self._nix.available:
+            self._progress.stage("fetching")
+            realise(self._nix, missing, self._progress.stage)
+            self._add_local(missing)
 
     def awaits_a_cache(self, paths: Iterable[str]) -> bool:
         """Whether a cache has failed to say what these need, and may yet come back."""
-        faults = self.closure(paths).faults if self._unanswered else {}
-        return not self._unanswered.keys().isdisjoint(faults)
+        if not self._unanswered:
+            return False
+        return not self._unanswered.keys().isdisjoint(self.closure(paths).faults)
 
     def ask_again(self, *, is_patient: bool) -> None:
         """Go on while each round brings something. To be patient is to wait for a cache too."""
-        chances = max(self._caches.attempts - 1, 1) if is_patient else 1
-        while chances and (lost := self._unanswered):
+        retries = max(self._caches.attempts - 1, 1) if is_patient else 1
+        while retries and (lost := self._unanswered):
             if is_patient:
                 self._progress.stage("waiting for a binary cache")
                 time.sleep(max(lost.values()))
@@ -72,7 +75,7 @@ class Closures:
             self._add_remote(sorted(lost))
             made_progress = not self._unanswered.keys() >= lost.keys()
             if not made_progress:
-                chances -= 1
+                retries -= 1
 
     def build(self, derivations: list[str], outputs: Iterable[str]) -> None:
         derivations = [path for path in derivations if path not in self.tried_to_build]
@@ -84,8 +87,9 @@ class Closures:
             self._progress.warn(complaint)
         self._add_local(sorted(set(store_paths(outputs))))
 
-    def closure(self, paths: Iterable[str]) -> Closure:
-        found = Closure([], [], {})
+    def closure(self, paths: Iterable[str]) -> Requisites:
+        """List what the paths need. Every warm scan asks this, so it does without networkx."""
+        found = Requisites([], [], {})
         pending = list(dict.fromkeys(store_paths(paths)))
         seen = set(pending)
         for path in pending:
@@ -121,10 +125,9 @@ class Closures:
         if for_other_machines:
             return StoreConfig(relocated, self._caches.for_other_machines())
         # Asking Nix for its settings takes time, which an all-local scan can do without.
-        is_remote = any(info.source for info in self.infos.values())
-        return StoreConfig(
-            relocated, self._caches if is_remote else CacheSettings(), default_location()
-        )
+        if any(info.source for info in self.infos.values()):
+            return StoreConfig(relocated, self._caches, default_location())
+        return StoreConfig(relocated, CacheSettings(), default_location())
 
     @cached_property
     def _caches(self) -> CacheSettings:
@@ -158,7 +161,7 @@ class Closures:
                 self._troubled_caches.add(cache.url)
                 self._progress.warn(f"going on without the cache {cache.name}: {cache.trouble}")
         # What those paths refer to may well be here already, and then need not be downloaded.
-        referenced = {r for info in found.values() for r in info.references}
+        referenced = set[str]().union(*(info.references for info in found.values()))
         self._add_local(sorted(referenced - self.infos.keys() - set(paths)))
         for path, info in found.items():
             self.infos.setdefault(path, info)
@@ -173,9 +176,11 @@ class Closures:
         return None if configured == "auto" else configured
 
     def _add_local(self, paths: list[str]) -> list[str]:
-        """Returns those that are not there."""
+        """Ask the store about paths, and return those that are not there."""
+        if not paths or not self._nix.available:
+            return paths
         by_folder: dict[str, list[str]] = {}
-        for path in paths if self._nix.available else ():
+        for path in paths:
             by_folder.setdefault(os.path.dirname(path), []).append(path)
         for batch in by_folder.values():
             try:
@@ -184,13 +189,6 @@ class Closures:
                 if "not in the Nix store" not in str(error):
                     raise
         return [path for path in paths if path not in self.infos]
-
-    def _substitute(self, paths: list[str]) -> list[str]:
-        if not self._nix.available:
-            return paths
-        self._progress.stage("fetching")
-        realise(self._nix, paths, self._progress.stage)
-        return self._add_local(paths)
 
 
 def store_paths(paths: Iterable[str]) -> list[str]:

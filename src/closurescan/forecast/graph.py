@@ -2,12 +2,11 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import networkx as nx
-
+from closurescan.closure.graph import Closure
 from closurescan.forecast.mentions import Mention, Outputs
 from closurescan.forecast.toolchains import CUDA, LIBCXX, PYTHON, Runtime, Toolchains, Wrapper
 from closurescan.model.packages import Package
@@ -27,9 +26,7 @@ _MAYBE_TEST_INPUTS = frozenset({"nativeBuildInputs", *TEST_INPUTS})
 _PROPAGATED = frozenset({"propagatedBuildInputs", "propagatedNativeBuildInputs"})
 _BRINGS = "propagatedBuildInputs"
 _INPUT_LISTS = _HOST_INPUTS | _MAYBE_TEST_INPUTS | _PROPAGATED
-# These name what must stay out of the outputs, or may be in them. They bring nothing in.
-_REFERENCE_CHECKS = re.compile(r"(?:dis)?allowedRe(?:ferences|quisites)|outputChecks")
-_PATCHES_BINARIES = re.compile(r"auto-?patchelf")
+_PATCHES_BINARIES = ("autopatchelf", "auto-patchelf")
 _PYTHON_MODULE = re.compile(r"(?:python|pypy)(\d+(?:\.\d+)?)t?-[A-Za-z_]")
 _CUDA_LIBRARY = re.compile(r"cuda(\d+\.\d+)-(?:cuda_cudart|lib\w+|cudnn|nccl)-.*")
 _PYTHON = re.compile(r"(?:python|pypy)\d*(?:-minimal)?-\d")
@@ -51,6 +48,7 @@ class Node:
     name: str
     outputs: tuple[str, ...]
     inputs: tuple[str, ...]  # of every kind
+    python: str  # the release of Python that it is a module for, or empty
     stdenv: str | None = None  # its derivation
     links: dict[Runtime, Link] = field(default_factory=dict)
     builds_with: tuple[Wrapper, ...] = ()
@@ -63,13 +61,7 @@ class Node:
 
     @property
     def is_module(self) -> bool:
-        return _PYTHON_MODULE.match(self.name) is not None
-
-    @property
-    def python(self) -> str:
-        """The release of Python that a module is for."""
-        found = _PYTHON_MODULE.match(self.name)
-        return found[1] if found else ""
+        return bool(self.python)
 
     @property
     def is_native(self) -> bool:
@@ -81,82 +73,76 @@ class Node:
 
 
 class DerivationGraph:
-    """Holds the derivations that have been read, and their run-time edges."""
+    """Holds the derivations that have been read, and the edges between them."""
 
     def __init__(self) -> None:
-        self.nodes: dict[str, Node] = {}
-        self.run_time: nx.DiGraph[str] = nx.DiGraph()
+        self.nodes: dict[str, Node] = {}  # Each comes after its inputs.
+        self.run_time = Closure()  # what can come into the same process as each derivation
+        self.propagated = Closure()  # the modules that each module brings along
         self.toolchains = Toolchains()
         self._outputs = Outputs()
-        self._propagated: dict[str, list[str]] = {}  # the modules that each module brings along
         self._releases: dict[tuple[str, str], dict[str, Runtime]] = {}  # by Python and module
-        self._linked_at = 0
 
     def add_all(self, derivations: Iterable[Derivation]) -> None:
         """Each derivation must come after its inputs, as Nix lists a closure."""
         for derivation in derivations:
             mentions = self._outputs.mentioned_by(derivation)
-            mentions = [m for m in mentions if not _REFERENCE_CHECKS.fullmatch(m.attribute)]
             self._outputs.add(derivation)
             self.toolchains.add(derivation, mentions)
             self._add_node(derivation, mentions)
 
-    def link_modules(self) -> bool:
+    def link_modules(self) -> None:
         """Have each module link the releases that it brings of any module that has several.
 
-        Whether one has several is known only once the graph is read. Tell whether it has grown.
+        Whether one has several is known only once the graph is read.
         """
-        if self._linked_at == len(self.nodes):
-            return False
-        self._linked_at = len(self.nodes)
         contested: dict[str, Runtime] = {}
         for builds in self._releases.values():
-            if len({runtime.release for runtime in builds.values()}) > 1:
+            if len(builds) > 1 and len({runtime.release for runtime in builds.values()}) > 1:
                 contested |= builds
-        for path, brought in self._propagated.items():
-            for other in filter(contested.__contains__, brought):
-                link = Link(f"{self.nodes[other].name} among its dependencies", _BRINGS)
-                self.nodes[path].links.setdefault(contested[other], link)
-        return True
-
-    def brings(self, path: str, other: str) -> bool:
-        return other in self._propagated.get(path, ())
+        for path in self.propagated:
+            for other in self.propagated.references(path):
+                if other in contested:
+                    link = Link(f"{self.nodes[other].name} among its dependencies", _BRINGS)
+                    self.nodes[path].links.setdefault(contested[other], link)
 
     def inputs_of(self, package: Package) -> list[str]:
-        """Its run-time edges, and the modules that only its own tests import."""
-        node = self.nodes[package.drv_path or ""]
-        inputs = list(self.run_time.successors(package.drv_path or ""))
+        """List its run-time edges, and the modules that only its own tests import."""
+        root = package.drv_path or ""
+        node, inputs = self.nodes[root], self.run_time.references(root)
         if package.is_shell:
             inputs += node.native_inputs
         if package.interpreter or node.is_module:
+            declared = set(package.test_inputs)
             for path in node.maybe_test_inputs:
                 other = self.nodes[path]
-                if other.is_module or {*other.outputs} & {*package.test_inputs}:
+                if other.is_module or not declared.isdisjoint(other.outputs):
                     inputs.append(path)
         return list(dict.fromkeys(inputs))
 
     def _add_node(self, derivation: Derivation, mentions: Sequence[Mention]) -> None:
-        path = derivation.path
-        needed = tuple(map(sys.intern, derivation.inputs))
-        node = self.nodes[path] = Node(derivation.name, tuple(derivation.outputs.values()), needed)
-        node.unseen = derivation.fault
-        node.has_program = "NIX_MAIN_PROGRAM" in derivation.attributes
-        self.run_time.add_node(path)
-        if runtime := self.toolchains.runtimes.get(path):
-            node.links[runtime] = Link("its own library", "")
+        path, as_module = derivation.path, _PYTHON_MODULE.match(derivation.name)
+        node = self.nodes[path] = Node(
+            name=derivation.name,
+            outputs=tuple(derivation.outputs.values()),
+            inputs=tuple(map(sys.intern, derivation.inputs)),
+            python=as_module[1] if as_module else "",
+            has_program="NIX_MAIN_PROGRAM" in derivation.attributes,
+            unseen=derivation.fault,
+        )
         if path in self.toolchains:
+            self.run_time.add(path)
+            if runtime := self.toolchains.runtimes.get(path):
+                node.links[runtime] = Link("its own library", "")
             return
-        inputs = [m for m in mentions if m.derivation not in self.toolchains]
-        hosted = (m.derivation for m in inputs if m.attribute in _HOST_INPUTS)
-        self.run_time.add_edges_from((path, other) for other in hosted)
+        inputs = [mention for mention in mentions if mention.derivation not in self.toolchains]
+        self.run_time.add(path, _named_in(_HOST_INPUTS, inputs))
         if "src" not in derivation.attributes:
-            native = (m for m in inputs if m.attribute in ("nativeBuildInputs", "packages"))
-            node.native_inputs = tuple(mention.derivation for mention in native)
+            node.native_inputs = _named_in(("nativeBuildInputs", "packages"), inputs)
         if _runs_tests(derivation):
-            tested = (m.derivation for m in inputs if m.attribute in _MAYBE_TEST_INPUTS)
-            node.maybe_test_inputs = tuple(tested)
+            node.maybe_test_inputs = _named_in(_MAYBE_TEST_INPUTS, inputs)
         node.is_prebuilt = any(
-            _PATCHES_BINARIES.match(self.nodes[m.derivation].name) for m in inputs
+            self.nodes[mention.derivation].name.startswith(_PATCHES_BINARIES) for mention in inputs
         )
         self._add_links(node, mentions)
         self._add_cuda(node, inputs)
@@ -167,38 +153,38 @@ class DerivationGraph:
         if node.name.startswith("cuda"):
             return  # The parts of one release of CUDA are not what chooses it.
         for mention in inputs:
-            other = self.nodes[mention.derivation]
-            found = _CUDA_LIBRARY.fullmatch(other.name)
-            if found and mention.attribute in _HOST_INPUTS:
-                runtime = Runtime(CUDA, found[1], f"cuda{found[1]}", "", "")
-                link = Link(f"{other.name} in {mention.attribute}", mention.attribute)
-                node.links.setdefault(runtime, link)
+            if mention.attribute not in _HOST_INPUTS:
+                continue
+            name = self.nodes[mention.derivation].name
+            if found := _CUDA_LIBRARY.fullmatch(name):
+                link = Link(f"{name} in {mention.attribute}", mention.attribute)
+                node.links.setdefault(Runtime(CUDA, found[1], f"cuda{found[1]}"), link)
 
     def _add_module(self, derivation: Derivation, node: Node, inputs: Sequence[Mention]) -> None:
-        path = derivation.path
-        brought = [m.derivation for m in inputs if m.attribute == _BRINGS]
-        self._propagated[path] = [other for other in brought if self.nodes[other].is_module]
         # A name may have digits of its own, as extractcode-7z has.
         named = node.name.partition("-")[2]
         version = " ".join(derivation.words("version")) or named.removeprefix(f"{stem_of(named)}-")
         module = named.removesuffix(f"-{version}")
-        runtime = Runtime(module, version, node.name, "", "")
-        self._releases.setdefault((node.python, module), {})[path] = runtime
-        for other in (self.nodes[each] for each in self._propagated[path]):
+        builds = self._releases.setdefault((node.python, module), {})
+        builds[derivation.path] = Runtime(module, version, node.name)
+
+        brought = [path for path in _named_in((_BRINGS,), inputs) if self.nodes[path].is_module]
+        self.propagated.add(derivation.path, brought)
+        for path in brought:
+            other = self.nodes[path]
             if other.python != node.python:
-                how = f"{other.name} among its dependencies"
+                link = Link(f"{other.name} among its dependencies", _BRINGS)
                 for release in (node.python, other.python):
-                    runtime = Runtime(PYTHON, release, f"python{release}", "", "")
-                    node.links.setdefault(runtime, Link(how, _BRINGS))
+                    node.links.setdefault(Runtime(PYTHON, release, f"python{release}"), link)
 
     def _add_links(self, node: Node, mentions: Sequence[Mention]) -> None:
         stdenvs = self.toolchains.stdenvs
-        named = (m.derivation for m in mentions if m.attribute == "stdenv")
-        node.stdenv = next((path for path in named if path in stdenvs), None)
-        stdenv = stdenvs.get(node.stdenv or "")
-        if stdenv and stdenv.is_bootstrap:
-            return  # nixpkgs makes these few libraries to work under the final compiler.
-        own = stdenv.wrapper if stdenv else None
+        node.stdenv = next((p for p in _named_in(("stdenv",), mentions) if p in stdenvs), None)
+        own = None
+        if node.stdenv:
+            if stdenvs[node.stdenv].is_bootstrap:
+                return  # nixpkgs makes these few libraries to work under the final compiler.
+            own = stdenvs[node.stdenv].wrapper
         wrappers = {own: Link("its stdenv", "stdenv", own)} if own else {}
         passed_on = []
         for wrapper, link in self._other_wrappers(mentions):
@@ -216,16 +202,17 @@ class DerivationGraph:
                     f"{node.name} is built with {wrapper.name}, whose runtime is not known"
                 )
         for mention in mentions:
+            named = self.toolchains.runtimes.get(mention.derivation)
             # A package that GCC builds may take libc++ for its headers alone.
-            if (by_path := self._runtime_named(mention)) and by_path.library != LIBCXX:
-                how = f"{by_path.provider} in {mention.attribute}"
-                node.links.setdefault(by_path, Link(how, mention.attribute))
+            if named and named.library != LIBCXX and _brings_library(mention, named):
+                how = f"{named.provider} in {mention.attribute}"
+                node.links.setdefault(named, Link(how, mention.attribute))
 
     def _other_wrappers(self, mentions: Sequence[Mention]) -> Iterator[tuple[Wrapper, Link]]:
         for mention in mentions:
-            if mention.attribute.startswith("depsBuild"):
-                continue  # These compile tools for the build itself.
             if wrapper := self.toolchains.wrappers.get(mention.derivation):
+                if mention.attribute.startswith("depsBuild"):
+                    continue  # These compile tools for the build itself.
                 how = f"{mention.variable or wrapper.name} in {mention.attribute}"
                 yield wrapper, Link(how, mention.attribute, wrapper)
             elif mention.attribute in _INPUT_LISTS:
@@ -234,11 +221,15 @@ class DerivationGraph:
                     how = f"{wrapper.name}, which {other.name} propagates"
                     yield wrapper, Link(how, mention.attribute, wrapper, other.name)
 
-    def _runtime_named(self, mention: Mention) -> Runtime | None:
-        # As an input, a compiler's main output propagates the one that holds its libraries.
-        if mention.attribute in _HOST_INPUTS and mention.output in ("out", "dev"):
-            return self.toolchains.runtimes.get(mention.derivation)
-        return self.toolchains.runtime_named(mention)
+
+def _named_in(attributes: Container[str], mentions: Iterable[Mention]) -> tuple[str, ...]:
+    return tuple(mention.derivation for mention in mentions if mention.attribute in attributes)
+
+
+def _brings_library(mention: Mention, runtime: Runtime) -> bool:
+    # As an input, a compiler's main output propagates the one that holds its libraries.
+    is_main_input = mention.attribute in _HOST_INPUTS and mention.output in ("out", "dev")
+    return is_main_input or mention.output == runtime.output
 
 
 def _runs_tests(derivation: Derivation) -> bool:

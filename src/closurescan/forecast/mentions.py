@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from closurescan.model.paths import NIX32_DIGITS, nix32
@@ -14,6 +14,13 @@ _REFERENCE = re.compile(rf"/([{NIX32_DIGITS}]{{32}})(?:-[\w+.?=-]+|[{NIX32_DIGIT
 _ASSIGNMENT = re.compile(r"""(?:-D)?([A-Za-z_]\w*)(?::\w+)?\+?=["']?[\w./-]*\Z""")
 _LINKER_FOLDER_FLAG = re.compile(r"-L[\w./+@-]*\Z")
 _CONTEXT_CHARACTERS = 300
+# These name what must stay out of the outputs, or may be in them. They bring nothing in.
+_REFERENCE_CHECKS = frozenset(
+    {
+        *("allowedReferences", "allowedRequisites", "outputChecks"),
+        *("disallowedReferences", "disallowedRequisites"),
+    }
+)
 
 
 class Mention(NamedTuple):
@@ -52,24 +59,28 @@ class Outputs:
             self._by_hash[os.path.basename(path)[:32]] = derivation.path, name
 
     def mentioned_by(self, derivation: Derivation) -> list[Mention]:
-        """In the order of the text, within each attribute."""
-        return [
-            Mention(*output, attribute, place)
-            for attribute, value in derivation.attributes.items()
-            if value
-            for text in ((value,) if isinstance(value, str) else _texts_in(value))
-            if "/" in text
-            for place in _REFERENCE.finditer(text)
-            if (output := self._by_hash.get(place[1]))
-        ]
+        """List them in the order of the text, within each attribute."""
+        mentions = []
+        for attribute, value in derivation.attributes.items():
+            if not value or attribute in _REFERENCE_CHECKS:
+                continue
+            for place in _references_in(value):
+                if output := self._by_hash.get(place[1]):
+                    mentions.append(Mention(*output, attribute, place))
+        return mentions
 
 
-def _texts_in(value: object) -> Iterator[str]:
+def _references_in(value: object) -> Iterable[re.Match[str]]:
+    """Search a string, or every string in a structured attribute."""
     if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)
+        return _REFERENCE.finditer(value) if "/" in value else ()
+    if isinstance(value, dict):
+        value = list(value.values())
+    places: list[re.Match[str]] = []
+    if isinstance(value, list):
+        for item in value:
+            places += _references_in(item)
+    return places
 
 
 def _placeholder(derivation: Derivation, output: str) -> str:

@@ -2,172 +2,194 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
-import networkx as nx
-
 from closurescan.closure.runtimes.releases import CXX_RUNTIME
-from closurescan.forecast.graph import DerivationGraph
-from closurescan.forecast.routes import Binaries, Route, routes_from
+from closurescan.forecast.graph import DerivationGraph, Node
+from closurescan.forecast.routes import Route, Routes
 from closurescan.forecast.toolchains import CUDA, GLIBC, LIBCXX, LIBSTDCXX, PYTHON, Runtime
 from closurescan.model.forecasts import ForecastCause, Meeting, Outlook
 from closurescan.model.packages import Package
 from closurescan.model.results import Forecast
 
-_NATIVE = (LIBSTDCXX, LIBCXX, GLIBC, CUDA)
+# Linking brings these into a process. Pythons and modules come only by propagation.
+_NATIVE = frozenset({LIBSTDCXX, LIBCXX, GLIBC, CUDA})
 
 
-class _Reach(NamedTuple):
+class Reach(NamedTuple):
     """What a derivation and all that it depends on at run time will link."""
 
-    runtimes: frozenset[Runtime] = frozenset()
-    unseen: str | None = None
+    runtimes: frozenset[Runtime]
+    unseen: str | None  # why there may be more
     # Derivations on libc++ that link against one on libstdc++, or that one links against.
-    on_libcxx: frozenset[str] = frozenset()
+    on_libcxx: frozenset[str]
 
 
 class Outlooks:
     """Gives each package its outlook, from the graph of derivations."""
 
     def __init__(self, graph: DerivationGraph) -> None:
-        self._graph = graph
-        self._binaries = Binaries()
-        self._reach: dict[str, _Reach] = {}
-        self._distinct: dict[_Reach, _Reach] = {}  # A whole set has only a handful.
+        self.graph = graph
+        self.routes = Routes(graph)
+        self._reach: dict[str, Reach] = {}
+        self._distinct: dict[Reach, Reach] = {}  # A whole set has only a handful.
 
     def forecast(self, package: Package, default: Callable[[], Iterable[Runtime]]) -> Forecast:
         """`default` gives what the set's stdenv links. It is called only for a package with a mix."""
-        root = package.drv_path or ""
         reach = self.reach_of(package)
-        libraries = Counter(library for library, _ in {r.release for r in reach.runtimes})
-        mixed = {library for library, count in libraries.items() if count > 1 and library != LIBCXX}
-        mixed = {library for library in mixed if self._can_meet(package, library)}
-        if mixed or reach.on_libcxx:
-            of_set = {runtime.library: runtime for runtime in default()}
-            compared = mixed | {LIBSTDCXX} if reach.on_libcxx else mixed
-            own = {name: of_set.get(name) or self._commonest(package, name) for name in compared}
-            if LIBSTDCXX in own and self._loads_the_newest_first(package, own[LIBSTDCXX]):
-                mixed.discard(LIBSTDCXX)
-            if causes := self._causes(package, own, mixed):
-                return Forecast(Outlook.EXPOSED, causes=causes, reason=reach.unseen)
-        is_understood = root in self._graph.toolchains or self._graph.nodes[root].stdenv
-        if LIBSTDCXX not in libraries and not is_understood and not reach.unseen:
-            return Forecast(Outlook.UNKNOWN, reason="its derivations name no compiler")
-        return Forecast(Outlook.UNKNOWN if reach.unseen else Outlook.CLEAR, reason=reach.unseen)
-
-    def _can_meet(self, package: Package, library: str) -> bool:
-        """Two Pythons or two releases of a module meet only if the package brings both along."""
-        if library in _NATIVE:
-            return True
-        nodes = (self._graph.nodes[path] for path in self._brought_by(package))
-        return len({runtime.release for node in nodes for runtime in node.runtimes(library)}) > 1
-
-    def _brought_by(self, package: Package) -> set[str]:
+        if causes := self._causes(package, reach, default):
+            return Forecast(Outlook.EXPOSED, causes=causes, reason=reach.unseen)
+        if reach.unseen:
+            return Forecast(Outlook.UNKNOWN, reason=reach.unseen)
         root = package.drv_path or ""
-        modules = nx.subgraph_view(self._graph.run_time, filter_edge=self._graph.brings)
-        return {root, *nx.descendants(modules, root)}
+        is_understood = root in self.graph.toolchains or self.graph.nodes[root].stdenv
+        if is_understood or LIBSTDCXX in _count_releases(reach.runtimes):
+            return Forecast(Outlook.CLEAR)
+        return Forecast(Outlook.UNKNOWN, reason="its derivations name no compiler")
 
-    def reach_of(self, package: Package) -> _Reach:
-        if self._graph.link_modules():
-            self._reach.clear()
-        if len(self._reach) < len(self._graph.nodes):
-            for path in self._graph.nodes:  # Each comes after its inputs.
-                if path not in self._reach:
-                    self._reach[path] = self._joined(path, list(self._graph.run_time[path]))
-        return self._joined(package.drv_path or "", self._graph.inputs_of(package))
+    def reach_of(self, package: Package) -> Reach:
+        self._catch_up()
+        return self._joined(package.drv_path or "", self.graph.inputs_of(package))
 
-    def routes_from(
-        self, package: Package, leads_on: Callable[[_Reach], bool] = lambda _: True
-    ) -> dict[str, Route]:
-        """The route to each derivation whose reach is of interest, the likeliest first."""
-        self.reach_of(package)
-        return routes_from(
-            self._graph, package, self._binaries, lambda path: leads_on(self._reach[path])
-        )
+    def _catch_up(self) -> None:
+        """Work out every reach anew if the graph has grown, since more modules may now differ."""
+        if len(self._reach) == len(self.graph.nodes):
+            return
+        self.graph.link_modules()
+        for path in self.graph.nodes:  # Each comes after its inputs.
+            self._reach[path] = self._joined(path, self.graph.run_time.references(path))
 
-    def _joined(self, path: str, inputs: list[str]) -> _Reach:
-        node, below = self._graph.nodes[path], [self._reach[other] for other in inputs]
-        runtimes = frozenset(node.links).union(*(other.runtimes for other in below))
-        has_libcxx = any(runtime.library == LIBCXX for runtime in runtimes)
-        crossing = frozenset(self._on_libcxx(path, inputs) if has_libcxx else ())
-        reach = _Reach(
-            runtimes,
-            next(filter(None, (node.unseen, *(other.unseen for other in below))), None),
-            crossing.union(*(other.on_libcxx for other in below)),
-        )
+    def _joined(self, path: str, inputs: list[str]) -> Reach:
+        node = self.graph.nodes[path]
+        runtimes, unseen, on_libcxx = frozenset(node.links), node.unseen, frozenset[str]()
+        for below in dict.fromkeys(map(self._reach.__getitem__, inputs)):
+            runtimes |= below.runtimes
+            on_libcxx |= below.on_libcxx
+            unseen = unseen or below.unseen
+        if LIBCXX in _count_releases(runtimes):
+            on_libcxx = on_libcxx.union(self._on_libcxx(path, inputs))
+        reach = Reach(runtimes, unseen, on_libcxx)
         return self._distinct.setdefault(reach, reach)
 
     def _on_libcxx(self, path: str, inputs: list[str]) -> Iterator[str]:
         """The two have their own sonames, so they clash only where C++ calls cross between them."""
-        nodes = self._graph.nodes
-        for other in (other for other in inputs if nodes[other].is_native):
-            for one, two in ((path, other), (other, path)):
-                is_unlike = nodes[two].runtimes(LIBSTDCXX) and not nodes[two].runtimes(LIBCXX)
-                if is_unlike and nodes[one].runtimes(LIBCXX):
-                    yield one
-
-    def _loads_the_newest_first(self, package: Package, of_set: Runtime) -> bool:
-        """A program's own libstdc++ is loaded before that of any of its libraries."""
-        node = self._graph.nodes[package.drv_path or ""]
-        reached = (r for r in self.reach_of(package).runtimes if r.library == LIBSTDCXX)
-        newest = max((runtime.release for runtime in reached), default=of_set.release)
-        is_program = (package.main_program is not None or node.has_program) and node.is_native
-        own = {runtime.release for runtime in node.runtimes(LIBSTDCXX)}
-        is_scripted = package.interpreter or package.dependencies
-        return is_program and not is_scripted and own == {newest} and newest > of_set.release
+        user = self.graph.nodes[path]
+        for other in inputs:
+            used = self.graph.nodes[other]
+            if not used.is_native:
+                continue
+            if user.runtimes(LIBCXX) and _is_on_libstdcxx(used):
+                yield path
+            if used.runtimes(LIBCXX) and _is_on_libstdcxx(user):
+                yield other
 
     def _causes(
-        self, package: Package, own: dict[str, Runtime], mixed: set[str]
+        self, package: Package, reach: Reach, default: Callable[[], Iterable[Runtime]]
     ) -> tuple[ForecastCause, ...]:
-        nodes, reach = self._graph.nodes, self.reach_of(package)
+        """List the derivations that link another runtime than the set does, the likeliest first."""
+        mixed, brought = self._mixed(package, reach)
+        if not mixed and not reach.on_libcxx:
+            return ()
+        of_set = {runtime.library: runtime for runtime in default()}
+        self._catch_up()  # That may have read the derivations of the stdenv.
+        compared = mixed | {LIBSTDCXX} if reach.on_libcxx else mixed
+        for library in compared - of_set.keys():
+            of_set[library] = self._commonest(package, library, brought)
+        if LIBSTDCXX in mixed and self._loads_the_newest_first(package, reach, of_set[LIBSTDCXX]):
+            mixed.discard(LIBSTDCXX)
+
+        nodes = self.graph.nodes
         departing = {
-            r for r in reach.runtimes if r.library in mixed and r.release != own[r.library].release
+            runtime
+            for runtime in reach.runtimes
+            if runtime.library in mixed and runtime.release != of_set[runtime.library].release
         }
-        on_libcxx = {r for path in reach.on_libcxx for r in nodes[path].runtimes(LIBCXX)}
-        routes = self.routes_from(package, lambda it: bool(it.runtimes & (departing | on_libcxx)))
-        brought = set() if mixed.issubset(_NATIVE) else self._brought_by(package)
+        wanted = departing.union(*(nodes[path].runtimes(LIBCXX) for path in reach.on_libcxx))
+        routes = self.routes.of(package, lambda to: not wanted.isdisjoint(self._reach[to].runtimes))
         causes: dict[object, ForecastCause] = {}
         for path, route in routes.items():
-            for runtime, link in nodes[path].links.items():
-                if runtime.library not in _NATIVE and path not in brought:
+            for runtime in nodes[path].links:
+                if runtime.library == LIBCXX and path in reach.on_libcxx:
+                    cause = self._cause(route, runtime, of_set[LIBSTDCXX])
+                elif runtime in departing and (runtime.library in _NATIVE or path in brought):
+                    cause = self._cause(route, runtime, of_set[runtime.library])
+                else:
                     continue
-                if runtime in departing or (runtime in on_libcxx and path in reach.on_libcxx):
-                    cause = ForecastCause(
-                        name=nodes[path].name,
-                        library=runtime.library,
-                        links=str(runtime),
-                        set_links=str(own.get(runtime.library) or own[LIBSTDCXX]),
-                        how=link.how,
-                        chain=tuple(nodes[step].name for step in route.steps),
-                        derivation=path,
-                        meets=route.meets,
-                    )
-                    causes.setdefault((path, runtime.release), self._by_its_binaries(cause))
+                causes.setdefault((path, runtime.release), cause)
         return tuple(sorted(causes.values(), key=lambda cause: cause.rank))
 
-    def _by_its_binaries(self, cause: ForecastCause) -> ForecastCause:
-        """A library in plain C brings no libstdc++, whichever compiler has built it."""
-        node = self._graph.nodes[cause.derivation]
-        is_plain = cause.library == LIBSTDCXX and self._binaries.needs(node, CXX_RUNTIME) is False
-        return replace(cause, meets=Meeting.NOT_LINKED) if is_plain else cause
+    def _mixed(self, package: Package, reach: Reach) -> tuple[set[str], set[str]]:
+        """Return the libraries of which two releases can meet, and the modules that matter to that.
 
-    def _commonest(self, package: Package, library: str) -> Runtime:
-        """Stands in for the set's own where the source has no stdenv, as a bare derivation has not.
+        Two Pythons or two releases of a module meet only if the package brings both along.
+        """
+        counts = _count_releases(reach.runtimes)
+        mixed = {library for library in counts if counts[library] > 1 and library != LIBCXX}
+        if mixed <= _NATIVE:
+            return mixed, set()
+        brought = self.graph.propagated.requisites([package.drv_path or ""])
+        linked = frozenset[Runtime]().union(*(self.graph.nodes[path].links for path in brought))
+        counts = _count_releases(linked)
+        return {library for library in mixed if library in _NATIVE or counts[library] > 1}, brought
+
+    def _cause(self, route: Route, runtime: Runtime, of_set: Runtime) -> ForecastCause:
+        path, meets = route.steps[-1], route.meets
+        node = self.graph.nodes[path]
+        # A library in plain C brings no libstdc++, whichever compiler has built it.
+        if runtime.library == LIBSTDCXX and self.routes.does_without(node, CXX_RUNTIME):
+            meets = Meeting.NOT_LINKED
+        return ForecastCause(
+            name=node.name,
+            library=runtime.library,
+            links=str(runtime),
+            set_links=str(of_set),
+            how=node.links[runtime].how,
+            chain=tuple(self.graph.nodes[step].name for step in route.steps),
+            derivation=path,
+            meets=meets,
+        )
+
+    def _loads_the_newest_first(self, package: Package, reach: Reach, of_set: Runtime) -> bool:
+        """A program's own libstdc++ is loaded before that of any of its libraries."""
+        node = self.graph.nodes[package.drv_path or ""]
+        is_program = (package.main_program is not None or node.has_program) and node.is_native
+        if not is_program or package.interpreter or package.dependencies:
+            return False
+        newest = max(each.release for each in reach.runtimes if each.library == LIBSTDCXX)
+        own = {runtime.release for runtime in node.runtimes(LIBSTDCXX)}
+        return own == {newest} and newest > of_set.release
+
+    def _commonest(self, package: Package, library: str, brought: set[str]) -> Runtime:
+        """Choose what stands in for the set's own runtime, where no stdenv tells that.
 
         The Python interpreter is the best sign, then a majority, and then the newer release.
         """
-        root = self._graph.nodes[package.drv_path or ""]
+        nodes = self.graph.nodes
         if library == PYTHON:
-            return Runtime(PYTHON, root.python, "", "", "")
-        paths = list(self.routes_from(package))
-        if library not in _NATIVE:
-            paths = list(filter(self._brought_by(package).__contains__, paths))
-        nodes = [self._graph.nodes[path] for path in paths]
-        linked = [(node, r) for node in nodes for r in node.links if r.library == library]
-        votes = Counter(runtime.release for _, runtime in linked)
+            return Runtime(PYTHON, nodes[package.drv_path or ""].python)
+        linked: list[Runtime] = []
+        of_python: list[Runtime] = []
+
+        def leads_to_it(path: str) -> bool:
+            return library in _count_releases(self._reach[path].runtimes)
+
+        for path in self.routes.of(package, leads_to_it):
+            if library in _NATIVE or path in brought:
+                linked += nodes[path].runtimes(library)
+                if package.interpreter in nodes[path].outputs:
+                    of_python += nodes[path].runtimes(library)
+        votes = Counter(runtime.release for runtime in linked)
         if library == CUDA:  # What the package builds on has chosen first.
-            return max(reversed(linked), key=lambda pair: votes[pair[1].release])[1]
-        of_python = [runtime for node, runtime in linked if package.interpreter in node.outputs]
-        candidates = of_python or [runtime for _, runtime in linked]
-        return max(candidates, key=lambda runtime: (votes[runtime.release], runtime.release))
+            return max(reversed(linked), key=lambda runtime: votes[runtime.release])
+        return max(of_python or linked, key=lambda each: (votes[each.release], each.release))
+
+
+@cache
+def _count_releases(runtimes: frozenset[Runtime]) -> Counter[str]:
+    """Count them for each library. Thousands of packages share each set of runtimes."""
+    return Counter(library for library, _ in {runtime.release for runtime in runtimes})
+
+
+def _is_on_libstdcxx(node: Node) -> bool:
+    return bool(node.runtimes(LIBSTDCXX)) and not node.runtimes(LIBCXX)

@@ -6,9 +6,9 @@ really uses is then made to throw, in a copy, and the derivations that stop eval
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,21 +53,18 @@ def find_pins(
     with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
         tree = EditedTree(source, nix.options, folder)
         trial = _Trial(nix, tree)
-        files = list(filter(tree.may_read, trial.evaluate(probes, [], FILE_TRACE)[1]))
-        sites = list({site: None for file in _parsed(files) for site in sites_in(file)})
-        sites = [site for site in sites if any(probe.may_be_pinned_at(site) for probe in probes)]
-
-        def stopped_by(site: Site) -> list[Probe]:
-            asked = [probe for probe in probes if probe.may_be_pinned_at(site)]
-            without = site.file.changed([Change.replacing(site.node, '(builtins.throw "")')])
-            with suppress(NixError):
-                evaluates, _ = trial.evaluate(asked, [without])
-                return [probe for probe, does in zip(asked, evaluates, strict=True) if not does]
-            return []
-
-        used = trial.used(sites, probes, but=of_set) if sites else []
+        _, imported = trial.evaluate(probes, [], FILE_TRACE)
+        sites: list[Site] = []
+        for file in _parsed(filter(tree.may_read, imported)):
+            for site in dict.fromkeys(sites_in(file)):
+                if any(probe.may_be_pinned_at(site) for probe in probes):
+                    sites.append(site)
+        if not sites:
+            return {}
+        used = trial.used(sites, probes, but=of_set)
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            stopped = dict(zip(used, pool.map(stopped_by, used), strict=True))
+            answers = pool.map(lambda site: trial.stopped_by(site, probes), used)
+            stopped = dict(zip(used, answers, strict=True))
 
     def preference(probe: Probe, site: Site) -> tuple[int, ...]:
         # The pin of a dependency or of a dependant stops this derivation too, and others with it.
@@ -78,12 +75,11 @@ def find_pins(
             site.is_compiler_of_any,
         )
 
-    needed = {probe: [site for site in used if probe in stopped[site]] for probe in probes}
-    return {
-        probe: min(found, key=lambda site: preference(probe, site))
-        for probe, found in needed.items()
-        if found
-    }
+    pins = {}
+    for probe in probes:
+        if needed := [site for site in used if probe in stopped[site]]:
+            pins[probe] = min(needed, key=partial(preference, probe))
+    return pins
 
 
 class _Trial:
@@ -108,6 +104,16 @@ class _Trial:
             wanted, unwanted = asked
         return [sites[int(number)] for number in wanted if number not in unwanted]
 
+    def stopped_by(self, site: Site, probes: Sequence[Probe]) -> list[Probe]:
+        """List the probes that no longer evaluate once the site throws."""
+        asked = [probe for probe in probes if probe.may_be_pinned_at(site)]
+        without = site.file.changed([Change.replacing(site.node, '(builtins.throw "")')])
+        try:
+            evaluates, _ = self.evaluate(asked, [without])
+        except NixError:
+            return []
+        return [probe for probe, does in zip(asked, evaluates, strict=True) if not does]
+
     def evaluate(
         self, probes: Sequence[Probe], files: list[NixFile], mark: str | None = None
     ) -> tuple[list[bool], list[str]]:
@@ -130,7 +136,7 @@ class _Trial:
         return apply_to(self._nix, root, function, note), list(traced)
 
 
-def _parsed(imported: list[str]) -> Iterator[NixFile]:
+def _parsed(imported: Iterable[str]) -> Iterator[NixFile]:
     paths = (f"{path}/default.nix" if os.path.isdir(path) else path for path in imported)
     for path in dict.fromkeys(paths):
         try:

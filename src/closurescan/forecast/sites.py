@@ -52,14 +52,18 @@ class Site:
 
     @property
     def major(self) -> str | None:
-        found = _TOOLCHAIN.fullmatch(self.name)
-        return found["major"] if found else None
+        """The release of GCC that it names, if it names one."""
+        return self._part_of_name("major")
 
     @property
     def other_language(self) -> str | None:
         """The set's own compiler for the same language, where that is not C or C++."""
+        compiler = self._part_of_name("compiler")
+        return None if compiler == "gcc" else compiler
+
+    def _part_of_name(self, part: str) -> str | None:
         found = _TOOLCHAIN.fullmatch(self.name)
-        return found["compiler"] if found and found["compiler"] != "gcc" else None
+        return found[part] if found else None
 
     @property
     def stdenv(self) -> str | None:
@@ -74,31 +78,41 @@ class Site:
     def as_stdenv(self) -> str | None:
         """Nix text for the stdenv that it names, or for one with the compiler that it names."""
         text = text_of(self.node)
-        is_compiler = self.name and text.endswith(self.name) and not text.endswith("-lib")
-        return self.stdenv or (f"(overrideCC stdenv {text})" if is_compiler else None)
+        if self.stdenv:
+            return self.stdenv
+        if self.name and text.endswith(self.name) and not text.endswith("-lib"):
+            return f"(overrideCC stdenv {text})"
+        return None
 
     @cached_property
     def bindings(self) -> list[str]:
         """The names of the bindings that it stands in, the innermost first."""
-        around = (
-            field(node, "attrpath") for node in ancestors(self.node) if node.type == "binding"
-        )
-        return [text_of(path.named_children[-1]).strip('"') for path in around if path]
+        names = []
+        for node in ancestors(self.node):
+            if node.type == "binding" and (path := field(node, "attrpath")):
+                names.append(text_of(path.named_children[-1]).strip('"'))
+        return names
 
 
 def sites_in(file: NixFile) -> Iterator[Site]:
     around = (_expression_at(file, clue.end() - 1) for clue in CLUES.finditer(file.content))
-    for node in dict.fromkeys(filter(None, around)):
-        path = field(node, "attrpath")
-        words = [field(node, "expression") or node, *(path.named_children if path else ())]
-        if name := next(filter(_TOOLCHAIN.fullmatch, map(text_of, words)), None):
-            found = [Site(file, node, name)]
-        elif _COMPUTED.search(text_of(path)):
-            found = [Site(file, use, "") for use in _uses_of(node)]
-        else:
-            is_compiler = _COMPILER_ITSELF.fullmatch(text_of(node))
-            found = [Site(file, node, "", is_compiler_of_any=True)] if is_compiler else []
-        yield from filter(_may_pin, found)
+    for node in dict.fromkeys(around):
+        if node:
+            yield from filter(_may_pin, _sites_at(file, node))
+
+
+def _sites_at(file: NixFile, node: Node) -> list[Site]:
+    words = [field(node, "expression") or node]
+    if path := field(node, "attrpath"):
+        words += path.named_children
+    for name in map(text_of, words):
+        if _TOOLCHAIN.fullmatch(name):
+            return [Site(file, node, name)]
+    if _COMPUTED.search(text_of(path)):
+        return [Site(file, use, "") for use in _uses_of(node)]
+    if _COMPILER_ITSELF.fullmatch(text_of(node)):
+        return [Site(file, node, "", is_compiler_of_any=True)]
+    return []
 
 
 def _expression_at(file: NixFile, offset: int) -> Node | None:
@@ -106,10 +120,12 @@ def _expression_at(file: NixFile, offset: int) -> Node | None:
     node = file.root.named_descendant_for_byte_range(offset, offset + 1)
     while node and node.type in _PARTS_OF_A_NAME:
         node = node.parent
-    outer = node.parent if node else None
+    if node is None:
+        return None
+    outer = node.parent
     if outer and outer.type == "select_expression" and field(outer, "expression") == node:
         return outer
-    return node if node and node.type in ("variable_expression", "select_expression") else None
+    return node if node.type in ("variable_expression", "select_expression") else None
 
 
 def _may_pin(site: Site) -> bool:
@@ -118,24 +134,25 @@ def _may_pin(site: Site) -> bool:
         return False
     if any(_TOOLCHAIN.fullmatch(name) or _COMPUTED.search(f'"{name}"') for name in site.bindings):
         return False
-    calls = filter(None, map(call_around, (site.node, *ancestors(site.node))))
-    return not any(
-        function == "useLibsFrom" and any(holds(each, site.node) for each in arguments[1:])
-        for _, function, arguments in calls
-    )
+    for node in (site.node, *ancestors(site.node)):
+        if call := call_around(node):
+            _, function, arguments = call
+            if function == "useLibsFrom" and any(holds(each, site.node) for each in arguments[1:]):
+                return False
+    return True
 
 
 def _uses_of(computed: Node) -> list[Node]:
     """Follow a computed name through the helpers of its `let`, to where the result is put to use."""
     let = next((node for node in ancestors(computed) if node.type == "let_expression"), None)
-    body = let and field(let, "body")
-    if let is None or body is None or holds(body, computed):
+    if let is None or (body := field(let, "body")) is None or holds(body, computed):
         return [computed]
     bindings = bindings_of(let)
-    helpers = {name for each in bindings if holds(each, computed) for name in names_bound_by(each)}
-    for _ in bindings:
-        using = (each for each in bindings if any(_references(each, helpers)))
-        helpers |= {name for each in using for name in names_bound_by(each)}
+    helpers: set[str] = set()
+    for _ in bindings:  # No chain of helpers is longer than this.
+        for binding in bindings:
+            if holds(binding, computed) or any(_references(binding, helpers)):
+                helpers.update(names_bound_by(binding))
     return [use for use in _references(body, helpers) if not _is_condition(use)] or [computed]
 
 

@@ -33,18 +33,21 @@ class Runtime:
 
     library: str
     version: str
-    provider: str  # the name of its derivation
-    output: str  # the name of the output that holds the library
-    path: str  # that output, or the derivation if the output's path is not known yet
+    provider: str = ""  # the name of its derivation
+    output: str = ""  # the name of the output that holds the library
+    path: str = ""  # that output, or the derivation if the output's path is not known yet
 
     @cached_property
     def release(self) -> tuple[str, tuple[int, ...]]:
         """Equal for two runtimes that offer the same symbol versions, so that either will do."""
         number = tuple(map(int, re.findall(r"\d+", self.version)))
-        return self.library, gcc_series(number) if self.library == LIBSTDCXX else number
+        if self.library == LIBSTDCXX:
+            number = gcc_series(number)
+        return self.library, number
 
     def __str__(self) -> str:
-        return f"{'GCC' if self.library == LIBSTDCXX else self.library} {self.version}"
+        name = "GCC" if self.library == LIBSTDCXX else self.library
+        return f"{name} {self.version}"
 
 
 @dataclass(frozen=True)
@@ -82,10 +85,8 @@ class Toolchains:
     def add(self, derivation: Derivation, mentions: Sequence[Mention]) -> None:
         if "defaultNativeBuildInputs" in derivation.attributes:
             defaults = [m.derivation for m in mentions if m.attribute == "defaultNativeBuildInputs"]
-            wrapper = next(filter(None, map(self.wrappers.get, defaults)), None)
-            self.stdenvs[derivation.path] = Stdenv(
-                wrapper or self._bare_compiler(defaults), derivation.name.startswith("bootstrap-")
-            )
+            is_bootstrap = derivation.name.startswith("bootstrap-")
+            self.stdenvs[derivation.path] = Stdenv(self._compiler_among(defaults), is_bootstrap)
         elif compiler := _wrapped_compiler(derivation, mentions):
             self.wrappers[derivation.path] = self._wrapper(derivation, compiler, mentions)
         elif runtime := _runtime_built_by(derivation):
@@ -98,42 +99,55 @@ class Toolchains:
         for mention in mentions:
             if mention.attribute not in ("paths", "buildCommand"):
                 continue
-            runtime = self.runtime_named(mention) or self._gathered.get(mention.derivation)
+            runtime = self._runtime_named(mention) or self._gathered.get(mention.derivation)
             if runtime and runtime.library == LIBSTDCXX:
                 self._gathered.setdefault(derivation.path, runtime)
 
-    def _bare_compiler(self, defaults: Sequence[str]) -> Wrapper | None:
+    def _compiler_among(self, defaults: Sequence[str]) -> Wrapper | None:
         """A stdenv lists its compiler last, whether or not that is one of nixpkgs' wrappers."""
-        name = Derivation.name_at(defaults[-1]) if defaults else None
-        if name is None or _BUILD_HELPER.search(name):
+        for path in defaults:
+            if path in self.wrappers:
+                return self.wrappers[path]
+        if not defaults:
+            return None
+        name = Derivation.name_at(defaults[-1])
+        if _BUILD_HELPER.search(name):
             return None
         runtime = self._gathered.get(defaults[-1])
         links = (runtime,) if runtime else ()
         return Wrapper(name, name, None, links, target=None, is_understood=bool(links))
 
-    def runtime_named(self, mention: Mention) -> Runtime | None:
+    def _runtime_named(self, mention: Mention) -> Runtime | None:
         runtime = self.runtimes.get(mention.derivation)
         return runtime if runtime and runtime.output == mention.output else None
 
     def _wrapper(self, derivation: Derivation, cc: str, mentions: Sequence[Mention]) -> Wrapper:
-        named = [(m, runtime) for m in mentions if (runtime := self.runtime_named(m))]
-        # The linker takes the first libstdc++ that it finds, whichever compiler is wrapped.
-        on_path = (r for m, r in named if r.library == LIBSTDCXX and m.is_linker_folder)
+        first: dict[str, Runtime] = {}  # of each library
+        for mention in mentions:
+            runtime = self.runtimes.get(mention.derivation)
+            if runtime and _is_linked_by_wrapper(mention, runtime):
+                first.setdefault(runtime.library, runtime)
         own = self.runtimes.get(cc)
-        cxx = next(on_path, own)
+        # The linker takes the first libstdc++ that it finds, whichever compiler is wrapped.
+        cxx = first.get(LIBSTDCXX, own)
         if cxx is None or "-stdlib=libc++" in str(derivation.attributes["postFixup"]):
-            inputs = filter(None, (self.runtimes.get(mention.derivation) for mention in mentions))
-            cxx = next((runtime for runtime in inputs if runtime.library == LIBCXX), None)
-        libc = next((runtime for _, runtime in named if runtime.library == GLIBC), None)
-        compiler = Derivation.name_at(cc)
+            cxx = first.get(LIBCXX)
         return Wrapper(
             name=derivation.name,
-            compiler=compiler,
+            compiler=Derivation.name_at(cc),
             own_runtime=own,
-            links=tuple(filter(None, (cxx, libc))),
+            links=tuple(runtime for runtime in (cxx, first.get(GLIBC)) if runtime),
             target=derivation.attributes.get("suffixSalt"),
             is_understood=cxx is not None,
         )
+
+
+def _is_linked_by_wrapper(mention: Mention, runtime: Runtime) -> bool:
+    if runtime.library == LIBCXX:
+        return True  # Its headers are sign enough.
+    if mention.output != runtime.output:
+        return False
+    return runtime.library == GLIBC or mention.is_linker_folder
 
 
 def _wrapped_compiler(derivation: Derivation, mentions: Sequence[Mention]) -> str | None:
@@ -151,7 +165,8 @@ def _runtime_built_by(derivation: Derivation) -> Runtime | None:
     elif found := _LIBCXX.fullmatch(name):
         library, output = LIBCXX, "out"
     elif found := _GCC.fullmatch(name):
-        library, output = LIBSTDCXX, "lib" if "lib" in derivation.output_names else "out"
+        library = LIBSTDCXX
+        output = "lib" if "lib" in derivation.output_names else "out"
     else:
         return None
     if "outputHash" in derivation.attributes or name.endswith((".patch", ".diff")):

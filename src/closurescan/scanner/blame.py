@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from closurescan.errors import ClosurescanError
 from closurescan.forecast.graph import DerivationGraph, Link
@@ -11,7 +12,7 @@ from closurescan.forecast.pins import Probe, find_pins
 from closurescan.forecast.sites import Site
 from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX
 from closurescan.model.forecasts import ForecastCause, release_number
-from closurescan.model.packages import Definition
+from closurescan.model.packages import Definition, Maintainer
 from closurescan.model.paths import stem_of
 from closurescan.model.progress import Progress
 from closurescan.nix.command import Nix
@@ -19,6 +20,7 @@ from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
 
 _Key = tuple[str, str]  # a derivation, and the release that it links
+_Exposure = tuple[ForecastCause, Installable]  # a cause, and a package that it exposes
 
 
 class CauseLocator:
@@ -37,14 +39,12 @@ class CauseLocator:
     def site_of(self, cause: ForecastCause) -> Site | None:
         return next((s for s in self._sites.values() if s and s.position == cause.pin), None)
 
-    def investigate(self, met: Sequence[tuple[ForecastCause, Installable]]) -> None:
-        """Ask Nix about causes, each given with a package that it exposes."""
-        # The nearest dependant is asked.
-        nearest = {
-            _key(c): (c, source) for c, source in sorted(met, key=lambda m: -len(m[0].chain))
-        }
+    def investigate(self, met: Sequence[_Exposure]) -> None:
+        """Ask Nix about each cause, by way of its nearest dependant."""
+        farthest_first = sorted(met, key=lambda pair: -len(pair[0].chain))
+        nearest = {_key(cause): (cause, source) for cause, source in farthest_first}
         self._definitions.find({cause.derivation: source for cause, source in nearest.values()})
-        by_tree: dict[Installable, list[tuple[ForecastCause, Installable]]] = defaultdict(list)
+        by_tree: dict[Installable, list[_Exposure]] = defaultdict(list)
         for key, (cause, source) in nearest.items():
             if key not in self._sites:
                 self._sites[key] = None
@@ -60,10 +60,10 @@ class CauseLocator:
         by_pin: dict[object, list[ForecastCause]] = defaultdict(list)
         for cause in map(self._defined, causes):
             by_pin[(cause.pin, cause.links) if cause.pin else cause].append(cause)
-        merged = [each for group in by_pin.values() for each in self._merged(group)]
+        merged = chain.from_iterable(map(self._merged, by_pin.values()))
         return tuple(sorted(merged, key=lambda cause: cause.rank))
 
-    def _find_pins(self, pairs: list[tuple[ForecastCause, Installable]]) -> None:
+    def _find_pins(self, pairs: list[_Exposure]) -> None:
         probes = {_key(cause): probe for cause, _ in pairs if (probe := self._probe(cause))}
         source = pairs[0][1]
         # Our own call of a flake's outputs would miss an input that the user has overridden.
@@ -71,10 +71,9 @@ class CauseLocator:
             return
         self._progress.stage("finding the lines that pin")
         stdenv = self._definitions.stdenv_around(source)
-        sites = find_pins(
-            self._nix, source, list(probes.values()), stdenv.place if stdenv else None
-        )
-        sharing: dict[Site, list[tuple[ForecastCause, Installable]]] = defaultdict(list)
+        place = stdenv.place if stdenv else None
+        sites = find_pins(self._nix, source, list(probes.values()), place)
+        sharing: dict[Site, list[_Exposure]] = defaultdict(list)
         for cause, package in pairs:
             if (probe := probes.get(_key(cause))) and (site := sites.get(probe)):
                 self._sites[_key(cause)] = site
@@ -104,32 +103,22 @@ class CauseLocator:
         links = self._graph.nodes[cause.derivation].links
         return next(link for runtime, link in links.items() if str(runtime) == cause.links)
 
-    def _stdenv_with(
-        self, site: Site, sharers: Sequence[tuple[ForecastCause, Installable]]
-    ) -> Definition | None:
+    def _stdenv_with(self, site: Site, sharers: Sequence[_Exposure]) -> Definition | None:
         """Find the stdenv that has the pin in its own definition, if the set has a name for it."""
         folder, file = os.path.split(site.file.path.removesuffix(".nix"))
         words = (*site.bindings, file, os.path.basename(folder))
         names = [name for name in dict.fromkeys(words) if name.endswith("Stdenv")]
+        if not names:
+            return None
         stdenvs = {
             self._graph.nodes[cause.derivation].stdenv or "": package
             for cause, package in reversed(sharers)
-            if names and self._link(cause).attribute == "stdenv"
+            if self._link(cause).attribute == "stdenv"
         }
         for path, package in stdenvs.items():
             if attribute := self._definitions.attribute_among(names, path, package):
-                # A stdenv has no meta, so it belongs to whoever maintains all that is beside it.
-                scope = attribute.rpartition(".")[0]
-                defined = (self._definitions[cause.derivation] for cause, _ in sharers)
-                teams = [
-                    each.maintainers
-                    for each in defined
-                    if scope and each.maintainers and (each.attribute or "").startswith(f"{scope}.")
-                ]
-                common = (
-                    person for person in next(iter(teams), ()) if all(person in t for t in teams)
-                )
-                return Definition(path, attribute, site.position, tuple(common))
+                built = [self._definitions[cause.derivation] for cause, _ in sharers]
+                return Definition(path, attribute, site.position, _keepers_of(attribute, built))
         return None
 
     def _defined(self, cause: ForecastCause) -> ForecastCause:
@@ -137,8 +126,10 @@ class CauseLocator:
         found = self._definitions.recipe_of(cause.derivation)
         if site is None or site.file.path != _file_of(found.position):
             found = self._definitions[cause.derivation]
-        cause = _as(cause, found)
-        return replace(cause, pin=site.position, pinned=site.as_stdenv) if site else cause
+        cause = _defined_as(cause, found)
+        if site is None:
+            return cause
+        return replace(cause, pin=site.position, pinned=site.as_stdenv)
 
     def _merged(self, group: list[ForecastCause]) -> list[ForecastCause]:
         """Where no one of them owns the line, as in a helper, each stays a cause of its own."""
@@ -146,7 +137,8 @@ class CauseLocator:
         if stdenv := self._stdenvs.get(group[0].pin or ""):
             shown = next((cause for cause in group if len(cause.chain) > 1), group[0])
             name = (stdenv.attribute or "").rpartition(".")[2].rpartition("#")[2]
-            cause = replace(_as(shown, stdenv), name=name, derivation=stdenv.path, how="its stdenv")
+            cause = _defined_as(shown, stdenv)
+            cause = replace(cause, name=name, derivation=stdenv.path, how="its stdenv")
             return [replace(cause, meets=group[0].meets, shared_by=names)]
         site = self._sites.get(_key(group[0]))
         owners = [cause for cause in group if site and _owns(cause, site)]
@@ -155,12 +147,22 @@ class CauseLocator:
         return group
 
 
+def _keepers_of(stdenv: str, built: Sequence[Definition]) -> tuple[Maintainer, ...]:
+    """A stdenv has no meta, so it belongs to whoever maintains all that is beside it."""
+    scope = stdenv.rpartition(".")[0]
+    beside = [each for each in built if (each.attribute or "").startswith(f"{scope}.")]
+    teams = [each.maintainers for each in beside if each.maintainers]
+    if not scope or not teams:
+        return ()
+    return tuple(person for person in teams[0] if all(person in team for team in teams))
+
+
 def _owns(cause: ForecastCause, site: Site) -> bool:
     name = (cause.attribute or "").rpartition(".")[2]
     return _file_of(cause.position) == site.file.path or name in site.bindings
 
 
-def _as(cause: ForecastCause, found: Definition) -> ForecastCause:
+def _defined_as(cause: ForecastCause, found: Definition) -> ForecastCause:
     return replace(
         cause, attribute=found.attribute, position=found.position, maintainers=found.maintainers
     )
@@ -171,4 +173,4 @@ def _key(cause: ForecastCause) -> _Key:
 
 
 def _file_of(position: str | None) -> str | None:
-    return position and position.rpartition(":")[0]
+    return position.rpartition(":")[0] if position else None

@@ -5,12 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from closurescan.errors import TimeLimitError, UnreadableError
-from closurescan.forecast.closure import FORESEEN_SONAMES, foreseen_graph
 from closurescan.forecast.compilers import toolchains_in
 from closurescan.forecast.graph import DerivationGraph, Node
 from closurescan.forecast.outlooks import Outlooks
 from closurescan.forecast.toolchains import Runtime
-from closurescan.model.answers import RuntimeGraph
 from closurescan.model.forecasts import ForecastCause, Outlook, Toolchain
 from closurescan.model.packages import Package, Shell
 from closurescan.model.progress import Progress
@@ -45,21 +43,25 @@ class Forecaster:
         """By target, with where each cause is defined and pinned."""
         define_all(resolved, self._definitions)
         forecasts = self.outlooks(resolved)
-        news = (r for r in resolved if is_news(r.package.target, forecasts[r.package.target]))
-        self.locator.investigate(
-            [(c, source) for p, source in news if source for c in forecasts[p.target].causes]
-        )
+        met: list[tuple[ForecastCause, Installable]] = []
+        for package, source in resolved:
+            forecast = forecasts[package.target]
+            if is_news(package.target, forecast) and source:
+                met += [(cause, source) for cause in forecast.causes]
+        self.locator.investigate(met)
         for package, _ in resolved:
             forecast = forecasts[package.target]
-            causes = (_in_shell(c, package.shell) for c in self.locator.attributed(forecast.causes))
-            forecasts[package.target] = replace(forecast, causes=tuple(causes))
+            if forecast.causes:
+                located = self.locator.attributed(forecast.causes)
+                causes = tuple(_in_shell(cause, package.shell) for cause in located)
+                forecasts[package.target] = replace(forecast, causes=causes)
         return forecasts
 
     def outlooks(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
         """By target, from derivations alone. A package whose own cannot be read is `unknown`."""
         failure = "its derivation is not known: name it by its attribute"
         try:
-            self._read(package for package, _ in resolved if not package.is_for_darwin)
+            self.read(package.drv_path for package, _ in resolved if not package.is_for_darwin)
         except (NixError, TimeLimitError, UnreadableError) as error:
             failure = f"its derivations could not be read: {error}"
         forecasts = {}
@@ -76,27 +78,21 @@ class Forecaster:
     def toolchains(self, resolved: Sequence[Resolved]) -> list[Toolchain]:
         """The compilers of packages that have been forecast."""
         read = [item for item in resolved if item.package.drv_path in self._graph.nodes]
-        default = self._default_around(read[0].source) if read else ()
+        if not read:
+            return []
+        default = self._default_around(read[0].source)
         defined = (self._definitions[path] for path in self._graph.nodes)
         attributes = {each.path: each.attribute for each in defined if each.attribute}
-        return toolchains_in(self._graph, [package for package, _ in read], default, attributes)
+        return toolchains_in(self._outlooks, [package for package, _ in read], default, attributes)
 
     def run_time_nodes(self, package: Package) -> dict[str, Node]:
         """List the derivations that a forecast package reaches, the likeliest to be loaded first."""
-        return {path: self._graph.nodes[path] for path in self._outlooks.routes_from(package)}
+        return {path: self._graph.nodes[path] for path in self._outlooks.routes.of(package)}
 
-    def graph_of(self, package: Package, soname: str) -> RuntimeGraph | None:
-        if soname not in FORESEEN_SONAMES:
-            return None
-        self._read([package])
-        return foreseen_graph(self._graph, package, soname)
-
-    def _read(self, packages: Iterable[Package]) -> None:
-        self._read_closures(package.drv_path for package in packages if package.drv_path)
-
-    def _read_closures(self, roots: Iterable[str]) -> None:
+    def read(self, roots: Iterable[str | None]) -> None:
+        """Add to the graph what it lacks of these derivations and their inputs."""
         known = self._graph.nodes
-        closure = derivations_under(self._nix, [root for root in roots if root not in known])
+        closure = derivations_under(self._nix, [r for r in roots if r and r not in known])
         unread = [path for path in closure if path not in known]
         self._progress.stage("reading derivations", len(unread))
         for batch in read_derivations(self._nix, unread):
@@ -105,11 +101,11 @@ class Forecaster:
 
     def _default_around(self, source: Installable | None) -> tuple[Runtime, ...]:
         """What the package set's own stdenv links, if it has one."""
-        found = self._definitions.stdenv_around(source) if source else None
-        path = found.derivation if found else None
-        if path and path not in self._graph.nodes:
-            self._read_closures([path])
-        stdenv = self._graph.toolchains.stdenvs.get(path or "")
+        if not (source and (found := self._definitions.stdenv_around(source))):
+            return ()
+        if found.derivation not in self._graph.nodes:
+            self.read([found.derivation])
+        stdenv = self._graph.toolchains.stdenvs.get(found.derivation)
         return stdenv.wrapper.links if stdenv and stdenv.wrapper else ()
 
 
@@ -117,6 +113,5 @@ def _in_shell(cause: ForecastCause, shell: Shell | None) -> ForecastCause:
     """Nix gives mkShell's own file as the position of every shell."""
     if shell is None or cause.derivation != shell.drv_path:
         return cause
-    lines = (line_that_sets(name, shell) for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"))
-    position = next(filter(None, lines), None)
+    position = line_that_sets("LD_LIBRARY_PATH", shell) or line_that_sets("LD_PRELOAD", shell)
     return replace(cause, attribute=shell.name, position=position, maintainers=())

@@ -21,8 +21,8 @@ from closurescan.scanner.targets import Resolved
 _NEWER_NEEDS = "its earlier binary does not show whether the newer compiler will make it need this"
 
 
-class Earlier:
-    """Store paths of an earlier revision, found by the names of their successors."""
+class _Counterparts:
+    """Finds, among the store paths of one revision, the one that stands for a path of another."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._by_name: dict[object, str] = {}
@@ -55,32 +55,38 @@ class Rehearser:
         """Return better forecasts, by target, for those packages that have earlier binaries."""
         self._analyser.gather(packages)
         packages = [p for p in packages if forecasts[p.target].outlook is not Outlook.UNKNOWN]
-        wanted = {_identity(path) for p in packages for path in (*p.outputs, *p.inputs)}
-        roots = [path for path in earlier if _identity(path) in wanted]
         nodes = {package.target: self._forecaster.run_time_nodes(package) for package in packages}
-        runtimes = {
-            r.path for found in nodes.values() for node in found.values() for r in node.links
-        }
+        wanted: set[object] = set()
+        runtimes: set[str] = set()
+        for package in packages:
+            wanted.update(map(_identity, (*package.outputs, *package.inputs)))
+            for node in nodes[package.target].values():
+                runtimes.update(runtime.path for runtime in node.links)
+        roots = [path for path in earlier if _identity(path) in wanted]
         self._closures.gather([*roots, *(path for path in runtimes if not path.endswith(".drv"))])
-        pool = Earlier(info.path for info in self._closures.closure(roots).infos)
-        staged = list(filter(None, (self._staged(p, nodes[p.target], pool) for p in packages)))
-        certain = self._scan(staged)
-        worst = (
-            replace(p, rehearsal=replace(p.rehearsal, assumes_worst=True))
-            for p in staged
-            if p.rehearsal
-        )
-        possible = self._scan([package for package in worst if self._moves_to_newer(package)])
-        return {
-            p.target: _judged(
-                forecasts[p.target],
-                self._names_in(p),
-                certain[p.target],
-                possible.get(p.target),
-                self._lost_modules(p, certain[p.target], nodes[p.target]),
+        pool = _Counterparts(info.path for info in self._closures.closure(roots).infos)
+
+        staged, at_worst = [], []
+        for package in packages:
+            stand_in = self._staged(package, nodes[package.target], pool)
+            if stand_in and (rehearsal := stand_in.rehearsal):
+                staged.append(stand_in)
+                if self._moves_to_newer(rehearsal):
+                    worst = replace(rehearsal, assumes_worst=True)
+                    at_worst.append(replace(stand_in, rehearsal=worst))
+        certain, possible = self._scan(staged), self._scan(at_worst)
+
+        better = {}
+        for package in staged:
+            target = package.target
+            closure = self._closures.closure([*package.outputs, *package.inputs]).infos
+            paths = [info.path for info in closure]
+            lost = _lost_modules(package, paths, certain[target], nodes[target])
+            seen = set(map(package_name_of, paths))
+            better[target] = _judged(
+                forecasts[target], seen, certain[target], possible.get(target), lost
             )
-            for p in staged
-        }
+        return better
 
     def _scan(self, packages: Sequence[Package]) -> dict[str, PackageResult]:
         store = self._analyser.gather(packages)
@@ -89,73 +95,78 @@ class Rehearser:
             for package, scanned in self._analyser.analyse(packages, store)
         }
 
-    def _staged(self, package: Package, nodes: dict[str, Node], pool: Earlier) -> Package | None:
+    def _staged(
+        self, package: Package, nodes: dict[str, Node], pool: _Counterparts
+    ) -> Package | None:
         """Put earlier paths in the place of those that are not built. None if some has none."""
-
-        def at_hand(path: str) -> str:
-            return path if self._closures.has(path) else pool.of(path) or ""
-
-        outputs, dependencies = (
-            tuple(map(at_hand, each)) for each in (package.outputs, package.dependencies)
-        )
-        interpreter = package.interpreter and at_hand(package.interpreter)
-        if "" in (*outputs, *dependencies, interpreter):
-            return None
-        successors = {output: node for node in reversed(nodes.values()) for output in node.outputs}
-        by_name = Earlier(reversed(successors))
-        relinks = []
-        for info in self._closures.closure([*outputs, *dependencies, interpreter or ""]).infos:
-            node = None if info.path in successors else successors.get(by_name.of(info.path) or "")
-            # A compiler that a derivation adds comes after its stdenv's, and is the one that it uses.
-            linked = node.runtimes(LIBSTDCXX) if node else []
-            if node and linked and not gcc_in_name(info.path):
-                gcc = tuple(map(int, linked[-1].version.split(".")))
-                relinks.append(Relink(info.path, linked[-1].path, gcc, node.is_prebuilt))
+        needed = [*package.outputs, *package.dependencies]
+        if package.interpreter:
+            needed.append(package.interpreter)
+        at_hand = {}
+        for path in needed:
+            if self._closures.has(path):
+                at_hand[path] = path
+            elif earlier := pool.of(path):
+                at_hand[path] = earlier
+            else:
+                return None
+        relinks = self._relinks(at_hand.values(), nodes)
         built = dict.fromkeys(each.runtime for each in relinks if self._closures.has(each.runtime))
         if not all(each.runtime in built or is_in_tables(each.gcc) for each in relinks):
             return None
         return replace(
             package,
-            outputs=outputs,
-            dependencies=(*dependencies, *built),
-            interpreter=interpreter,
+            outputs=tuple(at_hand[path] for path in package.outputs),
+            dependencies=(*(at_hand[path] for path in package.dependencies), *built),
+            interpreter=at_hand.get(package.interpreter or ""),
             dev_output=None,
             rehearsal=Rehearsal(tuple(relinks)),
         )
 
-    def _lost_modules(
-        self, package: Package, result: PackageResult, nodes: dict[str, Node]
-    ) -> list[Finding]:
-        """List the imports that fail because a package has left the dependencies.
+    def _relinks(self, roots: Iterable[str], nodes: dict[str, Node]) -> list[Relink]:
+        """Give each earlier path under the roots the runtime that its successor will link."""
+        builder_of: dict[str, Node] = {}
+        for node in reversed(nodes.values()):
+            builder_of |= dict.fromkeys(node.outputs, node)
+        successors = _Counterparts(reversed(builder_of))
+        relinks = []
+        for info in self._closures.closure(roots).infos:
+            successor = successors.of(info.path)
+            if successor is None or info.path in builder_of or gcc_in_name(info.path):
+                continue
+            node = builder_of[successor]
+            if linked := node.runtimes(LIBSTDCXX):
+                # A compiler that a derivation adds comes after its stdenv's, and is the one in use.
+                gcc = tuple(map(int, linked[-1].version.split(".")))
+                relinks.append(Relink(info.path, linked[-1].path, gcc, node.is_prebuilt))
+        return relinks
 
-        Another release of the importer may no longer need it, so only the same release counts.
-        """
-        closure = self._closures.closure([*package.outputs, *package.inputs]).infos
-        kept = {package_name_of(path) for path in (*package.outputs, *package.inputs)}
-        has_lost_any = any(
-            is_python_module(info.path) and package_name_of(info.path) not in kept
-            for info in closure
-        )
-        releases = {node.name for node in nodes.values()}
-        return [
-            finding
-            for finding in result.findings
-            if has_lost_any
-            and finding.failure.kind is Kind.MISSING_MODULE
-            and finding.reproduction.confirmed
-            if name_of(finding.failure.victim or "") in releases
-        ]
+    def _moves_to_newer(self, rehearsal: Rehearsal) -> bool:
+        for relink in rehearsal.relinks:
+            for reference in self._closures.infos[relink.path].references:
+                if (gcc := gcc_in_name(reference)) and gcc < relink.gcc:
+                    return True
+        return False
 
-    def _names_in(self, package: Package) -> set[str]:
-        closure = self._closures.closure([*package.outputs, *package.inputs])
-        return {package_name_of(info.path) for info in closure.infos}
 
-    def _moves_to_newer(self, package: Package) -> bool:
-        return any(
-            () < gcc_in_name(reference) < relink.gcc
-            for relink in (package.rehearsal.relinks if package.rehearsal else ())
-            for reference in self._closures.infos[relink.path].references
-        )
+def _lost_modules(
+    package: Package, closure: list[str], result: PackageResult, nodes: dict[str, Node]
+) -> list[Finding]:
+    """List the imports that fail because a package has left the dependencies.
+
+    Another release of the importer may no longer need it, so only the same release counts.
+    """
+    kept = {package_name_of(path) for path in (*package.outputs, *package.inputs)}
+    if all(package_name_of(path) in kept for path in filter(is_python_module, closure)):
+        return []
+    releases = {node.name for node in nodes.values()}
+    return [
+        finding
+        for finding in result.findings
+        if finding.failure.kind is Kind.MISSING_MODULE
+        and finding.reproduction.confirmed
+        and name_of(finding.failure.victim or "") in releases
+    ]
 
 
 def _judged(
@@ -189,10 +200,11 @@ def _judged(
 
 
 def _clashes(result: PackageResult | None) -> list[Finding]:
-    findings = result.findings if result else ()
+    if result is None:
+        return []
     return [
         f
-        for f in findings
+        for f in result.findings
         if f.failure.kind is Kind.MISSING_VERSION and gcc_of(f.failure.version or "")
     ]
 

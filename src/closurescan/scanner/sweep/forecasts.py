@@ -30,7 +30,7 @@ _NOT_SCANNED = Reason(ReasonKind.NOT_BUILT, "only its derivations were read")
 
 
 class Forecasts(NamedTuple):
-    """What `forecast` prints."""
+    """Holds what `forecast` prints."""
 
     packages: list[PackageResult]
     toolchains: list[Toolchain] | None = None
@@ -46,14 +46,17 @@ def forecast_targets(
     like: Run | None = None,
     listed: Sequence[str] = (),
 ) -> Forecasts:
-    """Those that are `listed` are single attributes, which may be many."""
+    """Forecast the targets, and the `listed` attributes, each of which is one package."""
     nix = replace(nix, sees_insecure=True)
     evaluator = Nix(nix)
     exact = evaluate_members(evaluator, select_exactly(evaluator, listed), jobs, progress)
     exact |= {name: evaluation_failed(ABSENT.text) for name in exact if exact[name] == ABSENT}
     members = Members(_evaluate(targets, evaluator, jobs, progress) | exact)
     unique = list(members.originals.values())
-    earlier = [path for result in like.packages for path in result.outputs] if like else []
+    earlier: list[str] = []
+    if like:
+        for result in like.packages:
+            earlier += result.outputs
     with Scanner(nix, ScanOptions(), progress, ProcessWorkers(jobs), Baseline(earlier)) as scanner:
         forecasts = scanner.forecast(unique)
         compilers = scanner.forecaster.toolchains(unique) if toolchains else None

@@ -62,25 +62,31 @@ class Members:
     def __init__(self, outcomes: Mapping[str, Outcome]) -> None:
         self.outcomes = outcomes
         packages = {t: each for t, each in outcomes.items() if isinstance(each, Resolved)}
+        self.originals: dict[str, Resolved] = {}
+        self._alias_of: dict[str, str] = {}
         first: dict[object, str] = {}
         # A package is judged under the attribute that bears its name. The others are aliases.
-        self._original_of = {
-            package.target: first.setdefault((package.drv_path, package.outputs), package.target)
-            for package in sorted((p for p, _ in packages.values()), key=_is_named_otherwise)
-        }
-        self.originals = {target: packages[target] for target in first.values()}
+        for package in sorted(
+            (each.package for each in packages.values()), key=_is_named_otherwise
+        ):
+            original = first.setdefault((package.drv_path, package.outputs), package.target)
+            if original == package.target:
+                self.originals[original] = packages[original]
+            else:
+                self._alias_of[package.target] = original
 
     def results(self, of_originals: Mapping[str, PackageResult]) -> list[PackageResult]:
         """List a result for every member. An alias has that of its original."""
-
-        def result_of(target: str, outcome: Outcome) -> PackageResult:
+        results = []
+        for target, outcome in self.outcomes.items():
             if isinstance(outcome, Reason):
-                return PackageResult.without_package(target, outcome)
-            original = self._original_of[target]
-            alias_of = None if original == target else original
-            return replace(of_originals[original], target=target, alias_of=alias_of)
-
-        return [result_of(*item) for item in self.outcomes.items()]
+                results.append(PackageResult.without_package(target, outcome))
+            elif target in self._alias_of:
+                original = self._alias_of[target]
+                results.append(replace(of_originals[original], target=target, alias_of=original))
+            else:
+                results.append(of_originals[target])
+        return results
 
     def scan(
         self, scanner: Scanner, beside: Sequence[Resolved] = ()
@@ -93,7 +99,7 @@ class Members:
             target = scanned.result.target
             siblings.add(wanted[target], scanned, is_bystander=target not in self.originals)
             results.append(scanned.result)
-        results = with_blockers(results, {t: each.package for t, each in wanted.items()})
+        results = _with_blockers(results, {t: each.package for t, each in wanted.items()})
         conflicts = siblings.conflicts()
         return self.results({r.target: siblings.with_notes(r) for r in results}), conflicts
 
@@ -127,23 +133,25 @@ def outcome_of(named: Named, target: str) -> Outcome:
     return Resolved(as_found(named.outcome, target, named.source), named.source)
 
 
-def with_blockers(
+def _with_blockers(
     results: list[PackageResult], packages: Mapping[str, Package]
 ) -> list[PackageResult]:
+    """Tell each package that is not built which failed builds it waits for."""
     failed = [r for r in results if r.reason_kind is ReasonKind.BUILD_FAILED and r.verdict.failing]
     if not failed:
         return results
-    import networkx as nx  # It is slow to load, and most sweeps have no failed build.
+    from closurescan.closure.graph import Closure  # Most sweeps have no use for networkx.
 
     unbuilt = [packages[r.target] for r in results if r.reason_kind in _WITHOUT_OUTPUT]
-    builder_of = {path: package.target for package in unbuilt for path in package.outputs}
-    needs: nx.DiGraph[str] = nx.DiGraph()
-    needs.add_nodes_from(package.target for package in unbuilt)
+    builder_of: dict[str, str] = {}
+    for package in unbuilt:
+        builder_of |= dict.fromkeys(package.outputs, package.target)
+    closure = Closure()
     for package in unbuilt:
         inputs = (*package.inputs, *package.test_inputs)
-        needs.add_edges_from((package.target, builder_of[p]) for p in inputs if p in builder_of)
+        closure.add(package.target, [builder_of[path] for path in inputs if path in builder_of])
     blockers: dict[str, list[str]] = {}
     for result in failed:
-        for target in nx.ancestors(needs, result.target):
+        for target in closure.dependants(result.target):
             blockers.setdefault(target, []).append(result.outputs[0])
     return [replace(r, blocked_by=tuple(sorted(blockers.get(r.target, ())))) for r in results]

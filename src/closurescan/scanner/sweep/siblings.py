@@ -26,13 +26,19 @@ _PAIRS_PER_GROUP = 3
 
 
 class _Candidate(NamedTuple):
-    """In order of preference: under test, itself the reason, sound, and small."""
+    """Stands for its group. The least is best: under test, itself the reason, sound, and small."""
 
     is_bystander: bool
     only_imports_it: bool
     is_failing: bool
     size: int
     target: str
+
+
+# By the interpreter too, since only modules for the same one can meet.
+_Holders = dict[tuple[str | None, Runtime], list[_Candidate]]
+_Needers = dict[tuple[str | None, Need], list[_Candidate]]
+_Pair = tuple[str, str]  # a target that brings a runtime, and one that needs more of it
 
 
 class Siblings:
@@ -46,11 +52,8 @@ class Siblings:
         self._cut_short: dict[str, str] = {}  # packages, and the runtime that they may clash with
         self._outputs: set[str] = set()
         self._runtimes: dict[str, dict[Runtime, Runtime]] = defaultdict(dict)
-        # By the interpreter too: only modules for the same one can meet.
-        self._holders: dict[tuple[str | None, Runtime], list[_Candidate]] = defaultdict(list)
-        self._needers: dict[str, dict[tuple[str | None, Need], list[_Candidate]]] = defaultdict(
-            dict
-        )
+        self._holders: _Holders = defaultdict(list)
+        self._needers: dict[str, _Needers] = defaultdict(dict)  # by soname
 
     def add(self, resolved: Resolved, analysis: ScannedPackage, *, is_bystander: bool) -> None:
         """Two bystanders are not tried with each other."""
@@ -83,13 +86,12 @@ class Siblings:
         told = {owner_of(n.path or "") for n in result.notes if n.kind is NoteKind.STALE_RUNTIME}
         notes: list[Note] = []
         own = sorted(self._linked.get(result.target, ()), key=lambda r: r.soname != CXX_RUNTIME)
-        # A dependency outside the sweep has no result of its own to carry the note.
-        outside = [
-            (name_of(o), r)
-            for o, r in self._brought.get(result.target, ())
-            if o not in self._outputs
-        ]
-        for who, runtime in (*(("it", runtime) for runtime in own), *outside):
+        linked = [("it", runtime) for runtime in own]
+        for owner, runtime in self._brought.get(result.target, ()):
+            # A dependency outside the sweep has no result of its own to carry the note.
+            if owner not in self._outputs:
+                linked.append((name_of(owner), runtime))
+        for who, runtime in linked:
             mine = set(runtime.versions)
             newer = [
                 other for other in self._runtimes[runtime.soname] if mine < set(other.versions)
@@ -107,25 +109,26 @@ class Siblings:
         return replace(result, notes=(*result.notes, *notes)) if notes else result
 
     def conflicts(self) -> list[Finding]:
-        """One for each old runtime and victim store path."""
-        found: dict[tuple[str | None, str | None], Finding] = {}
-        pairs = {
-            (runtime.path, need.owner): self._unrelated(holders, needers)
-            for (python, runtime), holders in self._holders.items()
-            for (its_python, need), needers in self._needers[runtime.soname].items()
-            if python == its_python and not set(runtime.versions).issuperset(need.versions)
-        }
-        tried: set[tuple[str, str]] = set()
-        clashing: set[tuple[str | None, tuple[str, ...]]] = set()
+        """List one conflict for each old runtime and victim store path."""
+        found: dict[tuple[str, str], Finding] = {}
+        pairs: dict[tuple[str, str], Iterator[_Pair]] = {}  # to try, by runtime and victim
+        for (python, runtime), holders in self._holders.items():
+            offered = set(runtime.versions)
+            for (its_python, need), needers in self._needers[runtime.soname].items():
+                if python == its_python and not offered.issuperset(need.versions):
+                    pairs[runtime.path, need.owner] = self._unrelated(holders, needers)
+        tried: set[_Pair] = set()
+        clashing: set[tuple[str, tuple[str, ...]]] = set()
         unsettled = sorted(pairs)
         for _ in range(_PAIRS_PER_GROUP):
             wanted = {key: pair for key in unsettled if (pair := next(pairs[key], None))}
             fresh = sorted(set(wanted.values()) - tried)
             tried.update(fresh)
             for finding in self._play(fresh):
-                clashing.add((finding.failure.provider, finding.reproduction.between))
-                if (finding.failure.provider, finding.failure.victim) in pairs:
-                    found.setdefault((finding.failure.provider, finding.failure.victim), finding)
+                provider, victim = finding.failure.provider or "", finding.failure.victim or ""
+                clashing.add((provider, finding.reproduction.between))
+                if (provider, victim) in pairs:
+                    found.setdefault((provider, victim), finding)
             # Where a dependency of the victim fails first, it does so with any other pair too.
             unsettled = [
                 key
@@ -135,18 +138,9 @@ class Siblings:
         for key in unsettled:
             if untried := next(pairs[key], None):
                 self._cut_short[untried[1]] = key[0]
-        return sorted(
-            found.values(),
-            key=lambda f: (
-                f.reproduction.between,
-                f.failure.provider or "",
-                f.failure.victim or "",
-            ),
-        )
+        return sorted((found[key] for key in sorted(found)), key=_between)
 
-    def _unrelated(
-        self, holders: list[_Candidate], needers: list[_Candidate]
-    ) -> Iterator[tuple[str, str]]:
+    def _unrelated(self, holders: list[_Candidate], needers: list[_Candidate]) -> Iterator[_Pair]:
         for needer, holder in product(needers, holders):
             first, second = holder.target, needer.target
             if holder.is_bystander and needer.is_bystander:
@@ -158,12 +152,13 @@ class Siblings:
         return not self._closure(target).isdisjoint(self._resolved[other].package.outputs)
 
     def _closure(self, target: str) -> set[str]:
-        return {
-            info.path for info in self._scanner.analyser.closure_of(self._resolved[target].package)
-        }
+        package = self._resolved[target].package
+        return {info.path for info in self._scanner.analyser.closure_of(package)}
 
-    def _play(self, pairs: list[tuple[str, str]]) -> list[Finding]:
-        """Scans the first of each pair as though the second were installed beside it."""
+    def _play(self, pairs: list[_Pair]) -> list[Finding]:
+        """Scan the first of each pair as though the second were installed beside it."""
+        if not pairs:
+            return []
         environments, by_target = [], {}
         for pair in pairs:
             (first, source), (second, _) = (self._resolved[target] for target in pair)
@@ -176,23 +171,21 @@ class Siblings:
             )
             environments.append(Resolved(both, source))
             by_target[both.target] = pair
-        findings = []
-        for analysis in self._scanner.analyse(environments) if environments else ():
+        direct, indirect = [], []
+        for analysis in self._scanner.analyse(environments):
             pair = by_target[analysis.result.target]
             own, siblings = self._closure(pair[0]), self._resolved[pair[1]].package.outputs
-            ranked = [
-                (
-                    f.failure.victim not in siblings,
-                    f.with_reproduction(between=pair).replace(severity=Verdict.AT_RISK),
-                )
-                for f in analysis.result.findings
-                if f.stands and f.failure.victim not in own
-            ]
-            findings += ranked
+            for finding in analysis.result.findings:
+                if not finding.stands or finding.failure.victim in own:
+                    continue
+                conflict = finding.with_reproduction(between=pair).replace(severity=Verdict.AT_RISK)
+                if finding.failure.victim in siblings:
+                    direct.append(conflict)
+                else:
+                    indirect.append(conflict)
         # Where several pairs show the same victim, the victim's own package tells it best.
-        return [
-            finding
-            for _, finding in sorted(
-                findings, key=lambda pair: (pair[0], pair[1].reproduction.between)
-            )
-        ]
+        return sorted(direct, key=_between) + sorted(indirect, key=_between)
+
+
+def _between(finding: Finding) -> tuple[str, ...]:
+    return finding.reproduction.between
