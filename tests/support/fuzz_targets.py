@@ -33,7 +33,7 @@ from closurescan.report import wording
 from closurescan.scanner.diagnosis.explain import from_text_alone
 from closurescan.scanner.diagnosis.fixes import with_fix
 from closurescan.scanner.diagnosis.logs import read_errors
-from closurescan.scanner.queries.inspection import flags_of_log
+from closurescan.scanner.queries.build_flags import flags_of_log
 from tests.support.compile import defining, library, using
 from tests.support.fatbins import container, with_gpu_code
 from tests.support.nars import nar

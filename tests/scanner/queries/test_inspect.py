@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from closurescan.scanner.queries.inspection import flags_of_log
+from closurescan.scanner.queries.build_flags import flags_of_log
 from tests.support.cli import closurescan_cli, without_nix
 from tests.support.compile import cc, defining, library, linking, using
 from tests.support.fatbins import container, with_gpu_code

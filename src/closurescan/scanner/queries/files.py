@@ -20,7 +20,7 @@ from closurescan.scanner.workers import ProcessWorkers
 
 
 class TargetFiles:
-    """Evaluates one target, and reads its closure when that is asked for."""
+    """A query evaluates its target through this, and reads the closure only when it needs to."""
 
     def __init__(
         self, target: str, nix: NixOptions, options: ScanOptions, progress: Progress

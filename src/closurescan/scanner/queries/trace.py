@@ -1,4 +1,4 @@
-"""One process on this machine, with every symbol bound."""
+"""Traces one process on this machine, with every symbol bound."""
 
 from dataclasses import replace
 
@@ -27,12 +27,8 @@ def trace_program(
         raise UnreadableError(f"cannot tell which program {program} starts")
     machine = Machine(view, scenario.cwd, preload_file)
     trace = machine.trace(replace(scenario, program=launch.program, env=launch.env.values))
-    findings = [
-        with_fix(
-            describe(view, failure, launch.env, launch.program), Circumstances(has_derivation=False)
-        )
-        for failure in trace.failures
-    ]
+    findings = [describe(view, failure, launch.env, launch.program) for failure in trace.failures]
+    findings = [with_fix(finding, Circumstances(has_derivation=False)) for finding in findings]
     notes = [Note(NoteKind.OPAQUE_WRAPPER, doubt, path=path) for path, doubt in launch.doubts]
     notes += map(harmless_failure, trace.tolerated + trace.deferred)
     return trace, findings, notes

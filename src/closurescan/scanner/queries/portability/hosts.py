@@ -4,16 +4,13 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.elf.image import Abi
 from closurescan.closure.runtimes.releases import (
-    CXX_RUNTIME,
-    is_musl,
     newest,
-    release_of,
     soname_of,
     split_version,
 )
@@ -28,21 +25,12 @@ from closurescan.closure.runtimes.systems import (
 from closurescan.closure.store.local_files import LocalFiles
 from closurescan.closure.store.view import View
 from closurescan.errors import UnreadableError, UsageError
-from closurescan.model.answers import Floor
-from closurescan.model.findings import DescribedFailure, Finding, Verdict
-from closurescan.model.fingerprints import with_fingerprint
-from closurescan.model.loading import Kind
-from closurescan.model.paths import owner_of
-from closurescan.scanner.diagnosis.findings import symbols_behind
-from closurescan.scanner.queries.portability.shipment import HostNeed
 
 _LIBRARY_FOLDERS = ("", "/lib64", "/usr/lib64", "/lib", "/usr/lib", "/lib32", "/usr/lib32")
-_FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI", "GCC")
-_PRIVATE = "GLIBC_PRIVATE"
 
 
 class HostSystem(ABC):
-    """Each method raises UnreadableError where it has no way to tell."""
+    """A host is the machine to run on. A method raises UnreadableError where it cannot tell."""
 
     name: str
     has_files = False
@@ -50,11 +38,11 @@ class HostSystem(ABC):
 
     @abstractmethod
     def has(self, abi: Abi, soname: str) -> bool | None:
-        """None if that depends on what is installed."""
+        """Give None if that depends on what is installed."""
 
     @abstractmethod
     def defines(self, abi: Abi, soname: str, version: str) -> bool:
-        """Of a library that it has."""
+        """Tell whether a library that it has defines a version."""
 
     @abstractmethod
     def newest(self, abi: Abi, family: str) -> str | None: ...
@@ -75,14 +63,16 @@ def host_system(name: str) -> HostSystem:
 
 
 class NamedSystem(HostSystem):
+    """Of a distribution or a manylinux policy, only the base runtimes are known."""
+
     def __init__(self, known: KnownSystem, architecture: str | None = None) -> None:
         self.name = f"{known.name}_{architecture}" if architecture else known.name
         self.architecture = architecture
         self._known = known
 
     def has(self, abi: Abi, soname: str) -> bool | None:
-        self._architecture(abi)
-        return is_base_runtime(soname) or None
+        self._architecture(abi)  # It raises for a processor of which nothing is known.
+        return True if is_base_runtime(soname) else None
 
     def defines(self, abi: Abi, soname: str, version: str) -> bool:
         return self._known.defines(self._architecture(abi), version)
@@ -99,8 +89,15 @@ class NamedSystem(HostSystem):
         return architecture
 
 
+class _Library(NamedTuple):
+    """A host's folder has this library."""
+
+    path: str
+    facts: ElfFacts
+
+
 class FolderSystem(HostSystem):
-    """A flat folder of libraries, or a copy of a machine's root."""
+    """The user gives a flat folder of libraries, or a copy of a machine's root."""
 
     has_files = True
 
@@ -113,131 +110,52 @@ class FolderSystem(HostSystem):
     def has(self, abi: Abi, soname: str) -> bool | None:
         if (abi, soname) in self._libraries:
             return True
-        if (abi, LIBC) not in self._libraries and is_base_runtime(soname):
+        if not is_base_runtime(soname):
+            return None
+        if (abi, LIBC) not in self._libraries:
             raise UnreadableError(
                 f"{self.name} has no {LIBC} for that processor, so it is not whole"
             )
-        return is_part_of_glibc(soname) if is_base_runtime(soname) else None
+        return is_part_of_glibc(soname)
 
     def defines(self, abi: Abi, soname: str, version: str) -> bool:
         if found := self._libraries.get((abi, soname)):
-            return version in found[1].versions or not found[1].versions
+            return version in found.facts.versions or not found.facts.versions
         # A part of glibc that was not copied is of the same release as libc.
         return split_version(version)[1] <= split_version(self.newest(abi, "GLIBC") or "")[1]
 
     def newest(self, abi: Abi, family: str) -> str | None:
         found = self._libraries.get((abi, soname_of(family) or ""))
-        return newest(found[1].versions, family) if found else None
+        return newest(found.facts.versions, family) if found else None
 
     def path_of(self, abi: Abi, soname: str) -> str | None:
         found = self._libraries.get((abi, soname))
-        return found[0] if found else None
+        return found.path if found else None
 
     @cached_property
-    def _libraries(self) -> dict[tuple[Abi, str], tuple[str, ElfFacts]]:
-        found: dict[tuple[Abi, str], tuple[str, ElfFacts]] = {}
-        files = list(self._files())
-        for path, facts in files:
-            found.setdefault((facts.abi, os.path.basename(path)), (path, facts))
-        for path, facts in files:  # as ldconfig would link them
-            found.setdefault((facts.abi, facts.soname or ""), (path, facts))
+    def _libraries(self) -> dict[tuple[Abi, str], _Library]:
+        found: dict[tuple[Abi, str], _Library] = {}
+        libraries = list(self._files())
+        for library in libraries:
+            found.setdefault((library.facts.abi, os.path.basename(library.path)), library)
+        for library in libraries:  # ldconfig would link each under its soname.
+            found.setdefault((library.facts.abi, library.facts.soname or ""), library)
         return found
 
-    def _files(self) -> Iterator[tuple[str, ElfFacts]]:
+    def _files(self) -> Iterator[_Library]:
         # In a copy of a root, an absolute symlink means a file of that copy.
         inside, here = View(host=LocalFiles(lambda path: self._root + path)), View()
+        folders = []
         for parent in _LIBRARY_FOLDERS:
-            multiarch = [f"{parent}/{n}" for n in inside.listdir(parent) if "-linux-" in n]
-            for folder in (*multiarch, parent):
-                for path in (f"{folder}/{n}" for n in inside.listdir(folder) if ".so" in n):
-                    facts = inside.facts(path) or (
-                        None if folder else here.facts(self._root + path)
-                    )
-                    if facts:
-                        yield self._root + path, facts
-
-
-def unmet(view: View, need: HostNeed, host: HostSystem) -> Iterator[Finding]:
-    """Raises UnreadableError if the host cannot be told."""
-    if host.architecture not in (None, need.abi.architecture):
-        yield shortfall(Kind.BAD_FILE, need.file, f"build it for {host.architecture}")
-        return
-    present = host.has(need.abi, need.soname)
-    if present is False or (not present and is_musl(need.soname)):
-        fix = f"install {need.soname} there" if present is False else "build it for glibc, not musl"
-        yield shortfall(Kind.MISSING_LIBRARY, need.file, fix, soname=need.soname)
-    for version in need.versions if present else ():
-        if not host.defines(need.abi, need.soname, version):
-            yield _too_new(view, need, version, host)
-
-
-def shortfall(
-    kind: Kind, file: str, fix: str, soname: str | None = None, version: str | None = None
-) -> Finding:
-    failure = DescribedFailure(kind, soname, version, required_by=file, victim=owner_of(file))
-    return with_fingerprint(Finding(failure, fix=fix))
-
-
-def _too_new(view: View, need: HostNeed, version: str, host: HostSystem) -> Finding:
-    symbols = symbols_behind(view, need.file, version, None)
-    finding = shortfall(
-        Kind.MISSING_VERSION, need.file, _fix(need.soname, version), need.soname, version
-    ).with_failure(
-        symbol=next(iter(symbols), None),
-        symbols=symbols,
-        provider=host.path_of(need.abi, need.soname),
-        needs_release=release_of(version),
-        gets_release=release_of(host.newest(need.abi, split_version(version)[0])),
-    )
-    return finding.replace(severity=Verdict.AT_RISK) if version == _PRIVATE else finding
-
-
-def _fix(soname: str, version: str) -> str:
-    if version == _PRIVATE:
-        return "use glibc's public interface: its private one changes from build to build"
-    if is_part_of_glibc(soname):
-        return "build it against an older glibc, or ship the closure with its loader (nix bundle)"
-    static = {CXX_RUNTIME: "-static-libstdc++", "libgcc_s.so.1": "-static-libgcc"}.get(soname)
-    if static is None:
-        return f"build it against an older {soname}, or bundle that on an $ORIGIN RUNPATH"
-    return f"build it with an older GCC, link it with {static}, or bundle {soname}"
-
-
-def floors(needs: list[HostNeed], host: HostSystem | None) -> Iterator[Floor]:
-    taken = [
-        (split_version(version), version, need)
-        for need in needs
-        for version in need.versions
-        if is_base_runtime(need.soname)
-    ]
-    features = sorted({version for _, version, _ in taken if version.startswith("GLIBC_ABI_")})
-    for family in (*_FAMILIES, *features):
-        if members := [item for item in taken if item[0][0] == family]:
-            _, version, need = max(members, key=lambda item: item[0])
-            has = None
-            with suppress(UnreadableError):
-                has = host.newest(need.abi, family) if host else None
-            yield Floor(family, version, release_of(version), need.file, has)
-
-
-def oldest_systems(needs: list[HostNeed]) -> tuple[str, ...]:
-    wanted = {(n.abi, n.soname, version) for n in needs for version in (*n.versions, None)}
-
-    def will_do(host: HostSystem) -> bool:
-        try:
-            return all(
-                version in (None, _PRIVATE) or host.defines(abi, soname, version or "")
-                for abi, soname, version in wanted
-                if host.has(abi, soname)
-            ) and not any(is_musl(soname) for _, soname, _ in wanted)
-        except UnreadableError:
-            return False
-
-    oldest: dict[str, str] = {}
-    for system in known_systems():
-        if system.family not in oldest and will_do(NamedSystem(system)):
-            oldest[system.family] = system.name
-    return tuple(oldest.values())
+            folders += [f"{parent}/{name}" for name in inside.listdir(parent) if "-linux-" in name]
+            folders.append(parent)
+        for folder in folders:
+            for path in [f"{folder}/{name}" for name in inside.listdir(folder) if ".so" in name]:
+                facts = inside.facts(path)
+                if not facts and not folder:  # In a flat folder, it means a file of this machine.
+                    facts = here.facts(self._root + path)
+                if facts:
+                    yield _Library(self._root + path, facts)
 
 
 def newest_system() -> HostSystem:

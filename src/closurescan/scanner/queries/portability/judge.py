@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from closurescan.closure.runtimes.releases import LOADER_SONAME, newest, split_version
 from closurescan.closure.runtimes.systems import is_base_runtime, is_driver_library
@@ -27,15 +28,14 @@ from closurescan.nix.options import NixOptions
 from closurescan.scanner.diagnosis.findings import describe
 from closurescan.scanner.diagnosis.fixes import with_fix
 from closurescan.scanner.queries.files import TargetFiles
-from closurescan.scanner.queries.portability.hosts import (
-    HostSystem,
+from closurescan.scanner.queries.portability.hosts import HostSystem, newest_system
+from closurescan.scanner.queries.portability.shipment import HostNeed, Shipment, shipment_of
+from closurescan.scanner.queries.portability.shortfalls import (
     floors,
-    newest_system,
     oldest_systems,
     shortfall,
     unmet,
 )
-from closurescan.scanner.queries.portability.shipment import HostNeed, Shipment, shipment_of
 
 _USUAL_LOADER = re.compile(rf"(?:/usr)?/lib(?:32|64)?/(?:[\w-]+/)?{LOADER_SONAME}")
 _WHEEL_FOR_LINUX = re.compile(r"-(?:any|[^-]*linux[^-]*)\.whl$")
@@ -47,17 +47,19 @@ def portability(
     try:
         with TargetFiles(target, nix, ScanOptions(), progress) as files:
             subject, _ = files.open()
-        result = judge(subject, host, card)
+        result = _Judge(subject, host, card).result()
     except (NixError, TimeLimitError, UnreadableError) as error:
         result = Portability(target, Verdict.UNKNOWN, reason=str(error))
-    return replace(result, on=host.name if host else None, gpu=f"sm_{card}" if card else None)
-
-
-def judge(subject: PackageFiles, host: HostSystem | None, card: int | None) -> Portability:
-    return _Judge(subject, host, card).result()
+    if host:
+        result = replace(result, on=host.name)
+    if card:
+        result = replace(result, gpu=f"sm_{card}")
+    return result
 
 
 class _Judge:
+    """The judge runs each check, and gathers findings, notes and what it cannot tell."""
+
     def __init__(self, subject: PackageFiles, host: HostSystem | None, card: int | None) -> None:
         self._subject = subject
         self._view = subject.view
@@ -72,9 +74,7 @@ class _Judge:
         needs = self._needs_of_main_architectures()
         self._check_files()
         self._check_loaders()
-        self._findings += [
-            with_fix(describe(self._view, f, Environment())) for f in self._shipment.failures
-        ]
+        self._findings += map(self._finding_of, self._shipment.failures)
         oldest = () if self._findings or self._gaps else oldest_systems(needs)
         self._check_versions(needs, self._host or newest_system())
         if self._host:
@@ -93,6 +93,9 @@ class _Judge:
             floors=tuple(floors(needs, self._host)),
             oldest_systems=oldest,
         )
+
+    def _finding_of(self, failure: Failure) -> Finding:
+        return with_fix(describe(self._view, failure, Environment()))
 
     def _needs_of_main_architectures(self) -> list[HostNeed]:
         """Debuggers and the like carry helpers for other processors, which nothing here loads."""
@@ -142,23 +145,20 @@ class _Judge:
             with suppress(UnreadableError):  # The check of versions has said so.
                 glibc = split_version(host.newest(facts.abi, "GLIBC") or "")[1]
                 if facts.executable_stack and glibc >= REFUSES_EXECUTABLE_STACK:
-                    refusal = Failure(Kind.EXECUTABLE_STACK, path)
-                    finding = with_fix(describe(self._view, refusal, Environment()))
+                    finding = self._finding_of(Failure(Kind.EXECUTABLE_STACK, path))
                     self._findings.append(finding.with_blame(cause=None, cause_kind=None))
 
     def _take_notes(self, needs: list[HostNeed]) -> None:
-        settled = {
-            f.failure.soname for f in self._findings if f.failure.kind is Kind.MISSING_LIBRARY
-        }
+        failures = [finding.failure for finding in self._findings]
+        missing = {failure.soname for failure in failures if failure.kind is Kind.MISSING_LIBRARY}
+        others = [need for need in needs if need.name not in missing]
         self._notes += _notes_about_the_bundle(self._shipment)
-        self._notes += _notes_about_host_libraries(
-            [n for n in needs if n.name not in settled], self._host
-        )
+        self._notes += _notes_about_host_libraries(others, self._host)
         if self._subject.is_single_file:
             self._notes += _notes_about_a_lone_file(self._view, self._shipment)
 
     def _check_gpu_code(self, card: int) -> None:
-        has_any = False
+        has_gpu_code = False
         for path in self._shipment.files:
             try:
                 anatomy = self._view.anatomy(path)
@@ -166,32 +166,29 @@ class _Judge:
                 self._gaps.append(str(error))
                 continue
             code = anatomy.gpu_code
-            has_any |= bool(code)
+            if code:
+                has_gpu_code = True
             if anatomy.gpu_fault or not anatomy.has_sections:
                 fault = anatomy.gpu_fault or "with no section headers, its GPU code cannot be found"
                 self._gaps.append(f"{short(path)}: {fault}")
             elif code and not any(piece.runs_on(card) for piece in code):
-                fix = (
-                    f"build it for sm_{card} (cudaCapabilities), with a CUDA that supports the card"
-                )
-                finding = shortfall(Kind.MISSING_GPU_CODE, path, fix, version=f"sm_{card}")
+                gpu = f"sm_{card}"
+                fix = f"build it for {gpu} (cudaCapabilities), with a CUDA that supports the card"
+                finding = shortfall(Kind.MISSING_GPU_CODE, path, fix, version=gpu)
                 has = " ".join((*names_of(code, ptx=False), *names_of(code, ptx=True)))
                 self._findings.append(finding.with_failure(detail=f"it has {has}"))
-        if not has_any and not self._gaps:
-            self._notes.append(
-                Note(NoteKind.NO_GPU_CODE, "none of its libraries has CUDA machine code or PTX")
-            )
+        if not has_gpu_code and not self._gaps:
+            message = "none of its libraries has CUDA machine code or PTX"
+            self._notes.append(Note(NoteKind.NO_GPU_CODE, message))
 
 
 def _notes_about_the_bundle(shipment: Shipment) -> Iterator[Note]:
-    takes_more = shipment.host_loaders or any(is_base_runtime(n.soname) for n in shipment.needs)
+    rest = "so it needs nothing of the host's but the kernel"
+    if shipment.host_loaders or any(is_base_runtime(need.soname) for need in shipment.needs):
+        rest = "but not all else"
     for loader in sorted(shipment.own_loaders):
-        rest = (
-            "but not all else" if takes_more else "so it needs nothing of the host's but the kernel"
-        )
-        yield Note(
-            NoteKind.OWN_LOADER, f"it brings its own loader, {short(loader)}, {rest}", path=loader
-        )
+        message = f"it brings its own loader, {short(loader)}, {rest}"
+        yield Note(NoteKind.OWN_LOADER, message, path=loader)
     for path, user in shipment.fixed_paths.items():
         message = f"{short(user)} finds {path} by its absolute path, so that must stay the same"
         yield Note(NoteKind.FIXED_PATH, message, path=path)
@@ -205,14 +202,13 @@ def _notes_about_the_bundle(shipment: Shipment) -> Iterator[Note]:
 def _notes_about_host_libraries(needs: list[HostNeed], host: HostSystem | None) -> Iterator[Note]:
     for soname, users in _by_soname([need for need in needs if not is_base_runtime(need.soname)]):
         supplier = "the host's driver" if is_driver_library(soname) else "the host"
-        version = newest(version for need in users for version in need.versions)
+        version = newest(chain.from_iterable(need.versions for need in users))
         wanted = f"{soname} (with {version})" if version else soname
         message = f"{supplier} has to supply {wanted}, for {_files(users)}"
-        with suppress(UnreadableError):
-            if host and host.has_files:
-                message += (
-                    f"; {host.name} {'has' if host.has(users[0].abi, soname) else 'lacks'} it"
-                )
+        if host and host.has_files:
+            with suppress(UnreadableError):
+                verb = "has" if host.has(users[0].abi, soname) else "lacks"
+                message += f"; {host.name} {verb} it"
         yield Note(NoteKind.HOST_LIBRARY, message, soname, users[0].file)
 
 
@@ -220,9 +216,8 @@ def _notes_about_a_lone_file(view: View, shipment: Shipment) -> Iterator[Note]:
     """Whoever names one file of a bundle may have meant the whole."""
     for need in shipment.needs:
         facts = shipment.files[need.file]
-        found = Search(view, System(facts.abi)).intended(
-            need.name, facts, os.path.dirname(need.file)
-        )
+        search = Search(view, System(facts.abi))
+        found = search.intended(need.name, facts, os.path.dirname(need.file))
         if found and found.via is not Via.DIRECT:
             message = (
                 f"here its {found.via} leads to {short(found.path)}, which counts as bundled only"

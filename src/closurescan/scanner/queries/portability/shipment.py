@@ -21,9 +21,12 @@ from closurescan.model.paths import StorePath
 from closurescan.scanner.analysis.context import VERSIONS_ONLY
 
 _SET_WHEN_LINKED = (Via.RPATH, Via.RUNPATH, Via.DIRECT, Via.INTERPRETER)
+_PACKED_RELOCATIONS = "GLIBC_ABI_DT_RELR"
 
 
 class HostNeed(NamedTuple):
+    """A file needs this library of the host, with these versions."""
+
     file: str
     abi: Abi
     name: str  # as the file asks for it, which may be by a path
@@ -36,7 +39,7 @@ class HostNeed(NamedTuple):
 
 @dataclass
 class Shipment:
-    """The files that would be taken to another machine, and what they need of it."""
+    """A shipment is the files that go to another machine, and what they need of it."""
 
     files: dict[str, ElfFacts] = field(default_factory=dict)  # its own, and those that they load
     needs: dict[HostNeed, None] = field(default_factory=dict)
@@ -54,6 +57,8 @@ def shipment_of(subject: PackageFiles) -> Shipment:
 
 
 class _Packer:
+    """The packer starts each file of a target with only the target's files in reach."""
+
     def __init__(self, subject: PackageFiles) -> None:
         self._subject = subject
         self._view = subject.view
@@ -61,17 +66,19 @@ class _Packer:
         self._anatomy = cache(subject.view.anatomy)  # A library comes up in many processes.
         # A program in the store comes with its closure. A library that is named alone does not.
         self._is_alone = subject.is_single_file and bool(subject.libraries)
-        self._own = {
-            entry.path: facts
-            for path, facts in subject.elf_files.items()
-            if (entry := self._view.find(path)) and (entry.mount or subject.is_single_file)
-        }
+        self._own: dict[str, ElfFacts] = {}
+        for path, facts in subject.elf_files.items():
+            entry = self._view.find(path)
+            if entry and (entry.mount or subject.is_single_file):
+                self._own[entry.path] = facts
         self._names = {path.rpartition("/")[2] for path in self._own}
         self._names.update(facts.soname for facts in self._own.values() if facts.soname)
 
     def pack(self) -> Shipment:
         # Top down, since a library may find its own needs only through what loads it.
-        wanted = {soname for facts in self._own.values() for soname in facts.needed}
+        wanted: set[str] = set()
+        for facts in self._own.values():
+            wanted.update(facts.needed)
         for path, facts in sorted(self._own.items(), key=lambda item: item[1].soname in wanted):
             is_for_any_process = facts.soname == LIBC or is_loader(facts)
             if path not in self._shipment.files and not is_for_any_process:
@@ -89,10 +96,13 @@ class _Packer:
         elif facts.interpreter and not facts.is_library:
             shipment.host_loaders[path] = facts.interpreter
         process, failures = self._play(path, facts, loader)
-        shipment.files |= {mapped.entry.path: mapped.facts for mapped in process.objects}
-        needs = [need for mapped in process.objects for need in self._needs_of(mapped, loader)]
+        loaded = {mapped.entry.path: mapped.facts for mapped in process.objects}
+        shipment.files |= loaded
+        needs: list[HostNeed] = []
+        for mapped in process.objects:
+            needs += self._needs_of(mapped, loader)
         if loader and StorePath.containing(loader):
-            # Nix's loader looks in no folder of the host's. It loads here as anywhere: scan's job.
+            # Nix's loader looks in no folder of the host's, so a scan here tells all the rest.
             shipment.needs |= {need: None for need in needs if is_driver_library(need.soname)}
             return
         shipment.failures += [f for f in failures if f.kind is not Kind.MISSING_SYMBOL]
@@ -106,7 +116,7 @@ class _Packer:
             if is_absolute and load.via in _SET_WHEN_LINKED and not StorePath.containing(load.path):
                 shipment.fixed_paths.setdefault(load.path, load.requested_by or path)
         if not loader and facts.is_library and self._view.symbols(path).defined_names("PyInit_"):
-            shipment.opened_by_python |= {m.entry.path: m.facts for m in process.objects}
+            shipment.opened_by_python |= loaded
 
     def _play(
         self, path: str, facts: ElfFacts, loader: str | None
@@ -119,7 +129,7 @@ class _Packer:
 
         defaults = (loader.rpartition("/")[0],) if loader and StorePath.containing(loader) else ()
         search = Search(self._view, System(facts.abi, loader, defaults), is_there=is_there)
-        process = Process(search, self._wrapped.get(path, {}), VERSIONS_ONLY)
+        process = Process(search, self._wrapper_variables.get(path, {}), VERSIONS_ONLY)
         return process, process.start(path)
 
     def _needs_of(self, mapped: Mapped, loader: str | None) -> Iterator[HostNeed]:
@@ -128,11 +138,11 @@ class _Packer:
             yield HostNeed(path, facts.abi, name, tuple(facts.version_needs.get(name, ())))
         if facts.is_dynamic and not loader:
             # A file that names no libc still needs a loader, and one that can read its relocations.
-            packed = self._anatomy(path).packs_relocations
-            is_stated = "GLIBC_ABI_DT_RELR" in facts.version_needs.get(LIBC, ())
-            yield HostNeed(
-                path, facts.abi, LIBC, ("GLIBC_ABI_DT_RELR",) * (packed and not is_stated)
-            )
+            is_packed = self._anatomy(path).packs_relocations
+            if is_packed and _PACKED_RELOCATIONS not in facts.version_needs.get(LIBC, ()):
+                yield HostNeed(path, facts.abi, LIBC, (_PACKED_RELOCATIONS,))
+            else:
+                yield HostNeed(path, facts.abi, LIBC)
 
     def _ships(self, entry: Entry) -> bool:
         return entry.path in self._own or (entry.mount is not None and not self._is_alone)
@@ -140,30 +150,34 @@ class _Packer:
     def _own_loader(self, facts: ElfFacts) -> str | None:
         if facts.is_library:
             return self._loaders_for_libraries.get(facts.abi)
-        entry = self._view.find(facts.interpreter) if facts.interpreter else None
         # The host's usual path may lead into the target here, and will not over there.
-        is_named_directly = (facts.interpreter or "").startswith(tuple(self._view.roots))
-        return entry.path if entry and is_named_directly and self._ships(entry) else None
+        if not facts.interpreter or not facts.interpreter.startswith(tuple(self._view.roots)):
+            return None
+        entry = self._view.find(facts.interpreter)
+        return entry.path if entry and self._ships(entry) else None
 
     @cached_property
-    def _wrapped(self) -> dict[str, dict[str, str]]:
-        """For each program, the variables that its wrapper gives it."""
-        view = self._view
-        starts = (path for root in self._subject.roots for path in programs_in(view, root))
-        launches = (follow(view, path, Environment()) for path in starts)
-        return {
-            view.real_path(x.program): x.env.values for x in launches if x.program and x.env.values
-        }
+    def _wrapper_variables(self) -> dict[str, dict[str, str]]:
+        """Map each program to the variables that its wrapper gives it."""
+        view, variables = self._view, {}
+        for root in self._subject.roots:
+            for path in programs_in(view, root):
+                launch = follow(view, path, Environment())
+                if launch.program and launch.env.values:
+                    variables[view.real_path(launch.program)] = launch.env.values
+        return variables
 
     @cached_property
     def _loaders_for_libraries(self) -> dict[Abi, str]:
-        """Those of the closure, and those that the target's programs bring."""
-        in_store = () if self._is_alone else filter(StorePath.containing, self._view.roots)
-        loaders = {
-            facts.abi: f"{root}/{name}"
-            for root in in_store
-            for name, facts in self._view.index(root).binaries.items()
-            if isinstance(facts, ElfFacts) and is_loader(facts)
-        }
-        programs = (facts for facts in self._own.values() if not facts.is_library)
-        return loaders | {f.abi: loader for f in programs if (loader := self._own_loader(f))}
+        """Find the loaders of the closure, and those that the target's programs bring."""
+        loaders = {}
+        for root in self._view.roots:
+            if self._is_alone or not StorePath.containing(root):
+                continue
+            for name, binary in self._view.index(root).binaries.items():
+                if isinstance(binary, ElfFacts) and is_loader(binary):
+                    loaders[binary.abi] = f"{root}/{name}"
+        for facts in self._own.values():
+            if not facts.is_library and (loader := self._own_loader(facts)):
+                loaders[facts.abi] = loader
+        return loaders
