@@ -6,7 +6,6 @@ import sys
 import pytest
 
 import closurescan
-from closurescan.scanner.diagnosis.remedies import Fix, Remedy
 from examples.private_store import CUDA
 from tests.support.cli import closurescan_cli
 from tests.support.selection import long
@@ -205,7 +204,3 @@ def test_import_checks_mean_nothing_to_a_library_built_without_python(world, nam
     ran = world.scan(f"withoutBindings.{name}")
     assert (ran.verdict, ran.package["reason"]) == ("ok", None)
     assert "libstdc++.so.6" in [link["soname"] for link in ran.package["links"]]
-
-
-def test_every_remedy_has_words():
-    assert all("{victim}" not in Fix(remedy, "v", "c", "l").words for remedy in Remedy)

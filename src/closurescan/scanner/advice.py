@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
 
 from closurescan.closure.closures import Closures, store_paths
 from closurescan.closure.store.cache import FactsCache
@@ -27,38 +26,44 @@ from closurescan.scanner.targets import Resolved
 
 
 class BuildInputs:
-    """The names of derivations' inputs, remembered from scan to scan."""
+    """The names of derivations' inputs are kept here from scan to scan."""
 
     def __init__(self, nix: Nix) -> None:
         self._nix = nix
         self._known: dict[str, list[str]] = {}
-        self._compilers_of = cache(partial(_compilers_of, nix))
+        self._compilers: dict[str, list[str]] = {}
 
     def names(self, drv_path: str, facts: FactsCache) -> list[str]:
         """List a derivation's inputs, with the compiler that comes inside its stdenv."""
         if drv_path not in self._known:
             stored = facts.get(drv_path, "input-names")
-            names = json.loads(stored) if stored else []
-            if stored is None and self._nix.available:
-                with suppress(ClosurescanError):  # A substituted path has no derivation here.
-                    derivation = read_derivation(self._nix, drv_path)
-                    names = derivation.input_names
-                    for stdenv in (p for p in derivation.inputs if name_of(p).startswith("stdenv")):
-                        names += self._compilers_of(stdenv)
-                    facts.put(drv_path, "input-names", "", json.dumps(names).encode())
-                    facts.flush()
-            self._known[drv_path] = names
+            self._known[drv_path] = json.loads(stored) if stored else self._read(drv_path, facts)
         return self._known[drv_path]
 
+    def _read(self, drv_path: str, facts: FactsCache) -> list[str]:
+        names: list[str] = []
+        if not self._nix.available:
+            return names
+        with suppress(ClosurescanError):  # A substituted path has no derivation here.
+            derivation = read_derivation(self._nix, drv_path)
+            names += derivation.input_names
+            for path in derivation.inputs:
+                if name_of(path).startswith("stdenv"):
+                    names += self._compilers_of(path)
+            facts.put(drv_path, "input-names", "", json.dumps(names).encode())
+            facts.flush()
+        return names
 
-def _compilers_of(nix: Nix, stdenv: str) -> list[str]:
-    """Its other inputs include the compilers that have built its tools."""
-    given = read_derivation(nix, stdenv).words("defaultNativeBuildInputs")
-    return compilers([name_of(path) for path in given])
+    def _compilers_of(self, stdenv: str) -> list[str]:
+        """Its other inputs include the compilers that have built its tools."""
+        if stdenv not in self._compilers:
+            given = read_derivation(self._nix, stdenv).words("defaultNativeBuildInputs")
+            self._compilers[stdenv] = compilers([name_of(path) for path in given])
+        return self._compilers[stdenv]
 
 
 class Advisor:
-    """Adds to each finding where its cause is defined, and its fix."""
+    """The advisor gives each finding its cause's definition, its fix, and a command to show it."""
 
     def __init__(
         self,
@@ -76,96 +81,107 @@ class Advisor:
 
     def advise(self, result: PackageResult, resolved: Resolved, facts: FactsCache) -> PackageResult:
         package, source = resolved
-        has_derivation = any(StorePath.containing(p) or p.endswith(".whl") for p in package.outputs)
-        blamed = store_paths(path for finding in result.findings for path in finding.culprits)
+        blamed = []
+        for finding in result.findings:
+            blamed += store_paths(finding.culprits)
         offered: Collection[str] = ()
         if source and blamed:
             self._definitions.find(dict.fromkeys(blamed, source))
             offered = self._definitions.offered_beside(source)
+        has_derivation = any(StorePath.containing(p) or p.endswith(".whl") for p in package.outputs)
 
         def fixed(finding: Finding) -> Finding:
-            info = self._closures.infos.get(finding.blame.cause or "")
-            # How the cause is built matters only where it has brought the wrong copy.
-            deriver = info.deriver if info and finding.failure.provider else None
-            inputs = self._inputs.names(deriver, facts) if deriver else []
+            inputs = self._inputs_of_cause(finding, facts)
             provider = self._providers.provider_for(finding, source) if source else None
             return with_fix(finding, Circumstances(inputs, offered, has_derivation, provider))
 
-        def advised(finding: Finding) -> Finding:
-            finding = self._defined(fixed(finding))
-            each = (
-                replace(d, fix=fixed(finding.with_blame(cause=d.path)).fix)
-                for d in finding.blame.definitions
-            )
-            command = command_for(finding, package, self._closures, self._nix)
-            finding = finding.with_reproduction(command=command).with_blame(definitions=tuple(each))
-            if package.shell and finding.blame.cause_kind is CauseKind.VARIABLE:
-                line = line_that_sets(finding.blame.cause or "", package.shell)
-                return finding.with_blame(
-                    cause_position=line, cause_attribute=line and package.shell.name
-                )
-            return finding
+        findings = []
+        for found in result.findings:
+            finding = self._with_place_of_cause(fixed(found), package)
+            definitions = []
+            for path in finding.culprits:
+                if (definition := self._definitions[path]).attribute:
+                    fix = fixed(finding.with_blame(cause=definition.path)).fix
+                    definitions.append(replace(definition, fix=fix))
+            finding = finding.with_blame(definitions=tuple(definitions))
+            command = self._command_for(finding.reproduction.trigger, package)
+            findings.append(finding.with_reproduction(command=command))
+        return replace(result, findings=tuple(findings))
 
-        return replace(result, findings=tuple(map(advised, result.findings)))
+    def _inputs_of_cause(self, finding: Finding, facts: FactsCache) -> list[str]:
+        """How the cause is built matters only where it has brought the wrong copy."""
+        info = self._closures.infos.get(finding.blame.cause or "")
+        if info and info.deriver and finding.failure.provider:
+            return self._inputs.names(info.deriver, facts)
+        return []
 
-    def _defined(self, finding: Finding) -> Finding:
-        cause = self._definitions[owner_of(finding.blame.cause or "")]
-        found = (self._definitions[path] for path in finding.culprits)
+    def _with_place_of_cause(self, finding: Finding, package: Package) -> Finding:
+        cause = finding.blame.cause or ""
+        definition = self._definitions[owner_of(cause)]
+        attribute, position = definition.attribute, definition.position
+        if package.shell and finding.blame.cause_kind is CauseKind.VARIABLE:
+            position = line_that_sets(cause, package.shell)
+            attribute = package.shell.name if position else None
         return finding.with_blame(
-            cause_attribute=cause.attribute,
-            cause_position=cause.position,
-            cause_maintainers=cause.maintainers,
-            definitions=tuple(definition for definition in found if definition.attribute),
+            cause_attribute=attribute,
+            cause_position=position,
+            cause_maintainers=definition.maintainers,
         )
 
+    def _command_for(self, trigger: Trigger | None, package: Package) -> str | None:
+        """Write a reproducer that runs as pasted. Its store paths fix the revision and settings."""
+        realise = ["nix-store", "--realise"]
+        if caches := " ".join(map(without_credentials, self._nix.from_cache)):
+            realise += ["--option", "extra-substituters", caches]
+        if trigger is None:  # The finding was read from the log of a failed build.
+            return shlex.join([*realise, package.drv_path]) if package.drv_path else None
+        if package.drv_path and self._closures.lacks_any(package.outputs):
+            needed = [*package.test_inputs]
+        else:
+            needed = [*package.outputs, package.dev_output or ""]
+        needed += [*package.inputs, trigger.program, *trigger.opens]
+        fetch = shlex.join([*realise, *_tops(needed, self._closures)])
+        is_import = trigger.action is Action.IMPORT
+        if is_import or any(
+            is_python_package(i.path) for i in self._closures.closure(needed).infos
+        ):
+            trigger = trigger.without_bytecode()
+        if is_import and not trigger.program.startswith(package.outputs) and not package.shell:
+            return _with_python_path(trigger, package, fetch)
+        if StorePath.containing(trigger.program):
+            return f"{fetch} >/dev/null && {trigger.shell_line}"
+        return trigger.shell_line
 
-def command_for(
-    finding: Finding, package: Package, closures: Closures, nix: NixOptions
-) -> str | None:
-    """Write a reproducer that runs as pasted. Its store paths fix the revision and the settings."""
-    realise = ["nix-store", "--realise"]
-    if caches := " ".join(map(without_credentials, nix.from_cache)):
-        realise += ["--option", "extra-substituters", caches]
-    is_built = not closures.lacks_any(package.outputs) or package.drv_path is None
-    trigger = finding.reproduction.trigger
-    if trigger is None:  # It was read from the log of a failed build.
-        return shlex.join([*realise, package.drv_path]) if package.drv_path else None
-    given = (*package.outputs, package.dev_output or "") if is_built else package.test_inputs
-    named = (*given, *package.inputs, trigger.program, *trigger.opens)
-    fetch = shlex.join([*realise, *_tops(named, closures)])
-    site = _site_suffix(trigger)
-    closure = closures.closure(named).infos
-    if trigger.action is Action.IMPORT or any(is_python_package(info.path) for info in closure):
-        trigger = trigger.without_bytecode()
-    if (
-        trigger.action is not Action.IMPORT
-        or trigger.program.startswith(package.outputs)
-        or package.shell
-    ):
-        is_in_store = StorePath.containing(trigger.program)
-        return f"{fetch} >/dev/null && {trigger.shell_line}" if is_in_store else trigger.shell_line
-    if any(map(StorePath.containing, package.outputs)) and site:
+
+def _with_python_path(trigger: Trigger, package: Package, fetch: str) -> str:
+    """Write the line for a Python that does not have the package on its path by itself."""
+    site = _site_in_store_paths(trigger)
+    if site and any(map(StorePath.containing, package.outputs)):
         path = f"$(printf {shlex.quote(f'%s/{site}:')} $(nix-store -qR $({fetch})))"
-    elif (root := package.outputs[0]).endswith(".whl"):
-        unpack = shlex.join([trigger.program, "-m", "zipfile", "-e", root])
+    elif package.outputs[0].endswith(".whl"):
+        unpack = shlex.join([trigger.program, "-m", "zipfile", "-e", package.outputs[0]])
         path = f'$(d=$(mktemp -d) && {unpack} "$d" && echo "$d")'
     else:
         path = shlex.quote(":".join(trigger.sites))
-    before = trigger.env.get("PYTHONPATH")
-    rest = replace(
-        trigger, env={name: v for name, v in trigger.env.items() if name != "PYTHONPATH"}
-    )
-    return f"PYTHONPATH={shlex.quote(f'{before}:') if before else ''}{path} {rest.shell_line}"
+    env = dict(trigger.env)
+    if before := env.pop("PYTHONPATH", None):
+        path = shlex.quote(f"{before}:") + path
+    return f"PYTHONPATH={path} {replace(trigger, env=env).shell_line}"
 
 
 def _tops(paths: Iterable[str], closures: Closures) -> list[str]:
     """Keep the store paths that no other of them refers to. Fetching those fetches all."""
     known = [path for path in dict.fromkeys(store_paths(paths)) if path in closures.infos]
-    below = {r for path in known for r in closures.infos[path].references if r != path}
+    below: set[str] = set()
+    for path in known:
+        below |= set(closures.infos[path].references) - {path}
     covered = {info.path for info in closures.closure(below).infos}
     return [path for path in known if path not in covered]
 
 
-def _site_suffix(trigger: Trigger) -> str | None:
-    in_store = ((StorePath.containing(site), site) for site in trigger.sites)
-    return next((site.removeprefix(f"{root}/") for root, site in in_store if root), None)
+def _site_in_store_paths(trigger: Trigger) -> str | None:
+    """Give the folder in which each store path keeps its modules, such as lib/python3.13/…."""
+    for site in trigger.sites:
+        if root := StorePath.containing(site):
+            return site.removeprefix(f"{root}/")
+    return None

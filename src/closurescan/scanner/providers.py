@@ -17,7 +17,7 @@ from closurescan.scanner.jobs import store_for
 
 
 class Providers:
-    """Answers which attribute of a set would supply what a finding lacks."""
+    """A scan asks this which attribute of a set would supply what a finding lacks."""
 
     def __init__(self, definitions: Definitions, closures: Closures) -> None:
         self._definitions = definitions
@@ -25,13 +25,11 @@ class Providers:
 
     def provider_for(self, finding: Finding, package: Installable) -> ModuleProvider | None:
         """Only a module that some code in the store imports can have been forgotten."""
-        user, module = finding.blame.cause or "", finding.failure.soname or ""
-        is_imported = (
-            finding.failure.kind is Kind.MISSING_MODULE and finding.failure.required_by != user
-        )
-        if not is_imported or finding.failure.clues.fault or not StorePath.containing(user):
+        failure, user = finding.failure, finding.blame.cause or ""
+        is_imported = failure.kind is Kind.MISSING_MODULE and failure.required_by != user
+        if not is_imported or failure.clues.fault or not StorePath.containing(user):
             return None
-        return self.provider_of(module, user, package)
+        return self.provider_of(failure.soname or "", user, package)
 
     def provider_of(self, module: str, user: str, package: Installable) -> ModuleProvider | None:
         """`user` is the store path that lacks the module, in the closure of `package`."""

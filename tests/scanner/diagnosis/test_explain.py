@@ -307,3 +307,23 @@ def test_the_tracebacks_of_two_builds_at_once(tmp_path):
 def test_a_crash_names_the_library_of_its_native_stack():
     (finding,) = read((LOGS / "embedded-copy-interposes.log").read_bytes())
     assert finding["detail"].endswith("at infer/__init__.py:1, in libflows_framework.so.2")
+
+
+def test_several_logs_with_a_package_set_give_each_file_and_its_maintainers(world, tmp_path):
+    log = (LOGS / "runtime-deps-hook.log").read_text()
+    for name in ("tensors", "solvers", "renamedSince"):
+        file = tmp_path / f"python3Packages.{name}-x86_64-linux.log"
+        file.write_text(log.replace("linetally", name))
+
+    ran = world.cli("explain", tmp_path, "-f", world.pkgs, "--json")
+    gone, solvers, tensors = ran.json["packages"]
+    assert ran.status == 1
+    assert ran.json["causes"][0]["packages"] == [p["target"] for p in (gone, solvers, tensors)]
+    for package, team in ((solvers, "numerics-team"), (tensors, "cuda-team")):
+        assert package["position"].startswith(f"{world.pkgs}/")
+        assert [maintainer["github"] for maintainer in package["maintainers"]] == [team]
+    assert (gone["position"], gone["maintainers"]) == (None, [])
+
+    text = world.cli("explain", tmp_path, "-f", world.pkgs).stdout
+    assert re.search(r"python3Packages\.solvers: .*\s+at\W+\S+\.nix:\d+ \(@numerics-team\)", text)
+    assert re.search(r"python3Packages\.tensors: .*\s+at\W+\S+\.nix:\d+ \(@cuda-team\)", text)

@@ -14,9 +14,9 @@ from closurescan.scanner.diagnosis.messages import KEYWORDS, LoggedError, messag
 GPU_DRIVER = "a GPU driver"
 HIDDEN_FILE = "a file that the sandbox hides"
 _FROM_THE_LOADER = (
-    *(Kind.MISSING_VERSION, Kind.MISSING_LIBRARY, Kind.MISSING_SYMBOL, Kind.BAD_FILE),
-    *(Kind.EXECUTABLE_STACK, Kind.STATIC_TLS),
-)
+    Kind.MISSING_VERSION, Kind.MISSING_LIBRARY, Kind.MISSING_SYMBOL, Kind.BAD_FILE,
+    Kind.EXECUTABLE_STACK, Kind.STATIC_TLS,
+)  # fmt: skip
 # Each thing that a build lacks too, and the words in which libraries miss it.
 _WANTS = {
     GPU_DRIVER: r"""(?ix)
@@ -98,8 +98,10 @@ def loader_errors_in(text: str) -> list[LoggedError]:
 
 
 def messages_within(text: str) -> list[LoggedError]:
-    found = map(messages_in, passages([text.encode(errors="replace")], KEYWORDS))
-    return list(dict.fromkeys(error for each in found for _, error in each))
+    errors = []
+    for passage in passages([text.encode(errors="replace")], KEYWORDS):
+        errors += [error for _, error in messages_in(passage)]
+    return list(dict.fromkeys(errors))
 
 
 def is_same_failure(told: LoggedError, failure: Failure) -> bool:

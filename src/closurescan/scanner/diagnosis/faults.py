@@ -1,4 +1,4 @@
-"""The words in which runtimes and toolkits tell of a fault of packaging."""
+"""The words in which runtimes and toolkits tell of a fault of packaging, and the fix for each."""
 
 import re
 from dataclasses import replace
@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from closurescan.model.findings import Finding
 from closurescan.model.loading import Fault, Kind
-from closurescan.scanner.diagnosis.log_text import QUOTES
+from closurescan.scanner.diagnosis.log_text import QUOTES, however_wrapped
 
 KEYWORDS = (
-    *(b"bad interpreter", b"required file not found", b"env: ", b"amespace ", b"ypelib file"),
-    *(b"Settings schema", b"GSettings schemas", b"platform plugin", b"ead-only file system"),
-    *(b"Permission denied", b"Cannot find module", b"Cannot find package", b"Can't locate"),
-    *(b"cannot load such file", b"not find gem", b"' not found:", b"gencode"),
-    *(b": bad in", b"erpreter:", b" not available", b"Could not find the", b"GLib-GIO-ERROR"),
-    *(b"Found duplicated", b"Checking runtime dep"),
-    *(b" not installed", b"satisfied by", b"duplicated packages", b"in closure for"),
-)
+    b"bad interpreter", b"required file not found", b"env: ", b"amespace ", b"ypelib file",
+    b"Settings schema", b"GSettings schemas", b"platform plugin", b"ead-only file system",
+    b"Permission denied", b"Cannot find module", b"Cannot find package", b"Can't locate",
+    b"cannot load such file", b"not find gem", b"' not found:", b"gencode", b": bad in",
+    b"erpreter:", b" not available", b"Could not find the", b"GLib-GIO-ERROR", b"Found duplicated",
+    b"Checking runtime dep", b" not installed", b"satisfied by", b"duplicated packages",
+    b"in closure for",
+)  # fmt: skip
 _STORE_PATH = r"/[^\s'\":]*/[0-9a-z]{32}-[^\s'\":]+"
 _REFUSED = r"(?i:read-only file system|permission denied)"
 _WORDS = (
@@ -44,8 +44,7 @@ _WORDS = (
     ),
     (Fault.DUPLICATE, rf"duplicated packages in closure for dependency {QUOTES}(?P<name>[\w.-]+)"),
 )
-# A space may have been lost or doubled where a line was wrapped.
-PATTERNS = [(fault, words.replace(" ", r"\s*")) for fault, words in _WORDS]
+PATTERNS = [(fault, however_wrapped(words)) for fault, words in _WORDS]
 # The kind of finding that each is where no traceback shows it. Any other is an error at the start.
 KINDS = {
     Fault.NODE_MODULE: Kind.MISSING_MODULE,
@@ -59,7 +58,7 @@ KINDS = {
 
 
 class ToldFault(NamedTuple):
-    """A fault, and the name of what it is about."""
+    """An error tells of this fault, and names what it is about."""
 
     fault: Fault
     name: str
@@ -79,8 +78,73 @@ def name_in(fault: Fault, found: re.Match[str]) -> str:
 
 
 def with_fault(finding: Finding) -> Finding:
-    if told := fault_in(finding.failure.detail or ""):
-        return finding.with_failure(
-            clues=replace(finding.failure.clues, fault=told.fault, lacks=told.name)
-        )
-    return finding
+    told = fault_in(finding.failure.detail or "")
+    if told is None:
+        return finding
+    clues = replace(finding.failure.clues, fault=told.fault, lacks=told.name)
+    return finding.with_failure(clues=clues)
+
+
+def fix_for_fault(fault: Fault, name: str, victim: str) -> str:
+    match fault:
+        case Fault.INTERPRETER:
+            return (
+                f"give the script an interpreter from the store in place of {name}: put that in"
+                " buildInputs, so that patchShebangs finds it"
+            )
+        case Fault.TYPELIB:
+            return (
+                f"put the typelib {name} on the wrapper's GI_TYPELIB_PATH: add its library to"
+                " buildInputs, with gobject-introspection and wrapGAppsHook3 (or 4) in"
+                " nativeBuildInputs"
+            )
+        case Fault.SCHEMA:
+            return (
+                f"put the schema {name} on the wrapper's XDG_DATA_DIRS: install and compile it, or"
+                " add its package to buildInputs, with glib and wrapGAppsHook3 (or 4) in"
+                " nativeBuildInputs"
+            )
+        case Fault.QT_PLUGIN:
+            return (
+                f"put the {name} plugin on the wrapper's QT_PLUGIN_PATH: wrapQtAppsHook does that,"
+                " with qtbase in buildInputs, and qtwayland for Wayland"
+            )
+        case Fault.STORE_WRITE:
+            return (
+                f"the store is read-only: make {name} during the build, or patch {victim} to write"
+                " under $XDG_CACHE_HOME or $XDG_STATE_HOME"
+            )
+        case Fault.GENERATED_CODE:
+            return (
+                f"regenerate the generated code of {victim} during its build, with the set's"
+                " generator; or give it the release of the runtime that the code was made for"
+            )
+        case Fault.NODE_MODULE:
+            return (
+                f"install {name} in the node_modules of {victim}: see that it is built, and is among"
+                " the dependencies that are not pruned (dontNpmPrune keeps them all)"
+            )
+        case Fault.PERL_MODULE:
+            return (
+                f"add the Perl package that has {name} to the script's path: perl.withPackages, or"
+                " wrapProgram --prefix PERL5LIB with perlPackages.makeFullPerlPath"
+            )
+        case Fault.RUBY_MODULE:
+            return f"add the gem that has {name} to the Gemfile of {victim}, and run bundix again"
+        case Fault.LUA_MODULE:
+            return (
+                f"add the Lua package that has {name} to the script's path: lua.withPackages, or"
+                " propagatedBuildInputs with wrapLuaPrograms"
+            )
+        case Fault.ABSENT_REQUIREMENT:
+            return (
+                f"add {name} to the dependencies of {victim}; or list it in pythonRemoveDeps, if it"
+                " is not really needed"
+            )
+        case Fault.UNMET_REQUIREMENT:
+            return f'update {victim}; or, if it works with this release, set pythonRelaxDeps = [ "{name}" ]'
+        case Fault.DUPLICATE:
+            return (
+                f"give all the dependencies of {victim} one {name}: drop the override or the"
+                " versioned attribute that brings the other"
+            )

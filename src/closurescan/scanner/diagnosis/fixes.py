@@ -1,26 +1,28 @@
-"""Decides what to do about a finding."""
+"""Decides what to do about a finding, and says it in nixpkgs' idiom."""
 
 import os
 import re
-import sys
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
-from closurescan.closure.runtimes.pythons import release_that_dropped
 from closurescan.closure.runtimes.releases import CXX_RUNTIME, is_musl
 from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.model.findings import CauseKind, Finding
 from closurescan.model.forecasts import ForecastCause
-from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Fault, Kind
-from closurescan.model.packages import ModuleProvider, Role
-from closurescan.model.paths import StorePath, name_of, package_name_of, short, top_module_of
-from closurescan.scanner.diagnosis.python_errors import is_of
-from closurescan.scanner.diagnosis.remedies import Fix, Remedy
+from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Kind
+from closurescan.model.packages import ModuleProvider
+from closurescan.model.paths import StorePath, name_of, package_name_of, short
+from closurescan.scanner.diagnosis.faults import fix_for_fault
+from closurescan.scanner.diagnosis.python_fixes import (
+    fix_for_error,
+    fix_for_missing_module,
+    fix_for_other_python,
+)
 
 _COMPILER = re.compile(r"(?:x?gcc|gfortran|clang|cuda[\w.]*[-_]nvcc|nvcc)(?:-wrapper)?-\d")
 _GCC_RUNTIMES = (CXX_RUNTIME, "libgcc_s", "libgomp", "libgfortran")
-# What makes a linker ask glibc for each marker, turned off.
+_ENVIRONMENT = (CauseKind.WRAPPER, CauseKind.VARIABLE, CauseKind.PRELOAD_FILE)
+# Each of these flags keeps a linker from asking glibc for the marker.
 _WITHOUT_MARKER = {
     "GLIBC_ABI_GNU2_TLS": "-mtls-dialect=gnu",
     "GLIBC_ABI_DT_X86_64_PLT": "-Wl,-z,nomark-plt",
@@ -30,119 +32,19 @@ _WITHOUT_MARKER = {
 
 @dataclass(frozen=True)
 class Circumstances:
-    """What is known beside the finding. A fix names no attribute that is not `offered`."""
+    """Circumstances are what is known beside a finding. A fix names only `offered` attributes."""
 
     build_inputs: Sequence[str] = ()  # the names of the cause's
     offered: Collection[str] = ()
     has_derivation: bool = True  # or will have, as a wheel that is being packaged
     provider: ModuleProvider | None = None  # of a module that is missing
 
-
-_BY_KIND = {
-    Kind.EXECUTABLE_STACK: Remedy.CLEAR_EXECUTABLE_STACK,
-    Kind.STATIC_TLS: Remedy.DYNAMIC_TLS,
-    Kind.RELOCATION_OVERFLOW: Remedy.SHRINK,
-    Kind.BAD_FILE: Remedy.REPLACE_FILE,
-    Kind.TWO_RELEASES: Remedy.ONE_RELEASE,
-    Kind.STUB_LOADER: Remedy.REAL_LOADER,
-    Kind.STUB_LIBRARY: Remedy.LEAVE_STUBS,
-}
-_BY_FAULT = {
-    Fault.INTERPRETER: Remedy.PATCH_SHEBANG,
-    Fault.TYPELIB: Remedy.ADD_TYPELIB,
-    Fault.SCHEMA: Remedy.ADD_SCHEMA,
-    Fault.QT_PLUGIN: Remedy.ADD_QT_PLUGIN,
-    Fault.STORE_WRITE: Remedy.WRITE_ELSEWHERE,
-    Fault.GENERATED_CODE: Remedy.REGENERATE,
-    Fault.NODE_MODULE: Remedy.ADD_NODE_MODULE,
-    Fault.PERL_MODULE: Remedy.ADD_PERL_MODULE,
-    Fault.RUBY_MODULE: Remedy.ADD_GEM,
-    Fault.LUA_MODULE: Remedy.ADD_LUA_MODULE,
-    Fault.ABSENT_REQUIREMENT: Remedy.ADD_REQUIREMENT,
-    Fault.UNMET_REQUIREMENT: Remedy.RELAX_REQUIREMENT,
-    Fault.DUPLICATE: Remedy.ONE_PYTHON_PACKAGE,
-}
-_BY_ROLE = {
-    Role.STRANGER: Remedy.ADD_MODULE,
-    Role.BUILD_INPUT: Remedy.MOVE_TO_DEPENDENCIES,
-    Role.HOST: Remedy.BRING_HOST,
-    Role.DEPENDENCY: Remedy.MEND_DEPENDENCY,
-}
-_BY_CAUSE = {
-    CauseKind.WRAPPER: Remedy.LEAVE_WRAPPER,
-    CauseKind.VARIABLE: Remedy.LEAVE_VARIABLE,
-    CauseKind.PRELOAD_FILE: Remedy.LEAVE_PRELOAD_FILE,
-}
+    def builds_with(self, pattern: str) -> bool:
+        return any(re.search(pattern, name) for name in self.build_inputs)
 
 
 def with_fix(finding: Finding, known: Circumstances | None = None) -> Finding:
-    return finding.replace(fix=decide_fix(finding, known or Circumstances()).words)
-
-
-def decide_fix(finding: Finding, known: Circumstances) -> Fix:
-    fix = partial(
-        Fix,
-        victim=package_name_of(finding.failure.victim or "") or "the library",
-        cause=package_name_of(finding.blame.cause or "") or "whatever loads it first",
-        library=(finding.failure.soname or "the library").partition(".so")[0],
-        release=finding.failure.clues.serving_release or finding.failure.needs_release,
-        other=package_name_of(finding.failure.clues.other_package or ""),
-    )
-    clues = finding.failure.clues
-    if clues.hidden_source:
-        return fix(Remedy.DELETE_LEFTOVER, place=finding.failure.required_by)
-    if clues.fault:
-        victim = package_name_of(finding.failure.victim or "") or "the package"
-        return fix(_BY_FAULT[clues.fault], victim=victim, library=short(clues.lacks or ""))
-    if finding.failure.kind is Kind.MISSING_MODULE:
-        return _for_missing_module(finding, known, fix(Remedy.ADD_MODULE))
-    if finding.failure.kind in PYTHONS_OWN:
-        return fix(_for_python_error(finding))
-    if finding.failure.detail == NOT_PAGE_ALIGNED:
-        return fix(
-            Remedy.STRIP_FIRST,
-            library=os.path.basename(finding.failure.soname or finding.failure.provider or ""),
-        )
-    if finding.failure.kind is Kind.TWO_RELEASES and clues.other_package:
-        is_its_own = clues.other_package == finding.failure.required_by
-        return fix(Remedy.LINK_SHARED_RUNTIME if is_its_own else Remedy.HIDE_COPY)
-    if finding.failure.kind is Kind.STUB_LIBRARY and finding.blame.cause_kind in _BY_CAUSE:
-        return fix(
-            _BY_CAUSE[finding.blame.cause_kind],
-            cause=finding.blame.cause or "",
-            place="the stubs folder",
-        )
-    if clues.other_word_size:
-        return fix(Remedy.MATCH_WORD_SIZE)
-    if clues.beside_host_library:
-        return fix(Remedy.AVOID_HOST_LIBRARY)
-    if clues.renamed_to:
-        return fix(
-            Remedy.OLD_SONAME, library=finding.failure.soname or "", place=short(clues.renamed_to)
-        )
-    if finding.failure.kind in _BY_KIND:
-        return fix(_BY_KIND[finding.failure.kind])
-    if finding.failure.kind is Kind.OTHER_PYTHON:
-        is_on_path = finding.blame.cause_kind in _BY_CAUSE
-        site = (finding.failure.required_by or "").partition("/site-packages/")[0]
-        return fix(
-            Remedy.LEAVE_PYTHONPATH if is_on_path else Remedy.REBUILD_FOR_PYTHON, place=short(site)
-        )
-    if finding.blame.cause == "NIX_LD_LIBRARY_PATH":
-        return fix(Remedy.NEWER_IN_NIX_LD)
-    if finding.blame.cause and finding.blame.cause_kind in _BY_CAUSE:
-        return fix(
-            _BY_CAUSE[finding.blame.cause_kind], cause=finding.blame.cause, place=_intruder(finding)
-        )
-    if finding.failure.kind is Kind.MISSING_LIBRARY:
-        source = "stdenv.cc.cc.lib" if _is_gcc_runtime(finding) else None
-        return fix(_for_missing_library(finding, known), place=clues.in_nix_ld or source)
-    remedy = _for_mismatch(finding)
-    if remedy is not Remedy.DROP_PIN or not _is_gcc_runtime(finding):
-        return fix(remedy, place=_WITHOUT_MARKER.get(finding.failure.version or ""))
-    major = re.search(r"\d+", finding.failure.gets_release or "")
-    stdenv = f"gcc{major[0]}Stdenv" if major else None
-    return fix(_for_pin(finding, known), stdenv=stdenv if stdenv in known.offered else None)
+    return finding.replace(fix=_Fixer(finding, known or Circumstances()).fix())
 
 
 def fix_for_pin(cause: ForecastCause) -> str:
@@ -170,154 +72,294 @@ def compilers(input_names: Sequence[str]) -> list[str]:
     return sorted({name for name in input_names if _COMPILER.match(name)})
 
 
-def _for_missing_module(finding: Finding, known: Circumstances, fix: Fix) -> Fix:
-    name, file = finding.failure.soname or "", finding.failure.required_by or ""
-    top, is_submodule, _ = name.partition(".")
-    provider = known.provider
-    place = provider.attribute if provider else f"the package that has {name}"
-    fix = replace(fix, library=name, place=place, other=top)
-    inside = os.path.dirname(file).partition("-env/lib/")[2].partition("-packages/")[2]
-    if "/" in inside:  # An environment does not show which package of a namespace has the file.
-        fix = replace(fix, victim=f"the package that has {inside.replace('/', '.')}")
-    if release := release_that_dropped(top, file):
-        return replace(fix, remedy=Remedy.REPLACE_DROPPED_MODULE, release=release)
-    if provider and provider.role is Role.DEPENDENCY and finding.reproduction.program:
-        return replace(fix, remedy=Remedy.WRAP_WITH_DEPENDENCIES)
-    if provider:
-        return replace(fix, remedy=_BY_ROLE[provider.role])
-    own = re.fullmatch(r"_*(\w+?)(?:_?(?:c|ext|native|core))?", top)
-    program = os.path.basename(file).removesuffix("-wrapped").lstrip(".")
-    names = (package_name_of(file), program) if "/bin/" in file else ()
-    is_namesake = top in [each.replace("-", "_") for each in names]
-    if is_namesake or is_of(file, top) or (own and is_of(file, own[1])):
-        is_installed = is_namesake or top_module_of(file) or not is_submodule
-        return replace(fix, remedy=Remedy.SHIP_MODULE if is_installed else Remedy.LEAVE_SOURCE_TREE)
-    if not file or (
-        StorePath.containing(file) and file == finding.failure.victim
-    ):  # No code has run.
-        return replace(fix, remedy=Remedy.MEND_IMPORT_NAME)
-    if not top_module_of(file) and (
-        found := re.search(r"(?:^|/)(?:(setup)|conftest|test_\w*)\.py\Z", file)
-    ):
-        return replace(fix, remedy=Remedy.ADD_TO_BUILD if found[1] else Remedy.ADD_TO_TESTS)
-    if is_submodule:
-        is_standard = top in sys.stdlib_module_names
-        return replace(fix, remedy=Remedy.UPDATE_FOR_PYTHON if is_standard else Remedy.ADD_OR_MATCH)
-    return fix if known.has_derivation else replace(fix, remedy=Remedy.INSTALL_MODULE)
+class _Fixer:
+    """A fixer chooses the fix for one finding, and calls things by the names that people use."""
 
+    def __init__(self, finding: Finding, known: Circumstances) -> None:
+        self.finding = finding
+        self.failure = failure = finding.failure
+        self.blame = finding.blame
+        self.known = known
+        self.file = failure.required_by or ""
+        self.soname = failure.soname or ""
+        self.victim = package_name_of(failure.victim or "") or "the library"
+        self.cause = package_name_of(self.blame.cause or "") or "whatever loads it first"
+        self.library = (failure.soname or "the library").partition(".so")[0]
+        self.supplier = f"the package of {self.library}"
+        self.release = failure.clues.serving_release or failure.needs_release
+        self.wanted = f"{self.library} ({self.release})" if self.release else self.library
 
-def _for_python_error(finding: Finding) -> Remedy:
-    other = finding.failure.clues.other_package
-    if finding.failure.kind is Kind.BUILD_ERROR:
-        return Remedy.READ_LOG
-    if finding.failure.kind is Kind.CRASH:
-        return Remedy.SAME_LIBRARIES if other else Remedy.DEBUG_CRASH
-    if other in sys.stdlib_module_names or (other or "").lower() == "python":
-        return Remedy.UPDATE_FOR_PYTHON
-    return Remedy.MATCH_PACKAGES if other else Remedy.READ_ERROR
+    def fix(self) -> str:
+        failure, clues, victim = self.failure, self.failure.clues, self.victim
+        if clues.hidden_source:
+            return f"delete {self.file}, which an earlier release left behind"
+        if clues.fault:
+            package = package_name_of(failure.victim or "") or "the package"
+            return fix_for_fault(clues.fault, short(clues.lacks or ""), package)
+        if failure.kind is Kind.MISSING_MODULE:
+            return fix_for_missing_module(
+                self.finding, victim, self.known.provider, has_derivation=self.known.has_derivation
+            )
+        if failure.kind in PYTHONS_OWN:
+            return fix_for_error(failure, victim, self.cause)
+        return self._for_clue() or self._for_kind()
 
+    def _for_clue(self) -> str | None:
+        clues = self.failure.clues
+        if clues.other_word_size:
+            return (
+                f"supply {self.library} in the program's word size (pkgsi686Linux has the 32-bit"
+                " builds, and hardware.graphics.enable32Bit the drivers)"
+            )
+        if clues.beside_host_library:
+            return (
+                f"take {self.victim} from nixpkgs, not from the host; or link it and all that it"
+                " needs into one folder, and put only that on LD_LIBRARY_PATH"
+            )
+        if clues.renamed_to:
+            return (
+                f"give {self.victim} the release that has {self.soname}, or a build of it made for"
+                f" {short(clues.renamed_to)}; a link under the old name works only if the two are"
+                " compatible"
+            )
+        return None
 
-def _for_missing_library(finding: Finding, known: Circumstances) -> Remedy:
-    soname = finding.failure.soname or ""
-    if is_driver_library(soname):
-        return Remedy.LEAVE_TO_DRIVER if known.has_derivation else Remedy.PATH_TO_DRIVER
-    if (finding.failure.required_by or "").endswith(".py"):
-        return Remedy.PATCH_SOURCE if known.has_derivation else Remedy.PATH_FOR_SOURCE
-    if finding.failure.clues.through_nix_ld:
-        return Remedy.ADD_TO_NIX_LD
-    if is_musl(soname):
-        return Remedy.BUILD_FOR_GLIBC
-    if not known.has_derivation or finding.failure.clues.in_nix_ld:
-        return Remedy.REAL_LOADER if soname.startswith("/") else Remedy.PATH_FOR_PROGRAM
-    return Remedy.PATCH_LOADER if soname.startswith("/") else Remedy.PATCH_RUNPATH
+    def _for_kind(self) -> str:
+        victim, is_injected = self.victim, self.blame.cause_kind in _ENVIRONMENT
+        match self.failure.kind:
+            case Kind.EXECUTABLE_STACK:
+                return f"link {victim} with -z noexecstack, or run patchelf --clear-execstack on it"
+            case Kind.STATIC_TLS:
+                return (
+                    f"build {victim} with -ftls-model=global-dynamic, or load it at start-up with"
+                    " LD_PRELOAD"
+                )
+            case Kind.RELOCATION_OVERFLOW:
+                return (
+                    "keep the library under 2 GiB: build for fewer GPU architectures, compress the"
+                    " GPU code, split it, or use -mcmodel=medium"
+                )
+            case Kind.BAD_FILE if self.failure.detail == NOT_PAGE_ALIGNED:
+                name = os.path.basename(self.soname or self.failure.provider or "")
+                return f"strip {name} before patchelf changes it, or not at all (dontStrip = true)"
+            case Kind.BAD_FILE:
+                return "replace the file; if it is in the store, run nix store repair on its path"
+            case Kind.TWO_RELEASES:
+                return self._for_two_releases()
+            case Kind.STUB_LOADER:
+                return self._for_no_loader()
+            case Kind.STUB_LIBRARY if is_injected:
+                return self._for_environment("the stubs folder")
+            case Kind.STUB_LIBRARY:
+                return (
+                    "take the stubs folder off the RUNPATH (removeStubsFromRunpath), and add the"
+                    " real library's (autoAddDriverRunpath for a driver)"
+                )
+            case Kind.OTHER_PYTHON if is_injected:
+                site = short(self.file.partition("/site-packages/")[0]) or self.supplier
+                return f"keep {site} off PYTHONPATH: its packages are for another Python"
+            case Kind.OTHER_PYTHON:
+                return f"take {victim} from the package set of the Python that imports it"
+        if self.blame.cause == "NIX_LD_LIBRARY_PATH":
+            return f"put a newer {self.wanted} first in programs.nix-ld.libraries"
+        if self.blame.cause and is_injected:
+            return self._for_environment(self._intruder() or self.supplier)
+        if self.failure.kind is Kind.MISSING_LIBRARY:
+            return self._for_missing_library()
+        return self._for_mismatch()
 
+    def _for_two_releases(self) -> str:
+        victim, cause, library = self.victim, self.cause, self.library
+        holder = self.failure.clues.other_package  # It has a copy of the library inside it.
+        if not holder:
+            return f"build {victim} and {cause} against one release of {library}"
+        if holder == self.file:
+            return (
+                f"link {victim} against the shared {library} (drop -static-libstdc++), or hide its"
+                " copy (-Wl,--exclude-libs,ALL)"
+            )
+        return (
+            f"build {victim} against the release of {library} that {cause} holds, or have {cause}"
+            " hide its copy (-Wl,--exclude-libs,ALL) or link the shared one"
+        )
 
-def _for_mismatch(finding: Finding) -> Remedy:
-    """Choose the remedy for a library that is there, and lacks a version or a symbol."""
-    if finding.failure.clues.other_string_abi:
-        return Remedy.MATCH_STRING_ABI
-    if (
-        finding.failure.needs_glibc
-        and finding.failure.provider
-        and not StorePath.containing(finding.failure.provider)
-    ):
-        return _for_machines_glibc(finding)
-    if finding.reproduction.plugin:
-        return Remedy.MATCH_HOST_STDENV
-    if finding.failure.needs_glibc:
-        return Remedy.ONE_REVISION
-    if finding.failure.kind is Kind.MISSING_SYMBOL and (finding.failure.required_by or "").endswith(
-        ".py"
-    ):
-        # ctypes opens the program itself where find_library has found nothing.
-        return Remedy.CALL_WHAT_IS_THERE if finding.failure.soname else Remedy.NAME_THE_LIBRARY
-    is_its_own_choice = (
-        finding.failure.provider and finding.blame.loaded_by == finding.failure.required_by
-    )
-    is_private = "PRIVATE" in (finding.failure.version or "").upper()
-    if finding.failure.kind is Kind.MISSING_SYMBOL and (is_private or is_its_own_choice):
-        return Remedy.MATCH_RELEASE
-    if finding.failure.kind is Kind.MISSING_SYMBOL and finding.failure.provider is None:
-        return _for_undefined_symbol(finding)
-    if finding.blame.cause and (finding.failure.provider or "").startswith(
-        finding.blame.cause.removesuffix(".libs")
-    ):
-        return Remedy.UNBUNDLE
-    return Remedy.LOAD_NEWER if finding.blame.cause_kind is CauseKind.FILE else Remedy.DROP_PIN
+    def _for_no_loader(self) -> str:
+        return (
+            f"use nixpkgs' build of {self.victim}, or give it a real loader: patchelf"
+            " --set-interpreter (autoPatchelfHook in a derivation), programs.nix-ld.enable, or"
+            " buildFHSEnv"
+        )
 
+    def _for_environment(self, intruder: str) -> str:
+        take_it, cause = f"take {intruder} out of", self.blame.cause or ""
+        if self.blame.cause_kind is CauseKind.WRAPPER:
+            return f"{take_it} the wrapper's variables, and let RUNPATH find the libraries"
+        if self.blame.cause_kind is CauseKind.VARIABLE:
+            return f"{take_it} {cause}: it overrides what each program was built for"
+        return f"{take_it} {cause}, or build it from the same nixpkgs"
 
-def _for_machines_glibc(finding: Finding) -> Remedy:
-    # glibc's own parts need the markers too, and nobody rebuilds those.
-    is_glibcs = package_name_of(finding.failure.victim or "") == "glibc"
-    if finding.failure.version in _WITHOUT_MARKER and not is_glibcs:
-        return Remedy.DROP_MARKER
-    is_from_nix = StorePath.containing(finding.failure.required_by or "")
-    return Remedy.HOST_GLIBC if is_from_nix else Remedy.OLDER_GLIBC
+    def _intruder(self) -> str:
+        """Name what a variable, a wrapper or the preload file brought into the process."""
+        file = self.failure.provider or self.file
+        if self.failure.via not in FROM_OUTSIDE:
+            if self.failure.needs_glibc:
+                file = self.file
+            elif self.blame.loaded_by:
+                return name_of(self.blame.loaded_by)
+        return name_of(file) if StorePath.containing(file) else os.path.dirname(file)
 
+    def _for_missing_library(self) -> str:
+        victim, library, clues = self.victim, self.library, self.failure.clues
+        has_derivation, is_loader = self.known.has_derivation, self.soname.startswith("/")
+        supplier = clues.in_nix_ld or self.supplier
+        if self.soname.startswith(_GCC_RUNTIMES) and not clues.in_nix_ld:
+            supplier = "stdenv.cc.cc.lib"
 
-def _for_undefined_symbol(finding: Finding) -> Remedy:
-    symbol = finding.failure.symbol or ""
-    if re.match(r"_?Py[A-Z_]", symbol):
-        return Remedy.UPDATE_FOR_PYTHON
-    if finding.failure.clues.other_package:
-        return Remedy.REBUILD_AGAINST
-    if re.search(r"std::(?:string\b|basic_string<)", symbol):  # Only the old ABI spells it so.
-        return Remedy.MATCH_STRING_ABI
-    if "cxx11" in symbol:
-        return Remedy.EITHER_STRING_ABI
-    return Remedy.REBUILD_CXX if re.search(r"::|\(|^_Z", symbol) else Remedy.LINK_DEFINER
+        if is_driver_library(self.soname):
+            drivers = f"{library} comes with the machine's driver"
+            if not has_derivation:
+                return f"{drivers}: put /run/opengl-driver/lib on LD_LIBRARY_PATH"
+            return (
+                f"{drivers}, and no package has it: list it in autoPatchelfIgnoreMissingDeps, and"
+                " add autoAddDriverRunpath to nativeBuildInputs"
+            )
+        if self.file.endswith(".py") and has_derivation:
+            return (
+                f"patch the full path of {library} into {victim}'s source (substituteInPlace), or"
+                " else put its folder on LD_LIBRARY_PATH"
+            )
+        if self.file.endswith(".py"):
+            return (
+                f"put the folder of {library} on LD_LIBRARY_PATH for this Python alone, or patch"
+                f" its full path into {victim}'s source"
+            )
+        if clues.through_nix_ld:
+            return f"add {supplier} to programs.nix-ld.libraries"
+        if is_musl(self.soname):
+            return f"{victim} was built for musl: take a build for glibc"
+        if has_derivation and not clues.in_nix_ld:
+            if is_loader:
+                return (
+                    f"give {victim} a loader and libraries that exist (autoPatchelfHook does that)"
+                )
+            return f"put {library} on {victim}'s RUNPATH: autoPatchelfHook, with {supplier} in buildInputs"
+        if is_loader:
+            return self._for_no_loader()
+        return (
+            f"put the lib folder of {supplier} on LD_LIBRARY_PATH for this program alone, through a"
+            " wrapper; or add them to the file with patchelf --add-rpath"
+        )
 
+    def _for_mismatch(self) -> str:
+        """The library is there, and lacks a version or a symbol."""
+        failure, blame, victim, cause = self.failure, self.blame, self.victim, self.cause
+        provider = failure.provider or ""
+        if failure.clues.other_string_abi:
+            return self._for_string_abi()
+        if failure.needs_glibc and provider and not StorePath.containing(provider):
+            return self._for_machines_glibc()
+        if self.finding.reproduction.plugin:
+            return f"build {victim} with the stdenv of {cause}, which loads it; or update {cause}"
+        if failure.needs_glibc:
+            return (
+                f"the program decides glibc for all that it loads: take {cause} and {victim} from one"
+                ' nixpkgs revision (in a flake, inputs.<name>.inputs.nixpkgs.follows = "nixpkgs")'
+            )
+        if failure.kind is Kind.MISSING_SYMBOL and (fix := self._for_missing_symbol()):
+            return fix
+        if blame.cause and provider.startswith(blame.cause.removesuffix(".libs")):
+            return f"remove the copy of {self.library} that {cause} bundles, and link it against the set's"
+        if blame.cause_kind is CauseKind.FILE:
+            return (
+                f"make {cause} load a newer {self.wanted}, or build {victim} against the older one"
+            )
+        return f"link {cause} against the set's {self.wanted}: {self._how_to_unpin()}"
 
-def _for_pin(finding: Finding, known: Circumstances) -> Remedy:
-    """Choose the remedy for an old GCC runtime, by how its cause is built."""
+    def _for_string_abi(self) -> str:
+        return f"build {self.victim} with the same -D_GLIBCXX_USE_CXX11_ABI as the library that it uses"
 
-    def uses(pattern: str) -> bool:
-        return any(re.search(pattern, name) for name in known.build_inputs)
+    def _for_machines_glibc(self) -> str:
+        victim, release = self.victim, self.release or "a newer glibc"
+        flag = _WITHOUT_MARKER.get(self.failure.version or "")
+        # glibc's own parts need the markers too, and nobody rebuilds those.
+        if flag and victim != "glibc":
+            return (
+                f"load {victim} only into programs on {release} or later, or build it with {flag}"
+            )
+        if StorePath.containing(self.file):
+            return (
+                f"this glibc is the machine's own, and too old for {victim}: keep that out of the"
+                " machine's programs (LD_LIBRARY_PATH, LD_PRELOAD, plugins), or take those from the"
+                " same nixpkgs"
+            )
+        return f"build {victim} against this machine's glibc, or run it on a system with {release} or later"
 
-    if uses(r"^bazel"):
-        return Remedy.BAZEL_LINKER_FLAGS
-    if uses(r"^auto-?patchelf"):
-        return Remedy.PATCH_TO_SET_RUNTIME
-    if uses(r"^(?:lib)?cuda|nvcc|cudnn") and "cudaPackages.backendStdenv" in known.offered:
-        is_python = name_of(finding.blame.cause or "").startswith("python")
-        return Remedy.CUDA_PYTHON_STDENV if is_python else Remedy.CUDA_STDENV
-    is_compiled = compilers(known.build_inputs) or uses(r"^stdenv")
-    if is_compiled and "stdenvAdapters.useLibsFrom" in known.offered:
-        return Remedy.USE_LIBS_FROM
-    return Remedy.DROP_PIN
+    def _for_missing_symbol(self) -> str | None:
+        """Give None where the library is merely too old, as one that lacks a version is."""
+        failure, victim, library = self.failure, self.victim, self.library
+        if self.file.endswith(".py") and self.soname:
+            return (
+                f"{victim} was written for another release of {library}: give it that release, or"
+                " update it"
+            )
+        if self.file.endswith(".py"):
+            # ctypes opens the program itself where find_library has found nothing.
+            return (
+                f"{victim} has not found its library, and so looks in Python itself: patch the"
+                " library's full path into its source"
+            )
+        is_its_own_choice = failure.provider and self.blame.loaded_by == failure.required_by
+        if is_its_own_choice or "PRIVATE" in (failure.version or "").upper():
+            return (
+                f"{victim} was built for another release of {library}, older or newer: give it"
+                " exactly that release, or rebuild it against this one"
+            )
+        if failure.provider is None:
+            return self._for_undefined_symbol()
+        return None
 
+    def _for_undefined_symbol(self) -> str:
+        victim, symbol = self.victim, self.failure.symbol or ""
+        if re.match(r"_?Py[A-Z_]", symbol):
+            return fix_for_other_python(victim)
+        if definer := self.failure.clues.other_package:
+            other = package_name_of(definer)
+            return f"{victim} was built for another release of {other}: rebuild it against this one"
+        if re.search(r"std::(?:string\b|basic_string<)", symbol):  # Only the old ABI spells it so.
+            return self._for_string_abi()
+        if "cxx11" in symbol:
+            return (
+                f"rebuild {victim} against the release of the library that it gets, and with the"
+                " same -D_GLIBCXX_USE_CXX11_ABI"
+            )
+        if re.search(r"::|\(|^_Z", symbol):
+            return (
+                f"{victim} was built for another release of the library that should define the"
+                " symbol: rebuild it against the one that it gets"
+            )
+        return f"link {victim} against the library that defines the symbol"
 
-def _intruder(finding: Finding) -> str | None:
-    """Name what a variable, a wrapper or the preload file brought into the process."""
-    is_injected = finding.failure.via in FROM_OUTSIDE
-    needs_more = finding.failure.needs_glibc and not is_injected
-    if not (needs_more or is_injected) and finding.blame.loaded_by:
-        return name_of(finding.blame.loaded_by)
-    file = (
-        finding.failure.required_by if needs_more else finding.failure.provider
-    ) or finding.failure.required_by
-    return file and (name_of(file) if StorePath.containing(file) else os.path.dirname(file))
+    def _how_to_unpin(self) -> str:
+        """For a runtime of GCC's, that depends on how the cause is built."""
+        known, drop_it = self.known, "drop its pin on the older one"
+        if not self.soname.startswith(_GCC_RUNTIMES):
+            return drop_it
+        if known.builds_with(r"^bazel"):
+            return "Bazel ignores stdenv's, so add -L${stdenv.cc.cc.lib}/lib to NIX_LDFLAGS"
+        if known.builds_with(r"^auto-?patchelf"):
+            return "give autoPatchelfHook the set's stdenv.cc.cc.lib, and no older one"
+        uses_cuda = known.builds_with(r"^(?:lib)?cuda|nvcc|cudnn")
+        if uses_cuda and "cudaPackages.backendStdenv" in known.offered:
+            if name_of(self.blame.cause or "").startswith("python"):
+                return "buildPythonPackage.override { stdenv = cudaPackages.backendStdenv; }"
+            return "build it with cudaPackages.backendStdenv"
+        is_compiled = compilers(known.build_inputs) or known.builds_with(r"^stdenv")
+        if is_compiled and "stdenvAdapters.useLibsFrom" in known.offered:
+            return f"drop its pin, or use stdenvAdapters.useLibsFrom stdenv {self._pinned_stdenv()}"
+        return drop_it
 
-
-def _is_gcc_runtime(finding: Finding) -> bool:
-    return (finding.failure.soname or "").startswith(_GCC_RUNTIMES)
+    def _pinned_stdenv(self) -> str:
+        major = re.search(r"\d+", self.failure.gets_release or "")
+        if major and (stdenv := f"gcc{major[0]}Stdenv") in self.known.offered:
+            return stdenv
+        return "on its own stdenv"

@@ -3,8 +3,9 @@
 import codecs
 import html
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 
 from closurescan.model.paths import NIX32_DIGITS
 from closurescan.model.text import encoding_of, without_colour
@@ -52,8 +53,13 @@ _KEY_AND_EQUALS = re.compile(r"""(?:^|\s)[\w.]+=["']?""")
 _PATH_START = re.compile(r"""(?:^|(?<=[\s"'`(\[=]))(?:\.{0,2}|~)/""")
 
 
+def however_wrapped(pattern: str) -> str:
+    """Let a pattern match where a space was lost or doubled in the wrapping of a line."""
+    return pattern.replace(" ", r"\s*")
+
+
 class Passage:
-    """The lines around a keyword, joined again in case they were wrapped."""
+    """A passage is the lines around a keyword, joined again in case they were wrapped."""
 
     def __init__(self, before: str, line: str, after: str, *, reach: int = _NEARBY_LINES) -> None:
         earlier, middle, later = _lines(before)[-reach:], _lines(line), _lines(after)
@@ -68,7 +74,7 @@ class Passage:
         self._focus = (self._starts[first], self._starts[last])
 
     def widened(self) -> "Passage":
-        """The same with all the lines that are at hand, less those of other builds."""
+        """Give the same with all the lines that are at hand, less those of other builds."""
         before, line, after = self._parts
         if build := re.match(_BUILD_NAME, without_colour(line)):
             others = rf"(?m)^(?!.*{re.escape(build[1])}){_BUILD_NAME}.*\n"
@@ -81,8 +87,11 @@ class Passage:
     def line_starts(self, start: int, end: int) -> list[int]:
         return [at for at in self._starts[:-1] if start <= at < end]
 
+    def line_spans(self) -> Iterator[tuple[int, int]]:
+        return pairwise([*self.line_starts(0, len(self.text)), len(self.text)])
+
     def sentence_from(self, start: int) -> str:
-        """The text to the end of its line, with the lines on which a wrapped one goes on."""
+        """Give the text to the end of its line, with the lines on which a wrapped one goes on."""
         number = self._line_at(start)
         text = self.text[start : self._starts[number + 1]]
         for width, line in zip(self._widths[number:], self._lines[number + 1 :], strict=False):
@@ -95,11 +104,11 @@ class Passage:
         return text
 
     def matches(self, pattern: str) -> Iterator[re.Match[str]]:
-        """Those near the keyword: one further off has a passage of its own, and is whole there."""
+        """Find those near the keyword. One further off is whole in a passage of its own."""
         return (m for m in re.finditer(pattern, self.text) if self.is_in_focus(*m.span()))
 
     def path_before(self, end: int) -> str | None:
-        """The file that a message is about, which stands between two colons."""
+        """Find the file that a message is about, which stands between two colons."""
         head = self.text[:end].rstrip()
         head = re.sub(r"(?::\s*error:\s*version\s*lookup\s*error)?:?\Z", "", head)  # from LD_DEBUG
         number = self._line_at(len(head) - 1)
@@ -107,27 +116,28 @@ class Passage:
             number -= 1
         text = re.split(r":\s|: ?(?=/)|['\u2019]:", head[self._starts[number] :])[-1].strip()
         text = _KEY_AND_EQUALS.split(text)[-1]
-        if starts := [*_STORE_PATH_START.finditer(text)][-1:]:
-            opening = [*_PATH_START.finditer(text[: starts[0].start() + 1])][-1:] or starts
-            return text[opening[0].start() :]
+        if store_paths := _starts_of(_STORE_PATH_START, text):
+            # A store that was moved has further folders before its own.
+            paths = _starts_of(_PATH_START, text[: store_paths[-1] + 1]) or store_paths
+            return text[paths[-1] :]
         if start := _PATH_START.search(text):
             return text[start.start() :]
         return re.split(r"[\s\"'`(]", text)[-1] or None
 
     def path_after(self, start: int) -> str | None:
-        """The file with which a message ends, however many lines it was wrapped over."""
+        """Find the file with which a message ends, however many lines it was wrapped over."""
         number = self._line_at(start)
         while number + 1 < len(self._lines) and self._is_full(number):
             if re.search(r"\s", self._lines[number + 1].strip()):
                 break
             number += 1
-        return (
-            next(iter(self.text[start : self._starts[number + 1]].split()), "").rstrip("\"'`")
-            or None
-        )
+        words = self.text[start : self._starts[number + 1]].split()
+        if not words:
+            return None
+        return words[0].rstrip("\"'`") or None
 
     def is_one_path(self, start: int, end: int) -> bool:
-        """False for a path that was cut short, and runs on into another line."""
+        """A path that was cut short seems to run on into another line, and is not one."""
         crossed = [at for at in self._starts if start < at < end]
         return not crossed or not re.search(r": |\s.*\s", self.text[crossed[0] : end])
 
@@ -135,20 +145,18 @@ class Passage:
         number = self._line_at(start)
         while number + 1 < len(self._lines):
             line, following = self._lines[number], self._lines[number + 1]
-            unfinished = re.search(r",(?: v\w*)? ?$", line) or following.startswith(
-                (",", "version")
-            )
+            is_cut = re.search(r",(?: v\w*)? ?$", line) or following.startswith((",", "version"))
             is_tail = self._is_full(number) and re.match(r"[\w.$]+(?:,|$)", following)
-            if not unfinished and not is_tail:
+            if not is_cut and not is_tail:
                 break
             number += 1
         return self.text[start : self._starts[number + 1]]
 
     def _line_at(self, offset: int) -> int:
-        return max(n for n, start in enumerate(self._starts[:-1] or [0]) if start <= max(offset, 0))
+        return max(bisect_right(self._starts, max(offset, 0), hi=len(self._lines)) - 1, 0)
 
     def _is_full(self, number: int) -> bool:
-        """As long as the next line, give or take a trimmed space, as a wrapped line is."""
+        """A wrapped line is as long as the next one, give or take a trimmed space."""
         if self._lines[number].endswith("-"):  # where a word processor breaks a long path
             return True
         return self._widths[number] + 1 >= max(_NARROWEST_WRAP, self._widths[number + 1])
@@ -165,27 +173,35 @@ class Passage:
         return not piece.startswith(("/", "./", "lib"))
 
 
+def _starts_of(pattern: re.Pattern[str], text: str) -> list[int]:
+    return [found.start() for found in pattern.finditer(text)]
+
+
 def _lines(text: str) -> list[str]:
     # A terminal's link ends in a backslash, which must go before it is taken for an escape.
     text = _MARKUP.sub("", _ESCAPES.sub(_unescape, without_colour(text)))
-    text = without_colour(html.unescape(text) if "&" in text else text).replace("\xa0", " ")
+    text = without_colour(html.unescape(text)).replace("\xa0", " ")
     lines = (_without_border(line.rstrip("\0")) for line in re.split(r"\r*\n|\r", text))
     return [line for line in lines if line]
 
 
 def _without_border(line: str) -> str:
-    return line[:-1].rstrip() if line.endswith(("│", "┃")) else line.removesuffix("\\")
+    if line.endswith(("│", "┃")):
+        return line[:-1].rstrip()
+    return line.removesuffix("\\")
 
 
 def _without_prefix(line: str) -> str:
-    return line[found.end() :] if (found := _PREFIX.match(line)) else line
+    return _PREFIX.sub("", line, count=1)
 
 
 def _unescape(found: re.Match[str]) -> str:
     code = found[0].lstrip("\\")
     if code.startswith("u"):
         return chr(int(code[1:], 16)).encode(errors="replace").decode()
-    return _UNESCAPED.get(code, "\x1b" if len(code) > 1 or code == "e" else code)
+    if len(code) > 1 or code == "e":  # These are the spellings of the escape character.
+        return "\x1b"
+    return _UNESCAPED.get(code, code)
 
 
 def passages(chunks: Iterable[bytes], keywords: Sequence[bytes]) -> Iterator[Passage]:
@@ -194,16 +210,19 @@ def passages(chunks: Iterable[bytes], keywords: Sequence[bytes]) -> Iterator[Pas
     buffer, done = b"", 0
     for chunk in chain(chunks, [None]):
         buffer += chunk or b""
+        # A message near the end may go on in the next chunk.
         limit = len(buffer) if chunk is None else max(len(buffer) - _REACH, done)
         for start, end in _lines_with(keywords, buffer, done, limit):
             line = buffer[start:end]
             whole = _WHOLE_MESSAGE.search(line)
             before, after = buffer[max(start - _REACH, 0) : start], buffer[end : end + _REACH]
             key = hash(line[whole.start() :] if whole else (before[-200:], line, after[:200]))
-            if key not in seen:
-                seen = {key} if len(seen) > _REMEMBERED else seen
-                seen.add(key)
-                yield Passage(*(part.decode(errors="replace") for part in (before, line, after)))
+            if key in seen:
+                continue
+            if len(seen) > _REMEMBERED:
+                seen.clear()
+            seen.add(key)
+            yield Passage(*(part.decode(errors="replace") for part in (before, line, after)))
         kept = max(limit - _REACH, 0)
         buffer, done = buffer[kept:], limit - kept
 
@@ -221,8 +240,12 @@ def _lines_with(
             lowest, highest = max(at - _REACH // 2, 0), at + _REACH // 2
             line_end = buffer.find(b"\n", at, highest)
             line_start = buffer.rfind(b"\n", lowest, at) + 1 or lowest
-            spans.add((line_start, line_end if line_end >= 0 else highest))
-            at = line_end if line_end >= 0 else at + _REACH // 4
+            if line_end >= 0:
+                spans.add((line_start, line_end))
+                at = line_end
+            else:  # A very long line is read in pieces that overlap.
+                spans.add((line_start, highest))
+                at += _REACH // 4
     return sorted(spans)
 
 

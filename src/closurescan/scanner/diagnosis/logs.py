@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import IO
 
+from closurescan.model.findings import Clues
 from closurescan.model.loading import Failure, Fault, Kind
 from closurescan.model.paths import StorePath
 from closurescan.scanner.diagnosis import faults, messages, tracebacks
@@ -15,6 +18,7 @@ from closurescan.scanner.diagnosis.python_errors import (
     may_follow_from,
 )
 
+_CHUNK_BYTES = 4 << 20
 _MOST_ERRORS = 1000
 _CHECKED_WHEEL = r"Checking\s*runtime\s*dependencies\s*for\s*([\w.]+)-"
 _SCRIPT_IN_THE_STORE = (
@@ -25,15 +29,22 @@ _FAILING_FILE = r'(?:File "|(?<![\w./]))(/[^"\s:]+)(?:", line|: error while load
 
 @dataclass
 class ReadLog:
-    """The errors in a log, and the paths that it names near them."""
+    """Reading a log gives its errors, and the paths that it names near them."""
 
-    errors: list[LoggedError] = field(default_factory=list)
-    mentioned: list[str] = field(default_factory=list)  # store paths near the errors, last first
-    last_source: str | None = None  # the program or Python file that met the first error
+    errors: list[LoggedError]
+    mentioned: list[str]  # store paths near the errors, last first
+    last_source: str | None  # the program or Python file that met the first error
 
     @property
     def files(self) -> list[str]:
-        return [path for e in self.errors for path in (e.provider, e.required_by) if path]
+        files = []
+        for error in self.errors:
+            files += [file for file in _files(error) if file]
+        return files
+
+
+def errors_in_file(file: IO[bytes]) -> ReadLog:
+    return read_errors(iter(partial(file.read, _CHUNK_BYTES), b""))
 
 
 def read_errors(chunks: Iterable[bytes]) -> ReadLog:
@@ -50,37 +61,35 @@ def _read(chunks: Iterable[bytes]) -> ReadLog:
     mentioned: dict[str, None] = {}
     last_source = None
     for passage in passages(chunks, messages.KEYWORDS + tracebacks.KEYWORDS + faults.KEYWORDS):
-        if new := [each for each in _found_in(passage) if each not in found]:
-            found |= dict.fromkeys(new)
-            sources = re.findall(_FAILING_FILE, passage.context)
-            last_source = last_source or next(reversed(sources), None)
-            paths = map(StorePath.containing, re.findall(r"/[^\s\"':]+", passage.context)[::-1])
-            mentioned |= dict.fromkeys(map(str, filter(None, paths)))
+        new = [each for each in _found_in(passage) if each not in found]
+        if not new:
+            continue
+        found |= dict.fromkeys(new)
+        if not last_source and (sources := re.findall(_FAILING_FILE, passage.context)):
+            last_source = sources[-1]
+        for path in reversed(re.findall(r"/[^\s\"':]+", passage.context)):
+            if store_path := StorePath.containing(path):
+                mentioned[str(store_path)] = None
         if len(found) >= _MOST_ERRORS:
             break
-    said = _without_fragments([each for each in found if isinstance(each, LoggedError)])
-    failures = [each for each in found if isinstance(each, Failure)]
-    errors = [
-        each if isinstance(each, LoggedError) else _as_logged(each)
-        for each in found
-        if (each in said if isinstance(each, LoggedError) else _is_news(each, said, failures))
-    ]
-    return ReadLog(errors, list(mentioned), last_source)
+    return ReadLog(_each_once(list(found)), list(mentioned), last_source)
 
 
 def _found_in(passage: Passage) -> Iterator[LoggedError | Failure]:
+    """Yield what the messages say, and the failure that each traceback shows."""
     endings = list(tracebacks.endings_in(passage))
-    failures = list(map(failure_in, endings))
+    failures = [failure_in(ending) for ending in endings]
     # The loader's errors come as an ImportError for an extension, and otherwise from Python's own call.
     is_a_call = not any(re.search(r"(?:ImportError|was): \S+\.so\b", e.all_errors) for e in endings)
-    files = (failure.required_by for failure in failures if failure.kind is not Kind.CRASH)
-    met_in = next(filter(None, files), None)
+    files = [f.required_by for f in failures if f.required_by and f.kind is not Kind.CRASH]
+    met_in = next(iter(files), None)
     for _, error in sorted(messages.messages_in(passage), key=lambda pair: pair[0]):
-        is_asked_by_python = (error.kind is Kind.MISSING_SYMBOL and error.provider) or (
-            error.kind is Kind.MISSING_LIBRARY and is_a_call and not error.required_by
-        )
-        victim = met_in if is_asked_by_python else error.required_by
-        yield replace(error, required_by=victim, met_in=met_in)
+        is_looked_up = error.kind is Kind.MISSING_SYMBOL and error.provider
+        is_opened = error.kind is Kind.MISSING_LIBRARY and is_a_call and not error.required_by
+        if is_looked_up or is_opened:
+            yield replace(error, required_by=met_in, met_in=met_in)
+        else:
+            yield replace(error, met_in=met_in)
     yield from failures
     if not any(faults.fault_in(failure.detail or "") for failure in failures):
         yield from _faults_in(passage)
@@ -88,7 +97,9 @@ def _found_in(passage: Passage) -> Iterator[LoggedError | Failure]:
 
 def _faults_in(passage: Passage) -> Iterator[LoggedError]:
     """Such a message names no culprit, so that is taken to be the nearest program or script."""
-    told = [(found, fault) for fault, words in faults.PATTERNS for found in passage.matches(words)]
+    told = []
+    for fault, pattern in faults.PATTERNS:
+        told += [(found, fault) for found in passage.matches(pattern)]
     for found, fault in sorted(told, key=lambda pair: pair[0].start()):
         if fault is Fault.QT_PLUGIN and "could not connect to display" in passage.text:
             continue
@@ -104,30 +115,49 @@ def _faults_in(passage: Passage) -> Iterator[LoggedError]:
         yield LoggedError(kind, name, required_by=next(iter(culprits), None), detail=found[0])
 
 
-def _is_news(failure: Failure, said: list[LoggedError], failures: list[Failure]) -> bool:
-    """Whether a traceback is more than the end of an error that the log tells better."""
-    others = [other for other in failures if other != failure and other.kind is failure.kind]
+def _each_once(found: list[LoggedError | Failure]) -> list[LoggedError]:
+    """A log often tells of one error twice, in a message and in a traceback."""
+    said = _without_fragments([each for each in found if isinstance(each, LoggedError)])
+    failures = [each for each in found if isinstance(each, Failure)]
+    errors = []
+    for each in found:
+        if isinstance(each, LoggedError):
+            if each in said:
+                errors.append(each)
+        elif not _is_told_better(each, said, failures):
+            errors.append(_as_logged(each))
+    return errors
+
+
+def _is_told_better(failure: Failure, said: list[LoggedError], failures: list[Failure]) -> bool:
+    """Whether a traceback is only the end of an error of which the log says more elsewhere."""
     if failure.kind is Kind.CRASH:
-        is_an_abort = any(error.kind is Kind.TWO_RELEASES for error in said)
-        is_only_the_shells = ":" not in (failure.detail or "")
-        has_a_fuller_twin = any(len(o.detail or "") > len(failure.detail or "") for o in others)
-        is_an_abort |= bool(said) and is_only_the_shells and "SIGABRT" in (failure.detail or "")
-        return not is_an_abort and not (is_only_the_shells and has_a_fuller_twin)
+        return _is_crash_told_better(failure, said, failures)
     later = failures[failures.index(failure) + 1 :]
     if failure.kind is Kind.IMPORT_ERROR and any(
         other.required_by == failure.required_by and other.other_package for other in later
     ):
-        return False  # An extension has printed its error, and then raised another.
-    for error in said:
-        file = error.required_by or error.met_in
-        is_the_same = (
-            failure.required_by in (error.met_in, error.required_by) or not failure.required_by
-        )
-        if is_the_same or (
-            may_follow_from(failure, file) if file else finds_something_absent(failure)
-        ):
-            return False
-    return True
+        return True  # An extension has printed its error, and then raised another.
+    return any(_comes_of(failure, error) for error in said)
+
+
+def _is_crash_told_better(crash: Failure, said: list[LoggedError], failures: list[Failure]) -> bool:
+    if any(error.kind is Kind.TWO_RELEASES for error in said):
+        return True  # A library aborts when it meets another release of itself.
+    words = crash.detail or ""
+    if ":" in words:  # It has a line of source, so it is more than the shell's report.
+        return False
+    if said and "SIGABRT" in words:
+        return True
+    return any(f.kind is Kind.CRASH and len(f.detail or "") > len(words) for f in failures)
+
+
+def _comes_of(failure: Failure, error: LoggedError) -> bool:
+    if not failure.required_by or failure.required_by in (error.met_in, error.required_by):
+        return True
+    if file := error.required_by or error.met_in:
+        return may_follow_from(failure, file)
+    return finds_something_absent(failure)
 
 
 def _as_logged(failure: Failure) -> LoggedError:
@@ -136,7 +166,7 @@ def _as_logged(failure: Failure) -> LoggedError:
         failure.soname,
         required_by=failure.required_by or None,
         detail=failure.detail,
-        other_package=failure.other_package,
+        clues=Clues(other_package=failure.other_package),
     )
 
 
@@ -144,13 +174,12 @@ def _without_fragments(errors: list[LoggedError]) -> list[LoggedError]:
     """Drop repeats that were cut short, and a linker's further symbols of the same version."""
     kept: list[LoggedError] = []
     for error in errors:
-        alike = [f for f in errors if (f.kind, f.version) == (error.kind, error.version)]
-        is_fragment = error.kind is Kind.MISSING_VERSION and any(
-            _tells_more(other, error) or (other in kept and _files(other) == _files(error))
-            for other in alike
-        )
-        if not is_fragment:
-            kept.append(error)
+        if error.kind is Kind.MISSING_VERSION:
+            alike = [e for e in errors if e.kind is error.kind and e.version == error.version]
+            is_repeat = any(other in kept and _files(other) == _files(error) for other in alike)
+            if is_repeat or any(_tells_more(other, error) for other in alike):
+                continue
+        kept.append(error)
     return kept
 
 

@@ -66,34 +66,43 @@ def failure_in(
         return _crash(ending, frames)
     if (before := ending.before) and _only_rewords(ending.error, before.error):
         return failure_in(before, is_a_packages)
-    is_building = any("/pyproject_hooks/" in frame.file for frame in ending.frames)
-    innermost = ""
-    if frames:
-        innermost = frames[0].file
-    elif is_building:
-        innermost = "setup.py"
-    if ending.library and not re.search(_ABSENT_NAME, ending.error):
-        innermost = ending.library  # An extension has no frame of its own.
+    innermost = _innermost_file(ending, frames)
     at_fault = _caller_in(frames) if _only_passes_on(ending, frames) else innermost
     if name := _absent_module(ending, at_fault):
         return Failure(Kind.MISSING_MODULE, at_fault, name)
-    modules = (re.search(pattern, ending.all_errors) for pattern in _MISFITS)
-    other = next((found["module"].partition(".")[0] for found in modules if found), None)
+    other = _misfit_in(ending.all_errors)
     if owner_of(at_fault) != owner_of(innermost) and re.search(_OUTDATED_REQUEST, ending.error):
         other = owner_of(innermost)
-    elif other and is_of(at_fault, other):
+    elif other and belongs_to(at_fault, other):
         other = None
     return Failure(Kind.IMPORT_ERROR, at_fault, detail=ending.words, other_package=other)
 
 
+def _innermost_file(ending: Ending, frames: Sequence[Frame]) -> str:
+    if ending.library and not re.search(_ABSENT_NAME, ending.error):
+        return ending.library  # An extension has no frame of its own.
+    if frames:
+        return frames[0].file
+    if any("/pyproject_hooks/" in frame.file for frame in ending.frames):
+        return "setup.py"
+    return ""
+
+
+def _misfit_in(errors: str) -> str | None:
+    """Name the package that is not the release which the failing code was made for."""
+    for pattern in _MISFITS:
+        if found := re.search(pattern, errors):
+            return found["module"].partition(".")[0]
+    return None
+
+
 def may_follow_from(later: Failure, file: str) -> bool:
     """Whether an error is what comes of a file's having failed to load, which `except` has hidden."""
-    is_about_its_package = owner_of(file) == owner_of(later.required_by) or is_of(
-        file, later.other_package or ""
-    )
     if later.kind is Kind.MISSING_MODULE:
-        return is_of(file, (later.soname or "").partition(".")[0])
-    return is_about_its_package and finds_something_absent(later)
+        return belongs_to(file, (later.soname or "").partition(".")[0])
+    is_in_its_package = owner_of(file) == owner_of(later.required_by)
+    is_about_its_package = belongs_to(file, later.other_package or "")
+    return (is_in_its_package or is_about_its_package) and finds_something_absent(later)
 
 
 def finds_something_absent(failure: Failure) -> bool:
@@ -101,14 +110,15 @@ def finds_something_absent(failure: Failure) -> bool:
     return is_error and re.search(_ABOUT_SOMETHING_ABSENT, failure.detail or "") is not None
 
 
-def is_of(file: str, package: str) -> bool:
+def belongs_to(file: str, package: str) -> bool:
     """`package` is a path or a module's name. In a source tree, any folder may be the package."""
-    names = (
-        [owner_of(file), top_module_of(file)]
-        if top_module_of(file)
-        else [owner_of(file), *file.split("/")]
-    )
-    return bool(file and package) and package.lower() in map(str.lower, names)
+    if not file or not package:
+        return False
+    if module := top_module_of(file):
+        names = [owner_of(file), module]
+    else:
+        names = [owner_of(file), *file.split("/")]
+    return package.lower() in map(str.lower, names)
 
 
 def _only_rewords(error: str, earlier: str) -> bool:
@@ -125,10 +135,10 @@ def _only_rewords(error: str, earlier: str) -> bool:
 def _crash(ending: Ending, frames: Sequence[Frame]) -> Failure:
     library = ending.library or ""
     words = f"it ended with {ending.error}"
-    for frame in frames[:1]:
-        words += (
-            f" at {short(frame.file)}:{frame.line}" if frame.line else f" in import {frame.file}"
-        )
+    if frames and frames[0].line:
+        words += f" at {short(frames[0].file)}:{frames[0].line}"
+    elif frames:
+        words += f" in import {frames[0].file}"
     if library:
         words += f", in {short(library)}"
     elif ending.frames and ending.frames[0].file.startswith("<frozen importlib"):
@@ -144,25 +154,26 @@ def _only_passes_on(ending: Ending, frames: Sequence[Frame]) -> bool:
     inner = ending.frames[: ending.frames.index(frames[0])]
     imports_by_name = any(frame.function == "import_module" for frame in inner)
     if imports_by_name and (absent := re.search(_ABSENT_MODULE, ending.error)):
-        return not is_of(frames[0].file, absent["module"].partition(".")[0])
+        return not belongs_to(frames[0].file, absent["module"].partition(".")[0])
     is_refusal = re.search(_REFUSED_REQUEST, ending.error)
     about = re.search(rf"module {QUOTES}(\w+)", ending.error)
-    return bool(is_refusal) and (not about or is_of(frames[0].file, about[1]))
+    return bool(is_refusal) and (not about or belongs_to(frames[0].file, about[1]))
 
 
 def _caller_in(frames: Sequence[Frame]) -> str:
     """Find the code that called into the innermost package."""
-    others = (f.file for f in frames if owner_of(f.file) != owner_of(frames[0].file))
-    importers = (frame.file for frame in frames if frame.function == "<module>")
-    caller, importer = next(others, None), next(importers, None)
-    is_its_own_import = importer and owner_of(importer) == owner_of(frames[0].file)
-    return frames[0].file if is_its_own_import or not caller else caller
+    innermost = frames[0].file
+    importers = [frame.file for frame in frames if frame.function == "<module>"]
+    if importers and owner_of(importers[0]) == owner_of(innermost):
+        return innermost  # The package has failed in its own import.
+    for frame in frames:
+        if owner_of(frame.file) != owner_of(innermost):
+            return frame.file
+    return innermost
 
 
 def _absent_module(ending: Ending, at_fault: str) -> str | None:
-    if found := re.match(
-        rf"(?:ModuleNotFound|Import)Error:.*?{_ABSENT_MODULE}", ending.error, re.DOTALL
-    ):
+    if found := re.match(rf"(?s)(?:ModuleNotFound|Import)Error:.*?{_ABSENT_MODULE}", ending.error):
         return found["module"]
     if found := re.search(_ABSENT_DISTRIBUTION, ending.error):
         return found[1] or found[2]
@@ -170,11 +181,10 @@ def _absent_module(ending: Ending, at_fault: str) -> str | None:
     if found is None or not found["name"].islower():
         return None
     # `from package import name` fails so where no such submodule is installed.
-    is_inside = f"/{found['module'].replace('.', '/')}/" in f"/{at_fault}"
+    package = found["module"]
+    is_inside = f"/{package.replace('.', '/')}/" in f"/{at_fault}"
     is_namespace = "(unknown location)" in ending.error
-    is_standard = found["module"].partition(".")[0] in sys.stdlib_module_names
-    return (
-        f"{found['module']}.{found['name']}"
-        if (is_inside or is_namespace) and not is_standard
-        else None
-    )
+    is_standard = package.partition(".")[0] in sys.stdlib_module_names
+    if (is_inside or is_namespace) and not is_standard:
+        return f"{package}.{found['name']}"
+    return None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 
 from closurescan.closure.runtimes.systems import is_part_of_glibc
 from closurescan.model.traces import Ending, Frame, Outcome
@@ -17,18 +17,10 @@ _SIGNALS = {
     "SIGFPE": "Floating point exception",
 }
 KEYWORDS = (
-    *(
-        b"<module>",
-        b"ERROR collecting",
-        b"module&gt;",
-        b"cmodule\\",
-        b"Fatal Python",
-        b"core dump",
-        b"signal SIG",
-    ),
-    b"ERROR collecting",
-    *(b"egmentation fault", b"llegal instruction", b"Bus error", b"point exception", b" Aborted"),
-)
+    b"<module>", b"ERROR collecting", b"module&gt;", b"cmodule\\", b"Fatal Python", b"core dump",
+    b"signal SIG", b"egmentation fault", b"llegal instruction", b"Bus error", b"point exception",
+    b" Aborted",
+)  # fmt: skip
 _IN = r"(?:[:,]?\s*in\s*(?P<function><\w+>|__getattr__|import_module|))"
 _PYTHONS_FRAME = rf"""File\s*"(?P<file>[^"]{{1,1000}})",\s*line\s*(?P<line>\d+){_IN}?"""
 # As pytest, Rich and IPython begin a line.
@@ -49,7 +41,7 @@ _FATAL = rf"Fatal\s*Python\s*error:\s*({_SIGNAL})"
 _KILLED = (
     rf"(?i)(?:line\s*\d+:\s*\d+\s*|zsh:\s*|\]\s+\d+\s+)({_SIGNAL})|({_SIGNAL})\s*\(core\s*dumped\)"
     rf"|(?:terminated by|killed by|with) signal ({'|'.join(_SIGNALS)})"
-    r"|(?-i:(Segmentation fault|Illegal instruction))"
+    r"|(?-i:(?P<bare>Segmentation fault|Illegal instruction))"
 )
 _NATIVE_FRAME = (
     r"""\((\S+\.so[\d.]*) \+ 0x|\) from (/\S+\.so[\d.]*)|Binary file "([^"]+\.so[\d.]*)\""""
@@ -68,7 +60,7 @@ def endings_in(passage: Passage) -> Iterator[Ending]:
 def _in_pytests_long_form(passage: Passage) -> Iterator[Ending]:
     """There the place comes after the error, and no frame says whether it is a module's."""
     text = passage.text
-    for line in pairwise([*passage.line_starts(0, len(text)), len(text)]):
+    for line in passage.line_spans():
         place = re.compile(_PYTESTS_LAST_LINE).fullmatch(text, *line)
         if place is None or (start := text.rfind(f"{place[3]}: ", 0, line[0])) < 0:
             continue
@@ -80,39 +72,58 @@ def _in_pytests_long_form(passage: Passage) -> Iterator[Ending]:
 
 
 def _exceptions_in(passage: Passage) -> Iterator[Ending]:
-    text, frames, start = passage.text, list[Frame](), 0
-    earlier: list[tuple[str, tuple[Frame, ...]]] = []
-    bounds = pairwise([*passage.line_starts(0, len(text)), len(text)])
-    short = (re.compile(_SHORT_FRAME).match(text, *line) for line in bounds)
-    # Without a comma it is faulthandler's, which lists frames the other way round.
-    usual = (
-        found
-        for found in re.finditer(_PYTHONS_FRAME, text)
-        if not re.search(r"line\s*\d+\s*in", found[0])
-    )
-    matches = sorted([*usual, *filter(None, short)], key=lambda found: found.start())
+    text, start = passage.text, 0
+    frames: list[Frame] = []  # of the traceback that is being read, the innermost first
+    chained: list[tuple[str, tuple[Frame, ...]]] = []  # the exceptions that have led to it
+    matches = _frames_in(passage)
     for found, following in zip_longest(matches, matches[1:]):
-        start = start if frames else found.start()
+        if not frames:
+            start = found.start()
         frames.insert(0, _frame(found))
         end = following.start() if following else len(text)
-        lines = passage.line_starts(found.end(), end)[:_MOST_LINES_OF_SOURCE]
-        errors = [(at, name) for at in lines if (name := re.match(_ERROR, text[at : at + 200]))]
+        errors = list(_errors_between(passage, found.end(), end))
         if not errors:
             continue
-        said = [passage.sentence_from(at + name.start(1)) for at, name in errors]
-        if re.search(_CHAINED, text[errors[0][0] : end]):
-            earlier.insert(0, (said[0], tuple(frames)))
+        error_start, error = errors[0]
+        if re.search(_CHAINED, text[error_start:end]):
+            chained.insert(0, (error, tuple(frames)))
         else:
-            is_import = said[0].startswith(_IMPORT_ERRORS) or any(
-                frame.function == "<module>" and _is_imported(frame, frames) for frame in frames
-            )
-            is_start = _PROGRAM_IN_THE_STORE.search(frames[-1].file) and "Interrupt" not in said[0]
-            if (is_import or is_start) and passage.is_in_focus(start, errors[0][0] + len(said[0])):
-                errors_before = (*(error for error, _ in earlier), *said[1:2])
-                stacks = tuple(stack for _, stack in earlier)
-                yield Ending(Outcome.FAILED, said[0], errors_before, tuple(frames), stacks)
-            earlier = []
+            is_in_focus = passage.is_in_focus(start, error_start + len(error))
+            if is_in_focus and _is_import_or_start(error, frames):
+                # An error that quotes another goes on with that one's line.
+                earlier = tuple(words for words, _ in chained) + tuple(e for _, e in errors[1:2])
+                stacks = tuple(stack for _, stack in chained)
+                yield Ending(Outcome.FAILED, error, earlier, tuple(frames), stacks)
+            chained = []
         frames = []
+
+
+def _frames_in(passage: Passage) -> list[re.Match[str]]:
+    frames = []
+    for found in re.finditer(_PYTHONS_FRAME, passage.text):
+        # Without a comma it is faulthandler's, which lists frames the other way round.
+        if not re.search(r"line\s*\d+\s*in", found[0]):
+            frames.append(found)
+    for line in passage.line_spans():
+        if short := re.compile(_SHORT_FRAME).match(passage.text, *line):
+            frames.append(short)
+    return sorted(frames, key=lambda found: found.start())
+
+
+def _errors_between(passage: Passage, start: int, end: int) -> Iterator[tuple[int, str]]:
+    """Yield each line that begins with the name of an exception, with its offset."""
+    for at in passage.line_starts(start, end)[:_MOST_LINES_OF_SOURCE]:
+        if name := re.match(_ERROR, passage.text[at : at + 200]):
+            yield at, passage.sentence_from(at + name.start(1))
+
+
+def _is_import_or_start(error: str, frames: list[Frame]) -> bool:
+    """Any other exception is the business of the program's user."""
+    if error.startswith(_IMPORT_ERRORS):
+        return True
+    if any(frame.function == "<module>" and _is_imported(frame, frames) for frame in frames):
+        return True
+    return bool(_PROGRAM_IN_THE_STORE.search(frames[-1].file)) and "Interrupt" not in error
 
 
 def _is_imported(frame: Frame, frames: list[Frame]) -> bool:
@@ -130,8 +141,8 @@ def _crashes_in(passage: Passage) -> Iterator[Ending]:
         library = _library_in(text[found.end() :])
         yield Ending(Outcome.CRASHED, _signal(found[1]), (), tuple(frames), library=library)
     for found in passage.matches(_KILLED):
-        is_alone = passage.line_starts(found.start(), found.start() + 1)
-        if found[4] and not is_alone:
+        begins_a_line = passage.line_starts(found.start(), found.start() + 1)
+        if found["bare"] and not begins_a_line:
             continue
         checked = re.findall(r"can\s*be\s*imported:\s*([A-Za-z_][\w.]*)", text[: found.start()])
         imported = tuple(Frame(name, 0, "<module>") for name in checked[-1:])
@@ -157,6 +168,9 @@ def _signal(words: str) -> str:
 
 def _library_in(stack: str) -> str | None:
     """Name the innermost library of a native stack, short of those that only deliver the signal."""
-    files = ("".join(groups) for groups in re.findall(_NATIVE_FRAME, stack))
-    names = ((file, file.rpartition("/")[2]) for file in files)
-    return next((f for f, n in names if not is_part_of_glibc(n) and "libpython" not in n), None)
+    for groups in re.findall(_NATIVE_FRAME, stack):
+        file = "".join(groups)
+        name = file.rpartition("/")[2]
+        if not is_part_of_glibc(name) and "libpython" not in name:
+            return file
+    return None

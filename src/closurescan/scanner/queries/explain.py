@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from closurescan.closure.closures import Closures
 from closurescan.closure.store.store import Store
@@ -23,36 +24,44 @@ from closurescan.nix.command import Nix, NixMissingError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
 from closurescan.nix.paths import copy_build_log
+from closurescan.scanner.diagnosis.explain import findings_in
 from closurescan.scanner.diagnosis.fixes import Circumstances, with_fix
-from closurescan.scanner.diagnosis.logs import ReadLog, read_errors
-from closurescan.scanner.failed_builds import chunks_of, traced
+from closurescan.scanner.diagnosis.logs import ReadLog, errors_in_file
 from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import resolve
 
 _REVIEWS_LOG = re.compile(r"(.+)-\w+-(?:linux|darwin)\.log")
-_OPENERS = {b"BZh": bz2.open, b"\x1f\x8b\x08": gzip.open, b"\xfd7z": lzma.open}
+_DECOMPRESSORS: dict[bytes, Any] = {
+    b"BZh": bz2.open,
+    b"\x1f\x8b\x08": gzip.open,
+    b"\xfd7z": lzma.open,
+}
 
 
 def explain_all(sources: Sequence[str], nix: Nix, progress: Progress) -> list[PackageResult]:
     """Give a result for each log. One that nixpkgs-review wrote is named for its attribute."""
-    logs = [log for source in sources for log in _logs_in(source)]
+    logs = []
+    for source in sources:
+        logs += _logs_in(source)
+    has_a_set = nix.options.file or nix.options.include
     results = []
     for log in logs:
-        findings = tuple(explain(log, nix, progress))
-        verdict = verdict_of(findings, complete=False)
-        named = _REVIEWS_LOG.fullmatch(os.path.basename(log))
-        result = PackageResult(named[1] if named else log, verdict, findings=findings)
-        has_a_set = nix.options.file or nix.options.include
-        results.append(
-            _with_definition(result, nix) if named and findings and has_a_set else result
-        )
+        findings = tuple(_explain(log, nix, progress))
+        result = PackageResult(log, verdict_of(findings, complete=False), findings=findings)
+        if named := _REVIEWS_LOG.fullmatch(os.path.basename(log)):
+            result = replace(result, target=named[1])
+            if findings and has_a_set:
+                result = _with_definition(result, nix)
+        results.append(result)
     return results
 
 
 def _logs_in(source: str) -> list[str]:
     if not os.path.isdir(source) or os.path.exists(f"{source}/default.nix"):
         return [source]
-    folder = Path(source, "logs") if Path(source, "logs").is_dir() else Path(source)
+    folder = Path(source)
+    if (folder / "logs").is_dir():  # nixpkgs-review keeps them there.
+        folder /= "logs"
     logs = sorted(str(file) for file in folder.glob("*.log*") if file.is_file())
     if not logs:
         raise UsageError(f"{folder} holds no file whose name has .log")
@@ -67,14 +76,14 @@ def _with_definition(result: PackageResult, nix: Nix) -> PackageResult:
     return replace(result, position=package.position, maintainers=package.maintainers)
 
 
-def explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
+def _explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
     log, package = _errors_in(source, nix)
     closures, named = Closures(nix, progress), [*log.files, *log.mentioned]
     if any(error.provider for error in log.errors):  # Only then is there a cause to trace.
         with suppress(ClosurescanError):  # The text alone still tells what failed.
             closures.gather(named)
     store = Store(closures.store_config(for_other_machines=False))
-    findings = traced(log, store, nix, closures.closure(named).infos)
+    findings = findings_in(log, store, nix, closures.closure(named).infos, ask_for_users=True)
     for warning in store.take_warnings():
         progress.warn(warning)
     providers = Providers(Definitions(nix, progress), Closures(nix, progress))
@@ -94,12 +103,12 @@ def _is_packaged(finding: Finding, log: ReadLog) -> bool:
 
 
 def _errors_in(log: str, nix: Nix) -> tuple[ReadLog, Installable]:
-    """`log` is a file, `-`, or anything that names a derivation. Also gives where its set is."""
+    """`log` is a file, `-`, or anything that names a derivation. Give its package too."""
     nixpkgs = Installable.parse("", nix.options)
     if log == "-":
-        return read_errors(chunks_of(sys.stdin.buffer)), nixpkgs
+        return errors_in_file(sys.stdin.buffer), nixpkgs
     if not log.endswith(".drv") and (os.path.exists(log) or ("/" in log and "#" not in log)):
-        return _errors_in_file(log), nixpkgs
+        return _errors_at(log), nixpkgs
     try:
         package, source = resolve(nix, log)
     except (UsageError, NixMissingError) as error:
@@ -108,17 +117,17 @@ def _errors_in(log: str, nix: Nix) -> tuple[ReadLog, Installable]:
         if not package.drv_path or not copy_build_log(nix, package.drv_path, file):
             raise UnreadableError(f"there is no build log for {log}")
         file.seek(0)
-        errors = read_errors(chunks_of(file))
+        errors = errors_in_file(file)
     errors.mentioned += [*package.inputs, *package.test_inputs]
     return errors, source or nixpkgs
 
 
-def _errors_in_file(path: str) -> ReadLog:
+def _errors_at(path: str) -> ReadLog:
     try:
         with open(path, "rb") as file:
-            opener = _OPENERS.get(file.peek(3)[:3])
-            return read_errors(chunks_of(opener(file) if opener else file))  # type: ignore[operator]
+            if decompress := _DECOMPRESSORS.get(file.peek(3)[:3]):
+                return errors_in_file(decompress(file))
+            return errors_in_file(file)
     except (OSError, EOFError, lzma.LZMAError) as error:
-        raise UsageError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+        why = getattr(error, "strerror", None) or error
+        raise UsageError(f"cannot read {path}: {why}") from None
