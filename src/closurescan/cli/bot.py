@@ -25,8 +25,9 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Answer questions in Matrix rooms from the history, until stopped."""
-    from closurescan.report.matrix.bot import Answers, Bot
+    from closurescan.report.matrix.bot import Bot
     from closurescan.report.matrix.client import Client
+    from closurescan.report.matrix.commands import Commands
 
     settings = matrix.settings
     if not settings.rooms:
@@ -34,10 +35,8 @@ def command(
     if mute_power_level is not None:
         settings = replace(settings, mute_power_level=mute_power_level)
     with Client(settings, "bot", output.say) as client, History(matrix.db, create=True) as history:
-        answers = Answers(
-            history, settings, matrix.addresses, matrix.publisher, matrix.configurations
-        )
-        bot = Bot(client, history, settings, answers, output.say)
+        context = matrix.context(history, settings)
+        bot = Bot(client, context, Commands(context, matrix.configurations), output.say)
 
         def announce() -> None:
             if as_json:

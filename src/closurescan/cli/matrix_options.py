@@ -13,9 +13,10 @@ from closurescan.cli.options import (
     web_address,
 )
 from closurescan.errors import UsageError
+from closurescan.history.history import History
 from closurescan.history.public import Publisher
 from closurescan.report.addresses import Addresses
-from closurescan.report.matrix.settings import ROOM, MatrixSettings, Route
+from closurescan.report.matrix.settings import ROOM, MatrixContext, MatrixSettings, Route
 
 TokenFile = Annotated[
     str | None, Option("--token-file", metavar="FILE", help="In place of CLOSURESCAN_MATRIX_TOKEN.")
@@ -23,13 +24,17 @@ TokenFile = Annotated[
 
 
 class MatrixOptions(NamedTuple):
-    """What the flags and the nightly file say of Matrix."""
+    """These are what the nightly file and the flags say of Matrix. A flag wins."""
 
-    settings: MatrixSettings
-    addresses: Addresses
-    publisher: Publisher
-    db: str | None
-    configurations: tuple[str, ...]  # those that the nightly file names
+    settings: MatrixSettings = MatrixSettings()
+    addresses: Addresses = Addresses()
+    publisher: Publisher = Publisher()
+    db: str | None = None
+    configurations: tuple[str, ...] = ()  # those that the nightly file names
+
+    def context(self, history: History, settings: MatrixSettings) -> MatrixContext:
+        """`settings` are these options' own, as a command has changed them."""
+        return MatrixContext(history, settings, self.addresses, self.publisher)
 
 
 def matrix_options(
@@ -69,8 +74,8 @@ def matrix_options(
     db: Db = None,
 ) -> MatrixOptions:
     """Options for Matrix."""
-    config = load_config(config_file) if config_file else None
-    base = (config.matrix if config else None) or MatrixSettings()
+    defaults = _from_file(config_file) if config_file else MatrixOptions()
+    base = defaults.settings
     settings = replace(
         base,
         homeserver=homeserver or base.homeserver,
@@ -82,12 +87,20 @@ def matrix_options(
     for room in settings.all_rooms:
         if not ROOM.fullmatch(room):
             raise UsageError(f"'{room}' is not a room: give its #alias:server or its !id")
-    url = web_address("--site-url", site_url) or (config.addresses.site_url if config else None)
-    names = tuple(filter(None, config.configurations)) if config else ()
-    publisher = Publisher(publish_errors or bool(config and config.publisher.publishes_errors))
     return MatrixOptions(
-        settings, Addresses(url), publisher, db or (config.history if config else None), names
+        settings,
+        Addresses(web_address("--site-url", site_url) or defaults.addresses.site_url),
+        Publisher(publish_errors or defaults.publisher.publishes_errors),
+        db or defaults.db,
+        defaults.configurations,
     )
+
+
+def _from_file(file: str) -> MatrixOptions:
+    config = load_config(file)
+    names = tuple(name for name in config.configurations if name)
+    settings = config.matrix or MatrixSettings()
+    return MatrixOptions(settings, config.addresses, config.publisher, config.history, names)
 
 
 def _route(text: str) -> Route:

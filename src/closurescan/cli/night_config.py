@@ -25,12 +25,16 @@ NixConfig = Text | dict[str, Any]  # a Nix expression, or its value as a table
 
 
 class Caches(Table):
+    """This table names the binary caches that are read."""
+
     urls: tuple[CacheAddress, ...] = ()
     trusted_keys: tuple[PublicKey, ...] = ()
     netrc_file: Text | None = None
 
 
 class Nixpkgs(Table):
+    """This table says where the package set comes from, and how it is configured."""
+
     source: Text | None = None
     flake: Text | None = None
     config: NixConfig | None = None
@@ -40,7 +44,7 @@ class Nixpkgs(Table):
 
 
 class Configuration(Table):
-    """What it leaves out is as in the rest of the file."""
+    """A named configuration takes what it leaves out from the rest of the file."""
 
     config: NixConfig | None = None
     overlays: Texts | None = None
@@ -48,11 +52,15 @@ class Configuration(Table):
 
 
 class MatrixRoute(Table):
+    """A route sends the causes of some packages to a room of their own."""
+
     pattern: Text
     room: Room
 
 
 class Matrix(Table):
+    """This table says where the night's news is posted."""
+
     homeserver: Server
     room: Room
     user: Text | None = None
@@ -125,9 +133,9 @@ def load_config(file: str) -> Config:
         addresses=Addresses(top.site_url, top.nixpkgs.source_url),
         publisher=Publisher(top.publish_errors),
         matrix=_matrix_settings(file, top.matrix) if top.matrix else None,
-        history=top.history and _beside(file, top.history),
+        history=_optional_path(file, top.history),
         keep=top.keep,
-        suppressions=top.suppressions and _beside(file, top.suppressions),
+        suppressions=_optional_path(file, top.suppressions),
         scheduler=top.scheduler,
         jobs=top.jobs,
     )
@@ -139,11 +147,17 @@ def _stripped(value: Any, key: str = "") -> Any:
         return {name: _stripped(each, name) for name, each in value.items()}
     if isinstance(value, list):
         return [_stripped(each) for each in value]
-    return value.strip() if isinstance(value, str) else value
+    if isinstance(value, str):
+        return value.strip()
+    return value
 
 
 def _beside(file: str, path: str) -> str:
     return os.path.join(os.path.dirname(os.path.abspath(file)), os.path.expanduser(path))
+
+
+def _optional_path(file: str, path: str | None) -> str | None:
+    return _beside(file, path) if path else None
 
 
 def _configurations(file: str, top: NightlyFile) -> dict[str | None, NixOptions]:
@@ -171,17 +185,20 @@ def _nix_options(file: str, top: NightlyFile, own: Configuration, key: str) -> N
         config = nix_value(own.config) if isinstance(own.config, dict) else own.config
     except TypeError:
         raise wrong(file, f"{key}.config", "cannot hold dates") from None
-    overlays = [f"(import ({file_expression(_beside(file, path))}))" for path in own.overlays or ()]
-    arguments = {"config": config, "overlays": f"[ {' '.join(overlays)} ]" if overlays else None}
+    arguments = {"config": config}
+    if own.overlays:
+        overlays = [f"(import ({file_expression(_beside(file, path))}))" for path in own.overlays]
+        arguments["overlays"] = f"[ {' '.join(overlays)} ]"
     caches = own.caches or top.caches
     settings = {
         "extra-trusted-public-keys": " ".join(caches.trusted_keys),
-        "netrc-file": caches.netrc_file and _beside(file, caches.netrc_file),
+        "netrc-file": _optional_path(file, caches.netrc_file),
     }
     source = top.nixpkgs.source
-    is_path = source and not re.match(r"<|\w+:", source)
+    if source and not re.match(r"<|\w+:", source):  # It is neither <nixpkgs> nor a URL.
+        source = os.path.normpath(_beside(file, source))
     return NixOptions(
-        file=os.path.normpath(_beside(file, source)) if source and is_path else source,
+        file=source,
         arg=tuple((name, value) for name, value in arguments.items() if value),
         option=tuple((name, value) for name, value in settings.items() if value),
         system=",".join(top.nixpkgs.systems) or None,
@@ -195,7 +212,7 @@ def _matrix_settings(file: str, matrix: Matrix) -> MatrixSettings:
         user=matrix.user,
         rooms=(matrix.room,),
         routes=tuple(Route(route.pattern, route.room) for route in matrix.routes),
-        token_file=matrix.token_file and _beside(file, matrix.token_file),
+        token_file=_optional_path(file, matrix.token_file),
         max_pings=matrix.max_pings,
         opt_out=matrix.opt_out,
         mute_power_level=matrix.mute_power_level,

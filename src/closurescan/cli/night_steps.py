@@ -28,11 +28,12 @@ from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.suppressions import Suppressions
 from closurescan.report.matrix.notify import Notifier
+from closurescan.report.matrix.settings import MatrixContext
 from closurescan.report.site.pages import pages_of_all
 from closurescan.report.site.publish import publish, published_in
 from closurescan.report.site.report import Report, reported_diff
 
-_EDITED = "the last night{} had another config or other overlays; tonight is still compared with it"
+_EDITED = "the last {} had another config or other overlays; tonight is still compared with it"
 _MOST_TRIED = 10  # On nixpkgs, each takes a quarter of a minute.
 
 
@@ -44,60 +45,52 @@ class Night:
     errors: list[str] = field(default_factory=list)
     is_published: bool = False
 
-    def reported_runs(self, status: int) -> list[RunInfo]:
+    def reported_runs(self, *, exit_zero: bool) -> list[RunInfo]:
         """A regression is still to be reported if a step's failure has taken its exit status."""
-        diffs = self.diffs.values() if self.is_published else ()
-        return [diff.new.info for diff in diffs if status != 3 or diff.exit_status != 1]
+        if not self.is_published:
+            return []
+        diffs = list(self.diffs.values())
+        if self.errors and not exit_zero:
+            diffs = [diff for diff in diffs if diff.exit_status != 1]
+        return [diff.new.info for diff in diffs]
 
     @property
     def exit_status(self) -> int:
         """A sweep that had no evidence has failed, so here a forecast is enough to pass."""
         if self.errors:
             return 3
-        diffs = self.diffs.values()
-        return 1 if any(d.exit_status == 1 for d in diffs) else 3 * any(d.lost for d in diffs)
+        if any(diff.exit_status == 1 for diff in self.diffs.values()):
+            return 1
+        if any(diff.lost for diff in self.diffs.values()):
+            return 3
+        return 0
 
     @contextmanager
     def step(self, name: str, configuration: str | None = None) -> Iterator[None]:
         try:
             yield
         except ClosurescanError as error:
-            of = f" of {configuration}" if configuration else ""
-            self.errors.append(f"the {name}{of} failed: {error}")
+            self.errors.append(f"the {_of(name, configuration)} failed: {error}")
+
+
+def _of(noun: str, configuration: str | None) -> str:
+    return f"{noun} of {configuration}" if configuration else noun
 
 
 def run_night(config: Config, history: History, progress: Progress) -> Night:
     """Until the caller marks its `reported_runs` in the history, a later night will pass them over."""
-    night, accepted = Night(), Suppressions.load(config.suppressions, progress.warn)
-    # The site's folder stands for the file, whose own path may be in the store and change with it.
-    # In CI the history and the site move together from job to job.
-    place = os.path.relpath(config.output, os.path.dirname(os.path.abspath(history.database.path)))
-    file = hashlib.sha256(os.fsencode(place)).hexdigest()[:12]
+    night = Night()
     series: dict[str | None, tuple[str, ...]] = {}
     swept = []
-    for name, nix in config.configurations.items():
-        sweep = Sweep(
-            config.sets,
-            nix,
-            config.options,
-            label=now()[:10],
-            jobs=config.jobs,
-            scheduler=config.scheduler,
-            suppressions=accepted,
-            nightly=file,
-            name=name,
-        )
+    for sweep in _sweeps(config, history, progress):
         planned = sweep.planned
-        series[name] = planned.series
-        with night.step("sweep", name):
-            last_published = partial(_last_published, config.output, name)
-            if last := Nights(history).carry_on(planned, config.configurations, last_published):
-                sweep = replace(sweep, former_names=last.former_names)
-                if last.arguments_digest != planned.arguments_digest:
-                    progress.warn(_EDITED.format(f" of {name}" if name else ""))
-            run = run_sweep(sweep, history, progress)
-            swept.append(name)
-            Nights(history).add_patches(run.info, patches_for(run, sweep, progress))
+        series[sweep.name] = planned.series
+        with night.step("sweep", sweep.name):
+            run = run_sweep(
+                _carried_on(sweep, planned, config, history, progress), history, progress
+            )
+            swept.append(sweep.name)
+            Nights(history).add_patches(run.info, _patches_for(run, sweep, progress))
     runs = {name: history.runs_in(key) for name, key in series.items()}
     with night.step("report"):
         progress.stage("writing the site")
@@ -114,22 +107,54 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
     for name, key in series.items():
         if config.matrix:
             with night.step("notification", name):
-                notifier = Notifier(
-                    history, config.matrix, config.addresses, config.publisher, from_the_start=True
-                )
-                notifier.send(runs[name][-1:], None, progress.warn)
+                context = MatrixContext(history, config.matrix, config.addresses, config.publisher)
+                Notifier(context, from_the_start=True).send(runs[name][-1:], None, progress.warn)
         with night.step("pruning", name):
             history.prune(config.keep, key, spare=_still_needed(history, key, config.keep))
     return night
+
+
+def _sweeps(config: Config, history: History, progress: Progress) -> Iterator[Sweep]:
+    """Plan the sweep of each configuration, when its turn comes."""
+    suppressions = Suppressions.load(config.suppressions, progress.warn)
+    # The site's folder stands for the file, whose own path may be in the store and change with it.
+    # In CI the history and the site move together from job to job.
+    place = os.path.relpath(config.output, os.path.dirname(os.path.abspath(history.database.path)))
+    for name, nix in config.configurations.items():
+        yield Sweep(
+            config.sets,
+            nix,
+            config.options,
+            label=now()[:10],
+            jobs=config.jobs,
+            scheduler=config.scheduler,
+            suppressions=suppressions,
+            nightly=hashlib.sha256(os.fsencode(place)).hexdigest()[:12],
+            name=name,
+        )
+
+
+def _carried_on(
+    sweep: Sweep, planned: RunInfo, config: Config, history: History, progress: Progress
+) -> Sweep:
+    """Make a sweep continue its earlier nights, even if its file has been edited since."""
+    last_published = partial(_last_published, config.output, sweep.name)
+    last = Nights(history).carry_on(planned, config.configurations, last_published)
+    if last is None:
+        return sweep
+    if last.arguments_digest != planned.arguments_digest:
+        progress.warn(_EDITED.format(_of("night", sweep.name)))
+    return replace(sweep, former_names=last.former_names)
 
 
 def _still_needed(history: History, series: tuple[str, ...], keep: int) -> list[RunInfo]:
     """The feed tells of failed nights, and a night that is killed now needs its baseline again."""
     runs = history.runs_in(series)
     failed = [info for info in runs[-keep:] if not info.finished]
-    last = [info for info in runs if info.finished][-1:]
-    baselines = (each for info in last for each in Nights(history).reported_before(info)[-1:])
-    return [*holding_open_failures(history, series), *failed, *baselines]
+    needed = [*holding_open_failures(history, series), *failed]
+    if finished := [info for info in runs if info.finished]:
+        needed += Nights(history).reported_before(finished[-1])[-1:]
+    return needed
 
 
 def _last_published(site: str, name: str | None) -> str | None:
@@ -138,7 +163,7 @@ def _last_published(site: str, name: str | None) -> str | None:
     return None
 
 
-def patches_for(run: Run, sweep: Sweep, progress: Progress) -> dict[str, str]:
+def _patches_for(run: Run, sweep: Sweep, progress: Progress) -> dict[str, str]:
     """By `patch_key`. The site is worth having without them, so a fault only costs a patch."""
     patches = {}
     # The binaries of a cluster's sweep are not here to be scanned again.
@@ -161,15 +186,14 @@ def patches_for(run: Run, sweep: Sweep, progress: Progress) -> dict[str, str]:
 def _subject_of(cause: Cause) -> PackageResult | None:
     """If a patch may cure the cause, find a package that has no other."""
     if cause.pin:
-        alone = (p for p in cause.packages if p.forecast and len(p.forecast.causes) == 1)
-        return next(alone, None) if cause.pin.pin else None
-    example = cause.example
-    if example is None:
+        if not cause.pin.pin:  # No line is known to choose its toolchain.
+            return None
+        return next((p for p in cause.packages if p.forecast and len(p.forecast.causes) == 1), None)
+    if cause.example is None:
         return None
-    if (
-        not (example.is_brought_by_linking and example.failure.version)
-        and example.failure.kind is not Kind.MISSING_MODULE
-    ):
+    failure = cause.example.failure
+    is_old_runtime = cause.example.is_brought_by_linking and failure.version
+    if not is_old_runtime and failure.kind is not Kind.MISSING_MODULE:
         return None
     return next((p for p in cause.packages if cause.findings_in(p) == list(p.open_findings)), None)
 

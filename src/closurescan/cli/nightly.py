@@ -7,12 +7,7 @@ from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.matrix_options import TokenFile
 from closurescan.cli.night_config import load_config
-from closurescan.cli.options import (
-    Db,
-    Json,
-    NoRun,
-    PublishErrors,
-)
+from closurescan.cli.options import Db, Json, NoRun, PublishErrors
 from closurescan.history.exchange import diff_document
 from closurescan.history.history import History
 from closurescan.history.nights import Nights
@@ -55,14 +50,17 @@ def command(
         documents = {name: diff_document(diff) for name, diff in night.diffs.items()}
         named = {name: document for name, document in documents.items() if name}
         output.show_json(errors=night.errors, **documents.get(None, {}), configurations=named)
+    elif check:
+        output.show([plain(f"{file} is sound")])
     else:
-        if check:
-            output.show([plain(f"{file} is sound")])
-        output.show(line for diff in night.diffs.values() for line in diff_lines(diff))
+        for diff in night.diffs.values():
+            output.show(diff_lines(diff))
     for error in night.errors:
         output.say(f"error: {error}")
-    if reported := night.reported_runs(0 if exit_zero else night.exit_status):
+    if reported := night.reported_runs(exit_zero=exit_zero):
         with History(db or config.history) as history:
             for run in reported:
                 Nights(history).mark_reported(run)
-    return 0 if exit_zero and not night.errors else night.exit_status
+    if exit_zero and not night.errors:
+        return 0
+    return night.exit_status

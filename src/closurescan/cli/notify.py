@@ -7,17 +7,14 @@ from typer import Option, Typer
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.matrix_options import MatrixOptions, matrix_options
-from closurescan.cli.options import (
-    Against,
-    Json,
-    RunName,
-)
+from closurescan.cli.options import Against, Json, RunName
 from closurescan.errors import UsageError
 from closurescan.history.history import History
 from closurescan.model.runs import RunInfo
 from closurescan.model.text import counted
 from closurescan.report.lines import plain
 from closurescan.report.matrix.notify import Notifier
+from closurescan.report.matrix.outbox import Message
 
 app = Typer(add_completion=False)
 
@@ -52,29 +49,38 @@ def command(
     settings = matrix.settings
     if len(settings.rooms) > 1 or not (settings.rooms or dry_run):
         raise UsageError("name one room with --room; --route sends causes to others")
-    settings = replace(
-        settings,
-        rooms=settings.rooms or ("the room",),
-        max_pings=settings.max_pings if max_pings is None else max_pings,
-        opt_out=(*settings.opt_out, *opt_out),
-    )
+    rooms = settings.rooms or ("the room",)
+    settings = replace(settings, rooms=rooms, opt_out=(*settings.opt_out, *opt_out))
+    if max_pings is not None:
+        settings = replace(settings, max_pings=max_pings)
     with History(matrix.db) as history:
-        names = [None] if against else history.configurations(matrix.configurations)
-        runs = [history.find(run, unfinished=True)] if run else _latest_runs(history, names)
+        if run:
+            runs = [history.find(run, unfinished=True)]
+        elif against:  # Only one run can be compared with it.
+            runs = _latest_runs(history, [None])
+        else:
+            runs = _latest_runs(history, history.configurations(matrix.configurations))
         before = history.find(against) if against else None
-        notifier = Notifier(history, settings, matrix.addresses, matrix.publisher)
-        messages = (
-            notifier.preview(runs, before) if dry_run else notifier.send(runs, before, output.say)
-        )
+        notifier = Notifier(matrix.context(history, settings))
+        if dry_run:
+            _show_preview(notifier.preview(runs, before), as_json)
+            return
+        messages = notifier.send(runs, before, output.say)
     if as_json:
-        output.show_json(sent=not dry_run, messages=messages)
+        output.show_json(sent=True, messages=messages)
+    else:
+        output.say(f"{counted(len(messages), 'message')} sent")
+
+
+def _show_preview(messages: list[Message], as_json: bool) -> None:
+    if as_json:
+        output.show_json(sent=False, messages=messages)
         return
-    for message in messages if dry_run else ():
-        heading = plain(f"to {message.room}" + ", in a thread" * bool(message.root), "bold")
-        output.show(
-            [heading, *(plain(f"  {line}") for line in message.content["body"].split("\n"))]
-        )
-    output.say(f"{counted(len(messages), 'message')} {'to send' if dry_run else 'sent'}")
+    for message in messages:
+        thread = ", in a thread" if message.root else ""
+        body = [plain(f"  {line}") for line in message.content["body"].split("\n")]
+        output.show([plain(f"to {message.room}{thread}", "bold"), *body])
+    output.say(f"{counted(len(messages), 'message')} to send")
 
 
 def _latest_runs(history: History, configurations: Iterable[str | None]) -> list[RunInfo]:

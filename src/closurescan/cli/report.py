@@ -5,17 +5,10 @@ from typer import Option, Typer
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import (
-    Against,
-    Db,
-    Json,
-    PublishErrors,
-    RunName,
-    SiteUrl,
-    web_address,
-)
+from closurescan.cli.options import Against, Db, Json, PublishErrors, RunName, SiteUrl, web_address
 from closurescan.history.history import History
 from closurescan.history.public import Publisher
+from closurescan.model.runs import RunInfo
 from closurescan.report.addresses import Addresses
 from closurescan.report.lines import plain
 
@@ -52,13 +45,14 @@ def command(
     with History(db) as history:
         before = history.find(against) if against else None
         chosen = history.find(run)
-        own = chosen.configuration_name
-        # Named configurations share one site, so each is written, from its latest run.
-        names = history.configurations() if own else []
-        runs = {name: history.latest_of(name) for name in names if name} | {own: chosen}
+        runs: dict[str | None, RunInfo] = {}
+        if chosen.configuration_name:
+            # Named configurations share one site, so each is written, from its latest run.
+            runs = {name: history.latest_of(name) for name in history.configurations() if name}
+        runs[chosen.configuration_name] = chosen
         reports = {}
         for name, info in runs.items():
-            diff = reported_diff(history, info, before if name == own else None)
+            diff = reported_diff(history, info, before if info is chosen else None)
             reports[name] = Report.of(history, info.series, diff, addresses.within(name), publisher)
     front_page = os.path.join(os.path.abspath(folder), "index.html")
     files = publish(folder, pages_of_all(reports, published_in(folder)))

@@ -29,7 +29,9 @@ class Addresses:
 
     def within(self, configuration: str | None) -> "Addresses":
         """A named configuration's pages are in a folder of their own."""
-        return replace(self, site_url=self.on_site(configuration)) if configuration else self
+        if not configuration:
+            return self
+        return replace(self, site_url=self.on_site(configuration))
 
     def on_site(self, page: str) -> str | None:
         return f"{self.site_url.rstrip('/')}/{page}" if self.site_url else None
@@ -37,15 +39,16 @@ class Addresses:
     def in_source(self, run: RunInfo, position: str) -> tuple[str, str | None]:
         """Return a short form of the position, and a link to it if one is known."""
         file, _, line = position.rpartition(":")
-        file, line = (file, line) if line.isdecimal() else (position, "1")
+        if not line.isdecimal():
+            file, line = position, "1"
         path = file.removeprefix(f"{run.source_root}/")  # Only a root in the store is left in it.
-        is_outside = path.startswith("…/")
-        is_nixpkgs = run.revision and path.startswith("pkgs/")
-        template = self.source_url or (_NIXPKGS_ON_GITHUB if is_nixpkgs else None)
         if path.startswith("/"):  # It is outside the source, and its folders are nobody's business.
             return "/".join(short_position(f"{file}:{line}").split("/")[-2:]), None
-        if template is None or is_outside:
+        url = self.source_url
+        if not url and run.revision and path.startswith("pkgs/"):
+            url = _NIXPKGS_ON_GITHUB
+        if not url or path.startswith("…/"):  # A public run has only the end of an outside path.
             return f"{path}:{line}", None
         for name, value in (("revision", run.revision or "HEAD"), ("path", path), ("line", line)):
-            template = template.replace(f"{{{name}}}", quote(os.fsencode(value)))
-        return f"{path}:{line}", template
+            url = url.replace(f"{{{name}}}", quote(os.fsencode(value)))
+        return f"{path}:{line}", url

@@ -8,7 +8,7 @@ from closurescan.history.diff import Change
 from closurescan.history.grouping import in_one_line, why_unchecked
 from closurescan.history.news import news_in
 from closurescan.history.public import PublicDiff
-from closurescan.model.changes import Explanation
+from closurescan.model.changes import ChangedLine
 from closurescan.model.findings import Finding, Verdict
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import Kind
@@ -18,15 +18,14 @@ from closurescan.model.runs import attribute_of
 from closurescan.model.text import clipped, counted, listed, printable
 from closurescan.nix.reasons import refusal_in
 from closurescan.report import wording
-from closurescan.report.forecasts import route_words
-from closurescan.report.problems import (
+from closurescan.report.causes import danger_of, failing_orders, news_title, route_words
+from closurescan.report.coverage import (
+    configuration_words,
     configurations_of,
-    danger_of,
+    coverage_words,
     lagging_sentences,
-    reach_sentences,
-    title_of,
+    settings_words,
 )
-from closurescan.report.runs import configuration_words, coverage_words
 from closurescan.scanner.diagnosis.fixes import fix_for_pin
 
 _CAUSES_IN_FULL = 5
@@ -37,6 +36,7 @@ _LONGEST_PATCH = 4000
 _LONGEST_COMMENT = 60_000  # GitHub refuses more than 65,536 characters.
 _ONE_COPY = "A process gets only one copy of a library: the first that is loaded."
 _ADAPTER = "`useLibsFrom` keeps the pinned compiler, and links the libstdc++ that the rest has."
+_UNPROVEN = "**To try,** though it is not proven:"
 
 
 def comment(diff: PublicDiff) -> str:
@@ -44,7 +44,7 @@ def comment(diff: PublicDiff) -> str:
 
 
 class _Comment:
-    """Writes the sections of one comment."""
+    """A comment is written section by section, the most urgent first."""
 
     def __init__(self, diff: PublicDiff) -> None:
         self._diff = diff
@@ -74,38 +74,45 @@ class _Comment:
             "cannot be built until those are mended": diff.packages[Change.BLOCKED],
             "could not be checked": self._unchecked,
         }
-        hurt = {words: sum(not p.alias_of for p in found) for words, found in lists.items()}
-        parts = [f"{counted(count, 'package')} {words}" for words, count in hurt.items() if count]
-        if not parts and self._causes:
+        parts = []
+        for fate, packages in lists.items():
+            if count := sum(not package.alias_of for package in packages):
+                parts.append(f"{counted(count, 'package')} {fate}")
+        if parts:
+            return listed(parts)
+        if self._causes:
             return "some packages can no longer be imported together"
-        if diff.compared_nothing and not parts:
+        if diff.compared_nothing:
             return "no package could be checked"
-        if not parts and diff.review and not diff.coverage.changed:
+        if diff.review and not diff.coverage.changed:
             return "no package has changed in what was looked at"
-        if not parts and diff.coverage.forecast and not diff.coverage.scanned:
+        if diff.coverage.forecast and not diff.coverage.scanned:
             return "no new mix of runtimes is forecast, and not every import could be tried"
-        return listed(parts) or "no new import or library failure was found"
+        return "no new import or library failure was found"
 
     def _coverage(self) -> str:
-        diff = self._diff
-        info = diff.new.info
-        if diff.review:
-            sets, given = info.sets, configuration_words(info, with_sets=False)
-            named = counted(len(sets), "attribute") if len(sets) > 3 else listed([*map(code, sets)])
-            scope = f"{named or 'no attribute'}, in {configurations_of(diff)}"
-            if given:
-                scope += f" ({code(given)})"
+        return f"For {self._scope()}: {coverage_words(self._diff, code)}"
+
+    def _scope(self) -> str:
+        run, review = self._diff.new.info, self._diff.review
+        if not review:
+            return code(configuration_words(run))
+        if len(run.sets) > 3:
+            sets = counted(len(run.sets), "attribute")
         else:
-            scope = code(configuration_words(info))
-        return " ".join([f"For {scope}:", coverage_words(diff), *reach_sentences(diff, code)])
+            sets = listed([*map(code, run.sets)]) or "no attribute"
+        scope = f"{sets}, in {configurations_of(review)}"
+        if settings := settings_words(run):
+            scope += f" ({code(settings)})"
+        return scope
 
     def _news(self) -> Iterator[str]:
         for cause in self._causes[:_CAUSES_IN_FULL]:
-            yield "\n\n".join(filter(None, self._in_full(cause)))
+            yield "\n\n".join(self._in_full(cause))
         if rest := self._causes[_CAUSES_IN_FULL:]:
             yield _fold(counted(len(rest), "more new cause"), list(map(self._in_brief, rest)))
         if self._unchecked:
-            entries = [f"{self._name(p)}: {self._error(_why(p))}" for p in self._unchecked]
+            entries = [f"{self._name(p)}: {_quoted_error(_why(p))}" for p in self._unchecked]
             shown = [f"- {entry}" for entry in entries[:_NAMES_IN_SIGHT]]
             yield "\n".join(["#### Not checked\n", *shown])
             if more := entries[_NAMES_IN_SIGHT:]:
@@ -113,7 +120,7 @@ class _Comment:
 
     def _lagging(self) -> Iterator[str]:
         """Only a change of the set's compiler has these, and then they are its list of work."""
-        if pins := lagging_sentences(self._diff, code, self._position):
+        if pins := list(lagging_sentences(self._diff, code)):
             yield _fold(f"Not new, but further behind the set: {counted(len(pins), 'pin')}", pins)
 
     def _background(self) -> Iterator[str]:
@@ -124,34 +131,31 @@ class _Comment:
             ("Fixed", Change.NEWLY_FIXED),
         ):
             if packages := diff.packages[change]:
-                entries = [self._name(p) + self._failure_of(p) for p in packages]
+                entries = [self._name(p) + _first_failure(p) for p in packages]
                 yield _fold(f"{summary}: {counted(len(packages), 'package')}", entries)
 
-    def _in_full(self, cause: Cause) -> Iterator[str | None]:
-        known = self._diff.explanation_of(cause.id)
-        pin = cause.pin or known.pin
-        yield f"#### {title_of(cause, self._quoted)}"
+    def _in_full(self, cause: Cause) -> Iterator[str]:
+        explanation = self._diff.explanation_of(cause.id)
+        pin = cause.pin or explanation.pin
+        yield f"#### {news_title(cause, _quoted)}"
         yield " ".join(self._what_fails(cause))
-        yield "\n".join(f"- **{label}:** {text}" for label, text in self._rows(cause, known, pin))
+        rows = [*_place_rows(explanation.line, pin), *self._effect_rows(cause, pin)]
+        if rows:
+            yield "\n".join(f"- **{label}:** {text}" for label, text in rows)
         if len(cause.targets) > _NAMES_IN_SIGHT:
             names = [code(attribute_of(target), 80) for target in cause.targets]
             yield folded(counted(len(names), "package"), [listed(names, _NAMES_FOLDED)])
-        if known.patch and len(known.patch) <= _LONGEST_PATCH:
-            proof = "the mix is gone" if pin else "the package has the dependency"
-            said = f"**Patch,** for `git apply`. Evaluation shows that with it {proof}."
-            yield f"{said} {_ADAPTER}" if "useLibsFrom" in known.patch else said
-            yield block(known.patch, "diff")
-        elif fix := fix_for_pin(pin) if pin else cause.example and cause.example.fix:
-            yield f"**To try,** though it is not proven: {self._quoted(fix, 600)}"
+        yield from _remedy(cause, pin, explanation.patch)
 
     def _what_fails(self, cause: Cause) -> Iterator[str]:
         if self._diff.is_from_cuda(*cause.packages):
             yield "This is with `cudaSupport` and `allowUnfree`."
         finding = cause.example
         if cause.complaint is not None:
-            yield f"Nix says: {self._error(cause.complaint, 600)}"
+            yield f"Nix says: {_quoted_error(cause.complaint, 600)}"
         elif finding:
-            yield f"{self._quoted(wording.example_words(finding, is_rehearsed=not cause.is_found), 600)}."
+            example = wording.example_words(finding, is_rehearsed=not cause.is_found)
+            yield f"{_quoted(example, 600)}."
         if cause.pin:
             yield danger_of(cause.pin)
         elif finding and finding.failure.kind is Kind.MISSING_VERSION:
@@ -162,48 +166,32 @@ class _Comment:
         if cause.is_found and any(package.verdict is Verdict.UNKNOWN for package in earlier):
             yield "It could not be scanned before the change, so the failure may be older."
 
-    def _rows(
-        self, cause: Cause, known: Explanation, pin: ForecastCause | None
-    ) -> Iterator[tuple[str, str]]:
-        if line := known.line:
-            place = f"{line.file}:{line.line}"
-            yield (
-                "Your line" if line.is_certain else "Probably your line",
-                f"{code(place)}{', removed' * line.is_removed}: {code(line.text, 160)}",
-            )
-        if pin and pin.line_to_change and not (line and pin.line_to_change.endswith(f"/{place}")):
-            yield "Pinned at" if pin.pin else "Defined at", self._position(pin.line_to_change)
+    def _effect_rows(self, cause: Cause, pin: ForecastCause | None) -> Iterator[tuple[str, str]]:
         for sentence in self._diff.what_changed(cause)[:3]:
-            yield "Changed", self._quoted(sentence)
-        if route := route_words(pin) if pin else _loading_route(cause.example):
-            words = code(route)
-            if pin and pin.is_stdenv:
-                words += ", which is built with it"
-            yield "Route", words
+            yield "Changed", _quoted(sentence)
+        if route := _route(cause, pin):
+            yield "Route", route
         is_said = self._diff.is_from_cuda(*cause.packages)  # The cause's first words say so.
         if names := [self._name(p, with_configuration=not is_said) for p in cause.packages]:
             yield "Affects", listed(names, _NAMES_IN_SIGHT)
-        if cause.blocks:
-            yield (
-                "Blocks",
-                listed([code(attribute_of(name)) for name in cause.blocks], _NAMES_IN_SIGHT),
-            )
-        if orders := [
-            code(f"import {', '.join(c.reproduction.imports or ())}") for c in cause.conflicts
-        ]:
-            yield "Fails together", listed(orders, 3)
-        people = pin.maintainers if pin else cause.maintainers if cause.is_found else ()
-        if people:
+        if blocked := [code(attribute_of(name)) for name in cause.blocks]:
+            yield "Blocks", listed(blocked, _NAMES_IN_SIGHT)
+        if orders := failing_orders(cause):
+            yield "Fails together", listed([*map(code, orders)], 3)
+        people = (pin or cause).maintainers
+        if people and (pin or cause.is_found):
             yield "Maintainers of the cause", code(wording.handles(people))
 
     def _in_brief(self, cause: Cause) -> str:
-        line = self._diff.explanation_of(cause.id).line
-        said = f" ({self._error(cause.complaint, 200)})" if cause.complaint else ""
+        words = news_title(cause, _quoted)
         if cause.is_found and cause.example:
-            said = f" ({self._quoted(wording.example_words(cause.example), 300)})"
-        where = f", by {code(f'{line.file}:{line.line}')}" if line else ""
+            words += f" ({_quoted(wording.example_words(cause.example))})"
+        elif cause.complaint:
+            words += f" ({_quoted_error(cause.complaint, 200)})"
+        if line := self._diff.explanation_of(cause.id).line:
+            words += f", by {code(f'{line.file}:{line.line}')}"
         names = [code(attribute_of(target)) for target in cause.targets]
-        return f"{title_of(cause, self._quoted)}{said}{where}: {listed(names, 2)}"
+        return f"{words}: {listed(names, 2)}"
 
     def _name(self, package: PackageResult, *, with_configuration: bool = True) -> str:
         name = code(attribute_of(package.target))
@@ -211,44 +199,84 @@ class _Comment:
             return f"{name} with CUDA"
         return name
 
-    def _failure_of(self, package: PackageResult) -> str:
-        first = next((finding for finding in package.findings if finding.stands), None)
-        return f": {self._quoted(wording.example_words(first), 400)}" if first else ""
 
-    def _position(self, position: str) -> str:
-        return code(short_position(position))
+def _place_rows(line: ChangedLine | None, pin: ForecastCause | None) -> Iterator[tuple[str, str]]:
+    if line:
+        place = f"{line.file}:{line.line}"
+        label = "Your line" if line.is_certain else "Probably your line"
+        removed = ", removed" if line.is_removed else ""
+        yield label, f"{code(place)}{removed}: {code(line.text, 160)}"
+        if pin and (pin.line_to_change or "").endswith(f"/{place}"):
+            return
+    if pin and pin.pin:
+        yield "Pinned at", code(short_position(pin.pin))
+    elif pin and pin.position:
+        yield "Defined at", code(short_position(pin.position))
 
-    def _quoted(self, text: str, length: int = 300) -> str:
-        return code(without_hashes(text), length)
 
-    def _error(self, text: str, length: int = 300) -> str:
-        return code(in_one_line(text) if refusal_in(text) else without_hashes(text), length)
+def _remedy(cause: Cause, pin: ForecastCause | None, patch: str | None) -> Iterator[str]:
+    if patch and len(patch) <= _LONGEST_PATCH:
+        proof = "the mix is gone" if pin else "the package has the dependency"
+        words = f"**Patch,** for `git apply`. Evaluation shows that with it {proof}."
+        if "useLibsFrom" in patch:
+            words += f" {_ADAPTER}"
+        yield words
+        yield block(patch, "diff")
+    elif pin:
+        yield f"{_UNPROVEN} {_quoted(fix_for_pin(pin), 600)}"
+    elif cause.example and cause.example.fix:
+        yield f"{_UNPROVEN} {_quoted(cause.example.fix, 600)}"
+
+
+def _first_failure(package: PackageResult) -> str:
+    for finding in package.findings:
+        if finding.stands:
+            return f": {_quoted(wording.example_words(finding), 400)}"
+    return ""
 
 
 def _evidence(cause: Cause, finding: Finding | None) -> str:
     if any(package.reason_kind is ReasonKind.BUILD_FAILED for package in cause.packages):
         return "The log of its build shows it."
-    if cause.is_found and finding:
-        return "A real run shows it." if finding.reproduction.confirmed else "Its binaries show it."
-    if finding:
+    if finding is None:
+        return "This is a forecast from the derivations; it may also happen to work."
+    if not cause.is_found:
         return "It is not built yet: this was rehearsed on the binaries from before the change."
-    return "This is a forecast from the derivations; it may also happen to work."
+    if finding.reproduction.confirmed:
+        return "A real run shows it."
+    return "Its binaries show it."
 
 
-def _loading_route(finding: Finding | None) -> str | None:
+def _route(cause: Cause, pin: ForecastCause | None) -> str | None:
+    """Show how the pinned package is depended on, or else how an import comes to the failure."""
+    if pin:
+        route = route_words(pin)
+        if not route:
+            return None
+        return f"{code(route)}, which is built with it" if pin.is_stdenv else code(route)
+    finding = cause.example
     if finding is None or not finding.reproduction.imports:
         return None
-    steps = (
-        wording.package_words(path)
-        for path in (finding.blame.cause, finding.failure.victim)
-        if path
-    )
-    return " -> ".join(dict.fromkeys([f"import {', '.join(finding.reproduction.imports)}", *steps]))
+    paths = filter(None, (finding.blame.cause, finding.failure.victim))
+    steps = [wording.import_words(finding.reproduction), *map(wording.package_words, paths)]
+    return code(" -> ".join(dict.fromkeys(steps)))
 
 
 def _why(package: PackageResult) -> str:
     """Of a package that is not built, the news is why it has no forecast either."""
-    return (package.forecast and package.forecast.reason) or why_unchecked(package)
+    if package.forecast and package.forecast.reason:
+        return package.forecast.reason
+    return why_unchecked(package)
+
+
+def _quoted(text: str, length: int = 300) -> str:
+    return code(without_hashes(text), length)
+
+
+def _quoted_error(text: str, length: int = 300) -> str:
+    if refusal_in(text):
+        return code(in_one_line(text), length)
+    return _quoted(text, length)
 
 
 def _fold(summary: str, entries: Sequence[str]) -> str:

@@ -7,17 +7,26 @@ from closurescan.errors import ClosurescanError
 
 
 def write_whole(path: str, text: str | bytes) -> None:
-    is_special = os.path.exists(path) and not os.path.isfile(path)  # such as /dev/stdout
-    final = path if is_special else os.path.realpath(path)
-    temporary = final if is_special else f"{final}.{os.getpid()}.tmp"
+    data = text.encode() if isinstance(text, str) else text
     try:
-        with open(temporary, "wb") as file:
-            file.write(text.encode() if isinstance(text, str) else text)
-        if not is_special:
-            os.replace(temporary, final)
+        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
+            _write(path, data)
+        else:
+            _replace(os.path.realpath(path), data)
     except OSError as error:
         raise ClosurescanError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _replace(path: str, data: bytes) -> None:
+    temporary = f"{path}.{os.getpid()}.tmp"
+    try:
+        _write(temporary, data)
+        os.replace(temporary, path)
     finally:
         with suppress(OSError):
-            if not is_special:
-                os.unlink(temporary)
+            os.unlink(temporary)
+
+
+def _write(path: str, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(data)

@@ -7,22 +7,24 @@ from closurescan.history.causes import Cause
 from closurescan.history.grouping import forecast_causes
 from closurescan.history.pins import count_outlooks
 from closurescan.model.findings import Verdict
-from closurescan.model.forecasts import Basis, ForecastCause, Meeting, Outlook, Toolchain
-from closurescan.model.paths import short_position, stem_of, without_hashes
+from closurescan.model.forecasts import Basis, ForecastCause, Outlook, Toolchain
+from closurescan.model.paths import short_position, without_hashes
 from closurescan.model.results import Forecast, PackageResult
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
-from closurescan.report.lines import OUTLOOK_STYLES, Line, labelled, plain
-from closurescan.report.wording import handles
+from closurescan.report.causes import pin_words, route_words
+from closurescan.report.lines import (
+    NAMES_SHOWN,
+    OUTLOOK_STYLES,
+    Line,
+    labelled,
+    overflow_lines,
+    plain,
+)
+from closurescan.report.wording import Label, handles
 from closurescan.scanner.diagnosis.fixes import fix_for_pin
 
 _CAUSES_SHOWN = 8
-_NAMES_SHOWN = 12
-_UNLIKELY = {
-    Meeting.IN_TESTS: "only in its tests",
-    Meeting.THROUGH_PROGRAM: "through a program, which may only be executed",
-    Meeting.NOT_LINKED: "the binaries at hand do not link this way",
-}
 
 
 def forecast_headline(forecast: Forecast) -> str:
@@ -46,50 +48,27 @@ def forecast_headline(forecast: Forecast) -> str:
     return f"it will mix {', and '.join(mixes)}"
 
 
-def cause_words(cause: ForecastCause) -> str:
-    words = f"{cause.attribute or cause.name} links {cause.links}"
-    count = len(cause.members)
-    if cause.is_stdenv:
-        verb = "are" if count > 1 else "is"
-        return f"{words}; {counted(count, 'derivation')} here {verb} built with it"
-    others = f"; the same pin reaches {counted(count - 1, 'other derivation')}"
-    return f"{words} ({cause.how})" + others * (count > 1)
-
-
-def route_words(cause: ForecastCause) -> str | None:
-    route = " -> ".join(map(stem_of, cause.chain))
-    if cause.meets in _UNLIKELY:
-        return f"{route} ({_UNLIKELY[cause.meets]})"
-    return route if cause.chain[1:] else None
-
-
-def forecast_lines(result: PackageResult, flags: Sequence[str]) -> Iterator[Line]:
-    """What follows a package's first line. `flags` are those that selected the package."""
-    next_step = labelled("next", shlex.join(["closurescan", "fix", result.target, *flags]))
-    forecast = result.forecast
-    if forecast is None or (forecast.reason and forecast.reason == result.reason):
-        return
+def forecast_lines(target: str, forecast: Forecast, flags: Sequence[str]) -> Iterator[Line]:
+    """Give what follows a package's first line. `flags` are those that selected the package."""
     if forecast.outlook is Outlook.UNKNOWN:
         yield plain(f"  no forecast: {without_hashes(forecast.reason or '')}")
         return
     if forecast.findings:
         for first, *alike in wording.by_provider(forecast.findings):
             yield plain(f"  {wording.headline(first, is_rehearsed=True)}", "bold")
-            yield from (
-                labelled(label, text)
-                for label, text in wording.rows(first, alike)
-                if label != "try"
-            )
-        yield next_step
+            for label, text in wording.rows(first, alike):
+                if label is not Label.TRY:  # There is nothing to run until it is built.
+                    yield labelled(label, text)
+    elif forecast.causes:
+        yield plain(f"  {forecast_headline(forecast)}", "bold")
+        for pin in forecast.causes[:_CAUSES_SHOWN]:
+            yield labelled("cause", pin_words(pin))
+            yield from _detail_lines(pin, indent=4)
+        yield from overflow_lines(forecast.causes, _CAUSES_SHOWN, indent=4)
+    else:
+        yield plain(f"  {forecast_headline(forecast)}")
         return
-    yield plain(f"  {forecast_headline(forecast)}", "bold" if forecast.causes else "")
-    for cause in forecast.causes[:_CAUSES_SHOWN]:
-        yield labelled("cause", cause_words(cause))
-        yield from _detail_lines(cause, indent=4)
-    if len(forecast.causes) > _CAUSES_SHOWN:
-        yield plain(f"    and {len(forecast.causes) - _CAUSES_SHOWN:,} more, in --json", "dim")
-    if forecast.causes:
-        yield next_step
+    yield labelled("next", shlex.join(["closurescan", "fix", target, *flags]))
 
 
 def outlook_lines(packages: Sequence[PackageResult], flags: Sequence[str]) -> Iterator[Line]:
@@ -99,9 +78,7 @@ def outlook_lines(packages: Sequence[PackageResult], flags: Sequence[str]) -> It
         for package, forecast in foreseen:
             outlook = (forecast.outlook, OUTLOOK_STYLES[forecast.outlook])
             yield [(package.target, "bold"), (": ", ""), outlook, (" (a forecast)", "dim")]
-            yield from forecast_lines(
-                PackageResult(package.target, package.verdict, forecast=forecast), flags
-            )
+            yield from forecast_lines(package.target, forecast, flags)
     else:
         yield from exposure_lines(forecast_causes(packages))
         yield from likely_lines(packages)
@@ -114,9 +91,9 @@ def exposure_lines(causes: Sequence[Cause]) -> Iterator[Line]:
     for cause in causes:
         if pin := cause.pin:
             reach = f"; the set links {pin.set_links}. {counted(cause.dependants, 'dependant')}"
-            yield [("forecast: ", "dim"), (cause_words(pin), "bold"), (reach, "")]
+            yield [("forecast: ", "dim"), (pin_words(pin), "bold"), (reach, "")]
             yield from _detail_lines(pin, indent=2)
-            names = listed(cause.targets, _NAMES_SHOWN)
+            names = listed(cause.targets, NAMES_SHOWN)
             yield labelled("exposed", names, 2, OUTLOOK_STYLES[Outlook.EXPOSED])
             yield plain()
 
@@ -124,13 +101,12 @@ def exposure_lines(causes: Sequence[Cause]) -> Iterator[Line]:
 def likely_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
     likely = [(p.target, p.forecast) for p in packages if p.forecast and p.forecast.findings]
     likely.sort(key=lambda pair: pair[1].outlook is not Outlook.LIKELY)
-    for target, forecast in likely[:_NAMES_SHOWN]:
+    for target, forecast in likely[:NAMES_SHOWN]:
         yield [
             (f"{forecast.outlook}: ", OUTLOOK_STYLES[forecast.outlook]),
             (f"{target}: {forecast_headline(forecast)}", ""),
         ]
-    if len(likely) > _NAMES_SHOWN:
-        yield plain(f"and {len(likely) - _NAMES_SHOWN:,} more, in --json", "dim")
+    yield from overflow_lines(likely)
 
 
 def outlook_tally(packages: Sequence[PackageResult]) -> Line:
@@ -162,25 +138,29 @@ def toolchain_lines(
                 yield labelled(f"{label:<11}", f"{len(names):,}: {listed(names, _CAUSES_SHOWN)}", 2)
         for pin in pins:
             if pin.links == toolchain.release and not toolchain.is_default:
-                where = short_position(pin.line_to_change or "no position")
-                who = f"{pin.attribute or pin.name} at {where} ({handles(pin.maintainers)})"
+                who = f"{pin.attribute or pin.name} at {_place_and_owners(pin)}"
                 yield labelled(f"{'pinned by':<11}", who, 2)
         yield plain()
     yield from _unknown_lines(packages)
-    unknown = count_outlooks(packages).get(Outlook.UNKNOWN)
-    caveat = f", unless by the {counted(unknown, 'package')} with no forecast" if unknown else ""
-    yield plain(f"no other compiler is needed here{caveat}")
+    conclusion = "no other compiler is needed here"
+    if unknown := count_outlooks(packages).get(Outlook.UNKNOWN):
+        conclusion += f", unless by the {counted(unknown, 'package')} with no forecast"
+    yield plain(conclusion)
     yield outlook_tally(packages)
 
 
-def _detail_lines(cause: ForecastCause, indent: int) -> Iterator[Line]:
-    if cause.attribute or cause.pin:
-        position = short_position(cause.line_to_change or "no position")
-        where = f"{position} ({handles(cause.maintainers)})"
-        yield labelled("pin" if cause.pin else "at", where, indent)
-    if route := route_words(cause):
+def _detail_lines(pin: ForecastCause, indent: int) -> Iterator[Line]:
+    if pin.pin:
+        yield labelled("pin", _place_and_owners(pin), indent)
+    elif pin.attribute:
+        yield labelled("at", _place_and_owners(pin), indent)
+    if route := route_words(pin):
         yield labelled("route", route, indent)
-    yield labelled("fix", fix_for_pin(cause), indent)
+    yield labelled("fix", fix_for_pin(pin), indent)
+
+
+def _place_and_owners(pin: ForecastCause) -> str:
+    return f"{short_position(pin.line_to_change or 'no position')} ({handles(pin.maintainers)})"
 
 
 def _unknown_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
@@ -189,7 +169,6 @@ def _unknown_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
         for package in packages
         if package.forecast and package.forecast.outlook is Outlook.UNKNOWN
     ]
-    for reason in reasons[:_NAMES_SHOWN]:
+    for reason in reasons[:NAMES_SHOWN]:
         yield [("unknown: ", OUTLOOK_STYLES[Outlook.UNKNOWN]), (reason, "")]
-    if len(reasons) > _NAMES_SHOWN:
-        yield plain(f"and {len(reasons) - _NAMES_SHOWN:,} more, in --json", "dim")
+    yield from overflow_lines(reasons)

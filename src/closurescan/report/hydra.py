@@ -24,9 +24,8 @@ def write_products(output: str, result: PackageResult, *, failed: bool) -> None:
         sets=(result.target,),
         counts=counts,
     )
-    publish(
-        f"{output}/report", pages_of(Report(Publisher().diff(Diff(None, Run(info, (result,))))))
-    )
+    diff = Publisher().diff(Diff(None, Run(info, (result,))))
+    publish(f"{output}/report", pages_of(Report(diff)))
 
     metrics = {str(verdict): int(verdict is result.verdict) for verdict in Verdict}
     metrics |= {"findings": len(result.open_findings), "notes": len(result.notes)}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from closurescan.model.changes import Proof, Repair
 from closurescan.model.paths import short_position
 from closurescan.model.text import counted
+from closurescan.report.wording import with_aside
 
 _PROOFS = {
     Proof.EVALUATED: "it evaluates, and the forecast is clear; --build builds and imports it",
@@ -15,14 +16,15 @@ _PROOFS = {
 
 def repair_sentences(target: str, repair: Repair) -> Iterator[str]:
     for cause in repair.cured:
-        position = None if repair.patch else cause.line_to_change
-        where = f"; the lasting change belongs at {short_position(position)}" if position else ""
-        yield f"cured: {cause.attribute or cause.name}{where}"
+        sentence = f"cured: {cause.attribute or cause.name}"
+        if cause.line_to_change and not repair.patch:
+            sentence += f"; the lasting change belongs at {short_position(cause.line_to_change)}"
+        yield sentence
     for added in repair.added:
         yield f"added: {added.dependency}, to the dependencies of {added.to}"
     for each in repair.unfixed:
-        where = f" ({short_position(each.position)})" if each.position else ""
-        yield f"not cured: {each.name}{where}: {each.reason}"
+        subject = with_aside(each.name, short_position(each.position or ""))
+        yield f"not cured: {subject}: {each.reason}"
     if repair.rebuilds:
         yield f"{counted(repair.rebuilds.count, 'package')} of {repair.rebuilds.among} would rebuild"
     if repair.proof:

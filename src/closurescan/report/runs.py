@@ -14,79 +14,69 @@ from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, RunInfo
 from closurescan.model.text import clipped, counted, listed
 from closurescan.report import wording
+from closurescan.report.causes import failing_orders, news_title, reach
+from closurescan.report.coverage import configurations_of, coverage_words, lagging_sentences
 from closurescan.report.forecasts import exposure_lines, likely_lines, outlook_tally
-from closurescan.report.lines import VERDICT_STYLES, Line, labelled, plain, table
-from closurescan.report.problems import (
-    configurations_of,
-    lagging_sentences,
-    reach_sentences,
-    title_of,
+from closurescan.report.lines import (
+    NAMES_SHOWN,
+    VERDICT_STYLES,
+    Line,
+    labelled,
+    overflow_lines,
+    plain,
+    table,
 )
 from closurescan.report.terminal import tally_line
+from closurescan.report.wording import with_aside
 
-_NAMES_SHOWN = 12
 _FIXES_SHOWN = 3
-_SETTINGS_SHOWN = (
-    *("name", "system", "arg", "argstr", "override_input"),
-    *("imports", "env", "plugins", "shell"),
-)
-
-
-def reach(cause: Cause) -> str:
-    parts = [counted(len(cause.packages), "package")] if cause.packages else []
-    parts += [counted(len(cause.conflicts), "sibling conflict")] if cause.conflicts else []
-    if cause.blocks:
-        return f"{' and '.join(parts)}, and blocks {len(cause.blocks):,} more"
-    return " and ".join(parts) + (" by forecast" if cause.pin else "")
-
-
-def maintainers_of(culprit: Culprit) -> str:
-    return wording.handles(culprit.maintainers) if culprit.target else "no attribute was found"
+_ORDERS_SHOWN = 4
 
 
 def sweep_lines(run: Run) -> Iterator[Line]:
     for cause in found_causes(run):
         yield from _cause_lines(cause, [])
-        for verdict in (Verdict.BROKEN, Verdict.AT_RISK):
-            if names := [
-                p.target + " (accepted)" * (not p.open_findings)
-                for p in cause.packages
-                if p.verdict is verdict
-            ]:
-                yield labelled(verdict, listed(names, _NAMES_SHOWN), 2, VERDICT_STYLES[verdict])
-        if orders := [f"import {', '.join(f.reproduction.imports or ())}" for f in cause.conflicts]:
-            yield labelled("avoid", "; ".join(orders[:4]) + "; …" * (len(orders) > 4), 2)
+        yield from _victim_lines(cause)
         yield plain()
     yield from exposure_lines(forecast_causes(run.packages))
-    unknown = [package for package in run.packages if package.verdict is Verdict.UNKNOWN]
-    unknown = [package for package in unknown if not package.blocked_by]
+    unknown = [p for p in run.packages if p.verdict is Verdict.UNKNOWN and not p.blocked_by]
     yield from _reason_lines("unknown", sorted(unknown, key=lambda p: p.forecast is not None))
     if foreseen := [package for package in run.packages if package.forecast]:
         yield [*outlook_tally(foreseen), (", of the packages that are not built", "")]
     bases = Counter(package.basis for package in run.packages)
-    if bases[Basis.RUN] or bases[Basis.MODEL]:
-        yield plain(
-            f"{bases[Basis.RUN]:,} judged by a run, {bases[Basis.MODEL]:,} by the model", "dim"
-        )
-    yield [*tally_line(run.packages), (f"; recorded as {_names(run.info)}", "")]
+    by_run, by_model = bases[Basis.RUN], bases[Basis.MODEL]
+    if by_run or by_model:
+        yield plain(f"{by_run:,} judged by a run, {by_model:,} by the model", "dim")
+    recorded = with_aside(f"; recorded as run {run.info.id}", run.info.label)
+    yield [*tally_line(run.packages), (recorded, "")]
+
+
+def _victim_lines(cause: Cause) -> Iterator[Line]:
+    for verdict in (Verdict.BROKEN, Verdict.AT_RISK):
+        if victims := [package for package in cause.packages if package.verdict is verdict]:
+            names = [p.target if p.open_findings else f"{p.target} (accepted)" for p in victims]
+            yield labelled(verdict, listed(names, NAMES_SHOWN), 2, VERDICT_STYLES[verdict])
+    if orders := failing_orders(cause):
+        if len(orders) > _ORDERS_SHOWN:
+            orders = [*orders[:_ORDERS_SHOWN], "…"]
+        yield labelled("avoid", "; ".join(orders), 2)
 
 
 def triage_lines(causes: Sequence[Cause], logs: Sequence[PackageResult]) -> Iterator[Line]:
     """Show what several logs have in common, the widest cause first."""
     for cause in causes:
         yield [(cause.title, "bold"), (f": {reach(cause)}", "")]
-        for package in cause.packages[:_NAMES_SHOWN]:
+        for package in cause.packages[:NAMES_SHOWN]:
             finding = cause.findings_in(package)[0]
             yield plain(f"  {package.target}: {wording.example_words(finding)}")
             if package.position:
                 owners = wording.handles(package.maintainers)
                 yield labelled("at", f"{short_position(package.position)} ({owners})")
             yield labelled("fix", finding.fix or "", style="green")
-        if len(cause.packages) > _NAMES_SHOWN:
-            yield plain(f"  and {len(cause.packages) - _NAMES_SHOWN:,} more, in --json", "dim")
+        yield from overflow_lines(cause.packages, indent=2)
         yield plain()
     if unexplained := [log.target for log in logs if not log.findings]:
-        yield plain(f"no known failure in {listed(unexplained, _NAMES_SHOWN)}")
+        yield plain(f"no known failure in {listed(unexplained, NAMES_SHOWN)}")
 
 
 def diff_lines(diff: Diff) -> Iterator[Line]:
@@ -95,50 +85,51 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
         for change in Change:
             if names := [_with_verdict(p) for p in cause.packages if diff.change_of(p) is change]:
                 style = "" if change is Change.STILL_FAILING else "bold red"
-                yield [(f"  {change.words}: ", style), (listed(names, _NAMES_SHOWN), "")]
+                yield [(f"  {change.words}: ", style), (listed(names, NAMES_SHOWN), "")]
         yield plain()
     news = news_in(diff)
     yield from exposure_lines(news)
     yield from likely_lines(diff.packages[Change.NEWLY_EXPOSED])
     for cause in news:
         yield from _news_lines(cause, diff)
-    for sentence in lagging_sentences(diff, str, short_position):
+    for sentence in lagging_sentences(diff):
         yield [("further behind: ", "bold"), (sentence, "")]
     for change in (Change.NEWLY_FIXED, Change.NEW, Change.REMOVED):
         if names := [p.target for p in diff.packages[change]]:
-            yield [(f"{change.words}: ", "bold"), (listed(names, _NAMES_SHOWN), "")]
+            yield [(f"{change.words}: ", "bold"), (listed(names, NAMES_SHOWN), "")]
     yield from _reason_lines("no longer checked", diff.packages[Change.NO_LONGER_CHECKED])
     yield from _reason_lines("unchecked", diff.changed_and_unchecked)
-    covered = [coverage_words(diff), *reach_sentences(diff)]
+    covered = coverage_words(diff)
     if diff.review:
-        covered.insert(0, f"In {configurations_of(diff)}:")
-    yield plain(" ".join(covered), "dim")
-    yield plain(
-        f"{diff.old.info.name if diff.old else 'nothing'} → {diff.new.info.name}: {diff_tally(diff)}",
-        "bold",
-    )
+        covered = f"In {configurations_of(diff.review)}: {covered}"
+    yield plain(covered, "dim")
+    baseline = diff.old.info.name if diff.old else "nothing"
+    yield plain(f"{baseline} → {diff.new.info.name}: {diff_tally(diff)}", "bold")
 
 
 def _news_lines(cause: Cause, diff: Diff) -> Iterator[Line]:
     """Add what the lines about its cause have not said."""
-    known = diff.explanation_of(cause.id)
-    if not (cause.complaint is not None or known.line or known.patch):
+    explanation = diff.explanation_of(cause.id)
+    line, patch = explanation.line, explanation.patch
+    if cause.complaint is None and not line and not patch:
         return
-    only = " (with cudaSupport)" if diff.is_from_cuda(*cause.packages) else ""
-    yield [(title_of(cause, str), "bold"), (only, "")]
+    heading = plain(news_title(cause), "bold")
+    if diff.is_from_cuda(*cause.packages):
+        heading += plain(" (with cudaSupport)")
+    yield heading
     if cause.complaint is not None:
         yield labelled("error", clipped(cause.complaint, 400), 2)
-        yield labelled("broken", listed(cause.targets, _NAMES_SHOWN), 2, "bold red")
-    if line := known.line:
-        removed = " (removed)" * line.is_removed
-        yield labelled(
-            "line" if line.is_certain else "line?",
-            f"{line.file}:{line.line}{removed}: {clipped(line.text, 160)}",
-            2,
-        )
-    if known.patch:
+        yield labelled("broken", listed(cause.targets, NAMES_SHOWN), 2, "bold red")
+    if line:
+        place = f"{line.file}:{line.line}"
+        if line.is_removed:
+            place += " (removed)"
+        label = "line" if line.is_certain else "line?"
+        yield labelled(label, f"{place}: {clipped(line.text, 160)}", 2)
+    if patch:
         yield labelled("patch", "proven by evaluation:", 2)
-        yield from (plain(f"    {text}", "green") for text in known.patch.expandtabs().splitlines())
+        for text in patch.expandtabs().splitlines():
+            yield plain(f"    {text}", "green")
     yield plain()
 
 
@@ -151,81 +142,59 @@ def diff_tally(diff: Diff) -> str:
     return ", ".join(counts) or "no change"
 
 
-def coverage_words(diff: Diff) -> str:
-    it = diff.coverage
-    ran = f" ({it.ran:,} by running their imports)"
-    parts = {
-        f"scanned{ran}": it.scanned,
-        "rehearsed on earlier binaries": it.rehearsed,
-        "forecast from derivations": it.forecast,
-        "unchecked": it.unchecked,
-    }
-    judged = ", ".join(f"{count:,} {words}" for words, count in parts.items() if count)
-    return f"{counted(it.changed, 'package')} changed" + (f"; {judged}." if judged else ".")
-
-
-def configuration_words(run: RunInfo, *, with_sets: bool = True) -> str:
-    """Say what was swept, and with which of the settings that change packages."""
-    given = run.configuration
-    settings = (
-        given[name] if name == "arg" else f"{name} {given[name]}"
-        for name in _SETTINGS_SHOWN
-        if name in given
-    )
-    text = "; ".join(settings)
-    return f"{' '.join(run.sets)}; {text or 'default configuration'}" if with_sets else text
-
-
 def history_lines(runs: Sequence[RunInfo]) -> list[Line]:
-    def state(info: RunInfo) -> str:
-        if not info.finished:
-            return f"failed: {clipped(info.failure, 60)}" if info.failure else "unfinished"
-        return info.tally
-
-    rows = [
-        [
-            str(i.id),
-            i.label or "",
-            i.started[:16].replace("T", " "),
-            (i.revision or "")[:12],
-            " ".join(i.sets) + f" ({i.configuration_name})" * bool(i.configuration_name),
-            state(i),
-        ]
-        for i in runs
-    ]
+    rows = []
+    for run in runs:
+        started, revision = run.started[:16].replace("T", " "), (run.revision or "")[:12]
+        sets = with_aside(" ".join(run.sets), run.configuration_name)
+        rows.append([str(run.id), run.label or "", started, revision, sets, _outcome(run)])
     return table(["id", "label", "started (UTC)", "revision", "sets", "result"], rows)
+
+
+def _outcome(run: RunInfo) -> str:
+    if run.finished:
+        return run.tally
+    if run.failure:
+        return f"failed: {clipped(run.failure, 60)}"
+    return "unfinished"
 
 
 def _cause_lines(cause: Cause, changes: list[str]) -> Iterator[Line]:
     accepted = " (accepted)" if cause.is_accepted else ""
     yield [(cause.title, "bold"), (f": {reach(cause)}{accepted}", "")]
+    # One fix stands for all that link the library. A wrapper or a variable has its own.
+    to_fix = [finding for finding in cause.findings() if not finding.is_brought_by_linking]
     if cause.example:
         yield labelled("example", wording.example_words(cause.example), 2)
-    yield from (labelled("changed", sentence, 2) for sentence in changes[:_NAMES_SHOWN])
-    for culprit in cause.culprits[:_NAMES_SHOWN]:
-        where = f" at {culprit.position}" if culprit.position else ""
-        who = f"{culprit.target or name_of(culprit.path)} ({maintainers_of(culprit)})"
-        yield labelled("cause", who + where, 2)
-    # One fix stands for all that link the library. A wrapper or a variable has its own.
-    fixes = [cause.example.fix] if cause.example else []
-    fixes += (finding.fix for finding in cause.findings() if not finding.is_brought_by_linking)
-    for fix in list(dict.fromkeys(filter(None, fixes)))[:_FIXES_SHOWN]:
+        to_fix.insert(0, cause.example)
+    for sentence in changes[:NAMES_SHOWN]:
+        yield labelled("changed", sentence, 2)
+    for culprit in cause.culprits[:NAMES_SHOWN]:
+        yield labelled("cause", _culprit_words(culprit), 2)
+    fixes = dict.fromkeys(finding.fix for finding in to_fix if finding.fix)
+    for fix in list(fixes)[:_FIXES_SHOWN]:
         yield labelled("fix", fix, 2, "green")
     if cause.blocks:
-        yield labelled("blocks", listed(cause.blocks, _NAMES_SHOWN), 2)
+        yield labelled("blocks", listed(cause.blocks, NAMES_SHOWN), 2)
+
+
+def _culprit_words(culprit: Culprit) -> str:
+    words = f"{name_of(culprit.path)} (no attribute was found)"
+    if culprit.target:
+        words = f"{culprit.target} ({wording.handles(culprit.maintainers)})"
+    if culprit.position:
+        words += f" at {culprit.position}"
+    return words
 
 
 def _reason_lines(label: str, packages: Sequence[PackageResult]) -> Iterator[Line]:
-    for package in packages[:_NAMES_SHOWN]:
+    for package in packages[:NAMES_SHOWN]:
         reason = clipped(without_hashes(why_unchecked(package)), 160)
         yield [(f"{label}: ", VERDICT_STYLES[Verdict.UNKNOWN]), (f"{package.target}: {reason}", "")]
-    if len(packages) > _NAMES_SHOWN:
-        yield plain(f"and {len(packages) - _NAMES_SHOWN:,} more, in --json", "dim")
+    yield from overflow_lines(packages)
 
 
 def _with_verdict(package: PackageResult) -> str:
-    return f"{package.target} ({package.verdict}{'' if package.open_findings else ', accepted'})"
-
-
-def _names(info: RunInfo) -> str:
-    return f"run {info.id}" + (f" ({info.label})" if info.label else "")
+    if package.open_findings:
+        return f"{package.target} ({package.verdict})"
+    return f"{package.target} ({package.verdict}, accepted)"

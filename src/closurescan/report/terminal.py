@@ -12,6 +12,7 @@ from closurescan.model.text import counted
 from closurescan.report import wording
 from closurescan.report.forecasts import forecast_lines
 from closurescan.report.lines import OUTLOOK_STYLES, VERDICT_STYLES, Line, labelled, plain, table
+from closurescan.report.wording import Label
 
 _NOTES_OF_A_KIND = 3
 # Sound packages have many of these, and a maintainer can do little about them.
@@ -26,18 +27,19 @@ _BACKGROUND = (
 
 
 def result_lines(result: PackageResult, flags: Sequence[str] = ()) -> Iterator[Line]:
-    accepted = " (accepted)" if result.verdict.failing and not result.open_findings else ""
-    heading = [*verdict_line(result.target, result.verdict), (accepted, "dim")]
-    outlook = result.forecast.outlook if result.forecast else Outlook.UNKNOWN
-    is_forecast = result.verdict is not Verdict.BROKEN and outlook is not Outlook.UNKNOWN
-    if is_forecast:
-        heading += [(" (not built), ", ""), (outlook, OUTLOOK_STYLES[outlook])]
+    # Once binaries show that it is broken, a forecast adds nothing.
+    forecast = None if result.verdict is Verdict.BROKEN else result.forecast
+    heading = verdict_line(result.target, result.verdict)
+    if result.verdict.failing and not result.open_findings:
+        heading.append((" (accepted)", "dim"))
+    if forecast and forecast.outlook is not Outlook.UNKNOWN:
+        heading += [(" (not built), ", ""), (forecast.outlook, OUTLOOK_STYLES[forecast.outlook])]
     yield heading
     if result.reason:
         yield plain(f"  {without_hashes(result.reason)}")
     yield from finding_lines(result.findings)
-    if result.verdict is not Verdict.BROKEN:
-        yield from forecast_lines(result, flags)
+    if forecast and (not forecast.reason or forecast.reason != result.reason):
+        yield from forecast_lines(result.target, forecast, flags)
     yield from note_lines([note for note in result.notes if note.kind not in _BACKGROUND])
     if kinds := [note.kind for note in result.notes if note.kind in _BACKGROUND]:
         more = f"{counted(len(kinds), 'note')} in --json: {', '.join(dict.fromkeys(kinds))}"
@@ -52,11 +54,11 @@ def verdict_line(subject: str, verdict: Verdict) -> Line:
 
 def finding_lines(findings: Iterable[Finding], indent: int = 2) -> Iterator[Line]:
     for first, *alike in wording.by_provider(findings):
-        counts = first.stands and first.accepted is None
-        yield plain(" " * indent + wording.headline(first), "bold" if counts else "dim")
+        is_open = first.stands and not first.accepted
+        yield plain(" " * indent + wording.headline(first), "bold" if is_open else "dim")
         for label, text in wording.rows(first, alike):
-            yield labelled(label, text, indent + 2, style="green" if label == "fix" else "")
-        if first.reproduction.reproducer and counts:
+            yield labelled(label, text, indent + 2, style="green" if label is Label.FIX else "")
+        if first.reproduction.reproducer and is_open:
             fingerprints = dict.fromkeys(f.fingerprint or "" for f in (first, *alike))
             yield labelled("id", " ".join(fingerprints), indent + 2, style="dim")
 
@@ -76,22 +78,17 @@ def note_lines(notes: Sequence[Note], most_of_a_kind: int = _NOTES_OF_A_KIND) ->
 def tally_line(results: Iterable[PackageResult]) -> Line:
     counts = Counter(result.verdict for result in results)
     line: Line = []
-    for verdict in filter(counts.__contains__, Verdict):
-        line += [
-            (", " if line else "", ""),
-            (f"{counts[verdict]:,} {verdict}", VERDICT_STYLES[verdict]),
-        ]
-    return line
+    for verdict in Verdict:
+        if counts[verdict]:
+            line += [(", ", ""), (f"{counts[verdict]:,} {verdict}", VERDICT_STYLES[verdict])]
+    return line[1:]
 
 
 def load_lines(trace: LoadTrace) -> list[Line]:
-    rows = [
-        [
-            wording.name_of_file(load.name),
-            short(load.path),
-            load.via,
-            wording.name_of_file(load.requested_by or ""),
-        ]
-        for load in trace.loaded
-    ]
-    return table(["name", "file", "via", "asked for by"], rows) if rows else []
+    if not trace.loaded:
+        return []
+    rows = []
+    for load in trace.loaded:
+        requester = wording.name_of_file(load.requested_by or "")
+        rows.append([wording.name_of_file(load.name), short(load.path), load.via, requester])
+    return table(["name", "file", "via", "asked for by"], rows)

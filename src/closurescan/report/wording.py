@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
 
 from closurescan.closure.runtimes.releases import library_name, major_release, release_of
 from closurescan.model.findings import (
+    Blame,
     CauseKind,
+    DescribedFailure,
     Finding,
+    Reproduction,
     Verdict,
 )
 from closurescan.model.forecasts import Basis
@@ -41,6 +45,32 @@ _FAULTS = {
 }
 
 
+class Label(StrEnum):
+    """A label says what one row of a finding is about."""
+
+    FIRST = "first"
+    THEN = "then"
+    FILE = "file"
+    WHY = "why"
+    ERROR = "error"
+    ALSO = "also"
+    BEFORE = "before"
+    UNIT = "unit"
+    CAUSE = "cause"
+    AT = "at"
+    FIX = "fix"
+    FOR_NOW = "for now"
+    TRY = "try"
+    UNSURE = "unsure"
+    RUN = "run"
+    ACCEPTED = "accepted"
+
+
+def with_aside(text: str, aside: str | None) -> str:
+    """`text (aside)`, or the text alone."""
+    return f"{text} ({aside})" if aside else text
+
+
 def package_words(path: str | None) -> str:
     """`scipy 1.9.3` for anything in python3.9-scipy-1.9.3."""
     if not path:
@@ -58,19 +88,20 @@ def handles(maintainers: Sequence[Maintainer]) -> str:
 def basis_words(result: PackageResult) -> str | None:
     if result.basis is None:
         return None
-    tried = result.tried and tried_words(result.tried)
-    if not tried and result.tried and not result.findings:
+    tried = _tried_words(result.tried or Tried())
+    if result.tried and not tried and not result.findings:
         return "its ELF files alone: it has nothing that could be imported or started"
+    is_confirmed = any(finding.reproduction.confirmed for finding in result.findings)
     if result.basis is not Basis.RUN:
-        return "the model, from reading its files" + (f"; {tried}" if tried else "")
-    if result.verdict is Verdict.OK or any(
-        finding.reproduction.confirmed for finding in result.findings
-    ):
+        basis = "the model, from reading its files"
+    elif result.verdict is Verdict.OK or is_confirmed:
         return f"a run: {tried}" if tried else "a run of its imports"
-    return "the model: what was run did not show this" + (f"; {tried}" if tried else "")
+    else:
+        basis = "the model: what was run did not show this"
+    return f"{basis}; {tried}" if tried else basis
 
 
-def tried_words(tried: Tried) -> str:
+def _tried_words(tried: Tried) -> str:
     """`212 modules imported, 3 programs started; 4 modules need extras`."""
     done, excused = [], []
     if tried.modules:
@@ -88,110 +119,121 @@ def tried_words(tried: Tried) -> str:
     return "; ".join(filter(None, parts))
 
 
-def library_words(finding: Finding) -> str:
+def _provider_words(failure: DescribedFailure) -> str:
     """`GCC 11's libstdc++`."""
-    library = (finding.failure.soname or "library").partition(".so")[0]
-    if (
-        finding.failure.gets_release
-        and finding.failure.gets_release != finding.failure.needs_release
-    ):
-        return f"{major_release(finding.failure.gets_release)}'s {library}"
-    if finding.failure.provider is None:
+    library = (failure.soname or "library").partition(".so")[0]
+    if failure.gets_release and failure.gets_release != failure.needs_release:
+        return f"{major_release(failure.gets_release)}'s {library}"
+    if failure.provider is None:
         return f"an older {library}"
-    in_store = StorePath.containing(finding.failure.provider)
-    return (
-        f"the {library} of {name_of(finding.failure.provider)}"
-        if in_store
-        else finding.failure.provider
-    )
+    if StorePath.containing(failure.provider):
+        return f"the {library} of {name_of(failure.provider)}"
+    return failure.provider
 
 
 def version_words(version: str) -> str:
     """`GLIBCXX_3.4.30 (GCC 12)`. Those of glibc and libgcc name their release already."""
-    release = None if version.startswith(("GLIBC_2", "GCC_")) else release_of(version)
-    return f"{version} ({release})" if release else version
+    if version.startswith(("GLIBC_2", "GCC_")):
+        return version
+    return with_aside(version, release_of(version))
 
 
-def problem(finding: Finding) -> str:
-    victim = package_words(finding.failure.victim or finding.failure.required_by)
-    release = f" ({finding.failure.needs_release})" if finding.failure.needs_release else ""
-    if fault := finding.failure.clues.fault:
-        return f"{victim} {_FAULTS[fault].format(short(finding.failure.clues.lacks or ''))}"
-    match finding.failure.kind:
+def victim_words(failure: DescribedFailure) -> str:
+    return package_words(failure.victim or failure.required_by)
+
+
+def import_words(reproduction: Reproduction) -> str:
+    return f"import {', '.join(reproduction.imports or ())}"
+
+
+def problem(failure: DescribedFailure) -> str:
+    """Say what is wrong, without saying how one meets it."""
+    victim, clues = victim_words(failure), failure.clues
+    if clues.fault:
+        return f"{victim} {_FAULTS[clues.fault].format(short(clues.lacks or ''))}"
+    match failure.kind:
         case Kind.BUILD_ERROR:
             return f"the build of {victim} fails"
         case Kind.START_ERROR | Kind.UNMET_REQUIREMENT:
             return f"{victim} ends with an error"
         case Kind.MISSING_VERSION:
-            return f"{victim} needs {finding.failure.version}{release} and gets {library_words(finding)}"
+            need = with_aside(f"{victim} needs {failure.version}", failure.needs_release)
+            return f"{need} and gets {_provider_words(failure)}"
         case Kind.MISSING_SYMBOL:
-            symbol = symbol_words(finding.failure.symbol or "a symbol")
-            version = f" ({finding.failure.version})" if finding.failure.version else ""
-            lacker = (
-                f"{library_words(finding)} lacks" if finding.failure.provider else "nothing defines"
-            )
-            if other := finding.failure.clues.other_package:
-                lacker = f"{package_words(other)} lacks"
-            return f"{victim} needs {symbol}{version}, which {lacker}"
+            symbol = with_aside(symbol_words(failure.symbol or "a symbol"), failure.version)
+            if clues.other_package:
+                return f"{victim} needs {symbol}, which {package_words(clues.other_package)} lacks"
+            if failure.provider:
+                return f"{victim} needs {symbol}, which {_provider_words(failure)} lacks"
+            return f"{victim} needs {symbol}, which nothing defines"
         case Kind.MISSING_LIBRARY:
-            return f"{victim} needs {finding.failure.soname}, which is nowhere on its search path"
+            return f"{victim} needs {failure.soname}, which is nowhere on its search path"
         case Kind.BAD_FILE:
-            file = finding.failure.provider or finding.failure.required_by or finding.failure.soname
-            return f"{short(file or 'a file')} cannot be loaded"
+            file = failure.provider or failure.required_by or failure.soname or "a file"
+            return f"{short(file)} cannot be loaded"
         case Kind.EXECUTABLE_STACK:
-            return f"{finding.failure.soname or victim} needs an executable stack"
+            return f"{failure.soname or victim} needs an executable stack"
         case Kind.STATIC_TLS:
-            return f"{finding.failure.soname or victim} needs more static TLS than dlopen has left"
+            return f"{failure.soname or victim} needs more static TLS than dlopen has left"
         case Kind.RELOCATION_OVERFLOW:
             return "a library's code and data span more than the 2 GiB that relocations can reach"
         case Kind.MISSING_MODULE:
-            if (finding.failure.required_by or "").endswith((".py", ".so")):
-                return f"{victim} imports {finding.failure.soname}, and there is no such module"
-            return f"there is no module {finding.failure.soname}"
-        case Kind.IMPORT_ERROR if other := finding.failure.clues.other_package:
-            return f"{victim} does not fit {package_words(other)}"
-        case Kind.STUB_LIBRARY:
-            return f"{victim} gets a stub in place of {finding.failure.soname}"
+            if (failure.required_by or "").endswith((".py", ".so")):
+                return f"{victim} imports {failure.soname}, and there is no such module"
+            return f"there is no module {failure.soname}"
+        case Kind.IMPORT_ERROR if clues.other_package:
+            return f"{victim} does not fit {package_words(clues.other_package)}"
         case Kind.IMPORT_ERROR:
             return f"{victim} raises an error"
+        case Kind.STUB_LIBRARY:
+            return f"{victim} gets a stub in place of {failure.soname}"
+        case Kind.CRASH if failure.victim:
+            return f"it crashes in {victim}"
         case Kind.CRASH:
-            return f"it crashes in {victim}" if finding.failure.victim else "it crashes"
+            return "it crashes"
         case Kind.STUB_LOADER:
             return f"{victim} asks for the generic loader, which on NixOS is a stub"
         case Kind.OTHER_PYTHON:
             return f"{victim} is built for another Python"
         case Kind.TWO_RELEASES:
-            library = library_name(finding.failure.soname or "one library")
+            library = library_name(failure.soname or "one library")
             return f"two releases of {library} are in one process"
         case Kind.MISSING_GPU_CODE:
-            file = short(finding.failure.required_by or victim)
-            return f"{file} has no code that {finding.failure.version} can run"
+            file = short(failure.required_by or victim)
+            return f"{file} has no code that {failure.version} can run"
 
 
 def headline(finding: Finding, *, is_rehearsed: bool = False) -> str:
-    fails = "will fail" if is_rehearsed else "fails"
-    if finding.reproduction.uncertain and not finding.reproduction.confirmed:
-        fails = "may fail"
+    """`import jax fails: scipy 1.9.3 needs …`."""
+    failure, reproduction = finding.failure, finding.reproduction
+    action = _action(finding)
+    if action is None:
+        return problem(failure)
+    if failure.kind in (Kind.TWO_RELEASES, Kind.STUB_LIBRARY) and not reproduction.confirmed:
+        return f"after {action}, calls may fail: {problem(failure)}"  # Both load without complaint.
     if not finding.stands:
         fails = "was predicted to fail"
-    if finding.reproduction.plugin:
-        action = f"loading {name_of_file(finding.reproduction.plugin)}"
-    elif finding.reproduction.program and finding.severity is Verdict.BROKEN:
-        action = f"starting {name_of_file(finding.reproduction.program)}"
-    elif finding.reproduction.imports and not (
-        finding.reproduction.trigger and finding.reproduction.trigger.opens
-    ):
-        action = f"import {', '.join(finding.reproduction.imports)}"
-    elif finding.reproduction.reproducer and finding.failure.required_by:
-        action = f"loading {name_of_file(finding.failure.required_by)}"
+    elif reproduction.uncertain and not reproduction.confirmed:
+        fails = "may fail"
+    elif is_rehearsed:
+        fails = "will fail"
     else:
-        return problem(finding)
-    if (
-        finding.failure.kind in (Kind.TWO_RELEASES, Kind.STUB_LIBRARY)
-        and not finding.reproduction.confirmed
-    ):
-        return f"after {action}, calls may fail: {problem(finding)}"  # Both load without complaint.
-    return f"{action} {fails}: {problem(finding)}"
+        fails = "fails"
+    return f"{action} {fails}: {problem(failure)}"
+
+
+def _action(finding: Finding) -> str | None:
+    """Say what one does to meet the failure."""
+    reproduction = finding.reproduction
+    if reproduction.plugin:
+        return f"loading {name_of_file(reproduction.plugin)}"
+    if reproduction.program and finding.severity is Verdict.BROKEN:
+        return f"starting {name_of_file(reproduction.program)}"
+    if reproduction.imports and not (reproduction.trigger and reproduction.trigger.opens):
+        return import_words(reproduction)
+    if reproduction.reproducer and finding.failure.required_by:
+        return f"loading {name_of_file(finding.failure.required_by)}"
+    return None
 
 
 def example_words(finding: Finding, *, is_rehearsed: bool = False) -> str:
@@ -212,140 +254,127 @@ def symbol_words(symbol: str) -> str:
     return clipped(re.sub(r"(?<=[\w>\]])(?<!operator)\(.*", "", symbol), 100)
 
 
-def cause_words(finding: Finding) -> str | None:
-    if finding.blame.cause is None:
+def blame_words(blame: Blame) -> str | None:
+    if blame.cause is None:
         return None
-    match finding.blame.cause_kind:
+    match blame.cause_kind:
         case CauseKind.WRAPPER:
-            return f"the wrapper {short(finding.blame.cause)}"
+            return f"the wrapper {short(blame.cause)}"
         case CauseKind.VARIABLE:
-            return f"{finding.blame.cause} in the environment"
+            return f"{blame.cause} in the environment"
         case CauseKind.PRELOAD_FILE:
-            return f"the preload file {finding.blame.cause}"
-    return short(finding.blame.cause)
+            return f"the preload file {blame.cause}"
+    return short(blame.cause)
 
 
-def rows(finding: Finding, alike: Sequence[Finding] = ()) -> list[tuple[str, str]]:
-    """Label and text. `alike` are other findings of the same cause, which get a mention."""
-    symbol = (
-        symbol_words(finding.failure.symbol)
-        if finding.failure.symbol
-        else finding.failure.version or finding.failure.soname
-    )
-    more = (
-        f" and {len(finding.failure.symbols) - 1} more" if len(finding.failure.symbols) > 1 else ""
-    )
-    needs = finding.failure.kind in (
-        Kind.MISSING_VERSION,
-        Kind.MISSING_SYMBOL,
-        Kind.MISSING_LIBRARY,
-    )
-    victim = short(finding.failure.required_by or "")
-    first = _first(finding)
-    candidates = [
-        ("first", first),
-        (
-            "then" if first else "file",
-            victim and (f"{victim} needs {symbol}{more}" if needs else victim),
-        ),
-        ("why", finding.failure.detail),
-        ("error", _error(finding)),
-        ("also", _also(finding, alike)),
-        ("before", "it worked" if finding.reproduction.worked_before else None),
-        ("unit", listed(finding.reproduction.units, 6)),
-        ("cause", _cause(finding)),
-        ("at", _definition(finding)),
-        ("fix", finding.fix),
-        ("for now", _workaround(finding)),
-        ("try", finding.reproduction.command or finding.reproduction.reproducer),
-        (
-            "unsure",
-            finding.reproduction.uncertain if finding.reproduction.confirmed is None else None,
-        ),
-        (
-            "run",
-            {True: "confirmed", False: "not reproduced", None: None}[
-                finding.reproduction.confirmed
-            ],
-        ),
-        ("accepted", _acceptance(finding)),
-    ]
-    return [(label, text) for label, text in candidates if text]
+def rows(finding: Finding, alike: Sequence[Finding] = ()) -> list[tuple[Label, str]]:
+    """Give the details under a headline. `alike` are findings of the same cause, to mention."""
+    failure, blame, reproduction = finding.failure, finding.blame, finding.reproduction
+    first_load = _first_load(failure, blame)
+    texts = {
+        Label.FIRST: first_load,
+        Label.THEN if first_load else Label.FILE: _failing_file(failure),
+        Label.WHY: failure.detail,
+        Label.ERROR: _unsaid_error(failure, reproduction.error or ""),
+        Label.ALSO: _other_victims(failure, [each.failure for each in alike]),
+        Label.BEFORE: "it worked" if reproduction.worked_before else None,
+        Label.UNIT: listed(reproduction.units, 6),
+        Label.CAUSE: _culprits(finding),
+        Label.AT: _definition(blame),
+        Label.FIX: finding.fix,
+        Label.FOR_NOW: _workaround(reproduction.workaround or ()),
+        Label.TRY: reproduction.command or reproduction.reproducer,
+    }
+    if reproduction.confirmed:
+        texts[Label.RUN] = "confirmed"
+    elif finding.stands:
+        texts[Label.UNSURE] = reproduction.uncertain
+    else:
+        texts[Label.RUN] = "not reproduced"
+    if accepted := finding.accepted:
+        texts[Label.ACCEPTED] = accepted.reason
+        if accepted.until:
+            texts[Label.ACCEPTED] = f"{accepted.reason} (until {accepted.until})"
+    return [(label, text) for label, text in texts.items() if text]
 
 
 def by_provider(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Group the findings of which one may be told for all."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
-        source = finding.failure.provider or finding.failure.soname or finding.failure.required_by
-        # Python's own errors have no provider in common, and each has a fix of its own.
-        source = finding.fingerprint if finding.failure.kind in PYTHONS_OWN else source
-        key = (finding.failure.kind, source, finding.stands, finding.accepted)
+        failure = finding.failure
+        if failure.kind in PYTHONS_OWN:  # These share no provider, and each has a fix of its own.
+            source = finding.fingerprint
+        else:
+            source = failure.provider or failure.soname or failure.required_by
+        key = (failure.kind, source, finding.stands, finding.accepted)
         groups.setdefault(key, []).append(finding)
     return list(groups.values())
 
 
-def _error(finding: Finding) -> str | None:
-    """Give the real error, unless the other rows say the same."""
-    error = finding.reproduction.error or ""
-    said = filter(None, (finding.failure.version, finding.failure.soname, finding.failure.symbol))
-    is_said = error in (finding.failure.detail or "") or any(word in error for word in said)
-    return None if is_said else without_hashes(error)
-
-
-def _first(finding: Finding) -> str | None:
-    if finding.failure.provider is None or finding.failure.kind is Kind.BAD_FILE:
+def _first_load(failure: DescribedFailure, blame: Blame) -> str | None:
+    if failure.provider is None or failure.kind is Kind.BAD_FILE:
         return None
-    provider = short(finding.failure.provider)
-    if finding.failure.via in FROM_OUTSIDE:
-        variable = (
-            f" ({finding.failure.via})" if finding.blame.cause_kind is CauseKind.WRAPPER else ""
-        )
-        return f"{cause_words(finding)} brings in {provider}{variable}"
-    if finding.blame.loaded_by is None:
+    provider = short(failure.provider)
+    if failure.via in FROM_OUTSIDE and blame.cause_kind is CauseKind.WRAPPER:
+        return f"{blame_words(blame)} brings in {provider} ({failure.via})"
+    if failure.via in FROM_OUTSIDE:
+        return f"{blame_words(blame)} brings in {provider}"
+    if blame.loaded_by is None:
         return f"the process gets {provider}"
-    via = f" ({finding.failure.via})" if finding.failure.via else ""
-    return f"{short(finding.blame.loaded_by)} loads {provider}{via}"
+    return with_aside(f"{short(blame.loaded_by)} loads {provider}", failure.via)
 
 
-def _also(finding: Finding, alike: Sequence[Finding]) -> str | None:
+def _failing_file(failure: DescribedFailure) -> str:
+    file = short(failure.required_by or "")
+    has_need = failure.kind in (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL, Kind.MISSING_LIBRARY)
+    if not file or not has_need:
+        return file
+    need = symbol_words(failure.symbol or "") or failure.version or failure.soname
+    if len(failure.symbols) > 1:
+        return f"{file} needs {need} and {len(failure.symbols) - 1} more"
+    return f"{file} needs {need}"
+
+
+def _unsaid_error(failure: DescribedFailure, error: str) -> str | None:
+    """Give the real error, unless the other rows say the same."""
+    names = (failure.version, failure.soname, failure.symbol)
+    if error in (failure.detail or "") or any(name in error for name in names if name):
+        return None
+    return without_hashes(error)
+
+
+def _other_victims(failure: DescribedFailure, alike: Sequence[DescribedFailure]) -> str:
     parts = []
-    if finding.failure.also_affects:
-        files = counted(len(finding.failure.also_affects), "more file")
-        parts.append(f"{files} of {package_words(finding.failure.victim)}")
-    parts += dict.fromkeys(
-        package_words(f.failure.victim) for f in alike if f.failure.victim != finding.failure.victim
-    )
-    return listed(parts, 6) or None
+    if failure.also_affects:
+        files = counted(len(failure.also_affects), "more file")
+        parts.append(f"{files} of {package_words(failure.victim)}")
+    victims = [other.victim for other in alike if other.victim != failure.victim]
+    parts += dict.fromkeys(map(package_words, victims))
+    return listed(parts, 6)
 
 
-def _cause(finding: Finding) -> str | None:
-    names = dict.fromkeys(map(name_of, finding.blame.brought_by))  # Two builds may share a name.
-    others = [name for name in names if name != name_of(finding.blame.cause or "")]
-    if finding.blame.cause is None:
-        return f"one of those that link it: {listed(others, 6)}" if others else None
+def _culprits(finding: Finding) -> str | None:
+    blame = finding.blame
+    names = dict.fromkeys(map(name_of, blame.brought_by))  # Two builds may share a name.
+    others = [name for name in names if name != name_of(blame.cause or "")]
+    if others and blame.cause is None:
+        return f"one of those that link it: {listed(others, 6)}"
     if others and finding.is_brought_by_linking:
-        return f"{cause_words(finding)} (it is also linked by {listed(others, 3)})"
-    return cause_words(finding)
+        return f"{blame_words(blame)} (it is also linked by {listed(others, 3)})"
+    return blame_words(blame)
 
 
-def _definition(finding: Finding) -> str | None:
-    if finding.blame.cause_attribute is None:
+def _definition(blame: Blame) -> str | None:
+    if blame.cause_attribute is None:
         return None
-    position = (
-        f", {short_position(finding.blame.cause_position)}" if finding.blame.cause_position else ""
-    )
-    return f"{finding.blame.cause_attribute}{position} ({handles(finding.blame.cause_maintainers)})"
+    where = blame.cause_attribute
+    if blame.cause_position:
+        where += f", {short_position(blame.cause_position)}"
+    return f"{where} ({handles(blame.cause_maintainers)})"
 
 
-def _workaround(finding: Finding) -> str | None:
-    if not finding.reproduction.workaround or len(finding.reproduction.workaround) < 2:
+def _workaround(order: Sequence[str]) -> str | None:
+    if len(order) < 2:
         return None
-    first, *rest = finding.reproduction.workaround
-    return f"import {first} before {', '.join(rest)}"
-
-
-def _acceptance(finding: Finding) -> str | None:
-    accepted = finding.accepted
-    if accepted is None:
-        return None
-    return accepted.reason + (f" (until {accepted.until})" if accepted.until else "")
+    return f"import {order[0]} before {', '.join(order[1:])}"

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from closurescan.history.causes import Cause
 from closurescan.history.diff import Change, Diff, has_only_outlook, is_unchecked, may_be_worse
@@ -17,6 +18,7 @@ from closurescan.model.runs import RunInfo, attribute_of
 from closurescan.model.text import counted
 from closurescan.report import wording
 from closurescan.report.addresses import Addresses
+from closurescan.report.causes import reach
 from closurescan.report.matrix.descriptions import (
     CONFLICT,
     EXPOSED,
@@ -29,11 +31,11 @@ from closurescan.report.matrix.descriptions import (
 from closurescan.report.matrix.messages import Paragraph, bold, code, content_of, joined, link
 from closurescan.report.matrix.outbox import Message, Thread, Threads
 from closurescan.report.matrix.settings import MatrixSettings
-from closurescan.report.runs import diff_tally, reach
+from closurescan.report.runs import diff_tally
 
 _MOST_NEW_THREADS = 20  # Further causes share one.
 _CAUSES_IN_A_DIGEST = 10
-_GRAVITY = {None: 0, EXPOSED: 1, CONFLICT: 1, UNEVALUATED: 1, "at-risk": 2, "broken": 3}
+_GRAVITY = {None: 0, EXPOSED: 1, CONFLICT: 1, UNEVALUATED: 1, Verdict.AT_RISK: 2, Verdict.BROKEN: 3}
 _NEWS = (
     Change.EVALUATION_BROKEN,
     Change.FIRST_SEEN_BY_RUN,
@@ -71,43 +73,55 @@ class Announcer:
         self._settings = settings
         self._addresses = addresses
         self._pings = pings
-        self._gaps = _Gaps(diff, unsettled)
+        self._blind_spots = _BlindSpots(diff, unsettled)
         self._news = {cause.id for cause in news_in(diff)}
         self._plan = Plan()
+        self._before: dict[str, dict[str, str]] = {}
+        if diff.old:
+            self._before = {cause.id: states_of(cause) for cause in causes_of(diff.old)}
 
     def plan(self, threads: Threads) -> Plan:
-        diff = self._diff
-        before = {cause.id: states_of(cause) for cause in causes_of(diff.old)} if diff.old else {}
-        told = {
-            cause: (room, thread)
-            for (room, cause), thread in threads.items()
-            if room in self._settings.all_rooms
+        in_our_rooms = {
+            key: it for key, it in threads.items() if key[0] in self._settings.all_rooms
         }
-        untold: list[tuple[str, Cause]] = []
-        for cause in diff.causes:
-            room, thread = cause.entry_in(told) or (self._room_for(cause), None)
-            known = before.get(cause.id, {})
-            if thread and thread.is_open:
-                # A thread from before its cause was merged with others knows only its own part.
-                known = thread.told if cause.id in told else known | thread.told
-            worse = self._worse(cause, known)
-            if thread is None and worse:
-                untold.append((room, cause))
-            elif thread and (worse or thread.is_open):
-                if worse:
-                    words = self._spreading(cause, worse, is_back=not thread.is_open)
-                    self._say(room, cause, words, thread.root)
-                self._remember(room, cause, thread, known)
-        for room, cause in untold[:_MOST_NEW_THREADS]:
-            root = self._say(room, cause, self._opening(cause))
-            thread = Thread(root, cause.title, self._series)
-            self._remember(room, cause, thread, before.get(cause.id, {}))
+        told = {cause: (room, thread) for (room, cause), thread in in_our_rooms.items()}
+        untold: list[Cause] = []
+        for cause in self._diff.causes:
+            if entry := cause.entry_in(told):
+                self._follow_up(cause, *entry, is_own=cause.id in told)
+            elif self._worse(cause, self._known_before(cause)):
+                untold.append(cause)
+        for cause in untold[:_MOST_NEW_THREADS]:
+            room = self._room_for(cause)
+            thread = Thread(self._say(room, cause, self._opening(cause)), cause.title, self._series)
+            self._remember(room, cause, thread, self._known_before(cause))
         sharing = untold[_MOST_NEW_THREADS:]
-        for room in dict.fromkeys(room for room, _ in sharing):
-            self._digest(room, [cause for its_room, cause in sharing if its_room == room], before)
-        self._close_fixed(threads)
+        by_room: dict[str, list[Cause]] = {}
+        for cause in sharing:
+            by_room.setdefault(self._room_for(cause), []).append(cause)
+        for room, causes in by_room.items():
+            self._digest(room, causes)
+        self._close_fixed(in_our_rooms)
         self._sum_up(len(sharing))
         return self._plan
+
+    def _known_before(self, cause: Cause) -> dict[str, str]:
+        return self._before.get(cause.id, {})
+
+    def _follow_up(self, cause: Cause, room: str, thread: Thread, *, is_own: bool) -> None:
+        """Say in a cause's thread whether it has spread, or has come back."""
+        if not thread.is_open:
+            known = self._known_before(cause)
+        elif is_own:
+            known = thread.told
+        else:  # A thread from before its cause was merged with others knows only its own part.
+            known = self._known_before(cause) | thread.told
+        worse = self._worse(cause, known)
+        if worse:
+            words = self._spreading(cause, worse, "Spreading" if thread.is_open else "Back")
+            self._say(room, cause, words, thread.root)
+        if worse or thread.is_open:
+            self._remember(room, cause, thread, known)
 
     def _room_for(self, cause: Cause) -> str:
         return self._settings.room_for(culprit_names(cause), cause.targets)
@@ -119,87 +133,81 @@ class Announcer:
             first_seen = _first_seen(self._diff, cause)
             return [name for name in worse if name not in first_seen]
         # A pin is news once, and not when another package comes to depend on it.
-        is_news = cause.id in self._news and not (cause.pin and known)
-        return worse if is_news else []
+        if cause.id not in self._news or (cause.pin and known):
+            return []
+        return worse
 
     def _remember(self, room: str, cause: Cause, thread: Thread, known: Mapping[str, str]) -> None:
         # Those that could not be checked are remembered, so that their return is no news.
-        told = states_of(cause) | {name: known[name] for name in self._gaps.among(known)}
-        bringers = sorted(
-            {
-                attribute_of(c.reproduction.between[0])
-                for c in cause.conflicts
-                if c.reproduction.between
-            }
-        )
+        told = states_of(cause) | {name: known[name] for name in self._blind_spots.among(known)}
+        pairs = [conflict.reproduction.between for conflict in cause.conflicts]
+        bringers = sorted({attribute_of(pair[0]) for pair in pairs if pair})
         thread = replace(thread, told=told, bringers=tuple(bringers), is_open=True)
         self._plan.threads[room, cause.id] = thread
 
     def _say(
         self, room: str, cause: Cause, words: Iterator[Paragraph], root: str | None = None
     ) -> str:
+        """Plan a message about a cause, which names its maintainers after the first paragraph."""
         pings, people = self._pings.for_cause(cause)
         first, *rest = words
-        key = _key(self._run, room, cause.id)
-        self._plan.messages.append(
-            Message(key, room, content_of([first, people, *rest], pings), root)
-        )
+        return self._post(room, cause.id, content_of([first, people, *rest], pings), root)
+
+    def _post(
+        self, room: str, subject: str, content: dict[str, Any], root: str | None = None
+    ) -> str:
+        key = _key(self._run, room, subject)
+        self._plan.messages.append(Message(key, room, content, root))
         return key
 
-    def _digest(
-        self, room: str, causes: list[Cause], before: Mapping[str, Mapping[str, str]]
-    ) -> None:
-        """Tell many small causes in one thread, and ping each of their maintainers there once."""
-        batches: list[tuple[list[Paragraph], list[str]]] = [([], [])]
+    def _digest(self, room: str, causes: list[Cause]) -> None:
+        """Tell many small causes in one thread."""
+        heading: Paragraph = [bold(counted(len(causes), "smaller cause")), f" in {self._run.name}:"]
+        (lines, users), *replies = self._batches(causes)
+        root = self._post(room, "digest 0", content_of([heading, *lines], users))
+        for number, (lines, users) in enumerate(replies, 1):
+            self._post(room, f"digest {number}", content_of(lines, users), root)
+        for cause in causes:
+            thread = Thread(root, cause.title, self._series, is_shared=True)
+            self._remember(room, cause, thread, self._known_before(cause))
+
+    def _batches(self, causes: list[Cause]) -> Iterator[tuple[list[Paragraph], list[str]]]:
+        """Yield the lines and the pings of each message of a digest, which pings nobody twice."""
+        lines: list[Paragraph] = []
+        users: list[str] = []
         pinged: set[str] = set()
         for cause in causes:
             pings, people = self._pings.for_cause(cause)
             fresh = [user for user in pings if user not in pinged]
             pinged.update(fresh)
-            lines, users = batches[-1]
             if len(users + fresh) > self._settings.max_pings or len(lines) >= _CAUSES_IN_A_DIGEST:
-                batches.append(([], []))
+                yield lines, users
+                lines, users = [], []
             example = f": {wording.example_words(cause.example)}" if cause.example else ""
-            said = [bold(cause.title), f" affects {reach(cause)}{example[:300]}. ", *people]
-            batches[-1][0].append(said)
-            batches[-1][1].extend(fresh)
-
-        root = _key(self._run, room, "digest 0")
-        heading: Paragraph = [bold(counted(len(causes), "smaller cause")), f" in {self._run.name}:"]
-        for number, (lines, users) in enumerate(batches):
-            if number == 0:
-                message = Message(root, room, content_of([heading, *lines], users))
-            else:
-                key = _key(self._run, room, f"digest {number}")
-                message = Message(key, room, content_of(lines, users), root)
-            self._plan.messages.append(message)
-        for cause in causes:
-            thread = Thread(root, cause.title, self._series, is_shared=True)
-            self._remember(room, cause, thread, before.get(cause.id, {}))
+            lines.append([bold(cause.title), f" affects {reach(cause)}{example[:300]}. ", *people])
+            users += fresh
+        yield lines, users
 
     def _close_fixed(self, threads: Threads) -> None:
         present = {each for cause in self._diff.causes for each in cause.ids}
         closed: set[tuple[str, str]] = set()
         for (room, cause), thread in threads.items():
-            is_gone = thread.is_open and cause not in present and room in self._settings.all_rooms
             hurt = dict.fromkeys(thread.bringers, CONFLICT) | thread.told
-            if not is_gone or self._gaps.among(hurt):
+            if not thread.is_open or cause in present or self._blind_spots.among(hurt):
                 continue
             if (thread.root, thread.title) not in closed:  # It may stand under two ids.
                 closed.add((thread.root, thread.title))
                 harm = "is exposed to" if EXPOSED in thread.told.values() else "fails because of"
                 now = f" in {self._run.name}: nothing {harm} {thread.title} now."
-                said: Paragraph = [bold("Fixed"), now]
-                key = _key(self._run, room, cause)
-                self._plan.messages.append(Message(key, room, content_of([said]), thread.root))
+                self._post(room, cause, content_of([[bold("Fixed"), now]]), thread.root)
             self._plan.threads[room, cause] = replace(thread, told={}, is_open=False)
             self._plan.fixed.append(cause)
 
     def _sum_up(self, sharing: int) -> None:
         diff = self._diff
-        is_first_word = diff.old is None and self._run.counts.get(Verdict.UNKNOWN)
+        starts_incomplete = diff.old is None and self._run.counts.get(Verdict.UNKNOWN)
         has_news = diff.has_new_arguments or any(diff.packages[change] for change in _NEWS)
-        if self._plan.messages or is_first_word or has_news:
+        if self._plan.messages or starts_incomplete or has_news:
             room, words = self._settings.rooms[0], list(self._summary(sharing))
             summary = Message(_key(self._run, room, "summary"), room, content_of(words))
             self._plan.messages.insert(0, summary)
@@ -218,17 +226,16 @@ class Announcer:
             yield [f"The run is incomplete: {counted(unknown, 'package')} could not be checked."]
         if sharing:
             yield [f"The smallest share one thread: {counted(sharing, 'cause')}."]
-        if url := self._addresses.on_site("index.html"):
-            yield [link(url)]
+        yield link(self._addresses.on_site("index.html"))
 
     def _opening(self, cause: Cause) -> Iterator[Paragraph]:
         yield [bold(cause.title), f" affects {reach(cause)} in {self._run.name}."]
         yield from described(cause, self._addresses)
         yield from (["Changed: ", sentence] for sentence in self._diff.what_changed(cause)[:5])
 
-    def _spreading(self, cause: Cause, worse: list[str], *, is_back: bool) -> Iterator[Paragraph]:
-        what, states = bold("Back" if is_back else "Spreading"), states_of(cause)
-        yield [what, f" in {self._run.name}: {cause.title} now affects {reach(cause)}."]
+    def _spreading(self, cause: Cause, worse: list[str], heading: str) -> Iterator[Paragraph]:
+        states = states_of(cause)
+        yield [bold(heading), f" in {self._run.name}: {cause.title} now affects {reach(cause)}."]
         yield ["New or worse: ", *joined([code(f"{name} ({states[name]})") for name in worse])]
 
 
@@ -241,7 +248,7 @@ def failure_message(run: RunInfo, room: str) -> Message:
     return Message(_key(run, room, "failure"), room, content_of([said]))
 
 
-class _Gaps:
+class _BlindSpots:
     """The packages of which a night cannot say that they are better than the room was told."""
 
     def __init__(self, diff: Diff, unsettled: Collection[str]) -> None:

@@ -14,7 +14,7 @@ from closurescan.model.text import clipped, without_credentials
 from closurescan.report.matrix.credentials import Credentials
 from closurescan.report.matrix.settings import SERVER, MatrixSettings
 
-SYNC_SECONDS = 30
+_SYNC_SECONDS = 30
 _ATTEMPTS = 5
 _KEY_FIELD = "org.nixos.closurescan.key"
 _LONGEST_RATE_LIMIT_SECONDS = 3600
@@ -42,37 +42,36 @@ class Client:
             raise UsageError(
                 "--homeserver must be a URL or a server's name, such as https://matrix.org"
             )
-        self._named = without_credentials(
-            server if "://" in server else f"https://{server}"
-        ).rstrip("/")
+        if "://" not in server:
+            server = f"https://{server}"
+        self._named = without_credentials(server).rstrip("/")
         self._credentials = Credentials(settings, f"closurescan-{role}", warn)
         self._warn = warn
         self._http = httpx.Client(
             headers={"User-Agent": f"closurescan/{__version__}"},
-            timeout=httpx.Timeout(2 * SYNC_SECONDS, connect=15),
+            timeout=httpx.Timeout(2 * _SYNC_SECONDS, connect=15),
         )
-        self._found: str | None = None
-        self._is_known_as_matrix = False
+        self._found: str | None = None  # the API's address, once it is known to be Matrix's
         self._unconfirmed: set[str] = set()  # messages that the server may or may not have
 
     @property
     def _homeserver(self) -> str:
         """Find the API: at the address that was named, or where its .well-known points."""
         if self._found is None:
-            status, answer = self._attempt("GET", f"{self._named}/_matrix/client/versions")
-            if not 200 <= status < 500 or status == 429:
-                return self._named  # It is asked again once it answers.
-            self._is_known_as_matrix = "versions" in (answer or {})
-            self._found = self._named if self._is_known_as_matrix else self._pointed_to()
+            self._found = self._discover()
         return self._found or self._named
 
-    def _pointed_to(self) -> str | None:
-        answer = self._attempt("GET", f"{self._named}/.well-known/matrix/client")[1] or {}
-        pointer = answer.get("m.homeserver")
-        url = pointer.get("base_url") if isinstance(pointer, dict) else None
-        if isinstance(url, str) and url.startswith(("https://", self._named.partition("//")[0])):
-            self._is_known_as_matrix = True
-            return url.rstrip("/")
+    def _discover(self) -> str | None:
+        status, answer = self._attempt("GET", f"{self._named}/_matrix/client/versions")
+        if not 200 <= status < 500 or status == 429:
+            return None  # It is asked again once it answers.
+        if answer and "versions" in answer:
+            return self._named
+        answer = self._attempt("GET", f"{self._named}/.well-known/matrix/client")[1]
+        match answer:
+            case {"m.homeserver": {"base_url": str(url)}}:
+                if url.startswith(("https://", self._named.partition("//")[0])):
+                    return url.rstrip("/")
         return None
 
     def __enter__(self) -> Self:
@@ -133,7 +132,9 @@ class Client:
             events = self._recent_messages(room_id)
             return next((e for e in events if e["content"].get(_KEY_FIELD) == key), None)
 
-        event = already_sent() if may_be_sent or key in self._unconfirmed else None
+        event = None
+        if may_be_sent or key in self._unconfirmed:
+            event = already_sent()
         self._unconfirmed.add(key)
         event = event or self._request(
             *("PUT", "rooms", room_id, "send", "m.room.message", key),
@@ -152,13 +153,12 @@ class Client:
 
     def sync(self, room_ids: list[str], since: str | None) -> dict[str, Any]:
         nothing: dict[str, list[str]] = {"types": []}
-        timeline = {"types": ["m.room.message"], "limit": 100 if since else 1}
-        rooms = {"rooms": room_ids, "timeline": timeline, "state": nothing, "ephemeral": nothing}
-        query = {
-            "filter": json.dumps({"room": rooms, "presence": nothing, "account_data": nothing})
-        }
+        query, limit = {}, 1
         if since:
-            query |= {"since": since, "timeout": str(SYNC_SECONDS * 1000)}
+            query, limit = {"since": since, "timeout": str(_SYNC_SECONDS * 1000)}, 100
+        timeline = {"types": ["m.room.message"], "limit": limit}
+        rooms = {"rooms": room_ids, "timeline": timeline, "state": nothing, "ephemeral": nothing}
+        query["filter"] = json.dumps({"room": rooms, "presence": nothing, "account_data": nothing})
         return self._request("GET", "sync", query=query, having="next_batch")
 
     def _request(
@@ -175,21 +175,20 @@ class Client:
         That is safe under one login. After a new one, `already_done` must tell what came of it.
         """
         url = f"{self._homeserver}/_matrix/client/v3/{'/'.join(quote(part, safe='') for part in path)}"
+        is_login = path[0] in ("login", "refresh")
         failures, waited, is_renewed = 0, 0.0, False
         while True:
-            token = self._credentials.token
-            is_login = path[0] in ("login", "refresh")
-            status, given = self._attempt(method, url, body, query, None if is_login else token)
-            answer = given or {}
-            if status == 200 and (given is None or (having and having not in given)):
-                # A proxy has answered in its place, or it is no homeserver at all.
-                status = 502 if self._is_known_as_matrix else 404
-                answer = {"error": "its answer is not Matrix's"}
-            said = clipped(
-                self._credentials.hidden_in(str(answer.get("error", f"HTTP {status}"))), 200
-            )
+            token = None if is_login else self._credentials.token
+            status, answer = self._attempt(method, url, body, query, token)
             if status == 200:
-                return answer
+                if answer is not None and (having is None or having in answer):
+                    return answer
+                # A proxy has answered in its place, or it is no homeserver at all.
+                status = 502 if self._found else 404
+                answer = {"error": "its answer is not Matrix's"}
+            answer = answer or {}
+            error = str(answer.get("error", f"HTTP {status}"))
+            said = clipped(self._credentials.hidden_in(error), 200)
             if status == 401 and not is_login:
                 if is_renewed or not self._credentials.renew(self._log_in):
                     raise UsageError(
@@ -198,20 +197,25 @@ class Client:
                 if failures and (done := already_done()):
                     return done
                 is_renewed = True
-                continue
-            if status == 429 and waited < _LONGEST_RATE_LIMIT_SECONDS:
-                asked = answer.get("retry_after_ms")
-                pause = min(max(asked / 1000, 0.1), 600) if isinstance(asked, int) else 5
-                if pause > 10:
-                    self._warn(f"the homeserver asks for a pause of {pause:.0f} s")
-                waited += pause
+            elif status == 429 and waited < _LONGEST_RATE_LIMIT_SECONDS:
+                waited += self._pause(answer.get("retry_after_ms"))
             elif 0 < status < 500:
                 raise RefusedError(status, said)
-            elif (failures := failures + 1) < _ATTEMPTS:
-                pause = 0.25 * 2**failures
             else:
-                raise UnreachableError(f"cannot reach {self._homeserver}: {said}")
-            time.sleep(pause)
+                failures += 1
+                if failures == _ATTEMPTS:
+                    raise UnreachableError(f"cannot reach {self._homeserver}: {said}")
+                time.sleep(0.25 * 2**failures)
+
+    def _pause(self, milliseconds: object) -> float:
+        """Wait for as long as the server asks, within reason, and return the seconds."""
+        seconds = 5.0
+        if isinstance(milliseconds, int):
+            seconds = min(max(milliseconds / 1000, 0.1), 600)
+        if seconds > 10:
+            self._warn(f"the homeserver asks for a pause of {seconds:.0f} s")
+        time.sleep(seconds)
+        return seconds
 
     def _log_in(self, endpoint: str, body: dict[str, Any]) -> dict[str, Any] | None:
         try:
@@ -227,7 +231,7 @@ class Client:
         query: dict[str, str] | None = None,
         token: str | None = None,
     ) -> tuple[int, dict[str, Any] | None]:
-        """The answer is None if it is not JSON."""
+        """Return the status, which is 0 without an answer, and the answer if it is JSON."""
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         is_discovery = "/.well-known/" in url
         try:

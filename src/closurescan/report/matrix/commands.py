@@ -2,28 +2,29 @@
 
 import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 from urllib.parse import quote
 
 from closurescan.history.causes import Cause, cause_id
 from closurescan.history.diff import has_only_outlook
 from closurescan.history.grouping import causes_of
-from closurescan.history.history import History
-from closurescan.history.public import PublicRun, Publisher
-from closurescan.history.triage import Mute, Triage
+from closurescan.history.public import PublicRun
+from closurescan.history.triage import Mute
 from closurescan.model.findings import Finding, Verdict
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import clipped, counted, printable
 from closurescan.report import wording
-from closurescan.report.addresses import Addresses, package_page
-from closurescan.report.forecasts import cause_words, forecast_headline
+from closurescan.report.addresses import package_page
+from closurescan.report.causes import pin_words, reach
+from closurescan.report.forecasts import forecast_headline
 from closurescan.report.matrix.descriptions import EXPOSED, culprit_names, described
 from closurescan.report.matrix.messages import Paragraph, bold, code, joined, link
-from closurescan.report.matrix.settings import MatrixSettings
-from closurescan.report.runs import reach
+from closurescan.report.matrix.settings import MatrixContext
+from closurescan.report.wording import Label
 from closurescan.scanner.diagnosis.explain import from_text_alone
 from closurescan.scanner.diagnosis.fixes import with_fix
 from closurescan.scanner.diagnosis.logs import errors_in_text
@@ -45,7 +46,7 @@ _HELP = {
 
 
 class NotUnderstoodError(Exception):
-    """Worth saying only to somebody who was talking to the bot."""
+    """Its message is worth saying only to somebody who was talking to the bot."""
 
 
 @dataclass(frozen=True)
@@ -59,103 +60,131 @@ class Request:
 
 
 class Commands:
-    """Answers each command from the public copy of one configuration's latest run."""
+    """This answers a command for each configuration, and once if they all say the same."""
 
-    def __init__(
-        self,
-        history: History,
-        settings: MatrixSettings,
-        addresses: Addresses,
-        publisher: Publisher,
-        configuration: str | None,
-    ) -> None:
-        """Answers from the latest run of a configuration, or with None from the latest of all."""
+    def __init__(self, context: MatrixContext, configurations: Collection[str] = ()) -> None:
+        """`configurations` are those that the nightly file names. By default, all that have run."""
+        self._context = context
+        self._named = configurations
+        self._responders: dict[str | None, _Responder] = {}
+
+    def answer(self, command: str, request: Request) -> Answer:
+        names = self._context.history.configurations(self._named)
+        answers: dict[str | None, Answer] = {}
+        complaints = []
+        for name in names:
+            if name not in self._responders:
+                self._responders[name] = _Responder(self._context, name)
+            try:
+                answers[name] = self._responders[name].answer(command, request)
+            except NotUnderstoodError as complaint:
+                complaints.append(complaint)
+        if not answers:
+            raise complaints[0]
+        first = next(iter(answers.values()))
+        if all(answers.get(name) == first for name in names):
+            return first
+        combined: Answer = []
+        for name, answer in answers.items():
+            combined += [[bold(f"In {name}:")], *answer]
+        return combined
+
+
+class _Night(NamedTuple):
+    """The public copy of a run is kept with its causes, until there is a later one."""
+
+    run: PublicRun
+    causes: list[Cause]
+
+
+class _Responder:
+    """A responder answers each command from one configuration's latest run."""
+
+    def __init__(self, context: MatrixContext, configuration: str | None) -> None:
+        """Without a configuration, the latest run of all is taken."""
+        self._context = context
         self._configuration = configuration
-        self._history = history
-        self._publisher = publisher
-        self._settings = settings
-        self._addresses = addresses
-        self._triage = Triage(history.database)
-        self._loaded: tuple[PublicRun, list[Cause]] | None = None
+        self._addresses = context.addresses.within(configuration)
+        self._loaded: _Night | None = None
 
-    def answer(self, name: str, request: Request) -> Answer:
-        plain: dict[str, Callable[[], Answer]] = {
-            "help": lambda: [
-                [code(f"!closurescan {use}"), f": {what}"] for use, what in _HELP.items()
-            ],
-            "status": self._status,
-            "mine": lambda: self._mine(request.sender),
-            "optout": lambda: self._opt(request.sender, out=True),
-            "optin": lambda: self._opt(request.sender, out=False),
-        }
-        with_argument = {
-            "why": self._why,
-            "explain": self._explain,
-            "claim": self._claim,
-            "unclaim": self._unclaim,
-            "mute": self._mute,
-            "unmute": self._unmute,
-        }
-        if name in plain and not request.argument:
-            return plain[name]()
-        if name in with_argument:
-            return with_argument[name](request)
+    def answer(self, command: str, request: Request) -> Answer:
+        match command, request.argument:
+            case "help", "":
+                return [[code(f"!closurescan {use}"), f": {what}"] for use, what in _HELP.items()]
+            case "status", "":
+                return self._status()
+            case "mine", "":
+                return self._mine(request.sender)
+            case "optout", "":
+                self._context.triage.set_opt_out(request.sender, opted_out=True)
+                return [[f"I will not ping {request.sender}."]]
+            case "optin", "":
+                self._context.triage.set_opt_out(request.sender, opted_out=False)
+                return [[f"I will ping {request.sender}."]]
+            case "why", _:
+                return self._why(request)
+            case "explain", text:
+                return self._explain(text)
+            case "claim", _:
+                return self._claim(request)
+            case "unclaim", _:
+                return self._unclaim(request)
+            case "mute", _:
+                return self._mute(request)
+            case "unmute", subject:
+                return self._set_mute(request, self._causes(subject, request), None)
         raise NotUnderstoodError("I do not know that command. Try: !closurescan help")
 
-    def _latest(self) -> tuple[PublicRun, list[Cause]]:
-        info = self._history.latest_of(self._configuration)
-        if self._loaded is None or self._loaded[0].info.uid != info.uid:
-            run = self._publisher.run(self._history.load(info))
+    def _latest(self) -> _Night:
+        history = self._context.history
+        info = history.latest_of(self._configuration)
+        if self._loaded is None or self._loaded.run.info.uid != info.uid:
+            run = self._context.publisher.run(history.load(info))
             # An attribute that has no maintainers from an earlier night may never have evaluated.
             causes = [c for c in causes_of(run) if c.complaint is None or c.maintainers]
-            self._loaded = run, causes
+            self._loaded = _Night(run, causes)
         return self._loaded
 
     def _status(self) -> Answer:
         run, causes = self._latest()
-        answer: Answer = [
-            [bold(run.info.name), f" ({(run.info.finished or '')[:10]}): {run.info.tally}."]
-        ]
-        if failed := self._history.failed_since(self._history.latest_of(self._configuration)):
+        history, day = self._context.history, (run.info.finished or "")[:10]
+        answer: Answer = [[bold(run.info.name), f" ({day}): {run.info.tally}."]]
+        if failed := history.failed_since(history.latest_of(self._configuration)):
             answer.append([f"A later sweep, {failed.name}, did not finish."])
-        answer += self._cause_lines("", causes)
-        url = self._addresses.on_site("index.html")
-        return [*answer, [link(url)] if url else []]
+        return [
+            *answer,
+            *self._cause_lines("", causes),
+            link(self._addresses.on_site("index.html")),
+        ]
 
     def _cause_line(self, cause: Cause) -> Paragraph:
-        claim, mute = cause.entry_in(self._triage.claims()), cause.entry_in(self._triage.mutes())
-        claimed = f"; claimed by {claim}" if claim else ""
-        muted = f"; muted until {mute.until}: {mute.reason}" if mute else ""
-        return [
-            bold(cause.title),
-            " (",
-            code(cause.id),
-            f") affects {reach(cause)}{claimed}{muted}",
-        ]
+        words = f"affects {reach(cause)}"
+        if claim := cause.entry_in(self._context.triage.claims()):
+            words += f"; claimed by {claim}"
+        if mute := cause.entry_in(self._context.triage.mutes()):
+            words += f"; muted until {mute.until}: {mute.reason}"
+        return [bold(cause.title), " (", code(cause.id), f") {words}"]
 
     def _why(self, request: Request) -> Answer:
-        if not request.argument or any(request.argument in c.ids for c in self._latest()[1]):
-            (cause, *_) = self._causes(request.argument, request)
+        subject = request.argument
+        if not subject or any(subject in cause.ids for cause in self._latest().causes):
+            cause = self._causes(subject, request)[0]
             return [self._cause_line(cause), *described(cause, self._addresses)]
-        package = self._package(request.argument)
-        reason = f" ({package.reason})" if package.reason else ""
-        basis = f" That is based on {wording.basis_words(package)}." if package.basis else ""
-        state = f" is {package.verdict}{reason}.{basis}"
+        package = self._package(subject)
+        state = f" is {wording.with_aside(package.verdict, package.reason)}."
+        if package.basis:
+            state += f" That is based on {wording.basis_words(package)}."
         answer: Answer = [[code(attribute_of(package.target)), state]]
         if package.forecast and package.is_exposed:
             answer.append([f"Forecast, not a verdict: {forecast_headline(package.forecast)}."])
-            answer += (["cause: ", cause_words(c)] for c in package.forecast.causes[:_SHOWN])
+            answer += (["cause: ", pin_words(pin)] for pin in package.forecast.causes[:_SHOWN])
         for first, *alike in wording.by_provider(package.findings)[:2]:
             answer += _finding(first, alike)
-        answer += (
-            ["It brings in ", *self._cause_line(c)] for c in self._brought_by(package)[:_SHOWN]
-        )
-        url = (
-            self._addresses.on_site(package_page(package.target))
-            if package.verdict.failing or package.is_exposed
-            else None
-        )
-        return [*answer, [link(url)] if url else []]
+        for cause in self._brought_by(package)[:_SHOWN]:
+            answer.append(["It brings in ", *self._cause_line(cause)])
+        if package.verdict.failing or package.is_exposed:
+            answer.append(link(self._addresses.on_site(package_page(package.target))))
+        return answer
 
     def _mine(self, user: str) -> Answer:
         run, causes = self._latest()
@@ -173,23 +202,29 @@ class Commands:
             return [[f"All {len(mine):,} of your packages are {state} in {run.info.name}."]]
         targets = {package.target for package in mine}
         others = [c for c in causes if c not in yours and not targets.isdisjoint(c.targets)]
-        handle = min((person.handle for person in people), default=None)
-        url = handle and self._addresses.on_site(f"index.html#all?maintainer={quote(handle)}")
-        return [*answer, *self._cause_lines("Because of: ", others), [link(url)] if url else []]
+        answer += self._cause_lines("Because of: ", others)
+        if handle := min((person.handle for person in people), default=None):
+            answer.append(
+                link(self._addresses.on_site(f"index.html#all?maintainer={quote(handle)}"))
+            )
+        return answer
 
     def _cause_lines(self, prefix: str, causes: list[Cause]) -> Answer:
         lines: Answer = [[prefix, *self._cause_line(cause)] for cause in causes[:_SHOWN]]
-        more = len(causes) - _SHOWN
-        return [*lines, *[[f"And {counted(more, 'more cause')}."]] * (more > 0)]
+        if len(causes) > _SHOWN:
+            lines.append([f"And {counted(len(causes) - _SHOWN, 'more cause')}."])
+        return lines
 
-    def _explain(self, request: Request) -> Answer:
-        log = errors_in_text(request.argument)
-        findings = [with_fix(from_text_alone(error)) for error in log.errors[:3]]
+    def _explain(self, text: str) -> Answer:
+        findings = [with_fix(from_text_alone(error)) for error in errors_in_text(text).errors[:3]]
         if not findings:
             raise NotUnderstoodError("I see no failed import, crash or loader error in that.")
-        answer = [line for finding in findings for line in _finding(finding, [])]
-        has_run = any(info.finished for info in self._history.runs())
-        for cause in self._latest()[1] if has_run else ():
+        answer: Answer = []
+        for finding in findings:
+            answer += _finding(finding, [])
+        if not any(info.finished for info in self._context.history.runs()):
+            return answer
+        for cause in self._latest().causes:
             if cause.id in map(cause_id, findings):
                 culprits = joined(
                     [code(attribute_of(name)) for name in culprit_names(cause)], _SHOWN
@@ -202,16 +237,17 @@ class Commands:
     def _claim(self, request: Request) -> Answer:
         causes = self._causes(request.argument, request)
         for cause in causes:
-            self._triage.set_claim(cause.id, request.sender)
+            self._context.triage.set_claim(cause.id, request.sender)
         return list(map(self._cause_line, causes))
 
     def _unclaim(self, request: Request) -> Answer:
-        causes, claims = self._causes(request.argument, request), self._triage.claims()
+        causes, claims = self._causes(request.argument, request), self._context.triage.claims()
         is_anothers = any(cause.entry_in(claims) not in (None, request.sender) for cause in causes)
         if is_anothers and (refusal := self._refusal(request, "Undoing another's claim")):
             return refusal
-        for key in (key for cause in causes for key in cause.ids):
-            self._triage.set_claim(key, None)
+        for cause in causes:
+            for key in cause.ids:
+                self._context.triage.set_claim(key, None)
         return list(map(self._cause_line, causes))
 
     def _mute(self, request: Request) -> Answer:
@@ -228,65 +264,63 @@ class Commands:
             return [["A mute needs a date that has not passed, and after it a reason."]]
         return self._set_mute(request, causes, Mute(request.sender, until.isoformat(), reason))
 
-    def _unmute(self, request: Request) -> Answer:
-        return self._set_mute(request, self._causes(request.argument, request), None)
-
     def _set_mute(self, request: Request, causes: list[Cause], mute: Mute | None) -> Answer:
         if refusal := self._refusal(request, "Muting and unmuting"):
             return refusal
         for cause in causes:
             for key in cause.ids:
-                self._triage.set_mute(key, None)
-            self._triage.set_mute(cause.id, mute)
+                self._context.triage.set_mute(key, None)
+            self._context.triage.set_mute(cause.id, mute)
         return list(map(self._cause_line, causes))
 
-    def _refusal(self, request: Request, action: str) -> Answer:
-        needed = self._settings.mute_power_level
-        return [[f"{action} needs power level {needed}."]] if request.power_level() < needed else []
-
-    def _opt(self, user: str, *, out: bool) -> Answer:
-        self._triage.set_opt_out(user, opted_out=out)
-        return [[f"I will {'not ' * out}ping {user}."]]
+    def _refusal(self, request: Request, action: str) -> Answer | None:
+        needed = self._context.settings.mute_power_level
+        if request.power_level() >= needed:
+            return None
+        return [[f"{action} needs power level {needed}."]]
 
     def _causes(self, subject: str, request: Request) -> list[Cause]:
         """Those that a cause's id, a package, or else the thread, stands for."""
-        causes = self._latest()[1]
+        causes = self._latest().causes
         if named := [cause for cause in causes if (subject or request.thread_cause) in cause.ids]:
             return named
         if not subject:
             raise NotUnderstoodError("Name a package or a cause, or say it in the cause's thread.")
         package = self._package(subject)
         target = package.alias_of or package.target
-        related = self._brought_by(package) or [
-            cause for cause in causes if target in cause.targets
-        ]
+        related = self._brought_by(package) or [c for c in causes if target in c.targets]
         if not related:
             raise NotUnderstoodError(f"Nothing fails in {attribute_of(target)}, or because of it.")
         return related[:_SHOWN]
 
     def _brought_by(self, package: PackageResult) -> list[Cause]:
         target = package.alias_of or package.target
-        return [c for c in self._latest()[1] if target in culprit_names(c)]
+        return [c for c in self._latest().causes if target in culprit_names(c)]
 
     def _package(self, text: str) -> PackageResult:
-        run = self._latest()[0]
+        run = self._latest().run
         wanted = text.strip("`'\"?")[:200]
-        by_name = {name: p for p in run.packages for name in attribute_of(p.target).split(".")[1:2]}
-        by_name |= {attribute_of(package.target): package for package in run.packages}
-        if wanted not in by_name:
-            close = difflib.get_close_matches(wanted, by_name, n=1)
-            advice = f" Did you mean {close[0]}?" if close else ""
-            raise NotUnderstoodError(f"There is no such package in {run.info.name}.{advice}")
-        return by_name[wanted]
+        by_attribute = {attribute_of(package.target): package for package in run.packages}
+        # People leave out the set, and say `jax` for `python3Packages.jax`.
+        by_name = {name.split(".")[1]: p for name, p in by_attribute.items() if "." in name}
+        by_name |= by_attribute
+        if wanted in by_name:
+            return by_name[wanted]
+        complaint = f"There is no such package in {run.info.name}."
+        if close := difflib.get_close_matches(wanted, by_name, n=1):
+            complaint += f" Did you mean {close[0]}?"
+        raise NotUnderstoodError(complaint)
 
 
 def _state_of(package: PackageResult) -> str | None:
     if package.verdict is Verdict.UNKNOWN and package.is_exposed:
         return EXPOSED
-    return None if has_only_outlook(package) else package.verdict
+    if has_only_outlook(package):  # It is forecast to be clear.
+        return None
+    return package.verdict
 
 
 def _finding(finding: Finding, alike: list[Finding]) -> Answer:
     rows = wording.rows(finding, alike)
-    lines = ([f"{label}: ", code(text) if label == "try" else text] for label, text in rows)
+    lines = ([f"{label}: ", code(text) if label is Label.TRY else text] for label, text in rows)
     return [[bold(wording.headline(finding))], *lines]

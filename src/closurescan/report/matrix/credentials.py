@@ -3,17 +3,15 @@
 import errno
 import json
 import os
-import re
 import tempfile
 from collections.abc import Callable
 from typing import Any
 
 from closurescan.errors import UsageError
-from closurescan.report.matrix.settings import MatrixSettings
+from closurescan.report.matrix.settings import TOKEN, MatrixSettings
 
-Post = Callable[
-    [str, dict[str, Any]], dict[str, Any] | None
-]  # The answer is None if it is refused.
+# It posts a body to an endpoint, and returns the answer, or None if that is a refusal.
+Post = Callable[[str, dict[str, Any]], dict[str, Any] | None]
 
 
 class Credentials:
@@ -37,25 +35,25 @@ class Credentials:
         return text
 
     def renew(self, post: Post) -> bool:
-        """Get a new token, if there is a way to. Another process may have got one already."""
-        if not self._settings.user and (stored := _as_login(self._settings.secret())) != _as_login(
-            self._secret
-        ):
-            self._secret, self._login = json.dumps(stored), stored
-            return True
-        refresh, user = self._login.get("refresh_token"), self._settings.user
-        answer = post("refresh", {"refresh_token": refresh}) if refresh else None
+        """Get a new token, if there is a way to."""
+        user = self._settings.user
+        if not user:
+            stored = _as_login(self._settings.secret())
+            if stored != _as_login(self._secret):  # Another process has got one already.
+                self._secret, self._login = json.dumps(stored), stored
+                return True
+        answer = None
+        if refresh_token := self._login.get("refresh_token"):
+            answer = post("refresh", {"refresh_token": refresh_token})
         if answer is None and user:
-            identity = {"identifier": {"type": "m.id.user", "user": user}, "password": self._secret}
-            answer = post(
-                "login",
-                {
-                    "type": "m.login.password",
-                    "device_id": self._device,
-                    "refresh_token": True,
-                    **identity,
-                },
-            )
+            login = {
+                "type": "m.login.password",
+                "device_id": self._device,
+                "refresh_token": True,
+                "identifier": {"type": "m.id.user", "user": user},
+                "password": self._secret,
+            }
+            answer = post("login", login)
         if answer is None or not isinstance(answer.get("access_token"), str):
             return False
         self._login |= answer
@@ -69,11 +67,10 @@ class Credentials:
         try:
             if file is None:
                 raise OSError(errno.EINVAL, "it came from a variable")
-            with tempfile.NamedTemporaryFile(
-                "w", dir=os.path.dirname(os.path.realpath(file)), delete=False
-            ) as new:
+            file = os.path.realpath(file)
+            with tempfile.NamedTemporaryFile("w", dir=os.path.dirname(file), delete=False) as new:
                 json.dump(self._login, new)
-            os.replace(new.name, os.path.realpath(file))
+            os.replace(new.name, file)
             self._secret = json.dumps(self._login)
         except OSError as error:
             self._warn(
@@ -88,6 +85,6 @@ def _as_login(secret: str) -> dict[str, Any]:
         login = dict(json.loads(secret))
     except ValueError:
         login = {}
-    if not re.fullmatch(r"[!-~]+", str(login.get("access_token", ""))):
+    if not TOKEN.fullmatch(str(login.get("access_token", ""))):
         raise UsageError("the token file is not the JSON of a login: it has no access_token")
     return login

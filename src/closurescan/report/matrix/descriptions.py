@@ -11,10 +11,9 @@ from closurescan.model.paths import short_position
 from closurescan.model.runs import attribute_of
 from closurescan.report import wording
 from closurescan.report.addresses import Addresses, cause_page
-from closurescan.report.forecasts import route_words
+from closurescan.report.causes import failing_orders, pin_title, route_words
 from closurescan.report.matrix.messages import Paragraph, Part, code, joined, link, pill
 from closurescan.report.matrix.settings import USER, MatrixSettings
-from closurescan.report.problems import runtime_words
 from closurescan.scanner.diagnosis.fixes import fix_for_pin
 
 # What a room has been told of a package, where that is no verdict.
@@ -23,13 +22,15 @@ CONFLICT, EXPOSED, UNEVALUATED = "conflict", "exposed", "unevaluated"
 
 def states_of(cause: Cause) -> dict[str, str]:
     """Say how each attribute is hurt. Findings that have been accepted hurt nobody."""
+    if cause.complaint is not None:
+        return dict.fromkeys(map(attribute_of, cause.targets), UNEVALUATED)
     if not cause.is_found:
-        state = EXPOSED if cause.complaint is None else UNEVALUATED
-        return dict.fromkeys(map(attribute_of, cause.targets), state)
+        return dict.fromkeys(map(attribute_of, cause.targets), EXPOSED)
     states = {}
     for conflict in cause.conflicts:
-        if conflict.reproduction.between and not conflict.accepted:
-            states[attribute_of(conflict.reproduction.between[-1])] = CONFLICT
+        pair = conflict.reproduction.between
+        if pair and not conflict.accepted:
+            states[attribute_of(pair[-1])] = CONFLICT
     for package in cause.packages:
         if not all(finding.accepted for finding in cause.findings_in(package)):
             states[attribute_of(package.target)] = package.verdict.value
@@ -48,29 +49,30 @@ def described(cause: Cause, addresses: Addresses) -> Iterator[Paragraph]:
     else:
         yield ["Nix says: ", in_one_line(cause.complaint or "")]
     if url := addresses.on_site(cause_page(cause.id)):
-        yield ["Report: ", link(url)]
+        yield ["Report: ", *link(url)]
     states = states_of(cause)
     for state in (Verdict.BROKEN, Verdict.AT_RISK, EXPOSED, UNEVALUATED):
         if names := [code(name) for name in states if states[name] == state]:
             yield [f"{state.capitalize()}: ", *joined(names)]
-    if orders := [
-        code(f"import {', '.join(c.reproduction.imports or ())}") for c in cause.conflicts
-    ]:
+    if orders := [code(order) for order in failing_orders(cause)]:
         yield ["Sibling conflicts: ", *joined(orders, 6, "; ")]
 
 
 def _of_failure(example: Finding) -> Iterator[Paragraph]:
     yield [wording.example_words(example)]
-    if example.reproduction.reproducer:
-        yield ["Reproduce: ", code(example.reproduction.command or example.reproduction.reproducer)]
+    reproduction = example.reproduction
+    if reproduction.reproducer:
+        yield ["Reproduce: ", code(reproduction.command or reproduction.reproducer)]
     if example.fix:
         yield ["Fix: ", example.fix]
 
 
 def _of_pin(pin: ForecastCause) -> Iterator[Paragraph]:
-    yield [f"It will link {runtime_words(pin)}. Nothing is built, so it may yet work."]
-    if position := pin.line_to_change:
-        yield ["Pin: " if pin.pin else "Defined at: ", code(short_position(position))]
+    yield [f"{pin_title(pin)}. Nothing is built, so it may yet work."]
+    if pin.pin:
+        yield ["Pin: ", code(short_position(pin.pin))]
+    elif pin.position:
+        yield ["Defined at: ", code(short_position(pin.position))]
     if route := route_words(pin):
         yield ["Route: ", route]
     yield ["Fix: ", fix_for_pin(pin)]
@@ -78,7 +80,7 @@ def _of_pin(pin: ForecastCause) -> Iterator[Paragraph]:
 
 @dataclass(frozen=True)
 class Pings:
-    """The limits and the wishes that bear on pings."""
+    """This decides whom a cause pings, from the limits and from people's wishes."""
 
     settings: MatrixSettings
     quiet_causes: Collection[str] = ()  # claimed or muted
@@ -88,7 +90,6 @@ class Pings:
         """Return the users to ping, and the paragraph that says who has to fix it."""
         unwilling = {name.lower().lstrip("@") for name in (*self.opted_out, *self.settings.opt_out)}
         is_quiet = any(each in self.quiet_causes for each in cause.ids)
-        allowed = 0 if is_quiet else self.settings.max_pings
         pings: list[str] = []
         named: list[Part] = []
         for person in cause.maintainers:
@@ -96,7 +97,8 @@ class Pings:
             names = {name.lower().lstrip("@") for name in (user, person.github) if name}
             if user in pings:
                 continue
-            if USER.fullmatch(user) and not names & unwilling and len(pings) < allowed:
+            may_ping = not is_quiet and len(pings) < self.settings.max_pings
+            if may_ping and USER.fullmatch(user) and not names & unwilling:
                 pings.append(user)
             elif person.github:
                 named.append(f"{person.github} (GitHub)")

@@ -1,120 +1,119 @@
 """Tells the rooms about a run."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
 
 from closurescan.history.diff import Diff
 from closurescan.history.grouping import causes_of
-from closurescan.history.history import History
 from closurescan.history.last_known import diff_with_last_known, failures_after
-from closurescan.history.public import Publisher
-from closurescan.history.triage import Triage
 from closurescan.model.runs import RunInfo
-from closurescan.report.addresses import Addresses
 from closurescan.report.matrix.announcements import Announcer, Plan, failure_message
+from closurescan.report.matrix.client import Client
 from closurescan.report.matrix.descriptions import Pings
-from closurescan.report.matrix.outbox import Message, Outbox, Threads
-from closurescan.report.matrix.settings import MatrixSettings
+from closurescan.report.matrix.outbox import Message, Outbox, Threads, cause_in, thread_key
+from closurescan.report.matrix.settings import MatrixContext
 
 
 class Notifier:
-    """Plans what each room has not heard yet, stores it, and sends it."""
+    """A notifier plans what each room has not heard yet, stores it, and sends it."""
 
-    def __init__(
-        self,
-        history: History,
-        settings: MatrixSettings,
-        addresses: Addresses,
-        publisher: Publisher,
-        *,
-        from_the_start: bool = False,
-    ) -> None:
+    def __init__(self, context: MatrixContext, *, from_the_start: bool = False) -> None:
         """`from_the_start` tells a room that has heard nothing of a series all that fails in it."""
-        self._addresses = addresses
+        self._context = context
         self._from_the_start = from_the_start
-        self._history = history
-        self._publisher = publisher
-        self._settings = settings
-        self._outbox = Outbox(history.database)
-        self._triage = Triage(history.database)
-        self._keys: dict[tuple[tuple[str, ...], str, str], str] = {}  # by series, room and cause
+        self._outbox = Outbox(context.history.database)
+        self._main_room = context.settings.rooms[0]
 
     def preview(self, runs: list[RunInfo], against: RunInfo | None = None) -> list[Message]:
         """What `send` would send. It needs no server, and changes nothing."""
-        planned = (message for run in runs for message in self._plan(run, against).messages)
-        return [*self._outbox.pending(self._settings.all_rooms), *planned]
+        messages = self._outbox.pending(self._context.settings.all_rooms)
+        for run in runs:
+            messages += self._plan(run, against).messages
+        return messages
 
     def send(
         self, runs: list[RunInfo], against: RunInfo | None, warn: Callable[[str], None]
     ) -> list[Message]:
-        from closurescan.report.matrix.client import Client
-
         # They are stored first, so that none is lost for want of a token or a server.
         for run in runs:
             plan = self._plan(run, against)
-            threads = {(room, self._key(run, room, c)): t for (room, c), t in plan.threads.items()}
-            self._outbox.add(self._settings.rooms[0], _name(run), plan.messages, threads)
+            self._outbox.add(self._main_room, _name(run), plan.messages, plan.threads)
             for cause in plan.fixed:  # Should it come back, somebody has to hear of it.
-                self._triage.set_claim(cause, None)
-        with Client(self._settings, "notify", warn) as client:
-            return self._outbox.deliver(client, self._settings.all_rooms)
+                self._context.triage.set_claim(cause, None)
+        with Client(self._context.settings, "notify", warn) as client:
+            return self._outbox.deliver(client, self._context.settings.all_rooms)
 
     def _plan(self, run: RunInfo, against: RunInfo | None) -> Plan:
-        announced = self._outbox.announced(self._settings.rooms[0])
+        """Plan the messages about a run, with its threads under the keys that store them."""
+        context, history, triage = self._context, self._context.history, self._context.triage
+        announced = self._outbox.announced(self._main_room)
         if _name(run) in announced:
             return Plan()
         if not run.finished:
-            return Plan([failure_message(self._publisher.info(run), self._settings.rooms[0])])
-        # If a night went unannounced, its news is told with this one's.
-        earlier = self._history.series_of(run)[:-1]
-        known = [night for night in earlier if night.uid in announced]
-        if not self._from_the_start:
-            known[:0] = takewhile(lambda night: night.uid not in announced, earlier)
-        before, among = (against, None) if against else (next(reversed(known), None), known)
-        diff = diff_with_last_known(self._history, before, self._history.load(run), among)
-        failures = failures_after(self._history, [*earlier, run])
-        quiet = {*self._triage.claims(), *self._triage.mutes()}
+            return Plan([failure_message(context.publisher.info(run), self._main_room)])
+        earlier = history.series_of(run)[:-1]
+        if against:
+            diff = diff_with_last_known(history, against, history.load(run))
+        else:
+            # If a night went unannounced, its news is told with this one's.
+            heard = self._heard_of(earlier, announced)
+            diff = diff_with_last_known(
+                history, next(reversed(heard), None), history.load(run), heard
+            )
+        failures = failures_after(history, [*earlier, run])
         announcer = Announcer(
-            self._publisher.diff(diff),
+            context.publisher.diff(diff),
             run.series,
-            self._settings,
-            self._addresses.within(run.configuration_name),
-            Pings(self._settings, quiet, self._triage.opted_out()),
+            context.settings,
+            context.addresses.within(run.configuration_name),
+            Pings(context.settings, {*triage.claims(), *triage.mutes()}, triage.opted_out()),
             failures.unsettled if failures else (),
         )
-        return announcer.plan(self._threads_of(diff))
+        threads, keys = self._threads_of(diff)
+        plan = announcer.plan(threads)
+        stored = {}
+        for (room, cause), thread in plan.threads.items():
+            stored[room, keys.get((room, cause)) or thread_key(run.series, cause)] = thread
+        return replace(plan, threads=stored)
 
-    def _threads_of(self, diff: Diff) -> Threads:
-        """Each series has threads of its own. It takes over those of the runs that it has taken over."""
-        run, stored = diff.new.info, self._outbox.threads()
-        old_causes = causes_of(self._publisher.run(diff.old)) if diff.old else []
-        had = {each for cause in old_causes for each in cause.ids}
+    def _heard_of(self, nights: list[RunInfo], announced: set[str]) -> list[RunInfo]:
+        """Unless all is told from the start, the nights before the first message count as heard."""
+        heard = [night for night in nights if night.uid in announced]
+        if self._from_the_start:
+            return heard
+        return [*takewhile(lambda night: night.uid not in announced, nights), *heard]
+
+    def _threads_of(self, diff: Diff) -> tuple[Threads, dict[tuple[str, str], str]]:
+        """Find the threads of a series, with those of any series whose runs it has taken over.
+
+        The second result has the keys under which they stay, so that no copy is left behind.
+        """
+        run = diff.new.info
+        old_causes = causes_of(self._context.publisher.run(diff.old)) if diff.old else []
+        old_ids = {each for cause in old_causes for each in cause.ids}
         names = [run.subject, run.named_subject, *((*run.subject, n) for n in run.former_names)]
-        in_use = {info.series for info in self._history.runs()}
-        found: Threads = {}
+        in_use = {info.series for info in self._context.history.runs()}
+        stored = list(self._outbox.threads().items())
         # The thread of the most alike series comes last, and wins.
-        for (room, key), thread in sorted(
-            stored.items(), key=lambda it: len(set(it[1].series).intersection(run.series))
-        ):
-            cause, is_own = key.rpartition("/")[2], thread.series == run.series
-            its_name = tuple(
-                word for word in thread.series if not word.startswith(("night ", "with "))
-            )
+        stored.sort(key=lambda item: len(set(item[1].series).intersection(run.series)))
+        threads: Threads = {}
+        keys = {}
+        for (room, key), thread in stored:
+            cause, is_own = cause_in(key), thread.series == run.series
             is_left = thread.series not in in_use or thread.series == run.subject
-            is_inherited = is_left and its_name in names and cause in had
-            if is_own or is_inherited:
-                found[room, cause] = replace(thread, series=run.series)
-                self._keys.pop((run.series, room, cause), None)
+            if is_own or (is_left and _named_subject(thread.series) in names and cause in old_ids):
+                threads[room, cause] = replace(thread, series=run.series)
                 if is_own or thread.series not in in_use:
-                    self._keys[run.series, room, cause] = key
-        return found
+                    keys[room, cause] = key
+                else:  # The other series goes on, and keeps its own record.
+                    keys[room, cause] = thread_key(run.series, cause)
+        return threads, keys
 
-    def _key(self, run: RunInfo, room: str, cause: str) -> str:
-        """A thread that is taken over stays under its key, so that no copy of it is left behind."""
-        own = f"{hashlib.sha256(ascii(run.series).encode()).hexdigest()[:12]}/{cause}"
-        return self._keys.get((run.series, room, cause), own)
+
+def _named_subject(series: tuple[str, ...]) -> tuple[str, ...]:
+    """Take from a stored series the digests of its nightly file and of its arguments."""
+    return tuple(word for word in series if not word.startswith(("night ", "with ")))
 
 
 def _name(run: RunInfo) -> str:

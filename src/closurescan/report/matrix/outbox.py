@@ -1,5 +1,6 @@
 """Sends each message exactly once: it is stored first, and marked only when the server has it."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -35,7 +36,15 @@ class Thread:
     is_shared: bool = False  # Its root is the digest of many causes.
 
 
-Threads = dict[tuple[str, str], Thread]  # by room and cause
+Threads = dict[tuple[str, str], Thread]  # by room and cause, or as stored by room and `thread_key`
+
+
+def thread_key(series: tuple[str, ...], cause: str) -> str:
+    return f"{hashlib.sha256(ascii(series).encode()).hexdigest()[:12]}/{cause}"
+
+
+def cause_in(thread_key: str) -> str:
+    return thread_key.rpartition("/")[2]
 
 
 class Outbox:
@@ -50,32 +59,29 @@ class Outbox:
 
     def announced(self, room: str) -> set[str]:
         """The uids of the runs that the room has been told of."""
-        return {
-            row[0] for row in self.database.query("SELECT run FROM announced WHERE room = ?", room)
-        }
+        rows = self.database.query("SELECT run FROM announced WHERE room = ?", room)
+        return {run for (run,) in rows}
 
     def cause_of_thread(self, event: str) -> str | None:
-        keys = {
-            row[0] for row in self.database.query("SELECT key FROM outbox WHERE event = ?", event)
-        }
-        threads = (item for item in self.threads().items() if item[1].root in keys)
-        causes = {key.rpartition("/")[2]: thread for (_, key), thread in threads}
-        # Small causes may share a thread, which then stands for none of them.
-        is_shared = any(thread.is_shared for thread in causes.values())
-        return None if is_shared else next(iter(causes), None)
+        rows = self.database.query("SELECT key FROM outbox WHERE event = ?", event)
+        roots = {key for (key,) in rows}
+        threads = self.threads().items()
+        causes = {cause_in(key): thread for (_, key), thread in threads if thread.root in roots}
+        if any(thread.is_shared for thread in causes.values()):
+            return None  # A thread that small causes share stands for none of them.
+        return next(iter(causes), None)
 
     def add(self, room: str, run: str, messages: Sequence[Message], threads: Threads) -> None:
-        """Does nothing if another process has just done the same."""
         with self.database.transaction() as connection:
-            if connection.execute(
-                "INSERT OR IGNORE INTO announced VALUES (?, ?)", (room, run)
-            ).rowcount:
-                connection.executemany(
-                    "INSERT OR IGNORE INTO outbox (key, room, root, content) VALUES (?, ?, ?, ?)",
-                    [(m.key, m.room, m.root, json.dumps(m.content)) for m in messages],
-                )
-                rows = [(*key, json.dumps(encode(thread))) for key, thread in threads.items()]
-                connection.executemany("REPLACE INTO threads VALUES (?, ?, ?)", rows)
+            added = connection.execute("INSERT OR IGNORE INTO announced VALUES (?, ?)", (room, run))
+            if not added.rowcount:  # Another process has just done the same.
+                return
+            connection.executemany(
+                "INSERT OR IGNORE INTO outbox (key, room, root, content) VALUES (?, ?, ?, ?)",
+                [(m.key, m.room, m.root, json.dumps(m.content)) for m in messages],
+            )
+            rows = [(*key, json.dumps(encode(thread))) for key, thread in threads.items()]
+            connection.executemany("REPLACE INTO threads VALUES (?, ?, ?)", rows)
 
     def pending(self, rooms: Sequence[str]) -> list[Message]:
         query = "SELECT key, room, content, root FROM outbox WHERE event IS NULL ORDER BY id"
@@ -105,9 +111,7 @@ class Outbox:
         query, key, content = self.database.query, message.key, message.content
         ((attempted,),) = query("SELECT attempted FROM outbox WHERE key = ?", key)
         query("UPDATE outbox SET attempted = 1 WHERE key = ?", key)
-        for (root,) in query(
-            "SELECT event FROM outbox WHERE key = ? AND event NOTNULL", message.root
-        ):
-            content = in_thread(content, root)
+        if roots := query("SELECT event FROM outbox WHERE key = ? AND event NOTNULL", message.root):
+            content = in_thread(content, roots[0][0])
         event = client.send(room_id, key, content, may_be_sent=bool(attempted))
         query("UPDATE outbox SET event = ?, content = '{}' WHERE key = ?", event, key)

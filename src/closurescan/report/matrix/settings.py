@@ -1,4 +1,4 @@
-"""Where messages go, and who may be pinged."""
+"""Where messages go, who may be pinged, and what the messages are made from."""
 
 import os
 import re
@@ -7,11 +7,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from closurescan.errors import UsageError
+from closurescan.history.history import History
+from closurescan.history.public import Publisher
+from closurescan.history.triage import Triage
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import text_of
+from closurescan.report.addresses import Addresses
 
 TOKEN_VARIABLE = "CLOSURESCAN_MATRIX_TOKEN"
 SERVER = re.compile(r"https?://\S+|[\w-]+(?:\.[\w-]+)+(?::\d+)?")
+TOKEN = re.compile(r"[!-~]+")
 ROOM = re.compile(r"![!-~]+|#[^\s:]+:[!-~]+")
 USER = re.compile(r"@[!-9;-~]{1,200}:[\w.:\[\]-]{1,200}", re.ASCII)
 
@@ -58,17 +63,32 @@ class MatrixSettings:
 
     def secret(self) -> str:
         """Read the access token, the JSON of a login, or the user's password."""
-        token = os.environ.get(TOKEN_VARIABLE, "")
+        secret = os.environ.get(TOKEN_VARIABLE, "")
         if self.token_file:
             try:
                 with open(self.token_file, "rb") as file:
-                    token = text_of(file.read(4096))
+                    secret = text_of(file.read(4096))
             except OSError as error:
                 # Not named, in case it is the token that was given for the file.
                 raise UsageError(f"cannot read the token file: {error.strerror}") from None
-        is_token = re.fullmatch(r"[!-~]+", token.strip())
-        if not (is_token or token.lstrip().startswith("{") or (self.user and token.strip())):
+        secret = secret.strip()
+        is_password = self.user and secret
+        if not (TOKEN.fullmatch(secret) or secret.startswith("{") or is_password):
             raise UsageError(
                 f"give an access token, and nothing else, in {TOKEN_VARIABLE} or --token-file"
             )
-        return token.strip()
+        return secret
+
+
+@dataclass(frozen=True)
+class MatrixContext:
+    """The notifier and the bot speak from this: a history, and how it is shown to the rooms."""
+
+    history: History
+    settings: MatrixSettings
+    addresses: Addresses
+    publisher: Publisher
+
+    @property
+    def triage(self) -> Triage:
+        return Triage(self.history.database)

@@ -5,11 +5,7 @@ from typing import NamedTuple
 
 from closurescan.closure.runtimes.releases import major_release
 from closurescan.history.timeline import Timeline
-from closurescan.model.findings import (
-    CauseKind,
-    Finding,
-    Verdict,
-)
+from closurescan.model.findings import Blame, CauseKind, DescribedFailure, Verdict
 from closurescan.model.loading import PYTHONS_OWN, Kind
 from closurescan.model.paths import name_of, short
 from closurescan.model.runs import RunInfo
@@ -28,6 +24,8 @@ _LEGEND: dict[str, str] = {
 
 
 class Bar(NamedTuple):
+    """A bar shows how many packages had one verdict on one night."""
+
     style: str  # a verdict, or `blank` for a night that has none
     x: float
     y: float
@@ -37,6 +35,8 @@ class Bar(NamedTuple):
 
 
 class Trend(NamedTuple):
+    """The trend stacks the failing packages of each night."""
+
     bars: list[Bar]
     highest: int
     first: RunInfo
@@ -44,11 +44,8 @@ class Trend(NamedTuple):
 
     @property
     def legend(self) -> dict[str, str]:
-        return {
-            style: text
-            for style, text in _LEGEND.items()
-            if any(b.style == style for b in self.bars)
-        }
+        drawn = {bar.style for bar in self.bars}
+        return {style: text for style, text in _LEGEND.items() if style in drawn}
 
 
 def trend(timeline: Timeline, moment: Callable[[RunInfo], str]) -> Trend:
@@ -65,7 +62,9 @@ def trend(timeline: Timeline, moment: Callable[[RunInfo], str]) -> Trend:
     for number, (night, stack) in enumerate(zip(nights[::-1], stacks[::-1], strict=True), 1):
         x, width = round(_PLOT_LEFT + _PLOT_WIDTH - number * step, 1), round(step * 0.8, 1)
         top = float(_PLOT_BOTTOM)
-        for verdict, count in (pair for pair in stack.items() if pair[1]):
+        for verdict, count in stack.items():
+            if not count:
+                continue
             height = count / highest * _PLOT_HEIGHT
             top -= height
             label = f"{moment(night)}: {count:,} {_LEGEND[verdict]}"
@@ -78,6 +77,8 @@ def trend(timeline: Timeline, moment: Callable[[RunInfo], str]) -> Trend:
 
 
 class Box(NamedTuple):
+    """A box stands for a package or a library in the picture of a failure."""
+
     style: str
     title: str
     detail: str
@@ -93,38 +94,33 @@ class Picture(NamedTuple):
     victim: Box
 
 
-def picture(finding: Finding) -> Picture | None:
-    """None where no library is at fault."""
-    if finding.failure.kind in PYTHONS_OWN or not finding.failure.soname:
+def picture(failure: DescribedFailure, blame: Blame) -> Picture | None:
+    """Draw a failure, unless no library is at fault."""
+    if failure.kind in PYTHONS_OWN or not failure.soname:
         return None
-    first = None
-    if finding.failure.provider and (finding.blame.loaded_by or finding.blame.cause):
-        is_file = finding.blame.cause_kind in (CauseKind.PACKAGE, CauseKind.FILE)
-        who = (
-            wording.package_words(finding.blame.cause) if is_file else wording.cause_words(finding)
-        )
-        first = _box("first", f"1. {who}", short(finding.blame.loaded_by or ""))
-    library = finding.failure.soname
-    if finding.failure.provider:
-        release = (
-            f" ({major_release(finding.failure.gets_release)})"
-            if finding.failure.gets_release
-            else ""
-        )
-        middle = _box("library", library + release, name_of(finding.failure.provider))
+    first, fails = None, f"{wording.victim_words(failure)} fails"
+    if failure.provider and (blame.loaded_by or blame.cause):
+        first = _box("first", f"1. {_culprit(blame)}", short(blame.loaded_by or ""))
+        fails = f"2. {fails}"
+    if failure.provider:
+        title = wording.with_aside(failure.soname, major_release(failure.gets_release))
+        library = _box("library", title, name_of(failure.provider))
     else:
-        middle = _box("library", library, str(finding.failure.kind).replace("-", " "))
-    name = wording.package_words(finding.failure.victim or finding.failure.required_by)
-    victim = _box(
-        "victim", f"{'2. ' * bool(first)}{name} fails", short(finding.failure.required_by or "")
+        library = _box("library", failure.soname, failure.kind.replace("-", " "))
+    need = failure.symbol if failure.kind is Kind.MISSING_SYMBOL else failure.version
+    return Picture(
+        first=first,
+        loads=wording.with_aside("loads first", failure.via),
+        library=library,
+        needs=_fitted(f"needs {need or 'it'}", 26),
+        victim=_box("victim", fails, short(failure.required_by or "")),
     )
-    wanted = (
-        finding.failure.symbol
-        if finding.failure.kind is Kind.MISSING_SYMBOL
-        else finding.failure.version
-    )
-    loads = f"loads first ({finding.failure.via})" if finding.failure.via else "loads first"
-    return Picture(first, loads, middle, _fitted(f"needs {wanted or 'it'}", 26), victim)
+
+
+def _culprit(blame: Blame) -> str | None:
+    if blame.cause_kind in (CauseKind.PACKAGE, CauseKind.FILE):
+        return wording.package_words(blame.cause)
+    return wording.blame_words(blame)
 
 
 def _box(style: str, title: str, detail: str) -> Box:
@@ -133,6 +129,6 @@ def _box(style: str, title: str, detail: str) -> Box:
 
 def _fitted(text: str, length: int) -> str:
     """Both ends of a path say more than its middle."""
-    return (
-        text if len(text) <= length else f"{text[: length // 3]}…{text[length // 3 + 1 - length :]}"
-    )
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 3]}…{text[length // 3 + 1 - length :]}"

@@ -12,8 +12,7 @@ from closurescan.model.findings import Verdict
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, attribute_of
 from closurescan.model.text import counted, listed, printable
-from closurescan.report.runs import reach
-from closurescan.report.site.summary import harm
+from closurescan.report.causes import harm, reach
 
 _ALWAYS_SHOWN = (
     *(Change.NEWLY_FAILING, Change.WORSENED, Change.NEWLY_FIXED),
@@ -45,26 +44,24 @@ class Roles:
 
     def _in_cause(self, cause: Cause) -> Iterator[tuple[str, Role]]:
         """Of several parts that one package has, the first is told."""
-        plain = Role(cause)
-        for culprit in cause.culprits if cause.complaint is None else ():
-            if package := self._packages.get(culprit.target or ""):
-                yield package.target, Role(cause, _as_culprit(cause, package), culprit)
-        yield from ((package.target, plain) for package in cause.packages)
-        after, before = defaultdict(list), defaultdict(list)
-        for conflict in (each for each in cause.conflicts if each.reproduction.between):
-            first, second = conflict.reproduction.between[0], conflict.reproduction.between[-1]
-            after[second].append((conflict.reproduction.imports or [attribute_of(first)])[0])
-            before[first].append(attribute_of(second))
-        for target, modules in after.items():
-            yield target, plain._replace(words=f"fails after import {modules[0]}")
-        for target, others in before.items():
-            yield (
-                target,
-                plain._replace(words=f"breaks {listed(others, 2)} if it is imported first"),
-            )
+        if cause.complaint is None:
+            for culprit in cause.culprits:
+                if package := self._packages.get(culprit.target or ""):
+                    yield package.target, Role(cause, _as_culprit(cause, package), culprit)
+        for package in cause.packages:
+            yield package.target, Role(cause)
+        broken_by: dict[str, list[str]] = defaultdict(list)
+        for conflict in cause.conflicts:
+            pair, imports = conflict.reproduction.between, conflict.reproduction.imports
+            if pair:
+                first_import = imports[0] if imports else attribute_of(pair[0])
+                yield pair[-1], Role(cause, f"fails after import {first_import}")
+                broken_by[pair[0]].append(attribute_of(pair[-1]))
+        for target, others in broken_by.items():
+            yield target, Role(cause, f"breaks {listed(others, 2)} if it is imported first")
         for finding in cause.findings():
             if victim := self._by_output.get(finding.failure.victim or ""):
-                yield victim, plain._replace(words=f"fails where it meets {cause.title}")
+                yield victim, Role(cause, f"fails where it meets {cause.title}")
 
 
 def _as_culprit(cause: Cause, package: PackageResult) -> str:
@@ -85,24 +82,25 @@ class Tab(NamedTuple):
 
 
 def tabs_of(diff: Diff) -> list[Tab]:
+    changes = dict(diff.packages)
+    del changes[Change.NO_LONGER_CHECKED]
+    if not diff.old:  # On a first night everything is new, which is no news.
+        changes |= {Change.NEW: diff.regressions, Change.NEWLY_EXPOSED: []}
+    tabs = [
+        Tab(change.replace("_", "-"), change.words.capitalize(), found)
+        for change, found in changes.items()
+        if found or change in _ALWAYS_SHOWN
+    ]
     packages = diff.new.packages
+    tabs.append(Tab("exposed", "Exposed (forecast)", [p for p in packages if p.is_exposed]))
+    if diff.foreseen:
+        tabs.append(Tab("only-forecast", "Only forecast", diff.foreseen))
+    unevaluated = [p for p in packages if p.verdict is Verdict.UNKNOWN and not p.outputs]
     targets = {package.target for package in packages}
-    unknown = [package for package in packages if package.verdict is Verdict.UNKNOWN]
-    # On a first night everything is new, which is no news.
-    lists = diff.packages | (
-        {} if diff.old else {Change.NEW: diff.regressions, Change.NEWLY_EXPOSED: []}
-    )
-    del lists[Change.NO_LONGER_CHECKED]
     return [
-        *(
-            Tab(change.replace("_", "-"), change.words.capitalize(), found)
-            for change, found in lists.items()
-            if found or change in _ALWAYS_SHOWN
-        ),
-        Tab("exposed", "Exposed (forecast)", [p for p in packages if p.is_exposed]),
-        *[Tab("only-forecast", "Only forecast", diff.foreseen)] * bool(diff.foreseen),
+        *tabs,
         Tab("not-checked", "Not checked", diff.unseen),
-        Tab("evaluation-errors", "Evaluation errors", [p for p in unknown if not p.outputs]),
+        Tab("evaluation-errors", "Evaluation errors", unevaluated),
         Tab("all", "All", [*packages, *(p for p in diff.lost if p.target not in targets)]),
     ]
 

@@ -32,11 +32,6 @@ def publish(folder: str, pages: Iterable[tuple[str, str]]) -> list[str]:
     return written
 
 
-def published_in(folder: str) -> set[str]:
-    """List the pages that the site in a folder has now."""
-    return _our_files(Path(folder))
-
-
 @contextmanager
 def _staging_in(site: Path) -> Iterator[Path]:
     """Reports take turns, so whatever is staged already was left by one that was killed."""
@@ -66,7 +61,7 @@ def _replace(site: Path, staging: Path, written: list[str]) -> None:
         _write(staging, MANIFEST, json.dumps(list(names)))
         os.replace(staging / MANIFEST, site / MANIFEST)
 
-    old = _our_files(site)
+    old = published_in(site)
     _refuse_to_overwrite(site, set(written) - old)
     record(old.union(written))  # After a kill from here on, both sets are still known as ours.
     # A front page goes in after the pages that it links to.
@@ -80,10 +75,10 @@ def _replace(site: Path, staging: Path, written: list[str]) -> None:
     record(written)
 
 
-def _our_files(site: Path) -> set[str]:
+def published_in(site: str | Path) -> set[str]:
     """List the files that the manifest names, as far as they really are inside the site."""
     try:
-        named = set(json.loads((site / MANIFEST).read_bytes()))
+        named = set(json.loads(Path(site, MANIFEST).read_bytes()))
     except (OSError, ValueError, TypeError):
         return set()
     present = (Path(folder, file) for folder, _, files in os.walk(site) for file in files)
@@ -94,5 +89,8 @@ def _refuse_to_overwrite(site: Path, names: Collection[str]) -> None:
     files = [site / name for name in names]
     folders = {site / folder for name in names for folder in Path(name).parents[:-1]}
     no_folders = (folder for folder in folders if folder.is_symlink() or not folder.is_dir())
-    for path in filter(os.path.lexists, (*no_folders, *files)):
-        raise UsageError(f"{path} was not written by closurescan: move it, or name another folder")
+    for path in (*no_folders, *files):
+        if os.path.lexists(path):
+            raise UsageError(
+                f"{path} was not written by closurescan: move it, or name another folder"
+            )

@@ -9,26 +9,33 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup, escape
 
-from closurescan.history.causes import cause_id, name_of_pin
+from closurescan.history.causes import cause_id
 from closurescan.history.grouping import grouped_reasons, in_one_line
 from closurescan.model.findings import Verdict
 from closurescan.model.paths import name_of, without_hashes
+from closurescan.model.results import ReasonKind
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import clipped, counted, printable
-from closurescan.report import forecasts, problems, wording
+from closurescan.report import wording
 from closurescan.report.addresses import cause_page, package_page
-from closurescan.report.runs import configuration_words, reach
+from closurescan.report.causes import danger_of, pin_title, pin_words, reach, route_words
+from closurescan.report.coverage import configuration_words
+from closurescan.report.forecasts import forecast_headline
 from closurescan.report.site import charts, summary
 from closurescan.report.site.report import Report
+from closurescan.scanner.diagnosis.fixes import fix_for_pin
 
 FIRST_ROWS = 50  # of each list on the front page
 _FILTERS = (
     *(attribute_of, cause_id, cause_page, clipped, configuration_words, counted, grouped_reasons),
-    *(in_one_line, name_of, name_of_pin, package_page, reach, without_hashes),
+    *(forecast_headline, in_one_line, name_of, package_page, reach, without_hashes),
+    *(danger_of, fix_for_pin, pin_title, pin_words, route_words),
 )
 
 
 class _Script(NamedTuple):
+    """A script stands in the page itself."""
+
     text: Markup
     digest: str  # by which the page's policy allows it
 
@@ -60,9 +67,9 @@ def environment_for(report: Report, configurations: Mapping[str, Report]) -> jin
         "charts": charts,
         "summary": summary,
         "wording": wording,
-        "forecasts": forecasts,
-        "problems": problems,
-        "verdicts": list(Verdict),
+        "Label": wording.Label,
+        "ReasonKind": ReasonKind,
+        "Verdict": Verdict,
     }
     environment.filters |= {each.__name__: each for each in _FILTERS} | {"verbatim": _verbatim}
     environment.tests["in_regressions"] = lambda package: diff and diff.is_regression(package)

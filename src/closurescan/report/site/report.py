@@ -14,7 +14,9 @@ from closurescan.history.timeline import Timeline, failed_nights, timeline_of
 from closurescan.history.triage import Mute, Triage
 from closurescan.model.runs import RunInfo
 from closurescan.report.addresses import Addresses
-from closurescan.report.site.summary import State, state_of
+from closurescan.report.site.summary import SWEEP_FAILED, State, state_of
+
+_DAY, _MINUTE, _SECOND = 10, 16, 19  # An ISO 8601 time has this many characters up to each.
 
 
 def reported_diff(history: History, run: RunInfo, against: RunInfo | None = None) -> Diff:
@@ -57,7 +59,7 @@ class Report:
             publisher.diff(diff),
             addresses,
             timeline_of(history, run, publisher),
-            later and publisher.info(later),
+            publisher.info(later) if later else None,
             triage.claims(),
             triage.mutes(),
             Nights(history).patches_of(run),
@@ -65,44 +67,52 @@ class Report:
 
     @property
     def latest(self) -> RunInfo | None:
-        return self.failed or (self.diff.new.info if self.diff else None)
+        if self.failed or self.diff is None:
+            return self.failed
+        return self.diff.new.info
 
     @cached_property
     def causes(self) -> list[Cause]:
         """Tonight's causes, with their patches. What has never been seen to evaluate is none."""
+        if self.diff is None:
+            return []
         news = {cause.id for _, cause in self.timeline.news}
-        causes = self.diff.causes if self.diff else []
         return [
             self._with_patches(cause)
-            for cause in causes
+            for cause in self.diff.causes
             if cause.complaint is None or cause.id in news or cause.maintainers
         ]
 
     def _with_patches(self, cause: Cause) -> Cause:
-        # Before format 6 a patch did not say whom it mends.
-        anyones = cause.entry_in(self.patches) if len(cause.culprits) == 1 else None
+        unassigned = None
+        if len(cause.culprits) == 1:  # Before format 6 a patch did not say whom it mends.
+            unassigned = cause.entry_in(self.patches)
         culprits = []
         for culprit in cause.culprits:
-            patch = self.patches.get(patch_key(cause.id, culprit.target or ""), anyones)
+            patch = self.patches.get(patch_key(cause.id, culprit.target or ""), unassigned)
             culprits.append(replace(culprit, patch=patch))
         return replace(cause, culprits=culprits)
 
     @cached_property
     def state(self) -> State:
-        tonight = self.diff.new.info.id if self.diff else 0
-        unsettled = self.timeline.unchecked_failures.get(tonight, 0)
-        return state_of(None if self.failed else self.diff, unsettled)
+        if self.failed or self.diff is None:
+            return SWEEP_FAILED
+        return state_of(self.diff, self.timeline.unchecked_failures.get(self.diff.new.info.id, 0))
 
     def moment(self, info: RunInfo) -> str:
         """Its date, with as much of the time as tells it from the other runs."""
-        time = info.time
-        length = next((n for n in (10, 16) if self._sharing[time[:n]] <= 1), 19)
-        return time[:length].replace("T", " ") + " UTC" * (length > 10)
+        day, minute, second = info.time[:_DAY], info.time[:_MINUTE], info.time[:_SECOND]
+        if self._sharing[day] <= 1:
+            return day
+        if self._sharing[minute] <= 1:
+            return f"{minute.replace('T', ' ')} UTC"
+        return f"{second.replace('T', ' ')} UTC"
 
     @cached_property
     def _sharing(self) -> Counter[str]:
         """How many runs there are on each day, and in each minute."""
-        old = self.diff.old if self.diff else None
-        runs = (*self.timeline.nights, *self.timeline.failed, *([old.info] if old else []))
-        times = {info.uid: info.time for info in runs}
-        return Counter(time[:length] for time in times.values() for length in (10, 16))
+        runs = [*self.timeline.nights, *self.timeline.failed]
+        if self.diff and self.diff.old:
+            runs.append(self.diff.old.info)
+        times = {info.uid: info.time for info in runs}.values()
+        return Counter(time[:_DAY] for time in times) + Counter(time[:_MINUTE] for time in times)

@@ -1,12 +1,10 @@
 """The sentences that sum a run up on its front page."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from closurescan.history.diff import Change, Diff
 from closurescan.model.findings import Verdict
-from closurescan.model.results import PackageResult
 from closurescan.model.runs import RunInfo
 from closurescan.model.text import counted, listed
 
@@ -19,35 +17,44 @@ class State(NamedTuple):
     words: str
 
 
+SWEEP_FAILED = State(0, "broken", "sweep failed")
+
+
 def headline(diff: Diff) -> str:
     """What has happened. The template adds since when."""
     if diff.compared_nothing and not diff.has_only_forecasts:
         return "No package could be checked"
-    counts = Counter(p.verdict for p in (diff.regressions if diff.old else diff.new.packages))
-    broken, at_risk = counts[Verdict.BROKEN], counts[Verdict.AT_RISK]
     exposed = len(diff.packages[Change.NEWLY_EXPOSED])
-    if not diff.old and diff.has_only_forecasts:
-        return f"Nothing is built; {counted(exposed, 'package')} will mix two runtimes"
     if not diff.old:
-        return (
-            f"{counted(broken, 'broken package')}, and {at_risk:,} at risk"
-            + f"; {exposed:,} exposed" * bool(exposed)
-        )
-    news = [
-        (broken, "broke"),
-        (len(diff.packages[Change.EVALUATION_BROKEN]), "stopped evaluating"),
-        (at_risk, f"{'is' if at_risk == 1 else 'are'} newly at risk"),
-        (exposed, f"{'is' if exposed == 1 else 'are'} newly exposed"),
-    ]
-    told = [(count, words) for count, words in news if count]
-    parts = (
-        f"{f'{n:,}' if place else counted(n, 'package')} {w}" for place, (n, w) in enumerate(told)
-    )
-    if told:
+        return _first_headline(diff, exposed)
+    counts = Counter(package.verdict for package in diff.regressions)
+    parts: list[str] = []
+    for count, singular, plural in (
+        (counts[Verdict.BROKEN], "broke", "broke"),
+        (len(diff.packages[Change.EVALUATION_BROKEN]), "stopped evaluating", "stopped evaluating"),
+        (counts[Verdict.AT_RISK], "is newly at risk", "are newly at risk"),
+        (exposed, "is newly exposed", "are newly exposed"),
+    ):
+        if count and parts:
+            parts.append(counted(count, singular, plural))
+        elif count:
+            parts.append(counted(count, f"package {singular}", f"packages {plural}"))
+    if parts:
         return " and ".join(parts)
     if conflicts := sum(not conflict.accepted for conflict in diff.new_conflicts):
         return counted(conflicts, "new sibling conflict")
     return "No new pins" if diff.has_only_forecasts else "No new failures"
+
+
+def _first_headline(diff: Diff, exposed: int) -> str:
+    if diff.has_only_forecasts:
+        return f"Nothing is built; {counted(exposed, 'package')} will mix two runtimes"
+    counts = Counter(package.verdict for package in diff.new.packages)
+    broken, at_risk = counts[Verdict.BROKEN], counts[Verdict.AT_RISK]
+    words = f"{counted(broken, 'broken package')}, and {at_risk:,} at risk"
+    if exposed:
+        words += f"; {exposed:,} exposed"
+    return words
 
 
 def loss(diff: Diff) -> str:
@@ -69,9 +76,7 @@ def caches_words(run: RunInfo) -> str:
     )
 
 
-def state_of(diff: Diff | None, unchecked_failures: int) -> State:
-    if diff is None:
-        return State(0, "broken", "sweep failed")
+def state_of(diff: Diff, unchecked_failures: int) -> State:
     counts = Counter(package.verdict for package in diff.new.packages)
     states = (
         (counts[Verdict.BROKEN], "broken", "broken"),
@@ -85,13 +90,6 @@ def state_of(diff: Diff | None, unchecked_failures: int) -> State:
     for rank, (count, style, words) in enumerate(states, 1):
         if count:
             return State(rank, style, f"{count:,} {words}")
-    is_foreseen = diff.has_only_forecasts
-    return State(
-        len(states) + 1, *(("forecast", "forecast clear") if is_foreseen else ("ok", "sound"))
-    )
-
-
-def harm(packages: Sequence[PackageResult]) -> str:
-    """Tell the broken from those at risk, where a count would merge them."""
-    at_risk = sum(package.verdict is Verdict.AT_RISK for package in packages)
-    return f" ({len(packages) - at_risk:,} broken, {at_risk:,} at risk)" if at_risk else ""
+    if diff.has_only_forecasts:
+        return State(len(states) + 1, "forecast", "forecast clear")
+    return State(len(states) + 1, "ok", "sound")
