@@ -68,7 +68,7 @@ SCRIPTS = [
     "cat >/dev/null <<\\EOF\nexport V=no\nEOF",
     'd=/b; [[ $V != *"$d":* ]] && export V=/x',
     "set -- p q; for d do export V=$V$d; done; set --",
-    "export V=\u00e9$V'\u00fc'",
+    "export V=\u00e9$V\u00fc",
     "export V=\"${V:-'quoted'}\"",
     "W=$(true # it's a comment\n); export V=/x",
 ]

@@ -16,7 +16,7 @@ from closurescan.nix.configuration import read_settings, shown_settings
 from closurescan.nix.options import NixOptions, flags
 
 QUERY_TIMEOUT = 300
-NO_BUILDS = ("--option", "max-jobs", "0", "--option", "builders", "")
+_NO_BUILDS = ("--option", "max-jobs", "0", "--option", "builders", "")
 _EVALUATING = ("eval", "repl", "flake")
 _ERROR_LINE = re.compile(r"^\s*error(?: \(ignored\))?:", re.MULTILINE)
 _POSITION_LINE = re.compile(r"\n\s*(?:at [/«<]|\(use '--show-trace'|\d+\|)")
@@ -60,8 +60,9 @@ class Nix:
         if self.options.store:
             settings += ["--store", self.options.store]
         settings += flags("--option", self.options.option)
-        # Later settings win, so --option cannot turn building on behind --build's back.
-        return [program, *settings, *(() if self.may_build else NO_BUILDS), *arguments]
+        if not self.may_build:  # Later settings win, so --option cannot turn building on.
+            settings += _NO_BUILDS
+        return [program, *settings, *arguments]
 
     @cached_property
     def system(self) -> str:
@@ -71,16 +72,17 @@ class Nix:
 
     def evaluation_timeout(self, default: int) -> int:
         """An evaluation that may build what it imports takes as long as a build."""
-        return self.options.eval_timeout or (
-            self.options.build_timeout if self.may_build else default
-        )
+        if self.options.eval_timeout:
+            return self.options.eval_timeout
+        return self.options.build_timeout if self.may_build else default
 
     def execute(self, tool: str, *arguments: str, **settings: Any) -> subprocesses.Completed:
         """Run it, with the settings that `subprocesses.run` takes, and let it fail."""
         argv, confinement = self.argv(tool, *arguments), self.options.confinement
         if confinement is None or arguments[0] not in _EVALUATING:
-            allowed = {"NIXPKGS_ALLOW_INSECURE": "1"} if self.options.sees_insecure else {}
-            env = subprocesses.clean_environment() | allowed
+            env = subprocesses.clean_environment()
+            if self.options.sees_insecure:
+                env["NIXPKGS_ALLOW_INSECURE"] = "1"
             return subprocesses.run(argv, env=env, **settings)
         argv += confinement.flags
         return subprocesses.run(
@@ -137,9 +139,8 @@ def error_message(stderr: str, status: int = 1) -> str:
         last = text[starts[-1].end() :]
         text = _POSITION_LINE.split(last, maxsplit=1)[0]
         # Other messages name what they are about, and are grouped by their text.
-        if "syntax error" in text and (
-            place := re.search(r"\bat (/.*?:\d+):\d+", last[len(text) :])
-        ):
+        place = re.search(r"\bat (/.*?:\d+):\d+", last[len(text) :])
+        if place and "syntax error" in text:
             text += f" at {place[1]}"
     elif status < 0:
         return f"nix was killed by signal {-status}"

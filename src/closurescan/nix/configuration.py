@@ -36,27 +36,23 @@ def _defaults() -> dict[str, Any]:
 
 def shown_settings(shown: dict[str, Any]) -> dict[str, Any]:
     """Read Nix's JSON. A renamed setting is found by its alias, and an absent one has its default."""
-    values = {
-        name: entry["value"]
-        for current, entry in shown.items()
-        for name in (current, *entry.get("aliases", ()))
-        if entry.get("value") is not None
-    }
-    return _defaults() | values
+    settings = _defaults()
+    for current, entry in shown.items():
+        if entry.get("value") is not None:
+            settings |= dict.fromkeys((current, *entry.get("aliases", ())), entry["value"])
+    return settings
 
 
 def read_settings(overrides: Pairs) -> dict[str, Any]:
-    system, settings = _system_folder(), _defaults()
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    users = os.environ.get("NIX_USER_CONF_FILES", f"{home}/nix/nix.conf").split(":")
-    files = (
-        pair for file in (f"{system}/nix.conf", *reversed(users)) for pair in _in_file(file, 0)
-    )
-    for spelling, text in (*files, *_in_text(os.environ.get("NIX_CONFIG", ""), ".", 0), *overrides):
-        name = _OTHER_NAMES.get(spelling.removeprefix("extra-"), spelling.removeprefix("extra-"))
+    settings = _defaults()
+    for spelling, text in (*_configured(), *overrides):
+        name = spelling.removeprefix("extra-")
+        name = _OTHER_NAMES.get(name, name)
         match settings.get(name):
-            case list(known):
-                settings[name] = (known if spelling.startswith("extra-") else []) + text.split()
+            case list(known) if spelling.startswith("extra-"):
+                settings[name] = known + text.split()
+            case list():
+                settings[name] = text.split()
             case bool():
                 settings[name] = text in ("true", "yes", "1")
             case int() if not text.isdecimal():
@@ -68,13 +64,22 @@ def read_settings(overrides: Pairs) -> dict[str, Any]:
     return settings
 
 
+def _configured() -> Iterator[tuple[str, str]]:
+    """Give each name and value in the order in which Nix applies them."""
+    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    users = os.environ.get("NIX_USER_CONF_FILES", f"{home}/nix/nix.conf").split(":")
+    for file in (f"{_system_folder()}/nix.conf", *reversed(users)):
+        yield from _in_file(file, 0)
+    yield from _in_text(os.environ.get("NIX_CONFIG", ""), ".", 0)
+
+
 def _in_file(path: str, depth: int) -> Iterator[tuple[str, str]]:
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             text = file.read()
     except OSError:
-        return iter(())
-    return _in_text(text, os.path.dirname(path), depth)
+        return
+    yield from _in_text(text, os.path.dirname(path), depth)
 
 
 def _in_text(text: str, folder: str, depth: int) -> Iterator[tuple[str, str]]:

@@ -9,24 +9,24 @@ from closurescan.errors import ClosurescanError
 from closurescan.model.packages import Definition, Maintainer, ModuleProvider
 from closurescan.model.paths import package_name_of
 from closurescan.model.progress import Progress
-from closurescan.nix.attempts import Attempts
-from closurescan.nix.command import Nix
+from closurescan.nix.command import Nix, batches
 from closurescan.nix.evaluate import FLAKE_SETS, apply_to
-from closurescan.nix.installable import Installable, nix_source, nix_value
-from closurescan.nix.modules import HolderAmong, Modules
+from closurescan.nix.installable import Installable
+from closurescan.nix.modules import Attribute, HolderAmong, Modules
+from closurescan.nix.sets import Attempts
 
 _PATHS_PER_CALL = 200  # They travel in one argument, which Linux limits to 128 KiB.
 
-Attribute = tuple[str, ...]
-
 
 class SetStdenv(NamedTuple):
+    """This is the stdenv of a package set, and where in the set it is."""
+
     place: Attribute
     derivation: str
 
 
 class Definitions:
-    """Remembers each answer, since one cause is met from many packages."""
+    """Finds where derivations are defined. It remembers, since one cause is met from many packages."""
 
     def __init__(self, nix: Nix, progress: Progress) -> None:
         self._nix = nix
@@ -58,12 +58,11 @@ class Definitions:
     def attribute_among(self, names: Sequence[str], path: str, package: Installable) -> str | None:
         """Find the attribute with one of these names that is `path`, an input of `package`."""
         request = {"path": path, "stems": names, "isExact": True}
-        for root, written in self._roots(package.at(), [package.attribute]):
-            if package.attribute[: len(written)] == written:
-                with suppress(ClosurescanError):
-                    answer = self._ask(root, {package.attribute[len(written) :]: [request]})
-                    for place in filter(None, (each["place"] for each in answer["definitions"])):
-                        return str(package.at(*written, *place))
+        for root, written, within in self._ways_to(package):
+            with suppress(ClosurescanError):
+                for found in self._ask(root, {within: [request]})["definitions"]:
+                    if found["place"]:
+                        return str(written.below(*found["place"]))
         return None
 
     def find(self, wanted: Mapping[str, Installable]) -> None:
@@ -74,8 +73,7 @@ class Definitions:
                 by_source.setdefault(package.at(), []).append(path)
         for source, paths in by_source.items():
             self._progress.stage("finding where the causes are defined")
-            for start in range(0, len(paths), _PATHS_PER_CALL):
-                batch = paths[start : start + _PATHS_PER_CALL]
+            for batch in batches(paths, _PATHS_PER_CALL):
                 self._find_in(source, {path: wanted[path].attribute for path in batch})
 
     def offered_beside(self, package: Installable) -> Collection[str]:
@@ -92,13 +90,11 @@ class Definitions:
         self, module: str, user: str, package: Installable, holder_among: HolderAmong
     ) -> ModuleProvider | None:
         """Find the attribute with a Python module that `user`, a store path, lacks in `package`."""
-        for root, written in self._roots(package.at(), [package.attribute]):
-            if package.attribute[: len(written)] == written:
-                with suppress(ClosurescanError):
-                    within = package.attribute[len(written) :]
-                    if found := self._modules.provider(module, user, root, within, holder_among):
-                        path, role = found
-                        return ModuleProvider(str(package.at(*written, *path)), role)
+        for root, written, within in self._ways_to(package):
+            with suppress(ClosurescanError):
+                if found := self._modules.provider(module, user, root, within, holder_among):
+                    path, role = found
+                    return ModuleProvider(str(written.below(*path)), role)
         return None
 
     def stdenv_around(self, package: Installable) -> SetStdenv | None:
@@ -134,16 +130,24 @@ class Definitions:
 
     def _record(self, answer: dict[str, Any], root: Installable) -> None:
         def definition(found: dict[str, Any]) -> Definition:
-            attribute = str(root.at(*root.attribute, *found["attribute"]))
+            attribute = str(root.below(*found["attribute"]))
             maintainers = tuple(Maintainer(**person) for person in found["maintainers"])
             return Definition(answer["path"], attribute, found["position"], maintainers)
 
         if answer["definition"]:
-            self.add(definition(answer["definition"]), root.at(*root.attribute, *answer["place"]))
+            self.add(definition(answer["definition"]), root.below(*answer["place"]))
         else:
             self.add(Definition(answer["path"]))
         if answer["recipe"]:
             self._recipes[answer["path"]] = definition(answer["recipe"])
+
+    def _ways_to(
+        self, package: Installable
+    ) -> Iterator[tuple[Installable, Installable, Attribute]]:
+        """Give each set that may hold it, that set as the user has written it, and the rest."""
+        for root, written in self._roots(package.at(), [package.attribute]):
+            if package.attribute[: len(written)] == written:
+                yield root, package.at(*written), package.attribute[len(written) :]
 
     def _roots(
         self, source: Installable, attributes: Iterable[Attribute]
@@ -152,18 +156,17 @@ class Definitions:
         if source.flake is None:
             yield source, ()
             return
-        outputs = dict.fromkeys(
-            path[: 2 if path[0] in FLAKE_SETS else 1] for path in attributes if path
-        )
-        yield from ((source.at(*path), path) for path in outputs if path[0] in FLAKE_SETS)
-        system = self._nix.system
-        yield from ((source.at(kind, system), ()) for kind in FLAKE_SETS)
-        yield from ((source.at(*path), path) for path in outputs if path[0] not in FLAKE_SETS)
+        paths = list(filter(None, attributes))
+        for output in dict.fromkeys(path[:2] for path in paths if path[0] in FLAKE_SETS):
+            yield source.at(*output), output
+        for kind in FLAKE_SETS:
+            yield source.at(kind, self._nix.system), ()
+        for output in dict.fromkeys(path[:1] for path in paths if path[0] not in FLAKE_SETS):
+            yield source.at(*output), output
 
     def _ask(self, root: Installable, requests: Mapping[Attribute, object]) -> dict[str, Any]:
-        asked = nix_value([{"from": path, "wanted": wanted} for path, wanted in requests.items()])
-        given = f"describe = {nix_source('describe.nix')}; requests = {asked};"
-        return self._attempts.apply("define.nix", given, root)
+        asked = [{"from": path, "wanted": wanted} for path, wanted in requests.items()]
+        return self._attempts.apply("define.nix", {"requests": asked}, root)
 
 
 def _derivation_at(nix: Nix, installable: Installable) -> str | None:

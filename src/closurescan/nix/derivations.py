@@ -27,7 +27,7 @@ _SHOWN_AT_ONCE = 500  # Their JSON runs to several megabytes.
 
 @dataclass(frozen=True)
 class Derivation:
-    """One derivation, as Nix shows it."""
+    """This is one derivation, as Nix shows it."""
 
     path: str
     system: str
@@ -97,8 +97,7 @@ def derivations_under(nix: Nix, roots: Sequence[str]) -> list[str]:
     query = partial(nix.run, "nix-store", "--query", "--requisites")
     with ThreadPoolExecutor(2) as pool:
         closures = list(pool.map(lambda batch: query(*batch), batches(roots, _QUERIED_AT_ONCE)))
-    paths = (path for closure in closures for path in closure.split() if path.endswith(".drv"))
-    return list(dict.fromkeys(paths))
+    return [path for path in dict.fromkeys(" ".join(closures).split()) if path.endswith(".drv")]
 
 
 def read_derivations(nix: Nix, paths: Sequence[str]) -> Iterator[list[Derivation]]:
@@ -134,11 +133,7 @@ def _unreadable(nix: Nix, path: str, error: Exception) -> Derivation:
 
 
 def _parse(path: str, entry: dict[str, Any]) -> Derivation:
-    store_dir = os.path.dirname(path)
-
-    def in_store(name: str) -> str:  # Newer shapes give base names.
-        return name if name.startswith("/") else f"{store_dir}/{name}"
-
+    in_store = partial(os.path.join, os.path.dirname(path))  # Newer shapes give base names.
     environment = entry.get("env", {})
     structured = json.loads(environment.pop("__json", "{}")) | entry.get("structuredAttrs", {})
     variables = structured.pop("env") if isinstance(structured.get("env"), dict) else {}

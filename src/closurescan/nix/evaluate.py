@@ -75,7 +75,7 @@ def _with_system(nix: Nix, installable: Installable) -> Installable:
     path = installable.attribute
     if installable.flake is None or nix.system in path:
         return installable
-    if path[:1] in [(name,) for name in PER_SYSTEM_OUTPUTS]:
+    if path and path[0] in PER_SYSTEM_OUTPUTS:
         return installable.at(path[0], nix.system, *path[1:])
     return installable.at("devShells", nix.system, *path or ("default",))
 
@@ -84,15 +84,21 @@ def evaluate_package(nix: Nix, installable: Installable) -> tuple[Installable, P
     found, described = evaluate(nix, installable, nix_source("describe.nix"))
     if described["type"] != "derivation":
         is_set = described["type"] == "set"
-        advice = f"; try: closurescan sweep {installable}" if is_set else ""
-        message = f"{installable} is {kind_of(described)}, not a package{advice}"
+        message = f"{installable} is {kind_of(described)}, not a package"
+        if is_set:
+            message += f"; try: closurescan sweep {installable}"
         raise NotAPackageError(message, is_set=is_set)
     return found, as_found(package_from(str(installable), described), str(installable), found)
 
 
 def as_found(package: Package, target: str, source: Installable) -> Package:
     """Give a package its name, and a shell the files in which it may be written."""
-    shell = package.shell and written_in(package.shell, source)
+    if package.shell is None:
+        return replace(package, target=target)
+    place = source.file or (source.flake or "").removeprefix("path:")
+    inside = (os.path.join(place, name) for name in ("flake.nix", "shell.nix", "default.nix"))
+    named = [os.path.abspath(file) for file in (place, *inside) if os.path.isfile(file)]
+    shell = replace(package.shell, files=(*package.shell.files, *named))
     return replace(package, target=target, shell=shell)
 
 
@@ -119,7 +125,9 @@ def package_from(target: str, described: dict[str, Any]) -> Package:
         main_program=described["mainProgram"],
         host=_host_from(described["host"]),
     )
-    return as_shell(package, described["shell"]) if described.get("shell") else package
+    if described.get("shell"):
+        return _as_shell(package, described["shell"])
+    return package
 
 
 def _host_from(described: dict[str, Any] | None) -> Host | None:
@@ -165,19 +173,21 @@ def _no_such_attribute(nix: Nix, installable: Installable) -> str:
 
 
 def _names_below(nix: Nix, parent: Installable) -> list[str]:
-    parents = [parent]
-    if parent.flake is not None and not parent.attribute:
-        parents = [parent.at(kind, nix.system) for kind in FLAKE_SETS]
     names: list[str] = []
-    for installable in parents:
-        try:
-            names += apply_to(nix, installable, "builtins.attrNames")
-        except NixError:
-            continue
+    for place in places_of(nix, parent):
+        with suppress(NixError):
+            names += apply_to(nix, place, "builtins.attrNames")
     return names
 
 
-def as_shell(package: Package, described: dict[str, Any]) -> Package:
+def places_of(nix: Nix, holder: Installable) -> list[Installable]:
+    """List the sets in which Nix looks for a name below `holder`, in order."""
+    if holder.flake is not None and not holder.attribute:
+        return [holder.at(kind, nix.system) for kind in FLAKE_SETS]
+    return [holder]
+
+
+def _as_shell(package: Package, described: dict[str, Any]) -> Package:
     """Make a package of a shell's inputs, which stand in for the outputs that it never has."""
     variables = dict(described["variables"])
     hook = variables.pop("shellHook", "")
@@ -204,14 +214,6 @@ def as_shell(package: Package, described: dict[str, Any]) -> Package:
     return replace(package, outputs=shell.inputs, dependencies=(), test_inputs=(), shell=shell)
 
 
-def written_in(shell: Shell, source: Installable) -> Shell:
-    """Add the files that the user has named, where a shell's own lines most likely are."""
-    place = source.file or (source.flake or "").removeprefix("path:")
-    inside = (os.path.join(place, name) for name in ("flake.nix", "shell.nix", "default.nix"))
-    named = [os.path.abspath(file) for file in (place, *inside) if os.path.isfile(file)]
-    return replace(shell, files=(*shell.files, *named))
-
-
 def line_that_sets(variable: str, shell: Shell) -> str | None:
     """Find it as text, since Nix keeps no positions inside a hook. Returns FILE:LINE."""
     positions = dict(shell.positions)
@@ -226,8 +228,10 @@ def line_that_sets(variable: str, shell: Shell) -> str | None:
         with suppress(OSError), open(file, encoding="utf-8", errors="replace") as lines:
             for number, line in enumerate(lines, 1):
                 place = f"{file}:{number}"
-                named_at = number if definition.search(line) else named_at
-                hook_at = number if place == positions.get("shellHook") else hook_at
+                if definition.search(line):
+                    named_at = number
+                if place == positions.get("shellHook"):
+                    hook_at = number
                 if found := setting.search(line.partition("#")[0]):
                     # A file may hold several shells, and the same line in each.
                     is_other = not _may_have_become(line[found.start() :], shell.hook)

@@ -17,7 +17,7 @@ _COMPONENT = r'(?:"[^"]*"|[^."]+)'
 
 @dataclass(frozen=True)
 class Installable:
-    """An attribute, and the file or flake in which it is."""
+    """An installable names an attribute, and the file or flake in which it is."""
 
     attribute: tuple[str, ...]
     file: str | None = None
@@ -36,6 +36,9 @@ class Installable:
 
     def at(self, *attribute: str) -> "Installable":
         return replace(self, attribute=attribute)
+
+    def below(self, *names: str) -> "Installable":
+        return self.at(*self.attribute, *names)
 
     def in_nixpkgs_flake(self) -> "Installable":
         return replace(self, file=None, flake="nixpkgs")
@@ -86,7 +89,9 @@ def evaluation_flags(options: NixOptions) -> list[str]:
     words = [word for entry in options.include for word in ("-I", entry)]
     if options.system:
         words += ["--option", "system", options.system]
-    return [*words, "--impure"] if options.impure else words
+    if options.impure:
+        words.append("--impure")
+    return words
 
 
 def file_expression(file: str) -> str:

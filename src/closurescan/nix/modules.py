@@ -9,8 +9,8 @@ from typing import Any
 
 from closurescan.model.packages import Role
 from closurescan.model.paths import StorePath, name_of, package_name_of, stem_of
-from closurescan.nix.attempts import Attempts
-from closurescan.nix.installable import Installable, nix_source, nix_value
+from closurescan.nix.installable import Installable
+from closurescan.nix.sets import Attempts
 
 Attribute = tuple[str, ...]
 Member = dict[str, Any]  # as modules.nix describes one
@@ -45,35 +45,38 @@ class Modules:
         if "python" in "".join(package[:-1]).lower():
             scopes.reverse()
         ask = partial(self._ask, root, tuple(scopes))
-        name = package_name_of(user)
-        holders = self._holders(os.path.dirname(user), module) - {_plain(name)}
+        own_stem = _plain(package_name_of(user))
+        holders = self._holders(os.path.dirname(user), module) - {own_stem}
         near = ask(tuple(sorted({_plain(module), *holders})), user, package)
         inputs = _stems(near["buildInputs"])
 
         def best(members: Iterable[Member]) -> Member | None:
-            others = (member for member in members if _stem(member) != _plain(name))
+            others = (member for member in members if _stem(member) != own_stem)
             return min(others, key=lambda m: (_stem(m) not in inputs, _is_alias(m)), default=None)
 
         def has_it(member: Member) -> bool:
             checks = (f"{each}.".startswith(f"{module}.") for each in member["modules"])
             return any(checks) or _stem(member) in holders
 
+        def instantiated(members: list[Member]) -> list[Member]:
+            names = tuple(member["path"][-1] for member in members)
+            return list(ask(names, is_exact=True)["members"])
+
         names = [affix.format(_plain(module)) for affix in _AFFIXES]
         found = best(filter(has_it, near["members"]))
-        found = found or best(m for m in near["members"] if _stem(m) in names and not m["modules"])
+        if found is None:
+            found = best(m for m in near["members"] if _stem(m) in names and not m["modules"])
         if found is None:
             everything = ask(None)["members"]
-            named = best(filter(has_it, everything))
-            suspects = [named] if named else _worth_opening(everything, inputs)
-            details = ask(tuple(member["path"][-1] for member in suspects), is_exact=True)[
-                "members"
-            ]
-            outputs = [output for member in details for output in member["outputs"]]
-            holder = None if named else holder_among(outputs, module)
-            found = best(m for m in details if named or holder in m["outputs"])
+            if checked := best(filter(has_it, everything)):
+                found = best(instantiated([checked]))
+            else:
+                suspects = instantiated(_worth_opening(everything, inputs))
+                holder = holder_among([path for m in suspects for path in m["outputs"]], module)
+                found = best(member for member in suspects if holder in member["outputs"])
         if found is None:
             return None
-        return tuple(found["path"]), _role(found, _plain(name), near)
+        return tuple(found["path"]), _role(found, own_stem, near)
 
     def _evaluate(
         self,
@@ -91,9 +94,7 @@ class Modules:
             "isExact": is_exact,
             "user": {"name": name_of(user), "stem": package_name_of(user), "package": package},
         }
-        given = " ".join(f"{name} = {nix_value(value)};" for name, value in values.items())
-        given += f" describe = {nix_source('describe.nix')};"
-        return self._attempts.apply("modules.nix", given, root)
+        return self._attempts.apply("modules.nix", values, root)
 
 
 def _worth_opening(members: list[Member], inputs: set[str]) -> list[Member]:
@@ -123,15 +124,14 @@ def _holders_in_store(store: str, module: str) -> frozenset[str]:
     """Name the packages in this machine's store that have the module, from whichever revision."""
     *parents, last = module.split(".")
     sites = f"{glob.escape(store)}/*-python*/lib/python*/site-packages"
-    found = glob.glob(f"{sites}/{glob.escape('/'.join([*parents, last]))}*")
-    # A submodule of a plain package can only come with another release of that package.
-    files = (
-        file
-        for file in found
-        if os.path.basename(file).partition(".")[0] == last and not os.path.islink(file)
-        if not (parents and os.path.exists(f"{os.path.dirname(file)}/__init__.py"))
-    )
-    return frozenset(_plain(package_name_of(str(StorePath.containing(file)))) for file in files)
+    holders = set()
+    for file in glob.glob(f"{sites}/{glob.escape('/'.join([*parents, last]))}*"):
+        if os.path.basename(file).partition(".")[0] != last or os.path.islink(file):
+            continue
+        # A submodule of a plain package can only come with another release of that package.
+        if not (parents and os.path.exists(f"{os.path.dirname(file)}/__init__.py")):
+            holders.add(_plain(package_name_of(str(StorePath.containing(file)))))
+    return frozenset(holders)
 
 
 def _plain(name: str) -> str:

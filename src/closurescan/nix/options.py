@@ -9,7 +9,7 @@ Pairs = tuple[tuple[str, str], ...]
 
 @dataclass(frozen=True)
 class Confinement:
-    """How to evaluate a stranger's code."""
+    """This says how to evaluate a stranger's code."""
 
     readable: tuple[str, ...]
     flags: tuple[str, ...]
@@ -19,7 +19,7 @@ class Confinement:
 
 @dataclass(frozen=True)
 class NixOptions:
-    """What the user has asked of Nix."""
+    """This holds what the user has asked of Nix."""
 
     file: str | None = None  # -f
     include: tuple[str, ...] = ()  # -I
@@ -45,15 +45,18 @@ class NixOptions:
     @property
     def selecting_flags(self) -> list[str]:
         """The flags with which another command would see the same packages."""
-        single = {"-f": self.file, "--system": self.system, "--store": self.store}
-        return [
-            *(word for flag, value in single.items() if value for word in (flag, value)),
-            *(word for entry in self.include for word in ("-I", entry)),
-            *flags("--arg", self.arg),
-            *flags("--argstr", self.argstr),
-            *flags("--override-input", self.override_input),
-            *["--impure"] * self.impure,
-        ]
+        words = []
+        single = [("-f", self.file), ("--system", self.system), ("--store", self.store)]
+        for flag, value in single:
+            if value:
+                words += [flag, value]
+        for entry in self.include:
+            words += ["-I", entry]
+        words += flags("--arg", self.arg) + flags("--argstr", self.argstr)
+        words += flags("--override-input", self.override_input)
+        if self.impure:
+            words.append("--impure")
+        return words
 
     @property
     def string_arguments(self) -> Pairs:

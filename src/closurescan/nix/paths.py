@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import IO, Any
 from urllib.parse import parse_qs
 
@@ -18,9 +19,12 @@ def local_closure(nix: Nix, roots: Sequence[str]) -> dict[str, PathInfo]:
         try:
             infos |= _path_infos(nix, batch)
         except NixError:  # One invalid path fails the query; usually there is none.
-            invalid = nix.run("nix-store", "--check-validity", "--print-invalid", *batch).split()
-            infos |= _path_infos(nix, sorted(set(batch).difference(invalid)))
+            infos |= _path_infos(nix, sorted(set(batch) - _invalid(nix, *batch)))
     return infos
+
+
+def _invalid(nix: Nix, *paths: str) -> set[str]:
+    return set(nix.run("nix-store", "--check-validity", "--print-invalid", *paths).split())
 
 
 def _path_infos(nix: Nix, paths: Sequence[str]) -> dict[str, PathInfo]:
@@ -43,33 +47,37 @@ def parse_path_infos(shown: Any, store_dir: str) -> dict[str, PathInfo]:
         entries = {entry["path"]: entry for entry in shown if entry.get("valid", True)}
     else:
         entries = shown.get("info", shown)
-    infos = (
-        PathInfo(
-            path=os.path.join(store_dir, name),
-            nar_hash=sha256_hex(entry["narHash"]),
-            nar_size=entry["narSize"],
-            references=tuple(sorted(os.path.join(store_dir, r) for r in entry["references"])),
-            deriver=entry.get("deriver") and os.path.join(store_dir, entry["deriver"]),
-        )
-        for name, entry in entries.items()
-        if entry
-    )
-    return {info.path: info for info in infos}
+    in_store = partial(os.path.join, store_dir)
+    infos = {}
+    for name, entry in entries.items():
+        if entry:
+            path = in_store(name)
+            infos[path] = PathInfo(
+                path=path,
+                nar_hash=sha256_hex(entry["narHash"]),
+                nar_size=entry["narSize"],
+                references=tuple(sorted(map(in_store, entry["references"]))),
+                deriver=in_store(entry["deriver"]) if entry.get("deriver") else None,
+            )
+    return infos
 
 
 def deriver_of(nix: Nix, path: str) -> str | None:
     """The derivation that built a store path, if both are in the store."""
     in_store = StorePath.containing(path)
-    info = local_closure(nix, [str(in_store)]).get(str(in_store)) if in_store else None
-    if info is None or info.deriver is None:
+    if in_store is None:
         return None
-    is_absent = nix.run("nix-store", "--check-validity", "--print-invalid", info.deriver)
-    return None if is_absent else info.deriver
+    info = local_closure(nix, [str(in_store)]).get(str(in_store))
+    if info is None or info.deriver is None or _invalid(nix, info.deriver):
+        return None
+    return info.deriver
 
 
 def referrers(nix: Nix, paths: Sequence[str]) -> list[str]:
     """The outputs in the store that refer to any of these."""
-    found = nix.run("nix-store", "--query", "--referrers", *paths).split() if paths else []
+    if not paths:
+        return []
+    found = nix.run("nix-store", "--query", "--referrers", *paths).split()
     return [path for path in found if not path.endswith(".drv")]
 
 
@@ -96,9 +104,8 @@ def copy_build_log(
     nix: Nix, drv_path: str, destination: IO[bytes], substituters: Sequence[str] | None = None
 ) -> bool:
     """Copy the log from this machine, or else from a substituter. False if there is none."""
-    substituters = [
-        f"file://{os.path.abspath(u)}" if os.path.isdir(u) else u for u in nix.options.from_cache
-    ] or substituters
+    if nix.options.from_cache:
+        substituters = list(map(_as_url, nix.options.from_cache))
     only = () if substituters is None else ("--option", "substituters", " ".join(substituters))
     commands = (("nix-store", "--read-log", drv_path), ("nix", "log", *only, drv_path))
     return any(
@@ -107,12 +114,19 @@ def copy_build_log(
     )
 
 
+def _as_url(cache: str) -> str:
+    return f"file://{os.path.abspath(cache)}" if os.path.isdir(cache) else cache
+
+
 def real_store_dir(store_uri: str | None, store_dir: str) -> str:
     """Where the files of a store are on this machine: a store may be rooted elsewhere."""
     location, _, query = (store_uri or os.environ.get("NIX_REMOTE", "")).partition("?")
     parameters = {name: values[-1] for name, values in parse_qs(query).items()}
     location = location.removeprefix("local://")
-    root = parameters.get("root") or (location if location.startswith(("/", ".")) else None)
-    if "real" in parameters or root is None:
-        return parameters.get("real", store_dir)
-    return os.path.abspath(root) + "/nix/store"
+    if "real" in parameters:
+        return parameters["real"]
+    if "root" in parameters:
+        return os.path.abspath(parameters["root"]) + "/nix/store"
+    if location.startswith(("/", ".")):
+        return os.path.abspath(location) + "/nix/store"
+    return store_dir

@@ -50,7 +50,7 @@ _REFUSAL = re.compile(
 
 
 class Refusal(NamedTuple):
-    """The package that nixpkgs refuses to evaluate, and why."""
+    """This names the package that nixpkgs refuses to evaluate, and says why."""
 
     package: str  # which may be a dependency of the one that was asked for
     ground: str

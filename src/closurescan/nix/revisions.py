@@ -11,7 +11,7 @@ from closurescan.nix.installable import Installable, evaluation_flags, file_expr
 
 
 class Origin(NamedTuple):
-    """The folder and the revision of a package set."""
+    """A package set comes from a folder, which is at some revision."""
 
     root: str | None = None
     revision: str | None = None
@@ -34,18 +34,12 @@ def origin_of(nix: Nix, source: Installable) -> Origin:
 
 
 def _revision_at(root: str) -> str | None:
-    with (
-        suppress(OSError),
-        open(f"{root}/.git-revision", encoding="ascii", errors="replace") as file,
-    ):
-        return file.read(100).strip()  # as channels record it
+    with suppress(OSError), open(f"{root}/.git-revision", "rb") as file:
+        return file.read(100).decode("ascii", "replace").strip()  # Channels record it there.
+    git = ["git", "-C", root]
     with suppress(ClosurescanError):
         # A tree that merely lies inside a repository is not at that repository's revision.
-        tracked = subprocesses.run(
-            ["git", "-C", root, "ls-tree", "--name-only", "HEAD"], timeout=60
-        )
+        tracked = subprocesses.run([*git, "ls-tree", "--name-only", "HEAD"], timeout=60)
         if tracked.status == 0 and tracked.stdout:
-            return subprocesses.run(
-                ["git", "-C", root, "rev-parse", "HEAD"], timeout=60
-            ).stdout.strip()
+            return subprocesses.run([*git, "rev-parse", "HEAD"], timeout=60).stdout.strip()
     return None

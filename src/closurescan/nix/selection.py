@@ -12,11 +12,11 @@ from closurescan.model.progress import Progress
 from closurescan.model.results import ReasonKind
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.evaluate import (
-    FLAKE_SETS,
     PER_SYSTEM_OUTPUTS,
     apply_to,
     evaluate,
     lacks_search_path,
+    places_of,
 )
 from closurescan.nix.installable import Installable, nix_string
 from closurescan.nix.reasons import ABSENT
@@ -30,21 +30,11 @@ _THROWN = (ReasonKind.NOT_ALLOWED, ReasonKind.REFUSED, ReasonKind.REMOVED)
 
 def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str]]]:
     """Each set that a selection reaches, with the names that it selects there."""
-    if selection.flake is not None and selection.attribute in ((), ("*",), ("packages",)):
-        selection = selection.at("packages", nix.system)
+    selection = _spelled_out(nix, selection)
     path = selection.attribute
-    names_a_system = len(path) > 1 and re.fullmatch(r"[\w*]+-(?:linux|darwin|\*)", path[1])
-    if (
-        selection.flake is not None
-        and path
-        and path[0] in PER_SYSTEM_OUTPUTS
-        and not names_a_system
-    ):
-        selection = selection.at(path[0], nix.system, *path[1:])
-        path = selection.attribute
     depth = next((n for n, name in enumerate(path) if re.search(r"[*?\[]", name)), len(path))
     found, names = evaluate(nix, selection.at(*path[:depth]), _NAMES)
-    if names is None and depth == len(path) > 0:
+    if names is None and path and depth == len(path):
         return [(_holder_of(nix, found), [path[-1]])]
     if depth < len(path):
         names = [name for name in names or () if fnmatchcase(name, path[depth])]
@@ -65,14 +55,30 @@ def expand(nix: Nix, selection: Installable) -> list[tuple[Installable, list[str
     return sets
 
 
+def _spelled_out(nix: Nix, selection: Installable) -> Installable:
+    """Add the output and the system that a selection in a flake may leave out."""
+    path = selection.attribute
+    if selection.flake is None:
+        return selection
+    if path in ((), ("*",)):
+        return selection.at("packages", nix.system)
+    names_a_system = len(path) > 1 and re.fullmatch(r"[\w*]+-(?:linux|darwin|\*)", path[1])
+    if path[0] in PER_SYSTEM_OUTPUTS and not names_a_system:
+        return selection.at(path[0], nix.system, *path[1:])
+    return selection
+
+
 def _holder_of(nix: Nix, package: Installable) -> Installable:
     """Nix finds a flake's `#NAME` among its packages, which has to be spelled out for the set."""
-    *holder, name = package.attribute
-    for output in FLAKE_SETS if package.flake is not None and not holder else ():
+    *path, name = package.attribute
+    holder = package.at(*path)
+    if package.flake is None or path:
+        return holder
+    for place in places_of(nix, holder):
         with suppress(NixError):
-            if apply_to(nix, package.at(output, nix.system), f"set: set ? {nix_string(name)}"):
-                return package.at(output, nix.system)
-    return package.at(*holder)
+            if apply_to(nix, place, f"set: set ? {nix_string(name)}"):
+                return place
+    return holder
 
 
 def outputs_left_out(nix: Nix, selection: Installable) -> list[str]:
@@ -89,7 +95,7 @@ def outputs_left_out(nix: Nix, selection: Installable) -> list[str]:
 
 
 class Named(NamedTuple):
-    """What an attribute has come to, and where it was found."""
+    """This says what an attribute has come to, and where it was found."""
 
     source: Installable
     outcome: Evaluated
@@ -107,21 +113,18 @@ def evaluate_named(
     for holder, names in by_holder.items():
         if len(names) > 1:
             for name, named in _evaluate_in(nix, holder, names, jobs, progress).items():
-                answers[holder.at(*holder.attribute, name)] = named
+                answers[holder.below(name)] = named
     return answers
 
 
 def _evaluate_in(
     nix: Nix, holder: Installable, names: list[str], jobs: int, progress: Progress
 ) -> dict[str, Named]:
-    places = [holder]
-    if holder.flake is not None and not holder.attribute:
-        places = [holder.at(kind, nix.system) for kind in FLAKE_SETS]
     answers = {}
-    for place in places:
+    for place in places_of(nix, holder):
         outcomes = SetEvaluator(nix, place, jobs, progress).evaluate(names)
         for name, outcome in outcomes.items():
-            source = place.at(*place.attribute, name)
+            source = place.below(name)
             if isinstance(outcome, Package):
                 answers[name] = Named(source, outcome)
             elif holder.implied and lacks_search_path(holder, outcome.text):

@@ -1,13 +1,13 @@
-"""Evaluates every attribute of a set, so that no failure costs more than its own attribute."""
+"""Evaluates many attributes of a set, so that no failure costs more than its own attribute."""
 
 import json
+import math
 import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from closurescan import limits
 from closurescan.errors import MemoryLimitError, TimeLimitError
@@ -15,7 +15,7 @@ from closurescan.model.packages import Package
 from closurescan.model.progress import Progress
 from closurescan.model.results import Reason
 from closurescan.model.text import without_colour
-from closurescan.nix.command import Nix, batches, error_message, error_position
+from closurescan.nix.command import Nix, NixError, batches, error_message, error_position
 from closurescan.nix.evaluate import kind_of, package_from
 from closurescan.nix.installable import (
     Installable,
@@ -34,17 +34,18 @@ from closurescan.nix.reasons import (
     reason_thrown,
 )
 
-ATTRIBUTE_TIMEOUT = 60
+_ATTRIBUTE_TIMEOUT = 60
 # Attributes share most of their evaluation, so each evaluator is given many. It never frees
 # memory, and this many of nixpkgs' take about 1.3 GiB.
 _BATCH = 6000
 _MARK = re.compile(r"trace: closurescan-(start|done) (\d+) ?(.*)")
+_TRYING = "trace: closurescan-try "
 
 Evaluated = Package | Reason
 
 
 class _Ended(NamedTuple):
-    """How an evaluator has ended."""
+    """This says how an evaluator has ended."""
 
     complaint: str
     position: str | None = None
@@ -61,33 +62,30 @@ class SetEvaluator:
         self._progress = progress
         self._cancelled = threading.Event()
         self._results: dict[str, Evaluated] = {}
-        self._defined: set[str] = set()  # of those that throw: the ones whose inputs do so
+        self._thrown: dict[str, bool] = {}  # each with whether it is an input that throws
 
     def evaluate(self, names: Sequence[str]) -> dict[str, Evaluated]:
         self._progress.stage(f"evaluating {self._set or 'the set'}", len(names))
-        thrown = [name for part in self._in_parallel(self._describe, names) for name in part]
+        self._in_parallel(self._describe, names)
+        thrown = [name for name in names if name in self._thrown]
         self._progress.stage("asking why attributes throw", len(thrown))
-        list(self._in_parallel(self._explain, thrown))
+        self._in_parallel(self._explain, thrown)
         lost = evaluation_failed("the evaluator gave no answer for it")
         return {name: self._results.get(name, lost) for name in names}
 
-    def _in_parallel(
-        self, work: Callable[[Sequence[str]], list[str]], names: Sequence[str]
-    ) -> Iterator[list[str]]:
-        size = min(_BATCH, max(50, -(-len(names) // self._jobs)))
+    def _in_parallel(self, work: Callable[[Sequence[str]], None], names: Sequence[str]) -> None:
+        size = min(_BATCH, max(50, math.ceil(len(names) / self._jobs)))
         with ThreadPoolExecutor(self._jobs) as pool:
             try:
-                yield from pool.map(work, batches(names, size))
+                list(pool.map(work, batches(names, size)))
             except BaseException:
                 self._cancelled.set()
                 pool.shutdown(cancel_futures=True)
                 raise
 
-    def _describe(self, names: Sequence[str]) -> list[str]:
-        """Returns the names that threw."""
-        thrown: list[str] = []
+    def _describe(self, names: Sequence[str]) -> None:
         while names:
-            marks = _Marks(partial(self._record, names, thrown))
+            marks = _Marks(names, self._record)
             request = f"describe = {nix_source('describe.nix')}; names = {nix_value(names)};"
             ended = self._apply(f"({nix_source('sweep.nix')}) {{ {request} }}", marks)
             if marks.done == len(names):
@@ -95,29 +93,25 @@ class SetEvaluator:
             if marks.started is None:  # The set itself fails, whichever name is asked for.
                 self._give_up(names, reason_for_all(self._set.attribute, ended.complaint))
                 break
-            # Memory may have been used up by those before it, so it gets an evaluator of its own.
-            gets_another_go = ended.was_killed and marks.done > 0
-            if not gets_another_go:
-                reason = evaluation_failed(ended.complaint)._replace(position=ended.position)
-                self._give_up(names[marks.done : marks.done + 1], reason)
-            names = names[marks.done + (not gets_another_go) :]
-        return thrown
+            names = names[marks.done :]
+            if ended.was_killed and marks.done:
+                continue  # Those before it may have used up the memory, so it gets another go.
+            reason = evaluation_failed(ended.complaint)._replace(position=ended.position)
+            self._give_up(names[:1], reason)
+            names = names[1:]
 
-    def _record(self, names: Sequence[str], thrown: list[str], number: int, text: str) -> None:
-        name = names[number]
+    def _record(self, name: str, text: str) -> None:
         self._progress.advance()
         try:
             described = json.loads(text)
         except ValueError:
             return
         if described["type"] == "thrown":
-            thrown.append(name)
-            if described["isDefined"]:
-                self._defined.add(name)
+            self._thrown[name] = described["isDefined"]
         elif described["type"] == "absent":
             self._results[name] = ABSENT
         elif described["type"] == "derivation":
-            self._results[name] = package_from(str(self._member(name)), described)
+            self._results[name] = package_from(str(self._set.below(name)), described)
         else:
             self._results[name] = not_a_package(kind_of(described))
 
@@ -125,7 +119,7 @@ class SetEvaluator:
         self._results |= dict.fromkeys(names, reason)
         self._progress.advance(len(names))
 
-    def _explain(self, names: Sequence[str]) -> list[str]:
+    def _explain(self, names: Sequence[str]) -> None:
         """tryEval keeps no message. One repl gives them all, where one process each would take minutes."""
         traces = {} if self._nix.options.override_input else self._ask_repl(names)
         for number, name in enumerate(names):
@@ -135,13 +129,12 @@ class SetEvaluator:
                 ended = _Ended(error_message(trace), error_position(trace))
             else:
                 ended = self._apply(function, lambda _: False)
-            is_own = name not in self._defined and is_thrown_by(name, ended.complaint, trace)
+            is_own = not self._thrown[name] and is_thrown_by(name, ended.complaint, trace)
             reason = reason_thrown(ended.complaint, is_own=is_own)
             if is_breakage(reason.kind, reason.text):
                 reason = reason._replace(position=ended.position)
             self._results[name] = reason
             self._progress.advance()
-        return []
 
     def _ask_repl(self, names: Sequence[str]) -> dict[int, str]:
         options = self._nix.options
@@ -154,7 +147,7 @@ class SetEvaluator:
         printed: dict[int, list[str]] = {}
         current: list[str] = []
 
-        def sort(line: str) -> bool:
+        def file_under_attribute(line: str) -> bool:
             nonlocal current
             mark = _MARK.search(without_colour(line))
             if mark and mark[1] == "start":
@@ -166,7 +159,7 @@ class SetEvaluator:
             script.write("\n".join([*lines, ""]).encode(errors="surrogateescape"))
             script.seek(0)
             preamble = current
-            self._run(["repl", *evaluation_flags(options)], sort, stdin=script)
+            self._run(["repl", *evaluation_flags(options)], file_under_attribute, stdin=script)
         if any("error:" in line for line in preamble):
             return {}
         texts = {number: "\n".join(lines) for number, lines in printed.items()}
@@ -185,7 +178,7 @@ class SetEvaluator:
                 "nix",
                 *arguments,
                 stdin=stdin,
-                timeout=self._nix.evaluation_timeout(ATTRIBUTE_TIMEOUT),
+                timeout=self._nix.evaluation_timeout(_ATTRIBUTE_TIMEOUT),
                 consume=consume,
                 max_memory=options.eval_memory * limits.MIB,
                 cancelled=self._cancelled.is_set,
@@ -196,16 +189,14 @@ class SetEvaluator:
         complaint = error_message(done.stderr, done.status)
         return _Ended(complaint, error_position(done.stderr), was_killed)
 
-    def _member(self, name: str) -> Installable:
-        return self._set.at(*self._set.attribute, name)
-
 
 class _Marks:
     """Follows the traces of sweep.nix."""
 
-    def __init__(self, record: Callable[[int, str], None]) -> None:
+    def __init__(self, names: Sequence[str], record: Callable[[str, str], None]) -> None:
         self.started: int | None = None
         self.done = 0
+        self._names = names
         self._record = record
 
     def __call__(self, line: str) -> bool:
@@ -215,6 +206,38 @@ class _Marks:
         if mark[1] == "start":
             self.started = self.done
         elif self.started == self.done:
-            self._record(self.done, mark[3])
+            self._record(self._names[self.done], mark[3])
             self.done += 1
         return True
+
+
+class Attempts:
+    """Evaluates expressions that try many attributes, any of which may end the evaluator."""
+
+    def __init__(self, nix: Nix) -> None:
+        self._nix = nix
+        self._fatal: list[object] = []  # attribute paths that have ended an evaluator
+
+    def apply(self, file: str, given: Mapping[str, object], root: Installable) -> dict[str, Any]:
+        """Apply one of our Nix files to `root`, and start again without each attribute that is fatal."""
+        values = "".join(f"{name} = {nix_value(value)}; " for name, value in given.items())
+        values += f"describe = {nix_source('describe.nix')};"
+        tried: list[object] = []
+
+        def note_attempt(line: str) -> bool:
+            _, is_attempt, attribute = without_colour(line).partition(_TRYING)
+            if is_attempt:
+                tried[:] = [json.loads(attribute)]
+            return bool(is_attempt)
+
+        while True:
+            tried.clear()
+            function = f"({nix_source(file)}) {{ {values} skip = {nix_value(self._fatal)}; }}"
+            arguments = ("eval", "--json", "--apply", function, *root.arguments(self._nix.options))
+            timeout = self._nix.evaluation_timeout(_ATTRIBUTE_TIMEOUT)
+            try:
+                return dict(self._nix.json(*arguments, timeout=timeout, consume=note_attempt))
+            except (NixError, TimeLimitError):
+                if not tried or tried[0] in self._fatal:
+                    raise
+                self._fatal += tried

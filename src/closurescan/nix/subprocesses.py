@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 class Completed(NamedTuple):
-    """How a subprocess has ended, and what it has printed."""
+    """This says how a subprocess has ended, and what it has printed."""
 
     status: int
     stdout: str
@@ -61,7 +61,20 @@ def run(
     bubblewrap to run it under.
     """
     name = os.path.basename(argv[0])
-    with _process_group(wrapper, argv, env, cwd, stdin, stdout, pass_fds) as child:
+    try:
+        child = subprocess.Popen(
+            [*wrapper, *argv],
+            env=clean_environment() if env is None else env,
+            cwd=cwd,
+            stdin=stdin or subprocess.DEVNULL,
+            stdout=stdout or subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            pass_fds=pass_fds,
+        )
+    except OSError as error:
+        raise ClosurescanError(f"cannot run {argv[0]}: {error.strerror}") from error
+    with _ended_afterwards(child, argv):
         if started:
             started(child.pid)
         output = _Output(child, consume)
@@ -84,33 +97,12 @@ def run(
 
 
 @contextmanager
-def _process_group(
-    wrapper: Sequence[str],
-    argv: Sequence[str],
-    env: Mapping[str, str] | None,
-    cwd: str | None,
-    stdin: IO[bytes] | None,
-    stdout: IO[bytes] | None,
-    pass_fds: Sequence[int],
-) -> Iterator["subprocess.Popen[bytes]"]:
-    try:
-        child = subprocess.Popen(
-            [*wrapper, *argv],
-            env=clean_environment() if env is None else env,
-            cwd=cwd,
-            stdin=stdin or subprocess.DEVNULL,
-            stdout=stdout or subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-            pass_fds=pass_fds,
-        )
-    except OSError as error:
-        raise ClosurescanError(f"cannot run {argv[0]}: {error.strerror}") from error
+def _ended_afterwards(child: "subprocess.Popen[bytes]", argv: Sequence[str]) -> Iterator[None]:
     began = time.monotonic()
     try:
         with child:
             try:
-                yield child
+                yield
             finally:
                 _end_group(child)
     finally:

@@ -29,7 +29,7 @@ _NAME = re.compile(r"[A-Za-z_][\w'-]*")
 
 
 class Change(NamedTuple):
-    """Text that replaces some bytes of a file."""
+    """A change replaces some bytes of a file with text."""
 
     start: int  # in bytes
     end: int
@@ -41,7 +41,7 @@ class Change(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A function of Nix, applied to its arguments."""
+    """A call applies a function of Nix to its arguments."""
 
     node: Node
     function: str  # the last part of its name
@@ -49,7 +49,7 @@ class Call(NamedTuple):
 
 
 class NixFile:
-    """A Nix file, parsed."""
+    """Holds a Nix file with its syntax tree."""
 
     def __init__(self, path: str, content: bytes | None = None) -> None:
         self.path = path
@@ -76,7 +76,9 @@ class NixFile:
 
 
 def text_of(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="surrogateescape") if node else ""
+    if node is None or node.text is None:
+        return ""
+    return node.text.decode(errors="surrogateescape")
 
 
 def field(node: Node, name: str) -> Node | None:
@@ -105,15 +107,18 @@ def holds(outer: Node | None, inner: Node) -> bool:
 
 def bindings_of(node: Node) -> list[Node]:
     """The bindings and `inherit`s that stand directly in a set or a `let`."""
-    sets = (child for child in node.named_children if child.type == "binding_set")
-    return [each for found in sets for each in found.named_children if each.type != "comment"]
+    for child in node.named_children:
+        if child.type == "binding_set":
+            return [each for each in child.named_children if each.type != "comment"]
+    return []
 
 
 def names_bound_by(binding: Node) -> list[str]:
     if path := field(binding, "attrpath"):
         return [text_of(path.named_children[0])]
-    inherited = field(binding, "attrs")
-    return list(map(text_of, inherited.named_children)) if inherited else []
+    if inherited := field(binding, "attrs"):
+        return list(map(text_of, inherited.named_children))
+    return []
 
 
 def call_around(node: Node) -> Call | None:
@@ -152,7 +157,9 @@ def paths_in(expression: str) -> Iterator[str]:
 def _path_at(found: re.Match[str]) -> str | None:
     if found["quoted"]:
         return re.sub(r"\\(.)", r"\1", found["quoted"])
-    return found["path"] and os.path.abspath(os.path.expanduser(found["path"]))
+    if found["path"]:
+        return os.path.abspath(os.path.expanduser(found["path"]))
+    return None
 
 
 def canonical(expression: str) -> str:

@@ -35,6 +35,7 @@ _SIMPLIFICATIONS = {
     r"\$[@*#?$!-]": "__",
     r"\$(?![{('])": "_",  # It may end a word between `$` and a name.
     r"(\$\{\w+(?:\[[@*]\])?)[/#%]": r"\1-",  # It rejects makeWrapper's `${V/':'/':'}`.
+    r"(\$\{\w+(?:\[[@*]\])?-)#": r"\1_",  # It may take this `#` for a comment.
     r"@(\w+)@": r"_\1_",  # It rejects a placeholder that was never substituted.
     r"\[(?<![^\s;&|(]\[)(?=\s)": "_",  # It takes `[` for syntax, and it is a mere command.
     r" == ": " != ",  # It reads a regular expression after `==`.
@@ -45,7 +46,8 @@ _SIMPLIFICATIONS = {
 _OPERATOR = re.compile(r"[;&|<>()]+-?")
 _BRACED = re.compile(r"\$\{([A-Za-z_]\w*|[\d@*])(\[[@*0]\]|:?[-+=?]|##?|%%?|//?|(?=\}))")
 _UNNESTED = re.compile(
-    r"\\(?P<escaped>.)|\$(?P<name>[A-Za-z_]\w*|[\d@*#?$!-])|\$[({]?|[^\\$]+|\\", re.DOTALL
+    r"\\(?P<escaped>.)|\$(?P<name>[A-Za-z_]\w*|[\d@*#?$!-])|\$[({]?|[^\\$]+|\\",
+    re.DOTALL | re.ASCII,
 )
 # The grammar takes these for commands where they are out of place.
 _RESERVED = frozenset("{ } case do done elif else esac fi for if then until while".split())  # noqa: SIM905
