@@ -2,10 +2,13 @@
 
 import re
 import shutil
+from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
 
+from closurescan.forecast.sites import pin_beside
+from examples.private_store import CUDA, EXAMPLE_SET
 from tests.support.tree import Tree
 
 
@@ -135,3 +138,28 @@ def test_a_newer_program_is_safe_and_a_newer_library_is_not(tree):
 def test_the_tree_of_an_unbuilt_package_keeps_what_matters(tree):
     drawn = tree.cli("graph", "python3Packages.arrays", "--format", "tree").stdout
     assert ("resampler-1  may link gcc-11" in drawn, "python3-3" in drawn) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("lines", "number"),
+    [
+        (["{ gcc13Stdenv }:", "gcc13Stdenv.mkDerivation { }"], 2),
+        (["{ gcc12Stdenv }:", "gcc12Stdenv.mkDerivation { }"], None),
+        (["{ gcc13 }: [", "gcc13", "gcc13.cc ]"], None),
+    ],
+)
+def test_a_file_shows_its_pin_if_one_line_names_that_gcc(tmp_path, lines, number):
+    file = tmp_path / "package.nix"
+    file.write_text("\n".join(lines))
+    assert pin_beside(f"{file}:1", 13) == (number and f"{file}:{number}")
+
+
+def test_a_scan_and_a_sweep_point_at_the_pin(world, tmp_path):
+    shutil.copytree(EXAMPLE_SET, tmp_path / "set")
+    shutil.copy(world.pkgs / "host.json", tmp_path / "set")
+    flags = ("-f", tmp_path / "set", *CUDA, "--build", "--json")
+    finding = world.cli("python3Packages.autodiff", *flags).finding
+    file, number = finding["cause_position"].split(":")
+    assert "gcc11Stdenv" in Path(file).read_text().splitlines()[int(number) - 1]
+    (cause,) = world.cli("sweep", "python3Packages", *flags).json["causes"]
+    assert finding["cause_position"] in [each["position"] for each in cause["brought_by"]]

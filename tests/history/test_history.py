@@ -19,7 +19,7 @@ from closurescan.model.runs import RunInfo
 from closurescan.nix.options import NixOptions
 from closurescan.report.matrix.outbox import Outbox
 from tests.support.cli import REPOSITORY, closurescan_cli
-from tests.support.runs import clash, package, record, run
+from tests.support.runs import clash, exposed, package, record, run
 
 DATA = REPOSITORY / "tests/data"
 
@@ -182,3 +182,19 @@ def test_equal_results_under_a_new_label_are_another_run():
     for label in ("tuesday", "wednesday"):
         closurescan_cli("history", "import", "-", "--label", label, input=text)
     assert len(closurescan_cli("diff", "tuesday", "wednesday", "--json").json["still_failing"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("how", "carrier"),
+    [
+        ("gfortran-wrapper-11.3.0 in nativeBuildInputs", "gfortran"),
+        ("gcc-11.3.0 in buildInputs", "gcc-library"),
+        ("gcc-wrapper-11.3.0 in nativeBuildInputs", "other"),
+    ],
+)
+def test_a_stored_forecast_gets_the_carrier_that_its_words_name(how, carrier):
+    old = exposed("jax")
+    causes = (replace(old.forecast.causes[0], how=how, carrier=None),)
+    record(run(replace(old, forecast=replace(old.forecast, causes=causes))))
+    (stored,) = closurescan_cli("history", "export").json["packages"]
+    assert stored["forecast"]["causes"][0]["carrier"] == carrier

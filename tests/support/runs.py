@@ -12,7 +12,7 @@ from closurescan.model.findings import (
     FlatFinding,
     Verdict,
 )
-from closurescan.model.forecasts import Basis, ForecastCause, Outlook
+from closurescan.model.forecasts import Basis, Carrier, ForecastCause, Outlook
 from closurescan.model.loading import Kind, Via
 from closurescan.model.packages import Maintainer
 from closurescan.model.paths import nix32
@@ -107,6 +107,7 @@ def exposed(name, *, cause="torch", by=()):
         links="GCC 11.3.0",
         set_links="GCC 12.2.0",
         how="its stdenv",
+        carrier=Carrier.OTHER,
         chain=tuple(dict.fromkeys(f"python3.10-{each}-1.0" for each in (name, cause))),
         derivation=f"{output_of(cause)}.drv",
         attribute=f"python3Packages.{cause}",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from closurescan.closure.graph import Closure
 from closurescan.forecast.mentions import Mention, Outputs
 from closurescan.forecast.toolchains import CUDA, LIBCXX, PYTHON, Runtime, Toolchains, Wrapper
+from closurescan.model.forecasts import Carrier
 from closurescan.model.packages import Package
 from closurescan.model.paths import stem_of
 from closurescan.nix.derivations import TEST_INPUTS, Derivation
@@ -39,6 +40,7 @@ class Link(NamedTuple):
     attribute: str  # of the derivation
     wrapper: Wrapper | None = None
     propagator: str | None = None  # the name of the input that passes the wrapper on
+    carrier: Carrier = Carrier.OTHER
 
 
 @dataclass(slots=True)
@@ -206,7 +208,8 @@ class DerivationGraph:
             # A package that GCC builds may take libc++ for its headers alone.
             if named and named.library != LIBCXX and _brings_library(mention, named):
                 how = f"{named.provider} in {mention.attribute}"
-                node.links.setdefault(named, Link(how, mention.attribute))
+                link = Link(how, mention.attribute, carrier=Carrier.of(named.provider))
+                node.links.setdefault(named, link)
 
     def _other_wrappers(self, mentions: Sequence[Mention]) -> Iterator[tuple[Wrapper, Link]]:
         for mention in mentions:
@@ -214,12 +217,13 @@ class DerivationGraph:
                 if mention.attribute.startswith("depsBuild"):
                     continue  # These compile tools for the build itself.
                 how = f"{mention.variable or wrapper.name} in {mention.attribute}"
-                yield wrapper, Link(how, mention.attribute, wrapper)
+                yield wrapper, Link(how, mention.attribute, wrapper, None, Carrier.of(wrapper.name))
             elif mention.attribute in _INPUT_LISTS:
                 other = self.nodes[mention.derivation]
                 for wrapper in other.passes_on:
                     how = f"{wrapper.name}, which {other.name} propagates"
-                    yield wrapper, Link(how, mention.attribute, wrapper, other.name)
+                    carrier = Carrier.of(wrapper.name)
+                    yield wrapper, Link(how, mention.attribute, wrapper, other.name, carrier)
 
 
 def _named_in(attributes: Container[str], mentions: Iterable[Mention]) -> tuple[str, ...]:

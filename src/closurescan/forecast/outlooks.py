@@ -148,6 +148,7 @@ class Outlooks:
             chain=tuple(self.graph.nodes[step].name for step in route.steps),
             derivation=path,
             meets=meets,
+            carrier=node.links[runtime].carrier,
         )
 
     def _loads_the_newest_first(self, package: Package, reach: Reach, of_set: Runtime) -> bool:

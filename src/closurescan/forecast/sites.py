@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from tree_sitter import Node
 
@@ -113,6 +114,17 @@ def _sites_at(file: NixFile, node: Node) -> list[Site]:
     if _COMPILER_ITSELF.fullmatch(text_of(node)):
         return [Site(file, node, "", is_compiler_of_any=True)]
     return []
+
+
+def pin_beside(position: str, major: int) -> str | None:
+    """Find the one line in the file of a position that names a release of GCC, without evaluating."""
+    path = position.rpartition(":")[0]
+    try:
+        file = NixFile(path, Path(path).read_bytes())
+    except OSError:
+        return None
+    lines = {site.position for site in sites_in(file) if site.major == str(major)}
+    return lines.pop() if len(lines) == 1 else None
 
 
 def _expression_at(file: NixFile, offset: int) -> Node | None:

@@ -152,7 +152,8 @@ def _culprits(
     for path, fix in fixes.items():
         defined = definitions.get(path) or Definition(path)
         if package := by_output.get(path):
-            culprit = Culprit(path, package.target, package.maintainers, package.position)
+            position = defined.position or package.position  # The first may be its pin's.
+            culprit = Culprit(path, package.target, package.maintainers, position)
         else:
             culprit = Culprit(path, defined.attribute, defined.maintainers, defined.position)
         culprits.setdefault(culprit.target or path, replace(culprit, fix=defined.fix or fix))

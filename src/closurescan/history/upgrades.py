@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from closurescan.model.findings import Finding, Verdict
-from closurescan.model.forecasts import Basis
+from closurescan.model.forecasts import Basis, Carrier, ForecastCause
 from closurescan.model.results import PackageResult, ReasonKind
 from closurescan.model.runs import Argument, RunInfo
 from closurescan.model.triggers import Action, Trigger
@@ -34,7 +34,15 @@ def upgraded(result: PackageResult) -> PackageResult:
         result = replace(result, basis=Basis.MODEL)
     if result.findings:
         result = replace(result, findings=tuple(map(upgraded_finding, result.findings)))
+    if result.forecast and result.forecast.causes:
+        causes = tuple(map(_upgraded_cause, result.forecast.causes))
+        result = replace(result, forecast=replace(result.forecast, causes=causes))
     return result
+
+
+def _upgraded_cause(cause: ForecastCause) -> ForecastCause:
+    """The words of `how` begin with the name of the input."""
+    return replace(cause, carrier=cause.carrier or Carrier.of(cause.how))
 
 
 def upgraded_finding(finding: Finding) -> Finding:

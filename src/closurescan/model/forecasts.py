@@ -76,6 +76,22 @@ def release_number(release: str) -> tuple[int, ...]:
     return Release.parse(release).number
 
 
+class Carrier(StrEnum):
+    """The kind of input that gives a derivation its other runtime."""
+
+    GFORTRAN = "gfortran"
+    GCC_LIBRARY = "gcc-library"  # It names GCC's libraries themselves, and no compiler.
+    OTHER = "other"
+
+    @classmethod
+    def of(cls, input_name: str) -> "Carrier":
+        if input_name.startswith("gfortran"):
+            return cls.GFORTRAN
+        if re.match(r"x?gcc-\d", input_name):
+            return cls.GCC_LIBRARY
+        return cls.OTHER
+
+
 @dataclass(frozen=True)
 class ForecastCause:
     """A derivation or a stdenv that links another runtime than its package set does."""
@@ -94,6 +110,7 @@ class ForecastCause:
     pinned: str | None = None  # the stdenv that is named there, as Nix text
     meets: Meeting | None = None
     shared_by: tuple[str, ...] = ()  # the names of the derivations that it stands for, if several
+    carrier: Carrier | None = None
 
     @property
     def line_to_change(self) -> str | None:

@@ -8,9 +8,11 @@ from dataclasses import replace
 
 from closurescan.closure.closures import Closures, store_paths
 from closurescan.closure.store.cache import FactsCache
+from closurescan.closure.store.relinked import gcc_in_name
 from closurescan.errors import ClosurescanError
 from closurescan.model.findings import CauseKind, Finding
-from closurescan.model.packages import Package
+from closurescan.model.loading import Kind
+from closurescan.model.packages import Definition, Package
 from closurescan.model.paths import StorePath, is_python_package, name_of, owner_of
 from closurescan.model.results import PackageResult
 from closurescan.model.text import without_credentials
@@ -100,7 +102,7 @@ class Advisor:
             finding = self._with_place_of_cause(fixed(found), package)
             definitions = []
             for path in finding.culprits:
-                if (definition := self._definitions[path]).attribute:
+                if (definition := self._definition_of(path, finding)).attribute:
                     fix = fixed(finding.with_blame(cause=definition.path)).fix
                     definitions.append(replace(definition, fix=fix))
             finding = finding.with_blame(definitions=tuple(definitions))
@@ -117,7 +119,7 @@ class Advisor:
 
     def _with_place_of_cause(self, finding: Finding, package: Package) -> Finding:
         cause = finding.blame.cause or ""
-        definition = self._definitions[owner_of(cause)]
+        definition = self._definition_of(owner_of(cause), finding)
         attribute, position = definition.attribute, definition.position
         if package.shell and finding.blame.cause_kind is CauseKind.VARIABLE:
             position = line_that_sets(cause, package.shell)
@@ -127,6 +129,18 @@ class Advisor:
             cause_position=position,
             cause_maintainers=definition.maintainers,
         )
+
+    def _definition_of(self, path: str, finding: Finding) -> Definition:
+        """Where a culprit's own file pins the GCC whose runtime it brings, point at that line."""
+        definition = self._definitions[path]
+        gcc = gcc_in_name(finding.failure.provider or "")
+        is_pinned = finding.failure.kind is Kind.MISSING_VERSION and finding.is_brought_by_linking
+        if not (is_pinned and gcc and definition.position):
+            return definition
+        from closurescan.forecast.sites import pin_beside  # It needs tree-sitter.
+
+        pin = pin_beside(definition.position, gcc[0])
+        return replace(definition, position=pin or definition.position)
 
     def _command_for(self, trigger: Trigger | None, package: Package) -> str | None:
         """Write a reproducer that runs as pasted. Its store paths fix the revision and settings."""

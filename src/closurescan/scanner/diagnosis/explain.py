@@ -91,13 +91,9 @@ def findings_in(
 
 
 def _closure(roots: list[str], infos: Mapping[str, PathInfo]) -> set[str]:
-    import networkx as nx  # It is slow to load, and most logs name no wrong copy.
+    from closurescan.closure.graph import Closure  # Most logs have no use for networkx.
 
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    graph.add_nodes_from(roots)
-    for path, info in infos.items():
-        graph.add_edges_from((path, reference) for reference in info.references)
-    return set[str]().union(*nx.bfs_layers(graph, roots))
+    return Closure({path: info.references for path, info in infos.items()}).requisites(roots)
 
 
 class _CauseTracer:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from closurescan.closure.runtimes.releases import CXX_RUNTIME, is_musl
 from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.model.findings import CauseKind, Finding
-from closurescan.model.forecasts import ForecastCause
+from closurescan.model.forecasts import Carrier, ForecastCause
 from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Kind
 from closurescan.model.packages import ModuleProvider
 from closurescan.model.paths import StorePath, name_of, package_name_of, short
@@ -58,9 +58,9 @@ def fix_for_pin(cause: ForecastCause) -> str:
         return "build it and the C++ libraries that it links with one stdenv"
     if not cause.is_older:
         return "drop its pin, or move the whole set to that compiler"
-    if cause.how.startswith("gfortran"):
+    if cause.carrier is Carrier.GFORTRAN:
         return "use the set's own gfortran"
-    if re.match(r"x?gcc-\d", cause.how):
+    if cause.carrier is Carrier.GCC_LIBRARY:
         return "give it the set's runtime: lib.getLib stdenv.cc.cc"
     adapter = f"stdenvAdapters.useLibsFrom stdenv {cause.pinned}"
     if cause.pinned is None:
