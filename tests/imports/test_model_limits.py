@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.cli import closurescan_cli
-from tests.support.compile import extension, using
+from tests.support.compile import defining, extension, library, linking, using
 from tests.support.sites import make_venv, scan_module, site_of, write_files
 
 TRY = "try:\n    import {}\nexcept ImportError:\n    pass\n"
@@ -18,6 +18,8 @@ FAILING = {
     "an exit": ("import sys\nsys.exit('no')", "unknown"),
     "a load that cannot be followed": ("import ctypes, os\nctypes.CDLL(str(os.getpid()))", "unknown"),
     "an import that cannot be followed": ("import os\n__import__('m%d' % os.getpid())", "unknown"),
+    "an import in a list's comprehension": ("x = [\n    __import__(m)\n    for m in ['gone']\n]", "unknown"),
+    "an import after a table": ("x = {\n    1: 2,\n}\nimport gone\ny = {\n}", "broken"),
     "an import through exec": ("exec('import gone')", "broken"),
     "a name that an absent module left unbound": (TRY.format("gone") + "gone.go()", "broken"),
     "a name that a failed load left unbound": (TRY.format("_lacking") + "_lacking.go()", "broken"),
@@ -67,3 +69,12 @@ def test_a_script_that_is_seen_to_fail_is_not_ok(tmp_path):
     write_files(venv, {"bin/tool": f"#!{venv}/bin/python\nfrom m import main\nmain()\n"})
     write_files(site_of(venv), {"m.py": "def main():\n    import gone"})
     assert closurescan_cli(venv, "--json", "--no-run").finding["soname"] == "gone"
+
+
+def test_a_symbol_is_missing_though_another_has_its_hash(tmp_path):
+    """The names `Ab` and `BA` have one GNU hash. The others make the search go by hashes."""
+    others = [f"other{number}" for number in range(50)]
+    base = library(tmp_path / "libbase.so", defining("Ab", *others))
+    extension(tmp_path / "site-packages/_lacking.so", *linking(base), code=using("BA", *others))
+    ran = scan_module(tmp_path, "import _lacking", "--no-run")
+    assert (ran.verdict, ran.finding["symbol"]) == ("broken", "BA")

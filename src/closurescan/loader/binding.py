@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import starmap
+from typing import NamedTuple
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.elf.symbols import Reference
@@ -33,6 +34,14 @@ def missing_versions(mapped: Mapped, by_name: Mapping[str, Mapped]) -> Iterator[
                     )
 
 
+class _Displaced(NamedTuple):
+    """The copy of a library that a file was built for, where the process has given it another."""
+
+    soname: str
+    path: str
+    has_versions: bool
+
+
 class Binder:
     """Binds the symbols of the objects that one step of a process has mapped."""
 
@@ -40,83 +49,92 @@ class Binder:
         self._search = search
         self._symbols = cache(search.view.symbols)
         self._scope = scope
-        self._recent: list[Mapped] = []  # those that have defined a symbol, the latest first
 
     def unbound(self, mapped: Mapped, *, fully: bool) -> Iterator[tuple[Reference, Failure]]:
         """Unless `fully`, only what it would have found in the libraries that it was built for."""
         displaced = self._displaced(mapped)
-        if not fully and not any(self._may_lose(mapped, s, f) for s, (_, f) in displaced.items()):
+        if not fully and not any(self._may_lose(mapped, copy) for copy in displaced):
             return
-        # A symbol without a version can be lost only in a library without versions.
-        suspects = {*displaced, *(None for _, facts in displaced.values() if not facts.versions)}
-        for reference in self._symbols(mapped.path).references:
-            is_suspect = reference.library in suspects
-            lost_in = self._lost_in(reference, mapped, displaced) if is_suspect else None
-            if (fully or lost_in) and (failure := self._bind(reference, mapped, lost_in)):
-                yield reference, failure
+        references = self._symbols(mapped.path).references
+        if not fully:
+            references = [each for each in references if self._lost_in(each, mapped, displaced)]
+        for reference in self._undefined(mapped, references):
+            soname = reference.library or self._lost_in(reference, mapped, displaced)
+            named = mapped.needs.get(soname or "")
+            failure = Failure(
+                Kind.MISSING_SYMBOL,
+                mapped.path,
+                soname,
+                reference.version,
+                reference.name,
+                named.load if named else None,
+                libraries=tuple(need.path for need in mapped.needs.values()),
+                injection=mapped.load.injection,
+            )
+            yield reference, failure
 
-    def _displaced(self, mapped: Mapped) -> dict[str, tuple[str, ElfFacts]]:
-        """For each need that another copy has answered, the copy that was meant."""
-        displaced = {}
+    def _displaced(self, mapped: Mapped) -> list[_Displaced]:
+        displaced = []
         for soname, got in mapped.needs.items():
             meant = self._search.intended(soname, mapped.facts, mapped.origin)
             if meant is None or meant.entry.identity == got.entry.identity:
                 continue
             if isinstance(meant.binary, ElfFacts):
-                displaced[soname] = (meant.path, meant.binary)
+                displaced.append(_Displaced(soname, meant.path, bool(meant.binary.versions)))
         return displaced
 
-    def _may_lose(self, mapped: Mapped, soname: str, meant: ElfFacts) -> bool:
-        if not meant.versions:
+    def _may_lose(self, mapped: Mapped, meant: _Displaced) -> bool:
+        if not meant.has_versions:
             return True
-        got = self._symbols(mapped.needs[soname].path)
-        return not all(
-            starmap(got.defines, self._symbols(mapped.path).versioned_needs.get(soname, ()))
-        )
+        got = self._symbols(mapped.needs[meant.soname].path)
+        needs = self._symbols(mapped.path).versioned_needs.get(meant.soname, ())
+        return not all(starmap(got.defines, needs))
 
     def _lost_in(
-        self, reference: Reference, mapped: Mapped, displaced: dict[str, tuple[str, ElfFacts]]
+        self, reference: Reference, mapped: Mapped, displaced: list[_Displaced]
     ) -> str | None:
-        """The need whose intended copy has the symbol, while the copy in its place has not."""
+        """Name the need whose intended copy has the symbol, while the copy in its place has not."""
         wanted = (reference.name, reference.version)
-        for soname, (path, facts) in displaced.items():
-            could_supply = reference.library == soname if reference.library else not facts.versions
-            if (
-                could_supply
-                and not self._symbols(mapped.needs[soname].path).defines(*wanted)
-                and self._symbols(path).defines(*wanted)
-            ):
+        for soname, path, has_versions in displaced:
+            # A symbol without a version can be lost only in a library without versions.
+            could_supply = reference.library == soname if reference.library else not has_versions
+            if not could_supply or self._symbols(mapped.needs[soname].path).defines(*wanted):
+                continue
+            if self._symbols(path).defines(*wanted):
                 return soname
         return None
 
-    def _bind(self, reference: Reference, mapped: Mapped, lost_in: str | None) -> Failure | None:
-        soname = reference.library or lost_in
-        named = mapped.needs.get(soname or "")
-        wanted = (reference.name, reference.version)
-        trips_assertion = False
-        if named and reference.version:
-            table = self._symbols(named.path)
-            if table.has_version_numbers and table.defines(*wanted):
-                return None  # The usual case, which spares a search of the whole scope.
-            trips_assertion = not table.has_version_numbers
-        # Which file has a symbol does not matter here, and most symbols come from a few files.
-        is_plain = not (trips_assertion or reference.copied)
-        if is_plain and any(self._symbols(each.path).defines(*wanted) for each in self._recent):
-            return None
+    def _undefined(self, mapped: Mapped, references: list[Reference]) -> list[Reference]:
+        """Keep the references that the loader cannot bind, in their order."""
+        # glibc fails an assertion if it finds a version's symbol in a library that has none.
+        unversioned = {
+            soname: need
+            for soname, need in mapped.needs.items()
+            if soname in mapped.facts.version_needs
+            and not self._symbols(need.path).has_version_numbers
+        }
+        failing, pending = set(), []
+        for reference in references:
+            if not (reference.copied or reference.library in unversioned):
+                pending.append(reference)
+                continue
+            definer = self._definer(reference, mapped)
+            if definer is None or definer is unversioned.get(reference.library or ""):
+                failing.add(reference)
+        # For all others any file will do, and the file's own needs are the likeliest.
+        for candidate in dict.fromkeys([*mapped.needs.values(), *self._scope]):
+            if not pending:
+                break
+            pending = self._symbols(candidate.path).lacking(pending)
+        failing.update(pending)
+        if not failing:
+            return []
+        return [each for each in references if each in failing]
+
+    def _definer(self, reference: Reference, mapped: Mapped) -> Mapped | None:
         for candidate in self._scope:
-            skipped = reference.copied and candidate is mapped
-            if not skipped and self._symbols(candidate.path).defines(*wanted):
-                if trips_assertion and candidate is named:
-                    break
-                self._recent.insert(0, candidate)
-                return None
-        return Failure(
-            Kind.MISSING_SYMBOL,
-            mapped.path,
-            soname,
-            reference.version,
-            reference.name,
-            named.load if named else None,
-            libraries=tuple(need.path for need in mapped.needs.values()),
-            injection=mapped.load.injection,
-        )
+            if reference.copied and candidate is mapped:
+                continue
+            if self._symbols(candidate.path).defines(reference.name, reference.version):
+                return candidate
+        return None
