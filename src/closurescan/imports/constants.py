@@ -92,6 +92,9 @@ class Constants:
     def call(self, node: ast.Call, callee: object, arguments: list[object]) -> object:
         raise NotImplementedError
 
+    def pass_over(self, comprehension: ast.expr) -> None:
+        raise NotImplementedError
+
     def value_of(self, node: ast.expr) -> object:
         match node:
             case ast.Constant(value):
@@ -113,7 +116,8 @@ class Constants:
                 return self._first_decisive(operands, decisive=isinstance(sign, ast.Or))
             case ast.IfExp(test, first, second):
                 truth = truth_of(self.value_of(test))
-                return UNKNOWN if truth is None else self.value_of(first if truth else second)
+                if truth is not None:
+                    return self.value_of(first if truth else second)
             case ast.Subscript(owner, ast.Constant(index)):
                 return _applied(operator.getitem, self.value_of(owner), index)
             case ast.Subscript(owner, ast.Slice(None, ast.Constant(end), None)):
@@ -122,6 +126,8 @@ class Constants:
                 return _applied(lambda *all: "".join(map(str, all)), *map(self.value_of, parts))
             case ast.FormattedValue(value, -1, None):
                 return self.value_of(value)
+            case ast.ListComp() | ast.DictComp() | ast.SetComp() | ast.GeneratorExp():
+                self.pass_over(node)
         return UNKNOWN
 
     def _attribute(self, owner: object, name: str) -> object:
@@ -145,18 +151,18 @@ class Constants:
         return UNKNOWN if node.keywords else _applied(callee, *arguments)
 
     def _first_decisive(self, operands: list[ast.expr], *, decisive: bool) -> object:
-        """What follows an unknown operand may not be evaluated, so no call in that is made."""
-        value: object = UNKNOWN
-        for place, operand in enumerate(operands):
+        """Evaluate an `or`, for which a true operand is decisive, or an `and`."""
+        is_sure = True
+        for operand in operands:
+            # What follows an unknown operand may not be evaluated, so no call in that is made.
+            is_plain = isinstance(operand, ast.Compare) and not isinstance(operand.left, ast.Call)
+            if not (is_sure or is_plain):
+                continue
             value = self.value_of(operand)
             if truth_of(value) is decisive:
                 return value
-            if truth_of(value) is None:
-                later = (each for each in operands[place + 1 :] if isinstance(each, ast.Compare))
-                plain = [each for each in later if not isinstance(each.left, ast.Call)]
-                is_decided = any(truth_of(self.value_of(each)) is decisive for each in plain)
-                return decisive if is_decided else UNKNOWN
-        return value
+            is_sure = is_sure and is_constant(value)
+        return value if is_sure else UNKNOWN
 
 
 def _applied(function: Callable[..., object] | None, *arguments: object) -> object:
@@ -166,5 +172,6 @@ def _applied(function: Callable[..., object] | None, *arguments: object) -> obje
         value = function(*arguments)
     except (TypeError, ValueError, LookupError, ArithmeticError):
         return UNKNOWN
-    is_huge = isinstance(value, (str, tuple)) and len(value) > _LONGEST_VALUE
-    return UNKNOWN if is_huge else value
+    if isinstance(value, (str, tuple)) and len(value) > _LONGEST_VALUE:
+        return UNKNOWN
+    return value

@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import PurePosixPath
 
 from closurescan import limits
 from closurescan.closure.runtimes.pythons import is_built_in
@@ -23,7 +24,7 @@ from closurescan.imports.walk import OPENS_UNSEEN, Function, Module, RaisedError
 from closurescan.loader.replay import Replay
 from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import short
-from closurescan.model.traces import Opening, Step, Verb
+from closurescan.model.traces import Opening, Step, Steps, Verb
 
 _ADDED_SITE = re.compile(r"""["'](/[^"'\n]+/site-packages)["']""")  # by wrapPythonPrograms
 _FRAMES_PER_IMPORT = 30
@@ -35,6 +36,7 @@ class ImportGraph:
     def __init__(self, python: PythonSetup, loader: Replay) -> None:
         self.python = python
         self.loader = loader
+        self.taken: Steps = ()
         self.modules: dict[str, Module] = {}
         self.are_extensions_global = False
         self.guess_count = 0
@@ -43,22 +45,22 @@ class ImportGraph:
         self.risk: tuple[Failure, str] | None = None  # a clash behind a condition, and that
         self._view = python.finder.view
         self._path = python.installation.path
-        self._guesses: list[str] = []
+        self._main = Module("__main__", Spec(Form.OPAQUE))
+        self._guessers: list[Module] = []  # whose conditions we are inside, the innermost last
         self._calls: set[tuple[Function, str]] = set()
         self._hooking: set[str] = set()  # top-level packages that change how modules are found
         self._depth = 0
 
     def take(self, steps: Sequence[Step]) -> RaisedError | None:
-        """Return the error that would end the steps, if one would."""
-        main = Module("__main__", Spec(Form.OPAQUE))
+        """Go on with these steps. Return the error that would end them, if one would."""
         frames = sys.getrecursionlimit()
         sys.setrecursionlimit(max(frames, _FRAMES_PER_IMPORT * limits.IMPORT_DEPTH))
         try:
-            for line in self.python.installation.startup:
-                with suppress(RaisedError):
-                    self._walk(main, outline(os.fsencode(line)))
+            if not self.taken:
+                self._start_up()
             for step in steps:
-                self._take(step, main)
+                self._take(step)
+                self.taken += (step,)
         except RaisedError as error:
             return error
         except RecursionError:
@@ -74,11 +76,10 @@ class ImportGraph:
         self.require(above, by)
         if name in self.modules:  # Its package has imported it.
             return
-        parent = self.modules.get(above)
-        if above and (parent is None or parent.spec.locations is None):
+        locations = self._locations_of(above) if above else self._path
+        if locations is None:
             return  # Such a module makes its submodules up, as `os` does `os.path`.
-        spec = self.python.finder.find(last, (parent and parent.spec.locations) or self._path)
-        if spec:
+        if spec := self.python.finder.find(last, locations):
             self._load(name, spec)
         elif above or not is_built_in(name, by_standard_library=by.is_standard):
             self._miss(name, by)
@@ -101,6 +102,8 @@ class ImportGraph:
     def open_by_hand(self, by: Module, file: object, *, is_global: bool, is_cffi: bool) -> None:
         if file is None and by.swallowed:  # A search has found nothing.
             raise RaisedError(by.swallowed)
+        if isinstance(file, PurePosixPath):
+            file = str(file)
         if not isinstance(file, str):
             if file is not None:
                 self.cannot_follow(by, OPENS_UNSEEN)
@@ -128,7 +131,7 @@ class ImportGraph:
     def change_path(self, by: Module, added: Sequence[object], *, is_first: bool) -> None:
         folders = [str(each) for each in added if str(each).startswith("/")]
         if not folders:
-            self._hooking.add(by.name.partition(".")[0])
+            self._hooking.add(by.top)
         elif is_first:
             self._path = (*folders, *self._path)
         else:
@@ -156,29 +159,38 @@ class ImportGraph:
     @contextmanager
     def guessing(self, by: Module) -> Iterator[None]:
         """Swallow what is raised inside. Only a clash is remembered, as a risk."""
-        self._guesses.append(f"a condition in {short(by.file)}")
+        self._guessers.append(by)
         try:
             yield
         except RaisedError as error:
             if error.failure and error.failure.kind is Kind.MISSING_VERSION:
-                self.risk = self.risk or (error.failure, self._guesses[-1])
+                self.risk = self.risk or (error.failure, _condition_in(by))
         finally:
-            self._guesses.pop()
+            self._guessers.pop()
 
-    def _take(self, step: Step, main: Module) -> None:
+    def _start_up(self) -> None:
+        for line in self.python.installation.startup:
+            with suppress(RaisedError):
+                self._walk(self._main, outline(os.fsencode(line)))
+
+    def _locations_of(self, package: str) -> tuple[str, ...] | None:
+        module = self.modules.get(package)
+        return module.spec.locations if module else None
+
+    def _take(self, step: Step) -> None:
         if step.verb is Verb.IMPORT:
-            self.require(step.argument, main)
+            self.require(step.argument, self._main)
         elif step.verb is Verb.OPEN:
             self._open(Dlopen(step.argument))
         elif step.verb is Verb.RUN_MODULE:
-            self._run_module(step.argument, main)
+            self._run_module(step.argument, self._main)
         elif step.verb is Verb.RUN_SCRIPT:
             file = self._view.real_path(step.argument)
             sites = _ADDED_SITE.findall(self._view.text(file))
             self._path = (os.path.dirname(file), *self._path, *sites)
             self._walk(Module("__main__", Spec(Form.SOURCE, file)), self._view.outline(file))
         else:
-            self._walk(main, outline(os.fsencode(step.argument)))
+            self._walk(self._main, outline(os.fsencode(step.argument)))
 
     def _run_module(self, name: str, by: Module) -> None:
         spec = self.python.finder.resolve(name, self._path)
@@ -217,8 +229,9 @@ class ImportGraph:
         if source.body is None:
             self.blind_spots[module.file, "does not parse, so its imports are missed"] = None
             return
-        module.functions, module.classes = dict(source.functions), source.classes
-        module.names |= {each: Function(module, each) for each in source.functions}
+        module.functions = {each: Function(module, text) for each, text in source.functions.items()}
+        module.classes = source.classes
+        module.names |= module.functions
         module.names |= {"__name__": name or module.name, "__file__": module.file}
         if any("sys.modules" in text or "meta_path" in text for text in source.functions.values()):
             self._hooking.add(module.name)
@@ -230,15 +243,16 @@ class ImportGraph:
             return
         finder = self.python.finder
         texts = self._view.detail(extension.file, Detail.MODULE_NAMES).decode().split()
-        top = extension.name.partition(".")[0]
+        is_cython = "cython_runtime" in texts
         for text in finder.possible_modules(texts, self._path):
             name = f"{extension.package}.{text}" if re.fullmatch(r"_[a-z]\w*", text) else text
             spec = finder.resolve(name, self._path)
             if not (spec and spec.file) or self.python.installation.is_standard(spec.file):
                 continue
             # Cython code imports other parts of its own package inside functions, to avoid cycles.
-            is_cousin = name.partition(".")[0] == top and not name.startswith(extension.package)
-            if not (is_cousin and spec.form is Form.SOURCE and "cython_runtime" in texts):
+            is_kin = name.partition(".")[0] == extension.top
+            is_cousin = is_kin and not name.startswith(extension.package)
+            if not (is_cython and is_cousin and spec.form is Form.SOURCE):
                 with self.guessing(extension):
                     self.require(name, extension)
 
@@ -248,14 +262,11 @@ class ImportGraph:
         top, is_submodule, _ = name.partition(".")
         if is_submodule:
             # An extension can register submodules of its package, and so can Python code.
-            inside = (each for key, each in self.modules.items() if key.partition(".")[0] == top)
-            may_be_made = any(
-                m.spec.form is Form.EXTENSION or m.name in self._hooking for m in inside
-            )
+            kin = (each for each in self.modules.values() if each.top == top)
+            may_be_made = any(m.spec.form is Form.EXTENSION or m.name in self._hooking for m in kin)
         else:
-            may_be_made = False
-            if by.name.partition(".")[0] in self._hooking or self._is_vendored(name):
-                may_be_made = True
+            may_be_made = by.top in self._hooking or self._is_vendored(name)
+            if may_be_made:
                 self.blind_spots[by.file, f"imports {name}, which only its code can find"] = None
         if not may_be_made:
             raise RaisedError(Failure(Kind.MISSING_MODULE, by.file, name))
@@ -264,15 +275,15 @@ class ImportGraph:
     def _is_vendored(self, name: str) -> bool:
         """Whether a package that changes how modules are found has a folder of that name."""
         for top in self._hooking:
-            package = self.modules.get(top)
-            for folder in (package and package.spec.locations) or ():
+            for folder in self._locations_of(top) or ():
                 inner = (f"{folder}/{each}" for each in self._view.listdir(folder))
                 if self.python.finder.find(name, tuple(filter(self._view.is_folder, inner))):
                     return True
         return False
 
     def _open(self, request: Dlopen, source: str | None = None) -> None:
-        opening = Opening(request, source, guess=self._guesses[-1] if self._guesses else None)
+        guess = _condition_in(self._guessers[-1]) if self._guessers else None
+        opening = Opening(request, source, guess=guess)
         failure = self.loader.open(opening)
         tried: set[str] = set()
         # A load that could not be followed has most likely brought what is missing.
@@ -290,9 +301,12 @@ class ImportGraph:
             names = (facts.soname, os.path.basename(path))
             if failure.kind is Kind.MISSING_LIBRARY and failure.soname in names:
                 return path
-            may_define = failure.kind is Kind.MISSING_SYMBOL and path != opened
-            if may_define and self._view.symbols(path).defines(
-                failure.symbol or "", failure.version
-            ):
+            if failure.kind is not Kind.MISSING_SYMBOL or path == opened:
+                continue
+            if self._view.symbols(path).defines(failure.symbol or "", failure.version):
                 return path
         return None
+
+
+def _condition_in(module: Module) -> str:
+    return f"a condition in {short(module.file)}"

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from closurescan.closure.store.outline import parsed
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 OPENS_UNSEEN = "opens a library whose name only running it gives"
 _OPENERS = ("CDLL", "PyDLL", "LoadLibrary", "dlopen")
 _IMPORTERS = ("importlib.import_module", "__import__")
-_OPENS_LIBRARIES = re.compile(rf"\b(?:{'|'.join(_OPENERS)}|find_library|load_library)\b")
-_MAY_LOAD = re.compile(rf"\bimport\b|import_module|__import__|{_OPENS_LIBRARIES.pattern}")
+_OPENING_WORDS = (*_OPENERS, "find_library", "load_library")
 _CHANGES_IMPORTS = ("sys.path.", "sys.meta_path.", "sys.modules.", "site.addsitedir", "__path__.")
 _CATCH_NO_LOAD = {"AttributeError", "KeyError", "NameError", "TypeError", "ValueError"}
 _DEEPEST_CALL = 6
@@ -43,8 +42,8 @@ class Module:
     spec: Spec
     is_standard: bool = False
     names: dict[str, object] = field(default_factory=dict)
-    functions: dict[str, str] = field(default_factory=dict)  # their source, by name
-    classes: dict[str, str] = field(default_factory=dict)
+    functions: dict[str, "Function"] = field(default_factory=dict)
+    classes: dict[str, str] = field(default_factory=dict)  # their source, by name
     sources: list["Module"] = field(default_factory=list)  # from which it imports names
     swallowed: Failure | None = None  # the last failure that its code has caught
 
@@ -54,14 +53,20 @@ class Module:
 
     @property
     def package(self) -> str:
-        return self.name if self.spec.locations is not None else self.name.rpartition(".")[0]
+        if self.spec.locations is None:
+            return self.name.rpartition(".")[0]
+        return self.name
+
+    @property
+    def top(self) -> str:
+        return self.name.partition(".")[0]
 
     def swallow(self, failure: Failure | None) -> None:
         """Of the names that a search tries in vain, the first for Linux says the most."""
         earlier = self.swallowed
-        is_search = earlier and failure and earlier.kind is failure.kind is Kind.MISSING_LIBRARY
-        if not (is_search and earlier and failure and earlier.weight >= failure.weight):
-            self.swallowed = failure
+        if earlier and failure and earlier.kind is failure.kind is Kind.MISSING_LIBRARY:
+            failure = max(earlier, failure, key=lambda each: each.weight)
+        self.swallowed = failure
 
     def absolute(self, name: str, level: int) -> str:
         """Resolve a name that has `level` dots before it."""
@@ -70,11 +75,37 @@ class Module:
         return ".".join(filter(None, (self.package.rsplit(".", level - 1)[0], name)))
 
 
-class Function(NamedTuple):
-    """A function at the top level of a module."""
+@dataclass(eq=False)
+class Function:
+    """A function at the top level of a module, which is read only once something calls it."""
 
     module: Module
-    name: str
+    definition: str | ast.FunctionDef
+
+    @cached_property
+    def text(self) -> str:
+        if isinstance(self.definition, str):
+            return self.definition
+        return ast.unparse(self.definition)
+
+    @cached_property
+    def may_load(self) -> bool:
+        return _may_load(self.text)
+
+    @cached_property
+    def syntax(self) -> ast.FunctionDef | None:
+        """Parse it, if it only raises, or may load something itself or through a neighbour."""
+        text, functions = self.text, self.module.functions
+        if "yield" in text and re.search(r"(?m)^[^#\n]*\byield\b", text):
+            return None
+        only_raises = text.count("\n") < _SHORT_FUNCTION and re.search(r"\n {4}raise\b", text)
+        # Each name is found backwards from its bracket, which is far quicker.
+        called = {name[::-1] for name in re.findall(r"\((\w+)", text[::-1])}
+        if only_raises or any(functions[name].may_load for name in called & functions.keys()):
+            match parsed(text):
+                case [ast.FunctionDef() as syntax]:
+                    return syntax
+        return None
 
 
 class Unbound(NamedTuple):
@@ -129,12 +160,10 @@ class Walk(Constants):
             raise value.error
         return value
 
-    def value_of(self, node: ast.expr) -> object:
-        if isinstance(node, (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)):
-            for inner in ast.walk(node):
-                if isinstance(inner, ast.Call) and _MAY_LOAD.search(ast.unparse(inner.func)):
-                    self._graph.cannot_follow(self._module, "loads what only running it names")
-        return super().value_of(node)
+    def pass_over(self, comprehension: ast.expr) -> None:
+        for node in ast.walk(comprehension):
+            if isinstance(node, ast.Call) and _may_load(_text_of(node.func)):
+                self._graph.cannot_follow(self._module, "loads what only running it names")
 
     def member(self, dotted: str) -> object:
         owner, _, name = dotted.rpartition(".")
@@ -146,18 +175,18 @@ class Walk(Constants):
 
     def call(self, node: ast.Call, callee: object, arguments: list[object]) -> object:
         graph, module = self._graph, self._module
-        dotted = callee.dotted if isinstance(callee, Name) else ""
-        name = dotted.rpartition(".")[2] or getattr(node.func, "attr", "")
-        first = arguments[0] if arguments else UNKNOWN
         if module.is_standard:
             return UNKNOWN
         if isinstance(callee, Function):
             return self._enter(callee, arguments, has_keywords=bool(node.keywords))
+        dotted = callee.dotted if isinstance(callee, Name) else ""
+        name = dotted.rpartition(".")[2] or getattr(node.func, "attr", "")
+        first = arguments[0] if arguments else UNKNOWN
         if name in _OPENERS:
             modes = [*arguments[1:], *(self.value_of(each.value) for each in node.keywords), 0]
-            is_global = not isinstance(modes[0], int) or bool(modes[0] & os.RTLD_GLOBAL)
-            file = str(first) if isinstance(first, PurePosixPath) else first
-            graph.open_by_hand(module, file, is_global=is_global, is_cffi=name == "dlopen")
+            graph.open_by_hand(
+                module, first, is_global=_may_be_global(modes[0]), is_cffi=name == "dlopen"
+            )
         elif dotted == "ctypes.util.find_library" and isinstance(first, str):
             return graph.find_library(module, first)
         elif dotted in _IMPORTERS and isinstance(first, str):
@@ -166,14 +195,14 @@ class Walk(Constants):
         elif dotted in _IMPORTERS:
             graph.cannot_follow(module, "imports a module whose name only running it gives")
         elif dotted == "sys.setdlopenflags":
-            graph.are_extensions_global = not isinstance(first, int) or bool(first & os.RTLD_GLOBAL)
+            graph.are_extensions_global = _may_be_global(first)
         elif dotted == "sys.exit" and module.names["__name__"] != "__main__":
             self._raise()
         elif dotted == "exec" and isinstance(first, str):
             self._block(parsed(first) or ())
         elif dotted.startswith(_CHANGES_IMPORTS):
             graph.change_path(module, arguments[-1:], is_first=name == "insert")
-        elif name == "load_library" or _OPENS_LIBRARIES.search(self._class_text(dotted)):
+        elif name == "load_library" or _may_open(self._class_text(dotted)):
             graph.cannot_follow(module, OPENS_UNSEEN)
         return UNKNOWN
 
@@ -185,28 +214,21 @@ class Walk(Constants):
         return module.classes.get(name) or module.classes.get(owner) or ""
 
     def _enter(self, function: Function, arguments: list[object], *, has_keywords: bool) -> object:
-        """Follow a call of a function that may load something, itself or through a neighbour."""
-        module, name = function
-        text = module.functions[name]
-        neighbours = (module.functions.get(word, "") for word in re.findall(r"(\w+)\(", text))
-        is_generator = re.search(r"(?m)^[^#\n]*\byield\b", text)
-        only_raises = re.search(r"(?m)^ {4}raise\b", text) and text.count("\n") < _SHORT_FUNCTION
-        if is_generator or not (only_raises or any(map(_MAY_LOAD.search, neighbours))):
+        """Follow a call, unless one with the same strings has been followed already."""
+        syntax = function.syntax
+        if syntax is None or self._depth >= _DEEPEST_CALL:
             return UNKNOWN
-        if self._depth >= _DEEPEST_CALL or not self._graph.is_new_call(function, arguments):
+        if not self._graph.is_new_call(function, arguments):
             return UNKNOWN
-        match parsed(text):
-            case [ast.FunctionDef(args=parameters, body=body)]:
-                local = [each.arg for each in ast.walk(parameters) if isinstance(each, ast.arg)]
-                names: dict[str, object] = dict.fromkeys(local, UNKNOWN)
-                positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
-                walk = Walk(self._graph, module, names, self._depth + 1)
-                if not has_keywords:
-                    defaults = map(walk.value_of, reversed(parameters.defaults))
-                    names.update(zip(reversed(positional), defaults, strict=False))
-                names.update(zip(positional, arguments, strict=False))
-                return walk.run(body)
-        return UNKNOWN
+        parameters = syntax.args
+        names = {each.arg: UNKNOWN for each in ast.walk(parameters) if isinstance(each, ast.arg)}
+        positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
+        walk = Walk(self._graph, function.module, names, self._depth + 1)
+        if not has_keywords:
+            defaults = map(walk.value_of, reversed(parameters.defaults))
+            names.update(zip(reversed(positional), defaults, strict=False))
+        names.update(zip(positional, arguments, strict=False))
+        return walk.run(syntax.body)
 
     def _block(self, statements: Sequence[ast.stmt]) -> None:
         for place, statement in enumerate(statements):
@@ -245,8 +267,10 @@ class Walk(Constants):
                 if truth is None:
                     self._maybe(body)
                     self._maybe(otherwise)
+                elif truth:
+                    self._block(body)
                 else:
-                    self._block(body if truth else otherwise)
+                    self._block(otherwise)
             case ast.Try():
                 self._try(statement)
             case ast.With(items, body) if "catch_warnings" in ast.dump(items[0]):
@@ -262,8 +286,11 @@ class Walk(Constants):
             case ast.Match(_, cases):
                 for case in cases:
                     self._maybe(case.body)
+            case ast.FunctionDef(name) if self._is_sure and not self._depth:
+                function = Function(self._module, statement)
+                self._names[name] = self._module.functions[name] = function
             case ast.FunctionDef(name):
-                self._define(name, statement)
+                self._names[name] = UNKNOWN
             case ast.Global(names):
                 self._module.names.update(dict.fromkeys(names, UNKNOWN))
             case ast.Return(value):
@@ -279,7 +306,9 @@ class Walk(Constants):
         raise RaisedError(swallowed)
 
     def _loop(self, loop: ast.For) -> None:
-        listed = ast.Tuple(loop.iter.elts) if isinstance(loop.iter, ast.List) else loop.iter
+        listed = loop.iter
+        if isinstance(listed, ast.List):
+            listed = ast.Tuple(listed.elts)
         items = self.value_of(listed)
         if type(items) is not tuple or len(items) > _MOST_ROUNDS:
             self._assign([loop.target], UNKNOWN)
@@ -302,19 +331,13 @@ class Walk(Constants):
                 self._block(loop.orelse)
         self._may_have_left = False
 
-    def _define(self, name: str, definition: ast.stmt) -> None:
-        self._names[name] = UNKNOWN
-        if self._is_sure and not self._depth and not self._module.is_standard:
-            self._module.functions[name] = ast.unparse(definition)
-            self._names[name] = Function(self._module, name)
-
     def _assign(self, targets: Sequence[ast.expr], value: object) -> None:
         for target in targets:
             if isinstance(target, ast.Name) and target.id != "__path__":
                 self._names[target.id] = value if self._is_sure else UNKNOWN
             elif isinstance(target, (ast.Tuple, ast.List)):
                 self._assign(target.elts, UNKNOWN)
-            elif re.search(r"__path__|sys\.(?:path|modules)", ast.unparse(target)):
+            elif re.search(r"__path__|sys\.(?:path|modules)", _text_of(target)):
                 self._graph.change_path(self._module, [], is_first=False)
 
     def _import(self, statement: ast.Import | ast.ImportFrom) -> None:
@@ -375,6 +398,28 @@ class Walk(Constants):
                 self._names[node.id] = UNKNOWN
 
 
+def _may_open(text: str) -> bool:
+    return any(word in text and re.search(rf"\b{word}\b", text) for word in _OPENING_WORDS)
+
+
+def _may_load(text: str) -> bool:
+    may_import = "import" in text and re.search(r"\bimport\b|import_module|__import__", text)
+    return bool(may_import) or _may_open(text)
+
+
+def _may_be_global(mode: object) -> bool:
+    return not isinstance(mode, int) or bool(mode & os.RTLD_GLOBAL)
+
+
+def _text_of(node: ast.expr) -> str:
+    """Most are dotted names, for which `ast.unparse` is needlessly slow."""
+    if isinstance(node, ast.Attribute):
+        return f"{_text_of(node.value)}.{node.attr}"
+    if isinstance(node, ast.Name):
+        return node.id
+    return ast.unparse(node)
+
+
 def _nodes_in(statements: Sequence[ast.stmt]) -> list[ast.AST]:
     return [node for statement in statements for node in ast.walk(statement)]
 
@@ -382,7 +427,7 @@ def _nodes_in(statements: Sequence[ast.stmt]) -> list[ast.AST]:
 def _may_catch(handler: ast.ExceptHandler, failure: Failure | None) -> bool:
     if handler.type is None or failure is None:
         return True
-    caught = set(re.findall(r"\w+", ast.unparse(handler.type)))
+    caught = set(re.findall(r"\w+", _text_of(handler.type)))
     if caught == {"ModuleNotFoundError"}:
         return failure.kind is Kind.MISSING_MODULE
     return not caught <= _CATCH_NO_LOAD

@@ -10,37 +10,48 @@ from dataclasses import dataclass
 
 # A definition at the margin, with its decorators and every line up to the next statement there.
 _DEFINITION = re.compile(
-    r"^(?:@.*\n)*(?:async )?(def|class) +(\w+).*\n(?>(?:(?:[ \t#)\]].*)?\n)*)", re.MULTILINE
+    r"\n(?:@.*\n)*(?:async )?(def|class) +(\w+).*(?>(?:\n(?:[ \t#)\]].*|(?=\n)))*)"
 )
+# What a list or dict holds, where it is assigned at the margin and has lines of its own.
+_TABLE = re.compile(r"(\n\w+(?:: .*)? = )[\[{](?>(?:\n(?:[ \t#].*|(?=\n)))*)\n[\]}](?=\n)")
 _BYTES_PER_CHARACTER = 12  # of a syntax tree, as measured on real packages
 
 
 @dataclass(frozen=True)
 class Outline:
-    """`body` is None if our Python cannot parse the module."""
+    """A module's top level is parsed, and its definitions are kept as text, by name."""
 
-    body: list[ast.stmt] | None
+    body: list[ast.stmt] | None  # None if our Python cannot parse the module
     functions: dict[str, str]
     classes: dict[str, str]
     size: int  # an estimate of its memory, in bytes
 
 
 def outline(source: bytes) -> Outline:
-    text = source.decode("utf-8-sig", "replace").replace("\r\n", "\n") + "\n"
+    text = source.decode("utf-8-sig", "replace")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
+    text = f"\n{text}\n"
     definitions: dict[str, dict[str, str]] = {"def": {}, "class": {}}
 
     def set_aside(found: re.Match[str]) -> str:
-        if found[0].count('"""') % 2 or found[0].count("'''") % 2:
-            return found[0]  # A string goes on at the margin.
-        definitions[found[1]][found[2]] = found[0]
-        return "pass\n"
+        whole, keyword, name = found.group(0, 1, 2)
+        if whole.count('"""') % 2 or whole.count("'''") % 2:
+            return whole  # A string goes on at the margin.
+        definitions[keyword][name] = whole
+        return ""
 
-    rest = _DEFINITION.sub(set_aside, text)
+    rest = _TABLE.sub(_emptied, _DEFINITION.sub(set_aside, text))
     body = parsed(rest)
     if body is None:
         rest, body = text, parsed(text)
     size = len(text) + _BYTES_PER_CHARACTER * len(rest)
     return Outline(body, definitions["def"], definitions["class"], size)
+
+
+def _emptied(table: re.Match[str]) -> str:
+    """No table is looked into, but a comprehension may load something."""
+    return table[0] if re.search(r"for\s", table[0]) else f"{table[1]}[]"
 
 
 def parsed(text: str) -> list[ast.stmt] | None:

@@ -4,9 +4,11 @@ Either gives an ImportTrace. The loader model replays that, to name the files be
 """
 
 import os
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from closurescan import limits
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from closurescan.scanner.analysis.context import ScanContext
 
 _OLDEST_PYTHON = (3, 5)  # that can read the probe
+_KEPT_GRAPHS = 8
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,7 @@ class Observer:
         self._opened: list[str] = []
         self._seen: dict[Steps, Observation] = {}
         self._surveyed: dict[Steps, ImportTrace] = {}
+        self._graphs: deque[ImportGraph] = deque(maxlen=_KEPT_GRAPHS)  # whose steps have worked
 
     def expect(self, many: Iterable[Steps]) -> None:
         """Start the runs whose results will be asked for."""
@@ -139,11 +143,25 @@ class Observer:
 
     def foresee(self, steps: Steps) -> Observation:
         """Ask the static graph, even where a run is possible."""
-        trace = modelled_trace(self._context.files, self.python, self._process, steps)
+        steps = _packages_first(steps)
+        graph = self._graph_toward(steps)
+        trace = modelled_trace(self._context.files, graph, steps)
+        if graph.taken == steps:
+            self._graphs.append(graph)
         doubt = None
         if trace.ending.outcome is Outcome.UNDECIDED:
             doubt = Reason(ReasonKind.NOT_FOLLOWED, trace.ending.error)
         return Observation(trace, self._process, doubt)
+
+    def _graph_toward(self, steps: Steps) -> ImportGraph:
+        """Go on from a graph that has taken the first of the steps, or else start one."""
+        for graph in reversed(self._graphs):
+            if graph.taken and graph.taken == steps[: len(graph.taken)]:
+                self._graphs.remove(graph)
+                return graph
+        # An import binds every symbol of all that it opens, whoever owns the file.
+        policy = replace(self._process.policy, binds_fully=lambda path: True)
+        return ImportGraph(self.python, Replay(self._process.fork(policy)))
 
     def _run(self, steps: Steps) -> Observation | None:
         runner = self._runner
@@ -233,13 +251,21 @@ def not_run(why: str) -> Note:
     return Note(NoteKind.NOT_RUN, f"its imports were modelled and not run, because {why}")
 
 
-def modelled_trace(
-    files: PackageFiles, python: PythonSetup, process: Process, steps: Steps
-) -> ImportTrace:
-    # An import binds every symbol of all that it opens, whoever owns the file.
-    loader = Replay(process.fork(replace(process.policy, binds_fully=lambda path: True)))
-    graph = ImportGraph(python, loader)
-    error = graph.take(steps)
+def _packages_first(steps: Steps) -> Steps:
+    """Spell out that `import a.b` begins with `import a`."""
+    spelled: list[Step] = []
+    for step in steps:
+        if step.verb is Verb.IMPORT:
+            modules = accumulate(step.argument.split("."), "{}.{}".format)
+            spelled += (Step(Verb.IMPORT, module) for module in modules)
+        else:
+            spelled.append(step)
+    return tuple(spelled)
+
+
+def modelled_trace(files: PackageFiles, graph: ImportGraph, steps: Steps) -> ImportTrace:
+    """Have the graph take those of the steps that it has not taken yet."""
+    error, loader = graph.take(steps[len(graph.taken) :]), graph.loader
     if error and error.failure:
         ending = _ending_with(error.failure, files, loader)
     elif error:
@@ -278,7 +304,9 @@ def replayed(trace: ImportTrace, process: Process) -> ImportTrace:
     """Play what a real run has opened through a loader whose files are linked otherwise."""
     loader = Replay(process.fork())
     for opening in trace.openings:
-        failure = loader.open(opening) if opening.loaded else None
+        if not opening.loaded:
+            continue
+        failure = loader.open(opening)
         if failure and failure.kind is Kind.MISSING_VERSION:
             ending = Ending(Outcome.FAILED, failure=failure)
             return ImportTrace(Basis.MODEL, tuple(loader.openings), ending)
