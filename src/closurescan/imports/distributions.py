@@ -65,13 +65,14 @@ class Distribution:
         """The project's folder, if it was installed so that it can be edited there."""
         record = self.view.text(f"{self.folder}/direct_url.json")
         url = re.search(r'"url":\s*"file://(/[^"]*)"', record)
-        return unquote(url[1]) if url and re.search(r'"editable":\s*true', record) else None
+        if url and re.search(r'"editable":\s*true', record):
+            return unquote(url[1])
+        return None
 
     @cached_property
     def declared_modules(self) -> list[str]:
-        return list(
-            filter(str.isidentifier, self.view.text(f"{self.folder}/top_level.txt").split())
-        )
+        names = self.view.text(f"{self.folder}/top_level.txt").split()
+        return list(filter(str.isidentifier, names))
 
     @cached_property
     def requirements(self) -> list[Requirement]:

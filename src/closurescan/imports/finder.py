@@ -35,7 +35,7 @@ class Finder:
         self._extension = re.compile(
             rf"(\w+)(?:(\.cpython-{tag}[a-z]*(?:-[\w-]+)?|\.pypy[\w-]+)|(\.abi3t?)|)\.so"
         )
-        self._folders: dict[str, dict[str, Spec]] = {}
+        self._extensions: dict[str, dict[str, Spec]] = {}
         self._holders: dict[tuple[str, ...], dict[str, dict[str, None]]] = {}
         self._specs: dict[tuple[str, tuple[str, ...]], Spec | None] = {}
 
@@ -97,7 +97,9 @@ class Finder:
                 return module
             if is_folder:
                 portions.append(folder)
-        return Spec(Form.NAMESPACE, locations=tuple(portions)) if portions else None
+        if not portions:
+            return None
+        return Spec(Form.NAMESPACE, locations=tuple(portions))
 
     def _module_file(self, name: str, folder: str) -> Spec | None:
         if extension := self._extensions_in(folder).get(name):
@@ -109,16 +111,16 @@ class Finder:
         return None
 
     def _extensions_in(self, folder: str) -> dict[str, Spec]:
-        if folder not in self._folders:
+        if folder not in self._extensions:
             names = (name for name in self.view.names_in(folder) if name.endswith(".so"))
             matches = list(filter(None, map(self._extension.fullmatch, names)))
             matches.sort(key=lambda found: (bool(found[2]), bool(found[3])))  # the best last
-            self._folders[folder] = {
+            self._extensions[folder] = {
                 found[1]: Spec(Form.EXTENSION, f"{folder}/{found[0]}")
                 for found in matches
                 if self.view.is_file(f"{folder}/{found[0]}")
             }
-        return self._folders[folder]
+        return self._extensions[folder]
 
     def module_of(self, file: str, site: str) -> str | None:
         """The name under which a shared object in `site` can be imported, if it can."""
@@ -128,7 +130,9 @@ class Finder:
             return None
         parts = packages if found[1] == "__init__" else [*packages, found[1]]
         is_tagged = found[2] or found[3]
-        return ".".join(parts) if parts and (is_tagged or self._has_init(file, parts[-1])) else None
+        if parts and (is_tagged or self._has_init(file, parts[-1])):
+            return ".".join(parts)
+        return None
 
     def _has_init(self, file: str, name: str) -> bool:
         if self.view.facts(file) is None:

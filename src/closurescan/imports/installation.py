@@ -23,7 +23,6 @@ class Installation:
     sites: tuple[str, ...]
     startup: tuple[str, ...]  # the lines of .pth files that Python executes
     prefix: str = ""  # as sys.prefix: a virtual environment's own
-    base_prefix: str = ""
     is_assembled: bool = False  # We chose its packages, and the interpreter would find others.
 
     def is_standard(self, file: str) -> bool:
@@ -35,11 +34,11 @@ def is_python(program: str | None) -> bool:
 
 
 def interpreter_in(view: View, root: str) -> str | None:
-    names = sorted(
-        filter(is_python, view.listdir(f"{root}/bin")), key=lambda n: (n != "python3", n)
-    )
-    paths = (f"{root}/bin/{name}" for name in names if not name.startswith("."))
-    return next(filter(view.is_file, paths), None)
+    names = filter(is_python, view.listdir(f"{root}/bin"))
+    for name in sorted(names, key=lambda name: name != "python3"):
+        if not name.startswith(".") and view.is_file(f"{root}/bin/{name}"):
+            return f"{root}/bin/{name}"
+    return None
 
 
 def site_folders(view: View, prefix: str, version: Sequence[int] = ()) -> list[str]:
@@ -70,13 +69,14 @@ def installation_of(
     program = view.real_path(launch.program or "")
     wanted = version_in(os.path.basename(program))
     homes = [env.get("PYTHONHOME", "").partition(":")[0], *_prefixes(view, launch.argv0, program)]
-    prefix, stdlib, version = next(_standard_libraries(view, homes, wanted), ("", "", wanted))
-    version = version or next(filter(None, map(version_in, sites)), ())
+    prefix, standard, version = _standard_library(view, homes, wanted)
+    for site in sites:
+        version = version or version_in(site)
 
     is_assembled = isolated or bool(sites)
-    own_sites = [] if isolated else _own_sites(view, launch.argv0, prefix, version)
-    sites = list(dict.fromkeys([*sites, *own_sites, *_folders(env.get("NIX_PYTHONPATH", ""))]))
-    standard = (stdlib, f"{stdlib}/lib-dynload") if stdlib else ()
+    if not isolated:
+        sites = [*sites, *_own_sites(view, launch.argv0, prefix, version)]
+    sites = list(dict.fromkeys([*sites, *_folders(env.get("NIX_PYTHONPATH", ""))]))
     path = [*_folders(env.get("PYTHONPATH", "")), *standard]
     startup: list[str] = []
     for site in sites:
@@ -91,7 +91,6 @@ def installation_of(
         sites=tuple(sites),
         startup=tuple(startup),
         prefix=above if view.is_file(f"{above}/pyvenv.cfg") else prefix,
-        base_prefix=prefix,
         is_assembled=is_assembled,
     )
 
@@ -121,20 +120,26 @@ def _library_folders(view: View, prefix: str) -> Iterator[tuple[str, tuple[int, 
 
 def _prefixes(view: View, argv0: str, program: str) -> list[str]:
     """Python looks upwards from argv[0], which a wrapper may have left as its own path."""
-    files = [view.real_path(argv0), program] if argv0.startswith("/") else [program]
+    folders = [os.path.dirname(program)]
+    if argv0.startswith("/"):
+        folders.insert(0, os.path.dirname(view.real_path(argv0)))
     facts = view.facts(program)
-    shared = facts and any(name.startswith("libpython") for name in facts.needed)
-    folders = (facts.runpath or facts.rpath or "").split(":") if facts and shared else []
-    return [os.path.dirname(folder) for folder in [*map(os.path.dirname, files), *folders]]
+    if facts and any(name.startswith("libpython") for name in facts.needed):
+        folders += (facts.runpath or facts.rpath or "").split(":")
+    return [os.path.dirname(folder) for folder in folders]
 
 
-def _standard_libraries(
+def _standard_library(
     view: View, prefixes: Sequence[str], wanted: tuple[int, ...]
-) -> Iterator[tuple[str, str, tuple[int, ...]]]:
+) -> tuple[str, tuple[str, ...], tuple[int, ...]]:
+    """Give the first prefix that has one, with the library's folders and its version."""
     for prefix in prefixes:
-        for folder, version in _library_folders(view, prefix) if prefix.startswith("/") else ():
+        if not prefix.startswith("/"):
+            continue
+        for folder, version in _library_folders(view, prefix):
             if wanted in ((), version) and view.is_file(f"{folder}/os.py"):
-                yield prefix, folder, version
+                return prefix, (folder, f"{folder}/lib-dynload"), version
+    return "", (), wanted
 
 
 def _own_sites(view: View, argv0: str, prefix: str, version: tuple[int, ...]) -> list[str]:

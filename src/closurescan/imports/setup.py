@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.store.package_files import PackageFiles
@@ -56,12 +57,12 @@ class PythonSetup:
     @cached_property
     def libraries(self) -> dict[str, ElfFacts]:
         """Every shared object on sys.path."""
-        return {
-            path: binary
-            for folder in self.folders
-            for path, binary in self._view.binaries_under(folder)
-            if isinstance(binary, ElfFacts) and binary.is_library
-        }
+        libraries = {}
+        for folder in self.folders:
+            for path, binary in self._view.binaries_under(folder):
+                if isinstance(binary, ElfFacts) and binary.is_library:
+                    libraries[path] = binary
+        return libraries
 
     def distributions_in(self, site: str) -> list[Distribution]:
         if site not in self._distributions:
@@ -81,7 +82,9 @@ class PythonSetup:
         locations = self.installation.path
         if parent:
             spec = self.finder.resolve(parent, locations)
-            locations = (spec and spec.locations) or ()
+            if spec is None or spec.locations is None:
+                return None
+            locations = spec.locations
         found = self.finder.for_other_python(name, locations)
         if found is None:
             return None
@@ -89,7 +92,8 @@ class PythonSetup:
         injection = None
         for entry in self.launch.env.values.get("PYTHONPATH", "").split(":"):
             if entry and file.startswith(f"{entry.rstrip('/')}/"):
-                injection = injection or Load(name, file, None, Via.PYTHONPATH, entry)
+                injection = Load(name, file, None, Via.PYTHONPATH, entry)
+                break
         ours = ".".join(map(str, self.installation.version))
         detail = f"it is built for Python {version}, and this is Python {ours}"
         return Failure(Kind.OTHER_PYTHON, file, detail=detail, injection=injection)
@@ -97,8 +101,9 @@ class PythonSetup:
     def public_name(self, extension: str) -> str:
         """Name a module of the standard library as people import it: `ssl`, and not `_ssl`."""
         name = os.path.basename(extension).partition(".")[0]
-        is_wrapped = self.finder.find(name.lstrip("_"), self.installation.stdlib)
-        return name.lstrip("_") if is_wrapped else name
+        if self.finder.find(name.lstrip("_"), self.installation.stdlib):
+            return name.lstrip("_")
+        return name
 
     def imports_reaching(self, file: str) -> list[str]:
         """Modules whose import may load a file, from the one that people know to its own."""
@@ -107,31 +112,42 @@ class PythonSetup:
             return []
         if site in self.installation.stdlib:
             return [self.public_name(file)]
-        module = self.module_of(file)
-        folders = os.path.dirname(file).removeprefix(site).replace(".libs", "").split("/")[1:]
-        parts = module.split(".") if module else folders
-        public = next((n for n, part in enumerate(parts) if n and part[:1] == "_"), len(parts))
-        names = [".".join(parts[:length]) for length in (1, public, len(parts))]
-        names.insert(2, self.importers.get(file, ""))
+        if module := self.module_of(file):
+            parts = module.split(".")
+        else:
+            parts = os.path.dirname(file).removeprefix(site).replace(".libs", "").split("/")[1:]
+        public = [*parts[:1], *takewhile(lambda part: not part.startswith("_"), parts[1:])]
+        importer = self.importers.get(file, "")
+        names = [".".join(parts[:1]), ".".join(public), importer, ".".join(parts)]
         return [name for name in dict.fromkeys(names) if re.fullmatch(r"[^\W\d][\w.]*", name)]
 
 
 def python_for(files: PackageFiles, options: ScanOptions, env: Environment) -> PythonSetup | None:
     """None if the package has no modules."""
     view, package = files.view, files.package
-    own_sites = [site for root in files.roots for site in site_folders(view, root)]
-    own_python = next(filter(None, (interpreter_in(view, root) for root in files.roots)), None)
-    if own_python and (own_sites or options.imports):
-        launch = follow(view, own_python, env)
-        return PythonSetup(view, launch, installation_of(view, launch), own_sites)
+    own_sites = _sites_in(view, files.roots)
+    if own_sites or options.imports:
+        for root in files.roots:
+            if program := interpreter_in(view, root):
+                launch = follow(view, program, env)
+                return PythonSetup(view, launch, installation_of(view, launch), own_sites)
     if any(view.is_file(f"{root}/pyvenv.cfg") for root in files.roots):
         raise UnreadableError("the Python of this virtual environment no longer exists")
     if not any(map(StorePath.containing, package.outputs)):
         sites = own_sites or [root for root in files.roots if _is_site(view, root, options)]
-        return _borrowed_python(files, sites, options, env) if sites else None
+        if not sites:
+            return None
+        return _borrowed_python(files, sites, options, env)
     if not (own_sites or package.import_checks or options.imports or not files.built):
         return None
+    return _assembled_python(files, own_sites, options, env)
 
+
+def _assembled_python(
+    files: PackageFiles, own_sites: list[str], options: ScanOptions, env: Environment
+) -> PythonSetup | None:
+    """Put a store package together with what it propagates, as `withPackages` would."""
+    view, package = files.view, files.package
     listed = (*files.roots, package.dev_output, *package.inputs)
     roots = list(dict.fromkeys(filter(None, listed)))
     if not package.rehearsal:  # Earlier outputs name the dependencies that they had then.
@@ -143,8 +159,9 @@ def python_for(files: PackageFiles, options: ScanOptions, env: Environment) -> P
     version = next(map(version_in, own_sites), ())
     # A library may keep its import checks when it is built without Python. A Python that merely
     # lies in its closure is then not one to import it with.
-    others = view.roots if own_sites or options.imports or not files.built else []
-    candidates = [*roots, *others]
+    candidates = list(roots)
+    if own_sites or options.imports or not files.built:
+        candidates += view.roots
     program = options.python or _interpreter_among(view, package.interpreter, candidates, version)
     if program is None:
         if not files.built or not (own_sites or options.imports):
@@ -152,8 +169,15 @@ def python_for(files: PackageFiles, options: ScanOptions, env: Environment) -> P
         raise UnreadableError("its closure has no Python to import it with: name one with --python")
     launch = follow(view, program, env)
     version = version or installation_of(view, launch).version
-    sites = [site for root in roots for site in site_folders(view, root, version)]
+    sites = _sites_in(view, roots, version)
     return PythonSetup(view, launch, installation_of(view, launch, sites), own_sites)
+
+
+def _sites_in(view: View, roots: Iterable[str], version: Sequence[int] = ()) -> list[str]:
+    sites = []
+    for root in roots:
+        sites += site_folders(view, root, version)
+    return sites
 
 
 def _is_site(view: View, folder: str, options: ScanOptions) -> bool:

@@ -8,7 +8,7 @@ import os
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 from closurescan.closure.runtimes.demangle import demangle
@@ -43,8 +43,9 @@ def pairs_in(process: Process) -> Iterator[Pair]:
     objects = [mapped for mapped in process.objects if _may_be_a_copy(mapped)]
     contested = _contested_exports(process.search.view, objects)
     stems = {mapped: release_stem(mapped.facts.soname or "") for mapped in objects}
-    named = [(each, each.facts.soname or "") for each in objects if contested[each] or stems[each]]
-    for (first, first_name), (second, second_name) in combinations(named, 2):
+    suspects = [each for each in objects if contested[each] or stems[each]]
+    for first, second in combinations(suspects, 2):
+        first_name, second_name = first.facts.soname or "", second.facts.soname or ""
         shared = len(contested[first] & contested[second])
         if stems[first] and stems[first] == stems[second] and first_name != second_name:
             # A number before the `.so` may as well name a variant, with symbols of its own.
@@ -56,13 +57,15 @@ def pairs_in(process: Process) -> Iterator[Pair]:
 
 def misbinding(process: Process, pair: Pair) -> Failure | None:
     """Find a file that gets from one of the pair what was meant to come from the other."""
-    for winner, loser in (pair[:2], pair[1::-1]):
+    for winner, loser in permutations((pair.first, pair.second)):
         users = [
             mapped
             for mapped in process.objects
             if loser in mapped.needs.values() and winner not in (mapped, *mapped.needs.values())
         ]
-        for user in users or [loser] * pair.are_releases:
+        if not users and pair.are_releases:
+            users = [loser]
+        for user in users:
             if failure := _misbinding_of(process, user, pair._replace(first=winner, second=loser)):
                 return failure
     return None
@@ -70,13 +73,15 @@ def misbinding(process: Process, pair: Pair) -> Failure | None:
 
 def _misbinding_of(process: Process, user: Mapped, pair: Pair) -> Failure | None:
     winner, loser, are_releases, shared = pair
-    ahead = [_is_ahead(winner, loser, process.scopes.get(each, ())) for each in (user, loser)]
-    if not any(ahead) or (not are_releases and winner.load.via in (Via.PRELOAD, Via.PRELOAD_FILE)):
+    view = process.search.view
+    wins_for_user = _is_ahead(winner, loser, process.scopes.get(user, ()))
+    wins_for_loser = _is_ahead(winner, loser, process.scopes.get(loser, ()))
+    if not (wins_for_user or wins_for_loser):
         return None
-    if not are_releases and _has_only_helpers(process.search.view, pair):
+    is_preloaded = winner.load.via in (Via.PRELOAD, Via.PRELOAD_FILE)
+    if not are_releases and (is_preloaded or _has_only_helpers(view, pair)):
         return None
-    symbols = process.search.view.symbols
-    wins, loses = symbols(winner.path), symbols(loser.path)
+    wins, loses = view.symbols(winner.path), view.symbols(loser.path)
 
     def is_taken(name: str, version: str | None) -> bool:
         if are_releases or not wins.defines(name, version):
@@ -84,18 +89,24 @@ def _misbinding_of(process: Process, user: Mapped, pair: Pair) -> Failure | None
         is_strong = wins.defines_strongly(name) and loses.defines_strongly(name)
         return is_strong and not _COMMON_INTERFACE.match(name)
 
-    meant = [(r.name, r.version) for r in symbols(user.path).references if loses.defines(*r[:2])]
+    needs = [(each.name, each.version) for each in view.symbols(user.path).references]
+    meant = [need for need in needs if loses.defines(*need)]
     kept = [name for name, version in meant if not wins.defines(name, version)]
+    exposed = []
+    if wins_for_user:
+        exposed += meant
     # Libraries of one vendor share a few helpers, so its own calls count only beside a whole copy.
-    is_whole = are_releases or 2 * shared >= len(_exports(process.search.view, loser))
-    exposed = (meant if ahead[0] else []) + (loses.own_references if ahead[1] and is_whole else [])
+    if wins_for_loser and (are_releases or 2 * shared >= len(_exports(view, loser))):
+        exposed += loses.own_references
     taken = next((name for name, version in exposed if is_taken(name, version)), None)
     # A file that gets all that it needs from the embedded copy never meets the other.
     if taken is None or not (are_releases or kept):
         return None
     winner_name, loser_name = (m.facts.soname or os.path.basename(m.path) for m in (winner, loser))
     detail = f"it takes {demangle([taken])[0]} from {winner_name}, not {loser_name}"
+    embedder = None
     if not are_releases:
+        embedder = winner.entry.path
         detail += f": {winner_name} exports a copy of its own, which lacks {demangle(kept[:1])[0]}"
     return Failure(
         Kind.TWO_RELEASES,
@@ -104,7 +115,7 @@ def _misbinding_of(process: Process, user: Mapped, pair: Pair) -> Failure | None
         symbol=taken,
         provider=winner.load,
         detail=detail,
-        other_package=None if are_releases else winner.entry.path,
+        other_package=embedder,
     )
 
 

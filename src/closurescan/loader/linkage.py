@@ -2,12 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
 
-from closurescan.closure.elf.facts import ElfFacts
+from closurescan.closure.elf.facts import Binary, ElfFacts
 from closurescan.loader.machine import Machine
 from closurescan.model.usage import Runtime
 
@@ -39,11 +39,10 @@ class Linkage:
         self._machine = machine
         self._view = view = machine.view
         self._copies: dict[str, dict[str, Copy]] = defaultdict(dict)
-        files = {
-            f"{root}/{name}" if name else root: binary
-            for root in view.roots
-            for name, binary in view.index(root).binaries.items()
-        }
+        files: dict[str, Binary] = {}
+        for root in view.roots:
+            for name, binary in view.index(root).binaries.items():
+                files[f"{root}/{name}".rstrip("/")] = binary  # A root may itself be the file.
         for folder in folders:
             if (entry := view.find(folder)) and not entry.mount:
                 files |= {view.real_path(p): binary for p, binary in view.binaries_under(folder)}
@@ -80,25 +79,30 @@ class Linkage:
         # With a single copy in the closure, a second one can only be this machine's.
         systems = (self._machine.search_for(facts).system for facts in self.files.values())
         sees_host = not self._view.host.hides_libraries and not all(s.is_nix for s in systems)
-        suspects = (s for s in self._users if sees_host or len(self._offered.get(s, ())) != 1)
-        return {
-            soname: found for soname in sorted(suspects) if len(found := self.copies(soname)) > 1
-        }
+        duplicated = {}
+        for soname in sorted(self._users):
+            is_suspect = sees_host or len(self._offered.get(soname, ())) != 1
+            if is_suspect and len(copies := self.copies(soname)) > 1:
+                duplicated[soname] = copies
+        return duplicated
 
     @cached_property
     def has_older_copies(self) -> bool:
         """Whether the order of loading can decide which symbol versions a process has."""
-        pairs = (pair for copies in self.duplicated.values() for pair in permutations(copies, 2))
-        return any(old.is_older_than(new) for old, new in pairs)
+        for copies in self.duplicated.values():
+            if any(old.is_older_than(new) for old, new in permutations(copies, 2)):
+                return True
+        return False
 
-    def may_bring(self, sonames: Iterable[str], paths: Iterable[str] = ()) -> Callable[[str], bool]:
+    def may_bring(self, sonames: Sequence[str], paths: Iterable[str] = ()) -> Callable[[str], bool]:
         """Tell by names alone whether loading a file could bring one of these libraries."""
         if not self._view.host.hides_libraries:
             return lambda file: True  # The way may lead through a library of this machine.
         names, files = list(sonames), set(paths)
-        aliases = [name for path in files for name in self._names_of[path]]
-        files.update(copy.real_path for name in names for copy in self.copies(name))
-        names += aliases
+        for path in files:
+            names += self._names_of[path]
+        for soname in sonames:
+            files.update(copy.real_path for copy in self.copies(soname))
         for name in names:
             for user in set(self._users.get(name, ())) - files:
                 files.add(user)

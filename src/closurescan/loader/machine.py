@@ -81,9 +81,11 @@ class Machine:
             process, failures = self.start(scenario.program, scenario.env, Policy())
         if process is None:
             return LoadTrace((), failures, (), ())
+        if failures:
+            requests = ()
         tolerated: list[Failure] = []
         undone: list[Load] = []
-        for request in () if failures else requests:
+        for request in requests:
             refused = process.dlopen(request)[:1]
             if refused and not request.optional:
                 failures, undone = refused, process.undone

@@ -18,7 +18,9 @@ class Mapped:
         self.entry = entry
         self.facts = facts
         self.parent = parent  # the object whose DT_NEEDED brought it
-        self.origin = (entry.path if load.via is Via.PROGRAM else load.path).rpartition("/")[0]
+        self.origin = load.path.rpartition("/")[0]
+        if load.via is Via.PROGRAM:  # The kernel tells the loader a program's real path.
+            self.origin = entry.path.rpartition("/")[0]
         self.needs: dict[str, Mapped] = {}
         self.waived: list[str] = []  # absent libraries that the caller said to do without
 
@@ -46,8 +48,10 @@ def dependencies_first(objects: list[Mapped]) -> list[Mapped]:
     order: list[Mapped] = []
     unvisited = set(objects)
     for start in reversed(objects):
-        stack = [(start, iter(start.needs.values()))] if start in unvisited else []
-        unvisited.discard(start)
+        if start not in unvisited:
+            continue
+        unvisited.remove(start)
+        stack = [(start, iter(start.needs.values()))]
         while stack:
             child = next((need for need in stack[-1][1] if need in unvisited), None)
             if child is None:

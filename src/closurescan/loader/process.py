@@ -28,6 +28,8 @@ class Policy:
 
 
 class _LoadError(Exception):
+    """The loader gives up the step that it is taking."""
+
     def __init__(self, *failures: Failure) -> None:
         self.failures = failures
 
@@ -50,9 +52,7 @@ class Process:
         self._program: Mapped | None = None
         self._stack_is_executable = "glibc.rtld.execstack=2" in env.get("GLIBC_TUNABLES", "")
         self.tls_room: Room | None = None  # Without a program we cannot tell what is taken.
-        self._tls_users: dict[
-            Mapped, list[Mapped]
-        ] = {}  # of those that dlopen brought, with scopes
+        self._tls_scopes: dict[Mapped, list[Mapped]] = {}  # of the users that dlopen has brought
 
     def fork(self, policy: Policy | None = None) -> "Process":
         twin = copy.copy(self)
@@ -71,15 +71,16 @@ class Process:
                 roots.append(self._program)
             if self.search.system.path:
                 self._map_given(self.search.system.path, Via.INTERPRETER)
-            roots += self._preload(self.env.get("LD_PRELOAD", ""))
+            roots += self._preload(self.env.get("LD_PRELOAD", ""), Via.PRELOAD)
             if file := preload_file or self.search.system.preload_file:
                 listed = re.sub(r"#.*", "", self.search.view.text(file))
-                roots += self._preload(listed, file)
+                roots += self._preload(listed, Via.PRELOAD_FILE, file)
             self._map_needs(roots)
             self._global_scope = breadth_first(roots)
             self._stack_is_executable |= any(m.facts.executable_stack for m in self._global_scope)
             self._link(self._global_scope, self._global_scope, lazy=True)
-            self.tls_room = Room.after(self._global_scope, self.env) if program else None
+            if program:
+                self.tls_room = Room.after(self._global_scope, self.env)
         except _LoadError as error:
             return error.failures
         return ()
@@ -128,14 +129,12 @@ class Process:
             raise _LoadError(self._absent(path, self._program))
         return self._map(path, match._replace(via=via), self._program, None)
 
-    def _preload(self, names: str, file: str | None = None) -> list[Mapped]:
+    def _preload(self, names: str, via: Via, file: str | None = None) -> list[Mapped]:
         preloaded = []
         for name in filter(None, re.split(r"[\s:]", names)):
             match = self._find(name, self._program)
             if match and isinstance(match.binary, ElfFacts) and not match.binary.is_program:
-                match = match._replace(
-                    via=Via.PRELOAD_FILE if file else Via.PRELOAD, element=file or name
-                )
+                match = match._replace(via=via, element=file or name)
                 preloaded.append(self._map(name, match, self._program, self._program))
         return preloaded
 
@@ -160,24 +159,31 @@ class Process:
         if name in self.by_name and "$" not in name:
             return self.by_name[name]
         match = self._find(name, requester)
-        return match and self._map(name, match, requester, parent)
+        if match is None:
+            return None
+        return self._map(name, match, requester, parent)
 
     def _find(self, name: str, requester: Mapped | None) -> Match | None:
         if "/" in name:
             return self.search.open(name, requester.origin if requester else "")
+        defaults = not (requester and requester.facts.no_default_folders)
+        return self.search.find(name, self._search_paths(requester), defaults=defaults)
+
+    def _search_paths(self, requester: Mapped | None) -> list[SearchPath]:
+        """An RPATH is inherited and comes first. A RUNPATH comes last, and turns every RPATH off."""
         paths = []
-        own = own_search_path(requester.facts, requester.origin) if requester else None
-        if own is None or own.via is Via.RPATH:
-            chain = [*(requester.lineage() if requester else ()), *filter(None, [self._program])]
-            inherited = (own_search_path(m.facts, m.origin) for m in chain)
-            paths += [path for path in inherited if path and path.via is Via.RPATH]
         if library_path := self.env.get("LD_LIBRARY_PATH"):
             origin = self._program.origin if self._program else ""
             paths.append(SearchPath(Via.LIBRARY_PATH, library_path, origin))
-        if own is not None and own.via is Via.RUNPATH:
-            paths.append(own)
-        defaults = not (requester and requester.facts.no_default_folders)
-        return self.search.find(name, paths, defaults=defaults)
+        ancestors: list[Mapped] = []
+        if requester:
+            if requester.facts.runpath is not None:
+                return [*paths, SearchPath(Via.RUNPATH, requester.facts.runpath, requester.origin)]
+            ancestors += requester.lineage()
+        if self._program:
+            ancestors.append(self._program)
+        inherited = (own_search_path(each.facts, each.origin) for each in ancestors)
+        return [path for path in inherited if path and path.via is Via.RPATH] + paths
 
     def _map(
         self, name: str, match: Match, requester: Mapped | None, parent: Mapped | None
@@ -189,11 +195,12 @@ class Process:
         if mapped is None:
             mapped = Mapped(load, match.entry, _accepted(load, match), parent)
             self.objects.append(mapped)
-            if match.via is not Via.PROGRAM:  # The loader never learns the program's inode.
-                self._by_identity[match.entry.identity] = mapped
         self.loads.append(load)
-        names = (name, match.path) if match.via is not Via.PROGRAM else ()
-        for alias in filter(None, (*names, mapped.facts.soname)):
+        names = [mapped.facts.soname]
+        if match.via is not Via.PROGRAM:  # The loader never learns the program's inode or path.
+            self._by_identity[match.entry.identity] = mapped
+            names = [name, match.path, *names]
+        for alias in filter(None, names):
             self.by_name.setdefault(alias, mapped)
         return mapped
 
@@ -218,18 +225,24 @@ class Process:
         users = [
             m for m in dependencies_first(new) if m.facts.tls_bytes or m.facts.demands_static_tls
         ]
-        self._tls_users |= dict.fromkeys(users, scope)
+        self._tls_scopes |= dict.fromkeys(users, scope)
         if not self.tls_room or not any(mapped.facts.demands_static_tls for mapped in users):
             return
-        if shortage := self.tls_room.shortage(self.search.view, self._tls_users):
-            victim, taker = shortage
-            why = f"{short(taker.path)} has left too little" if taker else "dlopen has less to give"
-            detail = f"it needs {victim.facts.tls_bytes:,} bytes of static TLS, and {why}"
-            failure = _own_fault(Kind.STATIC_TLS, victim, detail)
-            raise _LoadError(failure._replace(provider=taker.load if taker else None))
+        shortage = self.tls_room.shortage(self.search.view, self._tls_scopes)
+        if shortage is None:
+            return
+        victim, taker = shortage
+        why, provider = "dlopen has less to give", None
+        if taker:
+            why, provider = f"{short(taker.path)} has left too little", taker.load
+        detail = f"it needs {victim.facts.tls_bytes:,} bytes of static TLS, and {why}"
+        raise _LoadError(_own_fault(Kind.STATIC_TLS, victim, detail)._replace(provider=provider))
 
     def _link(self, new: list[Mapped], scope: list[Mapped], *, lazy: bool) -> None:
-        if failures := [f for mapped in new for f in missing_versions(mapped, self.by_name)]:
+        failures: list[Failure] = []
+        for mapped in new:
+            failures += missing_versions(mapped, self.by_name)
+        if failures:
             raise _LoadError(*failures)
         self.scopes |= dict.fromkeys(new, scope)
         if not self.policy.binds:

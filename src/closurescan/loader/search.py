@@ -16,6 +16,8 @@ _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w)
 
 
 class SearchPath(NamedTuple):
+    """A list of folders, as a file or a variable gives it."""
+
     via: Via
     text: str
     origin: str  # the value of $ORIGIN in it
@@ -34,19 +36,22 @@ class Match(NamedTuple):
 def own_search_path(facts: ElfFacts, origin: str) -> SearchPath | None:
     if facts.runpath is not None:
         return SearchPath(Via.RUNPATH, facts.runpath, origin)
-    return None if facts.rpath is None else SearchPath(Via.RPATH, facts.rpath, origin)
+    if facts.rpath is not None:
+        return SearchPath(Via.RPATH, facts.rpath, origin)
+    return None
 
 
 def own_folders(view: View, file: str) -> list[str]:
     """List the folders of a file's RUNPATH or RPATH."""
     facts, origin = view.facts(file), os.path.dirname(file)
-    own = facts and own_search_path(facts, origin)
-    text = re.sub(r"\$(?:ORIGIN|\{ORIGIN\})", lambda _: origin, own.text if own else "")
-    return [folder for folder in text.split(":") if folder[:1] == "/"]
+    if facts is None or (own := own_search_path(facts, origin)) is None:
+        return []
+    text = re.sub(r"\$(?:ORIGIN|\{ORIGIN\})", lambda _: origin, own.text)
+    return [folder for folder in text.split(":") if folder.startswith("/")]
 
 
 class Search:
-    """Remembers its answers, so that one serves all the processes that share a loader."""
+    """Finds libraries as one loader would, and remembers its answers for all its processes."""
 
     def __init__(
         self,
@@ -82,7 +87,7 @@ class Search:
     def open(self, name: str, origin: str) -> Match | None:
         """A name with a slash in it is not searched for."""
         path = self._absolute(self._expand(name, origin))
-        return None if path is None else self._usable(path, Via.DIRECT)
+        return self._usable(path, Via.DIRECT) if path else None
 
     def intended(self, name: str, facts: ElfFacts, origin: str) -> Match | None:
         """The copy that a file was linked against: the one that it finds when left alone."""
@@ -100,11 +105,14 @@ class Search:
 
     @cached_property
     def _cache(self) -> dict[str, list[str]]:
-        file = self.system.cache_file
-        return parse_ld_cache(self.view.detail(file, Detail.TEXT)) if file else {}
+        if self.system.cache_file is None:
+            return {}
+        return parse_ld_cache(self.view.detail(self.system.cache_file, Detail.TEXT))
 
     def _along(self, name: str, path: SearchPath) -> Match | None:
-        key = (name, path if "$" in path.text else SearchPath(path.via, path.text, ""))
+        if "$" not in path.text:  # Then files in other folders get the same answer.
+            path = SearchPath(path.via, path.text, "")
+        key = (name, path)
         if key not in self._matches:
             self._matches[key] = self._first_along(name, path)
         return self._matches[key]
@@ -119,8 +127,12 @@ class Search:
         return None
 
     def _elements(self, path: SearchPath) -> Iterator[tuple[str, list[str]]]:
-        text = path.text.replace(";", ":") if path.via is Via.LIBRARY_PATH else path.text
-        for element in text.split(":") if text else ():
+        text = path.text
+        if not text:
+            return
+        if path.via is Via.LIBRARY_PATH:
+            text = text.replace(";", ":")
+        for element in text.split(":"):
             folder = self._absolute(self._expand(element, path.origin) or ".")
             if folder is not None:
                 yield element, self._with_subfolders(folder.rstrip("/"))

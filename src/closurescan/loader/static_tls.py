@@ -18,12 +18,14 @@ _ALIGNMENT = 64
 
 
 class Shortage(NamedTuple):
+    """A library does not get the static TLS that it must have."""
+
     victim: Mapped
     taker: Mapped | None  # of those that came before, the one with the largest part
 
 
 class Room(NamedTuple):
-    """Places count from the thread pointer."""
+    """The static TLS that is left for dlopen. Its places count from the thread pointer."""
 
     start: int
     end: int
@@ -39,24 +41,27 @@ class Room(NamedTuple):
 
     def surely_holds(self, files: Iterable[ElfFacts]) -> bool:
         """Tell without reading relocations that the files' own variables fit, in any order."""
-        sizes = (f.tls_bytes + f.tls_alignment for f in files if f.demands_static_tls)
+        return self._holds(facts for facts in files if facts.demands_static_tls)
+
+    def _holds(self, files: Iterable[ElfFacts]) -> bool:
+        sizes = (facts.tls_bytes + facts.tls_alignment for facts in files)
         return self.start + self.optional + sum(sizes) <= self.end
 
     def shortage(self, view: View, scopes: Mapping[Mapped, Sequence[Mapped]]) -> Shortage | None:
         """`scopes` has the objects that dlopen has brought, in the order of their relocation."""
         demanding = [mapped for mapped in scopes if mapped.facts.demands_static_tls]
-        demanded = {holder for user in demanding for holder, _ in _uses(view, user, scopes)}
-        sizes = (holder.facts.tls_bytes + holder.facts.tls_alignment for holder in demanded)
-        if self.start + self.optional + sum(sizes) <= self.end:
+        demanded = {holder for holder, _ in _uses(view, demanding, scopes)}
+        if self._holds(holder.facts for holder in demanded):
             return None
         used, optional, takers = self.start, self.optional, list[Mapped]()
         users = (m for m in scopes if m in demanding or 0 < m.facts.tls_bytes <= self.optional)
-        for holder, must in (use for user in users for use in _uses(view, user, scopes)):
+        for holder, must in _uses(view, users, scopes):
             if holder in takers:
                 continue
             end = _end_of(holder.facts, used)
             if end <= self.end and (must or end - used <= optional):
-                optional -= 0 if must else end - used
+                if not must:
+                    optional -= end - used
                 used = end
                 takers.append(holder)
             elif must:
@@ -65,14 +70,17 @@ class Room(NamedTuple):
 
 
 def _uses(
-    view: View, user: Mapped, scopes: Mapping[Mapped, Sequence[Mapped]]
+    view: View, users: Iterable[Mapped], scopes: Mapping[Mapped, Sequence[Mapped]]
 ) -> Iterator[tuple[Mapped, bool]]:
-    """Yield each late object whose variables `user` reaches, and whether they must be static."""
-    for symbol, must in view.symbols(user.path).tls_uses:
-        definers = (m for m in scopes[user] if symbol and view.symbols(m.path).defines(symbol))
-        holder = next(definers, None) if symbol else user
-        if holder in scopes and holder:
-            yield holder, must
+    """Yield each late object whose variables the users reach, and whether they must be static."""
+    for user in users:
+        for symbol, must in view.symbols(user.path).tls_uses:
+            holder: Mapped | None = user
+            if symbol:
+                definers = (m for m in scopes[user] if view.symbols(m.path).defines(symbol))
+                holder = next(definers, None)
+            if holder and holder in scopes:
+                yield holder, must
 
 
 def _end_of(facts: ElfFacts, start: int) -> int:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from closurescan.closure.runtimes.systems import DRIVER_FOLDER, is_driver_library
 from closurescan.loader.objects import Mapped
@@ -32,13 +33,14 @@ def _passed_over(process: Process, stub: Mapped) -> str | None:
     folders = process.env.get("LD_LIBRARY_PATH", "").split(":")
     folders += own_folders(view, load.requested_by or "")
     if is_driver_library(os.path.basename(load.name)):
-        place = folders.index(load.entry) if load.entry in folders else len(folders)
-        is_fallback = load.via is not Via.DIRECT and any(
-            folder.startswith(DRIVER_FOLDER) for folder in folders[:place]
-        )
-        return None if is_fallback else "the driver's"
+        ahead = takewhile(lambda folder: folder != load.entry, folders)
+        comes_first = any(folder.startswith(DRIVER_FOLDER) for folder in ahead)
+        if comes_first and load.via is not Via.DIRECT:
+            return None
+        return "the driver's"
     above = os.path.dirname(os.path.dirname(stub.path))
-    files = (f"{folder}/{load.name}" for folder in (*filter(None, folders), above))
-    return next(
-        (f for f in files if view.facts(f) and not _AMONG_STUBS.search(view.real_path(f))), None
-    )
+    for folder in (*filter(None, folders), above):
+        file = f"{folder}/{load.name}"
+        if view.facts(file) and not _AMONG_STUBS.search(view.real_path(file)):
+            return file
+    return None

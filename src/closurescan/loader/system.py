@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache, lru_cache
-from itertools import chain, combinations
+from itertools import compress, product
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.elf.image import EM_386, EM_AARCH64, EM_X86_64, Abi
@@ -66,9 +66,13 @@ def shim_for(view: View, program: ElfFacts, env: Mapping[str, str]) -> Shim | No
     facts = view.facts(interpreter)
     if facts is None:
         is_as_on_nixos = view.host.hides(interpreter) and interpreter in _USUAL_PATHS.values()
-        return (Shim.NIX_LD if "NIX_LD" in env else Shim.STUB) if is_as_on_nixos else None
-    texts = b"" if is_loader(facts) else view.detail(interpreter, Detail.LOADER_SETTINGS)
-    return next((shim for shim in Shim if shim.value.encode() in texts.split(b"\n")), None)
+        if not is_as_on_nixos:
+            return None
+        return Shim.NIX_LD if "NIX_LD" in env else Shim.STUB
+    if is_loader(facts):
+        return None
+    texts = view.detail(interpreter, Detail.LOADER_SETTINGS).split(b"\n")
+    return next((shim for shim in Shim if shim.value.encode() in texts), None)
 
 
 def starts_through_nix_ld(view: View, program: ElfFacts, env: Mapping[str, str]) -> bool:
@@ -78,10 +82,8 @@ def starts_through_nix_ld(view: View, program: ElfFacts, env: Mapping[str, str])
 def behind_nix_ld(env: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
     """Return the loader that nix-ld starts, and the variables that it gives that."""
     folders = (env.get("LD_LIBRARY_PATH"), env.get("NIX_LD_LIBRARY_PATH", _NIX_LD_FOLDER))
-    return env.get("NIX_LD", f"{_NIX_LD_FOLDER}/ld.so"), {
-        **env,
-        "LD_LIBRARY_PATH": ":".join(filter(None, folders)),
-    }
+    library_path = ":".join(filter(None, folders))
+    return env.get("NIX_LD", f"{_NIX_LD_FOLDER}/ld.so"), {**env, "LD_LIBRARY_PATH": library_path}
 
 
 def system_of(view: View, interpreter: str) -> System | None:
@@ -92,9 +94,9 @@ def system_of(view: View, interpreter: str) -> System | None:
     if "musl" in os.path.basename(interpreter) or not is_loader(facts):
         raise UnreadableError(f"{interpreter} is not glibc's loader, the only one that is modelled")
     settings = os.fsdecode(view.detail(interpreter, Detail.LOADER_SETTINGS)).split("\n")
-    folders = [s.rstrip("/") for s in settings if s.endswith("/") and re.search("/lib", s)]
-    release = next((s for s in settings if s.startswith("release version")), None)
-    glibc = tuple(map(int, re.findall(r"\d+", release))) if release else None
+    folders = [s.rstrip("/") for s in settings if s.endswith("/") and "/lib" in s]
+    release = next((s for s in settings if s.startswith("release version")), "")
+    glibc = tuple(map(int, re.findall(r"\d+", release))) or None
     lib = next((s for s in settings if re.fullmatch(r"lib(?:x?32|64)?(?:/.*-.*)?", s)), "lib")
     if StorePath.containing(real) is None:
         cache, preload = "/etc/ld.so.cache", "/etc/ld.so.preload"
@@ -107,15 +109,15 @@ def system_of(view: View, interpreter: str) -> System | None:
 def loader_for_library(view: View, facts: ElfFacts, of_process: str | None = None) -> str | None:
     """A library names no loader: take its own glibc's, else the closure's, else this machine's."""
     usual = _USUAL_PATHS.get(facts.abi.machine, "")
-    folders = chain(
-        (facts.runpath or facts.rpath or "").split(":"), (f"{r}/lib" for r in view.roots)
-    )
+    folders = (facts.runpath or facts.rpath or "").split(":")
+    folders += (f"{root}/lib" for root in view.roots)
     name = os.path.basename(usual)
-    beside = (f"{folder}/{name}" for folder in folders if folder.startswith("/"))
-    own = None if facts.is_library else facts.interpreter  # libc names one, so that it can be run
-    for candidate in chain([own], beside, [of_process, usual]):
-        loader = view.facts(candidate) if candidate else None
-        if candidate and loader and loader.abi == facts.abi and is_loader(loader):
+    candidates = [f"{folder}/{name}" for folder in folders if folder.startswith("/")]
+    if facts.interpreter and not facts.is_library:  # libc names one, so that it can be run.
+        candidates.insert(0, facts.interpreter)
+    for candidate in filter(None, [*candidates, of_process, usual]):
+        loader = view.facts(candidate)
+        if loader and loader.abi == facts.abi and is_loader(loader):
             return candidate
     return None
 
@@ -150,18 +152,17 @@ def platform_name(abi: Abi) -> str:
 @cache
 def processor_subfolders(abi: Abi, *, legacy: bool) -> tuple[str, ...]:
     """In the order of search. glibc 2.37 dropped the legacy ones."""
-    is_x86_64 = abi.machine == EM_X86_64
-    names = [f"glibc-hwcaps/{level}" for level in _levels()] if is_x86_64 else []
-    if legacy:
-        parts = ["tls", platform_name(abi)]
-        if is_x86_64:
-            has_avx512 = "GenuineIntel" in _features() and "x86-64-v4" in _levels()
-            parts += ["avx512_1"] * has_avx512 + ["x86_64"]
-        places = range(len(parts))
-        subsets = [chosen for size in places for chosen in combinations(places, size + 1)]
-        subsets.sort(key=lambda chosen: [place not in chosen for place in places])
-        names += ["/".join(parts[place] for place in chosen) for chosen in subsets]
-    return tuple(dict.fromkeys(names))
+    names: list[str] = []
+    parts = ["tls", platform_name(abi)]
+    if abi.machine == EM_X86_64:
+        names += (f"glibc-hwcaps/{level}" for level in _levels())
+        if "GenuineIntel" in _features() and "x86-64-v4" in _levels():
+            parts.append("avx512_1")
+        parts.append("x86_64")
+    if legacy:  # Every choice of the parts is tried, those with the earlier parts first.
+        for chosen in product((True, False), repeat=len(parts)):
+            names.append("/".join(compress(parts, chosen)))
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
 @lru_cache(maxsize=4)
