@@ -10,6 +10,7 @@ from tests.support.compile import defining, extension, library, linking, using
 from tests.support.sites import make_venv, scan_module, site_of, write_files
 
 TRY = "try:\n    import {}\nexcept ImportError:\n    pass\n"
+LOADER = "import ctypes\nclass C:\n    def load(self):\n        ctypes.CDLL(str(self))\n"
 FAILING = {
     "a missing module": ("import gone", "broken"),
     "a bare raise": ("raise ImportError", "unknown"),
@@ -20,6 +21,12 @@ FAILING = {
     "an import that cannot be followed": ("import os\n__import__('m%d' % os.getpid())", "unknown"),
     "an import in a list's comprehension": ("x = [\n    __import__(m)\n    for m in ['gone']\n]", "unknown"),
     "an import after a table": ("x = {\n    1: 2,\n}\nimport gone\ny = {\n}", "broken"),
+    "a name from a table of pairs": ("for name, _ in [('os', 1), ('gone', 2)]:\n    __import__(name)", "broken"),
+    "a load in a constructor": (LOADER + "    def __init__(self):\n        self.load()\nC()", "unknown"),
+    "a load in a method": (LOADER + "c = C()\nc.load()", "unknown"),
+    "a load in a property": (LOADER + "    @property\n    def p(self):\n        self.load()\nC().p", "unknown"),
+    "a name that a doubtful block has set": ("import os\nm = 'os'\nif os.getpid():\n    m = 'gone'\n__import__(m)", "unknown"),
+    "a failed load under a manager": ("with open(__file__):\n    import _lacking", "unknown"),
     "an import through exec": ("exec('import gone')", "broken"),
     "a name that an absent module left unbound": (TRY.format("gone") + "gone.go()", "broken"),
     "a name that a failed load left unbound": (TRY.format("_lacking") + "_lacking.go()", "broken"),
@@ -27,6 +34,10 @@ FAILING = {
 WORKING = {
     "a raise on a condition": "import os\nif os.getpid() < 0:\n    raise ImportError",
     "a raise after a return": "import os\ndef f():\n    if os.getpid():\n        return\n    raise ImportError\nf()",
+    "a class whose load is never called": LOADER + "c = C()",
+    "a variable that is not set": "import os\nif 'BACKEND' in os.environ:\n    __import__(input())",
+    "a name that is set inside a doubtful block": "import os\nif os.getpid():\n    m = 'json'\n    __import__(m)",
+    "an import that a manager suppresses": "import contextlib\nwith contextlib.suppress(ImportError):\n    import gone",
     "a name that is bound after all": TRY.format("gone") + "gone = None\nprint(gone)",
 }  # fmt: skip
 
@@ -78,3 +89,13 @@ def test_a_symbol_is_missing_though_another_has_its_hash(tmp_path):
     extension(tmp_path / "site-packages/_lacking.so", *linking(base), code=using("BA", *others))
     ran = scan_module(tmp_path, "import _lacking", "--no-run")
     assert (ran.verdict, ran.finding["symbol"]) == ("broken", "BA")
+
+
+def test_a_fallback_that_may_be_absent_does_not_make_up_for_a_failed_load(tmp_path):
+    site = tmp_path / "site-packages"
+    extension(site / "m/_core.so")
+    extension(site / "m/_fast.so", code=using("gone"))
+    source = "import m._core\ntry:\n    import m._fast\nexcept ImportError:\n    import m._slow"
+    write_files(site, {"m/__init__.py": source})
+    assert closurescan_cli(site, "--json", "--no-run").verdict == "unknown"
+    assert not really_imports(site)

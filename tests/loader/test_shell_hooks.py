@@ -70,3 +70,9 @@ def test_what_is_followed_leaves_no_doubt(form):
     hook = form.replace("~", "export @=$@:%").replace("@", V).replace("%", "/old")
     read, real = read_and_real(hook, {V: "/given"})
     assert (read.env.get(V, ""), read.doubt) == (real, None)
+
+
+@pytest.mark.parametrize("hook", ["export @=/{a,b}", "for d in /{1..3}; do export @=$d; done"])
+def test_braces_that_bash_expands_are_not_taken_literally(hook):
+    read, real = read_and_real(hook.replace("@", V), {})
+    assert ("{" in real, V in read.unknown_variables) == (False, True)

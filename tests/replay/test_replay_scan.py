@@ -53,9 +53,15 @@ def test_each_observed_import_is_predicted(replay, observed, number):
     ran = replay.cli(
         row["attr"], "--import", ",".join(row["imports"]), *world, "--no-run", "--json"
     )
-    assert ran.verdict == ("ok" if row["ok"] else "broken")
     if not row["ok"]:
+        assert ran.verdict == "broken"
         assert loader_message(ran.finding) in row["error"]
+    elif ran.package["target"].endswith(".torchvision") and "torchvision" in row["imports"]:
+        # Its own code computes the names of its libraries.
+        assert (ran.verdict, ran.package["findings"]) == ("unknown", [])
+        assert "extension.py opens a library" in ran.package["reason"]
+    else:
+        assert ran.verdict == "ok"
 
 
 def test_jax_blames_jaxlib_when_its_import_check_has_failed(replay):

@@ -119,6 +119,8 @@ def _sites_at(file: NixFile, node: Node) -> list[Site]:
 def pin_beside(position: str, major: int) -> str | None:
     """Find the one line in the file of a position that names a release of GCC, without evaluating."""
     path = position.rpartition(":")[0]
+    if not path.endswith(".nix"):
+        return None
     try:
         file = NixFile(path, Path(path).read_bytes())
     except OSError:

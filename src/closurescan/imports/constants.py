@@ -77,6 +77,7 @@ class Constants:
 
     def __init__(self, version: tuple[int, ...], env: Mapping[str, str]) -> None:
         self._facts = dict(_FACTS)
+        self._variables = tuple(env)
         if version:
             self._facts["sys.version_info"] = (*version, 0)
             self._facts["sys.version_info.major"] = version[0]
@@ -108,16 +109,18 @@ class Constants:
             case ast.Tuple(items):
                 return tuple(self.value_of(item) for item in items)
             case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
-                operands = (self.value_of(left), self.value_of(right))
-                return _applied(_OPERATORS.get(type(sign)), *operands)
+                first, second = self.value_of(left), self.value_of(right)
+                if second == Name("os.environ"):
+                    second = self._variables
+                return _applied(_OPERATORS.get(type(sign)), first, second)
             case ast.UnaryOp(ast.Not(), operand):
                 return _applied(operator.not_, self.value_of(operand))
             case ast.BoolOp(sign, operands):
                 return self._first_decisive(operands, decisive=isinstance(sign, ast.Or))
-            case ast.IfExp(test, first, second):
+            case ast.IfExp(test, chosen, other):
                 truth = truth_of(self.value_of(test))
                 if truth is not None:
-                    return self.value_of(first if truth else second)
+                    return self.value_of(chosen if truth else other)
             case ast.Subscript(owner, ast.Constant(index)):
                 return _applied(operator.getitem, self.value_of(owner), index)
             case ast.Subscript(owner, ast.Slice(None, ast.Constant(end), None)):

@@ -40,6 +40,7 @@ class ImportGraph:
         self.modules: dict[str, Module] = {}
         self.are_extensions_global = False
         self.guess_count = 0
+        self.opening_methods = {"load_library"}  # that may open a library, in whichever class
         self.blind_spots: dict[tuple[str, str], None] = {}  # a file, and what it does
         self.drivers: dict[str, str] = {}  # the file that asks for each
         self.risk: tuple[Failure, str] | None = None  # a clash behind a condition, and that
@@ -266,7 +267,8 @@ class ImportGraph:
             may_be_made = any(m.spec.form is Form.EXTENSION or m.name in self._hooking for m in kin)
         else:
             may_be_made = by.top in self._hooking or self._is_vendored(name)
-            if may_be_made:
+            # Inside `try` or past a doubt, even a module that is surely missing would not count.
+            if may_be_made and not (by.is_trying or self._guessers):
                 self.blind_spots[by.file, f"imports {name}, which only its code can find"] = None
         if not may_be_made:
             raise RaisedError(Failure(Kind.MISSING_MODULE, by.file, name))

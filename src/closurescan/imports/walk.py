@@ -22,6 +22,9 @@ _IMPORTERS = ("importlib.import_module", "__import__")
 _OPENING_WORDS = (*_OPENERS, "find_library", "load_library")
 _CHANGES_IMPORTS = ("sys.path.", "sys.meta_path.", "sys.modules.", "site.addsitedir", "__path__.")
 _CATCH_NO_LOAD = {"AttributeError", "KeyError", "NameError", "TypeError", "ValueError"}
+_METHOD = re.compile(r"((?:^[ \t]+@.*\n)*)^(?: {1,4}|\t)def (\w+)", re.MULTILINE)
+_UNCALLED = "<class>"  # It stands for the code of a class that runs without a call by name.
+_ANY_MISSING_MODULE = Failure(Kind.MISSING_MODULE, "")
 _DEEPEST_CALL = 6
 _MOST_ROUNDS = 20
 _SHORT_FUNCTION = 8  # lines
@@ -45,6 +48,7 @@ class Module:
     functions: dict[str, "Function"] = field(default_factory=dict)
     classes: dict[str, str] = field(default_factory=dict)  # their source, by name
     sources: list["Module"] = field(default_factory=list)  # from which it imports names
+    is_trying: bool = False  # It is inside a `try` that catches a missing module.
     swallowed: Failure | None = None  # the last failure that its code has caught
 
     @property
@@ -141,6 +145,7 @@ class Walk(Constants):
         self._names = names
         self._depth = depth
         self._is_sure = True
+        self._maybe_set: list[str] = []  # names that are known only until the doubtful block ends
         self._may_have_returned = False
         self._may_have_left = False  # the loop that it is in
         self._is_handling = False  # a library's failure to load
@@ -202,9 +207,15 @@ class Walk(Constants):
             self._block(parsed(first) or ())
         elif dotted.startswith(_CHANGES_IMPORTS):
             graph.change_path(module, arguments[-1:], is_first=name == "insert")
-        elif name == "load_library" or _may_open(self._class_text(dotted)):
+        elif self._may_open_in_a_class(dotted, name):
             graph.cannot_follow(module, OPENS_UNSEEN)
         return UNKNOWN
+
+    def _may_open_in_a_class(self, dotted: str, name: str) -> bool:
+        """Methods are not followed. Once a class is used, a call of any that opens is a blind spot."""
+        opening = _methods_that_may_open(self._class_text(dotted))
+        self._graph.opening_methods |= opening
+        return _UNCALLED in opening or name in self._graph.opening_methods
 
     def _class_text(self, dotted: str) -> str:
         owner, _, name = dotted.rpartition(".")
@@ -240,6 +251,7 @@ class Walk(Constants):
     def _maybe(self, statements: Sequence[ast.stmt]) -> None:
         """Take statements that may not be reached. What fails there need not fail the import."""
         was_sure, self._is_sure = self._is_sure, False
+        outer, self._maybe_set = self._maybe_set, []
         try:
             with self._graph.guessing(self._module):
                 self._block(statements)
@@ -248,7 +260,8 @@ class Walk(Constants):
         except (_BreakError, _ContinueError):
             self._may_have_left = True
         finally:
-            self._is_sure = was_sure
+            self._names.update(dict.fromkeys(self._maybe_set, UNKNOWN))
+            self._is_sure, self._maybe_set = was_sure, outer
 
     def _statement(self, statement: ast.stmt) -> None:
         match statement:
@@ -273,9 +286,9 @@ class Walk(Constants):
                     self._block(otherwise)
             case ast.Try():
                 self._try(statement)
-            case ast.With(items, body) if "catch_warnings" in ast.dump(items[0]):
-                self._block(body)
-            case ast.With(_, body) | ast.While(_, body):  # A manager may swallow errors.
+            case ast.With():
+                self._with(statement)
+            case ast.While(_, body):
                 self._maybe(body)
             case ast.For():
                 self._loop(statement)
@@ -297,6 +310,20 @@ class Walk(Constants):
                 raise _ReturnError(self.value_of(value) if value else None)
             case ast.Raise():
                 self._raise()
+
+    def _with(self, statement: ast.With) -> None:
+        """Most managers let an error through, but only running one shows that."""
+        manager = ast.dump(statement.items[0])
+        try:
+            self._block(statement.body)
+        except RaisedError as error:
+            failure = error.failure
+            if "catch_warnings" in manager:
+                raise
+            with self._graph.guessing(self._module):  # That remembers a clash as a risk.
+                raise
+            if failure and "suppress" not in manager:
+                self._graph.cannot_follow(self._module, f"may give up without {failure.soname}")
 
     def _raise(self) -> None:
         """Code that gives up after a failed load most likely gives up for that."""
@@ -334,9 +361,15 @@ class Walk(Constants):
     def _assign(self, targets: Sequence[ast.expr], value: object) -> None:
         for target in targets:
             if isinstance(target, ast.Name) and target.id != "__path__":
-                self._names[target.id] = value if self._is_sure else UNKNOWN
+                self._names[target.id] = value
+                if not self._is_sure:
+                    self._maybe_set.append(target.id)
             elif isinstance(target, (ast.Tuple, ast.List)):
-                self._assign(target.elts, UNKNOWN)
+                if type(value) is tuple and len(value) == len(target.elts):
+                    for element, item in zip(target.elts, value, strict=True):
+                        self._assign([element], item)
+                else:
+                    self._assign(target.elts, UNKNOWN)
             elif re.search(r"__path__|sys\.(?:path|modules)", _text_of(target)):
                 self._graph.change_path(self._module, [], is_first=False)
 
@@ -360,7 +393,7 @@ class Walk(Constants):
     def _try(self, statement: ast.Try) -> None:
         guesses = self._graph.guess_count
         try:
-            self._block(statement.body)
+            self._attempt(statement)
         except RaisedError as error:
             handlers = [each for each in statement.handlers if _may_catch(each, error.failure)]
             if not handlers:
@@ -375,12 +408,23 @@ class Walk(Constants):
             self._block(statement.orelse)
         self._block(statement.finalbody)
 
+    def _attempt(self, statement: ast.Try) -> None:
+        module, was_trying = self._module, self._module.is_trying
+        module.is_trying |= any(
+            _may_catch(each, _ANY_MISSING_MODULE) for each in statement.handlers
+        )
+        try:
+            self._block(statement.body)
+        finally:
+            module.is_trying = was_trying
+
     def _handle(self, handler: ast.ExceptHandler, failure: Failure | None) -> None:
         is_load = failure is not None and failure.kind is not Kind.MISSING_MODULE
         self._module.swallow(failure)
         if handler.name:
             self._names[handler.name] = True
         was_handling, self._is_handling = self._is_handling, is_load
+        guesses = self._graph.guess_count
         try:
             self._block(handler.body)
         except RaisedError as error:
@@ -391,6 +435,9 @@ class Walk(Constants):
             raise
         finally:
             self._is_handling = was_handling
+        # Only a fallback that was followed to its end makes up for a library that did not load.
+        if failure and is_load and self._graph.guess_count > guesses:
+            self._graph.cannot_follow(self._module, f"may give up without {failure.soname}")
 
     def _forget_what_is_set_in(self, statements: Sequence[ast.stmt]) -> None:
         for node in _nodes_in(statements):
@@ -400,6 +447,22 @@ class Walk(Constants):
 
 def _may_open(text: str) -> bool:
     return any(word in text and re.search(rf"\b{word}\b", text) for word in _OPENING_WORDS)
+
+
+def _methods_that_may_open(class_text: str) -> set[str]:
+    """Name those that open a library, themselves or through others of the class."""
+    if not _may_open(class_text):
+        return set()
+    body, *methods = _METHOD.split(class_text)
+    opening = {_UNCALLED} if _may_open(body) else set()
+    triples = list(zip(methods[::3], methods[1::3], methods[2::3], strict=True))
+    for _ in triples:
+        for decorators, name, text in triples:
+            if _may_open(text) or opening.intersection(re.findall(r"\.(\w+)", text)):
+                opening.add(name)
+                if name.startswith("__") or "property" in decorators:
+                    opening.add(_UNCALLED)
+    return opening
 
 
 def _may_load(text: str) -> bool:

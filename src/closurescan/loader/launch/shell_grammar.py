@@ -44,6 +44,7 @@ _SIMPLIFICATIONS = {
     r"(for \w+) do\b": r"\1;do",  # It insists on a semicolon.
 }
 _OPERATOR = re.compile(r"[;&|<>()]+-?")
+_BRACE_EXPANSION = re.compile(r"\{[^{}]*(?:,|\.\.)[^{}]*\}")
 _BRACED = re.compile(r"\$\{([A-Za-z_]\w*|[\d@*])(\[[@*0]\]|:?[-+=?]|##?|%%?|//?|(?=\}))")
 _UNNESTED = re.compile(
     r"\\(?P<escaped>.)|\$(?P<name>[A-Za-z_]\w*|[\d@*#?$!-])|\$[({]?|[^\\$]+|\\",
@@ -131,6 +132,8 @@ class _Converter:
             if _is_in_word(run[0]):
                 start, end = run[0].start_byte, run[-1].end_byte
                 parts = self._parts(run, start, end, _Place.WORD)
+                if _BRACE_EXPANSION.search("".join(p for p in parts if isinstance(p, str))):
+                    parts.append(tree.Opaque("{,}"))
                 items.append(Word(self._script[start:end], parts))
             elif _OPERATOR.fullmatch(kind):
                 items.append(kind)
