@@ -184,14 +184,18 @@ class Observer:
     def _libraries_missed_in(self, trace: ImportTrace) -> list[str]:
         """List the libraries of this machine that code outside the store has asked for by path."""
         files = self._context.files
-        asked = (each.request.file for each in trace.openings if not each.loaded)
-        return [
-            file
-            for file in (() if files.is_from_the_store else asked)
-            if file.startswith("/") and file not in self._opened
-            if (facts := files.view.facts(file)) and facts.is_library
-            if not (self._command and self._command.mounts.shows(files.view.real_path(file)))
-        ]
+        if files.is_from_the_store or self._command is None:
+            return []
+        missed = []
+        for opening in trace.openings:
+            file = opening.request.file
+            if opening.loaded or not file.startswith("/") or file in self._opened:
+                continue
+            facts = files.view.facts(file)
+            is_shown = self._command.mounts.shows(files.view.real_path(file))
+            if facts and facts.is_library and not is_shown:
+                missed.append(file)
+        return missed
 
     def _mounts(self, runner: Runner) -> SandboxMounts:
         context, env = self._context, self._context.env.values
@@ -218,8 +222,9 @@ class Observer:
         if python.installation.is_assembled:
             program, env = self._virtual_env(), launch.env.values
         elif launch.arguments:  # A script's wrappers would start the script, so they are skipped.
-            is_named = is_python(launch.argv0) and context.view.is_file(launch.argv0)
-            program, env = launch.argv0 if is_named else launch.program or "", launch.env.values
+            program, env = launch.program or "", launch.env.values
+            if is_python(launch.argv0) and context.view.is_file(launch.argv0):
+                program = launch.argv0
         path = filter(None, [env.get("PATH"), *self._program_folders(), *MACHINE_PATH])
         return Python(program, {**env, "PATH": ":".join(path)}, self._mounts(self._runner))
 
