@@ -24,6 +24,8 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_the_architecture_names_only_modules_that_exist():
-    modules = [str(path) for path in (REPOSITORY / "src").rglob("*.py")]
+    modules = [
+        str(path) for path in (*REPOSITORY.glob("src/**/*.py"), *REPOSITORY.glob("tests/**/*.py"))
+    ]
     for name in re.findall(r"`([\w/]+\.py)`", (REPOSITORY / "docs/architecture.md").read_text()):
         assert any(module.endswith(f"/{name}") for module in modules), name

@@ -38,7 +38,7 @@ def test_the_terminal_output_reads_like_a_compiler_error(world):
         "    then    solvers/fft/_plans.so needs std::condition_variable::wait",
     ]
     assert "    for now import solvers.fft before autodiff" in lines
-    assert lines[-1] == "  based on a run of its imports"
+    assert lines[-1] == "  based on a run"
     assert len(lines) <= 12
 
 

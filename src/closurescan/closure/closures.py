@@ -26,7 +26,7 @@ class Requisites(NamedTuple):
 
     infos: list[PathInfo]
     absent: list[str]  # nobody has them
-    faults: dict[str, str]  # somebody has, but they cannot be trusted or reached
+    unreadable: dict[str, str]  # somebody has, but they cannot be trusted or reached
 
 
 class Closures:
@@ -39,7 +39,7 @@ class Closures:
         self._nix = nix
         self._progress = progress
         self._asked: set[str] = set()
-        self._faults: dict[str, str] = {}
+        self._unreadable: dict[str, str] = {}
         self._troubled_caches: set[str] = set()
         self._unanswered: dict[str, float] = {}  # paths, and the seconds until it is worth asking
 
@@ -61,7 +61,7 @@ class Closures:
         """Whether a cache has failed to say what these need, and may yet come back."""
         if not self._unanswered:
             return False
-        return not self._unanswered.keys().isdisjoint(self.closure(paths).faults)
+        return not self._unanswered.keys().isdisjoint(self.closure(paths).unreadable)
 
     def ask_again(self, *, is_patient: bool) -> None:
         """Go on while each round brings something. To be patient is to wait for a cache too."""
@@ -71,7 +71,9 @@ class Closures:
                 self._progress.stage("waiting for a binary cache")
                 time.sleep(max(lost.values()))
             self._unanswered = {}
-            self._faults = {path: text for path, text in self._faults.items() if path not in lost}
+            self._unreadable = {
+                path: text for path, text in self._unreadable.items() if path not in lost
+            }
             self._add_remote(sorted(lost))
             made_progress = not self._unanswered.keys() >= lost.keys()
             if not made_progress:
@@ -98,15 +100,15 @@ class Closures:
                 new = [reference for reference in info.references if reference not in seen]
                 seen.update(new)
                 pending += new
-            elif path in self._faults:
-                found.faults[path] = self._faults[path]
+            elif path in self._unreadable:
+                found.unreadable[path] = self._unreadable[path]
             else:
                 found.absent.append(path)
         return found
 
     def has(self, path: str) -> bool:
         closure = self.closure([path])
-        return not closure.absent and not closure.faults
+        return not closure.absent and not closure.unreadable
 
     def lacks_any(self, paths: Iterable[str]) -> bool:
         """Whether one of the paths is neither in the store nor to be had from a cache."""
@@ -153,7 +155,7 @@ class Closures:
                 if isinstance(answer, PathInfo):
                     found[path] = answer
                 elif answer is not None:
-                    self._faults[path] = str(answer)
+                    self._unreadable[path] = str(answer)
                 if isinstance(answer, TransientError):
                     self._unanswered[path] = answer.wait or 0
         for cache in self._substituters.troubled():

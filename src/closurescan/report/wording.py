@@ -95,7 +95,7 @@ def basis_words(result: PackageResult) -> str | None:
     if result.basis is not Basis.RUN:
         basis = "the model, from reading its files"
     elif result.verdict is Verdict.OK or is_confirmed:
-        return f"a run: {tried}" if tried else "a run of its imports"
+        return f"a run: {tried}" if tried else "a run"
     else:
         basis = "the model: what was run did not show this"
     return f"{basis}; {tried}" if tried else basis

@@ -51,7 +51,7 @@ class Analyser:
         self._nix = nix
         self._workers = workers
         self._progress = progress
-        self._unreadable: jobs.Faults = {}
+        self._unreadable: jobs.UnreadablePaths = {}
         self._last_store: Store | None = None
 
     def gather(self, packages: Sequence[Package]) -> Store:
@@ -122,8 +122,8 @@ class Analyser:
 
     def why_unreadable(self, job: ScanJob) -> Reason | None:
         for info in job.closure:
-            if fault := self._unreadable.get(info.path):
-                return Reason(ReasonKind.UNREADABLE, str(fault))
+            if error := self._unreadable.get(info.path):
+                return Reason(ReasonKind.UNREADABLE, str(error))
         return None
 
     def close(self, *, prune: bool) -> None:
@@ -131,20 +131,22 @@ class Analyser:
         if prune and self._last_store:
             self._last_store.cache.prune()
 
-    def _read(self, store: Store, to_unpack: Collection[str], infos: list[PathInfo]) -> jobs.Faults:
+    def _read(
+        self, store: Store, to_unpack: Collection[str], infos: list[PathInfo]
+    ) -> jobs.UnreadablePaths:
         self._progress.stage("reading store paths", len(infos))
         batches = [[(i, i.path in to_unpack) for i in batch] for batch in batched(infos)]
-        faults = jobs.Faults()
+        unreadable = jobs.UnreadablePaths()
         work = partial(jobs.index_paths, store.config)
         for batch, outcome in self._workers_for(len(batches), store).map(work, batches):
             if outcome:
-                faults |= self._pass_on(outcome)
+                unreadable |= self._pass_on(outcome)
             else:
                 for info, _ in batch:
                     why = f"reading {name_of(info.path)} killed its worker"
-                    faults[info.path] = UnreadableError(why)
+                    unreadable[info.path] = UnreadableError(why)
             self._progress.advance(len(batch))
-        return faults
+        return unreadable
 
     def _run(self, wave: Wave, store: Store) -> Iterator[Analysed]:
         at_once = max(self._workers.count // len(wave.jobs), 1)

@@ -24,7 +24,7 @@ from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKin
 from closurescan.model.usage import ScannedPackage
 
 T = TypeVar("T")
-Faults = dict[str, UnreadableError]  # by store path
+UnreadablePaths = dict[str, UnreadableError]  # by store path
 _HOST_LIBRARIES = (
     "/lib",
     "/lib32",
@@ -112,17 +112,19 @@ def obstacle_to(store: Store, job: ScanJob) -> Obstacle | None:
     return None
 
 
-def index_paths(config: StoreConfig, paths: Sequence[tuple[PathInfo, bool]]) -> JobResult[Faults]:
+def index_paths(
+    config: StoreConfig, paths: Sequence[tuple[PathInfo, bool]]
+) -> JobResult[UnreadablePaths]:
     """Read each path, and unpack those that are marked. Returns why, for each that fails."""
 
-    def work(store: Store) -> Faults:
-        faults: Faults = {}
+    def work(store: Store) -> UnreadablePaths:
+        unreadable: UnreadablePaths = {}
         for info, is_to_run in paths:
             try:
                 _index(store, info, is_to_run=is_to_run)
             except UnreadableError as error:
-                faults[info.path] = error.with_traceback(None)
-        return faults
+                unreadable[info.path] = error.with_traceback(None)
+        return unreadable
 
     return _with_store(config, work)
 

@@ -15,7 +15,7 @@ from closurescan.model.paths import PathInfo, StorePath, name_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.text import counted, listed
-from closurescan.scanner.jobs import Faults, ScanJob
+from closurescan.scanner.jobs import ScanJob, UnreadablePaths
 
 _BYTES_WORTH_A_WORKER = 64 << 20
 
@@ -36,8 +36,8 @@ class Planner:
             return Reason(ReasonKind.NOT_BUILT, "its output paths are known only once it is built")
         own = self._closures.closure(package.outputs)
         of_shell = self._closures.closure(package.shell.paths if package.shell else ())
-        if of_shell.absent or of_shell.faults:
-            names = listed([name_of(path) for path in (*of_shell.absent, *of_shell.faults)], 2)
+        if of_shell.absent or of_shell.unreadable:
+            names = listed([name_of(path) for path in (*of_shell.absent, *of_shell.unreadable)], 2)
             return Reason(ReasonKind.NOT_BUILT, f"the shell needs {names}; --build builds that")
         on_disk = all(os.path.lexists(locate(path)) for path in package.outputs)
         if package.drv_path is None and not own.infos and on_disk:
@@ -49,8 +49,10 @@ class Planner:
         else:
             required, optional = list(package.inputs), list(package.test_inputs)
         closure = self._closures.closure([*required, *filter(self._closures.has, optional)])
-        if closure.faults:
-            return Reason(ReasonKind.UNREADABLE, next(iter((own.faults | closure.faults).values())))
+        if closure.unreadable:
+            return Reason(
+                ReasonKind.UNREADABLE, next(iter((own.unreadable | closure.unreadable).values()))
+            )
         if closure.absent and built:
             names = listed([name_of(path) for path in closure.absent])
             return Reason(
@@ -69,8 +71,8 @@ class Planner:
         return not package.is_for_darwin and (_is_floating(package) or self.is_unbuilt(package))
 
     def why_unbuilt(self, package: Package, absent_inputs: Sequence[str] = ()) -> Reason:
-        if faults := self._closures.closure(package.outputs).faults:
-            return Reason(ReasonKind.UNREADABLE, next(iter(faults.values())))
+        if unreadable := self._closures.closure(package.outputs).unreadable:
+            return Reason(ReasonKind.UNREADABLE, next(iter(unreadable.values())))
         if package.drv_path in self._closures.tried_to_build:
             text = f"its build failed, or that of an input: see nix log {package.drv_path}"
             return Reason(ReasonKind.BUILD_FAILED, text)
@@ -137,14 +139,14 @@ def _wave(group: list[Pending], parcels: dict[str, Parcel], store: Store) -> Wav
 
 
 def read_patiently(
-    infos: list[PathInfo], read: Callable[[list[PathInfo]], Faults], progress: Progress
-) -> Faults:
+    infos: list[PathInfo], read: Callable[[list[PathInfo]], UnreadablePaths], progress: Progress
+) -> UnreadablePaths:
     """Go back for what a cache failed to send, for as long as each round brings something.
 
     One archive that is lost in a short outage, such as Python's, would leave a whole set unknown.
     """
-    faults = read(infos)
-    while passing := {p: e for p, e in faults.items() if isinstance(e, TransientError)}:
+    unreadable = read(infos)
+    while passing := {p: e for p, e in unreadable.items() if isinstance(e, TransientError)}:
         progress.stage("waiting for a binary cache")
         time.sleep(max(error.wait or 0 for error in passing.values()))
         again = read([info for info in infos if info.path in passing])
@@ -152,8 +154,10 @@ def read_patiently(
             example = next(iter(passing.values()))
             progress.warn(f"going on without {counted(len(again), 'archive')}: {example}")
             break
-        faults = {path: error for path, error in faults.items() if path not in passing} | again
-    return faults
+        unreadable = {
+            path: error for path, error in unreadable.items() if path not in passing
+        } | again
+    return unreadable
 
 
 def batched(infos: list[PathInfo]) -> list[list[PathInfo]]:

@@ -47,7 +47,7 @@ def excuse_for(context: ScanContext, part: Part, seen: Observation, module: str 
         return _excuse_for_module(context, part, failure)
     if failure.kind is Kind.CRASH and part.is_deep:
         return f"crashes: {failure.detail}"
-    if failure.kind is not Kind.IMPORT_ERROR or fault_in(ending.error):
+    if failure.kind is not Kind.IMPORT_ERROR or fault_in(ending.all_errors):
         return None
     if _is_refusal(ending) and part is Part.TOP_LEVEL_MODULE:
         return f"needs a set-up that nothing declares, or else is broken: {ending.words}"

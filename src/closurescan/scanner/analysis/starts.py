@@ -117,8 +117,8 @@ class Start:
                 steps = Reproducer(self._launch, arguments=way)
                 self._context.count(steps, seen, self._part, was_working=excuse is not None)
                 return False
-        elif isinstance(end, Completed) and (fault := self._fault_in(end)):
-            self._count(way, fault, end, was_working=False)
+        elif isinstance(end, Completed) and (failure := self._counted_failure(end)):
+            self._count(way, failure, end, was_working=False)
             return False
         elif isinstance(end, Completed) and not _has_died(end):
             tally.starts.add(name)  # It asks for arguments, a terminal or the like.
@@ -179,7 +179,7 @@ class Start:
                 self._context.count(Reproducer(self._launch), seen, self._part, was_working=False)
                 return
 
-    def _fault_in(self, end: Completed) -> Failure | None:
+    def _counted_failure(self, end: Completed) -> Failure | None:
         if want_in(end.stderr) and not fault_in(end.stderr):
             return None
         for error in errors_in_text(end.stderr).errors:

@@ -8,43 +8,97 @@ from closurescan.model.findings import Finding
 from closurescan.model.loading import Fault, Kind
 from closurescan.scanner.diagnosis.log_text import QUOTES, however_wrapped
 
-KEYWORDS = (
-    b"bad interpreter", b"required file not found", b"env: ", b"amespace ", b"ypelib file",
-    b"Settings schema", b"GSettings schemas", b"platform plugin", b"ead-only file system",
-    b"Permission denied", b"Cannot find module", b"Cannot find package", b"Can't locate",
-    b"cannot load such file", b"not find gem", b"' not found:", b"gencode", b": bad in",
-    b"erpreter:", b" not available", b"Could not find the", b"GLib-GIO-ERROR", b"Found duplicated",
-    b"Checking runtime dep", b" not installed", b"satisfied by", b"duplicated packages",
-    b"in closure for",
-)  # fmt: skip
 _STORE_PATH = r"/[^\s'\":]*/[0-9a-z]{32}-[^\s'\":]+"
 _REFUSED = r"(?i:read-only file system|permission denied)"
-_WORDS = (
-    (Fault.INTERPRETER, r"(?P<name>/[^\s:]+): bad interpreter"),
-    (Fault.INTERPRETER, r"(?P<name>[^\s:/]+): cannot execute: required file not found"),
-    (Fault.INTERPRETER, rf"\benv: {QUOTES}(?P<name>[\w.+-]+){QUOTES}: No such file"),
-    (Fault.TYPELIB, r"Namespace (?P<name>\w+?) not available"),
-    (Fault.TYPELIB, rf"Typelib file for namespace {QUOTES}(?P<name>\w+)"),
-    (Fault.SCHEMA, rf"Settings schema {QUOTES}(?P<name>[\w.-]+){QUOTES} is not installed"),
-    (Fault.SCHEMA, r"No (?P<name>GSettings) schemas are installed"),
-    (Fault.QT_PLUGIN, rf"Could not find the Qt platform plugin {QUOTES}(?P<name>[\w-]+)"),
-    (Fault.STORE_WRITE, rf"{_REFUSED}(?:: b?|, \w+ | @ \w+ - ){QUOTES}(?P<name>{_STORE_PATH})"),
-    (Fault.STORE_WRITE, rf"(?P<name>{_STORE_PATH}){QUOTES}: (?i:read-only file system)"),
-    (Fault.GENERATED_CODE, r"(?P<name>generated code) is out of date"),
-    (Fault.GENERATED_CODE, r"Detected \w+ Protobuf (?P<name>Gencode)/Runtime"),
-    (Fault.NODE_MODULE, rf"Cannot find (?:module|package) {QUOTES}(?P<name>[\w@./-]+)"),
-    (Fault.PERL_MODULE, r"Can\S+t locate (?P<name>[\w/]+?)\.pm in @INC"),
-    (Fault.RUBY_MODULE, r"cannot load such file -- (?P<name>[\w./-]+)"),
-    (Fault.RUBY_MODULE, rf"Could not find gem {QUOTES}(?P<name>[\w.-]+)"),
-    (Fault.LUA_MODULE, rf"\d: module {QUOTES}(?P<name>[\w.-]+){QUOTES} not found:"),
-    (Fault.ABSENT_REQUIREMENT, r"- (?P<name>[A-Za-z][\w.-]*?) not installed"),
-    (
+
+
+class Wording(NamedTuple):
+    """One way in which a fault is told."""
+
+    fault: Fault
+    pattern: str  # Its group `name` is what the fault is about.
+    # Only the text around one of these is searched. A wrapped line may split one, so give two.
+    keywords: tuple[bytes, ...]
+
+
+_PROTOBUF = (b"gencode", b"Gencode/", b"code is out of")
+_WRITE = (b"ead-only file system", b"Permission denied")
+WORDINGS = (
+    Wording(
+        Fault.INTERPRETER,
+        r"(?P<name>/[^\s:]+): bad interpreter",
+        (b": bad in", b"erpreter:", b"bad interpreter"),
+    ),
+    Wording(
+        Fault.INTERPRETER,
+        r"(?P<name>[^\s:/]+): cannot execute: required file not found",
+        (b"required file not found",),
+    ),
+    Wording(
+        Fault.INTERPRETER, rf"\benv: {QUOTES}(?P<name>[\w.+-]+){QUOTES}: No such file", (b"env: ",)
+    ),
+    Wording(
+        Fault.TYPELIB, r"Namespace (?P<name>\w+?) not available", (b"amespace ", b" not available")
+    ),
+    Wording(Fault.TYPELIB, rf"Typelib file for namespace {QUOTES}(?P<name>\w+)", (b"ypelib file",)),
+    Wording(
+        Fault.SCHEMA,
+        rf"Settings schema {QUOTES}(?P<name>[\w.-]+){QUOTES} is not installed",
+        (b"Settings schema", b"GLib-GIO-ERROR"),
+    ),
+    Wording(Fault.SCHEMA, r"No (?P<name>GSettings) schemas are installed", (b"GSettings schemas",)),
+    Wording(
+        Fault.QT_PLUGIN,
+        rf"Could not find the Qt platform plugin {QUOTES}(?P<name>[\w-]+)",
+        (b"Could not find the", b"platform plugin"),
+    ),
+    Wording(
+        Fault.STORE_WRITE,
+        rf"{_REFUSED}(?:: b?|, \w+ | @ \w+ - ){QUOTES}(?P<name>{_STORE_PATH})",
+        _WRITE,
+    ),
+    Wording(
+        Fault.STORE_WRITE, rf"(?P<name>{_STORE_PATH}){QUOTES}: (?i:read-only file system)", _WRITE
+    ),
+    Wording(Fault.GENERATED_CODE, r"(?P<name>generated code) is out of date", _PROTOBUF),
+    Wording(Fault.GENERATED_CODE, r"Detected \w+ Protobuf (?P<name>Gencode)/Runtime", _PROTOBUF),
+    Wording(
+        Fault.NODE_MODULE,
+        rf"Cannot find (?:module|package) {QUOTES}(?P<name>[\w@./-]+)",
+        (b"Cannot find module", b"Cannot find package"),
+    ),
+    Wording(Fault.PERL_MODULE, r"Can\S+t locate (?P<name>[\w/]+?)\.pm in @INC", (b"Can't locate",)),
+    Wording(
+        Fault.RUBY_MODULE,
+        r"cannot load such file -- (?P<name>[\w./-]+)",
+        (b"cannot load such file",),
+    ),
+    Wording(
+        Fault.RUBY_MODULE, rf"Could not find gem {QUOTES}(?P<name>[\w.-]+)", (b"not find gem",)
+    ),
+    Wording(
+        Fault.LUA_MODULE,
+        rf"\d: module {QUOTES}(?P<name>[\w.-]+){QUOTES} not found:",
+        (b"' not found:",),
+    ),
+    Wording(
+        Fault.ABSENT_REQUIREMENT,
+        r"- (?P<name>[A-Za-z][\w.-]*?) not installed",
+        (b"Checking runtime dep", b" not installed"),
+    ),
+    Wording(
         Fault.UNMET_REQUIREMENT,
         r"- (?P<name>[A-Za-z][\w.-]*)[\[<>=!~]\S*? not satisfied by version \d+(?:\.\d+)*",
+        (b"Checking runtime dep", b"satisfied by"),
     ),
-    (Fault.DUPLICATE, rf"duplicated packages in closure for dependency {QUOTES}(?P<name>[\w.-]+)"),
+    Wording(
+        Fault.DUPLICATE,
+        rf"duplicated packages in closure for dependency {QUOTES}(?P<name>[\w.-]+)",
+        (b"Found duplicated", b"duplicated packages", b"in closure for"),
+    ),
 )
-PATTERNS = [(fault, however_wrapped(words)) for fault, words in _WORDS]
+KEYWORDS = tuple(dict.fromkeys(keyword for each in WORDINGS for keyword in each.keywords))
+PATTERNS = [(each.fault, however_wrapped(each.pattern)) for each in WORDINGS]
 # The kind of finding that each is where no traceback shows it. Any other is an error at the start.
 KINDS = {
     Fault.NODE_MODULE: Kind.MISSING_MODULE,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import owner_of, short, top_module_of
 from closurescan.model.traces import Ending, Frame, Outcome
+from closurescan.scanner.diagnosis.faults import fault_in
 from closurescan.scanner.diagnosis.log_text import QUOTES
 
 _STANDARD_FILE = re.compile(r"/lib(?:64)?/(?:python|pypy)[\d.]+t?/(?!(?:site|dist)-packages/)")
@@ -64,7 +65,10 @@ def failure_in(
     frames = [frame for frame in ending.frames if is_a_packages(frame.file)]
     if ending.outcome is Outcome.CRASHED:
         return _crash(ending, frames)
-    if (before := ending.before) and _only_rewords(ending.error, before.error):
+    before = ending.before
+    # Code often turns a fault of packaging into an error of its own, such as "no GUI".
+    hides_a_fault = before and fault_in(before.all_errors) and not fault_in(ending.error)
+    if before and (hides_a_fault or _only_rewords(ending.error, before.error)):
         return failure_in(before, is_a_packages)
     innermost = _innermost_file(ending, frames)
     at_fault = _caller_in(frames) if _only_passes_on(ending, frames) else innermost

@@ -1,0 +1,58 @@
+"""Each wording of a fault of packaging is found in a bare line, and behind another error."""
+
+import re
+
+import pytest
+
+from closurescan.model.loading import Fault
+from closurescan.scanner.diagnosis.faults import PATTERNS, fault_in
+from closurescan.scanner.diagnosis.logs import errors_in_text
+from tests.support.cli import SCHEMA
+from tests.support.sites import scan_module
+
+FILE = f"/nix/store/{'a' * 32}-app-1.0/cache"
+CHECK = "Checking runtime dependencies for app-1.0-py3-none-any.whl\n  - "
+LINES = {
+    "sh: ./app: /usr/bin/perl: bad interpreter: No such file or directory": Fault.INTERPRETER,
+    "bash: app: cannot execute: required file not found": Fault.INTERPRETER,
+    "env: 'node': No such file or directory": Fault.INTERPRETER,
+    "Namespace Gtk not available": Fault.TYPELIB,
+    "Typelib file for namespace 'Pango' not found": Fault.TYPELIB,
+    "Settings schema 'org.example.App' is not installed": Fault.SCHEMA,
+    "No GSettings schemas are installed on the system": Fault.SCHEMA,
+    'Could not find the Qt platform plugin "xcb" in ""': Fault.QT_PLUGIN,
+    f"Read-only file system: '{FILE}'": Fault.STORE_WRITE,
+    f"mkdir: {FILE}: Read-only file system": Fault.STORE_WRITE,
+    "your generated code is out of date and must be regenerated": Fault.GENERATED_CODE,
+    "Detected mismatched Protobuf Gencode/Runtime major versions": Fault.GENERATED_CODE,
+    "Error: Cannot find module 'left-pad'": Fault.NODE_MODULE,
+    "Can't locate JSON/XS.pm in @INC": Fault.PERL_MODULE,
+    "cannot load such file -- nokogiri": Fault.RUBY_MODULE,
+    "Could not find gem 'rake' in locally installed gems": Fault.RUBY_MODULE,
+    "lua: app.lua:1: module 'lpeg' not found:": Fault.LUA_MODULE,
+    CHECK + "idna not installed": Fault.ABSENT_REQUIREMENT,
+    CHECK + "idna<4 not satisfied by version 4.0": Fault.UNMET_REQUIREMENT,
+    "Found duplicated packages in closure for dependency 'idna': ": Fault.DUPLICATE,
+}
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_a_bare_line_shows_its_fault(line):
+    (error,) = errors_in_text(line).errors
+    assert fault_in(error.detail).fault is LINES[line]
+
+
+def test_each_wording_has_a_line_here_and_each_fault_is_in_the_schema():
+    for _, pattern in PATTERNS:
+        assert any(re.search(pattern, line) for line in LINES), pattern
+    clues = SCHEMA["$defs"]["finding"]["properties"]["clues"]
+    assert {*LINES.values(), None} == {*Fault, None} == set(clues["properties"]["fault"]["enum"])
+
+
+def test_a_fault_counts_though_the_code_gives_it_in_words_of_its_own(tmp_path):
+    source = (
+        "try:\n    raise ValueError('Namespace Gtk not available')\n"
+        "except ValueError as error:\n    raise RuntimeError('no GUI') from error"
+    )
+    ran = scan_module(tmp_path, source)
+    assert (ran.verdict, ran.finding["clues"]["fault"]) == ("broken", "typelib")
