@@ -66,9 +66,15 @@ class Linkage:
         """Those that files link against, and those that merely lie in the closure."""
         if soname not in self._copies:
             copies = self._copies[soname]
+            found: dict[object, Copy | None] = {}  # Files in one folder mostly search alike.
             for user in self._users.get(soname, ()):
-                if copy := self.intended_by(user, self.files[user], soname):
-                    copies.setdefault(copy.real_path, copy).users[user] = self.files[user]
+                facts = self.files[user]
+                search = (facts.runpath, facts.rpath, facts.no_default_folders, facts.interpreter)
+                key = (user.rpartition("/")[0], facts.abi, facts.is_library, search)
+                if key not in found:
+                    found[key] = self.intended_by(user, facts, soname)
+                if copy := found[key]:
+                    copies.setdefault(copy.real_path, copy).users[user] = facts
             for path in self._offered.get(soname, ()):
                 copies.setdefault(path, Copy(soname, path, path, self.files[path]))
         return list(self._copies[soname].values())

@@ -91,7 +91,8 @@ def _index_folder(location: str, index: Index) -> Node:
                 elif entry.is_dir():
                     child: dict[str, Node] = {}
                     folder[name] = child
-                    pending.append((relative + "/", child))
+                    if name != "__pycache__":  # It has most of a package's files, and none matters.
+                        pending.append((relative + "/", child))
         count += len(folder)
         check_size(location, prefix.count("/"), count)
     return root
