@@ -68,6 +68,35 @@ def test_a_load_that_cannot_be_followed_is_named(tmp_path):
     assert "m.py opens a library" in ran.package["reason"]
 
 
+FOUND_BY_PYTHON = """\
+import ctypes, os
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, FileFinder
+
+def path_of(name):
+    finder = FileFinder(os.path.dirname(__file__), (ExtensionFileLoader, EXTENSION_SUFFIXES))
+    spec = finder.find_spec(name)
+    if spec is None:
+        raise ImportError
+    return spec.origin
+
+class Operators:
+    def load_library(self, path):
+        ctypes.CDLL(path)
+
+Operators().load_library(path_of("_ops"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "verdict"),
+    [("_ops", "", "ok"), ("_ops", using("gone"), "broken"), ("_other", "", "unknown")],
+)
+def test_a_library_that_pythons_finder_locates_is_followed(tmp_path, name, code, verdict):
+    library(tmp_path / f"site-packages/{name}.so", code)
+    assert scan_module(tmp_path, FOUND_BY_PYTHON, "--no-run").verdict == verdict
+    assert really_imports(tmp_path / "site-packages") == (verdict == "ok")
+
+
 def test_a_dependencys_undefined_symbol_needs_no_flag(tmp_path):
     extension(tmp_path / "dependency/theirs.so", code=using("gone"))
     flags = ("--no-run", "--env", f"PYTHONPATH={tmp_path}/dependency")

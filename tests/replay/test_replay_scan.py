@@ -56,10 +56,6 @@ def test_each_observed_import_is_predicted(replay, observed, number):
     if not row["ok"]:
         assert ran.verdict == "broken"
         assert loader_message(ran.finding) in row["error"]
-    elif ran.package["target"].endswith(".torchvision") and "torchvision" in row["imports"]:
-        # Its own code computes the names of its libraries.
-        assert (ran.verdict, ran.package["findings"]) == ("unknown", [])
-        assert "extension.py opens a library" in ran.package["reason"]
     else:
         assert ran.verdict == "ok"
 

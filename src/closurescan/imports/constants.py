@@ -8,6 +8,7 @@ import operator
 import os
 from collections.abc import Callable, Mapping
 from pathlib import PurePosixPath
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 UNKNOWN = object()
@@ -136,6 +137,8 @@ class Constants:
     def _attribute(self, owner: object, name: str) -> object:
         if isinstance(owner, Name):
             return self.member(f"{owner.dotted}.{name}")
+        if isinstance(owner, SimpleNamespace):
+            return vars(owner).get(name, UNKNOWN)
         if isinstance(owner, PurePosixPath) and name == "parent":
             return owner.parent
         if isinstance(owner, PurePosixPath) and name in ("resolve", "absolute"):

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
+from types import SimpleNamespace
 
 from closurescan import limits
 from closurescan.closure.runtimes.pythons import is_built_in
@@ -128,6 +129,13 @@ class ImportGraph:
                 return cached
         by.swallow(Failure(Kind.MISSING_LIBRARY, by.file, soname))
         return None
+
+    def find_spec(self, folder: str, name: object) -> SimpleNamespace | None:
+        """Code has Python's finder locate a library whose suffix depends on the build."""
+        spec = self.python.finder.find(str(name).rpartition(".")[2], (folder,))
+        if spec is None:
+            return None
+        return SimpleNamespace(origin=spec.file)
 
     def change_path(self, by: Module, added: Sequence[object], *, is_first: bool) -> None:
         folders = [str(each) for each in added if str(each).startswith("/")]

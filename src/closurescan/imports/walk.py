@@ -5,7 +5,8 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
 from closurescan.closure.store.outline import parsed
@@ -192,6 +193,10 @@ class Walk(Constants):
             graph.open_by_hand(
                 module, first, is_global=_may_be_global(modes[0]), is_cffi=name == "dlopen"
             )
+        elif name == "load_library" and _is_one_library_path(arguments):
+            graph.open_by_hand(module, first, is_global=True, is_cffi=False)
+        elif dotted == "importlib.machinery.FileFinder" and isinstance(first, str):
+            return SimpleNamespace(find_spec=partial(graph.find_spec, first))
         elif dotted == "ctypes.util.find_library" and isinstance(first, str):
             return graph.find_library(module, first)
         elif dotted in _IMPORTERS and isinstance(first, str):
@@ -467,7 +472,11 @@ def _methods_that_may_open(class_text: str) -> set[str]:
 
 def _may_load(text: str) -> bool:
     may_import = "import" in text and re.search(r"\bimport\b|import_module|__import__", text)
-    return bool(may_import) or _may_open(text)
+    return bool(may_import) or "FileFinder" in text or _may_open(text)
+
+
+def _is_one_library_path(arguments: list[object]) -> bool:
+    return len(arguments) == 1 and bool(re.fullmatch(r"/.*\.so[.\d]*", str(arguments[0])))
 
 
 def _may_be_global(mode: object) -> bool:
