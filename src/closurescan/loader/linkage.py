@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
@@ -100,35 +100,38 @@ class Linkage:
                 return True
         return False
 
-    def may_bring(self, sonames: Sequence[str], paths: Iterable[str] = ()) -> Callable[[str], bool]:
+    def may_bring(
+        self, sonames: Sequence[str], paths: Collection[str] = ()
+    ) -> Callable[[str], bool]:
         """Tell by names alone whether loading a file could bring one of these libraries."""
         if not self._view.host.hides_libraries:
             return lambda file: True  # The way may lead through a library of this machine.
-        names, files = list(sonames), set(paths)
-        for path in files:
-            names += self._names_of[path]
+        files = set(paths)
         for soname in sonames:
             files.update(copy.real_path for copy in self.copies(soname))
-        for name in names:
-            for user in set(self._users.get(name, ())) - files:
+        pending, seen = [*sonames, *map(os.path.basename, files)], set()
+        pending += (self.files[path].soname or "" for path in paths)
+        for name in pending:
+            if name in seen:
+                continue
+            seen.add(name)
+            pending += self._aliases.get(name, ())
+            for user in self._users.get(name, ()):
                 files.add(user)
-                names += self._names_of[user]
+                pending += (self.files[user].soname or "", os.path.basename(user))
         return lambda file: (real := self._view.real_path(file)) in files or real not in self.files
 
     @cached_property
-    def _names_of(self) -> dict[str, list[str]]:
-        """List the names under which other files may ask for each file."""
-        names = {
-            path: [facts.soname or "", path.rpartition("/")[2], path]
-            for path, facts in self.files.items()
-        }
+    def _aliases(self) -> dict[str, list[str]]:
+        """List the other names that may lead to a file of each name: symlinks, and whole paths."""
+        aliases = defaultdict(list)
+        for needed in self._users:
+            if "/" in needed:
+                aliases[os.path.basename(needed)].append(needed)
         for root in self._view.roots:
-            for relative in self._view.index(root).symlinks:
-                link, name = f"{root}/{relative}", relative.rpartition("/")[2]
-                is_asked_for = name in self._users or link in self._users
-                if is_asked_for and (real := self._view.real_path(link)) in names:
-                    names[real] += (name, link)
-        return names
+            for link, target in self._view.index(root).link_names:
+                aliases[target].append(link)
+        return aliases
 
     def copy_at(self, soname: str, path: str) -> Copy | None:
         real = self._view.real_path(path)

@@ -5,6 +5,7 @@ import os
 import stat
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
 from closurescan import limits
@@ -34,6 +35,18 @@ class Index:
     tree: Node
     binaries: dict[str, Binary] = field(default_factory=dict)
     symlinks: list[str] = field(default_factory=list)
+
+    @cached_property
+    def link_names(self) -> set[tuple[str, str]]:
+        """Give the name of each symlink, with that of its target."""
+        pairs = set()
+        for relative in self.symlinks:
+            node = self.tree
+            for name in relative.split("/"):
+                if isinstance(node, dict):
+                    node = node.get(name, PLAIN)
+            pairs.add((os.path.basename(relative), os.path.basename(str(node))))
+        return pairs
 
     def to_bytes(self) -> bytes:
         rows = {name: elf_facts.to_row(binary) for name, binary in sorted(self.binaries.items())}

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from closurescan.imports.distributions import normalised
 from closurescan.imports.finder import Form
@@ -14,7 +15,6 @@ from closurescan.model.loading import Failure, Kind
 from closurescan.model.parts import Part
 from closurescan.model.paths import package_name_of
 from closurescan.model.results import NoteKind, Reason, ReasonKind
-from closurescan.model.traces import Steps
 from closurescan.scanner.analysis.context import ScanContext
 from closurescan.scanner.analysis.evidence import Reproducer
 from closurescan.scanner.analysis.observer import Observation, Observer, with_attempts
@@ -28,28 +28,31 @@ _STRAY_NAMES = frozenset(
 )
 
 
-def start_own_imports(context: ScanContext) -> None:
+class OwnImport(NamedTuple):
+    """What one process imports for the package, and the modules that it then tries."""
+
+    steps: Reproducer
+    submodules: list[str]
+
+
+def start_own_imports(context: ScanContext) -> list[OwnImport]:
     """Start the runs, so that other work can be done while they last."""
+    own = [OwnImport(steps, []) for steps in _own_imports(context)]
+    if own and context.python and context.tries_everything:
+        _add_submodules(context, context.python, own)
     if context.observer:
-        runs = _surveys(context).items()
-        context.observer.expect(with_attempts(own, modules) for own, modules in runs)
+        context.observer.expect(with_attempts(each.python_steps, modules) for each, modules in own)
+    return own
 
 
-def first_own_imports(context: ScanContext) -> tuple[str, ...]:
-    for steps in _own_imports(context):
-        return steps.imports or ()
-    return ()
-
-
-def check_own_imports(context: ScanContext) -> None:
+def check_own_imports(context: ScanContext, own: list[OwnImport]) -> None:
     python, observer = context.python, context.observer
     if not (python and observer):
         return
-    own = _own_imports(context)
-    for first, modules in _surveys(context).items():
-        context.tally.present.update(modules)
-        observer.survey(first, modules)
-    seen = [(steps, observer.make_sure(steps.python_steps)) for steps in own]
+    for steps, submodules in own:
+        context.tally.present.update(submodules)
+        observer.survey(steps.python_steps, submodules)
+    seen = [(steps, observer.make_sure(steps.python_steps)) for steps, _ in own]
     working: set[str] = set()
     for steps, observation in seen:
         if observation.works:
@@ -62,32 +65,24 @@ def check_own_imports(context: ScanContext) -> None:
         _judge(context, observer, steps, observation, _part_of(context, steps, working))
 
 
-def check_submodules(context: ScanContext) -> None:
+def check_submodules(context: ScanContext, own: list[OwnImport]) -> None:
     if not (context.observer and context.python):
         return
-    surveys = _surveys(context)
-    for steps in _own_imports(context):
+    for steps, submodules in own:
         seen = context.observer.observe(steps.python_steps)
         if seen.works and seen.trace.basis is Basis.RUN:
-            Survey(context, context.python, context.observer, steps).run(
-                surveys[steps.python_steps]
-            )
+            Survey(context, context.python, context.observer, steps).run(submodules)
 
 
-def _surveys(context: ScanContext) -> dict[Steps, list[str]]:
-    """Give each of the package's own imports with the modules that are tried after it."""
-    own, python = _own_imports(context), context.python
-    surveys: dict[Steps, list[str]] = {steps.python_steps: [] for steps in own}
-    if not (own and python and context.tries_everything):
-        return surveys
-    first_with: dict[str, Reproducer] = {}
-    for steps in reversed(own):
-        first_with |= dict.fromkeys(steps.imports or (), steps)
+def _add_submodules(context: ScanContext, python: PythonSetup, own: list[OwnImport]) -> None:
+    """Each public module is tried in the first process that imports its package."""
+    first_with: dict[str, OwnImport] = {}
+    for each in reversed(own):
+        first_with |= dict.fromkeys(each.steps.imports or (), each)
     for module in _public_modules(context, python):
-        steps = first_with.get(module, own[0])
+        steps, submodules = first_with.get(module, own[0])
         inside = [module, *public_submodules(python, module)]
-        surveys[steps.python_steps] += [m for m in inside if m not in (steps.imports or ())]
-    return surveys
+        submodules.extend(name for name in inside if name not in (steps.imports or ()))
 
 
 def _judge(

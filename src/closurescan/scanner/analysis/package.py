@@ -30,7 +30,6 @@ from closurescan.scanner.analysis.findings import confirm_predictions, findings_
 from closurescan.scanner.analysis.imports import (
     check_own_imports,
     check_submodules,
-    first_own_imports,
     start_own_imports,
 )
 from closurescan.scanner.analysis.own_files import check_own_files
@@ -101,20 +100,20 @@ def _checked(
     elif system:
         log_in(context, system)
     context.start_python(wrapper)
-    start_own_imports(context)
+    own = start_own_imports(context)
     python, observer, bare = context.python, context.observer, context.bare_python
     finder = None
     if python and observer and bare:
         finder = ClashFinder(context, python, observer, bare)
-    if finder and runner and runner.settings.at_once > 1 and not options.imports:
-        finder.start_runs(first_own_imports(context))
-    check_own_imports(context)
+    if own and finder and runner and runner.settings.at_once > 1 and not options.imports:
+        finder.start_runs(own[0].steps.imports or ())
+    check_own_imports(context, own)
     if python is None:
         _require_something_to_load(context)
     if options.imports:
         check_wrong_copies(context)
     else:
-        check_submodules(context)
+        check_submodules(context, own)
         check_programs(context)
         check_declared_scripts(context)
         check_interpreters(context)

@@ -26,7 +26,7 @@ from closurescan.model.progress import Progress
 from closurescan.nix.command import Nix
 from closurescan.nix.options import NixOptions
 from closurescan.scanner.analysis.context import VERSIONS_ONLY, ScanContext
-from closurescan.scanner.analysis.imports import check_own_imports
+from closurescan.scanner.analysis.imports import check_own_imports, start_own_imports
 from closurescan.scanner.analysis.programs import check_programs
 from closurescan.scanner.queries.build_flags import with_build_flags
 from closurescan.scanner.queries.files import TargetFiles
@@ -72,7 +72,7 @@ class _Inspector:
         # What a library gets depends on what its process has loaded by then.
         with suppress(UnreadableError):  # Then each is loaded alone.
             context.start_python()
-            check_own_imports(context)
+            check_own_imports(context, start_own_imports(context))
             check_programs(context)
 
     def inspection(self) -> Inspection:
