@@ -14,7 +14,7 @@ from closurescan.change.repair.repair import Repairer
 from closurescan.cli.night_config import Config
 from closurescan.errors import ClosurescanError
 from closurescan.history.causes import Cause
-from closurescan.history.diff import Diff
+from closurescan.history.diff import Diff, Gap
 from closurescan.history.grouping import causes_of
 from closurescan.history.history import History, now
 from closurescan.history.last_known import holding_open_failures
@@ -61,7 +61,7 @@ class Night:
             return 3
         if any(diff.exit_status == 1 for diff in self.diffs.values()):
             return 1
-        if any(diff.lost for diff in self.diffs.values()):
+        if any(diff.unchecked(Gap.LOST) for diff in self.diffs.values()):
             return 3
         return 0
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import Flag, StrEnum, auto
 from functools import cached_property
 from itertools import chain
 
@@ -41,6 +41,19 @@ class Change(StrEnum):
     @property
     def words(self) -> str:
         return self.replace("_", " ")
+
+
+class Gap(Flag):
+    """How a package of the newer run comes to have no verdict."""
+
+    LOST = auto()  # It could be checked before.
+    CHANGED = auto()  # A review cannot tell what its change does to the package.
+    STANDING = auto()  # It was no better known before. Every sweep has some.
+    FORECAST = auto()  # It is not built, and a forecast says something of it.
+
+    NEW = LOST | CHANGED
+    WITHOUT_FORECAST = NEW | STANDING
+    ANY = WITHOUT_FORECAST | FORECAST
 
 
 _WORSE = (Change.NEWLY_FAILING, Change.WORSENED)
@@ -231,28 +244,26 @@ class Diff:
             unchecked=len(packages) - scanned - bases.total(),
         )
 
-    @property
-    def lost(self) -> list[PackageResult]:
-        """Those that could be checked before, and cannot now."""
-        return list(chain.from_iterable(self.packages[change] for change in _LOST))
+    def unchecked(self, gaps: Gap = Gap.ANY) -> list[PackageResult]:
+        return [package for package, gap in self._gaps if gap in gaps]
 
     @cached_property
-    def unchecked(self) -> list[PackageResult]:
-        """The unknown packages, and those that were checked before and are skipped or lost now."""
+    def _gaps(self) -> list[tuple[PackageResult, Gap]]:
         unknown = {p.target: p for p in self.new.packages if p.verdict is Verdict.UNKNOWN}
-        return list((unknown | {p.target: p for p in self.lost}).values())
-
-    @cached_property
-    def foreseen(self) -> list[PackageResult]:
-        """Those of the unchecked that have a forecast, and had no more than that before."""
-        lost = {package.target for package in self.lost}
-        return [p for p in self.unchecked if p.target not in lost and has_only_outlook(p)]
-
-    @cached_property
-    def unseen(self) -> list[PackageResult]:
-        """The rest of the unchecked."""
-        foreseen = {package.target for package in self.foreseen}
-        return [package for package in self.unchecked if package.target not in foreseen]
+        lost = {p.target: p for change in _LOST for p in self.packages[change]}
+        lost_sets = {target.rpartition(".")[0] for target in lost}  # Their members stand for them.
+        gaps = []
+        for target, package in (unknown | lost).items():
+            if target in lost:
+                gap = Gap.LOST
+            elif has_only_outlook(package):
+                gap = Gap.FORECAST
+            elif self.review and not package.blocked_by and target not in lost_sets:
+                gap = Gap.CHANGED
+            else:
+                gap = Gap.STANDING
+            gaps.append((package, gap))
+        return gaps
 
     @property
     def has_new_arguments(self) -> bool:
@@ -267,16 +278,6 @@ class Diff:
         packages = [p for p in self.new.packages if self.change_of(p) is not Change.MARKED_BROKEN]
         return any(map(is_unchecked, packages)) and not any(map(self._is_judged, packages))
 
-    @cached_property
-    def changed_and_unchecked(self) -> list[PackageResult]:
-        """A sweep has some unknown packages every night. A review must not pass any."""
-        if self.review is None:
-            return []
-        told = {package.target for package in self.lost}
-        told |= {target.rpartition(".")[0] for target in told}  # Lost members stand for their set.
-        unjudged = (p for p in self.unchecked if not self._is_judged(p) and not p.blocked_by)
-        return [package for package in unjudged if package.target not in told]
-
     @property
     def exit_status(self) -> int:
         if self.regressions:
@@ -285,7 +286,7 @@ class Diff:
             return 1
         if self.review and any(not conflict.accepted for conflict in self.new_conflicts):
             return 1
-        if self.lost or self.changed_and_unchecked or self.compared_nothing:
+        if self.unchecked(Gap.NEW) or self.compared_nothing:
             return 3
         return 0
 

@@ -8,6 +8,8 @@ from closurescan.model.findings import Finding, Verdict
 from closurescan.model.results import PackageResult
 
 NIGHTLY = "nightly"  # In a run's configuration, it tells which nightly file it is a night of.
+# In a stored series, these begin the digests of its nightly file and of its arguments.
+_NIGHT, _WITH = "night ", "with "
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class RunInfo:
         The nights of one file are a series of their own, however that file is edited.
         """
         if file := self.configuration.get(NIGHTLY):
-            return (*self.named_subject, f"night {file}")
+            return (*self.named_subject, _NIGHT + file)
         if not self.configuration_name and (digest := self.arguments_digest):
             return (*self.subject, digest)
         return self.named_subject
@@ -86,7 +88,7 @@ class RunInfo:
         )
         if not given:
             return ""
-        return "with " + hashlib.sha256(ascii(given).encode()).hexdigest()[:12]
+        return _WITH + hashlib.sha256(ascii(given).encode()).hexdigest()[:12]
 
     @property
     def is_labelled_by_hand(self) -> bool:
@@ -112,6 +114,11 @@ class Run:
     @property
     def arguments_digest(self) -> str:
         return self.info.arguments_digest
+
+
+def named_subject_of(series: tuple[str, ...]) -> tuple[str, ...]:
+    """Undo what `RunInfo.series` adds to the named subject."""
+    return tuple(word for word in series if not word.startswith((_NIGHT, _WITH)))
 
 
 def attribute_of(target: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from closurescan.history.causes import Cause
-from closurescan.history.diff import Change
+from closurescan.history.diff import Change, Gap
 from closurescan.history.grouping import in_one_line, why_unchecked
 from closurescan.history.news import news_in
 from closurescan.history.public import PublicDiff
@@ -49,7 +49,7 @@ class _Comment:
     def __init__(self, diff: PublicDiff) -> None:
         self._diff = diff
         self._causes = news_in(diff)
-        self._unchecked = [*diff.packages[Change.NO_LONGER_CHECKED], *diff.changed_and_unchecked]
+        self._unchecked = [*diff.packages[Change.NO_LONGER_CHECKED], *diff.unchecked(Gap.CHANGED)]
 
     def text(self) -> str:
         sections = [*self._lagging(), *self._news(), *self._background()]

@@ -3,7 +3,7 @@
 from collections import Counter
 from xml.etree import ElementTree
 
-from closurescan.history.diff import Change
+from closurescan.history.diff import Change, Gap
 from closurescan.history.news import news_in
 from closurescan.history.public import PublicDiff
 from closurescan.model.findings import Finding, Verdict
@@ -19,9 +19,9 @@ def junit(diff: PublicDiff) -> str:
     suite = ElementTree.SubElement(root, "testsuite", name="closurescan")
     counts: Counter[str] = Counter()
     failing = {target for cause in news_in(diff) for target in cause.targets}
-    unchecked = {package.target for package in (*diff.lost, *diff.changed_and_unchecked)}
+    unchecked = {package.target for package in diff.unchecked(Gap.NEW)}
     # The members of a set that no longer evaluates are not among the newer run's packages.
-    packages = {p.target: p for p in (*diff.new.packages, *diff.lost)}.values()
+    packages = {p.target: p for p in (*diff.new.packages, *diff.unchecked(Gap.LOST))}.values()
     for package in packages:
         name = printable(package.target)
         case = ElementTree.SubElement(suite, "testcase", classname="closurescan", name=name)

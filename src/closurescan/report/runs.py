@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from closurescan.history.causes import Cause, Culprit
-from closurescan.history.diff import Change, Diff
+from closurescan.history.diff import Change, Diff, Gap
 from closurescan.history.grouping import forecast_causes, found_causes, why_unchecked
 from closurescan.history.news import news_in
 from closurescan.model.findings import Verdict
@@ -98,7 +98,7 @@ def diff_lines(diff: Diff) -> Iterator[Line]:
         if names := [p.target for p in diff.packages[change]]:
             yield [(f"{change.words}: ", "bold"), (listed(names, NAMES_SHOWN), "")]
     yield from _reason_lines("no longer checked", diff.packages[Change.NO_LONGER_CHECKED])
-    yield from _reason_lines("unchecked", diff.changed_and_unchecked)
+    yield from _reason_lines("unchecked", diff.unchecked(Gap.CHANGED))
     covered = coverage_words(diff)
     if diff.review:
         covered = f"In {configurations_of(diff.review)}: {covered}"

@@ -19,7 +19,7 @@ from closurescan.change.review.evaluation import (
 from closurescan.change.review.hunks import ChangedFile
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.forecast.graph import DerivationGraph
-from closurescan.history.diff import Diff
+from closurescan.history.diff import Diff, Gap
 from closurescan.history.news import lagging_in, news_in
 from closurescan.history.sweeper import Sweep
 from closurescan.model.changes import Configuration, Review
@@ -257,7 +257,7 @@ def _concerns(diff: Diff) -> dict[str, set[str]]:
     for cause in (*news_in(diff), *lagging_in(diff)):
         for package in cause.packages:
             concerns[package.target].add(cause.id)
-    for package in (*diff.lost, *diff.changed_and_unchecked):
+    for package in diff.unchecked(Gap.NEW):
         concerns[package.target].add("unchecked")
     # An alias belongs to no problem, and goes where its original goes.
     aliases = {p.target: concerns[p.alias_of] for p in diff.new.packages if p.alias_of}

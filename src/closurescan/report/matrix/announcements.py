@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from closurescan.history.causes import Cause
-from closurescan.history.diff import Change, Diff, has_only_outlook, is_unchecked, may_be_worse
+from closurescan.history.diff import Change, Diff, Gap, has_only_outlook, is_unchecked, may_be_worse
 from closurescan.history.grouping import causes_of
 from closurescan.history.news import news_in
 from closurescan.history.public import PublicDiff
@@ -220,9 +220,9 @@ class Announcer:
         yield [bold(f"closurescan, {run.name}"), f": {tally}; {counted(len(causes), 'cause')}."]
         if diff.has_new_arguments:
             yield ["Its config or overlays have changed since then."]
-        if foreseen := len(diff.foreseen):
+        if foreseen := len(diff.unchecked(Gap.FORECAST)):
             yield [f"{counted(foreseen, 'package')} had no binaries, and only a forecast."]
-        if unknown := len(diff.unseen):
+        if unknown := len(diff.unchecked(Gap.WITHOUT_FORECAST)):
             yield [f"The run is incomplete: {counted(unknown, 'package')} could not be checked."]
         if sharing:
             yield [f"The smallest share one thread: {counted(sharing, 'cause')}."]
@@ -255,7 +255,7 @@ class _BlindSpots:
         def those(test: Callable[[PackageResult], object]) -> set[str]:
             return {attribute_of(package.target) for package in diff.new.packages if test(package)}
 
-        lost = {attribute_of(package.target) for package in diff.lost}
+        lost = {attribute_of(package.target) for package in diff.unchecked(Gap.LOST)}
         self._without_verdict = those(is_unchecked) | lost
         self._unevaluated = those(lambda package: not package.outputs) & self._without_verdict
         self._in_part = those(may_be_worse)

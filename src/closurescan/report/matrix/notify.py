@@ -7,7 +7,7 @@ from itertools import takewhile
 from closurescan.history.diff import Diff
 from closurescan.history.grouping import causes_of
 from closurescan.history.last_known import diff_with_last_known, failures_after
-from closurescan.model.runs import RunInfo
+from closurescan.model.runs import RunInfo, named_subject_of
 from closurescan.report.matrix.announcements import Announcer, Plan, failure_message
 from closurescan.report.matrix.client import Client
 from closurescan.report.matrix.descriptions import Pings
@@ -102,18 +102,15 @@ class Notifier:
         for (room, key), thread in stored:
             cause, is_own = cause_in(key), thread.series == run.series
             is_left = thread.series not in in_use or thread.series == run.subject
-            if is_own or (is_left and _named_subject(thread.series) in names and cause in old_ids):
+            if is_own or (
+                is_left and named_subject_of(thread.series) in names and cause in old_ids
+            ):
                 threads[room, cause] = replace(thread, series=run.series)
                 if is_own or thread.series not in in_use:
                     keys[room, cause] = key
                 else:  # The other series goes on, and keeps its own record.
                     keys[room, cause] = thread_key(run.series, cause)
         return threads, keys
-
-
-def _named_subject(series: tuple[str, ...]) -> tuple[str, ...]:
-    """Take from a stored series the digests of its nightly file and of its arguments."""
-    return tuple(word for word in series if not word.startswith(("night ", "with ")))
 
 
 def _name(run: RunInfo) -> str:

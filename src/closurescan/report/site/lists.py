@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from closurescan.history.causes import Cause, Culprit
-from closurescan.history.diff import Change, Diff
+from closurescan.history.diff import Change, Diff, Gap
 from closurescan.history.grouping import fails_to_evaluate
 from closurescan.model.findings import Verdict
 from closurescan.model.results import PackageResult
@@ -93,15 +93,19 @@ def tabs_of(diff: Diff) -> list[Tab]:
     ]
     packages = diff.new.packages
     tabs.append(Tab("exposed", "Exposed (forecast)", [p for p in packages if p.is_exposed]))
-    if diff.foreseen:
-        tabs.append(Tab("only-forecast", "Only forecast", diff.foreseen))
+    if foreseen := diff.unchecked(Gap.FORECAST):
+        tabs.append(Tab("only-forecast", "Only forecast", foreseen))
     unevaluated = [p for p in packages if p.verdict is Verdict.UNKNOWN and not p.outputs]
     targets = {package.target for package in packages}
     return [
         *tabs,
-        Tab("not-checked", "Not checked", diff.unseen),
+        Tab("not-checked", "Not checked", diff.unchecked(Gap.WITHOUT_FORECAST)),
         Tab("evaluation-errors", "Evaluation errors", unevaluated),
-        Tab("all", "All", [*packages, *(p for p in diff.lost if p.target not in targets)]),
+        Tab(
+            "all",
+            "All",
+            [*packages, *(p for p in diff.unchecked(Gap.LOST) if p.target not in targets)],
+        ),
     ]
 
 

@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from closurescan.history.causes import cause_id
+from closurescan.history.diff import Gap
 from closurescan.history.grouping import grouped_reasons, in_one_line
 from closurescan.model.findings import Verdict
 from closurescan.model.paths import name_of, without_hashes
@@ -69,6 +70,7 @@ def environment_for(report: Report, configurations: Mapping[str, Report]) -> jin
         "wording": wording,
         "Label": wording.Label,
         "ReasonKind": ReasonKind,
+        "Gap": Gap,
         "Verdict": Verdict,
     }
     environment.filters |= {each.__name__: each for each in _FILTERS} | {"verbatim": _verbatim}

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from closurescan.history.diff import Change, Diff
+from closurescan.history.diff import Change, Diff, Gap
 from closurescan.model.findings import Verdict
 from closurescan.model.runs import RunInfo
 from closurescan.model.text import counted, listed
@@ -85,7 +85,7 @@ def state_of(diff: Diff, unchecked_failures: int) -> State:
         (sum(not each.accepted for each in diff.new.conflicts), "at-risk", "in conflict"),
         (unchecked_failures, "unknown", "failing when last checked"),
         (sum(package.is_exposed for package in diff.new.packages), "forecast", "exposed"),
-        (len(diff.unseen), "unknown", "not checked"),
+        (len(diff.unchecked(Gap.WITHOUT_FORECAST)), "unknown", "not checked"),
     )
     for rank, (count, style, words) in enumerate(states, 1):
         if count:
