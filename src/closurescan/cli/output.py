@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import TextIO
 
 from closurescan.model.codec import json_text
-from closurescan.model.progress import Progress
+from closurescan.model.progress import Progress, Stage
 from closurescan.model.text import printable, without_credentials
 from closurescan.report.lines import Line
 
@@ -93,37 +93,39 @@ class _Logged(Progress):
 
     def __init__(self) -> None:
         self._warned: set[str] = set()
-        self._began = self._stage_began = time.monotonic()
+        self._began = time.monotonic()
         self._next_line = self._began + _SLOW_SECONDS
-        self._description, self._total, self._done = "", 0, 0
+        self._stage = self._counted = Stage("starting")
         self._closed = threading.Event()
         threading.Thread(target=self._keep_talking, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
 
-    def stage(self, description: str, total: int | None = None) -> None:
-        self._description, self._total, self._done = description, total or 0, 0
-        self._stage_began = time.monotonic()
-        is_slow = description.startswith(("copying", "building"))
-        if total != 0 and (is_slow or self._stage_began - self._began > _SLOW_SECONDS):
-            self._next_line = self._stage_began + _LOGGED_EVERY_SECONDS
-            say(description + (f" ({total:,})" if total else ""))
-
-    def advance(self, steps: int = 1) -> None:
-        self._done += steps
+    def show(self, stage: Stage) -> None:
+        self._stage = stage
+        if stage.done or stage.total == 0:
+            return
+        is_an_interlude = stage.total is None and self._counted.has_steps_left
+        if stage.total:
+            self._counted = stage
+        is_late = stage.began - self._began > _SLOW_SECONDS
+        if stage.is_slow or (is_late and not is_an_interlude):
+            self._next_line = stage.began + _LOGGED_EVERY_SECONDS
+            say(stage.description + (f" ({stage.total:,})" if stage.total else ""))
 
     def _keep_talking(self) -> None:
         """A step may wait for a disk or a server, and then tells of no progress itself."""
         while not self._closed.wait(1):
-            now, done, total = time.monotonic(), self._done, self._total
-            if now > self._next_line and self._description:
-                self._next_line, spent = now + _LOGGED_EVERY_SECONDS, now - self._stage_began
-                state = f"{spent:,.0f} s so far"
-                if 0 < done < total:
-                    left = spent * (total - done) / done
-                    state = f"{done:,} of {total:,}, about {left:,.0f} s left"
-                say(f"{self._description}: {state}")
+            now, stage = time.monotonic(), self._stage
+            if now < self._next_line:
+                continue
+            self._next_line, spent = now + _LOGGED_EVERY_SECONDS, now - stage.began
+            state = f"{spent:,.0f} s so far"
+            if stage.total and stage.done and stage.has_steps_left:
+                left = spent * (stage.total - stage.done) / stage.done
+                state = f"{stage.done:,} of {stage.total:,}, about {left:,.0f} s left"
+            say(f"{stage.description}: {state}")
 
     def warn(self, message: str) -> None:
         if message not in self._warned:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
-from closurescan.model.progress import Progress
+from closurescan.model.progress import Progress, Stage
 from closurescan.model.text import printable
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ class ProgressBar(Progress):
         self._timer = threading.Timer(delay, self._appear)
         self._lock = threading.Lock()
         self._bar: rich.progress.Progress | None = None
-        self._description, self._total, self._done = "", 0, 0
+        self._stage = Stage("starting")
         self._warnings: dict[str, None] = {}
 
     def __enter__(self) -> Self:
@@ -34,16 +34,13 @@ class ProgressBar(Progress):
         for warning in self._warnings:
             self._say(f"warning: {warning}")
 
-    def stage(self, description: str, total: int | None = None) -> None:
+    def show(self, stage: Stage) -> None:
         with self._lock:
-            self._description, self._total, self._done = printable(description), total or 0, 0
-            self._show_stage()
-
-    def advance(self, steps: int = 1) -> None:
-        with self._lock:
-            self._done += steps
-            if self._bar:
-                self._bar.advance(self._bar.task_ids[0], steps)
+            if self._bar and stage is self._stage:
+                self._bar.update(self._bar.task_ids[0], completed=stage.done)
+            else:
+                self._stage = stage
+                self._show_stage()
 
     def warn(self, message: str) -> None:
         self._warnings[message] = None
@@ -71,4 +68,5 @@ class ProgressBar(Progress):
         if self._bar:
             for task in self._bar.task_ids:
                 self._bar.remove_task(task)
-            self._bar.add_task(self._description, total=self._total or None, completed=self._done)
+            description, total = printable(self._stage.description), self._stage.total or None
+            self._bar.add_task(description, total=total, completed=self._stage.done)

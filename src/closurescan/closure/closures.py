@@ -54,7 +54,7 @@ class Closures:
         missing = [path for path in missing if path not in self.infos]
         if missing and self._has_substituters_only_nix_can_reach() and self._nix.available:
             self._progress.stage("fetching")
-            realise(self._nix, missing, self._progress.stage)
+            realise(self._nix, missing, self._progress)
             self._add_local(missing)
 
     def awaits_a_cache(self, paths: Iterable[str]) -> bool:
@@ -84,8 +84,8 @@ class Closures:
         if not derivations:
             return
         self.tried_to_build.update(derivations)
-        self._progress.stage("building")
-        if complaint := realise(self._nix, derivations, self._progress.stage):
+        self._progress.stage("building", is_slow=True)
+        if complaint := realise(self._nix, derivations, self._progress):
             self._progress.warn(complaint)
         self._add_local(sorted(set(store_paths(outputs))))
 
@@ -146,12 +146,12 @@ class Closures:
         return Substituters(self._caches)
 
     def _add_remote(self, paths: list[str]) -> None:
-        self._progress.stage("asking binary caches")
+        stage = self._progress.stage("asking binary caches")
         found: dict[str, PathInfo] = {}
         with closing(FactsCache(default_location(), self._progress.warn)) as facts:
             remembered = RememberedInfos(facts, self._caches)
             for path, answer in self._substituters.closure(paths, self.infos, remembered):
-                self._progress.advance()
+                self._progress.advance(stage)
                 if isinstance(answer, PathInfo):
                     found[path] = answer
                 elif answer is not None:

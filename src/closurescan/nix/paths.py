@@ -1,12 +1,15 @@
 """Asks Nix about store paths, and has it fetch or build them."""
 
 import os
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any
 from urllib.parse import parse_qs
 
 from closurescan.model.paths import PathInfo, StorePath, sha256_hex
+from closurescan.model.progress import Progress
 from closurescan.model.text import without_colour
 from closurescan.nix import subprocesses
 from closurescan.nix.command import QUERY_TIMEOUT, Nix, NixError, batches, error_message
@@ -81,12 +84,12 @@ def referrers(nix: Nix, paths: Sequence[str]) -> list[str]:
     return [path for path in found if not path.endswith(".drv")]
 
 
-def realise(nix: Nix, paths: Sequence[str], report: Callable[[str], None]) -> str | None:
+def realise(nix: Nix, paths: Sequence[str], progress: Progress) -> str | None:
     """Fetch store paths, or build derivations. Returns Nix's complaint if any failed."""
 
     def relay(line: str) -> bool:
         if line.startswith(("copying path", "building '")):
-            report(without_colour(line).partition(" from '")[0])
+            progress.stage(without_colour(line).partition(" from '")[0], is_slow=True)
         return False
 
     complaint = None
@@ -100,18 +103,21 @@ def realise(nix: Nix, paths: Sequence[str], report: Callable[[str], None]) -> st
     return complaint
 
 
-def copy_build_log(
-    nix: Nix, drv_path: str, destination: IO[bytes], substituters: Sequence[str] | None = None
-) -> bool:
-    """Copy the log from this machine, or else from a substituter. False if there is none."""
+@contextmanager
+def build_log(
+    nix: Nix, drv_path: str, substituters: Sequence[str] | None = None
+) -> Iterator[IO[bytes] | None]:
+    """Open a copy of the log from this machine, or else from a substituter, if there is one."""
     if nix.options.from_cache:
         substituters = list(map(_as_url, nix.options.from_cache))
     only = () if substituters is None else ("--option", "substituters", " ".join(substituters))
-    commands = (("nix-store", "--read-log", drv_path), ("nix", "log", *only, drv_path))
-    return any(
-        subprocesses.run(nix.argv(*command), timeout=QUERY_TIMEOUT, stdout=destination).status == 0
-        for command in commands
-    )
+    for command in (("nix-store", "--read-log", drv_path), ("nix", "log", *only, drv_path)):
+        with tempfile.TemporaryFile() as log:
+            if subprocesses.run(nix.argv(*command), timeout=QUERY_TIMEOUT, stdout=log).status == 0:
+                log.seek(0)
+                yield log
+                return
+    yield None
 
 
 def _as_url(cache: str) -> str:

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 from closurescan import limits
 from closurescan.errors import MemoryLimitError, TimeLimitError
 from closurescan.model.packages import Package
-from closurescan.model.progress import Progress
+from closurescan.model.progress import Progress, Stage
 from closurescan.model.results import Reason
 from closurescan.model.text import without_colour
 from closurescan.nix.command import Nix, NixError, batches, error_message, error_position
@@ -60,15 +60,16 @@ class SetEvaluator:
         self._set = members
         self._jobs = jobs
         self._progress = progress
+        self._stage = Stage("")
         self._cancelled = threading.Event()
         self._results: dict[str, Evaluated] = {}
         self._thrown: dict[str, bool] = {}  # each with whether it is an input that throws
 
     def evaluate(self, names: Sequence[str]) -> dict[str, Evaluated]:
-        self._progress.stage(f"evaluating {self._set or 'the set'}", len(names))
+        self._stage = self._progress.stage(f"evaluating {self._set or 'the set'}", len(names))
         self._in_parallel(self._describe, names)
         thrown = [name for name in names if name in self._thrown]
-        self._progress.stage("asking why attributes throw", len(thrown))
+        self._stage = self._progress.stage("asking why attributes throw", len(thrown))
         self._in_parallel(self._explain, thrown)
         lost = evaluation_failed("the evaluator gave no answer for it")
         return {name: self._results.get(name, lost) for name in names}
@@ -101,7 +102,7 @@ class SetEvaluator:
             names = names[1:]
 
     def _record(self, name: str, text: str) -> None:
-        self._progress.advance()
+        self._progress.advance(self._stage)
         try:
             described = json.loads(text)
         except ValueError:
@@ -117,7 +118,7 @@ class SetEvaluator:
 
     def _give_up(self, names: Sequence[str], reason: Reason) -> None:
         self._results |= dict.fromkeys(names, reason)
-        self._progress.advance(len(names))
+        self._progress.advance(self._stage, len(names))
 
     def _explain(self, names: Sequence[str]) -> None:
         """tryEval keeps no message. One repl gives them all, where one process each would take minutes."""
@@ -134,7 +135,7 @@ class SetEvaluator:
             if is_breakage(reason.kind, reason.text):
                 reason = reason._replace(position=ended.position)
             self._results[name] = reason
-            self._progress.advance()
+            self._progress.advance(self._stage)
 
     def _ask_repl(self, names: Sequence[str]) -> dict[int, str]:
         options = self._nix.options

@@ -96,9 +96,9 @@ class Analyser:
         for wave in waves(pending, store):
             if is_here and not wave.is_one_local_run:
                 self.index(store, wave.paths, wave.to_unpack)
-            self._progress.stage("analysing", len(wave.jobs))
+            stage = self._progress.stage("analysing", len(wave.jobs))
             for analysed in self._run(wave, store):
-                self._progress.advance()
+                self._progress.advance(stage)
                 yield analysed
         self._pass_on(JobResult(None, store.take_warnings()))
 
@@ -134,7 +134,7 @@ class Analyser:
     def _read(
         self, store: Store, to_unpack: Collection[str], infos: list[PathInfo]
     ) -> jobs.UnreadablePaths:
-        self._progress.stage("reading store paths", len(infos))
+        stage = self._progress.stage("reading store paths", len(infos))
         batches = [[(i, i.path in to_unpack) for i in batch] for batch in batched(infos)]
         unreadable = jobs.UnreadablePaths()
         work = partial(jobs.index_paths, store.config)
@@ -145,7 +145,7 @@ class Analyser:
                 for info, _ in batch:
                     why = f"reading {name_of(info.path)} killed its worker"
                     unreadable[info.path] = UnreadableError(why)
-            self._progress.advance(len(batch))
+            self._progress.advance(stage, len(batch))
         return unreadable
 
     def _run(self, wave: Wave, store: Store) -> Iterator[Analysed]:

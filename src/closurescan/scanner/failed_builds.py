@@ -1,7 +1,6 @@
 """What the log of a failed build tells about a package that has no output."""
 
 import os
-import tempfile
 from dataclasses import replace
 
 from closurescan.closure.closures import Closures
@@ -13,7 +12,7 @@ from closurescan.model.packages import Package
 from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind, verdict_of
 from closurescan.model.text import clipped, listed, without_colour
 from closurescan.nix.command import Nix
-from closurescan.nix.paths import copy_build_log
+from closurescan.nix.paths import build_log
 from closurescan.scanner.advice import BuildInputs
 from closurescan.scanner.diagnosis.explain import findings_in
 from closurescan.scanner.diagnosis.faults import fault_in
@@ -70,14 +69,13 @@ class FailedBuilds:
 
     def _read_log(self, drv_path: str) -> ReadLog | None:
         """Keep only the errors that may have ended the build."""
-        with tempfile.TemporaryFile() as file:
-            if not copy_build_log(self._nix, drv_path, file, self._closures.working_substituters):
+        with build_log(self._nix, drv_path, self._closures.working_substituters) as file:
+            if file is None:
                 return None
+            log = errors_in_file(file)
             size = file.seek(0, os.SEEK_END)
             file.seek(max(size - _LOG_TAIL_BYTES, 0))
             tail = file.read()
-            file.seek(0)
-            log = errors_in_file(file)
         # Builds that succeed complain of these too, but not as their last words.
         passing = (Kind.MISSING_LIBRARY, *PYTHONS_OWN)
         at_the_end = read_errors([tail]).errors

@@ -94,10 +94,10 @@ class Forecaster:
         known = self._graph.nodes
         closure = derivations_under(self._nix, [r for r in roots if r and r not in known])
         unread = [path for path in closure if path not in known]
-        self._progress.stage("reading derivations", len(unread))
+        stage = self._progress.stage("reading derivations", len(unread))
         for batch in read_derivations(self._nix, unread):
             self._graph.add_all(batch)
-            self._progress.advance(len(batch))
+            self._progress.advance(stage, len(batch))
 
     def _default_around(self, source: Installable | None) -> tuple[Runtime, ...]:
         """What the package set's own stdenv links, if it has one."""

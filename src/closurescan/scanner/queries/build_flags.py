@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ from closurescan.model.answers import (
 from closurescan.model.text import without_colour
 from closurescan.nix.command import Nix, NixError, NixMissingError
 from closurescan.nix.derivations import Derivation, read_derivation
-from closurescan.nix.paths import copy_build_log
+from closurescan.nix.paths import build_log
 
 _LONGEST_LOG_LINE = 1 << 16
 _FLAG_LIST = re.compile(r"\w*(?:Flags|FlagsArray|Features)")
@@ -40,16 +39,23 @@ def with_build_flags(result: Inspection, nix: Nix, drv_path: str | None) -> Insp
         flags += _flags_of_derivation(read_derivation(nix, drv_path))
     except (NixError, NixMissingError):
         unread.append("its derivation is not in this store: name it by its attribute")
-    with tempfile.TemporaryFile() as log:
-        if nix.available and copy_build_log(nix, drv_path, log):
-            log.seek(0)
-            lines = iter(partial(log.readline, _LONGEST_LOG_LINE), b"")
-            stated = {(flag.name, flag.value) for flag in flags}
-            logged = flags_of_log(line.decode(errors="replace") for line in lines)
-            flags += [flag for flag in logged if (flag.name, flag.value) not in stated]
-        else:
-            unread.append("there is no build log for it")
+    logged = _logged_flags(nix, drv_path)
+    if logged is None:
+        unread.append("there is no build log for it")
+    else:
+        stated = {(flag.name, flag.value) for flag in flags}
+        flags += [flag for flag in logged if (flag.name, flag.value) not in stated]
     return replace(result, build_flags=tuple(flags), unread=tuple(unread))
+
+
+def _logged_flags(nix: Nix, drv_path: str) -> list[BuildFlag] | None:
+    if not nix.available:
+        return None
+    with build_log(nix, drv_path) as log:
+        if log is None:
+            return None
+        lines = iter(partial(log.readline, _LONGEST_LOG_LINE), b"")
+        return list(flags_of_log(line.decode(errors="replace") for line in lines))
 
 
 def _flags_of_derivation(derivation: Derivation) -> Iterator[BuildFlag]:

@@ -6,7 +6,6 @@ import lzma
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +22,7 @@ from closurescan.model.results import PackageResult, verdict_of
 from closurescan.nix.command import Nix, NixMissingError
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.installable import Installable
-from closurescan.nix.paths import copy_build_log
+from closurescan.nix.paths import build_log
 from closurescan.scanner.diagnosis.explain import findings_in
 from closurescan.scanner.diagnosis.fixes import Circumstances, with_fix
 from closurescan.scanner.diagnosis.logs import ReadLog, errors_in_file
@@ -113,10 +112,11 @@ def _errors_in(log: str, nix: Nix) -> tuple[ReadLog, Installable]:
         package, source = resolve(nix, log)
     except (UsageError, NixMissingError) as error:
         raise UsageError(f"{log} is not a file, and {error}") from None
-    with tempfile.TemporaryFile() as file:
-        if not package.drv_path or not copy_build_log(nix, package.drv_path, file):
+    if package.drv_path is None:
+        raise UnreadableError(f"there is no build log for {log}")
+    with build_log(nix, package.drv_path) as file:
+        if file is None:
             raise UnreadableError(f"there is no build log for {log}")
-        file.seek(0)
         errors = errors_in_file(file)
     errors.mentioned += [*package.inputs, *package.test_inputs]
     return errors, source or nixpkgs
