@@ -18,6 +18,12 @@ let
   new = module "wire" "7.0" [ ];
 in {
   cuda = onCuda "audio" "13.0" [ (onCuda "tensors" "12.9" [ ]) ];
+  joined = make "python3.13-bits-1" {
+    buildInputs = [ (make "cuda-redist-13.0" { paths = [ (make "cuda13.0-cuda_cudart-13.0.1" { }) ]; }) ];
+    propagatedBuildInputs = [ (onCuda "tensors" "12.9" [ ]) ];
+  };
+  set.wire = old;
+  set.ahead = module "ahead" "1" [ new (module "protos" "1" [ old ]) ];
   modules = module "api" "1" [ new (module "protos" "1" [ old ]) (module "plus" "1" [ new ]) ];
   pythons = module "fuzz" "1" [ (make "python3.12-rapid-3" { }) ];
   onlyToBuild = make "python3.13-built-1" {
@@ -33,6 +39,8 @@ in {
     ("attribute", "causes"),
     [
         ("cuda", [("python3.13-audio-1", "CUDA 13.0", "CUDA 12.9")]),
+        ("joined", [("python3.13-bits-1", "CUDA 13.0", "CUDA 12.9")]),
+        ("set.ahead", [("python3.13-ahead-1", "wire 7.0", "wire 6.1")]),
         ("modules", [("python3.13-protos-1", "wire 6.1", "wire 7.0")]),
         ("pythons", [("python3.13-fuzz-1", "Python 3.12", "Python 3.13")]),
         ("onlyToBuild", []),

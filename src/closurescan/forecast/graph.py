@@ -83,6 +83,7 @@ class DerivationGraph:
         self.propagated = Closure()  # the modules that each module brings along
         self.toolchains = Toolchains()
         self._outputs = Outputs()
+        self._cuda: dict[str, Runtime] = {}  # the derivations that hold its libraries
         self._releases: dict[tuple[str, str], dict[str, Runtime]] = {}  # by Python and module
 
     def add_all(self, derivations: Iterable[Derivation]) -> None:
@@ -107,6 +108,9 @@ class DerivationGraph:
                 if other in contested:
                     link = Link(f"{self.nodes[other].name} among its dependencies", _BRINGS)
                     self.nodes[path].links.setdefault(contested[other], link)
+
+    def release_of_module(self, path: str) -> Runtime | None:
+        return next((builds[path] for builds in self._releases.values() if path in builds), None)
 
     def inputs_of(self, package: Package) -> list[str]:
         """List its run-time edges, and the modules that only its own tests import."""
@@ -147,20 +151,24 @@ class DerivationGraph:
             self.nodes[mention.derivation].name.startswith(_PATCHES_BINARIES) for mention in inputs
         )
         self._add_links(node, mentions)
-        self._add_cuda(node, inputs)
+        self._add_cuda(path, inputs)
         if node.is_module:
             self._add_module(derivation, node, inputs)
 
-    def _add_cuda(self, node: Node, inputs: Sequence[Mention]) -> None:
-        if node.name.startswith("cuda"):
-            return  # The parts of one release of CUDA are not what chooses it.
+    def _add_cuda(self, path: str, inputs: Sequence[Mention]) -> None:
+        """The parts of one release of CUDA, and what joins them, are not what chooses it."""
+        node = self.nodes[path]
+        if found := _CUDA_LIBRARY.fullmatch(node.name):
+            self._cuda[path] = Runtime(CUDA, found[1], f"cuda{found[1]}")
         for mention in inputs:
-            if mention.attribute not in _HOST_INPUTS:
+            runtime = self._cuda.get(mention.derivation)
+            if runtime is None or mention.attribute not in _HOST_INPUTS:
                 continue
-            name = self.nodes[mention.derivation].name
-            if found := _CUDA_LIBRARY.fullmatch(name):
-                link = Link(f"{name} in {mention.attribute}", mention.attribute)
-                node.links.setdefault(Runtime(CUDA, found[1], f"cuda{found[1]}"), link)
+            if not node.name.startswith("cuda"):
+                how = f"{self.nodes[mention.derivation].name} in {mention.attribute}"
+                node.links.setdefault(runtime, Link(how, mention.attribute))
+            elif mention.attribute == "paths":
+                self._cuda.setdefault(path, runtime)
 
     def _add_module(self, derivation: Derivation, node: Node, inputs: Sequence[Mention]) -> None:
         # A name may have digits of its own, as extractcode-7z has.

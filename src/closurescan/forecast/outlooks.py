@@ -1,7 +1,7 @@
 """Decides a package's outlook: do its run-time edges reach two releases of one runtime?"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -26,6 +26,10 @@ class Reach(NamedTuple):
     on_libcxx: frozenset[str]
 
 
+# Gives what the stdenv of a package's set links, and the set's releases of these modules.
+Defaults = Callable[[Collection[str]], Iterable[Runtime]]
+
+
 class Outlooks:
     """Gives each package its outlook, from the graph of derivations."""
 
@@ -35,8 +39,8 @@ class Outlooks:
         self._reach: dict[str, Reach] = {}
         self._distinct: dict[Reach, Reach] = {}  # A whole set has only a handful.
 
-    def forecast(self, package: Package, default: Callable[[], Iterable[Runtime]]) -> Forecast:
-        """`default` gives what the set's stdenv links. It is called only for a package with a mix."""
+    def forecast(self, package: Package, default: Defaults) -> Forecast:
+        """`default` is called only for a package with a mix."""
         reach = self.reach_of(package)
         if causes := self._causes(package, reach, default):
             return Forecast(Outlook.EXPOSED, causes=causes, reason=reach.unseen)
@@ -85,14 +89,15 @@ class Outlooks:
                 yield other
 
     def _causes(
-        self, package: Package, reach: Reach, default: Callable[[], Iterable[Runtime]]
+        self, package: Package, reach: Reach, default: Defaults
     ) -> tuple[ForecastCause, ...]:
         """List the derivations that link another runtime than the set does, the likeliest first."""
         mixed, brought = self._mixed(package, reach)
         if not mixed and not reach.on_libcxx:
             return ()
-        of_set = {runtime.library: runtime for runtime in default()}
-        self._catch_up()  # That may have read the derivations of the stdenv.
+        modules = mixed - _NATIVE - {PYTHON}
+        of_set = {runtime.library: runtime for runtime in default(modules)}
+        self._catch_up()  # That may have read more derivations.
         compared = mixed | {LIBSTDCXX} if reach.on_libcxx else mixed
         for library in compared - of_set.keys():
             of_set[library] = self._commonest(package, library, brought)

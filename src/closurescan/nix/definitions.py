@@ -37,7 +37,7 @@ class Definitions:
         self._attempts = Attempts(nix)
         self._modules = Modules(self._attempts)
         self._offered: dict[Installable, set[str]] = {}
-        self._derivation_at = cache(partial(_derivation_at, nix))
+        self.derivation_at = cache(partial(_derivation_at, nix))
 
     def __getitem__(self, path: str) -> Definition:
         return self._known.get(path) or Definition(path)
@@ -101,7 +101,7 @@ class Definitions:
         """The outermost stdenv in the sets that hold a package."""
         for depth in range(len(package.attribute)):
             stdenv = package.at(*package.attribute[:depth], "stdenv")
-            if path := self._derivation_at(stdenv):
+            if path := self.derivation_at(stdenv):
                 return SetStdenv(stdenv.attribute, path)
         return None
 

@@ -1,6 +1,6 @@
 """Forecasts packages: reads their derivations, and finds out where each cause is defined."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +8,7 @@ from closurescan.errors import TimeLimitError, UnreadableError
 from closurescan.forecast.compilers import toolchains_in
 from closurescan.forecast.graph import DerivationGraph, Node
 from closurescan.forecast.outlooks import Outlooks
-from closurescan.forecast.toolchains import Runtime
+from closurescan.forecast.toolchains import CUDA, Runtime
 from closurescan.model.forecasts import ForecastCause, Outlook, Toolchain
 from closurescan.model.packages import Package, Shell
 from closurescan.model.progress import Progress
@@ -85,6 +85,10 @@ class Forecaster:
         attributes = {each.path: each.attribute for each in defined if each.attribute}
         return toolchains_in(self._outlooks, [package for package, _ in read], default, attributes)
 
+    def uses_cuda(self, derivation: str) -> bool:
+        node = self._graph.nodes.get(derivation)
+        return node is not None and bool(node.runtimes(CUDA))
+
     def run_time_nodes(self, package: Package) -> dict[str, Node]:
         """List the derivations that a forecast package reaches, the likeliest to be loaded first."""
         return {path: self._graph.nodes[path] for path in self._outlooks.routes.of(package)}
@@ -92,21 +96,36 @@ class Forecaster:
     def read(self, roots: Iterable[str | None]) -> None:
         """Add to the graph what it lacks of these derivations and their inputs."""
         known = self._graph.nodes
-        closure = derivations_under(self._nix, [r for r in roots if r and r not in known])
+        wanted = [root for root in roots if root and root not in known]
+        if not wanted:
+            return
+        closure = derivations_under(self._nix, wanted)
         unread = [path for path in closure if path not in known]
         stage = self._progress.stage("reading derivations", len(unread))
         for batch in read_derivations(self._nix, unread):
             self._graph.add_all(batch)
             self._progress.advance(stage, len(batch))
 
-    def _default_around(self, source: Installable | None) -> tuple[Runtime, ...]:
-        """What the package set's own stdenv links, if it has one."""
-        if not (source and (found := self._definitions.stdenv_around(source))):
-            return ()
-        if found.derivation not in self._graph.nodes:
+    def _default_around(
+        self, source: Installable | None, modules: Collection[str] = ()
+    ) -> list[Runtime]:
+        """List what the package set's own stdenv links, and its releases of these modules."""
+        if source is None:
+            return []
+        runtimes: list[Runtime] = []
+        if found := self._definitions.stdenv_around(source):
             self.read([found.derivation])
-        stdenv = self._graph.toolchains.stdenvs.get(found.derivation)
-        return stdenv.wrapper.links if stdenv and stdenv.wrapper else ()
+            stdenv = self._graph.toolchains.stdenvs.get(found.derivation)
+            if stdenv and stdenv.wrapper:
+                runtimes += stdenv.wrapper.links
+        for module in modules:
+            path = self._definitions.derivation_at(
+                source.at(*source.attribute[:-1], module.lower())
+            )
+            self.read([path])
+            if release := self._graph.release_of_module(path or ""):
+                runtimes.append(release)
+        return runtimes
 
 
 def _in_shell(cause: ForecastCause, shell: Shell | None) -> ForecastCause:

@@ -104,6 +104,14 @@ def test_a_cuda_package_gets_the_backend_stdenv_if_that_cures_it(tree, backend, 
     assert tree.causes("llm") == []
 
 
+def test_a_package_without_cuda_does_not(tree):
+    cuda = f"  cudaPackages.backendStdenv = {ADAPTER} gcc11Stdenv;\n  queue ="
+    tree.edit("all-packages.nix", b"  queue =", cuda.encode())
+    tree.edit("python/llm.nix", b"  stdenv,", b"  stdenv,\n  cudaPackages,")
+    tree.edit("python/llm.nix", b"if gpuSupport then gcc11Stdenv else stdenv", b"gcc11Stdenv")
+    assert f"stdenvTarget = {ADAPTER} gcc11Stdenv;" in patched(tree, "llm")
+
+
 def test_a_file_with_other_line_ends_and_bytes(tree):
     tree.edit("python/wheel.nix", b"\n", b" # caf\xe9\r\n")
     tree.edit("python/wheel.nix", b"}; # caf\xe9\r\n} # caf\xe9\r\n", b"}; }")

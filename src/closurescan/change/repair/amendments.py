@@ -32,11 +32,12 @@ _WAY_TO_THE_LIST = {"with_expression": "body", "binary_expression": "left"}
 _BUILDER = re.compile(r"([\w.]+\.)buildPython(?:Package|Application)")
 
 
-def amendments_at(pin: Site, *, keeps_compiler: bool) -> Iterator[Amendment]:
+def amendments_at(
+    pin: Site, *, keeps_compiler: bool, uses_cuda: bool = False
+) -> Iterator[Amendment]:
     """A toolchain may be named on several lines, as for CC and CXX."""
-    if keeps_compiler and pin.stdenv == text_of(pin.node) and is_bound("cudaPackages", pin.node):
-        # nixpkgs keeps this one on a compiler that CUDA accepts, with the set's runtime.
-        yield Amendment(pin.file, (Change.replacing(pin.node, _CUDA_STDENV),), (), pin.name or "")
+    if keeps_compiler and (backend := _cuda_stdenv_for(pin, uses_cuda=uses_cuda)):
+        yield Amendment(pin.file, (Change.replacing(pin.node, backend),), (), pin.name or "")
     alike = [site for site in sites_in(pin.file) if pin.name and site.name == pin.name]
     choices = [[pin]]
     if len(alike) > 1:
@@ -48,6 +49,19 @@ def amendments_at(pin: Site, *, keeps_compiler: bool) -> Iterator[Amendment]:
         changes = tuple(each.change(keeps_compiler=keeps_compiler) for each in writers)
         needs = sorted(set().union(*(each.needs for each in writers)))
         yield Amendment(pin.file, changes, tuple(needs), pin.name or "stdenv")
+
+
+def _cuda_stdenv_for(pin: Site, *, uses_cuda: bool) -> str | None:
+    """nixpkgs keeps this one on a compiler that CUDA accepts, with the set's runtime."""
+    text = text_of(pin.node)
+    if pin.stdenv != text:
+        return None
+    is_one_choice = pin.node.parent is not None and pin.node.parent.type == "if_expression"
+    if is_bound("cudaPackages", pin.node) and (uses_cuda or is_one_choice):
+        return _CUDA_STDENV
+    if uses_cuda and text.startswith("pkgs."):
+        return f"pkgs.{_CUDA_STDENV}"
+    return None
 
 
 def _has_substitute(site: Site) -> bool:

@@ -67,7 +67,11 @@ class Patcher:
     def cure_pin(self, cause: ForecastCause, progress: Progress) -> None:
         if site := self._scanner.forecaster.locator.site_of(cause):
             progress.stage(f"trying changes to {short_position(site.position)}")
-            self._search.cure(cause, amendments_at(site, keeps_compiler=can_keep_compiler(cause)))
+            uses_cuda = self._scanner.forecaster.uses_cuda(cause.derivation)
+            amendments = amendments_at(
+                site, keeps_compiler=can_keep_compiler(cause), uses_cuda=uses_cuda
+            )
+            self._search.cure(cause, amendments)
 
     def cure_pins(self, progress: Progress) -> list[Unfixed]:
         for cause in self._causes:
