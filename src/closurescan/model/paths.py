@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Container
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from closurescan.errors import FormatError
@@ -81,6 +82,18 @@ def top_module_of(path: str) -> str:
     return package[0].rpartition("/")[2].partition(".")[0] if package else ""
 
 
+def module_in_environment(path: str) -> str | None:
+    """Name the public module of a file whose package is not known, if it is a submodule.
+
+    An environment does not show whether a folder is one package, or a namespace that many share.
+    """
+    if _built_as(path) or not StorePath.containing(path):
+        return None
+    parts = _SITE_PACKAGES.sub("", path).partition(".")[0].split("/")
+    public = list(takewhile(lambda part: not part.startswith("_"), parts))
+    return ".".join(public) if len(public) > 1 else None
+
+
 def lies_in(path: str, folders: Container[str]) -> bool:
     """Whether a path is one of the folders, or is inside one."""
     while path and path not in folders:
@@ -123,6 +136,10 @@ def former_name_of(path: str) -> str:
 def stem_of(name: str, prefix: re.Pattern[str] = _SET_PREFIX) -> str:
     """`scipy` for a derivation that is named python3.9-scipy-1.9.3."""
     return re.split(r"-(?=[^A-Za-z])", prefix.sub("", name), maxsplit=1)[0]
+
+
+def without_set_prefix(name: str) -> str:
+    return _SET_PREFIX.sub("", name)
 
 
 def short(path: str) -> str:

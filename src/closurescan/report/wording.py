@@ -19,6 +19,7 @@ from closurescan.model.packages import Maintainer
 from closurescan.model.parts import Tried
 from closurescan.model.paths import (
     StorePath,
+    module_in_environment,
     name_of,
     package_name_of,
     short,
@@ -139,7 +140,8 @@ def version_words(version: str) -> str:
 
 
 def victim_words(failure: DescribedFailure) -> str:
-    return package_words(failure.victim or failure.required_by)
+    module = module_in_environment(failure.required_by or "")
+    return module or package_words(failure.victim or failure.required_by)
 
 
 def import_words(reproduction: Reproduction) -> str:
@@ -362,6 +364,9 @@ def _culprits(finding: Finding) -> str | None:
         return f"one of those that link it: {listed(others, 6)}"
     if others and finding.is_brought_by_linking:
         return f"{blame_words(blame)} (it is also linked by {listed(others, 3)})"
+    module = module_in_environment(finding.failure.required_by or "")
+    if module and blame.cause == finding.failure.victim:
+        return f"the package that has {module}"
     return blame_words(blame)
 
 

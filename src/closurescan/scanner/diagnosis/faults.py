@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from closurescan.model.findings import Finding
+from closurescan.model.forecasts import release_number
 from closurescan.model.loading import Fault, Kind
 from closurescan.scanner.diagnosis.log_text import QUOTES, however_wrapped
 
 _STORE_PATH = r"/[^\s'\":]*/[0-9a-z]{32}-[^\s'\":]+"
+_VERSION = r"\d+(?:\.\d+)*(?:(?:a|b|rc|\.post|\.dev)\d+)*(?:\+[a-z\d.]+)?"
 _REFUSED = r"(?i:read-only file system|permission denied)"
 
 
@@ -88,7 +90,7 @@ WORDINGS = (
     ),
     Wording(
         Fault.UNMET_REQUIREMENT,
-        r"- (?P<name>[A-Za-z][\w.-]*)[\[<>=!~]\S*? not satisfied by version \d+(?:\.\d+)*",
+        r"- (?P<name>[A-Za-z][\w.-]*)[\[<>=!~]\S*? not satisfied by version " + _VERSION,
         (b"Checking runtime dep", b"satisfied by"),
     ),
     Wording(
@@ -139,7 +141,15 @@ def with_fault(finding: Finding) -> Finding:
     return finding.with_failure(clues=clues)
 
 
-def fix_for_fault(fault: Fault, name: str, victim: str) -> str:
+def _asks_for_newer(error: str) -> bool:
+    least = re.search(r"[>=~]=?(\d[\d.]*)", error.replace("!=", "").replace("<=", ""))
+    found = re.search(r"by version (\d[\d.]*)", error)
+    if least is None or found is None:
+        return False
+    return release_number(found[1]) < release_number(least[1])
+
+
+def fix_for_fault(fault: Fault, name: str, victim: str, error: str) -> str:
     match fault:
         case Fault.INTERPRETER:
             return (
@@ -196,7 +206,11 @@ def fix_for_fault(fault: Fault, name: str, victim: str) -> str:
                 " is not really needed"
             )
         case Fault.UNMET_REQUIREMENT:
-            return f'update {victim}; or, if it works with this release, set pythonRelaxDeps = [ "{name}" ]'
+            behind = name if _asks_for_newer(error) else victim
+            return (
+                f"update {behind}; or, if {victim} works with this release, set"
+                f' pythonRelaxDeps = [ "{name}" ]'
+            )
         case Fault.DUPLICATE:
             return (
                 f"give all the dependencies of {victim} one {name}: drop the override or the"

@@ -11,7 +11,13 @@ from closurescan.model.findings import CauseKind, Finding
 from closurescan.model.forecasts import Carrier, ForecastCause
 from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Kind
 from closurescan.model.packages import ModuleProvider
-from closurescan.model.paths import StorePath, name_of, package_name_of, short
+from closurescan.model.paths import (
+    StorePath,
+    module_in_environment,
+    name_of,
+    package_name_of,
+    short,
+)
 from closurescan.scanner.diagnosis.faults import fix_for_fault
 from closurescan.scanner.diagnosis.python_fixes import (
     fix_for_error,
@@ -84,6 +90,10 @@ class _Fixer:
         self.soname = failure.soname or ""
         self.victim = package_name_of(failure.victim or "") or "the library"
         self.cause = package_name_of(self.blame.cause or "") or "whatever loads it first"
+        if module := module_in_environment(self.file):
+            self.victim = f"the package that has {module}"
+            if self.blame.cause == failure.victim:
+                self.cause = self.victim
         self.library = (failure.soname or "the library").partition(".so")[0]
         self.supplier = f"the package of {self.library}"
         self.release = failure.clues.serving_release or failure.needs_release
@@ -94,8 +104,10 @@ class _Fixer:
         if clues.hidden_source:
             return f"delete {self.file}, which an earlier release left behind"
         if clues.fault:
-            package = package_name_of(failure.victim or "") or "the package"
-            return fix_for_fault(clues.fault, short(clues.lacks or ""), package)
+            package = victim if failure.victim else "the package"
+            return fix_for_fault(
+                clues.fault, short(clues.lacks or ""), package, failure.detail or ""
+            )
         if failure.kind is Kind.MISSING_MODULE:
             return fix_for_missing_module(
                 self.finding, victim, self.known.provider, has_derivation=self.known.has_derivation

@@ -9,7 +9,7 @@ from typing import IO
 from closurescan.model.findings import Clues
 from closurescan.model.loading import Failure, Fault, Kind
 from closurescan.model.paths import StorePath
-from closurescan.scanner.diagnosis import faults, messages, tracebacks
+from closurescan.scanner.diagnosis import faults, hooks, messages, tracebacks
 from closurescan.scanner.diagnosis.log_text import Passage, as_utf8, passages
 from closurescan.scanner.diagnosis.messages import LoggedError
 from closurescan.scanner.diagnosis.python_errors import (
@@ -20,7 +20,6 @@ from closurescan.scanner.diagnosis.python_errors import (
 
 _CHUNK_BYTES = 4 << 20
 _MOST_ERRORS = 1000
-_CHECKED_WHEEL = r"Checking\s*runtime\s*dependencies\s*for\s*([\w.]+)-"
 _SCRIPT_IN_THE_STORE = (
     r"/[\w/.-]*/[0-9a-z]{32}-[^\s/]+/(?:bin/[\w.+-]+|[\w/@.+-]+\.(?:[cm]?js|pl|lua))\b"
 )
@@ -60,8 +59,13 @@ def _read(chunks: Iterable[bytes]) -> ReadLog:
     found: dict[LoggedError | Failure, None] = {}
     mentioned: dict[str, None] = {}
     last_source = None
+    hook_errors = hooks.HookErrors()
     for passage in passages(chunks, messages.KEYWORDS + tracebacks.KEYWORDS + faults.KEYWORDS):
-        new = [each for each in _found_in(passage) if each not in found]
+        new = [
+            each
+            for each in (*_found_in(passage), *hook_errors.in_passage(passage))
+            if each not in found
+        ]
         if not new:
             continue
         found |= dict.fromkeys(new)
@@ -99,18 +103,14 @@ def _faults_in(passage: Passage) -> Iterator[LoggedError]:
     """Such a message names no culprit, so that is taken to be the nearest program or script."""
     told = []
     for fault, pattern in faults.PATTERNS:
-        told += [(found, fault) for found in passage.matches(pattern)]
+        if fault not in hooks.FAULTS:
+            told += [(found, fault) for found in passage.matches(pattern)]
     for found, fault in sorted(told, key=lambda pair: pair[0].start()):
         if fault is Fault.QT_PLUGIN and "could not connect to display" in passage.text:
             continue
         kind = faults.KINDS.get(fault, Kind.START_ERROR)
-        if kind is Kind.UNMET_REQUIREMENT:
-            culprits = re.findall(_CHECKED_WHEEL, passage.widened().text)
-            if not culprits:
-                continue
-        else:
-            culprits = re.findall(_SCRIPT_IN_THE_STORE, passage.text[: found.start()])[-1:]
-            culprits += re.findall(_SCRIPT_IN_THE_STORE, passage.text[found.end() :])
+        culprits = re.findall(_SCRIPT_IN_THE_STORE, passage.text[: found.start()])[-1:]
+        culprits += re.findall(_SCRIPT_IN_THE_STORE, passage.text[found.end() :])
         name = None if kind is Kind.START_ERROR else faults.name_in(fault, found)
         yield LoggedError(kind, name, required_by=next(iter(culprits), None), detail=found[0])
 

@@ -21,6 +21,7 @@ _ABSENT_NAME = (
     rf"cannot\s*import\s*name\s*{QUOTES}(?P<name>(?a:\w+)){QUOTES}\s*from\s*"
     rf"(?:partially\s*initialized\s*module\s*)?{QUOTES}{_MODULE}"
 )
+_FILE_WITHOUT_THE_NAME = r"cannot import name .* \((/\S+/site-packages/\S+)\)"
 # The ways in which code finds that a module is not the release that it was made for.
 _MISFITS = (
     _ABSENT_NAME,
@@ -79,6 +80,8 @@ def failure_in(
         other = owner_of(innermost)
     elif other and belongs_to(at_fault, other):
         other = None
+    elif other and (named := re.search(_FILE_WITHOUT_THE_NAME, ending.error)):
+        other = owner_of(named[1])
     return Failure(Kind.IMPORT_ERROR, at_fault, detail=ending.words, other_package=other)
 
 

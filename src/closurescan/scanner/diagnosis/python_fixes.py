@@ -47,9 +47,6 @@ def fix_for_missing_module(
     module, file = finding.failure.soname or "", finding.failure.required_by or ""
     top, is_submodule, _ = module.partition(".")
     supplier = provider.attribute if provider else f"the package that has {module}"
-    folder = os.path.dirname(file).partition("-env/lib/")[2].partition("-packages/")[2]
-    if "/" in folder:  # An environment does not show which package of a namespace has the file.
-        victim = f"the package that has {folder.replace('/', '.')}"
     add_it = f"add {supplier} to the dependencies of {victim}"
 
     if release := release_that_dropped(top, file):

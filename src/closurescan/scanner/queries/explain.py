@@ -16,7 +16,8 @@ from closurescan.closure.closures import Closures
 from closurescan.closure.store.store import Store
 from closurescan.errors import ClosurescanError, UnreadableError, UsageError
 from closurescan.model.findings import Finding
-from closurescan.model.paths import StorePath
+from closurescan.model.packages import Package
+from closurescan.model.paths import StorePath, package_name_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import PackageResult, verdict_of
 from closurescan.nix.command import Nix, NixMissingError
@@ -30,6 +31,7 @@ from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import resolve
 
 _REVIEWS_LOG = re.compile(r"(.+)-\w+-(?:linux|darwin)\.log")
+_ATTRIBUTE = re.compile(r"[\w+-]+(?:\.[\w+-]+)*")
 _DECOMPRESSORS: dict[bytes, Any] = {
     b"BZh": bz2.open,
     b"\x1f\x8b\x08": gzip.open,
@@ -46,11 +48,11 @@ def explain_all(sources: Sequence[str], nix: Nix, progress: Progress) -> list[Pa
     results = []
     for log in logs:
         findings = tuple(_explain(log, nix, progress))
-        result = PackageResult(log, verdict_of(findings, complete=False), findings=findings)
-        if named := _REVIEWS_LOG.fullmatch(os.path.basename(log)):
-            result = replace(result, target=named[1])
-            if findings and has_a_set:
-                result = _with_definition(result, nix)
+        named = _REVIEWS_LOG.fullmatch(os.path.basename(log))
+        target = named[1] if named else log
+        result = PackageResult(target, verdict_of(findings, complete=False), findings=findings)
+        if findings and has_a_set:
+            result = _with_definition(result, nix, is_named=named is not None)
         results.append(result)
     return results
 
@@ -67,12 +69,35 @@ def _logs_in(source: str) -> list[str]:
     return logs
 
 
-def _with_definition(result: PackageResult, nix: Nix) -> PackageResult:
-    try:
-        package = resolve(nix, result.target).package
-    except ClosurescanError:
-        return result  # The log still tells what has failed.
-    return replace(result, position=package.position, maintainers=package.maintainers)
+def _with_definition(result: PackageResult, nix: Nix, *, is_named: bool) -> PackageResult:
+    """Where the name of a log is no attribute, that of the package which fails in it may be."""
+    victim = _name_in_sets(result.findings[0].failure.victim or "")
+    attributes = [result.target] if is_named else [f"python3Packages.{victim}", victim]
+    for attribute in filter(_ATTRIBUTE.fullmatch, attributes):
+        with suppress(ClosurescanError):  # The log still tells what has failed.
+            package = resolve(nix, attribute).package
+            findings = tuple(_with_cause_in(package, finding) for finding in result.findings)
+            return replace(
+                result,
+                findings=findings,
+                position=package.position,
+                maintainers=package.maintainers,
+            )
+    return result
+
+
+def _with_cause_in(package: Package, finding: Finding) -> Finding:
+    if _name_in_sets(finding.blame.cause or "") != _name_in_sets(package.outputs[0]):
+        return finding
+    return finding.with_blame(
+        cause_attribute=package.target,
+        cause_position=package.position,
+        cause_maintainers=package.maintainers,
+    )
+
+
+def _name_in_sets(path: str) -> str:
+    return package_name_of(path).lower().replace("_", "-")
 
 
 def _explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
