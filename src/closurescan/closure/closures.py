@@ -35,6 +35,7 @@ class Closures:
     def __init__(self, nix: Nix, progress: Progress) -> None:
         self.infos: dict[str, PathInfo] = {}
         self.tried_to_build: set[str] = set()
+        self.started_builds: set[str] = set()  # of those derivations, and of their inputs
         self.caches_asked: tuple[str, ...] | None = None  # None while the store has had every path
         self._nix = nix
         self._progress = progress
@@ -85,7 +86,9 @@ class Closures:
             return
         self.tried_to_build.update(derivations)
         self._progress.stage("building", is_slow=True)
-        if complaint := realise(self._nix, derivations, self._progress):
+        started, complaint = realise(self._nix, derivations, self._progress)
+        self.started_builds |= started
+        if complaint:
             self._progress.warn(complaint)
         self._add_local(sorted(set(store_paths(outputs))))
 

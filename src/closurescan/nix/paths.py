@@ -1,16 +1,17 @@
 """Asks Nix about store paths, and has it fetch or build them."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from urllib.parse import parse_qs
 
 from closurescan.model.paths import PathInfo, StorePath, sha256_hex
 from closurescan.model.progress import Progress
-from closurescan.model.text import without_colour
+from closurescan.model.text import clipped, without_colour
 from closurescan.nix import subprocesses
 from closurescan.nix.command import QUERY_TIMEOUT, Nix, NixError, batches, error_message
 
@@ -84,12 +85,22 @@ def referrers(nix: Nix, paths: Sequence[str]) -> list[str]:
     return [path for path in found if not path.endswith(".drv")]
 
 
-def realise(nix: Nix, paths: Sequence[str], progress: Progress) -> str | None:
-    """Fetch store paths, or build derivations. Returns Nix's complaint if any failed."""
+class Realised(NamedTuple):
+    """What came of fetching or building."""
+
+    started: set[str]  # the derivations whose builders were run
+    complaint: str | None  # Nix's, if anything has failed
+
+
+def realise(nix: Nix, paths: Sequence[str], progress: Progress) -> Realised:
+    """Fetch store paths, or build derivations."""
+    started: set[str] = set()
 
     def relay(line: str) -> bool:
         if line.startswith(("copying path", "building '")):
-            progress.stage(without_colour(line).partition(" from '")[0], is_slow=True)
+            words = without_colour(line).partition(" from '")[0]
+            progress.stage(words, is_slow=True)
+            started.update(re.findall(r"building '([^']+)'", words))
         return False
 
     complaint = None
@@ -99,8 +110,8 @@ def realise(nix: Nix, paths: Sequence[str], progress: Progress) -> str | None:
         argv = nix.argv("nix-store", "--realise", "--keep-going", *named_caches, *batch)
         done = subprocesses.run(argv, timeout=nix.options.build_timeout, consume=relay)
         if done.status:
-            complaint = error_message(done.stderr, done.status)
-    return complaint
+            complaint = clipped(error_message(done.stderr, done.status), 500)
+    return Realised(started, complaint)
 
 
 @contextmanager

@@ -65,6 +65,14 @@ def refusal_in(message: str) -> Refusal | None:
     return Refusal(found["package"], found["ground"])
 
 
+def refused_name(message: str) -> str | None:
+    """Name the derivation that nixpkgs refuses, or that is disabled for this Python."""
+    if refusal := refusal_in(message):
+        return refusal.package
+    disabled = re.search(r"(\S+) not supported for interpreter", message)
+    return disabled[1] if disabled else None
+
+
 def kind_of_error(message: str) -> str:
     """Name an error of Nix in our own words, which hold nothing of the code or its values."""
     for words, pattern in _ERROR_KINDS.items():

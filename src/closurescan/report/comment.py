@@ -66,10 +66,14 @@ class _Comment:
     def _outcome(self) -> str:
         diff = self._diff
         broken = [p for p in diff.regressions if p.verdict is Verdict.BROKEN]
+        unbuilt = [p for p in broken if p.reason_kind is ReasonKind.BUILD_FAILED]
         doubtful = [p for p in diff.regressions if p.verdict is not Verdict.BROKEN]
         lists = {
             "will no longer evaluate": diff.packages[Change.EVALUATION_BROKEN],
-            "will fail to load": broken,
+            "will fail to build": unbuilt,
+            "will fail to load": [
+                p for p in broken if p.reason_kind is not ReasonKind.BUILD_FAILED
+            ],
             "may fail to load": [*doubtful, *diff.packages[Change.NEWLY_EXPOSED]],
             "cannot be built until those are mended": diff.packages[Change.BLOCKED],
             "could not be checked": self._unchecked,
@@ -88,6 +92,8 @@ class _Comment:
             return "no package has changed in what was looked at"
         if diff.coverage.forecast and not diff.coverage.scanned:
             return "no new mix of runtimes is forecast, and not every import could be tried"
+        if diff.coverage.rehearsed and not diff.coverage.scanned:
+            return "a rehearsal shows no new failure, but the changed code was not run"
         return "no new import or library failure was found"
 
     def _coverage(self) -> str:

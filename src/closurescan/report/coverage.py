@@ -10,7 +10,7 @@ from closurescan.model.paths import short_position, stem_of
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import RunInfo, attribute_of
 from closurescan.model.text import counted, listed
-from closurescan.nix.reasons import refusal_in
+from closurescan.nix.reasons import refused_name
 from closurescan.report.causes import Quote
 from closurescan.report.wording import handles
 
@@ -72,12 +72,20 @@ def _limits(diff: Diff, covered: Sequence[Covered], quote: Quote) -> Iterator[st
         yield f"The change removes {counted(len(removed), 'package')}."
     if marked := diff.packages[Change.MARKED_BROKEN]:
         yield _marked_words(marked, quote)
+    if diff.coverage.rehearsed:
+        yield (
+            "A rehearsal runs the earlier code, and imports no submodule; --build tries what has"
+            " changed in it."
+        )
     dropped = sorted({name for each in covered for name in each.dropped})
+    taken = f"It takes {listed([*map(quote, dropped)], 5)} out of some dependencies"
     if dropped and diff.coverage.forecast:
         yield (
-            f"It takes {listed([*map(quote, dropped)], 5)} out of some dependencies. Without"
-            " binaries only runtimes were compared, so an import of that may now fail."
+            f"{taken}. Without binaries only runtimes were compared, so an import of that may now"
+            " fail."
         )
+    elif dropped and diff.coverage.rehearsed:
+        yield f"{taken}, which a submodule may still need."
     if not any(each.changed for each in covered):
         sets = listed([*map(quote, diff.new.info.sets)], 3)
         yield f"Only {sets} was looked at; --set ATTR or --changed FILE looks further."
@@ -85,8 +93,8 @@ def _limits(diff: Diff, covered: Sequence[Covered], quote: Quote) -> Iterator[st
 
 def _marked_words(packages: Sequence[PackageResult], quote: Quote) -> str:
     """Nix names the package that it refuses, also where that is only a dependency."""
-    refusals = (refusal_in(package.reason or "") for package in packages)
-    marked = sorted({stem_of(refusal.package) for refusal in refusals if refusal})
+    refused = (refused_name(package.reason or "") for package in packages)
+    marked = sorted({stem_of(name) for name in refused if name})
     names = [attribute_of(package.target) for package in packages if not package.alias_of]
     others = [name for name in names if name.rpartition(".")[2] not in marked]
     words = f"It marks {listed([*map(quote, marked or names)], 5)} as broken"

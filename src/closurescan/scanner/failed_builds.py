@@ -1,7 +1,9 @@
 """What the log of a failed build tells about a package that has no output."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 
 from closurescan.closure.closures import Closures
 from closurescan.closure.store.store import Store
@@ -12,6 +14,7 @@ from closurescan.model.packages import Package
 from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind, verdict_of
 from closurescan.model.text import clipped, listed, without_colour
 from closurescan.nix.command import Nix
+from closurescan.nix.derivations import derivations_under, read_derivations
 from closurescan.nix.paths import build_log
 from closurescan.scanner.advice import BuildInputs
 from closurescan.scanner.diagnosis.explain import findings_in
@@ -21,37 +24,59 @@ from closurescan.scanner.diagnosis.logs import ReadLog, errors_in_file, read_err
 from closurescan.scanner.diagnosis.messages import LoggedError
 
 _LOG_TAIL_BYTES = 8192
-_BUILD_FAILED = Reason(ReasonKind.BUILD_FAILED, "it has no output, because its build failed")
 
 
 class FailedBuilds:
     """A scan asks this what the log of a failed build tells."""
 
-    def __init__(self, nix: Nix, closures: Closures, build_inputs: BuildInputs) -> None:
+    def __init__(
+        self, nix: Nix, closures: Closures, build_inputs: BuildInputs, unbuilt: Iterable[Package]
+    ) -> None:
+        """`unbuilt` are the packages of the scan that have no binaries."""
         self._nix = nix
         self._closures = closures
         self._build_inputs = build_inputs
+        self._unbuilt = {path for package in unbuilt for path in package.outputs}
 
     def explain(
         self, package: Package, result: PackageResult, store: Store, *, read_log: bool
     ) -> PackageResult:
-        """Add what its log says to `result`, which tells of the package's inputs alone."""
+        """Add what the logs say to `result`, which tells of the package's inputs alone."""
         notes = list(result.notes)
         findings = [f.replace(severity=Verdict.AT_RISK) for f in result.findings]
+        failed = self._failed_inputs(package)
         if read_log and package.drv_path:
             if names := compilers(self._build_inputs.names(package.drv_path, store.cache)):
                 notes.append(Note(NoteKind.COMPILERS, f"its build uses {listed(names, 8)}"))
-            if logged := self._logged_findings(package, findings, store):
+            failed = failed or [package]
+        for each in failed:
+            if logged := self._logged_findings(each, findings, store):
                 told = set(map(_subject_of, logged))
-                findings = logged + [each for each in findings if _subject_of(each) not in told]
-                message = f"its build failed: see nix log {package.drv_path}"
-                notes.insert(0, Note(NoteKind.NOT_BUILT, message, path=package.drv_path))
-                result = result.because(_BUILD_FAILED)
+                findings = logged + [other for other in findings if _subject_of(other) not in told]
+                which = "its build" if each is package else f"the build of its input {each.name}"
+                message = f"{which} failed: see nix log {each.drv_path}"
+                notes.insert(0, Note(NoteKind.NOT_BUILT, message, path=each.drv_path))
+                text = f"it has no output, because {which} failed"
+                result = result.because(Reason(ReasonKind.BUILD_FAILED, text))
         verdict = verdict_of(findings, complete=False)
         basis = (result.basis or Basis.MODEL) if findings else None
         return replace(
             result, verdict=verdict, basis=basis, findings=tuple(findings), notes=tuple(notes)
         )
+
+    def _failed_inputs(self, package: Package) -> list[Package]:
+        """List the builds that keep its own from starting, unless another result tells of them."""
+        closures, drv_path = self._closures, package.drv_path or ""
+        if drv_path not in closures.tried_to_build or drv_path in closures.started_builds:
+            return []
+        if not self._unbuilt.isdisjoint((*package.inputs, *package.test_inputs)):
+            return []
+        under = derivations_under(self._nix, [drv_path])
+        started = [path for path in under if path in closures.started_builds]
+        derivations = chain.from_iterable(read_derivations(self._nix, started))
+        inputs = [each.as_package(each.name) for each in derivations if each.outputs]
+        closures.gather(path for each in inputs for path in each.outputs)
+        return [each for each in inputs if closures.lacks_any(each.outputs)]
 
     def _logged_findings(
         self, package: Package, predicted: list[Finding], store: Store
@@ -80,7 +105,7 @@ class FailedBuilds:
         passing = (Kind.MISSING_LIBRARY, *PYTHONS_OWN)
         at_the_end = read_errors([tail]).errors
         log.errors = [e for e in log.errors if e.kind not in passing or e in at_the_end]
-        if not log.errors and drv_path in self._closures.tried_to_build:
+        if not log.errors and drv_path in self._closures.started_builds:
             lines = without_colour(tail.decode(errors="replace")).strip().splitlines()
             last_words = clipped(lines[-1].strip(), 300) if lines else "its log is empty"
             log.errors = [LoggedError(Kind.BUILD_ERROR, detail=last_words)]

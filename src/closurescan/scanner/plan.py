@@ -74,7 +74,9 @@ class Planner:
         if unreadable := self._closures.closure(package.outputs).unreadable:
             return Reason(ReasonKind.UNREADABLE, next(iter(unreadable.values())))
         if package.drv_path in self._closures.tried_to_build:
-            text = f"its build failed, or that of an input: see nix log {package.drv_path}"
+            text = "it was not built, because the build of an input failed"
+            if package.drv_path in self._closures.started_builds:
+                text = f"its build failed: see nix log {package.drv_path}"
             return Reason(ReasonKind.BUILD_FAILED, text)
         names = listed([name_of(path) for path in absent_inputs], 2)
         text = "it is not built or in a binary cache"

@@ -1,10 +1,12 @@
 """Scans the earlier binaries of packages that are not built, relinked as their new derivations say."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from closurescan.closure.runtimes.releases import gcc_of, is_in_tables
 from closurescan.closure.store.relinked import gcc_in_name
+from closurescan.errors import ClosurescanError
 from closurescan.forecast.graph import Node
 from closurescan.forecast.toolchains import LIBSTDCXX
 from closurescan.model.findings import Finding, Verdict
@@ -13,12 +15,16 @@ from closurescan.model.loading import Kind
 from closurescan.model.packages import Package, Rehearsal, Relink
 from closurescan.model.paths import is_python_module, name_of, package_name_of, stem_of
 from closurescan.model.results import Forecast, PackageResult
+from closurescan.nix.command import Nix
+from closurescan.nix.derivations import read_derivation
 from closurescan.scanner.advice import Advisor
 from closurescan.scanner.analyser import Analyser
 from closurescan.scanner.forecasting import Forecaster
 from closurescan.scanner.targets import Resolved
 
 _NEWER_NEEDS = "its earlier binary does not show whether the newer compiler will make it need this"
+_PATCHED = "its source or its patches have changed too, so it may no longer import this"
+_SOURCE_ATTRIBUTES = ("src", "srcs", "patches", "prePatch", "patchPhase", "postPatch")
 
 
 class _Counterparts:
@@ -43,7 +49,10 @@ def _identity(path: str) -> tuple[str, bool, str]:
 class Rehearser:
     """Improves forecasts by running the binaries of an earlier revision."""
 
-    def __init__(self, analyser: Analyser, forecaster: Forecaster, advisor: Advisor) -> None:
+    def __init__(
+        self, nix: Nix, analyser: Analyser, forecaster: Forecaster, advisor: Advisor
+    ) -> None:
+        self._nix = nix
         self._analyser = analyser
         self._closures = analyser.closures
         self._forecaster = forecaster
@@ -82,11 +91,25 @@ class Rehearser:
             closure = self._closures.closure([*package.outputs, *package.inputs]).infos
             paths = [info.path for info in closure]
             lost = _lost_modules(package, paths, certain[target], nodes[target])
+            lost = [self._doubted_if_patched(finding, nodes[target]) for finding in lost]
             seen = set(map(package_name_of, paths))
             better[target] = _judged(
                 forecasts[target], seen, certain[target], possible.get(target), lost
             )
         return better
+
+    def _doubted_if_patched(self, finding: Finding, nodes: dict[str, Node]) -> Finding:
+        """A change that drops a dependency may also patch its import out."""
+        victim = finding.failure.victim or ""
+        earlier = self._closures.infos.get(victim)
+        successor = next(path for path, node in nodes.items() if node.name == name_of(victim))
+        if earlier is None or earlier.deriver is None:
+            return finding
+        with suppress(ClosurescanError):  # The earlier derivation may not be in this store.
+            old, new = (read_derivation(self._nix, path) for path in (earlier.deriver, successor))
+            if any(old.words(name) != new.words(name) for name in _SOURCE_ATTRIBUTES):
+                return finding.with_reproduction(confirmed=None, uncertain=_PATCHED)
+        return finding
 
     def _scan(self, packages: Sequence[Package]) -> dict[str, PackageResult]:
         store = self._analyser.gather(packages)
@@ -176,13 +199,14 @@ def _judged(
     possible: PackageResult | None,
     lost_modules: list[Finding],
 ) -> Forecast:
-    will = [*_clashes(certain), *lost_modules]
+    will = [*_clashes(certain), *(f for f in lost_modules if f.reproduction.confirmed)]
     known = {(finding.failure.victim, finding.failure.provider) for finding in will}
     may = [
         f.with_reproduction(uncertain=_NEWER_NEEDS)
         for f in _clashes(possible)
         if (f.failure.victim, f.failure.provider) not in known
     ]
+    may += (f for f in lost_modules if not f.reproduction.confirmed)
     if findings := tuple(_with_cause(finding, forecast.causes) for finding in (*will, *may)):
         # What only may fail has nearly always turned out to work.
         outlook = Outlook.LIKELY if will else Outlook.EXPOSED

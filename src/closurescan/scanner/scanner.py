@@ -13,7 +13,7 @@ from closurescan.closure.store.store import Store
 from closurescan.errors import UsageError
 from closurescan.imports.running.capacity import runs_at_once
 from closurescan.model.findings import Verdict
-from closurescan.model.packages import Package, ScanOptions, Shell
+from closurescan.model.packages import ScanOptions, Shell
 from closurescan.model.parts import remembered, that_have_worked
 from closurescan.model.progress import Progress
 from closurescan.model.results import Forecast, PackageResult
@@ -33,6 +33,7 @@ from closurescan.scanner.workers import ProcessWorkers, Workers
 
 if TYPE_CHECKING:
     from closurescan.forecast.graph import DerivationGraph
+    from closurescan.scanner.failed_builds import FailedBuilds
     from closurescan.scanner.forecasting import Forecaster
 
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
@@ -141,13 +142,18 @@ class Scanner:
         forecasts = self.forecast(unbuilt) if unbuilt else {}
         if unbuilt and self._baseline.outputs:
             store = self.analyser.gather(packages)  # The rehearsal may have met a binary cache.
+        failed_builds = self._failed_builds(unbuilt) if unbuilt else None
         for source, scanned in self._with_hosts(resolved, store):
             package = source.package
             if scanned.warning:
                 self._progress.warn(scanned.warning)
             result, usage = scanned.result, scanned.usage
-            if self._planner.is_unbuilt(package) and not package.is_for_darwin:
-                result, usage = self._with_build_log(package, result, store, thorough), RuntimeUse()
+            if failed_builds and self._planner.is_unbuilt(package) and not package.is_for_darwin:
+                if not result.reason:
+                    result = result.because(self._planner.why_unbuilt(package))
+                read_log = thorough or not self._closures.lacks_any(package.inputs)
+                result = failed_builds.explain(package, result, store, read_log=read_log)
+                usage = RuntimeUse()
             result = self._advisor.advise(result, source, store.cache)
             result = replace(result, forecast=forecasts.get(package.target))
             _log.debug("%s is %s: %s", result.target, result.verdict, _grounds(result))
@@ -188,7 +194,7 @@ class Scanner:
             from closurescan.scanner.rehearsal import Rehearser
 
             packages = [package for package, _ in resolved]
-            rehearser = Rehearser(self.analyser, self.forecaster, self._advisor)
+            rehearser = Rehearser(self._nix, self.analyser, self.forecaster, self._advisor)
             forecasts |= rehearser.rehearse(packages, forecasts, self._baseline.outputs)
         return forecasts
 
@@ -207,17 +213,11 @@ class Scanner:
 
         return Forecaster(self._nix, self._definitions, self._progress, self._baseline.derivations)
 
-    def _with_build_log(
-        self, package: Package, result: PackageResult, store: Store, thorough: bool
-    ) -> PackageResult:
-        """Explain why a package is not built, if its build has failed."""
+    def _failed_builds(self, unbuilt: Sequence[Resolved]) -> "FailedBuilds":
         from closurescan.scanner.failed_builds import FailedBuilds  # It needs the loader.
 
-        may_have_started = not self._closures.lacks_any(package.inputs)
-        if not result.reason:
-            result = result.because(self._planner.why_unbuilt(package))
-        failed = FailedBuilds(self._nix, self._closures, self._build_inputs)
-        return failed.explain(package, result, store, read_log=thorough or may_have_started)
+        packages = (package for package, _ in unbuilt)
+        return FailedBuilds(self._nix, self._closures, self._build_inputs, packages)
 
 
 def _grounds(result: PackageResult) -> str:

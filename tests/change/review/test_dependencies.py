@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.checkout import names
 from tests.support.cli import REPOSITORY, closurescan_cli, without_nix
 
@@ -18,6 +20,47 @@ def test_a_dropped_dependency_is_rehearsed_on_the_earlier_binaries(checkout):
     assert (ran.status, ran.json["newly_exposed"][0]["forecast"]["outlook"]) == (1, "likely")
     assert problem["finding"]["soname"] == "solvers"
     assert "dependencies" in problem["line"]["text"]
+
+
+def test_its_line_is_found_beside_another_change_that_rebuilds_it(checkout):
+    (checkout.pkgs / "version.nix").write_text('"1.9"')
+    checkout.edit('"solvers-1.9"', '"solvers-${import ./version.nix}"')
+    checkout.edit('"autodiff-0.2" {', '"autodiff-0.2" { attrs.note = import ./version.nix;')
+    checkout.git("add", "-A")
+    checkout.commit("share a version")
+    checkout.build("python3Packages.autodiff")
+    (checkout.pkgs / "version.nix").write_text('"2.0"')
+    checkout.edit(DEPENDENCIES, WITHOUT_SOLVERS)
+    (problem,) = checkout.review("HEAD", *DEFAULT_ONLY, "--json").json["problems"]
+    assert "dependencies" in problem["line"]["text"]
+
+
+def test_an_import_that_may_be_patched_out_only_may_fail(checkout):
+    checkout.build("python3Packages.autodiff")
+    checkout.edit(DEPENDENCIES, f'{WITHOUT_SOLVERS} attrs.postPatch = "sed -i /solvers/d *.py";')
+    forecast = checkout.review("HEAD", *DEFAULT_ONLY, "--json").json["newly_exposed"][0]["forecast"]
+    assert forecast["outlook"] == "exposed"
+    assert "patches have changed" in forecast["findings"][0]["uncertain"]
+
+
+def test_a_rehearsal_does_not_vouch_for_new_code(checkout):
+    checkout.build("python3Packages")
+    checkout.edit('"solvers/__init__.py" = "";', '"solvers/__init__.py" = "1 / 0";')
+    comment = checkout.review("HEAD", *DEFAULT_ONLY, "--format", "markdown").stdout
+    assert "the changed code was not run" in comment
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "Package 'python3.11-ancient-1' in /a.nix:1 is marked as broken, refusing to evaluate.",
+        "solvers-0.1 not supported for interpreter python3.11",
+    ],
+)
+def test_depending_on_what_is_refused_marks_nothing_as_broken(checkout, error):
+    checkout.edit(DEPENDENCIES, DEPENDENCIES.replace("self.solvers", f'(throw "{error}")'))
+    ran = checkout.review("HEAD", *DEFAULT_ONLY, "--json")
+    assert (ran.status, names(ran.json["evaluation_broken"])) == (1, ["autodiff"])
 
 
 def test_without_binaries_it_says_what_has_left(checkout):
@@ -60,6 +103,17 @@ def test_a_failed_build_is_a_cause_with_what_it_blocks(checkout):
     assert (ran.status, problem["packages"]) == (1, ["python3Packages.solvers"])
     assert problem["blocks"] == ["python3Packages.autodiff", "python3Packages.vision"]
     assert names(ran.json["blocked"]) == ["autodiff", "vision"]
+
+
+def test_a_failed_build_outside_the_set_is_the_cause_too(checkout):
+    checkout.edit(
+        '"solvers/__init__.py" = "";', '"solvers/__init__.py" = ""; "solvers/__init__.py/x" = "";'
+    )
+    only = ("--set", "python3Packages.autodiff", "--set", "python3Packages.vision")
+    ran = checkout.review("HEAD", *DEFAULT_ONLY, *only, "--build", "--json")
+    (problem,) = ran.json["problems"]
+    assert (ran.status, problem["finding"]["cause"].endswith("solvers-1.9")) == (1, True)
+    assert problem["packages"] == ["python3Packages.autodiff", "python3Packages.vision"]
 
 
 def test_a_change_outside_the_set_says_what_was_looked_at(checkout):

@@ -108,7 +108,9 @@ def test_a_build_that_fails_does_not_pass(checkout):
     checkout.build("python3Packages")
     checkout.edit("import sys\n", "import sys\nsys.exit(1)\n", "build.py")
     ran = checkout.review("HEAD", "--build", "--set", "python3Packages.solvers", "--json")
-    assert (ran.status, ran.json["no_longer_checked"][0]["reason_kind"]) == (3, "build-failed")
+    (package,) = ran.json["newly_failing"]
+    assert (ran.status, package["reason_kind"]) == (1, "build-failed")
+    assert "the build of its input" in package["reason"]
 
 
 def test_each_side_reads_its_own_copy_of_a_file_that_an_argument_names(checkout):

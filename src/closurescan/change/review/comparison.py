@@ -1,5 +1,6 @@
 """Judges what a change has touched under one configuration, each on the best evidence at hand."""
 
+import re
 import uuid
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -22,10 +23,13 @@ from closurescan.model.codec import rewritten
 from closurescan.model.findings import Finding
 from closurescan.model.forecasts import Toolchain, release_number
 from closurescan.model.packages import Package
-from closurescan.model.paths import is_python_module, package_name_of, stem_of
+from closurescan.model.paths import is_python_module, package_name_of, stem_of, without_set_prefix
 from closurescan.model.progress import Progress
-from closurescan.model.results import Forecast, PackageResult
+from closurescan.model.results import Forecast, PackageResult, Reason, ReasonKind
 from closurescan.model.runs import Run, attribute_of
+from closurescan.nix.command import Nix
+from closurescan.nix.derivations import Derivation, derivations_under
+from closurescan.nix.reasons import evaluation_failed, is_breakage, refused_name
 from closurescan.scanner.jobs import was_analysed
 from closurescan.scanner.scanner import Baseline, Scanner
 from closurescan.scanner.sweep.members import Members
@@ -64,6 +68,7 @@ class Comparison:
             return Diff(self._run(self.base, [], []), self._run(self.head, [], [])), Review(
                 (covered,)
             )
+        new = new | self._refused_by_accident(old, new)
         before = self._judge_base(old, new)
         members = Members(new)
         changed = list(members.originals.values())
@@ -82,6 +87,32 @@ class Comparison:
         diff = Diff(self.base.moved.back(before), self.head.moved.back(after), Review(()))
         covered = replace(covered, neighbours=neighbours)
         return diff, Review((covered,), self.head.moved.back(explanations), compilers)
+
+    def _refused_by_accident(self, old: Outcomes, new: Outcomes) -> dict[str, Reason]:
+        """Find those that now depend on something which was marked as broken all along."""
+        refused = {}
+        for target, reason in new.items():
+            earlier = old.get(target)
+            if not (isinstance(reason, Reason) and isinstance(earlier, Resolved)):
+                continue
+            if reason.kind is ReasonKind.REFUSED and not is_breakage(reason.kind, reason.text):
+                refused[target] = (earlier.package, reason)
+        roots = [package.drv_path for package, _ in refused.values() if package.drv_path]
+        under = derivations_under(Nix(self.base.nix), roots)
+        evaluated = {without_set_prefix(Derivation.name_at(path)) for path in under}
+        # A package may get a new version and the mark together.
+        own = {stem_of(package.name or "") for package, _ in refused.values()}
+        accidents = {}
+        for target, (_, reason) in refused.items():
+            if name := refused_name(reason.text):
+                is_newly_marked = without_set_prefix(name) in evaluated or stem_of(name) in own
+            else:
+                is_newly_marked = not own.isdisjoint(
+                    map(stem_of, re.findall(r"[\w.-]+", reason.text))
+                )
+            if not is_newly_marked:
+                accidents[target] = evaluation_failed(reason.text)
+        return accidents
 
     def _baseline(self, old: Outcomes, before: Run) -> Baseline:
         """Gather what the scan of the head has to know of the base."""

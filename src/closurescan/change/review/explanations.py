@@ -12,11 +12,13 @@ from closurescan.change.review.evaluation import Outcomes, packages_among
 from closurescan.change.review.hunks import ChangedFile, Suspicion, culprit_line
 from closurescan.closure.runtimes.releases import gcc_of
 from closurescan.errors import ClosurescanError
-from closurescan.history.causes import Cause
+from closurescan.history.causes import Cause, library_not_fitted
 from closurescan.history.pins import lagging_pins, new_pins
 from closurescan.model.changes import ChangedLine, Explanation
 from closurescan.model.findings import Finding
 from closurescan.model.forecasts import ForecastCause, Outlook
+from closurescan.model.loading import Kind
+from closurescan.model.packages import Package
 from closurescan.model.paths import package_name_of, stem_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import Forecast, ReasonKind
@@ -85,11 +87,36 @@ class Explainer:
         if finding:
             positions.insert(0, finding.blame.cause_position)
             words = _names_in(finding)
-        if pin is None:
-            return Suspicion(None, positions, words, partial(self._is_as_before, subject))
-        words = [stem_of(name) for name in pin.chain]
-        is_gone = partial(self._lacks, subject, pin)
-        return Suspicion(pin.pin, [pin.position, *positions], words, is_gone)
+        if pin:
+            words = [stem_of(name) for name in pin.chain]
+            is_gone = partial(self._lacks, subject, pin)
+            return Suspicion(pin.pin, [pin.position, *positions], words, is_gone)
+        if finding and (library := self._bumped(library_not_fitted(finding))):
+            is_gone = partial(self._has_its_version_back, library)
+            return Suspicion(None, [library.package.position, *positions], ["version"], is_gone)
+        if finding and finding.failure.kind is Kind.MISSING_MODULE and self._lost(subject):
+            return Suspicion(None, positions, words, partial(self._has_lost_nothing, subject))
+        return Suspicion(None, positions, words, partial(self._is_as_before, subject))
+
+    def _bumped(self, library: str | None) -> Resolved | None:
+        """Find the package of that name or path, if the change has given it another version."""
+        name = package_name_of(library or "").lower()
+        for each in packages_among(self.after.values()):
+            old = self._earlier(each)
+            is_named = stem_of(each.package.name or "").lower() == name
+            if is_named and old and old.name != each.package.name:
+                return each
+        return None
+
+    def _earlier(self, subject: Resolved) -> Package | None:
+        old = self.before.get(subject.package.target)
+        return old.package if isinstance(old, Resolved) else None
+
+    def _lost(self, subject: Resolved) -> set[str]:
+        """Name the dependencies that it had at the base, and has no longer."""
+        old = self._earlier(subject)
+        names = set(map(package_name_of, old.dependencies if old else ()))
+        return names.difference(map(package_name_of, subject.package.dependencies))
 
     def _line_of_complaint(self, problem: Cause) -> ChangedLine | None:
         """Find the line that keeps packages from evaluating."""
@@ -123,11 +150,18 @@ class Explainer:
         return not is_left and forecast.outlook is not Outlook.UNKNOWN
 
     def _is_as_before(self, subject: Resolved) -> bool:
-        old = self.before.get(subject.package.target)
-        if not isinstance(old, Resolved):
-            return False
+        old, tried = self._earlier(subject), self._evaluated(subject.source)
+        return old is not None and tried is not None and tried.package.drv_path == old.drv_path
+
+    def _has_its_version_back(self, library: Resolved) -> bool:
+        old, tried = self._earlier(library), self._evaluated(library.source)
+        return old is not None and tried is not None and tried.package.name == old.name
+
+    def _has_lost_nothing(self, subject: Resolved) -> bool:
         tried = self._evaluated(subject.source)
-        return tried is not None and tried.package.drv_path == old.package.drv_path
+        if tried is None:
+            return False
+        return self._lost(subject) <= set(map(package_name_of, tried.package.dependencies))
 
     def _evaluated(self, source: Installable | None) -> Resolved | None:
         if source is None:
