@@ -15,7 +15,16 @@ from closurescan.loader.system import (
     shim_for,
     system_of,
 )
-from closurescan.model.loading import Dlopen, Failure, Kind, Load, LoadTrace, Scenario, Via
+from closurescan.model.loading import (
+    NO_SUCH_FILE,
+    Dlopen,
+    Failure,
+    Kind,
+    Load,
+    LoadTrace,
+    Scenario,
+    Via,
+)
 
 
 class Started(NamedTuple):
@@ -38,7 +47,7 @@ class Machine:
         self._library_systems: dict[object, System] = {}
 
     def start(self, program: str, env: Mapping[str, str], policy: Policy) -> Started:
-        facts = self.view.binary(program) or Unloadable("there is no such file")
+        facts = self.view.binary(program) or Unloadable(NO_SUCH_FILE)
         if isinstance(facts, Unloadable):
             itself = Load(program, program, None, Via.PROGRAM)
             refusal = Failure(Kind.BAD_FILE, program, provider=itself, detail=facts.reason)

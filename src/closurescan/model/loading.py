@@ -32,6 +32,7 @@ class Kind(StrEnum):
 TOLD_BY_ERROR = (Kind.IMPORT_ERROR, Kind.START_ERROR, Kind.BUILD_ERROR, Kind.CRASH)
 # No loader has a say in these.
 PYTHONS_OWN = (Kind.MISSING_MODULE, Kind.UNMET_REQUIREMENT, *TOLD_BY_ERROR)
+NO_SUCH_FILE = "there is no such file"
 NOT_PAGE_ALIGNED = "a load segment of it is not page-aligned"
 
 
@@ -39,6 +40,7 @@ class Fault(StrEnum):
     """A fault of packaging that an error's words show, whatever the language."""
 
     INTERPRETER = "interpreter"
+    OWN_FILE = "own-file"  # A wrapper names a file in the store that is not there.
     TYPELIB = "typelib"
     SCHEMA = "schema"
     QT_PLUGIN = "qt-plugin"

@@ -16,6 +16,7 @@ from closurescan import limits
 from closurescan.errors import ClosurescanError, MemoryLimitError, TimeLimitError
 from closurescan.model.text import clipped, without_credentials
 
+DISCARDED = subprocess.DEVNULL
 _POLL_SECONDS = 0.05
 _KEPT_STDERR_LINES = 2000
 # These flags carry the user's own text, which may hold a secret, this many words further on.
@@ -44,7 +45,8 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: str | None = None,
     stdin: IO[bytes] | None = None,
-    stdout: IO[bytes] | None = None,
+    stdout: IO[bytes] | int | None = None,
+    merges_output: bool = False,
     consume: Callable[[str], bool] | None = None,
     max_memory: int | None = None,
     cancelled: Callable[[], bool] | None = None,
@@ -58,7 +60,7 @@ def run(
     `consume` sees each line of stderr. A line for which it returns true is a sign of progress:
     it restarts the time limit, and is left out of the result. `started` is given the process id.
     `watch` is called many times a second, and may raise to end the command. `wrapper` is a
-    bubblewrap to run it under.
+    bubblewrap to run it under. With `merges_output`, what it prints to stdout counts as stderr.
     """
     name = os.path.basename(argv[0])
     try:
@@ -68,7 +70,7 @@ def run(
             cwd=cwd,
             stdin=stdin or subprocess.DEVNULL,
             stdout=stdout or subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=subprocess.STDOUT if merges_output else subprocess.PIPE,
             start_new_session=True,
             pass_fds=pass_fds,
         )
@@ -156,7 +158,7 @@ class _Output:
             data = os.read(key.fd, 1 << 16)
             if not data:
                 self._pipes.unregister(key.fileobj)
-            if key.fileobj is self._child.stdout:
+            if key.fileobj is self._child.stdout and self._child.stderr:
                 self.stdout += data
             else:
                 self._take_stderr(data)

@@ -31,6 +31,7 @@ from closurescan.model.text import clipped, counted, listed
 
 _FAULTS = {
     Fault.INTERPRETER: "has a #! line that asks for {}, which is not there",
+    Fault.OWN_FILE: "needs {}, which is not installed",
     Fault.TYPELIB: "needs the typelib {}, which it is not given",
     Fault.SCHEMA: "needs the GSettings schema {}, which it is not given",
     Fault.QT_PLUGIN: "needs Qt's {} platform plugin, which it is not given",

@@ -5,17 +5,34 @@ import pytest
 from tests.support.cli import closurescan_cli
 from tests.support.sites import make_venv, site_of, write_files
 
+STALE = "raise TypeError('generated code is out of date')"
 SUBMODULES = {
     "a library that it lacks": ({"m/a.py": "import ctypes\nctypes.CDLL('libgone.so.1')"}, "at-risk"),
     "a module of its own": ({"m/a.py": "import m.gone"}, "at-risk"),
     "a dropped module": ({"m/a.py": "import binhex"}, "at-risk"),
     "a broken dependency": ({"m/b/__init__.py": "", "m/b/a.py": "import dep"}, "at-risk"),
+    "a module of its own, deep down": ({"m/a.py": "import m.b.gone", "m/b/__init__.py": ""}, "at-risk"),
+    "a dependency that refuses its own": ({"m/a.py": "import picky"}, "at-risk"),
+    "a name like Windows'": ({"m/window.py": "import ctypes\nctypes.CDLL('libg.so')"}, "at-risk"),
+    "deep generated code": ({"m/b/__init__.py": "", "m/b/a.py": STALE}, "at-risk"),
+    "a dependency that wants a set-up": ({"m/a.py": "import wanting"}, "ok"),
     "an optional module": ({"m/a.py": "import gone"}, "ok"),
     "a back end": ({"m/b/__init__.py": "", "m/b/a.py": "import ctypes\nctypes.CDLL('libgone.so')"}, "ok"),
     "another system": ({"m/win32.py": "import ctypes\nctypes.CDLL('kernel32')"}, "ok"),
+    "a part of a dependency for another system": ({"m/a.py": "import json.moves.winreg"}, "ok"),
     "a test": ({"m/tests/__init__.py": "import m.gone", "m/_private.py": "import m.gone"}, "ok"),
 }  # fmt: skip
+DEPENDENCIES = {
+    "dep/__init__.py": "import gone",
+    "picky/__init__.py": "raise SystemError('The installed core version (2) is incompatible')",
+    "wanting/__init__.py": "raise RuntimeError('set a token first')",
+}
 PROGRAMS = {
+    "echo \"Can't locate Extra.pm in @INC\" >&2; echo 'usage: app FILE'; exit 2": ("ok", None),
+    "echo \"Error: Cannot find module '$PWD/$1'\" >&2; exit 1": ("ok", None),
+    'echo "Can\'t locate Foo.pm in @INC"; exit 2': ("broken", "has Foo"),
+    "echo 'python3: No module named app' >&2; exit 1": ("broken", "its own app"),
+    "echo 'cannot open display'; echo 'libq.so: cannot open shared object file'; exit 1": ("broken", "libq"),
     "exit 2": ("ok", None),
     "sleep 600": ("ok", None),
     "echo 'cannot open display' >&2; exit 1": ("ok", None),
@@ -23,12 +40,12 @@ PROGRAMS = {
     'echo "Can\'t locate Foo/Bar.pm in @INC" >&2; exit 2': ("broken", "Foo::Bar"),
     "echo 'cannot load such file -- rake (LoadError)' >&2; exit 1": ("broken", "Gemfile"),
     "echo \"lua: x:1: module 'lfs' not found:\" >&2; exit 1": ("broken", "lua.withPackages"),
-}
+}  # fmt: skip
 
 
 def scan_site(tmp_path, files, *flags):
     site = write_files(tmp_path / "site-packages", {"m/__init__.py": "", **files})
-    write_files(tmp_path / "other/site-packages", {"dep/__init__.py": "import gone"})
+    write_files(tmp_path / "other/site-packages", DEPENDENCIES)
     return closurescan_cli(
         site, "--env", f"PYTHONPATH={tmp_path}/other/site-packages", "--json", *flags
     )
@@ -82,6 +99,17 @@ def test_what_a_script_imports_after_its_arguments_is_tried_too(tmp_path):
     write_files(venv, {"bin/tool": script})
     write_files(site_of(venv), {"m.py": "", "_app.py": "import binhex"})
     assert closurescan_cli(venv, "--json").finding["soname"] == "binhex"
+
+
+@pytest.mark.parametrize(
+    "code", ["import termios; termios.tcgetattr(0)", "raise OSError('no display')"]
+)
+def test_a_program_may_want_a_terminal_or_a_display_as_it_imports(tmp_path, code):
+    venv = make_venv(tmp_path / "venv")
+    write_files(venv, {"bin/tool": f"#!{venv}/bin/python\nimport m.ui\n"})
+    write_files(site_of(venv), {"m/__init__.py": "", "m/ui.py": code})
+    ran = closurescan_cli(venv, "--json")
+    assert (ran.verdict, ran.package["tried"]["excused_programs"]) == ("ok", 1)
 
 
 def test_it_says_what_was_tried(tmp_path):

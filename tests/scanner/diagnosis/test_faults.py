@@ -16,6 +16,17 @@ LINES = {
     "sh: ./app: /usr/bin/perl: bad interpreter: No such file or directory": Fault.INTERPRETER,
     "bash: app: cannot execute: required file not found": Fault.INTERPRETER,
     "env: 'node': No such file or directory": Fault.INTERPRETER,
+    "zsh: ./app: bad interpreter: /usr/bin/perl: no such file or directory": Fault.INTERPRETER,
+    "The file specified the interpreter '/bin/bash', which is not": Fault.INTERPRETER,
+    f"python3: can't open file '{FILE}': [Errno 2]": Fault.OWN_FILE,
+    f"app: line 2: {FILE}: No such file or directory": Fault.OWN_FILE,
+    "cannot import name Notify, introspection typelib not found": Fault.TYPELIB,
+    f"mkdir: cannot create directory '{FILE}': Permission denied": Fault.STORE_WRITE,
+    f"java.io.FileNotFoundException: {FILE} (Read-only file system)": Fault.STORE_WRITE,
+    "Descriptors cannot be created directly.": Fault.GENERATED_CODE,
+    "Can't locate loadable object for module DBD::SQLite in @INC": Fault.PERL_MODULE,
+    "Could not find nokogiri-1.16.2, racc-1.7 in locally installed gems": Fault.RUBY_MODULE,
+    "Could not find 'thor' (>= 1.0) among 85 total gem(s)": Fault.RUBY_MODULE,
     "Namespace Gtk not available": Fault.TYPELIB,
     "Typelib file for namespace 'Pango' not found": Fault.TYPELIB,
     "Settings schema 'org.example.App' is not installed": Fault.SCHEMA,
@@ -56,3 +67,28 @@ def test_a_fault_counts_though_the_code_gives_it_in_words_of_its_own(tmp_path):
     )
     ran = scan_module(tmp_path, source)
     assert (ran.verdict, ran.finding["clues"]["fault"]) == ("broken", "typelib")
+
+
+def test_a_write_into_the_store_is_not_blamed_on_the_tool_that_tries_it():
+    tool = f"/nix/store/{'b' * 32}-coreutils-9/bin/mkdir"
+    (error,) = errors_in_text(f"{tool}: cannot create '{FILE}': Read-only file system").errors
+    assert error.required_by == FILE
+
+
+def test_the_name_of_a_script_ends_with_its_line():
+    script = f"/nix/store/{'a' * 32}-app-1.0/bin/app"
+    trace = "    at Module._resolveFilename (node:internal/modules/cjs/loader:1207:15)"
+    log = f"Error: Cannot find module 'left-pad'\nRequire stack:\n- {script}\n{trace}\n"
+    assert errors_in_text(log).errors[0].required_by == script
+
+
+def test_stale_generated_code_is_blamed_and_not_its_runtime():
+    site = f"/nix/store/{'a' * 32}-python3.13-{{}}/lib/python3.13/site-packages"
+    generated = site.format("protos-1.0") + "/api/http_pb2.py"
+    log = (
+        f'Traceback (most recent call last):\n  File "{generated}", line 4, in <module>\n'
+        f'  File "{site.format("runtime-5.0")}/runtime/descriptor.py", line 6, in __new__\n'
+        "TypeError: Descriptors cannot be created directly.\n"
+        "If this call came from a _pb2.py file, your generated code is out of date.\n"
+    )
+    assert [error.required_by for error in errors_in_text(log).errors] == [generated]

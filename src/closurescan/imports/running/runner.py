@@ -195,7 +195,7 @@ class Runner:
         timeout = self.settings.timeout
         if self.settings.is_nix_build:  # Nothing there can tell whether it waits or works.
             timeout = min(timeout, limits.START_CPU_SECONDS)
-        command = Command(argv, env, timeout, self._closing.is_set, {}, {}, may_stay=True)
+        command = Command(argv, env, timeout, self._closing.is_set, {}, {}, is_program=True)
         with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
             try:
                 return self._run(command, mounts, Path(folder), {})
@@ -264,7 +264,7 @@ class Runner:
                 return _run_in_nix_build(command, folder)
             return sandbox.run_confined(command, mounts, folder, shared)
         except TimeLimitError:
-            if command.may_stay:
+            if command.is_program:
                 raise StillRunningError from None
             return f"was still running after {command.timeout} s, and was ended"
         except (SandboxLimitError, MemoryLimitError) as error:
@@ -297,14 +297,14 @@ def _run_in_nix_build(command: Command, folder: Path) -> subprocesses.Completed:
     for path, target in command.links.items():
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).symlink_to(target)
-    with open(os.devnull, "wb") as discarded:
-        return subprocesses.run(
-            command.argv,
-            timeout=command.timeout,
-            env={**sandbox.variables(str(home), str(home), sandbox.ca_bundle()), **command.env},
-            cwd=str(home),
-            stdout=discarded,
-            consume=command.consume,
-            max_memory=limits.RUN_MEMORY_BYTES,
-            cancelled=command.cancelled,
-        )
+    return subprocesses.run(
+        command.argv,
+        timeout=command.timeout,
+        env={**sandbox.variables(str(home), str(home), sandbox.ca_bundle()), **command.env},
+        cwd=str(home),
+        stdout=None if command.is_program else subprocesses.DISCARDED,
+        merges_output=command.is_program,
+        consume=command.consume,
+        max_memory=limits.RUN_MEMORY_BYTES,
+        cancelled=command.cancelled,
+    )

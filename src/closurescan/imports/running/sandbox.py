@@ -64,7 +64,7 @@ class Command(NamedTuple):
     files: Mapping[str, bytes]  # to be written for it, by their paths
     links: Mapping[str, str]  # likewise, with their targets
     consume: Callable[[str], bool] | None = None  # as for `subprocesses.run`
-    may_stay: bool = False  # It is a program, which need not end by itself.
+    is_program: bool = False  # It need not end by itself, and may print its errors to stdout.
 
 
 @cache
@@ -250,16 +250,17 @@ def _supervised(
     def watch() -> None:
         if watchdog:
             watchdog.look()
-        if watchdog and command.may_stay and watchdog.has_settled:
+        if watchdog and command.is_program and watchdog.has_settled:
             raise StillRunningError
 
     holding = ("--info-fd", str(its_info.fileno()), "--block-fd", str(its_gate.fileno()))
     return subprocesses.run(
         command.argv,
+        stdout=None if command.is_program else subprocesses.DISCARDED,
+        merges_output=command.is_program,
         wrapper=[*program, *holding, *options, "--"],
         timeout=command.timeout,
         env={},
-        stdout=stack.enter_context(open(os.devnull, "wb")),
         consume=command.consume,
         cancelled=command.cancelled,
         pass_fds=(*descriptors, its_info.fileno(), its_gate.fileno()),

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 from closurescan.closure.runtimes.systems import EVERYDAY_PROGRAMS
+from closurescan.closure.store.mounts import PLAIN
 from closurescan.imports.installation import is_python
 from closurescan.imports.running.capacity import can_execute
 from closurescan.loader.launch.programs import Launch, calls_of, follow, programs_in
@@ -11,7 +12,7 @@ from closurescan.loader.replay import Replay
 from closurescan.model.findings import Verdict
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.parts import Part
-from closurescan.model.paths import short
+from closurescan.model.paths import package_name_of, short
 from closurescan.scanner.analysis.context import LiveProcess, ScanContext
 from closurescan.scanner.analysis.evidence import Evidence, Reproducer
 from closurescan.scanner.analysis.promises import part_of_program
@@ -39,6 +40,7 @@ def check_programs(context: ScanContext) -> None:
         _check_shebang(context, launch)
         if path in starts:
             starts[path].judge()
+    _check_dead_programs(context)
     unfollowed = [launch for launch in launches if launch.program is None and launch.doubts]
     has_any_run = any(start.has_succeeded for start in starts.values())
     is_any_seen = has_any_run or any(launch.program for launch in launches)
@@ -50,6 +52,44 @@ def check_programs(context: ScanContext) -> None:
         is_program = facts.interpreter and not facts.is_library
         if is_program and view.real_path(path) not in reached and context.files.is_own(path):
             context.start(Reproducer(follow(view, path, context.env)), Verdict.AT_RISK)
+
+
+def _check_dead_programs(context: ScanContext) -> None:
+    """Look for what is in bin and cannot be started at all, if it is meant to be."""
+    view, package = context.view, context.files.package
+    if not context.files.is_from_the_store or package.is_shell:
+        return
+    for root in context.files.roots:
+        for name in view.listdir(f"{root}/bin"):
+            path, start = f"{root}/bin/{name}", f"start {name}"
+            why = _why_dead(context, path)
+            if why is None:
+                continue
+            context.tally.excused.add(start)
+            is_main = name == (package.main_program or package_name_of(root))
+            if is_main or start in package.must_work:
+                failure = Failure(Kind.START_ERROR, path, detail=why)
+                part = Part.MAIN_PROGRAM if is_main else Part.OTHER_PROGRAM
+                steps = Reproducer(follow(view, path, context.env))
+                evidence = Evidence(failure, Verdict.BROKEN, steps, part=part)
+                context.evidence.append(replace(evidence, worked_before=not is_main))
+
+
+def _why_dead(context: ScanContext, path: str) -> str | None:
+    view = context.view
+    folder, entry = view.find(os.path.dirname(path)), view.find(path)
+    node = None
+    if folder and isinstance(folder.node, dict):
+        node = folder.node.get(os.path.basename(path))
+    if node == PLAIN:
+        return f"{short(path)} is not executable"
+    if entry is None and isinstance(node, str):
+        target = os.path.normpath(os.path.join(os.path.dirname(path), node))
+        # A link may lead on to a file that only NixOS has, such as a setuid wrapper.
+        is_a_link = os.path.basename(target) in view.names_in(os.path.dirname(target))
+        if view.is_mounted(target) and not is_a_link:
+            return f"{short(path)} is a link to {short(target)}, which is not installed"
+    return None
 
 
 def _can_be_started(context: ScanContext, launch: Launch) -> bool:

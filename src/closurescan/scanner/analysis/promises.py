@@ -14,7 +14,7 @@ from closurescan.imports.distributions import (
 from closurescan.imports.finder import Form
 from closurescan.imports.installation import is_python
 from closurescan.loader.launch.programs import programs_in
-from closurescan.model.loading import Failure, Kind
+from closurescan.model.loading import Failure, Fault, Kind
 from closurescan.model.parts import Part
 from closurescan.model.paths import package_name_of, top_module_of
 from closurescan.model.traces import Ending, Outcome
@@ -24,7 +24,8 @@ from closurescan.scanner.diagnosis import endings
 from closurescan.scanner.diagnosis.faults import fault_in
 
 _FOR_OTHER_SYSTEMS = re.compile(
-    r"(?i)(?:^|[._])(?:win(?:32|64|dows)?\w*|nt|osx|mac(?:os)?\w*|darwin|cocoa|ios|android|\w*bsd)(?:$|[._])"
+    r"(?i)(?:^|[._])(?:win(?!dow(?!s))\w*|nt|osx|mac(?:os\w*|\d*)|darwin|cocoa|ios|android|\w*bsd)"
+    r"(?:$|[._])"
 )
 # Even at import, these may only show that a file, a variable or an argument is absent.
 _FOR_WANT_OF_INPUT = {"OSError", "LookupError", "ValueError", "EOFError"}
@@ -39,7 +40,10 @@ def excuse_for(context: ScanContext, part: Part, seen: Observation, module: str 
         return f"needs {want}: {ending.words}"
     if part is Part.REQUESTED_IMPORT:
         return None
-    if part.is_minor and _is_a_broken_dependency(context, failure, ending):
+    is_program = part in (Part.MAIN_PROGRAM, Part.OTHER_PROGRAM)
+    if is_program and failure.kind is Kind.IMPORT_ERROR and (want := endings.want_in(ending.error)):
+        return f"needs {want}: {ending.words}"
+    if part.is_deep and _is_a_broken_dependency(context, failure, ending):
         return None
     if part is Part.SUBMODULE and (excuse := _excuse_for_submodule(context, module, failure)):
         return excuse
@@ -49,9 +53,10 @@ def excuse_for(context: ScanContext, part: Part, seen: Observation, module: str 
         return f"crashes: {failure.detail}"
     if failure.kind is not Kind.IMPORT_ERROR or fault_in(ending.all_errors):
         return None
-    if _is_refusal(ending) and part is Part.TOP_LEVEL_MODULE:
+    is_refusal = _asks_for_a_set_up(failure, ending)
+    if is_refusal and part is Part.TOP_LEVEL_MODULE:
         return f"needs a set-up that nothing declares, or else is broken: {ending.words}"
-    if part.is_minor or _is_refusal(ending):
+    if part.is_minor or is_refusal:
         return f"fails with {ending.words}"
     if part is Part.MAIN_PROGRAM and not _fails_to_import(ending):
         return f"fails with {ending.words}"
@@ -68,7 +73,7 @@ def _fails_to_import(ending: Ending) -> bool:
 
 def _is_a_broken_dependency(context: ScanContext, failure: Failure, ending: Ending) -> bool:
     """Whether another package is installed, and its own top-level import is what fails."""
-    if _is_refusal(ending) or failure.kind is Kind.CRASH:
+    if failure.kind is Kind.CRASH or _asks_for_a_set_up(failure, ending):
         return False
     for frame in ending.frames:
         is_top_level = re.search(r"-packages/\w+(?:/__init__)?\.py\Z", frame.file)
@@ -87,15 +92,22 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
     is_backend = module.count(".") > 1 or _FOR_OTHER_SYSTEMS.search(module.partition(".")[2])
     lacked = os.path.basename(failure.soname or failure.symbol or "")
     if failure.kind is Kind.MISSING_MODULE:
+        is_demanded = "." not in lacked and any(
+            not each.is_for_an_extra for each in _naming(context, failure)
+        )
         # Code that uses distutils is for builds, and those have setuptools, which supplies it.
-        if lacked.startswith("distutils") or _FOR_OTHER_SYSTEMS.search(lacked):
+        if lacked.startswith("distutils"):
             return f"needs {lacked}"
-        if lacked.count(".") > 1:  # Large packages ship dead code in their corners.
+        if _FOR_OTHER_SYSTEMS.search(lacked) and not is_demanded:
             return f"needs {lacked}"
-        is_demanded = any(not each.is_for_an_extra for each in _naming(context, failure))
-        if is_backend and not (is_demanded and "." not in lacked):
+        if is_backend and lacked.count(".") > 1:  # Large packages ship dead code in their corners.
+            return f"needs {lacked}"
+        if is_backend and not is_demanded:
             return _excuse_for_module(context, Part.SUBMODULE, failure) or f"needs {lacked}"
         return None
+    told = fault_in(failure.detail or "")
+    if told and told.fault in (Fault.STORE_WRITE, Fault.GENERATED_CODE):
+        return None  # No dependency that a user adds would mend these.
     if is_backend and failure.kind is Kind.IMPORT_ERROR:
         return f"fails with {failure.detail}"
     is_for_linux = failure.weight[1]
@@ -153,6 +165,11 @@ def _is_refusal(ending: Ending) -> bool:
     return is_python_error and ending.is_on_purpose and "ImportError" not in ending.classes
 
 
+def _asks_for_a_set_up(failure: Failure, ending: Ending) -> bool:
+    """Code that refuses the release of another package asks for nothing that a user could set."""
+    return _is_refusal(ending) and failure.other_package is None
+
+
 def _excuse_for_module(context: ScanContext, part: Part, failure: Failure) -> str | None:
     module = failure.soname or ""
     top = module.partition(".")[0]
@@ -164,7 +181,7 @@ def _excuse_for_module(context: ScanContext, part: Part, failure: Failure) -> st
     is_dropped = release_that_dropped(top, failure.required_by) is not None
     if not part.is_minor or is_dropped or _is_own(context, module, failure.required_by):
         return None
-    return f"needs {module}, which it does not ask for"
+    return f"needs {module}, which no requirement names"
 
 
 def _is_own(context: ScanContext, module: str, importer: str) -> bool:

@@ -2,7 +2,7 @@
 
 import ast
 import os
-import signal
+import re
 import sys
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -12,12 +12,14 @@ from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.imports.installation import is_python
 from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths, sandbox_mounts
 from closurescan.imports.running.runner import ProgramEnd, Runner
+from closurescan.imports.running.sandbox import HOME
 from closurescan.imports.running.trace_log import last_lines, status_words
 from closurescan.loader.launch.programs import Launch
 from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import PYTHONS_OWN, Failure, Fault, Kind
 from closurescan.model.parts import Part
+from closurescan.model.paths import lies_in
 from closurescan.model.text import one_line
 from closurescan.model.traces import Outcome, Step, Steps, Verb
 from closurescan.nix.subprocesses import Completed
@@ -29,11 +31,13 @@ from closurescan.scanner.analysis.promises import part_of_program
 from closurescan.scanner.analysis.scripts import excuse_for_script, observer_for, script_of
 from closurescan.scanner.diagnosis.endings import is_same_failure, loader_errors_in, want_in
 from closurescan.scanner.diagnosis.faults import fault_in
-from closurescan.scanner.diagnosis.logs import errors_in_text
+from closurescan.scanner.diagnosis.last_words import asks_for_arguments, errors_at, has_died
 from closurescan.scanner.diagnosis.messages import LoggedError
 
 _WAYS = (("--help",), ())
-_TRACEBACK = "Traceback (most recent call last)"
+# What is remembered of each way: it has no fault, it ends with status 0, or it goes on running.
+_VERBS = ("start", "finish", "keep")
+_CANNOT_EXECUTE = 126  # as a shell reports it
 
 
 class Start:
@@ -62,32 +66,42 @@ class Start:
         """The loader model has had its say on the program already."""
         tally = self._context.tally
         ends = {tuple(way): future.result() for way, future in self._ends.items()}
-        success = f"{self._name} succeeds"
-        tally.present.update([success, *map(self._part_name, ends)])
+        tally.present.update(self._part_name(way, verb) for way in ends for verb in _VERBS)
         if self._confirms_the_model(list(ends.values())):
             return
         for way, end in ends.items():
             if isinstance(end, Completed) and end.stderr.startswith("bwrap:"):
                 tally.excuse_program(self._name, f"could not be started here: {_words(end)}")
                 return
-            if not self._starts(way, end):
+            if not (self._starts(way, end) and self._goes_as_far_as_before(way, end)):
                 return
 
         tally.programs.add(self._name)
         self._context.bases.add(Basis.RUN)
-        plain = ends[()]
-        if any(map(_is_success, ends.values())):
-            tally.starts.add(success)
-            self.has_succeeded = True
-        elif success in self._context.files.package.must_work:
-            self._count((), self._failure_in(plain), plain, was_working=True)
-        else:
-            tally.excused.add(success)
-        if not _is_success(plain) and isinstance(ends["--help",], Completed):
+        self.has_succeeded = any(map(_is_success, ends.values()))
+        if not _is_success(ends[()]) and isinstance(ends["--help",], Completed):
             self._import_what_it_did_not_reach()
 
-    def _part_name(self, way: Sequence[str]) -> str:
-        return " ".join(["start", self._name, *way])
+    def _goes_as_far_as_before(self, way: tuple[str, ...], end: ProgramEnd) -> bool:
+        """Judge a start that used to succeed, or to go on running. False if it gives a finding."""
+        tally = self._context.tally
+        if _is_success(end):
+            tally.starts.add(self._part_name(way, "finish" if end else "keep"))
+            return True
+        if isinstance(end, Completed) and asks_for_arguments(end):
+            return True
+        missed = [self._part_name(way, "finish")]
+        # On a slow night, a program may not yet have found that it lacks a display.
+        if not (isinstance(end, Completed) and want_in(end.stderr)):
+            missed.append(self._part_name(way, "keep"))
+        tally.excused.update(missed)
+        if set(missed).isdisjoint(self._context.files.package.must_work):
+            return True
+        self._count(way, self._failure_in(end), end, was_working=True)
+        return False
+
+    def _part_name(self, way: Sequence[str], verb: str = "start") -> str:
+        return " ".join([verb, self._name, *way])
 
     def _confirms_the_model(self, ends: list[ProgramEnd]) -> bool:
         """Hold what the model predicts of the program's start against its real ends."""
@@ -120,7 +134,7 @@ class Start:
         elif isinstance(end, Completed) and (failure := self._counted_failure(end)):
             self._count(way, failure, end, was_working=False)
             return False
-        elif isinstance(end, Completed) and not _has_died(end):
+        elif isinstance(end, Completed) and not has_died(end):
             tally.starts.add(name)  # It asks for arguments, a terminal or the like.
             return True
         elif was_working:
@@ -134,10 +148,12 @@ class Start:
         """Run a script that has died again under the probe, whose trace tells more than stderr."""
         found = self._script(way)
         is_import = "Error" in end.stderr or "No module named" in end.stderr
-        if found is None or not (_has_died(end) or is_import):
+        if found is None or not (has_died(end) or is_import):
             return None
         observer, steps = found
         seen = observer.observe(steps)
+        if seen.failure and _is_about_an_argument(seen.failure.soname or seen.failure.detail):
+            return None
         is_an_exit = seen.trace.ending.outcome is Outcome.EXITED
         if seen.confirmed and not is_an_exit and "SystemExit" not in (seen.error or ""):
             return seen
@@ -180,12 +196,19 @@ class Start:
                 return
 
     def _counted_failure(self, end: Completed) -> Failure | None:
-        if want_in(end.stderr) and not fault_in(end.stderr):
-            return None
-        for error in errors_in_text(end.stderr).errors:
-            if self._counts(error) and error.soname != "--help":  # Some take that for a file.
-                return failure_as_told(error, self._file)
+        for error in errors_at(end):
+            if not self._counts(error) or _is_about_an_argument(error.soname):
+                continue
+            # A tool or an interpreter only reports what the program has asked of it.
+            if fault_in(error.detail or "") and not self._is_own(error.required_by):
+                return failure_as_told(replace(error, required_by=None), self._file)
+            return failure_as_told(error, self._file)
+        if end.status == _CANNOT_EXECUTE and any(map(self._is_own, _paths_in(end))):
+            return self._failure_in(end)
         return None
+
+    def _is_own(self, file: str | None) -> bool:
+        return file is not None and self._context.files.is_own(file)
 
     def _counts(self, error: LoggedError) -> bool:
         if told := fault_in(error.detail or ""):
@@ -208,7 +231,9 @@ class Start:
         self, way: tuple[str, ...], failure: Failure, end: ProgramEnd, *, was_working: bool
     ) -> None:
         evidence = Evidence(failure, Verdict.BROKEN, Reproducer(self._launch, arguments=way))
-        evidence = replace(evidence, confirmed=True, error=_words(end), part=self._part)
+        evidence = replace(
+            evidence, confirmed=True, error=_words(end, failure.soname), part=self._part
+        )
         self._context.evidence.append(replace(evidence, worked_before=was_working))
 
 
@@ -221,15 +246,22 @@ def _shows(end: Completed, failure: Failure) -> bool:
     return any(is_same_failure(error, failure) for error in loader_errors_in(end.stderr))
 
 
-def _has_died(end: Completed) -> bool:
-    is_signal = end.status < 0 and -end.status not in (signal.SIGTERM, signal.SIGINT)
-    return is_signal or _TRACEBACK in end.stderr
+def _is_about_an_argument(name: str | None) -> bool:
+    """A program may take `--help` for the name of its input, or look for one in its folder."""
+    return name is not None and ("--help" in name or lies_in(name, [HOME]))
 
 
-def _words(end: ProgramEnd) -> str:
+def _paths_in(end: Completed) -> list[str]:
+    return re.findall(r"/[^\s:]+", "".join(last_lines(end)[:1]))
+
+
+def _words(end: ProgramEnd, subject: str | None = None) -> str:
+    """Give its status, and the last line that it has printed about the subject, or else at all."""
     if not isinstance(end, Completed):
         return end or ""
-    return one_line(", after ".join([status_words(end), *last_lines(end)[:1]]))
+    lines = [line for line in reversed(end.stderr.splitlines()) if subject and subject in line]
+    lines += last_lines(end)
+    return one_line(", after ".join([status_words(end), *lines[:1]]))
 
 
 def _imports_of(source: str) -> list[str]:

@@ -28,6 +28,9 @@ _WANTS = {
         \b(?:WAYLAND_)?DISPLAY\b | (?i:
         \b(?:no|open|to|bad|needs\ a|requires\ a)\ (?:the\ |an?\ )?(?:x11?\ |wayland\ )?display\b
         | \b(?:x11?|wayland)\ (?:server|display|compositor) | no\ available\ video\ device)""",
+    "a terminal": r"""(?ix)
+        inappropriate\ ioctl | not\ a\ (?:tty|terminal) | \b(?:_curses|termios)\.error | /dev/tty\b
+        | opening\ terminal | \bsetupterm: | \(\)\ returned\ ERR\b""",
     "the network": r"""(?ix)
         \bgaierror: | network\ is\ unreachable | failure\ in\ name\ resolution | no\ route\ to\ host
         | name\ or\ service\ not\ known | could(?:n't|\ not)\ resolve\ host | connection\ refused""",

@@ -28,8 +28,28 @@ _WRITE = (b"ead-only file system", b"Permission denied")
 WORDINGS = (
     Wording(
         Fault.INTERPRETER,
-        r"(?P<name>/[^\s:]+): bad interpreter",
+        r"bad interpreter: (?P<name>/[^\s:]+)",  # zsh
+        (b"bad interpreter",),
+    ),
+    Wording(
+        Fault.INTERPRETER,
+        r"(?P<name>/[^\s:]+): bad interpreter(?!: /)",
         (b": bad in", b"erpreter:", b"bad interpreter"),
+    ),
+    Wording(
+        Fault.INTERPRETER,
+        rf"specified the interpreter {QUOTES}(?P<name>/[\w./+-]+)",  # fish
+        (b"specified the interpreter",),
+    ),
+    Wording(
+        Fault.OWN_FILE,
+        rf"(?:can't open file|Can't open perl script) {QUOTES}(?P<name>{_STORE_PATH})",
+        (b"n't open file", b"open perl script"),
+    ),
+    Wording(
+        Fault.OWN_FILE,
+        rf"line \d+: (?P<name>{_STORE_PATH}/[^\s:]+): No such file",
+        (b": No such file",),
     ),
     Wording(
         Fault.INTERPRETER,
@@ -43,6 +63,11 @@ WORDINGS = (
         Fault.TYPELIB, r"Namespace (?P<name>\w+?) not available", (b"amespace ", b" not available")
     ),
     Wording(Fault.TYPELIB, rf"Typelib file for namespace {QUOTES}(?P<name>\w+)", (b"ypelib file",)),
+    Wording(
+        Fault.TYPELIB,
+        r"name (?P<name>\w+), introspection typelib not found",
+        (b"typelib not found",),
+    ),
     Wording(
         Fault.SCHEMA,
         rf"Settings schema {QUOTES}(?P<name>[\w.-]+){QUOTES} is not installed",
@@ -60,7 +85,19 @@ WORDINGS = (
         _WRITE,
     ),
     Wording(
-        Fault.STORE_WRITE, rf"(?P<name>{_STORE_PATH}){QUOTES}: (?i:read-only file system)", _WRITE
+        Fault.STORE_WRITE,
+        rf"(?P<name>{_STORE_PATH}){QUOTES}(?:: | \()(?i:read-only file system)",
+        _WRITE,
+    ),
+    Wording(
+        Fault.STORE_WRITE,
+        rf"cannot (?:create|touch)[a-z ]*{QUOTES}(?P<name>{_STORE_PATH}){QUOTES}: Permission denied",
+        _WRITE,
+    ),
+    Wording(
+        Fault.GENERATED_CODE,
+        r"(?P<name>Descriptors) cannot (?:not )?be created directly",
+        (b"Descriptors cannot",),
     ),
     Wording(Fault.GENERATED_CODE, r"(?P<name>generated code) is out of date", _PROTOBUF),
     Wording(Fault.GENERATED_CODE, r"Detected \w+ Protobuf (?P<name>Gencode)/Runtime", _PROTOBUF),
@@ -69,7 +106,14 @@ WORDINGS = (
         rf"Cannot find (?:module|package) {QUOTES}(?P<name>[\w@./-]+)",
         (b"Cannot find module", b"Cannot find package"),
     ),
-    Wording(Fault.PERL_MODULE, r"Can\S+t locate (?P<name>[\w/]+?)\.pm in @INC", (b"Can't locate",)),
+    Wording(
+        Fault.PERL_MODULE, r"Can\S+t locate (?P<name>[\w/]+?)\.p[ml] in @INC", (b"Can't locate",)
+    ),
+    Wording(
+        Fault.PERL_MODULE,
+        r"locate loadable object for module (?P<name>[\w:]+?) in @INC",
+        (b"Can't locate",),
+    ),
     Wording(
         Fault.RUBY_MODULE,
         r"cannot load such file -- (?P<name>[\w./-]+)",
@@ -77,6 +121,16 @@ WORDINGS = (
     ),
     Wording(
         Fault.RUBY_MODULE, rf"Could not find gem {QUOTES}(?P<name>[\w.-]+)", (b"not find gem",)
+    ),
+    Wording(
+        Fault.RUBY_MODULE,
+        r"Could not find (?P<name>[\w.-]+?)-\d\S*(?:, \S+)* in (?:locally installed gems|any of the sources)",
+        (b"installed gems", b"of the sources"),
+    ),
+    Wording(
+        Fault.RUBY_MODULE,
+        rf"Could not find {QUOTES}(?P<name>[\w.-]+){QUOTES} \([^)]*\) among",
+        (b"total gem",),
     ),
     Wording(
         Fault.LUA_MODULE,
@@ -156,6 +210,10 @@ def fix_for_fault(fault: Fault, name: str, victim: str, error: str) -> str:
                 f"give the script an interpreter from the store in place of {name}: put that in"
                 " buildInputs, so that patchShebangs finds it"
             )
+        case Fault.OWN_FILE:
+            return f"see that the build installs {name}, or correct that path in {victim}"
+        case Fault.NODE_MODULE if re.match(r"\.|/|[^/]*-\d[^/]*/", name):
+            return f"see that the build makes {name}, a file of {victim} itself, and installs it"
         case Fault.TYPELIB:
             return (
                 f"put the typelib {name} on the wrapper's GI_TYPELIB_PATH: add its library to"

@@ -9,7 +9,14 @@ from closurescan.closure.runtimes.releases import CXX_RUNTIME, is_musl
 from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.model.findings import CauseKind, Finding
 from closurescan.model.forecasts import Carrier, ForecastCause
-from closurescan.model.loading import FROM_OUTSIDE, NOT_PAGE_ALIGNED, PYTHONS_OWN, Kind
+from closurescan.model.loading import (
+    FROM_OUTSIDE,
+    NO_SUCH_FILE,
+    NOT_PAGE_ALIGNED,
+    PYTHONS_OWN,
+    Fault,
+    Kind,
+)
 from closurescan.model.packages import ModuleProvider
 from closurescan.model.paths import (
     StorePath,
@@ -154,6 +161,8 @@ class _Fixer:
             case Kind.BAD_FILE if self.failure.detail == NOT_PAGE_ALIGNED:
                 name = os.path.basename(self.soname or self.failure.provider or "")
                 return f"strip {name} before patchelf changes it, or not at all (dontStrip = true)"
+            case Kind.BAD_FILE if self.failure.detail == NO_SUCH_FILE:
+                return fix_for_fault(Fault.OWN_FILE, short(self.file), "its wrapper", "")
             case Kind.BAD_FILE:
                 return "replace the file; if it is in the store, run nix store repair on its path"
             case Kind.TWO_RELEASES:

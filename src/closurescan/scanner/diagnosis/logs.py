@@ -8,7 +8,7 @@ from typing import IO
 
 from closurescan.model.findings import Clues
 from closurescan.model.loading import Failure, Fault, Kind
-from closurescan.model.paths import StorePath
+from closurescan.model.paths import StorePath, owner_of
 from closurescan.scanner.diagnosis import faults, hooks, messages, tracebacks
 from closurescan.scanner.diagnosis.log_text import Passage, as_utf8, passages
 from closurescan.scanner.diagnosis.messages import LoggedError
@@ -20,7 +20,7 @@ from closurescan.scanner.diagnosis.python_errors import (
 
 _CHUNK_BYTES = 4 << 20
 _MOST_ERRORS = 1000
-_SCRIPT_IN_THE_STORE = (
+_SCRIPT_IN_THE_STORE = re.compile(
     r"/[\w/.-]*/[0-9a-z]{32}-[^\s/]+/(?:bin/[\w.+-]+|[\w/@.+-]+\.(?:[cm]?js|pl|lua))\b"
 )
 _FAILING_FILE = r'(?:File "|(?<![\w./]))(/[^"\s:]+)(?:", line|: error while loading)'
@@ -109,10 +109,22 @@ def _faults_in(passage: Passage) -> Iterator[LoggedError]:
         if fault is Fault.QT_PLUGIN and "could not connect to display" in passage.text:
             continue
         kind = faults.KINDS.get(fault, Kind.START_ERROR)
-        culprits = re.findall(_SCRIPT_IN_THE_STORE, passage.text[: found.start()])[-1:]
-        culprits += re.findall(_SCRIPT_IN_THE_STORE, passage.text[found.end() :])
+        culprits = _scripts_in(passage, 0, found.start())[-1:]
+        culprits += _scripts_in(passage, found.end(), len(passage.text))
+        if fault is Fault.STORE_WRITE:  # The nearest program may be mkdir.
+            culprits = [each for each in culprits if owner_of(each) == owner_of(found["name"])]
+            culprits.append(found["name"])
         name = None if kind is Kind.START_ERROR else faults.name_in(fault, found)
         yield LoggedError(kind, name, required_by=next(iter(culprits), None), detail=found[0])
+
+
+def _scripts_in(passage: Passage, start: int, end: int) -> list[str]:
+    """A passage joins its lines, so a path must be kept from running on into the next."""
+    scripts = []
+    for found in _SCRIPT_IN_THE_STORE.finditer(passage.text, start, end):
+        if script := _SCRIPT_IN_THE_STORE.match(passage.path_after(found.start()) or ""):
+            scripts.append(script[0])
+    return scripts
 
 
 def _each_once(found: list[LoggedError | Failure]) -> list[LoggedError]:

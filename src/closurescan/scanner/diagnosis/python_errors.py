@@ -37,13 +37,13 @@ _MISFITS = (
 # The code that raises these only answers a request for something that it does not have.
 _OUTDATED_REQUEST = (
     r"operator \S+ does not exist|module \S+ has no attribute|(?:is|was|been) removed"
-    r"|no longer supported|out of date"
+    r"|no longer supported|out of date|be created directly|Gencode/Runtime"
 )
 _ABSENT_DISTRIBUTION = (
     r"No package metadata was found for ([\w.-]*\w)"
     rf"|The {QUOTES}([\w.-]+)\S* distribution was not found"
 )
-_REFUSED_REQUEST = rf"{_OUTDATED_REQUEST}|{_ABSENT_DISTRIBUTION}|not available"
+_REFUSED_REQUEST = rf"{_OUTDATED_REQUEST}|{_ABSENT_DISTRIBUTION}|not available|typelib not found"
 # Their code opens libraries, and runs setup.py, only on behalf of others.
 _GO_BETWEEN = re.compile(r"/cffi/\w+\.py\Z|/pyproject_hooks/|/build_meta\.py\Z")
 _ABOUT_SOMETHING_ABSENT = (

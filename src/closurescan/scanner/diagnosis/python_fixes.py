@@ -17,6 +17,8 @@ def fix_for_error(failure: DescribedFailure, victim: str, cause: str) -> str:
     other = package_name_of(other_package)
     if failure.kind is Kind.BUILD_ERROR:
         return f"mend or update {cause}; nix log shows the whole of its failed build"
+    if failure.kind is Kind.START_ERROR:
+        return f"mend or update {cause}, so that its program starts"
     if failure.kind is Kind.CRASH and other_package:
         return f"build {victim} against the same releases of its libraries as {other}"
     if failure.kind is Kind.CRASH:
