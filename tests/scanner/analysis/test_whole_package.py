@@ -57,6 +57,16 @@ def test_only_a_fault_of_packaging_counts_against_a_submodule(tmp_path, name):
     assert scan_site(tmp_path, files).verdict == verdict
 
 
+@pytest.mark.parametrize(("installed", "verdict"), [("sqlparse", "ok"), ("other", "at-risk")])
+def test_a_requirement_that_is_installed_is_not_what_is_missing(tmp_path, installed, verdict):
+    files = {
+        "m/a.py": "import sql",
+        "m-1.dist-info/METADATA": "Name: m\nRequires-Dist: sqlparse\n",
+        f"{installed}-1.dist-info/METADATA": f"Name: {installed}\n",
+    }
+    assert scan_site(tmp_path, files).verdict == verdict
+
+
 def test_a_quick_scan_imports_no_submodule(tmp_path):
     ran = scan_site(tmp_path, {"m/a.py": "import m.gone"}, "--quick")
     assert (ran.verdict, ran.package["tried"]["modules"]) == ("ok", 1)

@@ -120,7 +120,15 @@ def _naming(context: ScanContext, failure: Failure) -> list[Requirement]:
     """List the requirements that may bring a missing module."""
     distributions = _distributions_behind(context, failure.required_by)
     requirements = (each for distribution in distributions for each in distribution.requirements)
-    return [each for each in requirements if each.may_have(failure.soname or "")]
+    module, python = failure.soname or "", context.python
+    named = [each for each in requirements if each.may_have(module)]
+    if not (named and python) or "." in module:
+        return named
+    # One that is installed has shown that its name only resembles the module's.
+    sites = python.installation.sites
+    installed = {each.name for site in sites for each in python.distributions_in(site)}
+    installed.discard(normalised(module))
+    return [each for each in named if each.name not in installed]
 
 
 def part_of_program(context: ScanContext, program: str) -> Part:
