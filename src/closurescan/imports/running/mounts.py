@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from closurescan.closure.runtimes.systems import EVERYDAY_PROGRAMS
 from closurescan.closure.store.package_files import PackageFiles
+from closurescan.closure.store.view import View
 from closurescan.imports.distributions import distributions_in
 from closurescan.imports.running.sandbox import WRITABLE, SandboxMounts
 from closurescan.imports.setup import PythonSetup
@@ -54,51 +55,72 @@ class ExtraPaths(NamedTuple):
     launch: Launch | None = None  # of a program that is started through its wrappers
 
 
-def sandbox_mounts(
-    files: PackageFiles, places: Mapping[str, str], extra_paths: ExtraPaths
-) -> SandboxMounts:
-    """`places` tell where each mounted tree is on this machine."""
-    options, env, process, python, opened, launch = extra_paths
-    survey, is_from_the_store = _Survey(files, places), files.is_from_the_store
-    survey.show_files(opened)
-    if process is None or not process.search.system.is_nix:
-        survey.show_system(process)
-    survey.show_projects(re.findall(r"(?<![^\s:;])/[^:;]*", ":".join(env.values())))
-    survey.show_projects(options.plugins)
-    if options.python or not is_from_the_store:
-        survey.show_interpreter(process, python)
-    if not is_from_the_store:
-        survey.show_libraries_of(files.elf_files)
-    if not is_from_the_store and not files.is_wheel:
-        if python:
+class MountPlanner:
+    """Decides what each run of one package may see."""
+
+    def __init__(self, files: PackageFiles, places: Mapping[str, str]) -> None:
+        """`places` tell where each mounted tree is on this machine."""
+        self._files = files
+        self._places = places
+        self._common: dict[bool, _Survey] = {}  # without the system's folders, and with them
+
+    def sandbox_mounts(self, extra_paths: ExtraPaths) -> SandboxMounts:
+        options, env, process, python, opened, launch = extra_paths
+        files, is_from_the_store = self._files, self._files.is_from_the_store
+        sees_system = process is None or not process.search.system.is_nix
+        survey = self._common_survey(sees_system=sees_system).copy()
+        survey.show_files(opened)
+        if process and sees_system:
+            survey.show_projects(sorted(process.search.cached_folders()))
+        survey.show_projects(re.findall(r"(?<![^\s:;])/[^:;]*", ":".join(env.values())))
+        survey.show_projects(options.plugins)
+        if options.python or not is_from_the_store:
+            survey.show_interpreter(process, python)
+        if python and not is_from_the_store and not files.is_wheel:
             survey.show_projects(_projects(files, python))
             survey.show_code(_named_by_hooks(files, python))
-        survey.show_linked(_linked_from(files))
-    if launch and not is_from_the_store:
-        survey.show_program(launch)
-    if python and (not is_from_the_store or env):
-        survey.show_libraries_of(f for f in python.libraries if not lies_in(f, places))
-    preload_file = options.preload_file
-    if process and not preload_file:
-        preload_file = process.search.system.preload_file
-    return survey.mounts(preload_file)
+        if launch and not is_from_the_store:
+            survey.show_program(launch)
+        if python and (not is_from_the_store or env):
+            survey.show_libraries_of(f for f in python.libraries if not lies_in(f, self._places))
+        preload_file = options.preload_file
+        if process and not preload_file:
+            preload_file = process.search.system.preload_file
+        return survey.mounts(preload_file)
+
+    def _common_survey(self, *, sees_system: bool) -> "_Survey":
+        """A folder may have hundreds of programs, and thousands of links to follow for each."""
+        if sees_system not in self._common:
+            files = self._files
+            survey = self._common[sees_system] = _Survey(files.view, self._places)
+            if sees_system:
+                survey.show_system()
+            if not files.is_from_the_store:
+                survey.show_libraries_of(files.elf_files)
+            if not files.is_from_the_store and not files.is_wheel:
+                survey.show_linked(_linked_from(files))
+        return self._common[sees_system]
 
 
 class _Survey:
     """Collects the files of this machine that a sandbox is to see."""
 
-    def __init__(self, files: PackageFiles, places: Mapping[str, str]) -> None:
-        self._view = files.view
+    def __init__(self, view: View, places: Mapping[str, str]) -> None:
+        self._view = view
         self._places = places
         self._shown: dict[str, None] = {}  # real paths of this machine
         self._links: dict[str, str] = {}
         self._considered: set[tuple[str, re.Pattern[str]]] = set()
 
-    def show_system(self, process: Process | None) -> None:
+    def copy(self) -> "_Survey":
+        survey = _Survey(self._view, self._places)
+        survey._shown, survey._links = dict(self._shown), dict(self._links)
+        survey._considered = set(self._considered)
+        return survey
+
+    def show_system(self) -> None:
         for path in _SYSTEM:
             self._show(path)
-        if process:
-            self.show_projects(sorted(process.search.cached_folders()))
 
     def show_interpreter(self, process: Process | None, python: PythonSetup | None) -> None:
         if process:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from closurescan.closure.runtimes.systems import is_driver_library, is_driver_symbol
 from closurescan.closure.store.package_files import PackageFiles
+from closurescan.imports.running.mounts import MountPlanner
 from closurescan.imports.running.runner import Runner
 from closurescan.imports.setup import PythonSetup, python_for
 from closurescan.loader.launch.environment import Environment
@@ -104,6 +105,10 @@ class ScanContext:
             self.observer = Observer(self, self.python, self.interpreter)
         elif len(self.evidence) == known:
             self.cannot_tell(f"what {short(self.python.launch.started)} starts cannot be followed")
+
+    @cached_property
+    def mount_planner(self) -> MountPlanner:
+        return MountPlanner(self.files, self.runner.settings.places if self.runner else {})
 
     @cached_property
     def linkage(self) -> Linkage:

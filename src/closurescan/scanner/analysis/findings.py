@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from closurescan.closure.runtimes.releases import release_of_copy
 from closurescan.closure.store.view import View
-from closurescan.imports.running.mounts import ExtraPaths, sandbox_mounts
+from closurescan.imports.running.mounts import ExtraPaths
 from closurescan.imports.running.runner import Runner
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES
 from closurescan.model.findings import DescribedFailure, Finding, Reproduction, Verdict
@@ -172,7 +172,7 @@ def _started(context: ScanContext, runner: Runner, item: Evidence) -> Evidence:
     given = ExtraPaths(
         context.options, context.env.values, context.process_for(steps), context.python
     )
-    mounts = sandbox_mounts(context.files, runner.settings.places, given)
+    mounts = context.mount_planner.sandbox_mounts(given)
     done = runner.start_program(argv, env, mounts).result()
     if done is None or isinstance(done, str):
         ending = done or "was still running"

@@ -16,8 +16,8 @@ from closurescan.closure.store.package_files import PackageFiles
 from closurescan.imports.graph import ImportGraph
 from closurescan.imports.installation import is_python
 from closurescan.imports.running.capacity import can_execute
-from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths, sandbox_mounts
-from closurescan.imports.running.runner import Python, Runner, VirtualEnv
+from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths
+from closurescan.imports.running.runner import Python, VirtualEnv
 from closurescan.imports.running.sandbox import SandboxMounts
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
@@ -172,7 +172,7 @@ class Observer:
             if not (hidden := self._libraries_missed_in(trace)):
                 break
             self._opened += hidden
-            self._command = self._command._replace(mounts=self._mounts(runner))
+            self._command = self._command._replace(mounts=self._mounts())
             trace = runner.trace(self._command, steps)
         if trace.ending.outcome is Outcome.NOT_STARTED:
             self._not_run(f"its Python did not start in the sandbox ({trace.ending.error})")
@@ -197,11 +197,11 @@ class Observer:
                 missed.append(file)
         return missed
 
-    def _mounts(self, runner: Runner) -> SandboxMounts:
+    def _mounts(self) -> SandboxMounts:
         context, env = self._context, self._context.env.values
         python = self.python
         given = ExtraPaths(context.options, env, self._process, python, self._opened, python.launch)
-        return sandbox_mounts(context.files, runner.settings.places, given)
+        return context.mount_planner.sandbox_mounts(given)
 
     @cached_property
     def _command(self) -> Python | None:
@@ -226,7 +226,7 @@ class Observer:
             if is_python(launch.argv0) and context.view.is_file(launch.argv0):
                 program = launch.argv0
         path = filter(None, [env.get("PATH"), *self._program_folders(), *MACHINE_PATH])
-        return Python(program, {**env, "PATH": ":".join(path)}, self._mounts(self._runner))
+        return Python(program, {**env, "PATH": ":".join(path)}, self._mounts())
 
     def _virtual_env(self) -> VirtualEnv:
         installation = self.python.installation

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.imports.installation import is_python
-from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths, sandbox_mounts
+from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths
 from closurescan.imports.running.runner import ProgramEnd, Runner
 from closurescan.imports.running.sandbox import HOME
 from closurescan.imports.running.trace_log import last_lines, status_words
@@ -54,7 +54,7 @@ class Start:
         if self._process and is_python(launch.program):
             python = observer_for(context, launch, self._process).python
         given = ExtraPaths(context.options, context.env.values, self._process, python, (), launch)
-        mounts = sandbox_mounts(context.files, runner.settings.places, given)
+        mounts = context.mount_planner.sandbox_mounts(given)
         env = dict(context.env.values)
         folders = [env.get("PATH"), os.path.dirname(launch.started), *MACHINE_PATH]
         env["PATH"] = ":".join(filter(None, folders))
