@@ -15,8 +15,11 @@ COLD, WARM = "closurescan, empty facts cache", "closurescan, warm"
 NO_CLASH = "closurescan, empty cache, without the clash"
 MODEL = "closurescan --no-run, empty cache"
 IMPORT, LDD_ALL = "the plain import", "ldd, one call"
-BEFORE_RUNS = "2463382"  # The last commit at which imports were only modelled.
-WARM_BEFORE = f"closurescan of {BEFORE_RUNS}, warm"
+SOUND_WARM = "closurescan, warm, without the clash"
+RELEASE = "730652a"  # 0.3.0, which had no Typer, and an interpreter of Python for --no-run
+WARM_BEFORE, MODEL_BEFORE = "0.3.0, warm, without the clash", "0.3.0 --no-run, empty cache"
+TYPER = "importing Typer"
+TIME_TYPER = "from time import time; began = time(); import typer; print(time() - began)"
 FIND_RODATA = """import sys; from elftools.elf.elffile import ELFFile
 for name in sys.argv[1:]: ELFFile.load_from_path(name).get_section_by_name(".rodata")"""
 
@@ -42,8 +45,10 @@ def main(work: Path, scratch: Path) -> None:
     scan = Closurescan(replay, scratch / "home", TARGET, *CUDA, "--json")
     replay.build(TARGET)
     sound = Closurescan(replay, scratch / "sound", TARGET, "--json", status=0)
-    before = Closurescan(replay, scratch / "before", TARGET, *CUDA, "--json")
-    before.env["PYTHONPATH"] = str(source_at(BEFORE_RUNS, scratch))
+    model = Closurescan(replay, scratch / "model", TARGET, *CUDA, "--no-run")
+    before = Closurescan(replay, scratch / "before", TARGET, "--json", status=0)
+    model_before = Closurescan(replay, scratch / "model", TARGET, *CUDA, "--no-run")
+    before.env["PYTHONPATH"] = model_before.env["PYTHONPATH"] = str(source_at(RELEASE, scratch))
     before.cold()
     (python,) = replay.build("python3", arguments=CUDA)
     sites = ":".join(str(site) for path in closure for site in path.glob("lib/*/site-packages"))
@@ -59,9 +64,12 @@ def main(work: Path, scratch: Path) -> None:
         {
             COLD: scan.cold,
             WARM: scan.warm,
-            WARM_BEFORE: before.warm,
             NO_CLASH: sound.cold,
-            MODEL: Closurescan(replay, scratch / "model", TARGET, *CUDA, "--no-run").cold,
+            SOUND_WARM: sound.warm,
+            WARM_BEFORE: before.warm,
+            TYPER: lambda: float(run([sys.executable, "-c", TIME_TYPER], replay.env)),
+            MODEL: model.cold,
+            MODEL_BEFORE: model_before.cold,
             LDD_ALL: checking(["ldd"], len(files)),
             "libtree, one call": checking(["libtree"], len(files)),
             IMPORT: lambda: seconds(lambda: run(importing, {"PYTHONPATH": sites})),
@@ -73,7 +81,9 @@ def main(work: Path, scratch: Path) -> None:
         show(name, time, "s")
     for name, key, target in (("no clash", NO_CLASH, 2), ("cold", COLD, 3), ("warm", WARM, None)):
         show(f"{name} against {IMPORT}", times[key] / times[IMPORT], "x", at_most=target)
-    show(f"warm against {BEFORE_RUNS}", times[WARM] / times[WARM_BEFORE], "x", at_most=1)
+    allowed = times[WARM_BEFORE] + times[TYPER]
+    show("warm against 0.3.0 and Typer", times[SOUND_WARM] / allowed, "x", at_most=1)
+    show("--no-run against 0.3.0", times[MODEL] / times[MODEL_BEFORE], "x")
     modules = [file for file in files if ".cpython-" in file.name]
     lookups = seconds(lambda: run([sys.executable, "-c", FIND_RODATA, *modules], replay.env))
     show("pyelftools finding each module's .rodata", lookups / times[COLD], "of cold")

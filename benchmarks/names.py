@@ -8,6 +8,7 @@ from benchmarks.commands import Closurescan
 from benchmarks.forecast import SET
 from benchmarks.measure import medians, run, seconds, show
 from examples.private_store import PrivateStore
+from tests.accuracy.worlds import RealSet
 from tests.support.world import nix_folder
 
 COUNT = 60
@@ -23,7 +24,11 @@ def main(work: Path, scratch: Path) -> None:
     print(f"A forecast of {COUNT} named packages in {tree}, with nothing built")
     store = PrivateStore(scratch / "nix", nix_folder("sid"))
     evaluate = ["nix", "eval", "--json", "-f", tree, SET, "--apply"]
-    names = json.loads(run([*evaluate, f"({EVENLY_SPREAD}) {3 * COUNT // 2}"], store.env))[:COUNT]
+    if os.environ.get("TREE"):
+        names = json.loads(run([*evaluate, f"({EVENLY_SPREAD}) {3 * COUNT // 2}"], store.env))
+    else:  # One attribute of this set aborts, which tryEval does not catch.
+        names = RealSet(work / "accuracy").names[::3]
+    names = names[:COUNT]
     targets = [f'{SET}."{name}"' for name in names]
     forecast = Closurescan(store, scratch / "home", "forecast", *targets, "-f", tree, "--json")
     quoted = " ".join(map(json.dumps, names))
@@ -40,4 +45,6 @@ def main(work: Path, scratch: Path) -> None:
     times = medians(contestants, rounds=3)
     for name, time in times.items():
         show(name, time, "s")
-    show("the one against the other", times["forecast"] / times["one Nix"], "x", at_most=2.5)
+    # A set of ours evaluates in less time than Python takes to start.
+    target = 2.5 if os.environ.get("TREE") else None
+    show("the one against the other", times["forecast"] / times["one Nix"], "x", at_most=target)
