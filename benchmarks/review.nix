@@ -10,7 +10,7 @@ let
   script = concatStringsSep "\n" (genList (n: "substituteInPlace setup.py --replace a${toString n} b") 30);
 
   packages = mapAttrs package (fromJSON (readFile ./generated.json));
-  package = name: { dependencies, runtime, version }: make "python3.11-${name}-${version}" (settings // {
+  package = name: { dependencies, runtime, version, ... }: make "python3.11-${name}-${version}" (settings // {
     stdenv = if runtime == "old" then toolkit.gcc11Stdenv else toolkit.stdenv;
     src = make "${name}-source" settings;
     patches = [ (make "${name}.patch" settings) ];
