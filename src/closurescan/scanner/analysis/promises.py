@@ -100,7 +100,7 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
             return f"needs {lacked}"
         if _FOR_OTHER_SYSTEMS.search(lacked) and not is_demanded:
             return f"needs {lacked}"
-        if is_backend and lacked.count(".") > 1:  # Large packages ship dead code in their corners.
+        if lacked.count(".") > 1:  # Large packages ship dead code in their corners.
             return f"needs {lacked}"
         if is_backend and not is_demanded:
             return _excuse_for_module(context, Part.SUBMODULE, failure) or f"needs {lacked}"
