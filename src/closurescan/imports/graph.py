@@ -28,6 +28,7 @@ from closurescan.model.paths import short
 from closurescan.model.traces import Opening, Step, Steps, Verb
 
 _ADDED_SITE = re.compile(r"""["'](/[^"'\n]+/site-packages)["']""")  # by wrapPythonPrograms
+_BINDS_UNSEEN = re.compile(r"import +\*|__getattr__|globals\(|setattr\(|sys\.modules|__path__")
 _FRAMES_PER_IMPORT = 30
 
 
@@ -100,6 +101,8 @@ class ImportGraph:
             raise RaisedError(failure)
         elif package is by and name.startswith("_") and "*" not in by.names:
             self._miss(f"{source}.{name}", by)  # It means an extension of its own.
+        elif package.top == by.top and name != "*" and not self._may_define(package, name):
+            self.cannot_follow(by, f"imports {source}.{name}, which seems to be absent")
 
     def open_by_hand(self, by: Module, file: object, *, is_global: bool, is_cffi: bool) -> None:
         if file is None and by.swallowed:  # A search has found nothing.
@@ -176,6 +179,13 @@ class ImportGraph:
                 self.risk = self.risk or (error.failure, _condition_in(by))
         finally:
             self._guessers.pop()
+
+    def _may_define(self, package: Module, name: str) -> bool:
+        """Whether a package's source has the name, or a way to bind one that it does not spell."""
+        if package.spec.form is not Form.SOURCE or package.is_standard or name.startswith("__"):
+            return True
+        source = os.fsdecode(self._view.detail(package.file, Detail.SOURCE))
+        return name in source or _BINDS_UNSEEN.search(source) is not None
 
     def _start_up(self) -> None:
         for line in self.python.installation.startup:
