@@ -52,6 +52,7 @@ class ImportGraph:
         self._guessers: list[Module] = []  # whose conditions we are inside, the innermost last
         self._calls: set[tuple[Function, str]] = set()
         self._hooking: set[str] = set()  # top-level packages that change how modules are found
+        self._sources: dict[str, str] = {}  # by file; one module is asked about many names
         self._depth = 0
 
     def take(self, steps: Sequence[Step]) -> RaisedError | None:
@@ -184,7 +185,11 @@ class ImportGraph:
         """Whether a package's source has the name, or a way to bind one that it does not spell."""
         if package.spec.form is not Form.SOURCE or package.is_standard or name.startswith("__"):
             return True
-        source = os.fsdecode(self._view.detail(package.file, Detail.SOURCE))
+        if package.file not in self._sources:
+            self._sources[package.file] = os.fsdecode(
+                self._view.detail(package.file, Detail.SOURCE)
+            )
+        source = self._sources[package.file]
         return name in source or _BINDS_UNSEEN.search(source) is not None
 
     def _start_up(self) -> None:

@@ -179,8 +179,10 @@ def test_a_forecast_can_be_found_and_claimed(chat):
 def test_a_maintainer_finds_their_own_among_scores_of_causes(chat):
     record(night(culprits_maintainer=chat.member.name))
     assert chat.bot.cli("notify", chat.room).status == 0
-    summary, *_ = chat.admin.messages(chat.room, chat.bot)
+    summary, *others = chat.admin.messages(chat.room, chat.bot)
     assert "The smallest share one thread" in body(summary)
+    threads = [each for each in others if "m.relates_to" not in each["content"]]
+    assert len(threads) == 21  # Twenty causes have their own.
     answer = chat.ask("!closurescan mine")
     assert "Yours to fix: import error in lib79" in answer
     assert f"index.html#all?maintainer={chat.member.name}" in answer

@@ -150,8 +150,11 @@ class Explainer:
         return not is_left and forecast.outlook is not Outlook.UNKNOWN
 
     def _is_as_before(self, subject: Resolved) -> bool:
-        old, tried = self._earlier(subject), self._evaluated(subject.source)
-        return old is not None and tried is not None and tried.package.drv_path == old.drv_path
+        old = self._earlier(subject)
+        if old is None:
+            return False
+        tried = self._evaluated(subject.source)
+        return tried is not None and tried.package.drv_path == old.drv_path
 
     def _has_its_version_back(self, library: Resolved) -> bool:
         old, tried = self._earlier(library), self._evaluated(library.source)
