@@ -68,6 +68,9 @@ clean:
 	-chmod -R u+w $(WORK)
 	rm -rf $(WORK)
 
+# apt-get cannot run twice at once.
+tools-test: | tools-demo
+tools-bench: | tools-test
 tools-demo tools-test tools-bench:
 	@scripts/install-tools $(@:tools-%=%)
 
