@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -94,5 +94,6 @@ def distributions_in(view: View, site: str) -> list[Distribution]:
     return [Distribution(view, f"{site}/{name}") for name in names]
 
 
+@lru_cache(maxsize=4096)
 def normalised(name: str) -> str:
     return re.sub(r"[-_.]+", "_", name).lower()

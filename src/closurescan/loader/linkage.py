@@ -111,27 +111,27 @@ class Linkage:
             files.update(copy.real_path for copy in self.copies(soname))
         pending, seen = [*sonames, *map(os.path.basename, files)], set()
         pending += (self.files[path].soname or "" for path in paths)
+        indexes = list(map(self._view.index, self._view.roots))
         for name in pending:
             if name in seen:
                 continue
             seen.add(name)
-            pending += self._aliases.get(name, ())
+            pending += self._needed_by_path.get(name, ())
+            for index in indexes:
+                pending += index.link_names.get(name, ())
             for user in self._users.get(name, ()):
                 files.add(user)
                 pending += (self.files[user].soname or "", os.path.basename(user))
         return lambda file: (real := self._view.real_path(file)) in files or real not in self.files
 
     @cached_property
-    def _aliases(self) -> dict[str, list[str]]:
-        """List the other names that may lead to a file of each name: symlinks, and whole paths."""
-        aliases = defaultdict(list)
+    def _needed_by_path(self) -> dict[str, list[str]]:
+        """List the needs that are whole paths, by their last part."""
+        paths = defaultdict(list)
         for needed in self._users:
             if "/" in needed:
-                aliases[os.path.basename(needed)].append(needed)
-        for root in self._view.roots:
-            for link, target in self._view.index(root).link_names:
-                aliases[target].append(link)
-        return aliases
+                paths[os.path.basename(needed)].append(needed)
+        return paths
 
     def copy_at(self, soname: str, path: str) -> Copy | None:
         real = self._view.real_path(path)

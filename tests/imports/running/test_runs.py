@@ -23,6 +23,7 @@ FAILURES = {
     "import ctypes\ntry:\n    ctypes.CDLL('libcuda.so.1')\nexcept OSError:\n    pass\nraise ImportError('bad CUDA kernels')": ("import-error", "bad CUDA kernels"),
     "int('Connection refused')": ("import-error", "ValueError"),
     "import atexit, os\natexit.register(lambda: os.abort())": ("crash", "SIGABRT (Aborted) as Python shut down"),
+    "import os\nclass C:\n    def __del__(self, end=os.abort):\n        end()\nc = C()\nc.cycle = c": ("crash", "SIGABRT (Aborted) as Python shut down"),
     "import os\nos.write(2, b'giving up')\nos._exit(7)": ("import-error", "exit status 7, after giving up"),
     "import gone": ("missing-module", "No module named 'gone'"),
     "import ctypes\nctypes.string_at(0)": ("crash", "SIGSEGV"),

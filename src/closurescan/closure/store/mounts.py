@@ -37,16 +37,22 @@ class Index:
     symlinks: list[str] = field(default_factory=list)
 
     @cached_property
-    def link_names(self) -> set[tuple[str, str]]:
-        """Give the name of each symlink, with that of its target."""
-        pairs = set()
+    def link_names(self) -> dict[str, set[str]]:
+        """Give the names of the symlinks, by the name of their target."""
+        names: dict[str, set[str]] = {}
         for relative in self.symlinks:
-            node = self.tree
-            for name in relative.split("/"):
-                if isinstance(node, dict):
-                    node = node.get(name, PLAIN)
-            pairs.add((os.path.basename(relative), os.path.basename(str(node))))
-        return pairs
+            target = str(self.node_at(relative))
+            names.setdefault(target.rpartition("/")[2], set()).add(relative.rpartition("/")[2])
+        return names
+
+    def node_at(self, relative: str) -> "Node | None":
+        """Look a path up without following any symlink."""
+        node: Node | None = self.tree
+        for name in filter(None, relative.split("/")):
+            if not isinstance(node, dict):
+                return None
+            node = node.get(name)
+        return node
 
     def to_bytes(self) -> bytes:
         rows = {name: elf_facts.to_row(binary) for name, binary in sorted(self.binaries.items())}

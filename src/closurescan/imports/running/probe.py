@@ -7,6 +7,7 @@ Every run has to compile it, so what only a failure needs is in postmortem.py.
 
 import _signal  # type: ignore[import-not-found]
 import faulthandler
+import gc
 import os
 import sys
 from io import FileIO  # Packages patch `open` and `os`.
@@ -116,6 +117,8 @@ def take(probe: Probe, statements: "list[str]", postmortem: str) -> None:
     except BaseException as error:
         exec(postmortem + "\ntell_of(error, tell)", {"error": error, "tell": probe.tell})
         _exit(0)
+    # Looking for cycles is a tenth of what follows. Python still frees them all as it shuts down.
+    gc.disable()
     attempt(probe, modules, postmortem)
     probe.tell("worked")
     limit_shutdown()

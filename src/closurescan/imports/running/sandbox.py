@@ -157,6 +157,8 @@ def variables(home: str, temporary: str, bundle: str) -> dict[str, str]:
         "LANG": "C",
         "SHELL": "/bin/sh",
         "TERM": "dumb",
+        # Idle BLAS threads would spin for a tenth of a second, on the cores of other sandboxes.
+        "OPENBLAS_THREAD_TIMEOUT": "4",
         **dict.fromkeys(("SSL_CERT_FILE", "NIX_SSL_CERT_FILE"), bundle),
     }
 
@@ -194,11 +196,11 @@ def _as_descriptor(content: bytes | Path, stack: ExitStack) -> int:
 
 def _crowded_store(mounts: SandboxMounts) -> str | None:
     """Name the store of which so many paths are shown that they are worth staging."""
-    folders = Counter(os.path.dirname(path) for path in mounts.binds)
+    folders = Counter(path.rpartition("/")[0] for path in mounts.binds)
     for folder, count in folders.most_common(1):
         inside = (path for path in mounts.binds if path.startswith(f"{folder}/"))
-        is_store = all(str(StorePath.containing(path)) == path for path in inside)
-        if count > _MOST_SEPARATE_BINDS and is_store:
+        are_store_paths = (str(StorePath.containing(path)) == path for path in inside)
+        if count > _MOST_SEPARATE_BINDS and all(are_store_paths):
             return folder
     return None
 

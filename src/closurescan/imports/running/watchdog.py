@@ -84,13 +84,13 @@ class Watchdog:
         memory = threads = ticks = 0
         is_busy = False
         unmapped: dict[int, int] = {}
-        for folder in (Path(self._root, "proc", pid) for pid in processes):
+        for folder in (f"{self._root}/proc/{pid}" for pid in processes):
             with suppress(OSError):
-                status = (folder / "status").read_bytes()
+                status = _read(f"{folder}/status")
                 memory += 1024 * sum(map(int, _PRIVATE_KIB.findall(status)))
                 threads += sum(map(int, _THREADS.findall(status)))
                 # After the name come the state, and from the twelfth field the four times.
-                fields = (folder / "stat").read_bytes().rpartition(b") ")[2].split()
+                fields = _read(f"{folder}/stat").rpartition(b") ")[2].split()
                 is_busy |= fields[0] in (b"R", b"D")
                 ticks += sum(map(int, fields[11:15]))
                 unmapped |= _memory_files(folder)
@@ -114,7 +114,17 @@ class Watchdog:
                 raise SandboxLimitError(f"wrote {limits.RUN_WRITTEN_BYTES // limits.MIB} MiB")
 
 
-def _memory_files(process: Path) -> dict[int, int]:
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def _memory_files(process: str) -> dict[int, int]:
     """Give the size of each file from memfd_create, by inode. No process is charged for those."""
-    files = (f for f in (process / "fd").iterdir() if os.readlink(f).startswith("/memfd:"))
-    return {status.st_ino: 512 * status.st_blocks for status in map(os.stat, files)}
+    sizes = {}
+    for number in os.listdir(f"{process}/fd"):
+        file = f"{process}/fd/{number}"
+        if os.readlink(file).startswith("/memfd:"):
+            status = os.stat(file)
+            sizes[status.st_ino] = 512 * status.st_blocks
+    return sizes
