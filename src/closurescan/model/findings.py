@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from closurescan.model.loading import Fault, Kind, Via
 from closurescan.model.packages import Definition, Maintainer
 from closurescan.model.parts import Part
-from closurescan.model.paths import owner_of
+from closurescan.model.paths import module_in_environment, owner_of
 from closurescan.model.triggers import Trigger
 
 T = TypeVar("T", "DescribedFailure", "Blame", "Reproduction")
@@ -90,6 +90,15 @@ class DescribedFailure:
     def library_file(self) -> str:
         """The library's name without a folder, or nothing if the failure is about no library."""
         return (self.soname or "").rpartition("/")[2]
+
+    @property
+    def unowned_submodule(self) -> str | None:
+        """The module that suffers, while the victim is a folder that many packages may share."""
+        file = self.required_by or ""
+        module = module_in_environment(file)
+        if module and "." in module and self.victim == owner_of(file):
+            return module
+        return None
 
     @property
     def needs_glibc(self) -> bool:

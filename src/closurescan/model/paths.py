@@ -83,15 +83,11 @@ def top_module_of(path: str) -> str:
 
 
 def module_in_environment(path: str) -> str | None:
-    """Name the public module of a file whose package is not known, if it is a submodule.
-
-    An environment does not show whether a folder is one package, or a namespace that many share.
-    """
+    """Name the public module of a file in a Python environment, which hides its package."""
     if _built_as(path) or not StorePath.containing(path):
         return None
-    parts = _SITE_PACKAGES.sub("", path).partition(".")[0].split("/")
-    public = list(takewhile(lambda part: not part.startswith("_"), parts))
-    return ".".join(public) if len(public) > 1 else None
+    top, *below = _SITE_PACKAGES.sub("", path).partition(".")[0].split("/")
+    return ".".join([top, *takewhile(lambda part: not part.startswith("_"), below)])
 
 
 def lies_in(path: str, folders: Container[str]) -> bool:

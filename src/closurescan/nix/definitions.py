@@ -97,6 +97,15 @@ class Definitions:
                     return ModuleProvider(str(written.below(*path)), role)
         return None
 
+    def owner_of(self, module: str, package: Installable) -> Installable | None:
+        """Find the member of the Python set around `package` that a module belongs to."""
+        self._progress.stage(f"finding the package that has {module}")
+        for root, written, within in self._ways_to(package):
+            with suppress(ClosurescanError):
+                if path := self._modules.owner(module, root, within):
+                    return written.below(*path)
+        return None
+
     def stdenv_around(self, package: Installable) -> SetStdenv | None:
         """The outermost stdenv in the sets that hold a package."""
         for depth in range(len(package.attribute)):

@@ -41,10 +41,7 @@ class Modules:
 
         What a package checks or has installed is surer than what it is called.
         """
-        scopes = [("python3Packages",), package[:-1]]
-        if "python" in "".join(package[:-1]).lower():
-            scopes.reverse()
-        ask = partial(self._ask, root, tuple(scopes))
+        ask = partial(self._ask, root, _scopes(package))
         own_stem = _plain(package_name_of(user))
         holders = self._holders(os.path.dirname(user), module) - {own_stem}
         near = ask(tuple(sorted({_plain(module), *holders})), user, package)
@@ -55,8 +52,7 @@ class Modules:
             return min(others, key=lambda m: (_stem(m) not in inputs, _is_alias(m)), default=None)
 
         def has_it(member: Member) -> bool:
-            checks = (f"{each}.".startswith(f"{module}.") for each in member["modules"])
-            return any(checks) or _stem(member) in holders
+            return _checks_within(member, module) or _stem(member) in holders
 
         def instantiated(members: list[Member]) -> list[Member]:
             names = tuple(member["path"][-1] for member in members)
@@ -78,6 +74,18 @@ class Modules:
             return None
         return tuple(found["path"]), _role(found, own_stem, near)
 
+    def owner(self, module: str, root: Installable, package: Attribute) -> Attribute | None:
+        """Find the one member that a module belongs to, by what the members check."""
+        ask = partial(self._ask, root, _scopes(package))
+        claimants = _claimants(module, ask(None)["members"])
+        if len(set(map(_stem, claimants))) > 1:
+            # Some packages check a module of their dependency too.
+            names = tuple(member["path"][-1] for member in claimants)
+            claimants = _independent(ask(names, is_exact=True)["members"])
+        if len(set(map(_stem, claimants))) != 1:
+            return None
+        return tuple(min(claimants, key=_is_alias)["path"])
+
     def _evaluate(
         self,
         root: Installable,
@@ -95,6 +103,46 @@ class Modules:
             "user": {"name": name_of(user), "stem": package_name_of(user), "package": package},
         }
         return self._attempts.apply("modules.nix", values, root)
+
+
+def _scopes(package: Attribute) -> tuple[Attribute, ...]:
+    """List the sets to look in, the likeliest first."""
+    if "python" in "".join(package[:-1]).lower():
+        return package[:-1], ("python3Packages",)
+    return ("python3Packages",), package[:-1]
+
+
+def _checks_within(member: Member, module: str) -> bool:
+    return any(f"{each}.".startswith(f"{module}.") for each in member["modules"])
+
+
+def _claimants(module: str, members: list[Member]) -> list[Member]:
+    """Give the members that check the module, or else the nearest package around it."""
+    around = module
+    while around:
+        checkers = [member for member in members if _checks_within(member, around)]
+        namesakes = [member for member in members if _stem(member) == _plain(around)]
+        claimants = [member for member in namesakes if member in checkers or not member["modules"]]
+        if not claimants:
+            claimants = [member for member in checkers if around in member["modules"]]
+        if around == module and not claimants:
+            claimants = checkers
+        elif any(_lives_below(member, around) for member in checkers if member not in claimants):
+            return []  # This is a namespace, and the module may be anyone's.
+        if claimants:
+            return claimants
+        around = around.rpartition(".")[0]
+    return []
+
+
+def _lives_below(member: Member, package: str) -> bool:
+    return all(module.startswith(f"{package}.") for module in member["modules"])
+
+
+def _independent(members: list[Member]) -> list[Member]:
+    """Leave out those that depend on another of them."""
+    stems = set(map(_stem, members))
+    return [member for member in members if stems.isdisjoint(_stems(member["dependencies"]))]
 
 
 def _worth_opening(members: list[Member], inputs: set[str]) -> list[Member]:

@@ -365,7 +365,7 @@ def _culprits(finding: Finding) -> str | None:
         return f"one of those that link it: {listed(others, 6)}"
     if others and finding.is_brought_by_linking:
         return f"{blame_words(blame)} (it is also linked by {listed(others, 3)})"
-    module = module_in_environment(finding.failure.required_by or "")
+    module = finding.failure.unowned_submodule
     if module and blame.cause == finding.failure.victim:
         return f"the package that has {module}"
     return blame_words(blame)

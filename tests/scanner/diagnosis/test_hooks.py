@@ -27,6 +27,13 @@ def checking(wheel, *errors):
     return "".join(f"{line}\n" for line in lines + [f"  - {error}" for error in errors])
 
 
+def pasted(file):
+    return (
+        f'Traceback (most recent call last):\n  File "{SITE}/{file}", line 3, in <module>\n'
+        "    import dates\nModuleNotFoundError: No module named 'dates'\n"
+    )
+
+
 @pytest.fixture
 def explain(tmp_path):
     def run(text, *flags):
@@ -76,12 +83,39 @@ def test_a_duplicate_is_told_with_what_brings_it(explain):
     [("space/tools.py", "space.tools"), ("space/cloud/blob/_inner/io.py", "space.cloud.blob")],
 )
 def test_a_paste_from_an_environment_names_the_module(explain, file, module):
-    said = explain(
-        f'Traceback (most recent call last):\n  File "{SITE}/{file}", line 3, in <module>\n'
-        "    import dates\nModuleNotFoundError: No module named 'dates'\n"
-    ).stdout
+    said = explain(pasted(file)).stdout
     assert said.startswith(f"{module} imports dates")
     assert f"to the dependencies of the package that has {module}" in said
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("space/cloud/blob/_inner/io.py", "blobs"),
+        ("space/cloud/blob/acl.py", "blobs"),
+        ("space/cloud/queue/__init__.py", "queues"),
+        ("conf/__init__.py", "pyconf"),
+        ("unchecked/tools.py", "unchecked"),
+        ("space/cloud/stranger.py", None),
+        ("space/tables/rows.py", "space-tables"),
+        ("space/tools.py", None),
+        ("forked/tools.py", None),
+    ],
+)
+def test_a_paste_from_an_environment_names_the_attribute(world, tmp_path, file, name):
+    (tmp_path / "paste.log").write_text(pasted(file))
+    ran = world.cli(
+        "explain", tmp_path / "paste.log", "-f", world.pkgs / "namespaced.nix", "--json"
+    )
+    (finding,) = ran.json["findings"]
+    if name is None:
+        assert finding["cause_attribute"] is None
+        assert ran.json["packages"][0]["position"] is None
+        return
+    assert finding["cause_attribute"] == f"python3Packages.{name}"
+    assert finding["cause"].endswith(f"-{name}-1")
+    assert finding["victim"] == finding["cause"]
+    assert finding["fix"].endswith(f"to the dependencies of {name}")
 
 
 def test_a_log_of_any_name_gets_its_packages_definition(world, tmp_path):

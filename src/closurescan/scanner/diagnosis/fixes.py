@@ -18,13 +18,7 @@ from closurescan.model.loading import (
     Kind,
 )
 from closurescan.model.packages import ModuleProvider
-from closurescan.model.paths import (
-    StorePath,
-    module_in_environment,
-    name_of,
-    package_name_of,
-    short,
-)
+from closurescan.model.paths import StorePath, name_of, package_name_of, short
 from closurescan.scanner.diagnosis.faults import fix_for_fault
 from closurescan.scanner.diagnosis.python_fixes import (
     fix_for_error,
@@ -97,7 +91,7 @@ class _Fixer:
         self.soname = failure.soname or ""
         self.victim = package_name_of(failure.victim or "") or "the library"
         self.cause = package_name_of(self.blame.cause or "") or "whatever loads it first"
-        if module := module_in_environment(self.file):
+        if module := failure.unowned_submodule:
             self.victim = f"the package that has {module}"
             if self.blame.cause == failure.victim:
                 self.cause = self.victim

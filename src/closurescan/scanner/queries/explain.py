@@ -16,8 +16,9 @@ from closurescan.closure.closures import Closures
 from closurescan.closure.store.store import Store
 from closurescan.errors import ClosurescanError, UnreadableError, UsageError
 from closurescan.model.findings import Finding
+from closurescan.model.fingerprints import with_fingerprint
 from closurescan.model.packages import Package
-from closurescan.model.paths import StorePath, package_name_of
+from closurescan.model.paths import StorePath, module_in_environment, owner_of, package_name_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import PackageResult, verdict_of
 from closurescan.nix.command import Nix, NixMissingError
@@ -71,7 +72,10 @@ def _logs_in(source: str) -> list[str]:
 
 def _with_definition(result: PackageResult, nix: Nix, *, is_named: bool) -> PackageResult:
     """Where the name of a log is no attribute, that of the package which fails in it may be."""
-    victim = _name_in_sets(result.findings[0].failure.victim or "")
+    failure = result.findings[0].failure
+    if failure.unowned_submodule and not is_named:  # A package may be called as a namespace is.
+        return result
+    victim = _name_in_sets(failure.victim or "")
     attributes = [result.target] if is_named else [f"python3Packages.{victim}", victim]
     for attribute in filter(_ATTRIBUTE.fullmatch, attributes):
         with suppress(ClosurescanError):  # The log still tells what has failed.
@@ -110,14 +114,38 @@ def _explain(source: str, nix: Nix, progress: Progress) -> list[Finding]:
     findings = findings_in(log, store, nix, closures.closure(named).infos, ask_for_users=True)
     for warning in store.take_warnings():
         progress.warn(warning)
-    providers = Providers(Definitions(nix, progress), Closures(nix, progress))
+    definitions = Definitions(nix, progress)
+    providers = Providers(definitions, Closures(nix, progress))
 
     def fixed(finding: Finding) -> Finding:
-        provider = providers.provider_for(finding, package) if nix.available else None
+        provider = None
+        if nix.available:
+            finding = _with_owner(finding, definitions, package, nix)
+            provider = providers.provider_for(finding, package)
         known = Circumstances(has_derivation=_is_packaged(finding, log), provider=provider)
         return with_fix(finding, known)
 
     return list(map(fixed, findings))
+
+
+def _with_owner(
+    finding: Finding, definitions: Definitions, package: Installable, nix: Nix
+) -> Finding:
+    """Put the set's package in place of a folder in an environment that is not on this machine."""
+    file = finding.failure.required_by or ""
+    module = module_in_environment(file)
+    if module is None or finding.failure.victim != owner_of(file):
+        return finding
+    attribute = definitions.owner_of(module, package)
+    if attribute is None:
+        return finding
+    try:
+        owner = resolve(nix, str(attribute)).package
+    except ClosurescanError:  # The log still tells what has failed.
+        return finding
+    if finding.blame.cause == finding.failure.victim:
+        finding = _with_cause_in(owner, finding.with_blame(cause=owner.outputs[0]))
+    return with_fingerprint(finding.with_failure(victim=owner.outputs[0]))
 
 
 def _is_packaged(finding: Finding, log: ReadLog) -> bool:
