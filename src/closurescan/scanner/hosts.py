@@ -1,14 +1,17 @@
 """Gives a package that fails by itself what it expects its users to bring."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
+from closurescan.closure.store.cache import FactsCache
 from closurescan.errors import ClosurescanError
+from closurescan.model.codec import decode, encode
 from closurescan.model.findings import Verdict
 from closurescan.model.loading import PYTHONS_OWN
-from closurescan.model.packages import Host, Package, Role
+from closurescan.model.packages import Host, Package, Role, ScanOptions
 from closurescan.model.paths import StorePath, name_of, stem_of
 from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.text import listed
@@ -17,22 +20,43 @@ from closurescan.nix.command import Nix
 from closurescan.nix.evaluate import evaluate_package
 from closurescan.nix.installable import Installable
 from closurescan.scanner.analyser import Analyser
+from closurescan.scanner.jobs import question_key
 from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import Resolved
+
+_CURED = "cured by a host"
 
 
 class Hosts:
     """Finds the hosts of the packages of one scan, and remembers which each has been given."""
 
     def __init__(
-        self, nix: Nix, analyser: Analyser, providers: Providers, scanned: Sequence[Resolved]
+        self,
+        nix: Nix,
+        options: ScanOptions,
+        analyser: Analyser,
+        providers: Providers,
+        cache: FactsCache,
+        scanned: Sequence[Resolved],
     ) -> None:
+        self._options = options
+        self._cache = cache
         self._nix = nix
         self._analyser = analyser
         self._providers = providers
         self._scanned = scanned
         self._given: dict[str, list[Host]] = {}
-        self._alone: dict[str, PackageResult] = {}
+        self._alone: dict[str, tuple[Package, ScannedPackage]] = {}
+
+    def with_known_host(self, resolved: Resolved) -> Resolved:
+        """Spare a package the run by itself, if a host has cured this very build before.
+
+        The remembered failure only chooses the host. The verdict is that of the run beside it.
+        """
+        stored = self._cache.get(question_key(resolved.package, self._options), _CURED)
+        if stored is None:
+            return resolved
+        return self.with_next_host(resolved, decode(ScannedPackage, json.loads(stored))) or resolved
 
     def with_next_host(self, resolved: Resolved, scanned: ScannedPackage) -> Resolved | None:
         """Return the package beside a host that it has not had yet, if that may cure it."""
@@ -47,7 +71,7 @@ class Hosts:
         if host is None or host in given:
             return None
         given.append(host)
-        self._alone.setdefault(package.target, result)
+        self._alone.setdefault(package.target, (package, scanned))
 
         closures = self._analyser.closures
         closures.gather(host.paths)
@@ -83,9 +107,12 @@ class Hosts:
             reason = Reason(ReasonKind.NEEDS_MORE, text)
             undecided = PackageResult.of(package, others, result.notes, reason)
             return replace(undecided, links=result.links, tried=result.tried)
-        alone = self._alone[package.target]
-        if (alone.findings, alone.reason) == (result.findings, result.reason):
+        by_itself, alone = self._alone[package.target]
+        if (alone.result.findings, alone.result.reason) == (result.findings, result.reason):
             return result
+        if result.verdict is Verdict.OK:
+            stored = json.dumps(encode(alone)).encode()
+            self._cache.put(question_key(by_itself, self._options), _CURED, "", stored)
         names = listed([name for host in hosts for name in host.names])
         message = f"it was imported beside {names}, which it expects its users to bring"
         return replace(result, notes=(Note(NoteKind.OPTIONAL_IMPORT, message), *result.notes))

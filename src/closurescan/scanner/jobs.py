@@ -74,7 +74,7 @@ class ScanJob:
     def key(self, obstacle: "Obstacle | None") -> str:
         """Everything that the result depends on, but for files outside the closure."""
         paths = [(info.path, info.nar_hash) for info in self.closure]
-        described = [_question(self.package, self.options), self.built, paths, obstacle]
+        described = [question_key(self.package, self.options), self.built, paths, obstacle]
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
@@ -157,10 +157,11 @@ def remembered(store: Store, job: ScanJob, obstacle: Obstacle | None) -> Scanned
 
 def was_analysed(store: Store, package: Package, options: ScanOptions) -> bool:
     """Tell whether the cache has its traces, without listing the package's closure."""
-    return store.cache.has(_question(package, options), "analysed")
+    return store.cache.has(question_key(package, options), "analysed")
 
 
-def _question(package: Package, options: ScanOptions) -> str:
+def question_key(package: Package, options: ScanOptions) -> str:
+    """Digest what is asked of a package. Unlike a job's key, this needs no closure."""
     described = [_code_stamp(), package.essence, repr(replace(options, build=False))]
     return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
@@ -253,7 +254,7 @@ def _analyse(
             stored = json.dumps([view.host.seen, encode(analysis)]).encode()
             store.cache.put(job.key(obstacle), "analysis", "", stored)
         if job.built:
-            store.cache.put(_question(job.package, job.options), "analysed", "", b"")
+            store.cache.put(question_key(job.package, job.options), "analysed", "", b"")
     return analysis
 
 

@@ -163,8 +163,10 @@ class Scanner:
         self, resolved: Sequence[Resolved], store: Store
     ) -> Iterator[tuple[Resolved, ScannedPackage]]:
         """Analyse each package, and again beside its host, or if a part that used to work fails."""
-        hosts = Hosts(self._nix, self.analyser, self.providers, resolved)
-        pending = list(resolved)
+        hosts = Hosts(self._nix, self.options, self.analyser, self.providers, store.cache, resolved)
+        pending = list(map(hosts.with_known_host, resolved))
+        if pending != list(resolved):
+            store = self.analyser.gather([package for package, _ in pending])
         while pending:
             sources = {package.target: source for package, source in pending}
             packages = [package for package, _ in pending]

@@ -58,6 +58,16 @@ def test_a_host_is_found_for_a_package_that_is_scanned_alone(built, name):
     assert (ran.verdict, EXPECTED[name][1] in ran.stdout) == (EXPECTED[name][0], True)
 
 
+@pytest.mark.parametrize(
+    ("name", "runs_again"), [("plugin", False), ("theme", False), ("needyPlugin", True)]
+)
+def test_only_what_its_host_has_cured_is_spared_a_second_run(built, name, runs_again):
+    first, second = (built.cli(f"{SET}.{name}", "--json", "--verbose") for _ in range(2))
+    assert " -Bc " in first.stderr
+    assert (" -Bc " in second.stderr) == runs_again
+    assert second.json == first.json
+
+
 @pytest.mark.parametrize(("name", "verdict"), [("plugin", "unknown"), ("mainLacks", "broken")])
 def test_only_a_library_may_lack_something_because_it_was_named_by_path(built, name, verdict):
     assert built.cli(built.path(f"{SET}.{name}"), "--json").verdict == verdict

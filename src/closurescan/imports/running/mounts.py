@@ -67,7 +67,8 @@ class MountPlanner:
     def sandbox_mounts(self, extra_paths: ExtraPaths) -> SandboxMounts:
         options, env, process, python, opened, launch = extra_paths
         files, is_from_the_store = self._files, self._files.is_from_the_store
-        sees_system = process is None or not process.search.system.is_nix
+        is_nix = process is not None and process.search.system.is_nix
+        sees_system = not (is_nix or files.view.host.hides_libraries)
         survey = self._common_survey(sees_system=sees_system).copy()
         survey.show_files(opened)
         if process and sees_system:
