@@ -19,7 +19,7 @@ _RETRY_SECONDS = 0.01
 def main() -> NoReturn:
     # A scan makes millions of objects and keeps most. Looking among them for cycles, as it goes
     # and again at exit, took a fifth of its time.
-    gc.set_threshold(400_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     try:
         with ending_on_signals():

@@ -72,6 +72,11 @@ def extract_from_file(detail: Detail, path: str) -> bytes:
         return extract(detail, source)
 
 
+def read_symbols(path: str) -> SymbolTable:
+    with reading(path), open_source(path) as source:
+        return SymbolTable.read(Image(source))
+
+
 @contextmanager
 def reading(path: str) -> Iterator[None]:
     """Turn the system's refusal into an error that names the file."""

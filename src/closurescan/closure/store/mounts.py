@@ -12,8 +12,9 @@ from closurescan import limits
 from closurescan.closure.elf import facts as elf_facts
 from closurescan.closure.elf.facts import Binary
 from closurescan.closure.elf.image import FileSource
+from closurescan.closure.elf.symbols import SymbolTable
 from closurescan.closure.store.cache import FactsCache
-from closurescan.closure.store.details import Detail, extract_from_file, reading
+from closurescan.closure.store.details import Detail, extract_from_file, read_symbols, reading
 from closurescan.errors import FormatError, UnreadableError
 
 # A folder is a dict, a symlink is its target, and a file is one of two numbers.
@@ -145,6 +146,9 @@ class Mount(ABC):
     @abstractmethod
     def detail(self, detail: Detail, relative: str) -> bytes: ...
 
+    def symbols(self, relative: str) -> SymbolTable:
+        return SymbolTable.from_bytes(self.detail(Detail.SYMBOLS, relative))
+
 
 class FolderMount(Mount):
     """Files on this machine. Details are read when they are asked for."""
@@ -175,16 +179,22 @@ class FolderMount(Mount):
             self._cache.put(key, INDEX, "", index.to_bytes())
         return index
 
+    def symbols(self, relative: str) -> SymbolTable:
+        """They are large, and quicker to read from the file than from the cache."""
+        return read_symbols(self._path_of(relative))
+
     def detail(self, detail: Detail, relative: str) -> bytes:
-        path = f"{self._location}/{relative}" if relative else self._location
-        # These are large, and as quick to read from the file as from the cache.
-        if self.key is None or detail in (Detail.SYMBOLS, Detail.SOURCE):
+        path = self._path_of(relative)
+        if self.key is None or detail is Detail.SOURCE:
             return extract_from_file(detail, path)
         data = self._cache.get(self.key, detail, relative)
         if data is None:
             data = extract_from_file(detail, path)
             self._cache.put(self.key, detail, relative, data)
         return data
+
+    def _path_of(self, relative: str) -> str:
+        return f"{self._location}/{relative}" if relative else self._location
 
 
 def _state_of(location: str) -> tuple[int, int]:

@@ -58,6 +58,9 @@ class _ChangedMount(Mount):
     def detail(self, detail: Detail, relative: str) -> bytes:
         return self._base.detail(detail, relative)
 
+    def symbols(self, relative: str) -> SymbolTable:
+        return self._base.symbols(relative)
+
 
 @dataclass(frozen=True)
 class _Move:
@@ -93,8 +96,7 @@ class _Move:
             return self._capped(facts)
         added = versions_added(earlier, self.relink.gcc)
         if added and not self.assumes_worst:
-            symbols = SymbolTable.from_bytes(base.detail(Detail.SYMBOLS, name))
-            added = certainly_needed(added, {each.name for each in symbols.references})
+            added = certainly_needed(added, {each.name for each in base.symbols(name).references})
         needs = list(dict.fromkeys([*facts.version_needs.get(CXX_RUNTIME, ()), *added]))
         return facts._replace(version_needs=facts.version_needs | {CXX_RUNTIME: needs})
 

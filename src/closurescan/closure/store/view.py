@@ -4,6 +4,7 @@ import os
 import stat
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Generic, TypeVar
 
@@ -11,7 +12,7 @@ from closurescan import limits
 from closurescan.closure.elf.anatomy import Anatomy
 from closurescan.closure.elf.facts import NOT_ELF, Binary, ElfFacts, Unloadable
 from closurescan.closure.elf.symbols import SymbolTable
-from closurescan.closure.store.details import Detail
+from closurescan.closure.store.details import Detail, read_symbols
 from closurescan.closure.store.local_files import LocalFiles
 from closurescan.closure.store.mounts import EXECUTABLE, PLAIN, Index, Mount, Node
 from closurescan.closure.store.outline import Outline, outline
@@ -224,22 +225,24 @@ class View:
         entry = self.find(path)
         if entry is None or entry.is_folder:
             return b""
-        try:
+        with _naming(path):
             if entry.mount:
                 return entry.mount.detail(detail, entry.relative)
             return self.host.detail(detail, entry.path)
-        except FormatError as error:
-            raise FormatError(f"cannot read {path}: {error}") from None
 
     def text(self, path: str) -> str:
         """The start of a script or settings file; empty if there is none."""
         return os.fsdecode(self.detail(path, Detail.TEXT))
 
     def symbols(self, path: str) -> SymbolTable:
-        key = self._content_key(path)
-        return self._memo.symbols.get(
-            key, lambda: SymbolTable.from_bytes(self.detail(path, Detail.SYMBOLS))
-        )
+        return self._memo.symbols.get(self._content_key(path), lambda: self._read_symbols(path))
+
+    def _read_symbols(self, path: str) -> SymbolTable:
+        entry = self.find(path)
+        with _naming(path):
+            if entry and entry.mount:
+                return entry.mount.symbols(entry.relative)
+            return read_symbols(self.host.locate(self.real_path(path)))
 
     def anatomy(self, path: str) -> Anatomy:
         return Anatomy.from_bytes(self.detail(path, Detail.ANATOMY))
@@ -309,3 +312,11 @@ class View:
         entry = Entry(path, EXECUTABLE if status.st_mode & 0o111 else PLAIN, folder)
         entry.identity = (status.st_dev, status.st_ino)
         return entry
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(f"cannot read {path}: {error}") from None
