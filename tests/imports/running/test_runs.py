@@ -149,6 +149,17 @@ def test_a_quick_scan_starts_no_program(world):
     assert world.scan(attribute).finding["confirmed"] is True
 
 
+def test_many_victims_of_one_old_copy_share_their_sandboxes(site):
+    victims = [f"victim{number}" for number in range(40)]
+    for name in victims:
+        write_files(site, {f"{name}/__init__.py": "from . import new"})
+        shutil.copy(site / "new.so", site / name)
+    ran = closurescan_cli(site, "--json", "--verbose")
+    confirmed = [each["imports"] for each in ran.package["findings"] if each["confirmed"]]
+    assert all(["old", name] in confirmed for name in victims)
+    assert ran.stderr.count(" -Bc ") < len(victims)
+
+
 def test_the_search_for_an_order_goes_through_every_module(site, tmp_path):
     write_files(site, {"many/__init__.py": ""})
     for number in range(20):  # Each would fail after `old`, but only the last works alone.

@@ -51,23 +51,35 @@ class ClashFinder:
 
     def start_runs(self, own_imports: tuple[str, ...]) -> None:
         """Use the time of the package's own import to start the likeliest pairs."""
-        for contest in self._contests:
-            for failures in contest.victims:
-                modules = self._modules_reaching(list(failures))[:_LIKELIEST]
-                self._observer.expect(self._importing(module).python_steps for module in modules)
-                for module in modules:
-                    alone = self._observe(module)
-                    if alone.works and not failures.keys().isdisjoint(
-                        alone.session.process.by_name
-                    ):
-                        self._observer.expect([self._importing(*own_imports, module).python_steps])
-                        break
+        victims = [failures for contest in self._contests for failures in contest.victims]
+        for failures in victims[:_LIKELIEST]:
+            modules = self._modules_reaching(list(failures))[:_LIKELIEST]
+            self._observer.expect(self._importing(module).python_steps for module in modules)
+            for module in modules:
+                alone = self._observe(module)
+                if alone.works and not failures.keys().isdisjoint(alone.session.process.by_name):
+                    self._observer.expect([self._importing(*own_imports, module).python_steps])
+                    break
 
     def find(self) -> None:
         for copy, bringers, victims in self._contests:
             if first := self._bringer(copy, bringers, victims):
+                self._start_pairs(first, victims, copy[1])
                 for failures in victims:
                     self._confirm(first, failures, copy[1])
+
+    def _start_pairs(self, first: LiveProcess, victims: list[Victims], provider: str) -> None:
+        """One old copy can have hundreds of victims. Runs that start together share a sandbox."""
+        modules = []
+        for failures in victims:
+            modules += self._modules_reaching(list(failures))[:1]
+        self._observer.expect(self._importing(module).python_steps for module in modules)
+        pairs = []
+        for module in modules:
+            alone = self._observe(module)
+            if alone.works and self._failure_after(first, alone, provider):
+                pairs.append(_followed_by(first.steps, module).python_steps)
+        self._observer.expect(pairs)
 
     def workaround(self, failure: Failure, modules: tuple[str, ...]) -> tuple[str, ...] | None:
         """An order of imports under which the failure does not happen."""
@@ -185,15 +197,11 @@ class ClashFinder:
 
     def _confirm(self, first: LiveProcess, failures: Victims, provider: str) -> None:
         victims = tuple(dict.fromkeys(failure.required_by for failure in failures.values()))
-        before = first.steps.imports or ()
         for module, alone in self._imports_reaching(list(failures), set()):
             predicted = self._failure_after(first, alone, provider)
             if predicted is None:
                 continue
-            if first.steps.dlopens:
-                steps = replace(first.steps, then_imports=(module,))
-            else:
-                steps = replace(first.steps, imports=(*before, module))
+            steps = _followed_by(first.steps, module)
             pair = self._observer.observe(steps.python_steps)
             is_shown = pair.failure is not None and self._is_caused_by(pair.failure, provider)
             # Code may survive the failure, or another library may fail first and be told of apart.
@@ -266,6 +274,12 @@ class ClashFinder:
 
     def _owner(self, file: str) -> str:
         return owner_of(self._context.view.real_path(file))
+
+
+def _followed_by(steps: Reproducer, module: str) -> Reproducer:
+    if steps.dlopens:
+        return replace(steps, then_imports=(module,))
+    return replace(steps, imports=(*(steps.imports or ()), module))
 
 
 def _reversed_order(module: str, alone: Observation, first: LiveProcess) -> tuple[str, ...] | None:
