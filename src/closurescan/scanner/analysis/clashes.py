@@ -12,7 +12,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
 from closurescan.model.findings import Verdict
 from closurescan.model.loading import Dlopen, Failure, Kind
@@ -20,7 +19,7 @@ from closurescan.model.paths import owner_of, short
 from closurescan.model.results import ReasonKind
 from closurescan.scanner.analysis.context import VERSIONS_ONLY, LiveProcess, ScanContext
 from closurescan.scanner.analysis.evidence import Evidence, Reproducer
-from closurescan.scanner.analysis.observer import Observation, Observer
+from closurescan.scanner.analysis.observer import Observation, Observer, import_steps
 
 _CLASH_KINDS = (Kind.MISSING_VERSION, Kind.MISSING_SYMBOL, Kind.STATIC_TLS)
 _LIKELIEST = 2
@@ -40,25 +39,22 @@ class _Contest(NamedTuple):
 class ClashFinder:
     """Looks for modules that work alone, and fail after another."""
 
-    def __init__(
-        self, context: ScanContext, python: PythonSetup, observer: Observer, bare: LiveProcess
-    ) -> None:
+    def __init__(self, context: ScanContext, observer: Observer) -> None:
         self._context = context
-        self._python = python
         self._observer = observer
-        self._bare = bare
-        self._base = bare.session.process.fork(VERSIONS_ONLY)
+        self._python = observer.python
+        self._base = observer.process.fork(VERSIONS_ONLY)
 
     def start_runs(self, own_imports: tuple[str, ...]) -> None:
         """Use the time of the package's own import to start the likeliest pairs."""
         victims = [failures for contest in self._contests for failures in contest.victims]
         for failures in victims[:_LIKELIEST]:
             modules = self._modules_reaching(list(failures))[:_LIKELIEST]
-            self._observer.expect(self._importing(module).python_steps for module in modules)
+            self._observer.expect(map(import_steps, modules))
             for module in modules:
                 alone = self._observe(module)
                 if alone.works and not failures.keys().isdisjoint(alone.session.process.by_name):
-                    self._observer.expect([self._importing(*own_imports, module).python_steps])
+                    self._observer.expect([import_steps(*own_imports, module)])
                     break
 
     def find(self) -> None:
@@ -73,7 +69,7 @@ class ClashFinder:
         modules = []
         for failures in victims:
             modules += self._modules_reaching(list(failures))[:1]
-        self._observer.expect(self._importing(module).python_steps for module in modules)
+        self._observer.expect(map(import_steps, modules))
         pairs = []
         for module in modules:
             alone = self._observe(module)
@@ -102,7 +98,7 @@ class ClashFinder:
             for (other_soname, other_path), files in brought.items():
                 if other_soname == soname and other_path != real_path:
                     candidates += files
-            if victims := self._victims(self._with(bringers[0]), candidates, real_path):
+            if victims := self._victims(self._process_with(bringers[0]), candidates, real_path):
                 contests.append(_Contest((soname, real_path), bringers, victims))
         return contests + self._contests_for_static_tls()
 
@@ -123,7 +119,7 @@ class ClashFinder:
 
         brought: dict[CopyId, list[str]] = defaultdict(list)
         for file in filter(self._context.linkage.may_bring((), users), self._python.libraries):
-            for mapped in self._with(file).objects:
+            for mapped in self._process_with(file).objects:
                 if mapped.entry.path in users:
                     brought[mapped.load.name, mapped.entry.path].append(file)
         demanding: dict[str, None] = {}
@@ -132,7 +128,7 @@ class ClashFinder:
                 demanding |= dict.fromkeys(files)
         contests = []
         for copy, files in brought.items():
-            if victims := self._victims(self._with(files[0]), list(demanding), copy[1]):
+            if victims := self._victims(self._process_with(files[0]), list(demanding), copy[1]):
                 contests.append(_Contest(copy, files, victims))
         return contests
 
@@ -144,12 +140,12 @@ class ClashFinder:
             return brought
         may_bring = self._context.linkage.may_bring(contested)
         for file in filter(may_bring, self._python.libraries):
-            by_name = self._with(file).by_name
+            by_name = self._process_with(file).by_name
             for soname in filter(by_name.__contains__, contested):
                 brought[soname, by_name[soname].entry.path].append(file)
         return brought
 
-    def _with(self, file: str) -> Process:
+    def _process_with(self, file: str) -> Process:
         process = self._base.fork(replace(VERSIONS_ONLY, binds=False))
         process.dlopen(Dlopen(file))
         return process
@@ -179,7 +175,7 @@ class ClashFinder:
             settled: set[str] = set()
             for module, alone in self._imports_reaching(owned, settled):
                 if alone.session.holds(*copy):
-                    return LiveProcess(alone.session, self._importing(module))
+                    return LiveProcess(alone.session, self._observer.importing(module))
                 if copy[0] in alone.session.process.by_name:
                     settled.add(module)  # It brings another copy, before any module inside it.
         return None
@@ -261,11 +257,8 @@ class ClashFinder:
         ranked = [chain[0] for chain in chains if chain] + [m for chain in chains for m in chain]
         return list(dict.fromkeys(ranked))
 
-    def _importing(self, *modules: str) -> Reproducer:
-        return replace(self._bare.steps, imports=modules)
-
     def _observe(self, *modules: str) -> Observation:
-        return self._observer.observe(self._importing(*modules).python_steps)
+        return self._observer.observe(import_steps(*modules))
 
     def _is_caused_by(self, failure: Failure, provider: str) -> bool:
         if failure.kind not in _CLASH_KINDS or failure.provider is None:

@@ -79,7 +79,6 @@ class ScanContext:
         self.bases: set[Basis] = set()  # of the imports that were judged
         self.python: PythonSetup | None = None
         self.interpreter: Process | None = None  # that Python, as the loader leaves it
-        self.bare_python: LiveProcess | None = None  # the same, with its steps; fork it to use it
         self.observer: Observer | None = None  # of that Python
         self.tally = Tally()
         self.script_observers: dict[object, Observer] = {}
@@ -100,8 +99,6 @@ class ScanContext:
         self.interpreter = self.start(Reproducer(self.python.launch))
         if self.interpreter:
             self.machine.usual_loader = self.interpreter.search.system.path
-            steps = Reproducer(self.python.launch, (), sites=self.python.installation.sites)
-            self.bare_python = LiveProcess(Replay(self.interpreter), steps)
             self.observer = Observer(self, self.python, self.interpreter)
         elif len(self.evidence) == known:
             self.cannot_tell(f"what {short(self.python.launch.started)} starts cannot be followed")
@@ -164,12 +161,7 @@ class ScanContext:
         """Record an import that neither worked nor failed."""
         self.unknowns.append(reason._replace(text=f"{subject} {reason.text}"))
 
-    def record(
-        self,
-        steps: Reproducer,
-        seen: Observation,
-        subject: str,
-    ) -> None:
+    def record(self, steps: Reproducer, seen: Observation, subject: str) -> None:
         """Take in what happened to one of the package's own imports or scripts."""
         trace, failure = seen.trace, seen.failure
         may_survive = trace.ending.outcome is Outcome.MAY_FAIL

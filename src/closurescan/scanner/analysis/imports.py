@@ -3,8 +3,6 @@
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
 
 from closurescan.imports.distributions import normalised
 from closurescan.imports.finder import Form
@@ -16,9 +14,8 @@ from closurescan.model.parts import Part
 from closurescan.model.paths import package_name_of
 from closurescan.model.results import NoteKind, Reason, ReasonKind
 from closurescan.scanner.analysis.context import ScanContext
-from closurescan.scanner.analysis.evidence import Reproducer
-from closurescan.scanner.analysis.observer import Observation, Observer, with_attempts
-from closurescan.scanner.analysis.promises import excuse_for, own_distributions
+from closurescan.scanner.analysis.observer import Observation, Observer, import_steps, with_attempts
+from closurescan.scanner.analysis.promises import declared_scripts, excuse_for, own_distributions
 from closurescan.scanner.analysis.submodules import Survey, public_submodules
 
 # What a careless build installs beside the package. Nobody imports these.
@@ -27,72 +24,68 @@ _STRAY_NAMES = frozenset(
     include noxfile sample samples script scripts setup share test testing tests tools""".split()  # noqa: SIM905
 )
 
-
-class OwnImport(NamedTuple):
-    """What one process imports for the package, and the modules that it then tries."""
-
-    steps: Reproducer
-    submodules: list[str]
+Modules = tuple[str, ...]  # what one process imports, in order
+OwnImports = dict[Modules, list[str]]  # each with the submodules that its process then tries
 
 
-def start_own_imports(context: ScanContext) -> list[OwnImport]:
+def start_own_imports(context: ScanContext) -> OwnImports:
     """Start the runs, so that other work can be done while they last."""
-    own = [OwnImport(steps, []) for steps in _own_imports(context)]
-    if own and context.python and context.tries_everything:
-        _add_submodules(context, context.python, own)
-    if context.observer:
-        context.observer.expect(with_attempts(each.python_steps, modules) for each, modules in own)
+    observer = context.observer
+    if observer is None or not context.files.built:
+        return {}
+    own: OwnImports = {modules: [] for modules in _own_imports(context, observer.python)}
+    if own and context.tries_everything:
+        _add_submodules(context, observer.python, own)
+    observer.expect(with_attempts(import_steps(*modules), own[modules]) for modules in own)
     return own
 
 
-def check_own_imports(context: ScanContext, own: list[OwnImport]) -> None:
-    python, observer = context.python, context.observer
-    if not (python and observer):
+def check_own_imports(context: ScanContext, own: OwnImports) -> None:
+    observer = context.observer
+    if observer is None:
         return
-    for steps, submodules in own:
+    for modules, submodules in own.items():
         context.tally.present.update(submodules)
-        observer.survey(steps.python_steps, submodules)
-    seen = [(steps, observer.make_sure(steps.python_steps)) for steps, _ in own]
+        observer.survey(import_steps(*modules), submodules)
+    seen = {modules: observer.make_sure(import_steps(*modules)) for modules in own}
     working: set[str] = set()
-    for steps, observation in seen:
+    for modules, observation in seen.items():
         if observation.works:
-            working.update(steps.imports or ())
-    for steps, observation in seen:
-        file = _extension_of(python, steps)
-        may_be_a_helper = observation.failure is not None
-        if file and may_be_a_helper and _is_helper(context, python, observer, file, steps, seen):
-            continue
-        _judge(context, observer, steps, observation, _part_of(context, steps, working))
+            working.update(modules)
+    for modules, observation in seen.items():
+        if not _is_helper(context, observer, modules, seen):
+            _judge(context, observer, modules, observation, _part_of(context, modules, working))
 
 
-def check_submodules(context: ScanContext, own: list[OwnImport]) -> None:
-    if not (context.observer and context.python):
+def check_submodules(context: ScanContext, own: OwnImports) -> None:
+    if context.observer is None:
         return
-    for steps, submodules in own:
-        seen = context.observer.observe(steps.python_steps)
+    for modules, submodules in own.items():
+        seen = context.observer.observe(import_steps(*modules))
         if seen.works and seen.trace.basis is Basis.RUN:
-            Survey(context, context.python, context.observer, steps).run(submodules)
+            Survey(context, context.observer, modules).run(submodules)
 
 
-def _add_submodules(context: ScanContext, python: PythonSetup, own: list[OwnImport]) -> None:
+def _add_submodules(context: ScanContext, python: PythonSetup, own: OwnImports) -> None:
     """Each public module is tried in the first process that imports its package."""
-    first_with: dict[str, OwnImport] = {}
-    for each in reversed(own):
-        first_with |= dict.fromkeys(each.steps.imports or (), each)
+    first_with: dict[str, Modules] = {}
+    for modules in reversed(own):
+        first_with |= dict.fromkeys(modules, modules)
     for module in _public_modules(context, python):
-        steps, submodules = first_with.get(module, own[0])
+        modules = first_with.get(module, next(iter(own)))
         inside = [module, *public_submodules(python, module)]
-        submodules.extend(name for name in inside if name not in (steps.imports or ()))
+        own[modules].extend(name for name in inside if name not in modules)
 
 
 def _judge(
-    context: ScanContext, observer: Observer, steps: Reproducer, seen: Observation, part: Part
+    context: ScanContext, observer: Observer, modules: Modules, seen: Observation, part: Part
 ) -> None:
-    subject = f"import {', '.join(steps.imports or ())}"
+    steps, subject = observer.importing(*modules), f"import {', '.join(modules)}"
     context.has_failed_import |= seen.failure is not None
     if seen.failure and seen.failure.kind is Kind.MISSING_MODULE:
-        context.absent_modules |= dict.fromkeys(_absent_modules(context, seen.failure))
-    modules = steps.imports or ()
+        context.absent_modules |= dict.fromkeys(
+            _absent_modules(context, observer.python, seen.failure)
+        )
     context.tally.present.update(modules)
     if seen.is_clear and seen.trace.basis is Basis.RUN:
         context.tally.modules.update(modules)
@@ -115,25 +108,24 @@ def _judge(
             context.record(steps, foreseen, subject)
 
 
-def _part_of(context: ScanContext, steps: Reproducer, working: set[str]) -> Part:
+def _part_of(context: ScanContext, modules: Modules, working: set[str]) -> Part:
     package = context.files.package
-    is_an_inputs = package.shell and steps.imports in package.shell.import_checks
-    if steps.imports == package.import_checks or is_an_inputs:
+    is_an_inputs = package.shell and modules in package.shell.import_checks
+    if modules == package.import_checks or is_an_inputs:
         return Part.DECLARED_IMPORT
     if context.options.imports:
         return Part.REQUESTED_IMPORT
     # A project's own package may lack __init__.py, and then looks like a shared namespace.
-    outermost, is_inside, _ = (steps.imports or ("",))[0].partition(".")
+    outermost, is_inside, _ = modules[0].partition(".")
     has_working_module = any(module.startswith(f"{outermost}.") for module in working)
     if is_inside and has_working_module and normalised(outermost) in _project_names(context):
         return Part.SUBMODULE
     return Part.TOP_LEVEL_MODULE
 
 
-def _absent_modules(context: ScanContext, failure: Failure) -> list[str]:
+def _absent_modules(context: ScanContext, python: PythonSetup, failure: Failure) -> list[str]:
     """List what a file of the package lacks. Its host may come after the host's dependencies."""
-    python = context.python
-    if python is None or not context.files.is_own(failure.required_by):
+    if not context.files.is_own(failure.required_by):
         return []
     absent = [failure.soname or ""]
     if not failure.required_by.endswith(".py"):
@@ -146,25 +138,23 @@ def _absent_modules(context: ScanContext, failure: Failure) -> list[str]:
     return absent
 
 
-def _own_imports(context: ScanContext) -> list[Reproducer]:
+def _own_imports(context: ScanContext, python: PythonSetup) -> list[Modules]:
     """A sequence for each process. Top-level modules have no order, so each gets its own."""
-    python, bare, package = context.python, context.bare_python, context.files.package
-    if not (python and bare and context.files.built):
-        return []
+    package = context.files.package
     if given := context.options.imports or package.import_checks:
-        return [replace(bare.steps, imports=given)]
-    sequences: list[tuple[str, ...]] = []
+        return [given]
+    sequences: list[Modules] = []
     if package.shell and package.is_shell:
         sequences += package.shell.import_checks
     sequences += ((module,) for module in _public_modules(context, python))
-    return [replace(bare.steps, imports=modules) for modules in dict.fromkeys(sequences)]
+    return sequences
 
 
 def _public_modules(context: ScanContext, python: PythonSetup) -> list[str]:
     modules = [m for site in python.own_sites for m in python.finder.top_level_modules(site)]
     if not context.files.is_from_the_store:
         modules += _edited_modules(context, python)
-    scripts = [script for each in own_distributions(context) for script in each.scripts]
+    scripts = declared_scripts(context)
     for_extras = {script.module.partition(".")[0] for script in scripts if script.extra}
     for_extras -= {script.module.partition(".")[0] for script in scripts if not script.extra}
     left_out = (_STRAY_NAMES | for_extras) - _project_names(context)
@@ -195,41 +185,38 @@ def _project_names(context: ScanContext) -> set[str]:
     return {own, *(each.name for each in own_distributions(context))}
 
 
-def _extension_of(python: PythonSetup, steps: Reproducer) -> str | None:
-    """Return the file, if the steps import nothing but one top-level extension."""
-    spec = python.finder.find(",".join(steps.imports or ()), tuple(python.own_sites))
+def _extension_of(python: PythonSetup, modules: Modules) -> str | None:
+    """Return the file, if the modules are nothing but one top-level extension."""
+    spec = python.finder.find(",".join(modules), tuple(python.own_sites))
     if spec and spec.form is Form.EXTENSION and not spec.locations:
         return spec.file
     return None
 
 
 def _is_helper(
-    context: ScanContext,
-    python: PythonSetup,
-    observer: Observer,
-    file: str,
-    alone: Reproducer,
-    seen: list[tuple[Reproducer, Observation]],
+    context: ScanContext, observer: Observer, alone: Modules, seen: dict[Modules, Observation]
 ) -> bool:
-    """Whether an extension that fails alone is meant to be reached through another module."""
-    (name,) = alone.imports or ()
+    """Whether it is an extension that fails alone, and is meant to be reached through a module."""
+    name, failure = alone[0], seen[alone].failure
+    file = _extension_of(observer.python, alone)
+    if not (file and failure):
+        return False
     if context.options.imports or normalised(name) in _project_names(context):
         return False
-    by_itself = observer.observe(alone.python_steps)
-    failure = by_itself.failure
-    if name.startswith("_") and failure and failure.kind is Kind.MISSING_MODULE:
+    if name.startswith("_") and failure.kind is Kind.MISSING_MODULE:
         # The package that it serves depends on it, and so cannot be in its closure.
         message = f"{name} loads, and is meant to be reached through {failure.soname}"
         context.note(NoteKind.OPTIONAL_IMPORT, message, path=file)
-        context.bases.add(by_itself.trace.basis)
+        context.bases.add(seen[alone].trace.basis)
         return True
     listed = (each.top_level_names for each in own_distributions(context))
     fellows = next((names for names in listed if name in names), None)
-    for steps, observation in seen:
-        module = (steps.imports or ("",))[0]
-        if _extension_of(python, steps) or (fellows and module.partition(".")[0] not in fellows):
+    for modules, observation in seen.items():
+        module = modules[0]
+        is_of_another_project = fellows and module.partition(".")[0] not in fellows
+        if is_of_another_project or _extension_of(observer.python, modules):
             continue
-        after = replace(steps, imports=(*(steps.imports or ()), name))
+        after = observer.importing(*modules, name)
         if observation.failure and observation.failure.required_by == file:
             return True  # That import has the failure that counts.
         if observation.works and (through := observer.observe(after.python_steps)).works:

@@ -27,6 +27,7 @@ from closurescan.model.loading import TOLD_BY_ERROR, Failure, Kind
 from closurescan.model.paths import StorePath, short
 from closurescan.model.results import Note, NoteKind, Reason, ReasonKind
 from closurescan.model.traces import Ending, ImportTrace, Outcome, Step, Steps, Verb
+from closurescan.scanner.analysis.evidence import Reproducer
 from closurescan.scanner.analysis.failed_runs import FailedRun
 
 if TYPE_CHECKING:
@@ -76,6 +77,10 @@ class Observation:
         return session
 
 
+def import_steps(*modules: str) -> Steps:
+    return tuple(Step(Verb.IMPORT, module) for module in modules)
+
+
 def with_attempts(steps: Steps, modules: Iterable[str]) -> Steps:
     return (*steps, *(Step(Verb.TRY, module) for module in modules))
 
@@ -87,11 +92,14 @@ class Observer:
         self._runner = context.runner
         self._context = context
         self.python = python
-        self._process = process
+        self.process = process  # as the loader leaves it. Fork it to use it.
         self._opened: list[str] = []
         self._seen: dict[Steps, Observation] = {}
         self._surveyed: dict[Steps, ImportTrace] = {}
         self._graphs: deque[ImportGraph] = deque(maxlen=_KEPT_GRAPHS)  # whose steps have worked
+
+    def importing(self, *modules: str) -> Reproducer:
+        return Reproducer(self.python.launch, modules, sites=self.python.installation.sites)
 
     def expect(self, many: Iterable[Steps]) -> None:
         """Start the runs whose results will be asked for."""
@@ -117,15 +125,15 @@ class Observer:
         """Find the failure behind a run's ending, among the openings `since` that number."""
         ending = trace.ending
         if ending.outcome is Outcome.WORKED:
-            return Observation(trace, self._process)
+            return Observation(trace, self.process)
         if ending.outcome is Outcome.UNDECIDED:
             doubt = Reason(ReasonKind.DID_NOT_FINISH, ending.error)
-            return Observation(trace, self._process, doubt)
-        failed = FailedRun(self._context.files, self.python, self._process, trace, since)
+            return Observation(trace, self.process, doubt)
+        failed = FailedRun(self._context.files, self.python, self.process, trace, since)
         found = failed.explanation()
         if isinstance(found, Failure):
-            return Observation(replace(trace, ending=replace(ending, failure=found)), self._process)
-        return Observation(trace, self._process, found)
+            return Observation(replace(trace, ending=replace(ending, failure=found)), self.process)
+        return Observation(trace, self.process, found)
 
     def make_sure(self, steps: Steps) -> Observation:
         """Take the steps, and run them again if they fail in a way that may come and go."""
@@ -138,7 +146,7 @@ class Observer:
                 text = f"comes and goes: it failed with {first.error}, and {how} when run again"
                 ending = replace(first.trace.ending, outcome=Outcome.UNDECIDED, failure=None)
                 trace = replace(first.trace, ending=ending)
-                return Observation(trace, self._process, Reason(ReasonKind.FLAKY, text))
+                return Observation(trace, self.process, Reason(ReasonKind.FLAKY, text))
         return first
 
     def foresee(self, steps: Steps) -> Observation:
@@ -151,7 +159,7 @@ class Observer:
         doubt = None
         if trace.ending.outcome is Outcome.UNDECIDED:
             doubt = Reason(ReasonKind.NOT_FOLLOWED, trace.ending.error)
-        return Observation(trace, self._process, doubt)
+        return Observation(trace, self.process, doubt)
 
     def _graph_toward(self, steps: Steps) -> ImportGraph:
         """Go on from a graph that has taken the first of the steps, or else start one."""
@@ -160,8 +168,8 @@ class Observer:
                 self._graphs.remove(graph)
                 return graph
         # An import binds every symbol of all that it opens, whoever owns the file.
-        policy = replace(self._process.policy, binds_fully=lambda path: True)
-        return ImportGraph(self.python, Replay(self._process.fork(policy)))
+        policy = replace(self.process.policy, binds_fully=lambda path: True)
+        return ImportGraph(self.python, Replay(self.process.fork(policy)))
 
     def _run(self, steps: Steps) -> Observation | None:
         runner = self._runner
@@ -178,7 +186,7 @@ class Observer:
             self._not_run(f"its Python did not start in the sandbox ({trace.ending.error})")
             return None
         if self._context.files.package.rehearsal and trace.ending.outcome is Outcome.WORKED:
-            return Observation(replayed(trace, self._process), self._process)
+            return Observation(replayed(trace, self.process), self.process)
         return self.explained(trace)
 
     def _libraries_missed_in(self, trace: ImportTrace) -> list[str]:
@@ -200,7 +208,7 @@ class Observer:
     def _mounts(self) -> SandboxMounts:
         context, env = self._context, self._context.env.values
         python = self.python
-        given = ExtraPaths(context.options, env, self._process, python, self._opened, python.launch)
+        given = ExtraPaths(context.options, env, self.process, python, self._opened, python.launch)
         return context.mount_planner.sandbox_mounts(given)
 
     @cached_property
@@ -214,7 +222,7 @@ class Observer:
         if () < python.installation.version < _OLDEST_PYTHON:
             self._not_run("its Python is older than 3.5")
             return None
-        if not can_execute(self._process.search.system.abi):
+        if not can_execute(self.process.search.system.abi):
             self._not_run("it is for another kind of processor")
             return None
         program: str | VirtualEnv = launch.started
@@ -261,8 +269,7 @@ def _packages_first(steps: Steps) -> Steps:
     spelled: list[Step] = []
     for step in steps:
         if step.verb is Verb.IMPORT:
-            modules = accumulate(step.argument.split("."), "{}.{}".format)
-            spelled += (Step(Verb.IMPORT, module) for module in modules)
+            spelled += import_steps(*accumulate(step.argument.split("."), "{}.{}".format))
         else:
             spelled.append(step)
     return tuple(spelled)

@@ -49,8 +49,9 @@ def _hosts(context: ScanContext, path: str, facts: ElfFacts) -> list[LiveProcess
     site = context.python and context.python.site_of(path)
     pythons = [host for host in context.processes if host.steps.imports is not None]
     hosts = []
-    if site and context.bare_python:
-        hosts = [_python_for(context, path, site, pythons) or context.bare_python.fork()]
+    if site and (observer := context.observer):
+        host = _python_for(context, path, site, pythons)
+        hosts = [host or LiveProcess(Replay(observer.process.fork()), observer.importing())]
     elif context.files.is_own(path):
         programs = [host for host in context.processes if context.files.is_own(host.program)]
         hosts = [host.fork() for host in distinct(programs) or pythons[:1]]

@@ -56,7 +56,6 @@ def analyse(
         if not context.has_failed_import:
             message = f"its modules import only with the variables of {short(wrapper.started)}"
             context.note(NoteKind.OPTIONAL_IMPORT, message)
-    files = context.files
     findings = findings_of(context)
     fatal = {
         f.failure.soname for f in findings if f.failure.kind is Kind.MISSING_LIBRARY and f.stands
@@ -101,14 +100,11 @@ def _checked(
         log_in(context, system)
     context.start_python(wrapper)
     own = start_own_imports(context)
-    python, observer, bare = context.python, context.observer, context.bare_python
-    finder = None
-    if python and observer and bare:
-        finder = ClashFinder(context, python, observer, bare)
+    finder = context.observer and ClashFinder(context, context.observer)
     if own and finder and runner and runner.settings.at_once > 1 and not options.imports:
-        finder.start_runs(own[0].steps.imports or ())
+        finder.start_runs(next(iter(own)))
     check_own_imports(context, own)
-    if python is None:
+    if context.python is None:
         _require_something_to_load(context)
     if options.imports:
         check_wrong_copies(context)

@@ -74,12 +74,11 @@ def _check_standard_extensions(
 
 
 def check_interpreters(context: ScanContext) -> None:
-    python, bare = context.python, context.bare_python
-    if python and bare:
-        process = bare.session.process
+    if observer := context.observer:
+        process = observer.process
         is_preloaded = any(load.via in FROM_OUTSIDE for load in process.loads)
         if is_preloaded or process.env.get("LD_LIBRARY_PATH"):
-            _check_standard_extensions(context, python, process, bare.steps)
+            _check_standard_extensions(context, observer.python, process, observer.importing())
     for session, steps in distinct(p for p in context.processes if p.steps.imports is None):
         libraries = (
             m for m in session.process.objects if (m.facts.soname or "").startswith("libpython")

@@ -6,6 +6,7 @@ import re
 from closurescan.closure.runtimes.pythons import release_that_dropped
 from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.imports.distributions import (
+    DeclaredScript,
     Distribution,
     Requirement,
     distributions_in,
@@ -86,9 +87,9 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
     """What lies deep in a package, or is named for another system, is a back end among several."""
     if failure.kind in (Kind.MISSING_VERSION, Kind.OTHER_PYTHON, Kind.CRASH):
         return None
-    scripts = (script for each in own_distributions(context) for script in each.scripts)
-    if extra := next((script.extra for script in scripts if script.module == module), None):
-        return f"is for the extra '{extra}'"
+    for script in declared_scripts(context):
+        if script.module == module and script.extra:
+            return f"is for the extra '{script.extra}'"
     is_backend = module.count(".") > 1 or _FOR_OTHER_SYSTEMS.search(module.partition(".")[2])
     lacked = os.path.basename(failure.soname or failure.symbol or "")
     if failure.kind is Kind.MISSING_MODULE:
@@ -151,6 +152,10 @@ def own_distributions(context: ScanContext) -> list[Distribution]:
     if python is None:
         return []
     return [each for site in python.own_sites for each in python.distributions_in(site)]
+
+
+def declared_scripts(context: ScanContext) -> list[DeclaredScript]:
+    return [script for each in own_distributions(context) for script in each.scripts]
 
 
 def _want_of(failure: Failure, ending: Ending) -> str | None:

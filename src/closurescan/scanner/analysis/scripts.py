@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
-from closurescan.imports.distributions import DeclaredScript, normalised
+from closurescan.imports.distributions import normalised
 from closurescan.imports.installation import installation_of
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.launch.programs import Launch
@@ -17,7 +16,12 @@ from closurescan.model.traces import Outcome, Step, Verb
 from closurescan.scanner.analysis.context import ScanContext
 from closurescan.scanner.analysis.evidence import Reproducer
 from closurescan.scanner.analysis.observer import Observation, Observer
-from closurescan.scanner.analysis.promises import excuse_for, own_distributions, part_of_program
+from closurescan.scanner.analysis.promises import (
+    declared_scripts,
+    excuse_for,
+    own_distributions,
+    part_of_program,
+)
 
 _OPTION_WITH_VALUE = re.compile(r"-[A-Za-z]*?([cmWX])(.*)", re.DOTALL)
 
@@ -36,25 +40,24 @@ def model_script(context: ScanContext, steps: Reproducer, launch: Launch, proces
 
 def check_declared_scripts(context: ScanContext) -> None:
     """A wheel or a folder of packages has no bin/, and only says which scripts belong there."""
-    python, bare, observer = context.python, context.bare_python, context.observer
-    roots = context.files.roots
-    if not (python and bare and observer) or any(map(StorePath.containing, roots)):
+    observer, roots = context.observer, context.files.roots
+    if observer is None or any(map(StorePath.containing, roots)):
         return
-    if context.options.quick or not set(python.own_sites) <= set(roots):
+    if context.options.quick or not set(observer.python.own_sites) <= set(roots):
         return
-    declared = _declared(context)
+    declared = declared_scripts(context)
     projects = {each.name for each in own_distributions(context)}
     for script in declared:
         is_main = len(declared) == 1 or projects == {normalised(script.name)}
         part = Part.MAIN_PROGRAM if is_main else Part.OTHER_PROGRAM
-        steps = replace(bare.steps, imports=(script.module,))
+        steps = observer.importing(script.module)
         start = observer.make_sure(steps.python_steps)
         if not _is_excused(context, script.name, part, start):
             context.record(steps, start, f"import {script.module}")
 
 
 def excuse_for_script(context: ScanContext, name: str, part: Part, seen: Observation) -> str | None:
-    for script in _declared(context):
+    for script in declared_scripts(context):
         if script.name == name and script.extra:
             return f"is for the extra '{script.extra}', and does not start without that"
     return excuse_for(context, part, seen)
@@ -82,10 +85,6 @@ def script_of(context: ScanContext, launch: Launch) -> tuple[Step | None, list[s
             message = f"{short(launch.started)} gives Python a script that is not at hand"
             context.note(NoteKind.OPAQUE_WRAPPER, message)
     return None, []
-
-
-def _declared(context: ScanContext) -> list[DeclaredScript]:
-    return [script for each in own_distributions(context) for script in each.scripts]
 
 
 def _is_excused(context: ScanContext, name: str, part: Part, start: Observation) -> bool:

@@ -9,8 +9,7 @@ from closurescan.model.parts import Part
 from closurescan.model.results import ReasonKind
 from closurescan.model.traces import Attempt, Ending, ImportTrace, Outcome
 from closurescan.scanner.analysis.context import ScanContext
-from closurescan.scanner.analysis.evidence import Reproducer
-from closurescan.scanner.analysis.observer import Observation, Observer
+from closurescan.scanner.analysis.observer import Observation, Observer, import_steps
 from closurescan.scanner.analysis.promises import excuse_for
 
 _NOT_PUBLIC = frozenset(
@@ -41,11 +40,8 @@ def _public_modules_in(python: PythonSetup, package: str, folders: Sequence[str]
 class Survey:
     """Tries modules after one of the package's own imports."""
 
-    def __init__(
-        self, context: ScanContext, python: PythonSetup, observer: Observer, first: Reproducer
-    ) -> None:
+    def __init__(self, context: ScanContext, observer: Observer, first: Sequence[str]) -> None:
         self._context = context
-        self._python = python
         self._observer = observer
         self._first = first
         self._counted: set[Failure] = set()
@@ -53,7 +49,7 @@ class Survey:
     def run(self, modules: list[str]) -> None:
         """A module that ends the process costs only itself: the rest get a new one."""
         while modules:
-            trace = self._observer.survey(self._first.python_steps, modules)
+            trace = self._observer.survey(import_steps(*self._first), modules)
             if trace is None:
                 return
             failed = [attempt for attempt in trace.attempts if attempt.ending]
@@ -77,7 +73,7 @@ class Survey:
                 self._judge(attempt, self._observer.explained(so_far, since=attempt.first_opening))
                 continue
             for opening in trace.openings[attempt.first_opening : end]:
-                self._python.importers.setdefault(opening.request.file, attempt.module)
+                self._observer.python.importers.setdefault(opening.request.file, attempt.module)
 
     def _judge(self, attempt: Attempt, seen: Observation) -> None:
         context, module = self._context, attempt.module
@@ -90,7 +86,7 @@ class Survey:
             return
 
         # What came before it in that process may be to blame.
-        steps = replace(self._first, imports=self._imports_for(module))
+        steps = self._observer.importing(*self._imports_for(module))
         alone = self._observer.make_sure(steps.python_steps)
         if alone.is_clear:
             context.tally.modules.add(module)
@@ -108,7 +104,7 @@ class Survey:
     def _imports_for(self, module: str) -> tuple[str, ...]:
         """Importing a module imports its packages, so those need not be named."""
         top = module.partition(".")[0]
-        others = [name for name in self._first.imports or () if name.partition(".")[0] != top]
+        others = [name for name in self._first if name.partition(".")[0] != top]
         return (*others, module)
 
     def _excuse(self, module: str, seen: Observation) -> str | None:
@@ -118,7 +114,8 @@ class Survey:
 
     def _as_failure(self, module: str, seen: Observation) -> Observation:
         """A module that used to work and now hangs or exits has no error to go by."""
-        spec = self._python.finder.resolve(module, tuple(self._python.own_sites))
+        python = self._observer.python
+        spec = python.finder.resolve(module, tuple(python.own_sites))
         file = (spec and spec.file) or self._context.files.main_root
         words = f"it {seen.doubt.text}" if seen.doubt else seen.trace.ending.words
         failure = Failure(Kind.IMPORT_ERROR, file, detail=words)
