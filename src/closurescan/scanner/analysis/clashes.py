@@ -206,16 +206,15 @@ class ClashFinder:
             workaround = _reversed_order(module, alone, first)
             evidence = Evidence(predicted, Verdict.AT_RISK, steps, workaround=workaround)
             if pair.failure and is_shown:
-                evidence = replace(
-                    evidence, failure=pair.failure, confirmed=pair.confirmed, error=pair.error
-                )
+                evidence.failure = pair.failure
+                evidence.confirmed, evidence.error = pair.confirmed, pair.error
             if self._owner(evidence.failure.required_by) == self._owner(victims[0]):
-                evidence = replace(evidence, also_affects=victims)
+                evidence.also_affects = victims
             guess = pair.trace.ending.guess
             if first.steps.dlopens:
                 guess = f"its code opening {short(first.steps.dlopens[0])}"
             if guess:
-                evidence = replace(evidence, uncertain=f"the order depends on {guess}")
+                evidence.uncertain = f"the order depends on {guess}"
             self._context.evidence.append(evidence)
             return
 

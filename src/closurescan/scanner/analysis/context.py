@@ -142,9 +142,9 @@ class ScanContext:
             return
         severity = Verdict.AT_RISK if part is Part.SUBMODULE else Verdict.BROKEN
         evidence = Evidence(seen.failure, severity, steps, is_own_import=True, part=part)
-        self.evidence.append(
-            replace(evidence, confirmed=True, error=seen.error, worked_before=was_working)
-        )
+        evidence.confirm(seen.error)
+        evidence.worked_before = was_working
+        self.evidence.append(evidence)
         if seen.failure.kind in (Kind.CRASH, Kind.IMPORT_ERROR) and steps.imports:
             self.failed.append(LiveProcess(seen.session, steps))
 
@@ -180,7 +180,9 @@ class ScanContext:
                 severity = Verdict.AT_RISK
             why = trace.ending.guess and f"the order depends on {trace.ending.guess}"
             evidence = Evidence(failure, severity, steps, why, is_own_import=True)
-            self.evidence.append(replace(evidence, confirmed=seen.confirmed, error=seen.error))
+            if seen.confirmed:
+                evidence.confirm(seen.error)
+            self.evidence.append(evidence)
         if seen.works or may_survive:
             self.processes.append(LiveProcess(seen.session.fork(), steps))
             for file in (opening.request.file for opening in seen.session.unmodelled):

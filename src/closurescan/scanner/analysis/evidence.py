@@ -50,9 +50,9 @@ class Reproducer:
         return Trigger(Action.IMPORT, self.launch.started, *steps, env=env, sites=self.sites[:2])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Evidence:
-    """A failure, with the steps that lead to it and how much it counts."""
+    """A failure, with the steps that lead to it and how much it counts. Later checks add to it."""
 
     failure: Failure
     severity: Verdict
@@ -66,6 +66,10 @@ class Evidence:
     error: str | None = None
     part: Part | None = None
     worked_before: bool = False
+
+    def confirm(self, error: str | None) -> None:
+        """Record that a real run has shown the failure."""
+        self.confirmed, self.error = True, error
 
 
 class Tally:

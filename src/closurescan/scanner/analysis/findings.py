@@ -7,7 +7,7 @@ from closurescan.closure.store.view import View
 from closurescan.imports.running.mounts import ExtraPaths
 from closurescan.imports.running.runner import Runner
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES
-from closurescan.model.findings import DescribedFailure, Finding, Reproduction, Verdict
+from closurescan.model.findings import DescribedFailure, Finding, Reproduction
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import TOLD_BY_ERROR, Kind
 from closurescan.model.paths import StorePath, owner_of, package_name_of
@@ -16,7 +16,7 @@ from closurescan.model.text import clipped, one_line
 from closurescan.model.triggers import Trigger
 from closurescan.scanner.analysis.context import ScanContext
 from closurescan.scanner.analysis.evidence import Evidence, Reproducer
-from closurescan.scanner.diagnosis.endings import is_same_failure, loader_errors_in
+from closurescan.scanner.diagnosis.endings import tells_of
 from closurescan.scanner.diagnosis.findings import describe
 
 _MOST_FILES = 100
@@ -25,14 +25,13 @@ _MOST_FILES = 100
 def findings_of(context: ScanContext) -> list[Finding]:
     """One for each provider and package that suffers, the failure met first at the top."""
     groups: dict[object, list[Evidence]] = {}
-    ranked = sorted(context.evidence, key=lambda item: item.severity is not Verdict.BROKEN)
-    for item in ranked:
-        groups.setdefault(group_of(context.view, item), []).append(item)
+    for item in context.evidence:
+        groups.setdefault(_group_of(context.view, item), []).append(item)
     findings = [_merged(context, group) for group in groups.values()]
     return sorted(findings, key=lambda finding: not finding.stands)
 
 
-def group_of(view: View, item: Evidence) -> object:
+def _group_of(view: View, item: Evidence) -> object:
     failure = item.failure
     if failure.kind in TOLD_BY_ERROR:
         provider = failure.detail
@@ -123,42 +122,36 @@ def _release_at_hand(context: ScanContext, failure: DescribedFailure) -> str | N
 def confirm_predictions(context: ScanContext) -> None:
     """Run one of each group of failures. Where that is not reproduced, run the next."""
     settled: set[object] = set()
-    ranked = sorted(context.evidence, key=lambda item: item.severity is not Verdict.BROKEN)
-    context.evidence = []
-    for item in ranked:
-        group = group_of(context.view, item)
-        if group in settled or item.confirmed:
-            context.evidence.append(item)
-        else:
-            context.evidence.append(_tested(context, item))
-        if context.evidence[-1].confirmed is not False:
+    for item in context.evidence:
+        group = _group_of(context.view, item)
+        if group not in settled and not item.confirmed:
+            _test(context, item)
+        if item.confirmed is not False:
             settled.add(group)
 
 
-def _tested(context: ScanContext, item: Evidence) -> Evidence:
+def _test(context: ScanContext, item: Evidence) -> None:
     # These do their harm later, so a run that works proves nothing.
     if context.runner is None or item.failure.kind in (Kind.TWO_RELEASES, Kind.STUB_LIBRARY):
-        return item
+        return
     if item.steps.imports is not None:
-        return _imported(context, item)
-    if context.options.verify:
-        return _started(context, context.runner, item)
-    return item
+        _test_by_import(context, item)
+    elif context.options.verify:
+        _test_by_start(context, context.runner, item)
 
 
-def _imported(context: ScanContext, item: Evidence) -> Evidence:
+def _test_by_import(context: ScanContext, item: Evidence) -> None:
     seen = context.observer and context.observer.observe(item.steps.python_steps)
     if not seen or seen.trace.basis is not Basis.RUN:
-        return item
-    if seen.works:
-        return _refuted(context, item)
+        return
     expected, found = item.failure, seen.failure
-    if found and (found.kind, found.soname) == (expected.kind, expected.soname):
-        return replace(item, confirmed=True, error=seen.error)
-    return item
+    if seen.works:
+        _refute(context, item)
+    elif found and (found.kind, found.soname) == (expected.kind, expected.soname):
+        item.confirm(seen.error)
 
 
-def _started(context: ScanContext, runner: Runner, item: Evidence) -> Evidence:
+def _test_by_start(context: ScanContext, runner: Runner, item: Evidence) -> None:
     """Only --verify starts a service or a helper, or has a program load a plugin."""
     steps, launch = item.steps, item.steps.launch
     env = (steps.env or context.env).values
@@ -179,20 +172,20 @@ def _started(context: ScanContext, runner: Runner, item: Evidence) -> Evidence:
     else:
         error = one_line(done.stderr.strip().rpartition("\n")[2])
         is_pythons = item.failure.required_by.endswith(".py")  # Python words its own failures.
-        told = loader_errors_in(done.stderr)
-        if any(is_same_failure(e, item.failure) for e in told) or (done.status and is_pythons):
-            return replace(item, confirmed=True, error=error)
+        if tells_of(done.stderr, item.failure) or (done.status and is_pythons):
+            item.confirm(error)
+            return
         if done.status == 0 and not (steps.dlopens and launch):
-            return _refuted(context, item)
+            _refute(context, item)
+            return
         ending = f"ended with status {done.status} ({error or 'no error'})"
     context.note(NoteKind.VERIFICATION, f"{_as_typed(steps)} {ending}, so the prediction stands")
-    return item
 
 
-def _refuted(context: ScanContext, item: Evidence) -> Evidence:
+def _refute(context: ScanContext, item: Evidence) -> None:
     message = f"{_as_typed(item.steps)} ran without the predicted error, and the run decides"
     context.note(NoteKind.VERIFICATION, message)
-    return replace(item, confirmed=False)
+    item.confirmed = False
 
 
 def _as_typed(steps: Reproducer) -> str:

@@ -121,6 +121,8 @@ def _checked(
     check_plugins(context, options.plugins, context.processes)
     if finder:
         _check_orders(context, finder)
+    # From here on the gravest evidence comes first.
+    context.evidence.sort(key=lambda item: item.severity is not Verdict.BROKEN)
     confirm_predictions(context)
     note_runtimes(context)
     return context
@@ -139,8 +141,7 @@ def _reason(context: ScanContext) -> Reason | None:
 
 def _basis(context: ScanContext) -> Basis:
     """A verdict rests on a run if every import was run, or if a run has shown its failure."""
-    gravest = min(context.evidence, key=lambda e: e.severity is not Verdict.BROKEN, default=None)
-    if (gravest and gravest.confirmed) or context.bases == {Basis.RUN}:
+    if (context.evidence and context.evidence[0].confirmed) or context.bases == {Basis.RUN}:
         return Basis.RUN
     return Basis.MODEL
 
@@ -174,10 +175,9 @@ def _require_something_to_load(context: ScanContext) -> None:
 
 
 def _check_orders(context: ScanContext, finder: ClashFinder) -> None:
-    for place, item in enumerate(context.evidence):
+    for item in context.evidence:
         is_clash = item.failure.kind is Kind.MISSING_VERSION or item.failure.provider
         if item.is_own_import and item.steps.imports and is_clash and not item.part:
-            workaround = finder.workaround(item.failure, item.steps.imports)
-            context.evidence[place] = replace(item, workaround=workaround)
+            item.workaround = finder.workaround(item.failure, item.steps.imports)
     if not context.options.imports:
         finder.find()

@@ -72,7 +72,8 @@ def _check_dead_programs(context: ScanContext) -> None:
                 part = Part.MAIN_PROGRAM if is_main else Part.OTHER_PROGRAM
                 steps = Reproducer(follow(view, path, context.env))
                 evidence = Evidence(failure, Verdict.BROKEN, steps, part=part)
-                context.evidence.append(replace(evidence, worked_before=not is_main))
+                evidence.worked_before = not is_main
+                context.evidence.append(evidence)
 
 
 def _why_dead(context: ScanContext, path: str) -> str | None:

@@ -29,7 +29,7 @@ from closurescan.scanner.analysis.failed_runs import failure_as_told
 from closurescan.scanner.analysis.observer import Observation, Observer
 from closurescan.scanner.analysis.promises import part_of_program
 from closurescan.scanner.analysis.scripts import excuse_for_script, observer_for, script_of
-from closurescan.scanner.diagnosis.endings import is_same_failure, loader_errors_in, want_in
+from closurescan.scanner.diagnosis.endings import tells_of, want_in
 from closurescan.scanner.diagnosis.faults import fault_in
 from closurescan.scanner.diagnosis.last_words import asks_for_arguments, errors_at, has_died
 from closurescan.scanner.diagnosis.messages import LoggedError
@@ -105,14 +105,14 @@ class Start:
 
     def _confirms_the_model(self, ends: list[ProgramEnd]) -> bool:
         """Hold what the model predicts of the program's start against its real ends."""
-        evidence, is_confirmed = self._context.evidence, False
-        for place, item in enumerate(evidence):
+        is_confirmed = False
+        for item in self._context.evidence:
             launch, is_import = item.steps.launch, item.steps.imports is not None
             if is_import or launch is None or launch.started != self._launch.started:
                 continue
             for end in ends:
-                if isinstance(end, Completed) and _shows(end, item.failure):
-                    evidence[place] = replace(item, confirmed=True, error=_words(end))
+                if isinstance(end, Completed) and tells_of(end.stderr, item.failure):
+                    item.confirm(_words(end))
             # The kernel's refusal of a program has no words of the loader's.
             is_confirmed |= item.severity is Verdict.BROKEN and not all(map(_is_success, ends))
         return is_confirmed
@@ -230,20 +230,15 @@ class Start:
     def _count(
         self, way: tuple[str, ...], failure: Failure, end: ProgramEnd, *, was_working: bool
     ) -> None:
-        evidence = Evidence(failure, Verdict.BROKEN, Reproducer(self._launch, arguments=way))
-        evidence = replace(
-            evidence, confirmed=True, error=_words(end, failure.soname), part=self._part
-        )
-        self._context.evidence.append(replace(evidence, worked_before=was_working))
+        steps = Reproducer(self._launch, arguments=way)
+        item = Evidence(failure, Verdict.BROKEN, steps, part=self._part, worked_before=was_working)
+        item.confirm(_words(end, failure.soname))
+        self._context.evidence.append(item)
 
 
 def _is_success(end: ProgramEnd) -> bool:
     """A program that is still running has started."""
     return end is None or (isinstance(end, Completed) and end.status == 0)
-
-
-def _shows(end: Completed, failure: Failure) -> bool:
-    return any(is_same_failure(error, failure) for error in loader_errors_in(end.stderr))
 
 
 def _is_about_an_argument(name: str | None) -> bool:

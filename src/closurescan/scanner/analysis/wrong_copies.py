@@ -1,6 +1,5 @@
 """Libraries that load without complaint, and do their harm when they are called."""
 
-from dataclasses import replace
 
 from closurescan.closure.runtimes.releases import CXX_RUNTIME
 from closurescan.loader.interposition import misbinding, pairs_in
@@ -43,11 +42,9 @@ def wrong_copies_in(context: ScanContext, live: LiveProcess) -> list[Failure]:
 def _explain_crash(context: ScanContext, live: LiveProcess, mix: Failure) -> None:
     """A package that crashes with two copies of a library has most likely crashed of that."""
     bringer = mix.other_package or (mix.provider and mix.provider.requested_by)
-    for place, item in enumerate(context.evidence):
-        is_its_crash = item.steps == live.steps and item.failure.kind is Kind.CRASH
-        if is_its_crash and bringer and owner_of(bringer) != owner_of(item.failure.required_by):
-            failure = item.failure._replace(other_package=bringer)
-            context.evidence[place] = replace(item, failure=failure)
+    for crash in _crashes_of(context, live):
+        if bringer and owner_of(bringer) != owner_of(crash.failure.required_by):
+            crash.failure = crash.failure._replace(other_package=bringer)
 
 
 def _blame_own_runtime(context: ScanContext, live: LiveProcess) -> None:
@@ -55,20 +52,20 @@ def _blame_own_runtime(context: ScanContext, live: LiveProcess) -> None:
 
     Many such libraries never touch those, so only a crash inside one makes this a finding.
     """
-    runtime = live.session.process.by_name.get(CXX_RUNTIME)
-    for place, item in enumerate(context.evidence):
-        file = item.failure.required_by
-        if not (runtime and item.steps == live.steps and item.failure.kind is Kind.CRASH):
-            continue
+    if CXX_RUNTIME not in live.session.process.by_name:
+        return
+    for crash in _crashes_of(context, live):
+        file = crash.failure.required_by
         facts = context.view.facts(file)
-        if (
-            facts
-            and facts.soname != CXX_RUNTIME
-            and context.view.symbols(file).defines("__cxa_throw")
-        ):
+        is_another_library = facts and facts.soname != CXX_RUNTIME
+        if is_another_library and context.view.symbols(file).defines("__cxa_throw"):
             detail = (
                 f"{short(file)} exports a libstdc++ of its own, whose unique symbols the loader binds"
-                f" to {CXX_RUNTIME}; {item.failure.detail}"
+                f" to {CXX_RUNTIME}; {crash.failure.detail}"
             )
             mix = Failure(Kind.TWO_RELEASES, file, CXX_RUNTIME, detail=detail, other_package=file)
-            context.evidence[place] = replace(item, failure=mix)
+            crash.failure = mix
+
+
+def _crashes_of(context: ScanContext, live: LiveProcess) -> list[Evidence]:
+    return [e for e in context.evidence if e.steps == live.steps and e.failure.kind is Kind.CRASH]

@@ -90,10 +90,14 @@ def fatal_failure(ending: Ending, failures: Sequence[Failure]) -> Failure | None
     """Pick the failure to load that the errors speak of. Code survives many others."""
     for text in (ending.error, *ending.earlier_errors):
         told = loader_errors_in(text)
-        named = [f for f in failures if any(is_same_failure(error, f) for error in told)]
+        named = [f for f in failures if any(_is_same_failure(error, f) for error in told)]
         if named:
             return max(named, key=lambda failure: failure.weight)
     return None
+
+
+def tells_of(text: str, failure: Failure) -> bool:
+    return any(_is_same_failure(error, failure) for error in loader_errors_in(text))
 
 
 def loader_errors_in(text: str) -> list[LoggedError]:
@@ -107,7 +111,7 @@ def messages_within(text: str) -> list[LoggedError]:
     return list(dict.fromkeys(errors))
 
 
-def is_same_failure(told: LoggedError, failure: Failure) -> bool:
+def _is_same_failure(told: LoggedError, failure: Failure) -> bool:
     if told.kind is not failure.kind:
         return False
     if failure.kind is Kind.MISSING_LIBRARY:
