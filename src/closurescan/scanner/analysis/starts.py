@@ -4,8 +4,6 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import replace
 
 from closurescan.closure.runtimes.systems import is_driver_library
@@ -29,12 +27,12 @@ from closurescan.scanner.analysis.failed_runs import failure_as_told
 from closurescan.scanner.analysis.observer import Observation, Observer
 from closurescan.scanner.analysis.promises import part_of_program
 from closurescan.scanner.analysis.scripts import excuse_for_script, observer_for, script_of
-from closurescan.scanner.diagnosis.endings import tells_of, want_in
+from closurescan.scanner.diagnosis import endings
 from closurescan.scanner.diagnosis.faults import fault_in
-from closurescan.scanner.diagnosis.last_words import asks_for_arguments, errors_at, has_died
 from closurescan.scanner.diagnosis.messages import LoggedError
 
-_WAYS = (("--help",), ())
+Way = tuple[str, ...]  # the arguments of one start
+_WAYS: tuple[Way, ...] = (("--help",), ())
 # What is remembered of each way: it has no fault, it ends with status 0, or it goes on running.
 _VERBS = ("start", "finish", "keep")
 _CANNOT_EXECUTE = 126  # as a shell reports it
@@ -48,24 +46,26 @@ class Start:
         self._context = context
         self._launch = launch
         self._name = os.path.basename(launch.started)
+        self._file = context.view.real_path(launch.started)
         self._part = part_of_program(context, launch.started)
-        self._process = context.process_for(Reproducer(launch))
-        python = None
-        if self._process and is_python(launch.program):
-            python = observer_for(context, launch, self._process).python
-        given = ExtraPaths(context.options, context.env.values, self._process, python, (), launch)
+        self._observer: Observer | None = None  # if the program is a Python script
+        process, python = context.process_for(Reproducer(launch)), None
+        if process and is_python(launch.program):
+            self._observer = observer_for(context, launch, process)
+            python = self._observer.python
+        given = ExtraPaths(context.options, context.env.values, process, python, (), launch)
         mounts = context.mount_planner.sandbox_mounts(given)
         env = dict(context.env.values)
         folders = [env.get("PATH"), os.path.dirname(launch.started), *MACHINE_PATH]
         env["PATH"] = ":".join(filter(None, folders))
-        self._ends: dict[Sequence[str], Future[ProgramEnd]] = {
+        self._ends = {
             way: runner.start_program([launch.started, *way], env, mounts) for way in _WAYS
         }
 
     def judge(self) -> None:
         """The loader model has had its say on the program already."""
         tally = self._context.tally
-        ends = {tuple(way): future.result() for way, future in self._ends.items()}
+        ends = {way: future.result() for way, future in self._ends.items()}
         tally.present.update(self._part_name(way, verb) for way in ends for verb in _VERBS)
         if self._confirms_the_model(list(ends.values())):
             return
@@ -82,17 +82,17 @@ class Start:
         if not _is_success(ends[()]) and isinstance(ends["--help",], Completed):
             self._import_what_it_did_not_reach()
 
-    def _goes_as_far_as_before(self, way: tuple[str, ...], end: ProgramEnd) -> bool:
+    def _goes_as_far_as_before(self, way: Way, end: ProgramEnd) -> bool:
         """Judge a start that used to succeed, or to go on running. False if it gives a finding."""
         tally = self._context.tally
         if _is_success(end):
             tally.starts.add(self._part_name(way, "finish" if end else "keep"))
             return True
-        if isinstance(end, Completed) and asks_for_arguments(end):
+        if isinstance(end, Completed) and endings.asks_for_arguments(end):
             return True
         missed = [self._part_name(way, "finish")]
         # On a slow night, a program may not yet have found that it lacks a display.
-        if not (isinstance(end, Completed) and want_in(end.stderr)):
+        if not (isinstance(end, Completed) and endings.want_in(end.stderr)):
             missed.append(self._part_name(way, "keep"))
         tally.excused.update(missed)
         if set(missed).isdisjoint(self._context.files.package.must_work):
@@ -100,7 +100,7 @@ class Start:
         self._count(way, self._failure_in(end), end, was_working=True)
         return False
 
-    def _part_name(self, way: Sequence[str], verb: str = "start") -> str:
+    def _part_name(self, way: Way, verb: str = "start") -> str:
         return " ".join([verb, self._name, *way])
 
     def _confirms_the_model(self, ends: list[ProgramEnd]) -> bool:
@@ -111,13 +111,13 @@ class Start:
             if is_import or launch is None or launch.started != self._launch.started:
                 continue
             for end in ends:
-                if isinstance(end, Completed) and tells_of(end.stderr, item.failure):
+                if isinstance(end, Completed) and endings.tells_of(end.stderr, item.failure):
                     item.confirm(_words(end))
             # The kernel's refusal of a program has no words of the loader's.
             is_confirmed |= item.severity is Verdict.BROKEN and not all(map(_is_success, ends))
         return is_confirmed
 
-    def _starts(self, way: tuple[str, ...], end: ProgramEnd) -> bool:
+    def _starts(self, way: Way, end: ProgramEnd) -> bool:
         """Judge one start. False if it has given a finding."""
         tally, name = self._context.tally, self._part_name(way)
         was_working = name in self._context.files.package.must_work
@@ -125,63 +125,60 @@ class Start:
             tally.starts.add(name)
             return True
         excuse: str | None = f"ends with {_words(end)}"
-        if isinstance(end, Completed) and (seen := self._observed(way, end)):
-            excuse = excuse_for_script(self._context, self._name, self._part, seen)
-            if excuse is None or was_working:
-                steps = Reproducer(self._launch, arguments=way)
-                self._context.count(steps, seen, self._part, was_working=excuse is not None)
+        if isinstance(end, Completed):
+            if seen := self._observed(way, end):
+                excuse = excuse_for_script(self._context, self._name, self._part, seen)
+                if excuse is None or was_working:
+                    steps = Reproducer(self._launch, arguments=way)
+                    self._context.count(steps, seen, self._part, was_working=excuse is not None)
+                    return False
+            elif failure := self._counted_failure(end):
+                self._count(way, failure, end, was_working=False)
                 return False
-        elif isinstance(end, Completed) and (failure := self._counted_failure(end)):
-            self._count(way, failure, end, was_working=False)
-            return False
-        elif isinstance(end, Completed) and not has_died(end):
-            tally.starts.add(name)  # It asks for arguments, a terminal or the like.
-            return True
-        elif was_working:
+            elif not endings.has_died(end):
+                tally.starts.add(name)  # It asks for arguments, a terminal or the like.
+                return True
+        if was_working:
             self._count(way, self._failure_in(end), end, was_working=True)
             return False
         tally.excused.add(name)
         tally.excuse_program(self._name, excuse or "")
         return True
 
-    def _observed(self, way: tuple[str, ...], end: Completed) -> Observation | None:
+    def _observed(self, way: Way, end: Completed) -> Observation | None:
         """Run a script that has died again under the probe, whose trace tells more than stderr."""
-        found = self._script(way)
+        steps = self._script_steps(way)
         is_import = "Error" in end.stderr or "No module named" in end.stderr
-        if found is None or not (has_died(end) or is_import):
+        if not (self._observer and steps and (endings.has_died(end) or is_import)):
             return None
-        observer, steps = found
-        seen = observer.observe(steps)
-        if seen.failure and _is_about_an_argument(seen.failure.soname or seen.failure.detail):
+        seen = self._observer.observe(steps)
+        failure, ending = seen.failure, seen.trace.ending
+        if not (failure and seen.confirmed) or _is_about_an_argument(
+            failure.soname or failure.detail
+        ):
             return None
-        is_an_exit = seen.trace.ending.outcome is Outcome.EXITED
-        if seen.confirmed and not is_an_exit and "SystemExit" not in (seen.error or ""):
-            return seen
-        is_import = seen.failure is not None and seen.failure.kind is not Kind.IMPORT_ERROR
-        if seen.confirmed and is_import:
-            return seen
-        return None
+        is_an_exit = ending.outcome is Outcome.EXITED or "SystemExit" in ending.words
+        if is_an_exit and failure.kind is Kind.IMPORT_ERROR:
+            return None
+        return seen
 
-    def _script(self, way: Sequence[str]) -> tuple[Observer, Steps] | None:
-        launch = self._launch
-        if not (self._process and is_python(launch.program)):
-            return None
-        step, arguments = script_of(self._context, launch)
+    def _script_steps(self, way: Way) -> Steps:
+        """Give the steps that run it under the probe, or none if it is no Python script."""
+        if self._observer is None:
+            return ()
+        step, arguments = script_of(self._context, self._launch)
         if step is None:
-            return None
-        setting = Step(Verb.EXECUTE, f"__import__('sys').argv[1:] = {[*arguments, *way]!a}")
-        return observer_for(self._context, launch, self._process), (setting, step)
+            return ()
+        return Step(Verb.EXECUTE, f"__import__('sys').argv[1:] = {[*arguments, *way]!a}"), step
 
     def _import_what_it_did_not_reach(self) -> None:
         """A script that wants arguments or a display may import its application only later."""
-        found = self._script(["--help"])
-        if found is None or found[1][-1].verb is not Verb.RUN_SCRIPT:
+        observer, steps = self._observer, self._script_steps(("--help",))
+        if not (observer and steps) or steps[-1].verb is not Verb.RUN_SCRIPT:
             return
-        observer, (setting, script) = found
-        known = self._context.tally.modules
-        modules = [
-            m for m in _imports_of(self._context.view.text(script.argument)) if m not in known
-        ]
+        setting, script = steps
+        imported = _imports_of(self._context.view.text(script.argument))
+        modules = [module for module in imported if module not in self._context.tally.modules]
         # The script sets sys.path up, so it has to run first.
         steps = (setting, Step(Verb.RUN_SCRIPT_TO_ANY_END, script.argument))
         trace = observer.survey(steps, modules)
@@ -196,14 +193,15 @@ class Start:
                 return
 
     def _counted_failure(self, end: Completed) -> Failure | None:
-        for error in errors_at(end):
+        for error in endings.errors_at(end):
             if not self._counts(error) or _is_about_an_argument(error.soname):
                 continue
             # A tool or an interpreter only reports what the program has asked of it.
             if fault_in(error.detail or "") and not self._is_own(error.required_by):
                 return failure_as_told(replace(error, required_by=None), self._file)
             return failure_as_told(error, self._file)
-        if end.status == _CANNOT_EXECUTE and any(map(self._is_own, _paths_in(end))):
+        paths = re.findall(r"/[^\s:]+", "".join(last_lines(end)[:1]))
+        if end.status == _CANNOT_EXECUTE and any(map(self._is_own, paths)):
             return self._failure_in(end)
         return None
 
@@ -218,18 +216,12 @@ class Start:
             return self._part is Part.MAIN_PROGRAM
         return error.kind not in PYTHONS_OWN and not is_driver_library(error.soname or "")
 
-    @property
-    def _file(self) -> str:
-        return self._context.view.real_path(self._launch.started)
-
     def _failure_in(self, end: ProgramEnd) -> Failure:
         is_crash = isinstance(end, Completed) and end.status < 0
         kind = Kind.CRASH if is_crash else Kind.START_ERROR
         return Failure(kind, self._file, detail=f"it ended with {_words(end)}")
 
-    def _count(
-        self, way: tuple[str, ...], failure: Failure, end: ProgramEnd, *, was_working: bool
-    ) -> None:
+    def _count(self, way: Way, failure: Failure, end: ProgramEnd, *, was_working: bool) -> None:
         steps = Reproducer(self._launch, arguments=way)
         item = Evidence(failure, Verdict.BROKEN, steps, part=self._part, worked_before=was_working)
         item.confirm(_words(end, failure.soname))
@@ -244,10 +236,6 @@ def _is_success(end: ProgramEnd) -> bool:
 def _is_about_an_argument(name: str | None) -> bool:
     """A program may take `--help` for the name of its input, or look for one in its folder."""
     return name is not None and ("--help" in name or lies_in(name, [HOME]))
-
-
-def _paths_in(end: Completed) -> list[str]:
-    return re.findall(r"/[^\s:]+", "".join(last_lines(end)[:1]))
 
 
 def _words(end: ProgramEnd, subject: str | None = None) -> str:

@@ -1,6 +1,5 @@
 """Libraries that load without complaint, and do their harm when they are called."""
 
-
 from closurescan.closure.runtimes.releases import CXX_RUNTIME
 from closurescan.loader.interposition import misbinding, pairs_in
 from closurescan.loader.stubs import stubs_in
