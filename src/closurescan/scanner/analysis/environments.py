@@ -34,7 +34,7 @@ from closurescan.scanner.analysis.programs import start_program
 DRIVERS = "/run/opengl-driver/lib"
 
 
-def enter(context: ScanContext, shell: Shell) -> None:
+def enter_shell(context: ScanContext, shell: Shell) -> None:
     """Set the context's variables as the shell's inputs, attributes and hook would."""
     view, env = context.view, context.env.values | dict(shell.variables)
     pythons = filter(None, (interpreter_in(view, root) for root in shell.paths))

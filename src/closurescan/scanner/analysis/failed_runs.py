@@ -22,7 +22,7 @@ from closurescan.scanner.diagnosis.messages import LoggedError
 from closurescan.scanner.diagnosis.python_errors import (
     failure_in,
     finds_something_absent,
-    looks_like_a_packages,
+    looks_like_package_code,
     may_follow_from,
 )
 
@@ -50,9 +50,9 @@ class FailedRun:
         self._session = Replay(process.fork())
         self._trace = trace
         self._ending = trace.ending
-        failure = failure_in(trace.ending, self._is_a_packages)
-        self._in_python = failure._replace(required_by=failure.required_by or files.main_root)
-        self._file_at_fault = self._in_python.required_by
+        failure = failure_in(trace.ending, self._is_package_code)
+        self._python_error = failure._replace(required_by=failure.required_by or files.main_root)
+        self._file_at_fault = self._python_error.required_by
         self._refusals = self._replay()
 
     def explanation(self) -> Failure | Reason:
@@ -66,25 +66,25 @@ class FailedRun:
             return self._lacking(withheld)
         if found := self._load_failure() or self._stub():
             return found
-        if self._in_python.kind is Kind.MISSING_MODULE:
-            return self._missing_module(self._in_python.soname or "")
+        if self._python_error.kind is Kind.MISSING_MODULE:
+            return self._missing_module(self._python_error.soname or "")
         lacked = map("".join, _LACKED_DEPENDENCY.findall(ending.all_errors))
         if names := list(filter(self._files.comes_without, lacked)):
             return Reason(ReasonKind.NEEDS_MORE, self._files.words_for_lack_of(names[:1]))
         if ending.outcome is Outcome.CRASHED:
             said = endings.messages_within(ending.all_errors)
             mixed = (each.soname or "a library" for each in said if each.kind is Kind.TWO_RELEASES)
-            return self._in_python._replace(other_package=next(mixed, None))
+            return self._python_error._replace(other_package=next(mixed, None))
         if ending.outcome is Outcome.EXITED and ending.error == "0":
             return Reason(ReasonKind.NOT_FOLLOWED, "ends the process, with status 0")
         hidden = self._hidden_load() or self._vain_search()
-        return hidden or self._in_python._replace(other_package=self._other_package)
+        return hidden or self._python_error._replace(other_package=self._other_package)
 
     def _vain_search(self) -> Failure | None:
         """Find the library that the failing code has looked for by name, before it gave up."""
         ending = self._ending
         is_unbound = "undefined symbol" in ending.error  # ctypes has opened Python itself.
-        if not (ending.is_on_purpose or is_unbound or finds_something_absent(self._in_python)):
+        if not (ending.is_on_purpose or is_unbound or finds_something_absent(self._python_error)):
             return None
         on_the_stack = {frame.file for frame in ending.frames}
         found = {library_name(os.path.basename(m.path)) for m in self._session.process.objects}
@@ -113,7 +113,7 @@ class FailedRun:
         for opening, failure in reversed(self._refusals):
             file = opening.request.file
             is_there = self._files.view.is_file(file) and file not in loaded
-            if failure and is_there and may_follow_from(self._in_python, file):
+            if failure and is_there and may_follow_from(self._python_error, file):
                 if is_driver_library(failure.soname or ""):
                     continue
                 return failure._replace(other_package=self._other_package)
@@ -127,7 +127,7 @@ class FailedRun:
     @property
     def _other_package(self) -> str | None:
         """Give the package that an error names by its module, if it is one that is installed."""
-        name = self._in_python.other_package
+        name = self._python_error.other_package
         if name is None or name.startswith("/") or name in sys.stdlib_module_names:
             return name
         for spelling in (name, name.lower(), name.lower().replace("-", "_")):
@@ -181,7 +181,7 @@ class FailedRun:
         hidden = tuple(filter(view.is_folder, self._ending.absent_folders))
         if self._python.finder.find(name.partition(".")[0], hidden):
             return self._lacking(endings.HIDDEN_FILE)
-        return self._hidden_load() or self._in_python
+        return self._hidden_load() or self._python_error
 
     def _in_other_site(self, name: str) -> Failure | None:
         """Find a module that the package has installed for another release of Python."""
@@ -220,11 +220,11 @@ class FailedRun:
         is_for_another = _OPENS_FOR_OTHERS.fullmatch(opening.request.caller or "")
         if opening.source or not is_for_another:
             return opening
-        callers = filter(self._is_a_packages, (frame.file for frame in self._ending.frames))
+        callers = filter(self._is_package_code, (frame.file for frame in self._ending.frames))
         return opening._replace(source=next(callers, None))
 
-    def _is_a_packages(self, file: str) -> bool:
-        is_ours = looks_like_a_packages(file) and not self._python.installation.is_standard(file)
+    def _is_package_code(self, file: str) -> bool:
+        is_ours = looks_like_package_code(file) and not self._python.installation.is_standard(file)
         return is_ours and file.startswith("/") and self._files.view.is_file(file)
 
 

@@ -142,7 +142,7 @@ def _own_imports(context: ScanContext, python: PythonSetup) -> list[Modules]:
     """A sequence for each process. Top-level modules have no order, so each gets its own."""
     package = context.files.package
     if given := context.options.imports or package.import_checks:
-        return [given]
+        return [tuple(given)]
     sequences: list[Modules] = []
     if package.shell and package.is_shell:
         sequences += package.shell.import_checks

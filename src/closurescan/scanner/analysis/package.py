@@ -22,7 +22,7 @@ from closurescan.scanner.analysis.environments import (
     DRIVERS,
     activated,
     check_services,
-    enter,
+    enter_shell,
     log_in,
     system_root,
 )
@@ -50,9 +50,9 @@ def analyse(
 
     `unrun` says why there is no runner, and is kept if there are imports that it would have run.
     """
-    context = _checked(files, options, runner)
+    context = _run_checks(files, options, runner)
     if context.has_failed_import and (wrapper := wrapper_of_application(context)):
-        context = _checked(files, options, runner, wrapper.env)
+        context = _run_checks(files, options, runner, wrapper.env)
         if not context.has_failed_import:
             message = f"its modules import only with the variables of {short(wrapper.started)}"
             context.note(NoteKind.OPTIONAL_IMPORT, message)
@@ -85,7 +85,7 @@ def start_early(files: PackageFiles, options: ScanOptions, runner: Runner) -> No
         start_own_imports(context)
 
 
-def _checked(
+def _run_checks(
     files: PackageFiles,
     options: ScanOptions,
     runner: Runner | None,
@@ -95,7 +95,7 @@ def _checked(
     files = activated(files)
     context, system = ScanContext(files, options, runner), system_root(files)
     if files.package.shell:
-        enter(context, files.package.shell)
+        enter_shell(context, files.package.shell)
     elif system:
         log_in(context, system)
     context.start_python(wrapper)

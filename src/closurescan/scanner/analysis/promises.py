@@ -94,7 +94,7 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
     lacked = os.path.basename(failure.soname or failure.symbol or "")
     if failure.kind is Kind.MISSING_MODULE:
         is_demanded = "." not in lacked and any(
-            not each.is_for_an_extra for each in _naming(context, failure)
+            not each.is_for_an_extra for each in _requirements_for(context, failure)
         )
         # Code that uses distutils is for builds, and those have setuptools, which supplies it.
         if lacked.startswith("distutils"):
@@ -117,7 +117,7 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
     return None
 
 
-def _naming(context: ScanContext, failure: Failure) -> list[Requirement]:
+def _requirements_for(context: ScanContext, failure: Failure) -> list[Requirement]:
     """List the requirements that may bring a missing module."""
     distributions = _distributions_behind(context, failure.required_by)
     requirements = (each for distribution in distributions for each in distribution.requirements)
@@ -186,7 +186,7 @@ def _asks_for_a_set_up(failure: Failure, ending: Ending) -> bool:
 def _excuse_for_module(context: ScanContext, part: Part, failure: Failure) -> str | None:
     module = failure.soname or ""
     top = module.partition(".")[0]
-    named = _naming(context, failure)
+    named = _requirements_for(context, failure)
     if any(not requirement.is_for_an_extra for requirement in named):
         return None
     if named:

@@ -1,13 +1,14 @@
 """The words in which runtimes and toolkits tell of a fault of packaging, and the fix for each."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
 from closurescan.model.findings import Finding
 from closurescan.model.forecasts import release_number
 from closurescan.model.loading import Fault, Kind
-from closurescan.scanner.diagnosis.log_text import QUOTES, however_wrapped
+from closurescan.scanner.diagnosis.log_text import QUOTES, Passage, however_wrapped
 
 _STORE_PATH = r"/[^\s'\":]*/[0-9a-z]{32}-[^\s'\":]+"
 _VERSION = r"\d+(?:\.\d+)*(?:(?:a|b|rc|\.post|\.dev)\d+)*(?:\+[a-z\d.]+)?"
@@ -179,6 +180,15 @@ def fault_in(error: str) -> ToldFault | None:
         if found := re.search(pattern, error):
             return ToldFault(fault, name_in(fault, found))
     return None
+
+
+def matches_in(passage: Passage, wanted: Collection[Fault]) -> list[tuple[Fault, re.Match[str]]]:
+    """List where a passage tells of these faults, in its own order."""
+    told = []
+    for fault, pattern in PATTERNS:
+        if fault in wanted:
+            told += [(fault, found) for found in passage.matches(pattern)]
+    return sorted(told, key=lambda pair: pair[1].start())
 
 
 def name_in(fault: Fault, found: re.Match[str]) -> str:

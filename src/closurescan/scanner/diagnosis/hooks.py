@@ -10,7 +10,6 @@ from closurescan.scanner.diagnosis.log_text import Passage
 from closurescan.scanner.diagnosis.messages import LoggedError
 
 FAULTS = (Fault.ABSENT_REQUIREMENT, Fault.UNMET_REQUIREMENT, Fault.DUPLICATE)
-_PATTERNS = [(fault, pattern) for fault, pattern in faults.PATTERNS if fault in FAULTS]
 _CHECKED_WHEEL = r"Checking\s*runtime\s*dependencies\s*for\s*([\w.]+)-"
 _BUILD = re.compile(r"\S+ (?P<version>\S+) \(/\S+\)")
 _STEP = re.compile(r"(?:this derivation|\.\.\.depending on): (?P<path>/\S+)")
@@ -23,11 +22,10 @@ class HookErrors:
         self._wheel: str | None = None  # A long list of its errors may outrun a passage.
 
     def in_passage(self, passage: Passage) -> Iterator[LoggedError]:
-        if not any(any(passage.matches(pattern)) for _, pattern in _PATTERNS):
+        if not faults.matches_in(passage, FAULTS):
             return
         wide = passage.widened()
-        told = [(found, fault) for fault, pattern in _PATTERNS for found in wide.matches(pattern)]
-        for found, fault in sorted(told, key=lambda pair: pair[0].start()):
+        for fault, found in faults.matches_in(wide, FAULTS):
             if fault is Fault.DUPLICATE:
                 yield _duplicate(wide, found)
                 continue

@@ -61,14 +61,11 @@ def _read(chunks: Iterable[bytes]) -> ReadLog:
     last_source = None
     hook_errors = hooks.HookErrors()
     for passage in passages(chunks, messages.KEYWORDS + tracebacks.KEYWORDS + faults.KEYWORDS):
-        new = [
-            each
-            for each in (*_found_in(passage), *hook_errors.in_passage(passage))
-            if each not in found
-        ]
-        if not new:
+        known = len(found)
+        found |= dict.fromkeys(_found_in(passage))
+        found |= dict.fromkeys(hook_errors.in_passage(passage))
+        if len(found) == known:
             continue
-        found |= dict.fromkeys(new)
         if not last_source and (sources := re.findall(_FAILING_FILE, passage.context)):
             last_source = sources[-1]
         for path in reversed(re.findall(r"/[^\s\"':]+", passage.context)):
@@ -101,11 +98,7 @@ def _found_in(passage: Passage) -> Iterator[LoggedError | Failure]:
 
 def _faults_in(passage: Passage) -> Iterator[LoggedError]:
     """Such a message names no culprit, so that is taken to be the nearest program or script."""
-    told = []
-    for fault, pattern in faults.PATTERNS:
-        if fault not in hooks.FAULTS:
-            told += [(found, fault) for found in passage.matches(pattern)]
-    for found, fault in sorted(told, key=lambda pair: pair[0].start()):
+    for fault, found in faults.matches_in(passage, set(Fault).difference(hooks.FAULTS)):
         if fault is Fault.QT_PLUGIN and "could not connect to display" in passage.text:
             continue
         kind = faults.KINDS.get(fault, Kind.START_ERROR)

@@ -53,24 +53,24 @@ _ABOUT_SOMETHING_ABSENT = (
 )
 
 
-def looks_like_a_packages(file: str) -> bool:
+def looks_like_package_code(file: str) -> bool:
     """Tell a package's own Python file from the standard library's and from generated code."""
     is_generated = file.endswith((">", ".pyx", ".pxd", ".pxi"))
     return not (is_generated or _STANDARD_FILE.search(file) or _GO_BETWEEN.search(file))
 
 
 def failure_in(
-    ending: Ending, is_a_packages: Callable[[str], bool] = looks_like_a_packages
+    ending: Ending, is_package_code: Callable[[str], bool] = looks_like_package_code
 ) -> Failure:
     """The failure's `required_by` is empty if the ending shows no code of any package."""
-    frames = [frame for frame in ending.frames if is_a_packages(frame.file)]
+    frames = [frame for frame in ending.frames if is_package_code(frame.file)]
     if ending.outcome is Outcome.CRASHED:
         return _crash(ending, frames)
     before = ending.before
     # Code often turns a fault of packaging into an error of its own, such as "no GUI".
     hides_a_fault = before and fault_in(before.all_errors) and not fault_in(ending.error)
     if before and (hides_a_fault or _only_rewords(ending.error, before.error)):
-        return failure_in(before, is_a_packages)
+        return failure_in(before, is_package_code)
     innermost = _innermost_file(ending, frames)
     at_fault = _caller_in(frames) if _only_passes_on(ending, frames) else innermost
     if name := _absent_module(ending, at_fault):
