@@ -4,7 +4,8 @@ import os
 from dataclasses import replace
 
 from closurescan.closure.runtimes.systems import EVERYDAY_PROGRAMS
-from closurescan.closure.store.mounts import PLAIN
+from closurescan.closure.store.mounts import PLAIN, Node
+from closurescan.closure.store.view import View
 from closurescan.imports.installation import is_python
 from closurescan.imports.running.capacity import can_execute
 from closurescan.loader.launch.programs import Launch, calls_of, follow, programs_in
@@ -60,12 +61,16 @@ def _check_dead_programs(context: ScanContext) -> None:
     if not context.files.is_from_the_store or package.is_shell:
         return
     for root in context.files.roots:
-        for name in view.listdir(f"{root}/bin"):
+        folder = view.find(f"{root}/bin")
+        if folder is None or not isinstance(folder.node, dict):
+            continue
+        for name, node in sorted(folder.node.items()):
             path, start = f"{root}/bin/{name}", f"start {name}"
-            why = _why_dead(context, path)
+            why = _why_dead(view, path, node)
             if why is None:
                 continue
             context.tally.excused.add(start)
+            # Only its exact name shows that a file which cannot start was meant to.
             is_main = name == (package.main_program or package_name_of(root))
             if is_main or start in package.must_work:
                 failure = Failure(Kind.START_ERROR, path, detail=why)
@@ -76,15 +81,10 @@ def _check_dead_programs(context: ScanContext) -> None:
                 context.evidence.append(evidence)
 
 
-def _why_dead(context: ScanContext, path: str) -> str | None:
-    view = context.view
-    folder, entry = view.find(os.path.dirname(path)), view.find(path)
-    node = None
-    if folder and isinstance(folder.node, dict):
-        node = folder.node.get(os.path.basename(path))
+def _why_dead(view: View, path: str, node: Node) -> str | None:
     if node == PLAIN:
         return f"{short(path)} is not executable"
-    if entry is None and isinstance(node, str):
+    if isinstance(node, str) and not view.exists(path):
         target = os.path.normpath(os.path.join(os.path.dirname(path), node))
         # A link may lead on to a file that only NixOS has, such as a setuid wrapper.
         is_a_link = os.path.basename(target) in view.names_in(os.path.dirname(target))
