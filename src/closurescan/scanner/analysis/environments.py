@@ -1,6 +1,5 @@
 """The environments that packages run in: a development shell, or a NixOS system and its services."""
 
-from dataclasses import replace
 
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.closure.store.view import View
@@ -17,7 +16,6 @@ from closurescan.loader.launch.units import (
     MANAGERS,
     Command,
     Service,
-    activation_links,
     is_system,
     read_service,
     services_in,
@@ -63,14 +61,6 @@ def enter_shell(context: ScanContext, shell: Shell) -> None:
         context.cannot_tell(f"only running the shellHook gives its variables: {hook.doubt}")
     if context.files.package.is_shell and not shell.inputs:
         context.cannot_tell("the shell has no inputs to judge")
-
-
-def activated(files: PackageFiles) -> PackageFiles:
-    """Show a system as it will be once it runs. Anything else stays as it is."""
-    root = system_root(files)
-    if root is None:
-        return files
-    return replace(files, view=files.view.with_links(activation_links(files.view, root)))
 
 
 def system_root(files: PackageFiles) -> str | None:

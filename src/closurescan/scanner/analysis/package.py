@@ -9,6 +9,7 @@ from closurescan.errors import UnreadableError
 from closurescan.imports.running.runner import Runner
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.launch.programs import programs_in
+from closurescan.loader.launch.units import activation_links
 from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
 from closurescan.model.loading import Kind
@@ -20,7 +21,6 @@ from closurescan.scanner.analysis.clashes import ClashFinder
 from closurescan.scanner.analysis.context import ScanContext
 from closurescan.scanner.analysis.environments import (
     DRIVERS,
-    activated,
     check_services,
     enter_shell,
     log_in,
@@ -92,8 +92,9 @@ def _run_checks(
     wrapper: Environment | None = None,
 ) -> ScanContext:
     require_elf(files)
-    files = activated(files)
-    context, system = ScanContext(files, options, runner), system_root(files)
+    if system := system_root(files):  # A system is judged as it will be once it runs.
+        files = replace(files, view=files.view.with_links(activation_links(files.view, system)))
+    context = ScanContext(files, options, runner)
     if files.package.shell:
         enter_shell(context, files.package.shell)
     elif system:

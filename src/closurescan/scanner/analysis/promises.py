@@ -37,13 +37,10 @@ def excuse_for(context: ScanContext, part: Part, seen: Observation, module: str 
     failure, ending = seen.failure, seen.trace.ending
     if failure is None or part is Part.DECLARED_IMPORT:
         return None
-    if want := _want_of(failure, ending):
+    if want := _want_of(part, failure, ending):
         return f"needs {want}: {ending.words}"
     if part is Part.REQUESTED_IMPORT:
         return None
-    is_program = part in (Part.MAIN_PROGRAM, Part.OTHER_PROGRAM)
-    if is_program and failure.kind is Kind.IMPORT_ERROR and (want := endings.want_in(ending.error)):
-        return f"needs {want}: {ending.words}"
     if part.is_deep and _is_a_broken_dependency(context, failure, ending):
         return None
     if part is Part.SUBMODULE and (excuse := _excuse_for_submodule(context, module, failure)):
@@ -158,7 +155,7 @@ def declared_scripts(context: ScanContext) -> list[DeclaredScript]:
     return [script for each in own_distributions(context) for script in each.scripts]
 
 
-def _want_of(failure: Failure, ending: Ending) -> str | None:
+def _want_of(part: Part, failure: Failure, ending: Ending) -> str | None:
     if failure.kind is Kind.MISSING_LIBRARY:
         if is_driver_library(os.path.basename(failure.soname or "")):
             return endings.GPU_DRIVER
@@ -167,7 +164,8 @@ def _want_of(failure: Failure, ending: Ending) -> str | None:
         return None
     if _is_refusal(ending):
         return endings.want_in(ending.all_errors)
-    if "ImportError" in ending.classes or "OSError" in ending.classes:
+    is_program = part in (Part.MAIN_PROGRAM, Part.OTHER_PROGRAM)
+    if is_program or "ImportError" in ending.classes or "OSError" in ending.classes:
         return endings.want_in(ending.error)
     return None
 

@@ -18,11 +18,9 @@ _NOT_PUBLIC = frozenset(
 )
 
 
-def public_submodules(python: PythonSetup, package: str) -> list[str]:
-    spec = python.finder.resolve(package, tuple(python.own_sites))
-    if spec is None:
-        return []
-    return list(_public_modules_in(python, package, spec.locations or ()))
+def public_submodules(python: PythonSetup, package: str) -> Iterator[str]:
+    if spec := python.finder.resolve(package, tuple(python.own_sites)):
+        yield from _public_modules_in(python, package, spec.locations or ())
 
 
 def _public_modules_in(python: PythonSetup, package: str, folders: Sequence[str]) -> Iterator[str]:
