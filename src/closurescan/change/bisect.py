@@ -1,7 +1,7 @@
 """Finds the commit at which a verdict turned, in a copy of the checkout."""
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from closurescan.change.checkout.copies import Copies, copies_of
 from closurescan.errors import ClosurescanError, UnreadableError, UsageError
@@ -54,28 +54,25 @@ def bisect(
         return _Bisector(target, copies, options, progress).run(good, bad)
 
 
+@dataclass
 class _Bisector:
     """Scans commits until the one that turns the verdict is left."""
 
-    def __init__(
-        self, target: str, copies: Copies, options: ScanOptions, progress: Progress
-    ) -> None:
-        self._name = target
-        self._copies = copies
-        self._repository = copies.repository
-        self._options = options
-        self._progress = progress
-        self._steps: dict[str, Step] = {}
-        self._worked: dict[str, str] = {}  # at the good revision, which is scanned first
+    target: str
+    copies: Copies
+    options: ScanOptions
+    progress: Progress
+    _steps: dict[str, Step] = field(default_factory=dict)
+    _worked: dict[str, str] = field(default_factory=dict)  # at the good revision, scanned first
 
     def run(self, good: str, bad: str) -> Bisection:
         first, result = self._endpoint(good), self._endpoint(bad)
         before, worse = first.verdict, max(first, result, key=lambda each: each.verdict.gravity)
         if before is result.verdict:
-            raise UsageError(f"{self._name} is {before} at both revisions, so nothing turned")
+            raise UsageError(f"{self.target} is {before} at both revisions, so nothing turned")
         if first.cannot_undo(worse) or result.cannot_undo(worse):
             raise ClosurescanError(
-                f"{self._name} is {worse.verdict} when it is run, and at the other revision it can"
+                f"{self.target} is {worse.verdict} when it is run, and at the other revision it can"
                 " only be modelled; use --no-run to compare by the model"
             )
         turned_gravity = result.verdict.gravity
@@ -97,24 +94,25 @@ class _Bisector:
 
     def _suspects(self, bad: str, goods: list[str]) -> list[str]:
         """List the commits that may be the one, first those that split the rest most evenly."""
-        lines = self._repository.git("rev-list", "--bisect-all", bad, "--not", *goods)
+        lines = self.copies.repository.git("rev-list", "--bisect-all", bad, "--not", *goods)
         return [line.split()[0] for line in lines.splitlines()]
 
     def _endpoint(self, commit: str) -> PackageResult:
         result = self._scan(commit, is_trusted=True)
         if result.basis is None:
             raise ClosurescanError(
-                f"{self._name} cannot be checked at {commit[:12]}: {result.reason}"
+                f"{self.target} cannot be checked at {commit[:12]}: {result.reason}"
             )
         return result
 
     def _scan(self, commit: str, *, is_trusted: bool = False) -> PackageResult:
-        revision = self._repository.revision(commit[:12], commit)
+        repository = self.copies.repository
+        revision = repository.revision(commit[:12], commit)
         try:
-            copy = self._copies.of("head", revision, [self._name], is_trusted=is_trusted)
-            self._progress.stage(f"scanning {revision.name}")
+            copy = self.copies.of("head", revision, [self.target], is_trusted=is_trusted)
+            self.progress.stage(f"scanning {revision.name}")
             baseline = Baseline(worked=self._worked)
-            with Scanner(copy.nix, self._options, self._progress, baseline=baseline) as scanner:
+            with Scanner(copy.nix, self.options, self.progress, baseline=baseline) as scanner:
                 (result,) = map(copy.moved.back, scanner.scan(copy.targets))
             if not self._steps:
                 self._worked = {attribute_of(result.target): result.worked}
@@ -123,7 +121,7 @@ class _Bisector:
                 kind = UsageError if isinstance(error, UsageError) else UnreadableError
                 raise kind(f"at {revision.name}, {error}") from None
             reason = Reason(ReasonKind.EVALUATION_FAILED, str(error))
-            result = PackageResult.without_package(self._name, reason)
-        subject = self._repository.git("log", "-1", "--no-show-signature", "--format=%s", commit)
+            result = PackageResult.without_package(self.target, reason)
+        subject = repository.git("log", "-1", "--no-show-signature", "--format=%s", commit)
         self._steps[commit] = Step(commit, subject, result.verdict, result.reason, result.basis)
-        return replace(result, target=self._name)
+        return replace(result, target=self.target)

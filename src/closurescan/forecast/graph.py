@@ -12,7 +12,9 @@ from closurescan.forecast.toolchains import CUDA, LIBCXX, PYTHON, Runtime, Toolc
 from closurescan.model.forecasts import Carrier
 from closurescan.model.packages import Package
 from closurescan.model.paths import stem_of
-from closurescan.nix.derivations import TEST_INPUTS, Derivation
+from closurescan.model.progress import Progress
+from closurescan.nix.command import Nix
+from closurescan.nix.derivations import TEST_INPUTS, Derivation, derivations_under, read_derivations
 
 # What these name can end up in the same process as the derivation's own files.
 _HOST_INPUTS = frozenset(
@@ -86,13 +88,21 @@ class DerivationGraph:
         self._cuda: dict[str, Runtime] = {}  # the derivations that hold its libraries
         self._releases: dict[tuple[str, str], dict[str, Runtime]] = {}  # by Python and module
 
-    def add_all(self, derivations: Iterable[Derivation]) -> None:
-        """Each derivation must come after its inputs, as Nix lists a closure."""
-        for derivation in derivations:
-            mentions = self._outputs.mentioned_by(derivation)
-            self._outputs.add(derivation)
-            self.toolchains.add(derivation, mentions)
-            self._add_node(derivation, mentions)
+    def read(self, nix: Nix, roots: Iterable[str | None], progress: Progress) -> None:
+        """Add what the graph lacks of these derivations and their inputs."""
+        wanted = [root for root in roots if root and root not in self.nodes]
+        if not wanted:
+            return
+        # Nix lists each derivation after its inputs.
+        unread = [path for path in derivations_under(nix, wanted) if path not in self.nodes]
+        stage = progress.stage("reading derivations", len(unread))
+        for batch in read_derivations(nix, unread):
+            for derivation in batch:
+                mentions = self._outputs.mentioned_by(derivation)
+                self._outputs.add(derivation)
+                self.toolchains.add(derivation, mentions)
+                self._add_node(derivation, mentions)
+            progress.advance(stage, len(batch))
 
     def link_modules(self) -> None:
         """Have each module link the releases that it brings of any module that has several.

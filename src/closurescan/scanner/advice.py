@@ -21,7 +21,6 @@ from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.derivations import read_derivation
 from closurescan.nix.evaluate import line_that_sets
-from closurescan.nix.options import NixOptions
 from closurescan.scanner.diagnosis.fixes import Circumstances, compilers, with_fix
 from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import Resolved
@@ -65,21 +64,14 @@ class BuildInputs:
 
 
 class Advisor:
-    """The advisor gives each finding its cause's definition, its fix, and a command to show it."""
+    """Gives each finding its cause's definition, its fix, and a command that shows it."""
 
-    def __init__(
-        self,
-        nix: NixOptions,
-        closures: Closures,
-        definitions: Definitions,
-        inputs: BuildInputs,
-        providers: Providers,
-    ) -> None:
-        self._providers = providers
+    def __init__(self, nix: Nix, closures: Closures, definitions: Definitions) -> None:
+        self.providers = Providers(definitions, closures)
+        self.build_inputs = BuildInputs(nix)
         self._nix = nix
         self._closures = closures
         self._definitions = definitions
-        self._inputs = inputs
 
     def advise(self, result: PackageResult, resolved: Resolved, facts: FactsCache) -> PackageResult:
         package, source = resolved
@@ -94,7 +86,7 @@ class Advisor:
 
         def fixed(finding: Finding) -> Finding:
             inputs = self._inputs_of_cause(finding, facts)
-            provider = self._providers.provider_for(finding, source) if source else None
+            provider = self.providers.provider_for(finding, source) if source else None
             return with_fix(finding, Circumstances(inputs, offered, has_derivation, provider))
 
         findings = []
@@ -114,7 +106,7 @@ class Advisor:
         """How the cause is built matters only where it has brought the wrong copy."""
         info = self._closures.infos.get(finding.blame.cause or "")
         if info and info.deriver and finding.failure.provider:
-            return self._inputs.names(info.deriver, facts)
+            return self.build_inputs.names(info.deriver, facts)
         return []
 
     def _with_place_of_cause(self, finding: Finding, package: Package) -> Finding:
@@ -145,7 +137,7 @@ class Advisor:
     def _command_for(self, trigger: Trigger | None, package: Package) -> str | None:
         """Write a reproducer that runs as pasted. Its store paths fix the revision and settings."""
         realise = ["nix-store", "--realise"]
-        if caches := " ".join(map(without_credentials, self._nix.from_cache)):
+        if caches := " ".join(map(without_credentials, self._nix.options.from_cache)):
             realise += ["--option", "extra-substituters", caches]
         if trigger is None:  # The finding was read from the log of a failed build.
             return shlex.join([*realise, package.drv_path]) if package.drv_path else None

@@ -2,6 +2,7 @@
 hands each package to a worker."""
 
 import logging
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,17 +11,18 @@ from typing import TypeVar
 
 from closurescan.closure.closures import Closures
 from closurescan.closure.store.store import Store
-from closurescan.errors import UnreadableError
+from closurescan.errors import TransientError, UnreadableError
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, StorePath, name_of
 from closurescan.model.progress import Progress
-from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind
+from closurescan.model.results import Note, NoteKind, Reason, ReasonKind
+from closurescan.model.text import counted
 from closurescan.model.usage import ScannedPackage
 from closurescan.nix.command import Nix
 from closurescan.nix.derivations import read_derivation
 from closurescan.scanner import jobs
 from closurescan.scanner.jobs import JobResult, ScanJob
-from closurescan.scanner.plan import Pending, Planner, Wave, batched, read_patiently, waves
+from closurescan.scanner.plan import Pending, Planner, Wave, batched, waves
 from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import Workers
 
@@ -44,11 +46,12 @@ class Analyser:
         workers: Workers,
         progress: Progress,
         *,
-        is_nix_build: bool,
+        is_nix_build: bool = False,
     ) -> None:
         self.closures = Closures(nix, progress)
         self.planner = Planner(self.closures, options, is_nix_build=is_nix_build)
-        self._nix = nix
+        self.nix = nix
+        self.options = options
         self._workers = workers
         self._progress = progress
         self._unreadable: jobs.UnreadablePaths = {}
@@ -64,10 +67,10 @@ class Analyser:
             p for p in packages if p.drv_path and not p.is_shell and closures.lacks_any(p.outputs)
         ]
         shells = {p.shell for p in packages if p.shell and closures.lacks_any(p.shell.paths)}
-        if self._nix.may_build and (unbuilt or shells):
+        if self.nix.may_build and (unbuilt or shells):
             derivations = {package.drv_path or "" for package in unbuilt}
             for shell in shells:
-                derivations.update(read_derivation(self._nix, shell.drv_path).inputs)
+                derivations.update(read_derivation(self.nix, shell.drv_path).inputs)
             closures.build(sorted(derivations), chain.from_iterable(map(_roots, packages)))
         testable = (p for p in unbuilt if all(path in closures.infos for path in p.inputs))
         closures.gather(path for package in testable for path in package.test_inputs)
@@ -82,7 +85,7 @@ class Analyser:
         for package in packages:
             job = self.planner.plan(package, store.config.locate)
             if isinstance(job, Reason):
-                yield _unscanned(package, job)
+                yield package, jobs.unscanned(package, job)
                 continue
             if not is_here:  # Only the worker knows what its cache has, and what it can run.
                 pending.append(Pending(job, is_to_run=False))
@@ -108,8 +111,21 @@ class Analyser:
         """Read the store paths that the cache lacks, and unpack those that are named."""
         untried = (info for info in infos if info.path not in self._unreadable)
         unread = [info for info in untried if info.path in to_unpack or not store.is_indexed(info)]
-        read = partial(self._read, store, to_unpack)
-        self._unreadable |= read_patiently(unread, read, self._progress)
+        unreadable = self._read(store, unread, to_unpack)
+        # One archive that is lost in a short outage, such as Python's, would leave a whole set
+        # unknown. So we go back for what a cache failed to send, while each round brings something.
+        while lost := {p: e for p, e in unreadable.items() if isinstance(e, TransientError)}:
+            self._progress.stage("waiting for a binary cache")
+            time.sleep(max(error.wait or 0 for error in lost.values()))
+            again = self._read(store, [info for info in unread if info.path in lost], to_unpack)
+            if again.keys() == lost.keys():
+                example = next(iter(lost.values()))
+                self._progress.warn(f"going on without {counted(len(again), 'archive')}: {example}")
+                break
+            for path in lost:
+                del unreadable[path]
+            unreadable |= again
+        self._unreadable |= unreadable
 
     def with_binaries(self, resolved: Sequence[Resolved]) -> list[Resolved]:
         """Keep those that can be scanned without building anything."""
@@ -132,12 +148,12 @@ class Analyser:
             self._last_store.cache.prune()
 
     def _read(
-        self, store: Store, to_unpack: Collection[str], infos: list[PathInfo]
+        self, store: Store, infos: list[PathInfo], to_unpack: Collection[str]
     ) -> jobs.UnreadablePaths:
         stage = self._progress.stage("reading store paths", len(infos))
         batches = [[(i, i.path in to_unpack) for i in batch] for batch in batched(infos)]
         unreadable = jobs.UnreadablePaths()
-        work = partial(jobs.index_paths, store.config)
+        work = partial(jobs.run_job, jobs.index_paths, store.config)
         for batch, outcome in self._workers_for(len(batches), store).map(work, batches):
             if outcome:
                 unreadable |= self._pass_on(outcome)
@@ -153,15 +169,15 @@ class Analyser:
         readable = []
         for job in wave.jobs:
             if reason := self.why_unreadable(job):
-                yield _unscanned(job.package, reason)
+                yield job.package, jobs.unscanned(job.package, reason)
             else:
                 readable.append(
                     replace(job, runs_at_once=at_once, is_unindexed=wave.is_one_local_run)
                 )
-        work = partial(jobs.scan_package, store.config)
+        work = partial(jobs.run_job, jobs.scan_package, store.config)
         for job, outcome in self._workers_for(len(readable), store).map(work, readable):
             if outcome is None:
-                yield _unscanned(job.package, _KILLED)
+                yield job.package, jobs.unscanned(job.package, _KILLED)
                 continue
             scanned = self._pass_on(outcome)
             if any(map(StorePath.containing, job.loose)):
@@ -182,10 +198,6 @@ class Analyser:
         for warning in outcome.warnings:
             self._progress.warn(warning)
         return outcome.value
-
-
-def _unscanned(package: Package, reason: Reason) -> Analysed:
-    return package, ScannedPackage(PackageResult.of(package, reason=reason))
 
 
 def _roots(package: Package) -> Iterator[str]:

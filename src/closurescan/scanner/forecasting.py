@@ -1,6 +1,6 @@
 """Forecasts packages: reads their derivations, and finds out where each cause is defined."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +15,6 @@ from closurescan.model.progress import Progress
 from closurescan.model.results import Forecast
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.definitions import Definitions
-from closurescan.nix.derivations import derivations_under, read_derivations
 from closurescan.nix.evaluate import line_that_sets
 from closurescan.nix.installable import Installable
 from closurescan.scanner.blame import CauseLocator
@@ -60,8 +59,9 @@ class Forecaster:
     def outlooks(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
         """By target, from derivations alone. A package whose own cannot be read is `unknown`."""
         failure = "its derivation is not known: name it by its attribute"
+        roots = [package.drv_path for package, _ in resolved if not package.is_for_darwin]
         try:
-            self.read(package.drv_path for package, _ in resolved if not package.is_for_darwin)
+            self._graph.read(self._nix, roots, self._progress)
         except (NixError, TimeLimitError, UnreadableError) as error:
             failure = f"its derivations could not be read: {error}"
         forecasts = {}
@@ -93,19 +93,6 @@ class Forecaster:
         """List the derivations that a forecast package reaches, the likeliest to be loaded first."""
         return {path: self._graph.nodes[path] for path in self._outlooks.routes.of(package)}
 
-    def read(self, roots: Iterable[str | None]) -> None:
-        """Add to the graph what it lacks of these derivations and their inputs."""
-        known = self._graph.nodes
-        wanted = [root for root in roots if root and root not in known]
-        if not wanted:
-            return
-        closure = derivations_under(self._nix, wanted)
-        unread = [path for path in closure if path not in known]
-        stage = self._progress.stage("reading derivations", len(unread))
-        for batch in read_derivations(self._nix, unread):
-            self._graph.add_all(batch)
-            self._progress.advance(stage, len(batch))
-
     def _default_around(
         self, source: Installable | None, modules: Collection[str] = ()
     ) -> list[Runtime]:
@@ -114,15 +101,14 @@ class Forecaster:
             return []
         runtimes: list[Runtime] = []
         if found := self._definitions.stdenv_around(source):
-            self.read([found.derivation])
+            self._graph.read(self._nix, [found.derivation], self._progress)
             stdenv = self._graph.toolchains.stdenvs.get(found.derivation)
             if stdenv and stdenv.wrapper:
                 runtimes += stdenv.wrapper.links
         for module in modules:
-            path = self._definitions.derivation_at(
-                source.at(*source.attribute[:-1], module.lower())
-            )
-            self.read([path])
+            sibling = source.at(*source.attribute[:-1], module.lower())
+            path = self._definitions.derivation_at(sibling)
+            self._graph.read(self._nix, [path], self._progress)
             if release := self._graph.release_of_module(path or ""):
                 runtimes.append(release)
         return runtimes

@@ -2,58 +2,44 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from closurescan.closure.store.cache import FactsCache
-from closurescan.errors import ClosurescanError
 from closurescan.model.codec import decode, encode
 from closurescan.model.findings import Verdict
 from closurescan.model.loading import PYTHONS_OWN
-from closurescan.model.packages import Host, Package, Role, ScanOptions
+from closurescan.model.packages import Host, Package, Role
 from closurescan.model.paths import StorePath, name_of, stem_of
 from closurescan.model.results import Note, NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.text import listed
 from closurescan.model.usage import ScannedPackage
-from closurescan.nix.command import Nix
-from closurescan.nix.evaluate import evaluate_package
 from closurescan.nix.installable import Installable
 from closurescan.scanner.analyser import Analyser
 from closurescan.scanner.jobs import question_key
 from closurescan.scanner.providers import Providers
-from closurescan.scanner.targets import Resolved
+from closurescan.scanner.targets import Resolved, try_to_evaluate
 
 _CURED = "cured by a host"
 
 
+@dataclass
 class Hosts:
     """Finds the hosts of the packages of one scan, and remembers which each has been given."""
 
-    def __init__(
-        self,
-        nix: Nix,
-        options: ScanOptions,
-        analyser: Analyser,
-        providers: Providers,
-        cache: FactsCache,
-        scanned: Sequence[Resolved],
-    ) -> None:
-        self._options = options
-        self._cache = cache
-        self._nix = nix
-        self._analyser = analyser
-        self._providers = providers
-        self._scanned = scanned
-        self._given: dict[str, list[Host]] = {}
-        self._alone: dict[str, tuple[Package, ScannedPackage]] = {}
+    analyser: Analyser
+    providers: Providers
+    cache: FactsCache
+    scanned: Sequence[Resolved]
+    _given: dict[str, list[Host]] = field(default_factory=dict)
+    _alone: dict[str, tuple[Package, ScannedPackage]] = field(default_factory=dict)
 
     def with_known_host(self, resolved: Resolved) -> Resolved:
         """Spare a package the run by itself, if a host has cured this very build before.
 
         The remembered failure only chooses the host. The verdict is that of the run beside it.
         """
-        stored = self._cache.get(question_key(resolved.package, self._options), _CURED)
+        stored = self.cache.get(question_key(resolved.package, self.analyser.options), _CURED)
         if stored is None:
             return resolved
         return self.with_next_host(resolved, decode(ScannedPackage, json.loads(stored))) or resolved
@@ -61,9 +47,8 @@ class Hosts:
     def with_next_host(self, resolved: Resolved, scanned: ScannedPackage) -> Resolved | None:
         """Return the package beside a host that it has not had yet, if that may cure it."""
         package, result = resolved.package, scanned.result
-        has_failed = result.verdict is Verdict.BROKEN or any(
-            f.reproduction.part for f in result.findings
-        )
+        has_failed_part = any(finding.reproduction.part for finding in result.findings)
+        has_failed = has_failed_part or result.verdict is Verdict.BROKEN
         if not has_failed and result.reason_kind is not ReasonKind.NEEDS_MORE:
             return None
         given = self._given.setdefault(package.target, [])
@@ -73,7 +58,7 @@ class Hosts:
         given.append(host)
         self._alone.setdefault(package.target, (package, scanned))
 
-        closures = self._analyser.closures
+        closures = self.analyser.closures
         closures.gather(host.paths)
         at_hand = list(filter(closures.has, host.paths))
         search_paths = [
@@ -94,7 +79,7 @@ class Hosts:
         hosts = self._given.get(package.target)
         if not hosts:
             return result
-        closures = self._analyser.closures
+        closures = self.analyser.closures
         absent = [path for host in hosts for path in host.paths if not closures.has(path)]
         curable = [finding for finding in result.findings if finding.failure.kind in PYTHONS_OWN]
         if absent and curable:
@@ -112,7 +97,7 @@ class Hosts:
             return result
         if result.verdict is Verdict.OK:
             stored = json.dumps(encode(alone)).encode()
-            self._cache.put(question_key(by_itself, self._options), _CURED, "", stored)
+            self.cache.put(question_key(by_itself, self.analyser.options), _CURED, "", stored)
         names = listed([name for host in hosts for name in host.names])
         message = f"it was imported beside {names}, which it expects its users to bring"
         return replace(result, notes=(Note(NoteKind.OPTIONAL_IMPORT, message), *result.notes))
@@ -121,11 +106,11 @@ class Hosts:
         """Nix allows no cycles, so a package cannot list one that depends on it."""
         package = resolved.package
         # A sweep has evaluated most hosts already.
-        scanned = (other for other, _ in self._scanned if _is_known_to_have(other, modules))
+        scanned = (other for other, _ in self.scanned if _is_known_to_have(other, modules))
         in_set = (self._host_in_set(module, resolved) for module in modules)
         for provider in filter(None, chain(scanned, in_set)):
-            if _depends_on(provider, package):
-                self._analyser.gather([provider])
+            if not set(provider.dependencies).isdisjoint(package.outputs):
+                self.analyser.gather([provider])
                 return Host((stem_of(provider.name),), (*provider.outputs, *provider.inputs))
         return None
 
@@ -133,19 +118,15 @@ class Hosts:
         package, source = resolved
         if source is None or package.shell:
             return None
-        provider = self._providers.provider_of(module, package.outputs[0], source)
+        provider = self.providers.provider_of(module, package.outputs[0], source)
         if provider is None or provider.role is not Role.HOST:
             return None
-        attribute = Installable.parse(provider.attribute, self._nix.options).attribute
-        with suppress(ClosurescanError):
-            return evaluate_package(self._nix, source.at(*attribute))[1]
-        return None
+        nix = self.analyser.nix
+        attribute = Installable.parse(provider.attribute, nix.options).attribute
+        host = try_to_evaluate(nix, source.at(*attribute))
+        return host.package if host else None
 
 
 def _is_known_to_have(package: Package, modules: Sequence[str]) -> bool:
     names = [f"{name}." for name in package.import_checks or [stem_of(package.name)]]
     return any(name.startswith(f"{module}.") for name in names for module in modules)
-
-
-def _depends_on(package: Package, other: Package) -> bool:
-    return not set(package.dependencies).isdisjoint(other.outputs)

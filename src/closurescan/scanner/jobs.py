@@ -22,6 +22,7 @@ from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, is_python_package, lies_in
 from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind
 from closurescan.model.usage import ScannedPackage
+from closurescan.scanner.workers import Job
 
 T = TypeVar("T")
 UnreadablePaths = dict[str, UnreadableError]  # by store path
@@ -58,6 +59,10 @@ class ScanJob:
         has_python = self.loose or options.python or any(map(is_python_package, paths))
         may_start = options.verify or not (options.quick or package.is_shell or package.rehearsal)
         return options.run and bool(has_python or may_start)
+
+    @property
+    def is_repeatable(self) -> bool:
+        return not self.loose and not self.options.verify
 
     @property
     def hidden(self) -> tuple[str, ...]:
@@ -112,21 +117,25 @@ def obstacle_to(store: Store, job: ScanJob) -> Obstacle | None:
     return None
 
 
-def index_paths(
-    config: StoreConfig, paths: Sequence[tuple[PathInfo, bool]]
-) -> JobResult[UnreadablePaths]:
-    """Read each path, and unpack those that are marked. Returns why, for each that fails."""
+def run_job(work: Callable[[Store, Job], T], config: StoreConfig, job: Job) -> JobResult[T]:
+    """Do a job with this thread's store, and save what that has read."""
+    store = store_for(config)
+    try:
+        value = work(store, job)
+    finally:
+        store.cache.flush()
+    return JobResult(value, store.take_warnings())
 
-    def work(store: Store) -> UnreadablePaths:
-        unreadable: UnreadablePaths = {}
-        for info, is_to_run in paths:
-            try:
-                _index(store, info, is_to_run=is_to_run)
-            except UnreadableError as error:
-                unreadable[info.path] = error.with_traceback(None)
-        return unreadable
 
-    return _with_store(config, work)
+def index_paths(store: Store, paths: Sequence[tuple[PathInfo, bool]]) -> UnreadablePaths:
+    """Read each path, and unpack those that are marked. Return the error of each that fails."""
+    unreadable: UnreadablePaths = {}
+    for info, is_to_run in paths:
+        try:
+            _index(store, info, is_to_run=is_to_run)
+        except UnreadableError as error:
+            unreadable[info.path] = error.with_traceback(None)
+    return unreadable
 
 
 def _index(store: Store, info: PathInfo, *, is_to_run: bool) -> None:
@@ -137,13 +146,9 @@ def _index(store: Store, info: PathInfo, *, is_to_run: bool) -> None:
     store.mount(info)
 
 
-def scan_package(config: StoreConfig, job: ScanJob) -> JobResult[ScannedPackage]:
-    return _with_store(config, lambda store: _scan(store, job))
-
-
 def remembered(store: Store, job: ScanJob, obstacle: Obstacle | None) -> ScannedPackage | None:
     """An earlier analysis of the same files, if nothing that it saw has changed since."""
-    if not _is_repeatable(job):
+    if not job.is_repeatable:
         return None
     stored = store.cache.get(job.key(obstacle), "analysis")
     if stored is None:
@@ -166,16 +171,11 @@ def question_key(package: Package, options: ScanOptions) -> str:
     return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
-def _with_store(config: StoreConfig, work: Callable[[Store], T]) -> JobResult[T]:
-    store = store_for(config)
-    try:
-        value = work(store)
-    finally:
-        store.cache.flush()
-    return JobResult(value, store.take_warnings())
+def unscanned(package: Package, reason: Reason) -> ScannedPackage:
+    return ScannedPackage(PackageResult.of(package, reason=reason))
 
 
-def _scan(store: Store, job: ScanJob) -> ScannedPackage:
+def scan_package(store: Store, job: ScanJob) -> ScannedPackage:
     obstacle = obstacle_to(store, job)
     if analysis := remembered(store, job, obstacle):  # A worker elsewhere has a cache of its own.
         return analysis
@@ -198,15 +198,14 @@ def _scan_afresh(store: Store, job: ScanJob, obstacle: Obstacle | None) -> Scann
         if job.options.verify and not job.package.rehearsal:
             why = obstacle.text if obstacle else "--no-run forbids that"
             reason = Reason(ReasonKind.NO_SANDBOX, f"--verify has to run it, and cannot: {why}")
-            return ScannedPackage(PackageResult.of(job.package, reason=reason))
+            return unscanned(job.package, reason)
         # What another package has had unpacked need not be fetched again.
         at_hand = filter(store.is_unpacked, job.closure)
         with suppress(NoRoomError), store.unpacked(at_hand) as places:
             return _analyse(store, job, places, obstacle=obstacle)
         return _analyse(store, job, {}, obstacle=obstacle)
     except UnreadableError as error:
-        reason = Reason(ReasonKind.UNREADABLE, str(error))
-        return ScannedPackage(PackageResult.of(job.package, reason=reason))
+        return unscanned(job.package, Reason(ReasonKind.UNREADABLE, str(error)))
 
 
 def _analyse(
@@ -249,7 +248,7 @@ def _analyse(
     # A run may fail for a reason of this machine's, and so may a tree in the scratch area.
     is_certain = analysis.result.verdict is Verdict.OK or not (runs or unpacked)
     kind = analysis.result.reason_kind
-    if _is_repeatable(job) and not (kind and kind.may_pass):
+    if job.is_repeatable and not (kind and kind.may_pass):
         if is_certain:
             stored = json.dumps([view.host.seen, encode(analysis)]).encode()
             store.cache.put(job.key(obstacle), "analysis", "", stored)
@@ -262,10 +261,6 @@ def _as_warning(analysis: ScannedPackage, obstacle: Obstacle) -> ScannedPackage:
     notes = tuple(note for note in analysis.result.notes if note.kind is not NoteKind.NOT_RUN)
     warning = f"imports are modelled and not run, because there is no sandbox; {obstacle.text}"
     return replace(analysis, result=replace(analysis.result, notes=notes), warning=warning)
-
-
-def _is_repeatable(job: ScanJob) -> bool:
-    return not job.loose and not job.options.verify
 
 
 @cache

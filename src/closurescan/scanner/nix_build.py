@@ -2,7 +2,6 @@
 
 import json
 import os
-from typing import NamedTuple
 
 from closurescan.errors import FormatError, UsageError
 from closurescan.model.packages import ScanOptions
@@ -15,15 +14,10 @@ from closurescan.scanner.scanner import Scanner
 from closurescan.scanner.targets import Resolved
 
 
-class Checked(NamedTuple):
-    """The result of a check derivation, and the path to which Nix expects it to be written."""
-
-    result: PackageResult
-    output: str
-
-
-def check_build(attributes_file: str, options: ScanOptions, progress: Progress) -> Checked:
-    """The file has the structured attributes that nix/check.nix gives its derivation."""
+def check_build(
+    attributes_file: str, options: ScanOptions, progress: Progress
+) -> tuple[PackageResult, str]:
+    """Scan what a derivation of nix/check.nix describes. Also return the path of its output."""
     try:
         with open(attributes_file, "rb") as file:
             attributes = json.load(file)
@@ -40,4 +34,4 @@ def check_build(attributes_file: str, options: ScanOptions, progress: Progress) 
     with Scanner(nix, options, progress, is_nix_build=is_nix_build) as scanner:
         scanner.analyser.closures.infos |= infos
         (analysis,) = scanner.analyse([Resolved(package)])
-    return Checked(analysis.result, output)
+    return analysis.result, output

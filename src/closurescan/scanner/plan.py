@@ -1,7 +1,6 @@
 """Decides whether a package can be scanned, from which store paths, and in what order those are read."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -9,13 +8,11 @@ from typing import NamedTuple
 from closurescan.closure.closures import Closures
 from closurescan.closure.store.scratch import Parcel
 from closurescan.closure.store.store import Store
-from closurescan.errors import TransientError
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, StorePath, name_of
-from closurescan.model.progress import Progress
 from closurescan.model.results import Reason, ReasonKind
-from closurescan.model.text import counted, listed
-from closurescan.scanner.jobs import ScanJob, UnreadablePaths
+from closurescan.model.text import listed
+from closurescan.scanner.jobs import ScanJob
 
 _BYTES_WORTH_A_WORKER = 64 << 20
 
@@ -50,14 +47,12 @@ class Planner:
             required, optional = list(package.inputs), list(package.test_inputs)
         closure = self._closures.closure([*required, *filter(self._closures.has, optional)])
         if closure.unreadable:
-            return Reason(
-                ReasonKind.UNREADABLE, next(iter((own.unreadable | closure.unreadable).values()))
-            )
+            complaints = own.unreadable | closure.unreadable
+            return Reason(ReasonKind.UNREADABLE, next(iter(complaints.values())))
         if closure.absent and built:
             names = listed([name_of(path) for path in closure.absent])
-            return Reason(
-                ReasonKind.UNREADABLE, f"neither the store nor a binary cache has {names}"
-            )
+            text = f"neither the store nor a binary cache has {names}"
+            return Reason(ReasonKind.UNREADABLE, text)
         if not built and (closure.absent or not closure.infos):
             return self.why_unbuilt(package, closure.absent)
         return self._job(package, closure=tuple(closure.infos), built=built)
@@ -138,28 +133,6 @@ def _wave(group: list[Pending], parcels: dict[str, Parcel], store: Store) -> Wav
     first = group[0]
     is_alone = len(group) == 1 and first.is_to_run and not parcels and first.job.package.drv_path
     return Wave([each.job for each in group], list(paths.values()), absent, bool(is_alone))
-
-
-def read_patiently(
-    infos: list[PathInfo], read: Callable[[list[PathInfo]], UnreadablePaths], progress: Progress
-) -> UnreadablePaths:
-    """Go back for what a cache failed to send, for as long as each round brings something.
-
-    One archive that is lost in a short outage, such as Python's, would leave a whole set unknown.
-    """
-    unreadable = read(infos)
-    while passing := {p: e for p, e in unreadable.items() if isinstance(e, TransientError)}:
-        progress.stage("waiting for a binary cache")
-        time.sleep(max(error.wait or 0 for error in passing.values()))
-        again = read([info for info in infos if info.path in passing])
-        if again.keys() == passing.keys():
-            example = next(iter(passing.values()))
-            progress.warn(f"going on without {counted(len(again), 'archive')}: {example}")
-            break
-        unreadable = {
-            path: error for path, error in unreadable.items() if path not in passing
-        } | again
-    return unreadable
 
 
 def batched(infos: list[PathInfo]) -> list[list[PathInfo]]:

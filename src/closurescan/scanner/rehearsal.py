@@ -15,7 +15,6 @@ from closurescan.model.loading import Kind
 from closurescan.model.packages import Package, Rehearsal, Relink
 from closurescan.model.paths import is_python_module, name_of, package_name_of, stem_of
 from closurescan.model.results import Forecast, PackageResult
-from closurescan.nix.command import Nix
 from closurescan.nix.derivations import read_derivation
 from closurescan.scanner.advice import Advisor
 from closurescan.scanner.analyser import Analyser
@@ -49,10 +48,8 @@ def _identity(path: str) -> tuple[str, bool, str]:
 class Rehearser:
     """Improves forecasts by running the binaries of an earlier revision."""
 
-    def __init__(
-        self, nix: Nix, analyser: Analyser, forecaster: Forecaster, advisor: Advisor
-    ) -> None:
-        self._nix = nix
+    def __init__(self, analyser: Analyser, forecaster: Forecaster, advisor: Advisor) -> None:
+        self._nix = analyser.nix
         self._analyser = analyser
         self._closures = analyser.closures
         self._forecaster = forecaster
@@ -88,8 +85,7 @@ class Rehearser:
         better = {}
         for package in staged:
             target = package.target
-            closure = self._closures.closure([*package.outputs, *package.inputs]).infos
-            paths = [info.path for info in closure]
+            paths = [info.path for info in self._analyser.closure_of(package)]
             lost = _lost_modules(package, paths, certain[target], nodes[target])
             lost = [self._doubted_if_patched(finding, nodes[target]) for finding in lost]
             seen = set(map(package_name_of, paths))

@@ -3,10 +3,10 @@
 import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from closurescan.closure.store.cache import scratch_limit, size_limit
 from closurescan.closure.store.store import Store
@@ -24,10 +24,9 @@ from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
 from closurescan.nix.evaluate import NotAPackageError
 from closurescan.nix.options import NixOptions
-from closurescan.scanner.advice import Advisor, BuildInputs
+from closurescan.scanner.advice import Advisor
 from closurescan.scanner.analyser import Analyser
 from closurescan.scanner.hosts import Hosts
-from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import Resolved, as_shell_target, define_all, resolve, resolve_all
 from closurescan.scanner.workers import ProcessWorkers, Workers
 
@@ -51,7 +50,7 @@ class Baseline:
     worked: Mapping[str, str] = field(default_factory=dict)  # as in a result, by attribute
 
 
-class Scanner:
+class Scanner(AbstractContextManager["Scanner"]):
     """Takes targets to results.
 
     Its `analyser`, `forecaster` and `providers` remember what they have read, so a caller with
@@ -83,18 +82,10 @@ class Scanner:
         self.analyser = Analyser(self._nix, options, workers, progress, is_nix_build=is_nix_build)
         self._closures, self._planner = self.analyser.closures, self.analyser.planner
         self._definitions = Definitions(self._nix, progress)
-        self._build_inputs = BuildInputs(self._nix)
-        self.providers = Providers(self._definitions, self._closures)
-        self._advisor = Advisor(
-            nix, self._closures, self._definitions, self._build_inputs, self.providers
-        )
+        self._advisor = Advisor(self._nix, self._closures, self._definitions)
+        self.providers = self._advisor.providers
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.analyser.close(prune=kind is None)
 
     def scan(self, targets: Sequence[str]) -> list[PackageResult]:
@@ -163,7 +154,7 @@ class Scanner:
         self, resolved: Sequence[Resolved], store: Store
     ) -> Iterator[tuple[Resolved, ScannedPackage]]:
         """Analyse each package, and again beside its host, or if a part that used to work fails."""
-        hosts = Hosts(self._nix, self.options, self.analyser, self.providers, store.cache, resolved)
+        hosts = Hosts(self.analyser, self.providers, store.cache, resolved)
         pending = list(map(hosts.with_known_host, resolved))
         if pending != list(resolved):
             store = self.analyser.gather([package for package, _ in pending])
@@ -196,15 +187,14 @@ class Scanner:
             from closurescan.scanner.rehearsal import Rehearser
 
             packages = [package for package, _ in resolved]
-            rehearser = Rehearser(self._nix, self.analyser, self.forecaster, self._advisor)
+            rehearser = Rehearser(self.analyser, self.forecaster, self._advisor)
             forecasts |= rehearser.rehearse(packages, forecasts, self._baseline.outputs)
         return forecasts
 
     @cached_property
     def _shell(self) -> Shell:
-        shell = resolve(
-            self._nix, as_shell_target(self._nix, self.options.shell or "")
-        ).package.shell
+        target = as_shell_target(self._nix, self.options.shell or "")
+        shell = resolve(self._nix, target).package.shell
         if shell is None:
             raise UsageError(f"--shell {self.options.shell} is a package, not a development shell")
         return shell
@@ -219,7 +209,7 @@ class Scanner:
         from closurescan.scanner.failed_builds import FailedBuilds  # It needs the loader.
 
         packages = (package for package, _ in unbuilt)
-        return FailedBuilds(self._nix, self._closures, self._build_inputs, packages)
+        return FailedBuilds(self._nix, self._closures, self._advisor.build_inputs, packages)
 
 
 def _grounds(result: PackageResult) -> str:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from closurescan.errors import TimeLimitError, UnreadableError, UsageError
+from closurescan.errors import ClosurescanError, TimeLimitError, UnreadableError, UsageError
 from closurescan.imports.running.capacity import core_count
 from closurescan.model.packages import Definition, Package
 from closurescan.model.paths import StorePath, name_of
@@ -26,7 +26,7 @@ class Resolved(NamedTuple):
     """A package, and the attribute that it came from if it has one."""
 
     package: Package
-    source: Installable | None = None  # the attribute that it was evaluated from
+    source: Installable | None = None
 
 
 def resolve(nix: Nix, target: str) -> Resolved:
@@ -50,6 +50,13 @@ def resolve(nix: Nix, target: str) -> Resolved:
     if in_store and path.endswith(".drv"):
         return Resolved(read_derivation(nix, path).as_package(target))
     return Resolved(Package(target, name_of(path), (path,)))
+
+
+def try_to_evaluate(nix: Nix, source: Installable) -> Resolved | None:
+    try:
+        return Resolved(evaluate_package(nix, source)[1], source)
+    except ClosurescanError:
+        return None
 
 
 def resolve_all(

@@ -49,14 +49,15 @@ class Confiner:
         )
         self._inputs = FlakeInputs()
 
-    def trust_inputs_of(self, flakes: Sequence[str]) -> None:
-        """Let later revisions fetch from where these flakes do."""
-        for flake in flakes:
-            self._inputs.trust(self._nix, flake)
+    def confined(self, moved: Relocation, flakes: Sequence[str], *, is_trusted: bool) -> NixOptions:
+        """Return the options under which Nix evaluates a copy, in which the `flakes` lie.
 
-    def confined(self, options: NixOptions, moved: Relocation, flakes: Sequence[str]) -> NixOptions:
-        """The targets' `flakes` have been pointed at the copy already."""
-        options, tree = moved.options(options), moved.tree
+        Later revisions of a flake may fetch their inputs from where a trusted one does.
+        """
+        if is_trusted:
+            for flake in flakes:
+                self._inputs.trust(self._nix, flake)
+        options, tree = moved.options(self._nix.options), moved.tree
         # NIX_PATH often leads to the checkout itself, with its ignored files and git's settings.
         search_path = list(map(moved.search_entry, self._search_path(options)))
         readable = [

@@ -52,16 +52,14 @@ class Copies:
     def of(
         self, side: str, revision: Revision, targets: Sequence[str], *, is_trusted: bool
     ) -> Copy:
-        """Later revisions of a flake may fetch their inputs from where a trusted one does."""
+        """Check a revision out into the copy that is called `side`."""
         tree = self._workspace.check_out(side, revision)
         moved = Relocation(self._checkout, self.repository.top, tree)
         if self.is_flake:
             targets = [name if "#" in name else f".#{name}" for name in targets]
         there = tuple(map(moved.target, targets))
         flakes = list(dict.fromkeys(name.rpartition("#")[0] for name in there if "#" in name))
-        if is_trusted:
-            self._confiner.trust_inputs_of(flakes)
-        nix = self._confiner.confined(self._nix, moved, flakes)
+        nix = self._confiner.confined(moved, flakes, is_trusted=is_trusted)
         return Copy(revision, moved, nix, there)
 
 

@@ -9,13 +9,20 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from closurescan.forecast.toolchains import LIBSTDCXX
+from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX
 from closurescan.model.forecasts import ForecastCause, release_number
 from closurescan.model.paths import short_position
+from closurescan.model.runs import attribute_of
 from closurescan.model.text import printable
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.evaluate import apply_to
-from closurescan.nix.installable import Installable, nix_source, nix_string, nix_value
+from closurescan.nix.installable import (
+    Installable,
+    nix_source,
+    nix_string,
+    nix_value,
+    split_attribute,
+)
 from closurescan.nix.syntax import with_paths_moved
 
 Attribute = tuple[str, ...]
@@ -100,30 +107,22 @@ def _indented(lines: list[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-class Shape(NamedTuple):
-    """What evaluation says of a cause's package and of the set that holds it."""
-
-    arguments: list[str]
-    idioms: list[Idiom]
-
-
-def candidates_for(cause: ForecastCause, attribute: Attribute, shape: Shape) -> Iterator[Edit]:
-    """Those that keep its compiler come first. The attribute is empty if the cause has none."""
-    if not cause.is_of_a_toolchain:
-        return
+def _edits_for(
+    cause: ForecastCause, attribute: Attribute, arguments: list[str], idioms: Sequence[Idiom | None]
+) -> Iterator[Edit]:
+    """Yield first the edits that keep its compiler. The attribute is empty if the cause has none."""
     why = f"{cause.name} links {cause.links} ({cause.how})."
     if cause.line_to_change:
         why += f" The lasting change belongs at {short_position(cause.line_to_change)}."
-    holder = "prev"
-    idioms: Sequence[Idiom | None] = [None]
-    if attribute[:-1]:
-        holder, idioms = "before", shape.idioms
+    holder = "before"
+    if not attribute[:-1]:
+        holder, idioms = "prev", [None]
     keeping: list[str] = []
     dropping: list[str] = []
     if attribute and cause.is_stdenv:
         keeping = [f"{_KEEP_COMPILER} {holder}.{_quoted(attribute[-1])}"]
     elif attribute:
-        keeping, dropping = _overrides(holder, attribute, shape.arguments)
+        keeping, dropping = _overrides(holder, attribute, arguments)
     if can_keep_compiler(cause):
         for value, idiom in product(keeping, idioms):
             yield Edit(attribute, value, why, idiom)
@@ -187,11 +186,17 @@ class Trials:
         self._folder = folder
         self._count = 0
 
-    def inside_set(self, attribute: Attribute) -> Attribute:
-        """Drop the words by which a flake's package set is reached."""
-        if self._source.flake is not None and attribute[:1] == ("legacyPackages",):
-            return attribute[2:]
-        return attribute
+    def candidates_for(self, cause: ForecastCause, kept: list[Edit]) -> Iterator[Edit]:
+        """Yield the edits that might cure a cause, beside those that have been kept."""
+        if cause.library == GLIBC or not cause.is_of_a_toolchain:
+            return
+        attribute = self._inside_set(split_attribute(attribute_of(cause.attribute or "")))
+        arguments, idioms = self._shape_of(attribute)
+        # All edits of one nested set go in by the same way.
+        for edit in kept:
+            if edit.idiom and edit.attribute[:-1] == attribute[:-1]:
+                idioms = [edit.idiom]
+        yield from _edits_for(cause, attribute, arguments, idioms)
 
     def with_edits(self, edits: Sequence[Edit]) -> Installable:
         """Return the target, in the set with these edits."""
@@ -215,20 +220,26 @@ class Trials:
             f"else if set ? extend then set.extend overlay else {with_overlay}"
         )
         Path(file).write_bytes(os.fsencode(text))
-        return Installable(self.inside_set(self._source.attribute), file=file)
+        return Installable(self._inside_set(self._source.attribute), file=file)
 
-    def shape_of(self, attribute: Attribute) -> Shape:
+    def _inside_set(self, attribute: Attribute) -> Attribute:
+        """Drop the words by which a flake's package set is reached."""
+        if self._source.flake is not None and attribute[:1] == ("legacyPackages",):
+            return attribute[2:]
+        return attribute
+
+    def _shape_of(self, attribute: Attribute) -> tuple[list[str], list[Idiom]]:
+        """Ask Nix for a package's arguments, and for the ways into the set that holds it."""
         if not attribute:
-            return Shape([], [])
+            return [], []
         scope = attribute[:-1]
         request = {"scope": scope, "name": attribute[-1], "python": _interpreter_of(scope)}
         function = f"({nix_source('shape.nix')}) {nix_value(request)}"
         try:
             found = apply_to(self._nix, self.with_edits([]).at(), function)
         except NixError:
-            return Shape([], [])
-        idioms = [idiom for idiom in Idiom if idiom.name in found["idioms"]]
-        return Shape(found["arguments"], idioms)
+            return [], []
+        return found["arguments"], [idiom for idiom in Idiom if idiom.name in found["idioms"]]
 
     def _expressions(self) -> tuple[str, str]:
         """Write the set as it is, and the set called with one more overlay after the user's own."""

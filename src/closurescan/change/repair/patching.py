@@ -43,7 +43,6 @@ class Patcher:
         self._nix = nix
         self._scanner = scanner
         self._source = source
-        self._causes = causes
         self._tree = EditedTree(source, nix.options, folder)
         self._search = Search(nix, scanner.forecaster, self._target_with, causes)
 
@@ -74,7 +73,7 @@ class Patcher:
             self._search.cure(cause, amendments)
 
     def cure_pins(self, progress: Progress) -> list[Unfixed]:
-        for cause in self._causes:
+        for cause in self._search.causes:
             self.cure_pin(cause, progress)
         return self._search.unfixed(_why_not)
 

@@ -1,11 +1,11 @@
 """Finds an overlay or a patch that cures a package, and proves it as far as asked."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from closurescan.change.repair.overlays import Edit, Trials, candidates_for, overlay_text
+from closurescan.change.repair.overlays import Trials, overlay_text
 from closurescan.change.repair.patching import Patcher
 from closurescan.change.repair.search import Search
 from closurescan.closure.runtimes.releases import gcc_of
@@ -17,13 +17,12 @@ from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import name_of
 from closurescan.model.progress import Progress
 from closurescan.model.results import PackageResult
-from closurescan.model.runs import attribute_of
 from closurescan.nix.command import Nix
-from closurescan.nix.installable import Installable, join_attribute, split_attribute
+from closurescan.nix.installable import Installable, join_attribute
 from closurescan.nix.options import NixOptions
 from closurescan.scanner.scanner import Scanner
-from closurescan.scanner.sweep.members import evaluate_members, select_from
-from closurescan.scanner.targets import Resolved, resolve
+from closurescan.scanner.sweep.members import evaluate_members, packages_among, select_from
+from closurescan.scanner.targets import resolve
 
 _NO_OVERLAY = "its source takes no overlay: name the package set itself, with -f or as FLAKE#NAME"
 
@@ -105,7 +104,7 @@ class Repairer:
             return Repair(unfixed=(Unfixed(package.target, _NO_OVERLAY), *others)), None
         for cause in sorted(causes, key=lambda cause: -len(cause.chain)):
             self._progress.stage(f"trying changes to {cause.attribute or cause.name}")
-            search.cure(cause, _candidates(trials, cause, search.kept))
+            search.cure(cause, trials.candidates_for(cause, search.kept))
         if uncured := search.unfixed(_why_not):
             return Repair(unfixed=(*uncured, *others)), None
         repair = Repair(overlay_text(search.kept), others, Proof.EVALUATED, tuple(causes))
@@ -120,7 +119,7 @@ class Repairer:
                 target = target.at(*target.attribute[:-1])
             selected = select_from(self._nix, target)
             members = evaluate_members(self._nix, selected, None, self._progress).values()
-            return {each.package.drv_path for each in members if isinstance(each, Resolved)}
+            return {package.drv_path for package, _ in packages_among(members)}
 
         changed = derivations(cured) - derivations(source)
         return Rebuilds(len(changed), join_attribute(scope or cured.attribute))
@@ -156,18 +155,6 @@ def _without_a_cause(target: str, result: PackageResult) -> Repair:
 
 def _comes_of_a_pin(finding: Finding) -> bool:
     return finding.is_brought_by_linking and bool(gcc_of(finding.failure.version or ""))
-
-
-def _candidates(trials: Trials, cause: ForecastCause, kept: list[Edit]) -> Iterator[Edit]:
-    if cause.library == GLIBC:
-        return
-    attribute = trials.inside_set(split_attribute(attribute_of(cause.attribute or "")))
-    shape = trials.shape_of(attribute)
-    # All edits of one nested set go in by the same way.
-    for edit in kept:
-        if edit.idiom and edit.attribute[:-1] == attribute[:-1]:
-            shape = shape._replace(idioms=[edit.idiom])
-    yield from candidates_for(cause, attribute, shape)
 
 
 def _complaint_of(result: PackageResult) -> str | None:

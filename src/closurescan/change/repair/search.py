@@ -1,49 +1,40 @@
 """Keeps, of the changes that are tried, those that take a cause out of a package's forecast."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from closurescan.errors import TimeLimitError, UsageError
 from closurescan.model.changes import Unfixed
 from closurescan.model.forecasts import ForecastCause, Outlook
-from closurescan.nix.command import Nix, NixError
-from closurescan.nix.evaluate import evaluate_package
+from closurescan.nix.command import Nix
 from closurescan.nix.installable import Installable
 from closurescan.scanner.forecasting import Forecaster
-from closurescan.scanner.targets import Resolved
+from closurescan.scanner.targets import Resolved, try_to_evaluate
 
 T = TypeVar("T")
 
 
+@dataclass
 class Search(Generic[T]):
     """Keeps each edit that evaluation shows to cure a cause."""
 
-    def __init__(
-        self,
-        nix: Nix,
-        forecaster: Forecaster,
-        target_with: Callable[[list[T]], Installable],
-        causes: Sequence[ForecastCause],
-    ) -> None:
+    nix: Nix
+    forecaster: Forecaster
+    target_with: Callable[[list[T]], Installable]
+    causes: Sequence[ForecastCause]
+
+    def __post_init__(self) -> None:
         self.kept: list[T] = []
-        self._nix = nix
-        self._forecaster = forecaster
-        self._target_with = target_with
-        self._causes = causes
-        self._left = _keys(causes)
+        self._left = _keys(self.causes)
 
     def evaluated(self, *more: T) -> Resolved | None:
         """The target with the changes that were kept and with these, unless it fails to evaluate."""
-        source = self._target_with([*self.kept, *more])
-        try:
-            return Resolved(evaluate_package(self._nix, source)[1], source)
-        except (NixError, UsageError, TimeLimitError):
-            return None
+        return try_to_evaluate(self.nix, self.target_with([*self.kept, *more]))
 
     def unfixed(self, why_not: Callable[[ForecastCause], str]) -> list[Unfixed]:
         return [
             Unfixed(cause.attribute or cause.name, why_not(cause), cause.line_to_change)
-            for cause in self._causes
+            for cause in self.causes
             if not self._has_cured(cause)
         ]
 
@@ -56,7 +47,7 @@ class Search(Generic[T]):
             return
         for candidate in candidates:
             if tried := self.evaluated(candidate):
-                after = self._forecaster.outlooks([tried])[tried.package.target]
+                after = self.forecaster.outlooks([tried])[tried.package.target]
                 left = _keys(after.causes)
                 if left <= self._left - _keys([cause]) and after.outlook is not Outlook.UNKNOWN:
                     self.kept.append(candidate)

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from closurescan.change.checkout.copies import Copy
-from closurescan.change.review.evaluation import A_SET, Outcomes, fails, packages_among
+from closurescan.change.review.evaluation import A_SET, Outcomes, fails
 from closurescan.change.review.explanations import Explainer, has_news
 from closurescan.change.review.hunks import ChangedFile
 from closurescan.forecast.graph import DerivationGraph
@@ -32,7 +32,7 @@ from closurescan.nix.derivations import Derivation, derivations_under
 from closurescan.nix.reasons import evaluation_failed, is_breakage, refused_name
 from closurescan.scanner.jobs import was_analysed
 from closurescan.scanner.scanner import Baseline, Scanner
-from closurescan.scanner.sweep.members import Members
+from closurescan.scanner.sweep.members import Members, packages_among
 from closurescan.scanner.targets import Resolved
 from closurescan.scanner.workers import ProcessWorkers
 
@@ -65,9 +65,8 @@ class Comparison:
             dropped=_dropped(old, new),
         )
         if not covered.changed:
-            return Diff(self._run(self.base, [], []), self._run(self.head, [], [])), Review(
-                (covered,)
-            )
+            nothing = Diff(self._run(self.base, [], []), self._run(self.head, [], []))
+            return nothing, Review((covered,))
         new = new | self._refused_by_accident(old, new)
         before = self._judge_base(old, new)
         members = Members(new)
@@ -107,9 +106,8 @@ class Comparison:
             if name := refused_name(reason.text):
                 is_newly_marked = without_set_prefix(name) in evaluated or stem_of(name) in own
             else:
-                is_newly_marked = not own.isdisjoint(
-                    map(stem_of, re.findall(r"[\w.-]+", reason.text))
-                )
+                words = re.findall(r"[\w.-]+", reason.text)
+                is_newly_marked = not own.isdisjoint(map(stem_of, words))
             if not is_newly_marked:
                 accidents[target] = evaluation_failed(reason.text)
         return accidents

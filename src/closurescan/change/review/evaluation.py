@@ -2,13 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 
 from closurescan.change.checkout.copies import Copy
-from closurescan.change.checkout.repository import Revision
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.history.sweeper import Sweep
 from closurescan.model.paths import StorePath, lies_in
@@ -26,7 +24,13 @@ from closurescan.nix.reasons import (
     lacks_a_file,
     not_a_package,
 )
-from closurescan.scanner.sweep.members import Outcome, evaluate_members, select, select_exactly
+from closurescan.scanner.sweep.members import (
+    Outcome,
+    evaluate_members,
+    packages_among,
+    select,
+    select_exactly,
+)
 from closurescan.scanner.targets import Resolved
 
 Outcomes = dict[str, Outcome]  # by attribute
@@ -64,10 +68,6 @@ def evaluate_both(
         elif name in sets and _is_no_package(after.get(name)):
             after[name] = _EMPTIED
     return before, after
-
-
-def is_not_allowed(outcome: Outcome | None) -> bool:
-    return isinstance(outcome, Reason) and outcome.kind is ReasonKind.NOT_ALLOWED
 
 
 def _is_no_package(outcome: Outcome | None) -> bool:
@@ -128,9 +128,11 @@ class _Evaluator:
         outcomes: Outcomes = dict.fromkeys(map(attribute_of, targets), ABSENT)
 
         def look_up(wanted: list[str], prefix: str) -> None:
+            def target_of(found: str) -> str:
+                return attribute_of(found).removeprefix(prefix)
+
             missing = [each for each in wanted if outcomes[attribute_of(each)] == ABSENT]
             selected = select_exactly(self._nix, [t.replace("#", f"#{prefix}", 1) for t in missing])
-            target_of = partial(_attribute_below, prefix)
             outcomes.update(evaluate_members(self._nix, selected, self._jobs, progress, target_of))
 
         if in_flakes := [target for target in targets if "#" in target]:
@@ -157,10 +159,6 @@ class _Evaluator:
         return _NO_DERIVATION
 
 
-def _attribute_below(prefix: str, target: str) -> str:
-    return attribute_of(target).removeprefix(prefix)
-
-
 def _is_pattern(target: str) -> bool:
     """Whether only a selection can tell which attributes it means."""
     attribute = attribute_of(target)
@@ -171,14 +169,12 @@ def _is_pattern(target: str) -> bool:
 class Changes:
     """Tells which attributes a change touches, also among those that evaluate at neither revision."""
 
-    def __init__(
-        self, top: str, head: Revision, files: Collection[str], named: Collection[str]
-    ) -> None:
+    def __init__(self, head: Copy, files: Collection[str], named: Collection[str]) -> None:
         """Those that the user has `named` one by one must not pass unseen."""
+        self._top = top = head.moved.top
         self._named = set(named)
         self._files = {f"{top}/{file}" for file in files}
-        self._absent = [f"{top}/{submodule}" for submodule in head.absent]
-        self._top = top
+        self._absent = [f"{top}/{submodule}" for submodule in head.revision.absent]
 
     def between(self, before: Outcomes, after: Outcomes) -> tuple[Outcomes, Outcomes]:
         """Cut the two down to what has to be judged."""
@@ -216,10 +212,6 @@ class Changes:
         if not lies_in(path, [self._top]):
             return StorePath.containing(path) is not None or os.path.lexists(path)
         return os.path.lexists(path) or lies_in(path, self._absent)
-
-
-def packages_among(outcomes: Iterable[Outcome | None]) -> list[Resolved]:
-    return [outcome for outcome in outcomes if isinstance(outcome, Resolved)]
 
 
 def fails(outcome: Outcome) -> bool:

@@ -2,16 +2,15 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from closurescan.change.checkout.copies import Copy
 from closurescan.change.repair.patching import Patcher
-from closurescan.change.review.evaluation import Outcomes, packages_among
+from closurescan.change.review.evaluation import Outcomes
 from closurescan.change.review.hunks import ChangedFile, Suspicion, culprit_line
 from closurescan.closure.runtimes.releases import gcc_of
-from closurescan.errors import ClosurescanError
 from closurescan.history.causes import Cause, library_not_fitted
 from closurescan.history.pins import lagging_pins, new_pins
 from closurescan.model.changes import ChangedLine, Explanation
@@ -24,10 +23,10 @@ from closurescan.model.progress import Progress
 from closurescan.model.results import Forecast, ReasonKind
 from closurescan.model.runs import Run
 from closurescan.nix.command import Nix
-from closurescan.nix.evaluate import evaluate_package
 from closurescan.nix.installable import Installable
 from closurescan.scanner.scanner import Scanner
-from closurescan.scanner.targets import Resolved
+from closurescan.scanner.sweep.members import packages_among
+from closurescan.scanner.targets import Resolved, try_to_evaluate
 
 
 @dataclass(frozen=True)
@@ -92,11 +91,12 @@ class Explainer:
             is_gone = partial(self._lacks, subject, pin)
             return Suspicion(pin.pin, [pin.position, *positions], words, is_gone)
         if finding and (library := self._bumped(library_not_fitted(finding))):
-            is_gone = partial(self._has_its_version_back, library)
+            is_gone = partial(self._is_as_before, library, lambda package: package.name)
             return Suspicion(None, [library.package.position, *positions], ["version"], is_gone)
         if finding and finding.failure.kind is Kind.MISSING_MODULE and self._lost(subject):
             return Suspicion(None, positions, words, partial(self._has_lost_nothing, subject))
-        return Suspicion(None, positions, words, partial(self._is_as_before, subject))
+        is_gone = partial(self._is_as_before, subject, lambda package: package.drv_path)
+        return Suspicion(None, positions, words, is_gone)
 
     def _bumped(self, library: str | None) -> Resolved | None:
         """Find the package of that name or path, if the change has given it another version."""
@@ -149,16 +149,13 @@ class Explainer:
         is_left = any(_is_alike(cause, other) for other in forecast.causes)
         return not is_left and forecast.outlook is not Outlook.UNKNOWN
 
-    def _is_as_before(self, subject: Resolved) -> bool:
+    def _is_as_before(self, subject: Resolved, aspect: Callable[[Package], object]) -> bool:
+        """Whether one aspect of a package evaluates now as it did at the base."""
         old = self._earlier(subject)
         if old is None:
             return False
         tried = self._evaluated(subject.source)
-        return tried is not None and tried.package.drv_path == old.drv_path
-
-    def _has_its_version_back(self, library: Resolved) -> bool:
-        old, tried = self._earlier(library), self._evaluated(library.source)
-        return old is not None and tried is not None and tried.package.name == old.name
+        return tried is not None and aspect(tried.package) == aspect(old)
 
     def _has_lost_nothing(self, subject: Resolved) -> bool:
         tried = self._evaluated(subject.source)
@@ -169,10 +166,7 @@ class Explainer:
     def _evaluated(self, source: Installable | None) -> Resolved | None:
         if source is None:
             return None
-        try:
-            return Resolved(evaluate_package(self._nix, source)[1], source)
-        except ClosurescanError:
-            return None
+        return try_to_evaluate(self._nix, source)
 
     def _at_head(self, path: str | None) -> str | None:
         return path.replace(self.base.moved.tree, self.head.moved.tree) if path else path

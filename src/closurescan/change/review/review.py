@@ -2,20 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from closurescan.change.checkout.confinement import with_config
 from closurescan.change.checkout.copies import Copy, copies_of
 from closurescan.change.checkout.proposal import Proposal, revisions_of
-from closurescan.change.checkout.repository import Repository
 from closurescan.change.review.comparison import Comparison
-from closurescan.change.review.evaluation import (
-    Changes,
-    Outcomes,
-    evaluate_both,
-    is_not_allowed,
-    is_same,
-)
+from closurescan.change.review.evaluation import Changes, Outcomes, evaluate_both, is_same
 from closurescan.change.review.hunks import ChangedFile
 from closurescan.errors import UnreadableError, UsageError
 from closurescan.forecast.graph import DerivationGraph
@@ -24,6 +17,7 @@ from closurescan.history.news import lagging_in, news_in
 from closurescan.history.sweeper import Sweep
 from closurescan.model.changes import Configuration, Review
 from closurescan.model.progress import Progress
+from closurescan.model.results import Reason, ReasonKind
 from closurescan.model.runs import Run, attribute_of
 from closurescan.scanner.targets import Resolved
 
@@ -60,10 +54,10 @@ def review(
             progress.warn(f"{new.name} has the same files as {old.name}")
         base = copies.of("base", old, request.sets, is_trusted=True)
         head = copies.of("head", new, request.sets, is_trusted=False)
-        reviewer = _Reviewer(
-            copies.repository, (base, head), request, progress, is_listed=is_listed
-        )
-        diff = reviewer.run()
+        names = copies.repository.changed_files(old, new)
+        files = [ChangedFile(name, copies.repository, base, head) for name in names]
+        changes = Changes(head, names, [attribute_of(name) for name in request.sets])
+        diff = _Reviewer((base, head), request, files, changes, progress, is_listed).run()
     if not diff.new.packages and (file := request.nix.file) and base.nix.file == file:
         progress.warn(f"{file} is outside the checkout: it must reach that as <nixpkgs>")
     return diff
@@ -85,11 +79,12 @@ class _Evaluated:
 
         One that was allowed before is left out: it has to count as no longer checked.
         """
-        return [
-            name
-            for name, outcome in self.after.items()
-            if is_not_allowed(outcome) and not isinstance(self.before.get(name), Resolved)
-        ]
+        names = []
+        for name, outcome in self.after.items():
+            is_refused = isinstance(outcome, Reason) and outcome.kind is ReasonKind.NOT_ALLOWED
+            if is_refused and not isinstance(self.before.get(name), Resolved):
+                names.append(name)
+        return names
 
     def without(self, names: Collection[str]) -> "_Evaluated":
         return replace(self, before=_without(self.before, names), after=_without(self.after, names))
@@ -104,33 +99,26 @@ class _Evaluated:
         }
 
 
+@dataclass(frozen=True)
 class _Reviewer:
     """Compares two revisions under each configuration."""
 
-    def __init__(
-        self,
-        repository: Repository,
-        sides: tuple[Copy, Copy],
-        request: Sweep,
-        progress: Progress,
-        *,
-        is_listed: bool,
-    ) -> None:
-        self._sides = sides
-        self._request = request
-        self._progress = progress
-        self._is_listed = is_listed
-        base, head = sides
-        self._takes_config = not any("#" in target for target in base.targets)  # as no flake does
-        names = repository.changed_files(base.revision, head.revision)
-        self._files = [ChangedFile(name, repository, base, head) for name in names]
-        named = [attribute_of(name) for name in request.sets]
-        self._changes = Changes(repository.top, head.revision, names, named)
-        self._derivations = DerivationGraph()
+    sides: tuple[Copy, Copy]
+    request: Sweep
+    files: list[ChangedFile]
+    changes: Changes
+    progress: Progress
+    is_listed: bool
+    derivations: DerivationGraph = field(default_factory=DerivationGraph)
+
+    @property
+    def _takes_config(self) -> bool:
+        """Whether the package set takes the argument `config`, as no flake does."""
+        return not any("#" in target for target in self.sides[0].targets)
 
     def run(self) -> Diff:
         evaluations = self._evaluations()
-        if not self._is_listed:
+        if not self.is_listed:
             _require_a_package(evaluations)
         diff, first = self._compare(evaluations[0])
         if len(evaluations) == 1:
@@ -146,11 +134,11 @@ class _Reviewer:
 
     def _evaluations(self) -> list[_Evaluated]:
         """Evaluate under the user's `config`, or else by default and, if there is any, with CUDA."""
-        may_allow_unfree = self._takes_config and not self._request.options.build
-        if "config" in dict(self._request.nix.arg):
-            sides = self._configured(_PERMISSIVE) if may_allow_unfree else self._sides
-            return [self._evaluate(Configuration.GIVEN, sides, self._request)]
-        default = self._evaluate(Configuration.DEFAULT, self._sides, self._request)
+        may_allow_unfree = self._takes_config and not self.request.options.build
+        if "config" in dict(self.request.nix.arg):
+            sides = self._configured(_PERMISSIVE) if may_allow_unfree else self.sides
+            return [self._evaluate(Configuration.GIVEN, sides, self.request)]
+        default = self._evaluate(Configuration.DEFAULT, self.sides, self.request)
         cuda = self._evaluate_cuda()
         if may_allow_unfree:
             default = self._with_refused(default)
@@ -161,7 +149,7 @@ class _Reviewer:
     def _evaluate(
         self, configuration: Configuration, sides: tuple[Copy, Copy], request: Sweep
     ) -> _Evaluated:
-        before, after = evaluate_both(sides, request, self._progress, is_listed=self._is_listed)
+        before, after = evaluate_both(sides, request, self.progress, is_listed=self.is_listed)
         return _Evaluated(configuration, sides, request, before, after)
 
     def _with_refused(self, strict: _Evaluated) -> _Evaluated:
@@ -170,7 +158,7 @@ class _Reviewer:
             return strict
         base, head = sides = self._configured(_PERMISSIVE)
         narrowed = replace(base, targets=refused), replace(head, targets=refused)
-        before, after = evaluate_both(narrowed, self._request, self._progress, is_listed=True)
+        before, after = evaluate_both(narrowed, self.request, self.progress, is_listed=True)
         return replace(
             strict, sides=sides, before=strict.before | before, after=strict.after | after
         )
@@ -178,11 +166,11 @@ class _Reviewer:
     def _evaluate_cuda(self) -> _Evaluated | None:
         if not self._takes_config:
             return None
-        if not any(side.mentions("cudaSupport", "*cuda*") for side in self._sides):
+        if not any(side.mentions("cudaSupport", "*cuda*") for side in self.sides):
             return None
         sides = self._configured(f"cudaSupport = true; {_PERMISSIVE}")
         # Nobody has asked for CUDA, or accepted its licence, so it is never built.
-        request = replace(self._request, options=replace(self._request.options, build=False))
+        request = replace(self.request, options=replace(self.request.options, build=False))
         try:
             return self._evaluate(Configuration.CUDA, sides, request)
         except UnreadableError as error:
@@ -191,22 +179,22 @@ class _Reviewer:
             ) from None
 
     def _configured(self, settings: str) -> tuple[Copy, Copy]:
-        base, head = (replace(side, nix=with_config(side.nix, settings)) for side in self._sides)
+        base, head = (replace(side, nix=with_config(side.nix, settings)) for side in self.sides)
         return base, head
 
     def _compare(
         self, evaluated: _Evaluated, judged: Collection[str] = (), explained: Collection[str] = ()
     ) -> tuple[Diff, Review]:
         """Pass over the attributes and problems that an earlier comparison has dealt with."""
-        old, new = self._changes.between(evaluated.before, evaluated.after)
+        old, new = self.changes.between(evaluated.before, evaluated.after)
         unchanged = _without(evaluated.after, new)
         comparison = Comparison(
             evaluated.configuration,
             *evaluated.sides,
             evaluated.request,
-            self._files,
-            self._derivations,
-            self._progress,
+            self.files,
+            self.derivations,
+            self.progress,
         )
         return comparison.run(_without(old, judged), _without(new, judged), unchanged, explained)
 

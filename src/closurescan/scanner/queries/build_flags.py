@@ -7,10 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from closurescan import limits
-from closurescan.model.answers import (
-    BuildFlag,
-    Inspection,
-)
+from closurescan.model.answers import BuildFlag, Inspection
 from closurescan.model.text import without_colour
 from closurescan.nix.command import Nix, NixError, NixMissingError
 from closurescan.nix.derivations import Derivation, read_derivation
@@ -55,7 +52,7 @@ def _logged_flags(nix: Nix, drv_path: str) -> list[BuildFlag] | None:
         if log is None:
             return None
         lines = iter(partial(log.readline, _LONGEST_LOG_LINE), b"")
-        return list(flags_of_log(line.decode(errors="replace") for line in lines))
+        return flags_of_log(line.decode(errors="replace") for line in lines)
 
 
 def _flags_of_derivation(derivation: Derivation) -> Iterator[BuildFlag]:

@@ -1,7 +1,6 @@
 """Opens the files of a target, for the questions that need no verdict."""
 
-from types import TracebackType
-from typing import Self
+from contextlib import AbstractContextManager
 
 from closurescan.closure.closures import store_paths
 from closurescan.closure.store.package_files import PackageFiles
@@ -19,7 +18,7 @@ from closurescan.scanner.targets import resolve
 from closurescan.scanner.workers import ProcessWorkers
 
 
-class TargetFiles:
+class TargetFiles(AbstractContextManager["TargetFiles"]):
     """A query evaluates its target through this, and reads the closure only when it needs to."""
 
     def __init__(
@@ -30,15 +29,10 @@ class TargetFiles:
         progress.stage(f"evaluating {target}")
         self.package = resolve(self.nix, target).package
         workers = ProcessWorkers(runs_at_once())
-        self._analyser = Analyser(self.nix, options, workers, progress, is_nix_build=False)
+        self._analyser = Analyser(self.nix, options, workers, progress)
         self._store = self._analyser.gather([self.package])
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._analyser.close(prune=kind is None)
 
     @property
@@ -46,10 +40,10 @@ class TargetFiles:
         return not self._analyser.planner.has_no_binaries(self.package)
 
     @property
-    def own_paths(self) -> list[PathInfo]:
-        """List what is known of its outputs."""
-        infos = self._analyser.closures.infos
-        return [infos[path] for path in store_paths(self.package.outputs) if path in infos]
+    def drv_path(self) -> str | None:
+        """Return its derivation, which for a bare store path only the store can tell."""
+        infos = map(self._analyser.closures.infos.get, store_paths(self.package.outputs))
+        return self.package.drv_path or next((info.deriver for info in infos if info), None)
 
     def open(self) -> tuple[PackageFiles, list[PathInfo]]:
         """Give its files and its closure, or raise UnreadableError."""

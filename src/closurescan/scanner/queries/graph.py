@@ -20,9 +20,7 @@ from closurescan.model.forecasts import Basis
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import name_of, owner_of
 from closurescan.model.progress import Progress
-from closurescan.nix.definitions import Definitions
 from closurescan.nix.options import NixOptions
-from closurescan.scanner.forecasting import Forecaster
 from closurescan.scanner.queries.files import TargetFiles
 
 # The libraries whose origin derivations show.
@@ -34,8 +32,7 @@ def graph_of(target: str, soname: str, nix: NixOptions, progress: Progress) -> R
     with TargetFiles(target, nix, ScanOptions(), progress) as files:
         if not files.has_binaries and soname in _FORESEEN:
             graph = DerivationGraph()
-            forecaster = Forecaster(files.nix, Definitions(files.nix, progress), progress, graph)
-            forecaster.read([files.package.drv_path])
+            graph.read(files.nix, [files.package.drv_path], progress)
             return _from_derivations(graph, files.package, soname)
         subject, infos = files.open()
     return _from_binaries(subject, Closure({info.path: info.references for info in infos}), soname)

@@ -12,13 +12,7 @@ from closurescan.closure.store.view import View
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.loader.objects import Mapped, breadth_first
 from closurescan.loader.process import Process
-from closurescan.model.answers import (
-    Blas,
-    InspectedFile,
-    Inspection,
-    VersionNeeded,
-    names_of,
-)
+from closurescan.model.answers import Blas, InspectedFile, Inspection, VersionNeeded, names_of
 from closurescan.model.loading import Dlopen
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
@@ -54,9 +48,8 @@ def inspect(
             if own_files := files.open_what_is_there():
                 result = _Inspector(own_files, options).inspection()
             result = replace(result, unread=(str(error), *result.unread))
-        drv_path = files.package.drv_path or next((info.deriver for info in files.own_paths), None)
     if build_flags:
-        return with_build_flags(result, Nix(nix), drv_path)
+        return with_build_flags(result, Nix(nix), files.drv_path)
     return result
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from closurescan.errors import TimeLimitError
 from closurescan.model.findings import Verdict
@@ -29,13 +28,6 @@ from closurescan.scanner.workers import ProcessWorkers
 _NOT_SCANNED = Reason(ReasonKind.NOT_BUILT, "only its derivations were read")
 
 
-class Forecasts(NamedTuple):
-    """Holds what `forecast` prints."""
-
-    packages: list[PackageResult]
-    toolchains: list[Toolchain] | None = None
-
-
 def forecast_targets(
     targets: Sequence[str],
     nix: NixOptions,
@@ -45,7 +37,7 @@ def forecast_targets(
     toolchains: bool = False,
     like: Run | None = None,
     listed: Sequence[str] = (),
-) -> Forecasts:
+) -> tuple[list[PackageResult], list[Toolchain] | None]:
     """Forecast the targets, and the `listed` attributes, each of which is one package."""
     nix = replace(nix, sees_insecure=True)
     evaluator = Nix(nix)
@@ -66,7 +58,7 @@ def forecast_targets(
         target: replace(PackageResult.of(package, reason=_NOT_SCANNED), forecast=forecasts[target])
         for target, (package, _) in members.originals.items()
     }
-    return Forecasts(list(map(_with_outlook, members.results(of_originals))), compilers)
+    return list(map(_with_outlook, members.results(of_originals))), compilers
 
 
 def _with_outlook(result: PackageResult) -> PackageResult:

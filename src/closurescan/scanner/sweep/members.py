@@ -61,17 +61,16 @@ class Members:
 
     def __init__(self, outcomes: Mapping[str, Outcome]) -> None:
         self.outcomes = outcomes
-        packages = {t: each for t, each in outcomes.items() if isinstance(each, Resolved)}
+        packages = packages_among(outcomes.values())
         self.originals: dict[str, Resolved] = {}
         self._alias_of: dict[str, str] = {}
         first: dict[object, str] = {}
         # A package is judged under the attribute that bears its name. The others are aliases.
-        for package in sorted(
-            (each.package for each in packages.values()), key=_is_named_otherwise
-        ):
+        for resolved in sorted(packages, key=_is_named_otherwise):
+            package = resolved.package
             original = first.setdefault((package.drv_path, package.outputs), package.target)
             if original == package.target:
-                self.originals[original] = packages[original]
+                self.originals[original] = resolved
             else:
                 self._alias_of[package.target] = original
 
@@ -104,7 +103,12 @@ class Members:
         return self.results({r.target: siblings.with_notes(r) for r in results}), conflicts
 
 
-def _is_named_otherwise(package: Package) -> bool:
+def packages_among(outcomes: Iterable[Outcome | None]) -> list[Resolved]:
+    return [outcome for outcome in outcomes if isinstance(outcome, Resolved)]
+
+
+def _is_named_otherwise(resolved: Resolved) -> bool:
+    package = resolved.package
     attribute = package.target.rpartition("#")[2].split(".")
     return not any(f"-{name}-".lower() in f"-{package.name}-".lower() for name in attribute)
 
@@ -121,7 +125,7 @@ def evaluate_members(
     for members, wanted in selected.items():
         evaluator = SetEvaluator(nix, members, jobs or core_count(), progress)
         for name, outcome in evaluator.evaluate(list(wanted)).items():
-            source = members.at(*members.attribute, name)
+            source = members.below(name)
             target = target_of(str(source))
             outcomes[target] = outcome_of(Named(source, outcome), target)
     return outcomes

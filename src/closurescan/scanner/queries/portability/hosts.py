@@ -9,11 +9,7 @@ from typing import NamedTuple
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.elf.image import Abi
-from closurescan.closure.runtimes.releases import (
-    newest,
-    soname_of,
-    split_version,
-)
+from closurescan.closure.runtimes.releases import newest, soname_of, split_version
 from closurescan.closure.runtimes.systems import (
     LIBC,
     KnownSystem,

@@ -29,9 +29,10 @@ from closurescan.scanner.diagnosis.findings import describe
 from closurescan.scanner.diagnosis.fixes import with_fix
 from closurescan.scanner.queries.files import TargetFiles
 from closurescan.scanner.queries.portability.hosts import HostSystem, newest_system
-from closurescan.scanner.queries.portability.shipment import HostNeed, Shipment, shipment_of
+from closurescan.scanner.queries.portability.shipment import HostNeed, Packer, Shipment
 from closurescan.scanner.queries.portability.shortfalls import (
     floors,
+    missing_library,
     oldest_systems,
     shortfall,
     unmet,
@@ -65,7 +66,7 @@ class _Judge:
         self._view = subject.view
         self._host = host
         self._card = card
-        self._shipment = shipment_of(subject)
+        self._shipment = Packer(subject).pack()
         self._findings: list[Finding] = []
         self._notes: list[Note] = []
         self._gaps: list[str] = []
@@ -119,7 +120,7 @@ class _Judge:
         for program, loader in self._shipment.host_loaders.items():
             if not _USUAL_LOADER.fullmatch(loader):
                 fix = "ship it with its loader, or give it the host's (patchelf --set-interpreter)"
-                self._findings.append(shortfall(Kind.MISSING_LIBRARY, program, fix, loader))
+                self._findings.append(missing_library(program, loader, fix))
 
     def _check_search_paths(self, needs: list[HostNeed]) -> None:
         """The host may happen to have such a library, so these are only risks."""
@@ -127,7 +128,7 @@ class _Judge:
         risks = dict.fromkeys(unreached, "put the bundled copy on its RUNPATH, from $ORIGIN")
         risks |= {n: "link it by its soname, not by this path" for n in needs if "/" in n.name}
         for need, fix in risks.items():
-            finding = shortfall(Kind.MISSING_LIBRARY, need.file, fix, need.name)
+            finding = missing_library(need.file, need.name, fix)
             self._findings.append(finding.replace(severity=Verdict.AT_RISK))
 
     def _check_versions(self, needs: list[HostNeed], host: HostSystem) -> None:

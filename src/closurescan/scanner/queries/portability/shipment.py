@@ -52,11 +52,7 @@ class Shipment:
     failures: list[Failure] = field(default_factory=list)  # those that no host can mend
 
 
-def shipment_of(subject: PackageFiles) -> Shipment:
-    return _Packer(subject).pack()
-
-
-class _Packer:
+class Packer:
     """The packer starts each file of a target with only the target's files in reach."""
 
     def __init__(self, subject: PackageFiles) -> None:

@@ -3,17 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from closurescan.closure.runtimes.releases import (
-    CXX_RUNTIME,
-    is_musl,
-    release_of,
-    split_version,
-)
-from closurescan.closure.runtimes.systems import (
-    is_base_runtime,
-    is_part_of_glibc,
-    known_systems,
-)
+from closurescan.closure.runtimes.releases import CXX_RUNTIME, is_musl, release_of, split_version
+from closurescan.closure.runtimes.systems import is_base_runtime, is_part_of_glibc, known_systems
 from closurescan.closure.store.view import View
 from closurescan.errors import UnreadableError
 from closurescan.model.answers import Floor
@@ -40,13 +31,13 @@ def unmet(view: View, need: HostNeed, host: HostSystem) -> Iterator[Finding]:
             if not host.defines(need.abi, need.soname, version):
                 yield _too_new(view, need, version, host)
     elif present is False:
-        yield shortfall(
-            Kind.MISSING_LIBRARY, need.file, f"install {need.soname} there", need.soname
-        )
+        yield missing_library(need.file, need.soname, f"install {need.soname} there")
     elif is_musl(need.soname):
-        yield shortfall(
-            Kind.MISSING_LIBRARY, need.file, "build it for glibc, not musl", need.soname
-        )
+        yield missing_library(need.file, need.soname, "build it for glibc, not musl")
+
+
+def missing_library(file: str, soname: str, fix: str) -> Finding:
+    return shortfall(Kind.MISSING_LIBRARY, file, fix, soname)
 
 
 def shortfall(
