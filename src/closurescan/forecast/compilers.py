@@ -17,7 +17,7 @@ def toolchains_in(
     default: Collection[Runtime],
     attributes: Mapping[str, str],
 ) -> list[Toolchain]:
-    """`attributes` names derivations by their paths. The set's own compiler comes last."""
+    """List the compilers, the set's own last. `attributes` maps derivations' paths to their names."""
     graph = outlooks.graph
     reached_by: dict[str, set[str]] = defaultdict(set)
     roots: list[str] = []

@@ -61,7 +61,7 @@ class Node:
     native_inputs: tuple[str, ...] = ()  # kept only for what may be a shell
     is_prebuilt: bool = False
     has_program: bool = False
-    unseen: str | None = None  # why `links` may be incomplete
+    doubt: str | None = None  # why `links` may be incomplete
 
     @property
     def is_module(self) -> bool:
@@ -144,7 +144,7 @@ class DerivationGraph:
             inputs=tuple(map(sys.intern, derivation.inputs)),
             python=as_module[1] if as_module else "",
             has_program="NIX_MAIN_PROGRAM" in derivation.attributes,
-            unseen=derivation.fault,
+            doubt=derivation.fault,
         )
         if path in self.toolchains:
             self.run_time.add(path)
@@ -166,7 +166,7 @@ class DerivationGraph:
             self._add_module(derivation, node, inputs)
 
     def _add_cuda(self, path: str, inputs: Sequence[Mention]) -> None:
-        """The parts of one release of CUDA, and what joins them, are not what chooses it."""
+        """Note which CUDA it links. CUDA's own parts, and what joins them, do not choose a release."""
         node = self.nodes[path]
         if found := _CUDA_LIBRARY.fullmatch(node.name):
             self._cuda[path] = Runtime(CUDA, found[1], f"cuda{found[1]}")
@@ -218,9 +218,7 @@ class DerivationGraph:
             for runtime in wrapper.links:
                 node.links.setdefault(runtime, link)
             if not wrapper.is_understood:
-                node.unseen = (
-                    f"{node.name} is built with {wrapper.name}, whose runtime is not known"
-                )
+                node.doubt = f"{node.name} is built with {wrapper.name}, whose runtime is not known"
         for mention in mentions:
             named = self.toolchains.runtimes.get(mention.derivation)
             # A package that GCC builds may take libc++ for its headers alone.

@@ -21,7 +21,7 @@ class Reach(NamedTuple):
     """What a derivation and all that it depends on at run time will link."""
 
     runtimes: frozenset[Runtime]
-    unseen: str | None  # why there may be more
+    doubt: str | None  # why there may be more
     # Derivations on libc++ that link against one on libstdc++, or that one links against.
     on_libcxx: frozenset[str]
 
@@ -40,12 +40,12 @@ class Outlooks:
         self._distinct: dict[Reach, Reach] = {}  # A whole set has only a handful.
 
     def forecast(self, package: Package, default: Defaults) -> Forecast:
-        """`default` is called only for a package with a mix."""
+        """Forecast a package. `default` is called only if it reaches two releases of a runtime."""
         reach = self.reach_of(package)
         if causes := self._causes(package, reach, default):
-            return Forecast(Outlook.EXPOSED, causes=causes, reason=reach.unseen)
-        if reach.unseen:
-            return Forecast(Outlook.UNKNOWN, reason=reach.unseen)
+            return Forecast(Outlook.EXPOSED, causes=causes, reason=reach.doubt)
+        if reach.doubt:
+            return Forecast(Outlook.UNKNOWN, reason=reach.doubt)
         root = package.drv_path or ""
         is_understood = root in self.graph.toolchains or self.graph.nodes[root].stdenv
         if is_understood or LIBSTDCXX in _count_releases(reach.runtimes):
@@ -66,18 +66,18 @@ class Outlooks:
 
     def _joined(self, path: str, inputs: list[str]) -> Reach:
         node = self.graph.nodes[path]
-        runtimes, unseen, on_libcxx = frozenset(node.links), node.unseen, frozenset[str]()
+        runtimes, doubt, on_libcxx = frozenset(node.links), node.doubt, frozenset[str]()
         for below in dict.fromkeys(map(self._reach.__getitem__, inputs)):
             runtimes |= below.runtimes
             on_libcxx |= below.on_libcxx
-            unseen = unseen or below.unseen
+            doubt = doubt or below.doubt
         if LIBCXX in _count_releases(runtimes):
             on_libcxx = on_libcxx.union(self._on_libcxx(path, inputs))
-        reach = Reach(runtimes, unseen, on_libcxx)
+        reach = Reach(runtimes, doubt, on_libcxx)
         return self._distinct.setdefault(reach, reach)
 
     def _on_libcxx(self, path: str, inputs: list[str]) -> Iterator[str]:
-        """The two have their own sonames, so they clash only where C++ calls cross between them."""
+        """Yield those on libc++ that call or are called by one on libstdc++. Only then do the two clash."""
         user = self.graph.nodes[path]
         for other in inputs:
             used = self.graph.nodes[other]
@@ -157,7 +157,7 @@ class Outlooks:
         )
 
     def _loads_the_newest_first(self, package: Package, reach: Reach, of_set: Runtime) -> bool:
-        """A program's own libstdc++ is loaded before that of any of its libraries."""
+        """Whether it is a program with the newest libstdc++, which loads before any library's."""
         node = self.graph.nodes[package.drv_path or ""]
         is_program = (package.main_program is not None or node.has_program) and node.is_native
         if not is_program or package.interpreter or package.dependencies:

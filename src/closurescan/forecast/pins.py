@@ -48,7 +48,7 @@ class Probe(NamedTuple):
 def find_pins(
     nix: Nix, source: Installable, probes: Sequence[Probe], stdenv: tuple[str, ...] | None
 ) -> dict[Probe, Site]:
-    """`stdenv` is the place of the set's own, which no pin can be needed for."""
+    """Find the line that pins each probe. `stdenv` is the attribute of the set's own, never a pin."""
     of_set = [Probe(stdenv, None)] if stdenv else []
     with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
         tree = EditedTree(source, nix.options, folder)
@@ -90,7 +90,7 @@ class _Trial:
         self._tree = tree
 
     def used(self, sites: list[Site], probes: Sequence[Probe], but: list[Probe]) -> list[Site]:
-        """List the sites that are evaluated for some probes, and not for others."""
+        """List the sites that Nix evaluates for `probes`, and not for those in `but`."""
         changes: dict[NixFile, list[Change]] = {}
         for number, site in enumerate(sites):
             start, end = site.node.start_byte, site.node.end_byte

@@ -68,7 +68,7 @@ class Site:
 
     @property
     def stdenv(self) -> str | None:
-        """The start of its text, if that is a stdenv. Those are what nixpkgs computes names for."""
+        """The start of its text, if that is a stdenv. A computed name is taken to be one."""
         text = text_of(self.node)
         if not (self.name or self.is_compiler_of_any):
             return text
@@ -143,7 +143,7 @@ def _expression_at(file: NixFile, offset: int) -> Node | None:
 
 
 def _may_pin(site: Site) -> bool:
-    """A question about a toolchain is no pin. Nor is its definition, or what useLibsFrom keeps."""
+    """Whether it chooses a toolchain. A query, a definition and what useLibsFrom keeps do not."""
     if _QUESTION.search(text_of(site.node)):
         return False
     if any(_TOOLCHAIN.fullmatch(name) or _COMPUTED.search(f'"{name}"') for name in site.bindings):

@@ -95,7 +95,7 @@ class Toolchains:
             self._note_gathered(derivation, mentions)
 
     def _note_gathered(self, derivation: Derivation, mentions: Sequence[Mention]) -> None:
-        """A compiler that no wrapper serves, as ROCm's, has a GCC's libraries joined to it."""
+        """Note a tree that has a GCC's libraries joined to it, as ROCm's unwrapped compiler has."""
         for mention in mentions:
             if mention.attribute not in ("paths", "buildCommand"):
                 continue
@@ -104,7 +104,7 @@ class Toolchains:
                 self._gathered.setdefault(derivation.path, runtime)
 
     def _compiler_among(self, defaults: Sequence[str]) -> Wrapper | None:
-        """A stdenv lists its compiler last, whether or not that is one of nixpkgs' wrappers."""
+        """Find a stdenv's compiler. It is listed last, whether or not nixpkgs has wrapped it."""
         for path in defaults:
             if path in self.wrappers:
                 return self.wrappers[path]
@@ -151,7 +151,7 @@ def _is_linked_by_wrapper(mention: Mention, runtime: Runtime) -> bool:
 
 
 def _wrapped_compiler(derivation: Derivation, mentions: Sequence[Mention]) -> str | None:
-    """Hooks have a `cc` attribute too, but only a wrapper writes linker flags as it is fixed up."""
+    """Find the compiler in a wrapper. Hooks have a `cc` too, but their fixup writes no linker flags."""
     script = derivation.attributes.get("postFixup")
     if script is not None and (_LINKER_FLAGS.search(str(script)) or "-wrapper" in derivation.name):
         return next((mention.derivation for mention in mentions if mention.attribute == "cc"), None)

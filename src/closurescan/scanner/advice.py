@@ -27,7 +27,7 @@ from closurescan.scanner.targets import Resolved
 
 
 class BuildInputs:
-    """The names of derivations' inputs are kept here from scan to scan."""
+    """Reads the names of derivations' inputs, and caches them from scan to scan."""
 
     def __init__(self, nix: Nix) -> None:
         self._nix = nix
@@ -56,7 +56,7 @@ class BuildInputs:
         return names
 
     def _compilers_of(self, stdenv: str) -> list[str]:
-        """Its other inputs include the compilers that have built its tools."""
+        """List the compilers that a stdenv gives to builds, without those that built its own tools."""
         if stdenv not in self._compilers:
             given = read_derivation(self._nix, stdenv).words("defaultNativeBuildInputs")
             self._compilers[stdenv] = compilers([name_of(path) for path in given])
@@ -103,7 +103,7 @@ class Advisor:
         return replace(result, findings=tuple(findings))
 
     def _inputs_of_cause(self, finding: Finding, facts: FactsCache) -> list[str]:
-        """How the cause is built matters only where it has brought the wrong copy."""
+        """Name the cause's build inputs. They matter only if it has brought the wrong copy."""
         info = self._closures.infos.get(finding.blame.cause or "")
         if info and info.deriver and finding.failure.provider:
             return self.build_inputs.names(info.deriver, facts)

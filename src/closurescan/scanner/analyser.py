@@ -108,7 +108,7 @@ class Analyser:
     def index(
         self, store: Store, infos: Iterable[PathInfo], to_unpack: Collection[str] = ()
     ) -> None:
-        """Read the store paths that the cache lacks, and unpack those that are named."""
+        """Read the store paths that the cache lacks, and unpack those in `to_unpack`."""
         untried = (info for info in infos if info.path not in self._unreadable)
         unread = [info for info in untried if info.path in to_unpack or not store.is_indexed(info)]
         unreadable = self._read(store, unread, to_unpack)

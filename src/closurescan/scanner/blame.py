@@ -39,9 +39,9 @@ class CauseLocator:
     def site_of(self, cause: ForecastCause) -> Site | None:
         return next((s for s in self._sites.values() if s and s.position == cause.pin), None)
 
-    def investigate(self, met: Sequence[_Exposure]) -> None:
+    def investigate(self, exposures: Sequence[_Exposure]) -> None:
         """Ask Nix about each cause, by way of its nearest dependant."""
-        farthest_first = sorted(met, key=lambda pair: -len(pair[0].chain))
+        farthest_first = sorted(exposures, key=lambda pair: -len(pair[0].chain))
         nearest = {_key(cause): (cause, source) for cause, source in farthest_first}
         self._definitions.find({cause.derivation: source for cause, source in nearest.values()})
         by_tree: dict[Installable, list[_Exposure]] = defaultdict(list)
@@ -118,7 +118,7 @@ class CauseLocator:
         for path, package in stdenvs.items():
             if attribute := self._definitions.attribute_among(names, path, package):
                 built = [self._definitions[cause.derivation] for cause, _ in sharers]
-                return Definition(path, attribute, site.position, _keepers_of(attribute, built))
+                return Definition(path, attribute, site.position, _maintainers_of(attribute, built))
         return None
 
     def _defined(self, cause: ForecastCause) -> ForecastCause:
@@ -132,7 +132,7 @@ class CauseLocator:
         return replace(cause, pin=site.position, pinned=site.as_stdenv)
 
     def _merged(self, group: list[ForecastCause]) -> list[ForecastCause]:
-        """Where no one of them owns the line, as in a helper, each stays a cause of its own."""
+        """Merge the causes that share a pin into the one that owns its line, if any does."""
         names = tuple(sorted({cause.name for cause in group}))
         if stdenv := self._stdenvs.get(group[0].pin or ""):
             shown = next((cause for cause in group if len(cause.chain) > 1), group[0])
@@ -147,8 +147,8 @@ class CauseLocator:
         return group
 
 
-def _keepers_of(stdenv: str, built: Sequence[Definition]) -> tuple[Maintainer, ...]:
-    """A stdenv has no meta, so it belongs to whoever maintains all that is beside it."""
+def _maintainers_of(stdenv: str, built: Sequence[Definition]) -> tuple[Maintainer, ...]:
+    """Find who maintains all the packages beside a stdenv, since it has no meta of its own."""
     scope = stdenv.rpartition(".")[0]
     beside = [each for each in built if (each.attribute or "").startswith(f"{scope}.")]
     teams = [each.maintainers for each in beside if each.maintainers]

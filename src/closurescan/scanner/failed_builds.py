@@ -27,7 +27,7 @@ _LOG_TAIL_BYTES = 8192
 
 
 class FailedBuilds:
-    """A scan asks this what the log of a failed build tells."""
+    """Explains packages that have no output by the logs of the builds that failed."""
 
     def __init__(
         self, nix: Nix, closures: Closures, build_inputs: BuildInputs, unbuilt: Iterable[Package]
@@ -118,13 +118,13 @@ def _subject_of(finding: Finding) -> tuple[Kind, str | None, str | None]:
 
 
 def _is_about_the_build(error: LoggedError) -> bool:
-    """A hook of the build speaks of the package that is being built, and does not name it."""
+    """Whether a build hook wrote it. Those mean the package being built, and do not name it."""
     is_duplicate = error.kind is Kind.TWO_RELEASES and fault_in(error.detail or "") is not None
     return is_duplicate or error.kind in (Kind.BUILD_ERROR, Kind.UNMET_REQUIREMENT)
 
 
 def _merged(logged: Finding, predicted: list[Finding], imports: tuple[str, ...]) -> Finding:
-    """The log has the failure. A clash found among the inputs has a way to reproduce it."""
+    """Join a logged failure to the same clash found among the inputs, which has a reproducer."""
     failure = logged.failure
     if failure.kind in (Kind.BUILD_ERROR, Kind.UNMET_REQUIREMENT) or failure.clues.fault:
         return logged  # No import has been tried.

@@ -39,15 +39,15 @@ class Forecaster:
         resolved: Sequence[Resolved],
         is_news: Callable[[str, Forecast], bool] = lambda _target, _forecast: True,
     ) -> dict[str, Forecast]:
-        """By target, with where each cause is defined and pinned."""
+        """Forecast each target, and find where its causes are defined and pinned."""
         define_all(resolved, self._definitions)
         forecasts = self.outlooks(resolved)
-        met: list[tuple[ForecastCause, Installable]] = []
+        exposures: list[tuple[ForecastCause, Installable]] = []
         for package, source in resolved:
             forecast = forecasts[package.target]
             if is_news(package.target, forecast) and source:
-                met += [(cause, source) for cause in forecast.causes]
-        self.locator.investigate(met)
+                exposures += [(cause, source) for cause in forecast.causes]
+        self.locator.investigate(exposures)
         for package, _ in resolved:
             forecast = forecasts[package.target]
             if forecast.causes:
@@ -57,7 +57,7 @@ class Forecaster:
         return forecasts
 
     def outlooks(self, resolved: Sequence[Resolved]) -> dict[str, Forecast]:
-        """By target, from derivations alone. A package whose own cannot be read is `unknown`."""
+        """Forecast each target from derivations alone. If those cannot be read, it is `unknown`."""
         failure = "its derivation is not known: name it by its attribute"
         roots = [package.drv_path for package, _ in resolved if not package.is_for_darwin]
         try:
@@ -76,7 +76,7 @@ class Forecaster:
         return forecasts
 
     def toolchains(self, resolved: Sequence[Resolved]) -> list[Toolchain]:
-        """The compilers of packages that have been forecast."""
+        """List the compilers of packages that have been forecast."""
         read = [item for item in resolved if item.package.drv_path in self._graph.nodes]
         if not read:
             return []
@@ -115,7 +115,7 @@ class Forecaster:
 
 
 def _in_shell(cause: ForecastCause, shell: Shell | None) -> ForecastCause:
-    """Nix gives mkShell's own file as the position of every shell."""
+    """Point a cause that is the shell at the user's file, since Nix gives that of mkShell."""
     if shell is None or cause.derivation != shell.drv_path:
         return cause
     position = line_that_sets("LD_LIBRARY_PATH", shell) or line_that_sets("LD_PRELOAD", shell)

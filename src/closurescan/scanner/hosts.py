@@ -103,7 +103,7 @@ class Hosts:
         return replace(result, notes=(Note(NoteKind.OPTIONAL_IMPORT, message), *result.notes))
 
     def _dependant_with(self, modules: Sequence[str], resolved: Resolved) -> Host | None:
-        """Nix allows no cycles, so a package cannot list one that depends on it."""
+        """Find a package that has a module and depends on this one, so that this cannot list it."""
         package = resolved.package
         # A sweep has evaluated most hosts already.
         scanned = (other for other, _ in self.scanned if _is_known_to_have(other, modules))

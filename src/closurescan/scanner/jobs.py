@@ -66,7 +66,10 @@ class ScanJob:
 
     @property
     def hidden(self) -> tuple[str, ...]:
-        """A store package is judged the same on any system, unless the user names the host's files."""
+        """List the host's folders to hide, so that a verdict is the same on any system.
+
+        None is hidden where the user names the host's files.
+        """
         options, shell = self.options, self.package.shell
         named = [*options.plugins, *options.env.values(), options.python or ""]
         if shell:
@@ -77,7 +80,7 @@ class ScanJob:
         return _HOST_LIBRARIES
 
     def key(self, obstacle: "Obstacle | None") -> str:
-        """Everything that the result depends on, but for files outside the closure."""
+        """Digest all that the result depends on, but for files outside the closure."""
         paths = [(info.path, info.nar_hash) for info in self.closure]
         described = [question_key(self.package, self.options), self.built, paths, obstacle]
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()
@@ -98,7 +101,7 @@ class JobResult(NamedTuple, Generic[T]):
 
 
 def store_for(config: StoreConfig) -> Store:
-    """One for each thread, kept from job to job for what it remembers."""
+    """Return this thread's store, which is kept from job to job for what it remembers."""
     if getattr(_local, "owner", None) != (os.getpid(), config):
         _local.owner, _local.store = (os.getpid(), config), Store(config)
     store: Store = _local.store
@@ -147,7 +150,7 @@ def _index(store: Store, info: PathInfo, *, is_to_run: bool) -> None:
 
 
 def remembered(store: Store, job: ScanJob, obstacle: Obstacle | None) -> ScannedPackage | None:
-    """An earlier analysis of the same files, if nothing that it saw has changed since."""
+    """Return an earlier analysis of the same files, if nothing that it saw has changed since."""
     if not job.is_repeatable:
         return None
     stored = store.cache.get(job.key(obstacle), "analysis")
@@ -265,7 +268,7 @@ def _as_warning(analysis: ScannedPackage, obstacle: Obstacle) -> ScannedPackage:
 
 @cache
 def _code_stamp() -> str:
-    """Changes with any upgrade or edit of closurescan, which may change a verdict."""
+    """Digest closurescan's own files, since any upgrade or edit may change a verdict."""
     package = os.path.dirname(os.path.dirname(__file__))
     stamps = []
     for folder, folders, files in os.walk(package):

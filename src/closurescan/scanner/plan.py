@@ -25,7 +25,7 @@ class Planner:
         self._job = partial(ScanJob, options=options, is_nix_build=is_nix_build)
 
     def plan(self, package: Package, locate: Callable[[str], str]) -> ScanJob | Reason:
-        """`locate` gives the place of a store path on this machine."""
+        """Make the job for a package. `locate` gives the place of a store path on this machine."""
         if package.is_for_darwin:
             text = f"it is built for {package.system}, and only ELF files for Linux can be scanned"
             return Reason(ReasonKind.OTHER_PLATFORM, text)
@@ -136,7 +136,7 @@ def _wave(group: list[Pending], parcels: dict[str, Parcel], store: Store) -> Wav
 
 
 def batched(infos: list[PathInfo]) -> list[list[PathInfo]]:
-    """The largest first, so that none is left to run alone at the end; small local ones together."""
+    """Batch small local paths together. The largest come first, so that none runs alone at the end."""
     batches: list[list[PathInfo]] = []
     room = 0
     for info in sorted(infos, key=lambda info: -info.nar_size):

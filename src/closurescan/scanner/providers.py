@@ -17,14 +17,14 @@ from closurescan.scanner.jobs import store_for
 
 
 class Providers:
-    """A scan asks this which attribute of a set would supply what a finding lacks."""
+    """Finds the attribute of a set that would supply a missing module."""
 
     def __init__(self, definitions: Definitions, closures: Closures) -> None:
         self._definitions = definitions
         self._closures = closures
 
     def provider_for(self, finding: Finding, package: Installable) -> ModuleProvider | None:
-        """Only a module that some code in the store imports can have been forgotten."""
+        """Find the package that was forgotten. Only code in the store can have forgotten one."""
         failure, user = finding.failure, finding.blame.cause or ""
         is_imported = failure.kind is Kind.MISSING_MODULE and failure.required_by != user
         if not is_imported or failure.clues.fault or not StorePath.containing(user):
@@ -32,11 +32,11 @@ class Providers:
         return self.provider_of(failure.soname or "", user, package)
 
     def provider_of(self, module: str, user: str, package: Installable) -> ModuleProvider | None:
-        """`user` is the store path that lacks the module, in the closure of `package`."""
+        """Find the package with a module that the store path `user` lacks, in the set of `package`."""
         return self._definitions.provider_of(module, user, package, self._holder_among)
 
     def _holder_among(self, outputs: Sequence[str], module: str) -> str | None:
-        """Look into the smallest first, since each may have to be downloaded."""
+        """Find the output that has a module. The smallest come first, since each may be a download."""
         self._closures.gather(outputs)
         store = store_for(self._closures.store_config(for_other_machines=False))
         infos = filter(None, map(self._closures.infos.get, outputs))

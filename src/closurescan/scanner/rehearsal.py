@@ -95,7 +95,7 @@ class Rehearser:
         return better
 
     def _doubted_if_patched(self, finding: Finding, nodes: dict[str, Node]) -> Finding:
-        """A change that drops a dependency may also patch its import out."""
+        """Mark a missing module as uncertain if the change may also have patched its import out."""
         victim = finding.failure.victim or ""
         earlier = self._closures.infos.get(victim)
         successor = next(path for path, node in nodes.items() if node.name == name_of(victim))

@@ -107,7 +107,7 @@ class Scanner(AbstractContextManager["Scanner"]):
     def analyse(
         self, resolved: Sequence[Resolved], *, thorough: bool = False
     ) -> Iterator[ScannedPackage]:
-        """In any order. `thorough` looks for a build log even where no build can have started."""
+        """Yield results in any order. `thorough` looks for a log even where no build can have started."""
         if self.options.shell:
             resolved = [Resolved(replace(p, shell=self._shell), source) for p, source in resolved]
         store = self.analyser.gather([package for package, _ in resolved])

@@ -62,7 +62,7 @@ def try_to_evaluate(nix: Nix, source: Installable) -> Resolved | None:
 def resolve_all(
     nix: Nix, targets: Iterable[str], progress: Progress
 ) -> Iterator[tuple[str, Resolved | Reason | NotAPackageError]]:
-    """Attributes of one set share an evaluator. What is no package is for the caller to judge."""
+    """Resolve each target, with one evaluator for each set. The caller judges what is no package."""
     targets = list(dict.fromkeys(targets))
     sources = attributes_among(targets, nix)
     together = evaluate_named(nix, sources.values(), core_count(), progress)
@@ -124,7 +124,7 @@ def define_all(resolved: Iterable[Resolved], definitions: Definitions) -> None:
 
 
 def _is_path(target: str, *, exists: bool, has_file: bool) -> bool:
-    """A bare word may be an attribute or a file. A source folder often has its package's name."""
+    """Whether it names a file and no attribute. A source folder often has its package's name."""
     if target.endswith(".nix") and exists:
         return False
     if exists and ("/" in target or target in (".", "..")):

@@ -25,7 +25,7 @@ class Workers:
     def map(
         self, function: Callable[[Job], Result], jobs: Iterable[Job]
     ) -> Iterator[tuple[Job, Result | None]]:
-        """In any order. The result is None for a job that kills whatever runs it."""
+        """Yield each job with its result, in any order. That is None if it has killed its worker."""
         return ((job, function(job)) for job in jobs)
 
     def close(self) -> None:
@@ -53,7 +53,7 @@ class ProcessWorkers(Workers):
     def _until_a_death(
         self, function: Callable[[Job], Result], jobs: Iterator[Job], width: int
     ) -> Generator[tuple[Job, Result], None, list[Job]]:
-        """Returns the jobs that were lost with a worker."""
+        """Yield results until a worker dies. Return the jobs that were lost with it."""
         from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 
         running: dict[Future[Result], Job] = {}
@@ -93,7 +93,7 @@ class ProcessWorkers(Workers):
 
 
 def _serve(*lifeline: "Connection") -> None:
-    """A worker ends when its parent lets go of the pipe, be that by kill -9."""
+    """Make a worker end when its parent lets go of the pipe, even by kill -9."""
     ours, parents = lifeline
     parents.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)

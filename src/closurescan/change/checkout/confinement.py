@@ -102,7 +102,7 @@ class Confiner:
         return (*words, *flags("--option", settings))
 
     def _search_path(self, options: NixOptions) -> list[str]:
-        """Spell it out as files. Restricted mode drops its defaults, and fails on a dead address."""
+        """List the search path as files. Restricted mode drops its defaults, and fails on dead URLs."""
         evaluate = ("eval", "--json", "--impure", *evaluation_flags(options), "--expr")
         entries: list[tuple[str, str]] = []
         for entry in self._nix.json(*evaluate, "builtins.nixPath"):
@@ -148,7 +148,7 @@ class FlakeInputs:
 
     @property
     def prefixes(self) -> list[str]:
-        """List them as `allowed-uris` takes them, which is by whole folders."""
+        """List the trusted addresses as `allowed-uris` takes them, which is by whole folders."""
         return sorted(set(map(_prefix_of, self._trusted)))
 
     @property

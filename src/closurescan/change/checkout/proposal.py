@@ -98,7 +98,7 @@ class _PullRequest:
         return {name.removeprefix(_BRANCHES): tips[name] for name in names}
 
     def _start(self, head: str, branches: dict[str, str]) -> tuple[str, str]:
-        """Find the branch from which it parts last, and where. The default branch comes first."""
+        """Find the branch that `head` left last, and the commit at which it did. The default is first."""
         repository = self._repository
         forks = {name: repository.answer("merge-base", tip, head) for name, tip in branches.items()}
         holding = [name for name, fork in forks.items() if fork == head]

@@ -55,7 +55,7 @@ class Relocation:
         return rewritten(found, lambda text: text.replace(self.tree, self.top))
 
     def _file(self, name: str) -> str:
-        """A relative file is taken from here if that is inside the checkout, and else from there."""
+        """Find the file of -f: from the current folder if that is in the checkout, or else from there."""
         found = list(filter(os.path.exists, (name, os.path.join(self.checkout, name))))
         if not found:
             return name
@@ -65,7 +65,7 @@ class Relocation:
         return os.path.realpath(path).startswith(self.top)
 
     def _copy_if_any(self, path: str) -> str:
-        """A file of the user's that git does not know is the same for every revision."""
+        """Return the path in the copy, or else the user's own file, which git does not know."""
         copy = self.path(path)
         return copy if os.path.lexists(copy) else os.path.abspath(path)
 

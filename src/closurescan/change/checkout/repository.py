@@ -112,11 +112,11 @@ class Repository:
         return self._with_submodules(Revision(name, commit, tree, {}), adding=None)
 
     def working_tree(self, *, with_untracked: bool) -> Revision:
-        """Take it as it would be committed. Files that git ignores are no part of a change."""
+        """Take the working tree as it would be committed, without the files that git ignores."""
         return self._snapshot("--all" if with_untracked else "--update")
 
     def _snapshot(self, adding: str) -> Revision:
-        """`adding` is the flag that tells `git add` which files to take."""
+        """Write the working tree to a tree object. `adding` tells `git add` which files to take."""
         with self._own_index() as env:
             # The user's index knows which files have not changed, which spares reading them.
             with suppress(FileNotFoundError):
@@ -127,7 +127,7 @@ class Repository:
         return self._with_submodules(revision, adding)
 
     def _with_submodules(self, revision: Revision, adding: str | None) -> Revision:
-        """Put each submodule's files in its place: as they are now, if `adding` says how."""
+        """Put each submodule's files in its place: its working tree with `adding`, else its commit."""
         if not self.git("ls-tree", revision.tree, ".gitmodules"):
             return revision
         absent: dict[str, str] = {}
@@ -147,7 +147,7 @@ class Repository:
         return revision._replace(tree=tree, absent=absent)
 
     def _submodule(self, path: str, commit: str, adding: str | None) -> Revision | None:
-        """Only the user's own clone of it is asked, and never an address that a change names."""
+        """Get a submodule's files from the user's clone, never from an address that a change names."""
         top = f"{self.top}/{path}"
         if not os.path.exists(f"{top}/.git") or os.path.realpath(top) != top:
             return None

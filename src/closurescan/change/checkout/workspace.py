@@ -87,7 +87,7 @@ def edited(tree: str, file: str, content: bytes) -> Iterator[None]:
 
 @contextmanager
 def workspace_for(top: str, progress: Progress) -> Iterator[Workspace]:
-    """While it is in use it takes all temporary files, so that its next user can remove them."""
+    """Claim a workspace. Temporary files go there meanwhile, so that its next user can remove them."""
     with ExitStack() as stack:
         try:
             folder, lock = stack.enter_context(_claimed(top, Path(cache_folder(), "checkouts")))
@@ -152,7 +152,7 @@ def _locked(folder: Path) -> Iterator[int | None]:
 
 @contextmanager
 def _unfinished(tree: Path, holds: str) -> Iterator[None]:
-    """The mark stays away if the work is interrupted, however that happens."""
+    """Take away the mark that a copy is whole. It stays away if the work is interrupted."""
     _mark_of(tree).unlink(missing_ok=True)
     yield
     _mark_of(tree).write_text(holds)

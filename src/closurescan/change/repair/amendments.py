@@ -35,7 +35,7 @@ _BUILDER = re.compile(r"([\w.]+\.)buildPython(?:Package|Application)")
 def amendments_at(
     pin: Site, *, keeps_compiler: bool, uses_cuda: bool = False
 ) -> Iterator[Amendment]:
-    """A toolchain may be named on several lines, as for CC and CXX."""
+    """Yield the edits of a pin: of its line, and of all that name its toolchain, as for CC and CXX."""
     if keeps_compiler and (backend := _cuda_stdenv_for(pin, uses_cuda=uses_cuda)):
         yield Amendment(pin.file, (Change.replacing(pin.node, backend),), (), pin.name or "")
     alike = [site for site in sites_in(pin.file) if pin.name and site.name == pin.name]
@@ -52,7 +52,7 @@ def amendments_at(
 
 
 def _cuda_stdenv_for(pin: Site, *, uses_cuda: bool) -> str | None:
-    """nixpkgs keeps this one on a compiler that CUDA accepts, with the set's runtime."""
+    """Name nixpkgs' stdenv that has a compiler for CUDA and the set's runtime, if that fits here."""
     text = text_of(pin.node)
     if pin.stdenv != text:
         return None
@@ -65,7 +65,7 @@ def _cuda_stdenv_for(pin: Site, *, uses_cuda: bool) -> str | None:
 
 
 def _has_substitute(site: Site) -> bool:
-    """A forecast would pass any edit that takes the toolchain away, although the build needs it."""
+    """Whether the set has the same tool. A forecast would pass an edit that only takes it away."""
     end = site.node.end_byte
     is_run_unwrapped = text_of(site.node).endswith(f"{site.name}.cc") and not site.stdenv
     if is_run_unwrapped and site.file.between(end, end + 5) == "}/bin":

@@ -133,7 +133,7 @@ def _edits_for(
 
 
 def can_keep_compiler(cause: ForecastCause) -> bool:
-    """An old compiler was pinned for a reason. No other can do with the set's runtime."""
+    """Whether the compiler can stay and link the set's libstdc++, as only an older one can."""
     return cause.library == LIBSTDCXX and cause.is_older
 
 
@@ -203,7 +203,7 @@ class Trials:
         return self._with_overlay(overlay_text(edits))
 
     def takes_overlays(self) -> bool:
-        """A file may accept any argument, and ignore it."""
+        """Whether an overlay has an effect. A file may accept any argument, and ignore it."""
         marked = self._with_overlay("final: prev: { closurescanWasHere = true; }").at()
         try:
             return bool(apply_to(self._nix, marked, "set: set ? closurescanWasHere"))

@@ -27,7 +27,7 @@ from closurescan.scanner.targets import resolve
 _NO_OVERLAY = "its source takes no overlay: name the package set itself, with -f or as FLAKE#NAME"
 
 
-class _Ailing(NamedTuple):
+class _Task(NamedTuple):
     """A package, and all that a cure has to take away."""
 
     package: Package
@@ -64,21 +64,21 @@ class Repairer:
             if any(cause.library == LIBSTDCXX for cause in causes):
                 findings = tuple(each for each in findings if not _comes_of_a_pin(each))
             cure = self._patch if as_patch else self._overlay
-            repair, cured = cure(_Ailing(package, source, causes, findings), folder)
+            repair, cured = cure(_Task(package, source, causes, findings), folder)
             if cured and counts_rebuilds:
                 repair = replace(repair, rebuilds=self._rebuilds(source, cured))
             if cured and self._options.build:
                 return self._proven_by_building(repair, cured, result)
             return repair
 
-    def _patch(self, ailing: _Ailing, folder: str) -> tuple[Repair, Installable | None]:
-        target = ailing.package.target
-        patcher = Patcher(self._nix, self._scanner, ailing.source, ailing.causes, folder)
+    def _patch(self, task: _Task, folder: str) -> tuple[Repair, Installable | None]:
+        target = task.package.target
+        patcher = Patcher(self._nix, self._scanner, task.source, task.causes, folder)
         if uncured := patcher.cure_pins(self._progress):
-            instead, cured = self._overlay(ailing, folder)
-            return replace(instead, unfixed=(*uncured, *_uncured(ailing.findings, target))), cured
+            instead, cured = self._overlay(task, folder)
+            return replace(instead, unfixed=(*uncured, *_uncured(task.findings, target))), cured
         added, left = [], []
-        for finding in ailing.findings:
+        for finding in task.findings:
             if attribute := patcher.add_dependency(finding):
                 blame = finding.blame
                 added.append(Added(attribute, blame.cause_attribute or name_of(blame.cause or "")))
@@ -88,12 +88,12 @@ class Repairer:
         if (cured := patcher.patched) is None:
             return Repair(unfixed=unfixed), None
         patch, root = patcher.diff()
-        repair = Repair(None, unfixed, Proof.EVALUATED, tuple(ailing.causes))
+        repair = Repair(None, unfixed, Proof.EVALUATED, tuple(task.causes))
         return replace(repair, patch=patch, patch_root=root, added=tuple(added)), cured
 
-    def _overlay(self, ailing: _Ailing, folder: str) -> tuple[Repair, Installable | None]:
+    def _overlay(self, task: _Task, folder: str) -> tuple[Repair, Installable | None]:
         """Cure the causes one by one, the deepest first, keeping each edit that removes its own."""
-        package, source, causes, findings = ailing
+        package, source, causes, findings = task
         others = _uncured(findings, package.target)
         if not causes:
             return Repair(unfixed=others), None

@@ -28,7 +28,7 @@ class Search(Generic[T]):
         self._left = _keys(self.causes)
 
     def evaluated(self, *more: T) -> Resolved | None:
-        """The target with the changes that were kept and with these, unless it fails to evaluate."""
+        """Evaluate the target with the changes that were kept and with these. None if that fails."""
         return try_to_evaluate(self.nix, self.target_with([*self.kept, *more]))
 
     def unfixed(self, why_not: Callable[[ForecastCause], str]) -> list[Unfixed]:
@@ -56,7 +56,7 @@ class Search(Generic[T]):
 
 
 def _keys(causes: Iterable[ForecastCause]) -> set[tuple[str, str]]:
-    """A change moves the paths of derivations, and leaves their names."""
+    """Identify causes by name and release, since a change moves the paths of derivations."""
     keys: set[tuple[str, str]] = set()
     for cause in causes:
         keys.update((name, cause.links) for name in cause.members)

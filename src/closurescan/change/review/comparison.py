@@ -55,7 +55,7 @@ class Comparison:
     def run(
         self, old: Outcomes, new: Outcomes, unchanged: Outcomes, explained: Collection[str]
     ) -> tuple[Diff, Review]:
-        """Problems whose ids are among `explained` need no explanation."""
+        """Compare the changed attributes, and explain each problem whose id is not in `explained`."""
         covered = Covered(
             self.configuration,
             changed=len(old | new),
@@ -128,7 +128,7 @@ class Comparison:
     def _lagging_compilers(
         self, earlier: Sequence[Resolved], changed: Sequence[Resolved], scanner: Scanner
     ) -> tuple[Toolchain, ...]:
-        """Such a pin mixes no runtimes, but has to compile against a still newer library."""
+        """List the pinned compilers that mix no runtimes, but must now build against a newer one."""
         if self._compilers_of(earlier) >= self._compilers_of(changed):
             return ()
         with self._scanner(self.base, Baseline(derivations=self.derivations)) as at_base:

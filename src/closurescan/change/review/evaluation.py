@@ -45,7 +45,7 @@ _PATH = re.compile(r"(?<=')/[^']+(?=')|/[^\s:'\"`\u2019]+")
 def evaluate_both(
     sides: tuple[Copy, Copy], request: Sweep, progress: Progress, *, is_listed: bool
 ) -> tuple[Outcomes, Outcomes]:
-    """If it `is_listed`, a name that neither revision has is unchecked, and no mistake of the user's."""
+    """Evaluate both sides. With `is_listed`, a name that neither has is unchecked, and no error."""
     base, head = (
         _Evaluator(side, Nix(side.nix, may_build=request.options.build), request.jobs)
         for side in sides
@@ -82,7 +82,7 @@ class _Evaluator:
         self._copy, self._nix, self._jobs = copy, nix, jobs
 
     def named(self, progress: Progress) -> Outcomes:
-        """Evaluate each target that is one attribute, be that a set."""
+        """Evaluate each target that is one attribute, even if that is a set."""
         with self._explained():
             return self._exactly([t for t in self._copy.targets if not _is_pattern(t)], progress)
 
@@ -124,7 +124,7 @@ class _Evaluator:
             raise kind(f"{self._copy.revision.name} does not evaluate: {complaint}") from None
 
     def _exactly(self, targets: Sequence[str], progress: Progress) -> Outcomes:
-        """A flake's attribute is looked for where `nix build` looks for it."""
+        """Evaluate single attributes. Those of a flake are looked for where `nix build` looks."""
         outcomes: Outcomes = dict.fromkeys(map(attribute_of, targets), ABSENT)
 
         def look_up(wanted: list[str], prefix: str) -> None:
@@ -170,14 +170,14 @@ class Changes:
     """Tells which attributes a change touches, also among those that evaluate at neither revision."""
 
     def __init__(self, head: Copy, files: Collection[str], named: Collection[str]) -> None:
-        """Those that the user has `named` one by one must not pass unseen."""
+        """An attribute that the user has `named` is judged even if it evaluates at neither revision."""
         self._top = top = head.moved.top
         self._named = set(named)
         self._files = {f"{top}/{file}" for file in files}
         self._absent = [f"{top}/{submodule}" for submodule in head.revision.absent]
 
     def between(self, before: Outcomes, after: Outcomes) -> tuple[Outcomes, Outcomes]:
-        """Cut the two down to what has to be judged."""
+        """Return the outcomes that have to be judged, at the base and at the head."""
         old, new = Outcomes(), Outcomes()
         known = set(map(_identity, packages_among(before.values())))
         for name in before | after:
@@ -232,5 +232,5 @@ def _identity(resolved: Resolved) -> object:
 
 
 def _without_places(reason: Reason) -> str:
-    """A flake's source has another store path at each revision."""
+    """Drop the store hashes from its text, since a flake's source has another at each revision."""
     return re.sub(r"\b[0-9a-z]{32}-", "", reason.text)

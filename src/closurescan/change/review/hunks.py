@@ -68,14 +68,14 @@ class ChangedFile:
 
 
 def _span(start: str, count: str) -> range:
-    """Git gives an empty span as the line before it."""
+    """Turn a span of a hunk header into a range. Git gives an empty one as the line before it."""
     length = int(count or 1)
     first = int(start) - 1 if length else int(start)
     return range(first, first + length)
 
 
 def _lines(copy: Copy, name: str) -> list[bytes] | None:
-    """A symlink may lead to any file of the user's, so it is neither read nor written."""
+    """Read a plain file. A symlink may lead to any file of the user's, so it is left alone."""
     path = Path(copy.moved.tree, name)
     if os.path.realpath(path) != str(path) or not path.is_file():
         return None

@@ -185,7 +185,7 @@ class _Reviewer:
     def _compare(
         self, evaluated: _Evaluated, judged: Collection[str] = (), explained: Collection[str] = ()
     ) -> tuple[Diff, Review]:
-        """Pass over the attributes and problems that an earlier comparison has dealt with."""
+        """Compare the revisions, but for what an earlier comparison has `judged` or `explained`."""
         old, new = self.changes.between(evaluated.before, evaluated.after)
         unchanged = _without(evaluated.after, new)
         comparison = Comparison(
@@ -238,7 +238,7 @@ def _merged(default: Diff, cuda: Diff) -> tuple[Run, Run, tuple[str, ...]]:
 
 
 def _concerns(diff: Diff) -> dict[str, set[str]]:
-    """By target, all that a review has to say of it."""
+    """Map each target to all that a review has to say of it."""
     concerns: dict[str, set[str]] = defaultdict(set)
     for run in filter(None, (diff.old, diff.new)):
         concerns |= {package.target: set() for package in run.packages}

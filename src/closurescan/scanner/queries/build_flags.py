@@ -72,7 +72,7 @@ def _flags_of_derivation(derivation: Derivation) -> Iterator[BuildFlag]:
 
 
 def flags_of_log(lines: Iterable[str]) -> list[BuildFlag]:
-    """A summary tells what the build system settled on, which may not be what it was asked."""
+    """List the flags in a log, and those in CMake's summary, which may differ from what was asked."""
     found: dict[BuildFlag, None] = {}
     for line in lines:
         text = without_colour(line).strip()

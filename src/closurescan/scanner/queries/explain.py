@@ -71,7 +71,7 @@ def _logs_in(source: str) -> list[str]:
 
 
 def _with_definition(result: PackageResult, nix: Nix, *, is_named: bool) -> PackageResult:
-    """Where the name of a log is no attribute, that of the package which fails in it may be."""
+    """Add where the package is defined, by the log's name or else by that of what fails in it."""
     failure = result.findings[0].failure
     if failure.unowned_submodule and not is_named:  # A package may be called as a namespace is.
         return result
@@ -155,7 +155,7 @@ def _is_packaged(finding: Finding, log: ReadLog) -> bool:
 
 
 def _errors_in(log: str, nix: Nix) -> tuple[ReadLog, Installable]:
-    """`log` is a file, `-`, or anything that names a derivation. Give its package too."""
+    """Read a file, `-`, or the build log of a derivation. Also return its package, or nixpkgs."""
     nixpkgs = Installable.parse("", nix.options)
     if log == "-":
         return errors_in_file(sys.stdin.buffer), nixpkgs

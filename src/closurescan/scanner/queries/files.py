@@ -19,7 +19,7 @@ from closurescan.scanner.workers import ProcessWorkers
 
 
 class TargetFiles(AbstractContextManager["TargetFiles"]):
-    """A query evaluates its target through this, and reads the closure only when it needs to."""
+    """Evaluates the target of a query, and reads its closure only when that is asked for."""
 
     def __init__(
         self, target: str, nix: NixOptions, options: ScanOptions, progress: Progress

@@ -23,14 +23,14 @@ from closurescan.model.progress import Progress
 from closurescan.nix.options import NixOptions
 from closurescan.scanner.queries.files import TargetFiles
 
-# The libraries whose origin derivations show.
-_FORESEEN = {CXX_RUNTIME: LIBSTDCXX, LIBC: GLIBC}
+# The forecast has its own names for these sonames.
+_KNOWN_FROM_DERIVATIONS = {CXX_RUNTIME: LIBSTDCXX, LIBC: GLIBC}
 
 
 def graph_of(target: str, soname: str, nix: NixOptions, progress: Progress) -> RuntimeGraph:
     """Draw a target from its binaries, or else from its derivations."""
     with TargetFiles(target, nix, ScanOptions(), progress) as files:
-        if not files.has_binaries and soname in _FORESEEN:
+        if not files.has_binaries and soname in _KNOWN_FROM_DERIVATIONS:
             graph = DerivationGraph()
             graph.read(files.nix, [files.package.drv_path], progress)
             return _from_derivations(graph, files.package, soname)
@@ -108,7 +108,7 @@ def _from_derivations(graph: DerivationGraph, package: Package, soname: str) -> 
     paths: dict[str, GraphPath] = {}
     users: dict[Runtime, list[str]] = {}
     for path in routes:
-        here, linked = output_of(path), graph.nodes[path].runtimes(_FORESEEN[soname])
+        here, linked = output_of(path), graph.nodes[path].runtimes(_KNOWN_FROM_DERIVATIONS[soname])
         references = {*map(output_of, inputs[path]), *(runtime.path for runtime in linked)} - {here}
         in_order = tuple(sorted(references, key=name_of))
         paths[here] = GraphPath(here, in_order, tuple(map(file_of, linked)), None, None)

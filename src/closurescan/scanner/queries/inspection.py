@@ -54,7 +54,7 @@ def inspect(
 
 
 class _Inspector:
-    """The inspector describes each ELF file of a package, and notes what it cannot read."""
+    """Describes each ELF file of a package, and notes what it cannot read."""
 
     def __init__(self, subject: PackageFiles, options: ScanOptions) -> None:
         self._subject = subject
@@ -140,7 +140,7 @@ def _needs_of(facts: ElfFacts) -> tuple[VersionNeeded, ...]:
 
 
 class _BlasFinder:
-    """The finder tells which BLAS a library gets, by the symbols for a product of matrices."""
+    """Tells which BLAS a library gets, by the symbols for a product of matrices."""
 
     def __init__(self, view: View) -> None:
         self._view = view

@@ -87,14 +87,14 @@ def _evaluate(
 
 
 def _is_pattern(target: str) -> bool:
-    """A glob, or a whole flake."""
+    """Whether it is a glob, or a whole flake."""
     attribute = target.rpartition("#")[2]
     is_flake = target == "." or target.endswith(("#", "#packages"))
     return is_flake or (":" not in attribute and any(mark in attribute for mark in "*?["))
 
 
 def _with_derivation(nix: Nix, resolved: Resolved) -> Outcome:
-    """A store path is forecast from the derivation that built it."""
+    """Give a bare store path the derivation that built it, from which it is forecast."""
     package = resolved.package
     try:
         drv_path = package.drv_path or deriver_of(nix, package.outputs[0])

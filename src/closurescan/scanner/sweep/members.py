@@ -38,7 +38,7 @@ def select(nix: Nix, sets: Iterable[str], progress: Progress) -> Selected:
 
 
 def select_exactly(nix: Nix, attributes: Iterable[str]) -> Selected:
-    """Take each as one member of the set that holds it. Nix is not asked whether it is there."""
+    """Select each attribute as a member of its set, without asking Nix whether it is there."""
     selected: Selected = {}
     for text in attributes:
         source = Installable.parse(text, nix.options)
@@ -120,7 +120,7 @@ def evaluate_members(
     progress: Progress,
     target_of: Callable[[str], str] = str,
 ) -> dict[str, Outcome]:
-    """`target_of` turns the attribute of a member into the name that its result has."""
+    """Evaluate what is selected. `target_of` turns an attribute into the name of its result."""
     outcomes: dict[str, Outcome] = {}
     for members, wanted in selected.items():
         evaluator = SetEvaluator(nix, members, jobs or core_count(), progress)

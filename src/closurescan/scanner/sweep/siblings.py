@@ -26,7 +26,7 @@ _PAIRS_PER_GROUP = 3
 
 
 class _Candidate(NamedTuple):
-    """Stands for its group. The least is best: under test, itself the reason, sound, and small."""
+    """A package of a group. The best sorts first: under test, itself the reason, sound, and small."""
 
     is_bystander: bool
     only_imports_it: bool
@@ -56,7 +56,7 @@ class Siblings:
         self._needers: dict[str, _Needers] = defaultdict(dict)  # by soname
 
     def add(self, resolved: Resolved, analysis: ScannedPackage, *, is_bystander: bool) -> None:
-        """Two bystanders are not tried with each other."""
+        """Take in a result. A bystander is not under test, so two are not tried with each other."""
         package, usage, verdict = resolved.package, analysis.usage, analysis.result.verdict
         self._resolved[package.target] = resolved
         self._linked[package.target] = [

@@ -26,7 +26,7 @@ _LIBRARY_FOLDERS = ("", "/lib64", "/usr/lib64", "/lib", "/usr/lib", "/lib32", "/
 
 
 class HostSystem(ABC):
-    """A host is the machine to run on. A method raises UnreadableError where it cannot tell."""
+    """The machine to run on. A method raises UnreadableError where it cannot tell."""
 
     name: str
     has_files = False
@@ -34,7 +34,7 @@ class HostSystem(ABC):
 
     @abstractmethod
     def has(self, abi: Abi, soname: str) -> bool | None:
-        """Give None if that depends on what is installed."""
+        """Whether it has a library, or None if that depends on what is installed."""
 
     @abstractmethod
     def defines(self, abi: Abi, soname: str, version: str) -> bool:
@@ -59,7 +59,7 @@ def host_system(name: str) -> HostSystem:
 
 
 class NamedSystem(HostSystem):
-    """Of a distribution or a manylinux policy, only the base runtimes are known."""
+    """A distribution or a manylinux policy, of which only the base runtimes are known."""
 
     def __init__(self, known: KnownSystem, architecture: str | None = None) -> None:
         self.name = f"{known.name}_{architecture}" if architecture else known.name
@@ -86,14 +86,14 @@ class NamedSystem(HostSystem):
 
 
 class _Library(NamedTuple):
-    """A host's folder has this library."""
+    """A library in a host's folder."""
 
     path: str
     facts: ElfFacts
 
 
 class FolderSystem(HostSystem):
-    """The user gives a flat folder of libraries, or a copy of a machine's root."""
+    """A flat folder of libraries, or a copy of a machine's root."""
 
     has_files = True
 
@@ -155,7 +155,7 @@ class FolderSystem(HostSystem):
 
 
 def newest_system() -> HostSystem:
-    """What is too new for it is too new for all."""
+    """Return the system with the newest glibc. What is too new for it is too new for all."""
 
     def glibc(versions: list[str]) -> tuple[int, ...]:
         return max(number for family, number in map(split_version, versions) if family == "GLIBC")

@@ -59,7 +59,7 @@ def portability(
 
 
 class _Judge:
-    """The judge runs each check, and gathers findings, notes and what it cannot tell."""
+    """Runs each check, and gathers findings, notes and what it cannot tell."""
 
     def __init__(self, subject: PackageFiles, host: HostSystem | None, card: int | None) -> None:
         self._subject = subject
@@ -99,7 +99,7 @@ class _Judge:
         return with_fix(describe(self._view, failure, Environment()))
 
     def _needs_of_main_architectures(self) -> list[HostNeed]:
-        """Debuggers and the like carry helpers for other processors, which nothing here loads."""
+        """Leave out helpers for other processors, which debuggers and the like carry."""
         needs = list(self._shipment.needs)
         if not any(need.abi.architecture for need in needs):
             return needs
@@ -123,7 +123,7 @@ class _Judge:
                 self._findings.append(missing_library(program, loader, fix))
 
     def _check_search_paths(self, needs: list[HostNeed]) -> None:
-        """The host may happen to have such a library, so these are only risks."""
+        """Report libraries out of the loader's reach. The host may have them, so they are risks."""
         unreached = (need for need, of_program in self._shipment.unreached.items() if of_program)
         risks = dict.fromkeys(unreached, "put the bundled copy on its RUNPATH, from $ORIGIN")
         risks |= {n: "link it by its soname, not by this path" for n in needs if "/" in n.name}
@@ -214,7 +214,7 @@ def _notes_about_host_libraries(needs: list[HostNeed], host: HostSystem | None) 
 
 
 def _notes_about_a_lone_file(view: View, shipment: Shipment) -> Iterator[Note]:
-    """Whoever names one file of a bundle may have meant the whole."""
+    """Point out a library beside it, since whoever names one file of a bundle may mean the whole."""
     for need in shipment.needs:
         facts = shipment.files[need.file]
         search = Search(view, System(facts.abi))

@@ -25,7 +25,7 @@ _PACKED_RELOCATIONS = "GLIBC_ABI_DT_RELR"
 
 
 class HostNeed(NamedTuple):
-    """A file needs this library of the host, with these versions."""
+    """A library that a file needs of the host, with its versions."""
 
     file: str
     abi: Abi
@@ -39,7 +39,7 @@ class HostNeed(NamedTuple):
 
 @dataclass
 class Shipment:
-    """A shipment is the files that go to another machine, and what they need of it."""
+    """The files that go to another machine, and what they need of it."""
 
     files: dict[str, ElfFacts] = field(default_factory=dict)  # its own, and those that they load
     needs: dict[HostNeed, None] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Shipment:
 
 
 class Packer:
-    """The packer starts each file of a target with only the target's files in reach."""
+    """Makes a shipment, by starting each file of a target with only the target's files in reach."""
 
     def __init__(self, subject: PackageFiles) -> None:
         self._subject = subject
