@@ -1,6 +1,7 @@
 """Which two revisions are compared, and what is in their copies."""
 
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -87,6 +88,12 @@ def test_a_package_that_imports_an_ignored_file_does_not_pass(checkout):
     checkout.edit('"tensors-1.11"', '"tensors-1.12"')
     ran = checkout.review("HEAD")
     assert (ran.status, "local.nix" in ran.stdout) == (3, True)
+
+
+def test_a_folder_whose_name_only_starts_like_the_checkouts_is_outside_it(checkout):
+    beside = shutil.copytree(checkout.pkgs, f"{checkout.pkgs}-old")
+    checkout.edit(*PIN)
+    assert exposed(checkout.review("HEAD", "-f", "default.nix", *PLAIN, cwd=beside)) == EXPOSED
 
 
 @pytest.mark.parametrize("target", ["master", "staging"])

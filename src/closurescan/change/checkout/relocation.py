@@ -22,9 +22,9 @@ class Relocation:
     tree: str
 
     def path(self, path: str) -> str:
-        relative = os.path.relpath(os.path.realpath(path), self.top)
-        if relative.partition("/")[0] == "..":
+        if not self._is_inside(path):
             return os.path.abspath(path)
+        relative = os.path.relpath(os.path.realpath(path), self.top)
         return os.path.abspath(f"{self.tree}/{relative}")
 
     def target(self, target: str) -> str:
@@ -62,7 +62,7 @@ class Relocation:
         return self.path(next(filter(self._is_inside, found), found[0]))
 
     def _is_inside(self, path: str) -> bool:
-        return os.path.realpath(path).startswith(self.top)
+        return Path(os.path.realpath(path)).is_relative_to(self.top)
 
     def _copy_if_any(self, path: str) -> str:
         """Return the path in the copy, or else the user's own file, which git does not know."""
