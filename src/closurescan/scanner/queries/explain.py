@@ -6,6 +6,7 @@ import lzma
 import os
 import re
 import sys
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -181,6 +182,6 @@ def _errors_at(path: str) -> ReadLog:
             if decompress := _DECOMPRESSORS.get(file.peek(3)[:3]):
                 return errors_in_file(decompress(file))
             return errors_in_file(file)
-    except (OSError, EOFError, lzma.LZMAError) as error:
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         why = getattr(error, "strerror", None) or error
         raise UsageError(f"cannot read {path}: {why}") from None
