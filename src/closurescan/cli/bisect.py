@@ -1,33 +1,24 @@
 import os
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.change.bisect import bisect
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import Json, Trusted, nix_options, scan_options
+from closurescan.cli.options import Json, NixFlags, ScanFlags, Trusted
 from closurescan.cli.targets import takes_targets
-from closurescan.model.packages import ScanOptions
 from closurescan.nix.options import NixOptions
 from closurescan.report.lines import plain
 from closurescan.report.terminal import result_lines
 
-app = Typer(add_completion=False)
 
-
-@subcommand(
-    app,
-    "bisect",
-    "python3Packages.jax --good v1 --bad master -C ~/nixpkgs",
-    options=scan_options,
-    nix=nix_options,
-)
+@subcommand("bisect", "python3Packages.jax --good v1 --bad master -C ~/nixpkgs")
 @takes_targets("TARGET", in_checkout=True)
 def command(
     target: str,
-    options: ScanOptions,
-    nix: NixOptions,
+    options: ScanFlags,
+    nix: NixFlags,
     *,
     good: Annotated[str, Option("--good", metavar="REV", help="Before the verdict turned.")],
     bad: Annotated[str, Option("--bad", metavar="REV", help="After it turned.")],

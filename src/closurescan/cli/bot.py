@@ -1,22 +1,20 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.matrix_options import MatrixOptions, matrix_options
+from closurescan.cli.matrix_options import MatrixFlags
 from closurescan.cli.options import Json
 from closurescan.errors import UsageError
 from closurescan.history.history import History
 from closurescan.model.text import counted
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "bot", "--config nightly.toml", matrix=matrix_options)
+@subcommand("bot", "--config nightly.toml")
 def command(
-    matrix: MatrixOptions,
+    matrix: MatrixFlags,
     *,
     mute_power_level: Annotated[
         int | None,

@@ -2,23 +2,20 @@ import os
 import tempfile
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import FailOnOption, Json, SuppressionsFile, scan_options
+from closurescan.cli.options import FailOnOption, Json, ScanFlags, SuppressionsFile
 from closurescan.cli.status import FailOn, exit_status
-from closurescan.model.packages import ScanOptions
 from closurescan.model.suppressions import Suppressions
 from closurescan.report.terminal import result_lines
 from closurescan.scanner.nix_build import check_build
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "check", ".attrs.json --hydra", options=scan_options)
+@subcommand("check", ".attrs.json --hydra")
 def command(
-    options: ScanOptions,
+    options: ScanFlags,
     *,
     attributes: Annotated[str, Argument()] = ".attrs.json",
     hydra: Annotated[

@@ -68,16 +68,27 @@ def pairs_in(words: Sequence[str]) -> tuple[tuple[str, str], ...]:
     return tuple((name, value) for name, _, value in parts)
 
 
-def subcommand(
-    app: Typer, name: str, example: str, **groups: Function
-) -> Callable[[Function], Function]:
-    """Register a function that returns the exit status, or None for 0.
+def subcommand(name: str, example: str) -> Callable[[Function], Typer]:
+    """Make a command of a function that returns the exit status, or None for 0.
 
-    `example` is what follows the command's name on a typical command line. Each group is a function
-    whose options the command takes too. The command gets its result under the group's key.
+    `example` is what follows the command's name on a typical command line. A parameter of the type
+    `Annotated[Result, group]` stands for all the options of the function `group`, and gets its result.
     """
 
-    def register(function: Function) -> Function:
+    def make(function: Function) -> Typer:
+        parameters: list[inspect.Parameter] = []
+        groups: dict[str, Function] = {}
+        for parameter in parameters_of(function):
+            _, declaration = get_args(parameter.annotation)
+            if inspect.isfunction(declaration):
+                groups[parameter.name] = declaration
+            else:
+                parameters.append(parameter)
+        parameters += parameters_of(common_options)
+        for group in groups.values():
+            title = (group.__doc__ or "").rstrip(".")
+            parameters += [_in_panel(each, title) for each in parameters_of(group)]
+
         def run(**given: Any) -> Any:
             common_options(verbose=given.pop("verbose"))
             results = {}
@@ -85,17 +96,13 @@ def subcommand(
                 results[key] = group(**{p.name: given.pop(p.name) for p in parameters_of(group)})
             return function(**given, **results)
 
-        parameters = [each for each in parameters_of(function) if each.name not in groups]
-        parameters += parameters_of(common_options)
-        for group in groups.values():
-            title = (group.__doc__ or "").rstrip(".")
-            parameters += [_in_panel(each, title) for each in parameters_of(group)]
         declare(run, parameters, function.__doc__)
+        app = Typer(add_completion=False)
         epilog = f"Example: closurescan {name} {example}"
         app.command(name.rpartition(" ")[2], cls=Command, epilog=epilog)(run)
-        return function
+        return app
 
-    return register
+    return make
 
 
 def parameters_of(function: Function) -> list[inspect.Parameter]:

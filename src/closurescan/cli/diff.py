@@ -1,7 +1,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
@@ -27,10 +27,7 @@ class Format(StrEnum):
 FormatOption = Annotated[Format, Option("--format", help="How to print it.")]
 
 
-app = Typer(add_completion=False)
-
-
-@subcommand(app, "diff", "previous latest --format markdown")
+@subcommand("diff", "previous latest --format markdown")
 def command(
     *,
     old: Annotated[str, Argument()],

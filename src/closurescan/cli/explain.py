@@ -1,29 +1,24 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from typer import Typer
-
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import Json, nix_options
+from closurescan.cli.options import Json, NixFlags
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
 from closurescan.history.exchange import summary_of
 from closurescan.history.grouping import found_causes
 from closurescan.model.runs import Run, RunInfo
 from closurescan.nix.command import Nix
-from closurescan.nix.options import NixOptions
 from closurescan.report.lines import plain
 from closurescan.report.runs import triage_lines
 from closurescan.report.terminal import finding_lines
 from closurescan.scanner.queries.explain import explain_all
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "explain", "build.log", nix=nix_options)
+@subcommand("explain", "build.log")
 @takes_targets("LOG...")
-def command(targets: Sequence[str], nix: NixOptions, *, as_json: Json = False) -> int:
+def command(targets: Sequence[str], nix: NixFlags, *, as_json: Json = False) -> int:
     """Say what a failed import, a crash or a loader's error means, and trace its cause.
 
     LOG is a file, a folder of logs, - for standard input, or a package or derivation whose build

@@ -2,29 +2,25 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.change.repair.repair import Repairer
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import Json, nix_options, scan_options
+from closurescan.cli.options import Json, NixFlags, ScanFlags
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
-from closurescan.model.packages import ScanOptions
-from closurescan.nix.options import NixOptions
 from closurescan.report.files import write_whole
 from closurescan.report.lines import plain
 from closurescan.report.repairs import patch_sentences, repair_sentences
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "fix", "python3Packages.jax -f . --patch", options=scan_options, nix=nix_options)
+@subcommand("fix", "python3Packages.jax -f . --patch")
 @takes_targets("TARGET")
 def command(
     target: str,
-    options: ScanOptions,
-    nix: NixOptions,
+    options: ScanFlags,
+    nix: NixFlags,
     *,
     as_patch: Annotated[
         bool, Option("--patch", help="Write a patch for `git apply`, and not an overlay.")

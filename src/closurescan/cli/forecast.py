@@ -1,11 +1,11 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import Changed, Db, Jobs, Json, nix_options
+from closurescan.cli.options import Changed, Db, Jobs, Json, NixFlags
 from closurescan.cli.status import forecast_status
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
@@ -15,17 +15,14 @@ from closurescan.history.history import History
 from closurescan.imports.running.capacity import core_count
 from closurescan.model.changed_lists import read_changed
 from closurescan.nix.command import Nix
-from closurescan.nix.options import NixOptions
 from closurescan.report.forecasts import outlook_lines, toolchain_lines
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "forecast", "python3Packages -f . --toolchains", nix=nix_options)
+@subcommand("forecast", "python3Packages -f . --toolchains")
 @takes_targets("[TARGET]...")
 def command(
     targets: Sequence[str],
-    nix: NixOptions,
+    nix: NixFlags,
     *,
     toolchains: Annotated[
         bool, Option("--toolchains", help="List each compiler, and what still needs it.")

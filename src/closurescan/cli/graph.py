@@ -1,14 +1,13 @@
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import Json, nix_options
+from closurescan.cli.options import Json, NixFlags
 from closurescan.cli.targets import takes_targets
 from closurescan.closure.runtimes.releases import CXX_RUNTIME
-from closurescan.nix.options import NixOptions
 from closurescan.report import graphs
 
 
@@ -29,14 +28,11 @@ _DRAWINGS = {
 }
 
 
-app = Typer(add_completion=False)
-
-
-@subcommand(app, "graph", "python3Packages.jax --format tree", nix=nix_options)
+@subcommand("graph", "python3Packages.jax --format tree")
 @takes_targets("TARGET")
 def command(
     target: str,
-    nix: NixOptions,
+    nix: NixFlags,
     *,
     drawing: Annotated[Format, Option("--format", help="How to show it.")] = Format.TABLE,
     soname: Annotated[str, Option("--soname", metavar="NAME", help="The library.")] = CXX_RUNTIME,

@@ -18,16 +18,8 @@ from closurescan.report.files import write_whole
 from closurescan.report.lines import plain
 from closurescan.report.runs import history_lines
 
-app = Typer(
-    name="history",
-    help="List, prune, export and import recorded runs.",
-    epilog="Example: closurescan history export latest -o baseline.json",
-    add_completion=False,
-)
-app.callback()(common_options)
 
-
-@subcommand(app, "history list", "--json")
+@subcommand("history list", "--json")
 def list_runs(*, db: Db = None, as_json: Json = False) -> None:
     """List the runs, oldest first."""
     with History(db) as history:
@@ -38,7 +30,7 @@ def list_runs(*, db: Db = None, as_json: Json = False) -> None:
         output.show(history_lines(runs))
 
 
-@subcommand(app, "history prune", "--keep 30")
+@subcommand("history prune", "--keep 30")
 def prune(
     *,
     keep: Annotated[int, Option("--keep", min=1, metavar="N", help="Of each series of runs.")],
@@ -56,7 +48,7 @@ def prune(
         _tell("removed", history.prune(keep, spare=spare, labelled_too=labelled), as_json=as_json)
 
 
-@subcommand(app, "history export", "latest -o baseline.json")
+@subcommand("history export", "latest -o baseline.json")
 def export(
     *,
     run: RunName = None,
@@ -79,7 +71,7 @@ def export(
         output.write(text)
 
 
-@subcommand(app, "history import", "baseline.json --label baseline")
+@subcommand("history import", "baseline.json --label baseline")
 def import_run(
     *,
     file: Annotated[str, Argument()],
@@ -110,3 +102,14 @@ def _tell(verb: str, runs: list[RunInfo], *, as_json: bool) -> None:
     output.show([plain(f"{verb} {counted(len(runs), 'run')}")])
     if runs:
         output.show(history_lines(runs))
+
+
+command = Typer(
+    name="history",
+    help="List, prune, export and import recorded runs.",
+    epilog="Example: closurescan history export latest -o baseline.json",
+    add_completion=False,
+)
+command.callback()(common_options)
+for each in (list_runs, prune, export, import_run):
+    command.add_typer(each)

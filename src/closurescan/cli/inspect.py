@@ -1,24 +1,21 @@
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import Env, InheritEnv, Json, environment, nix_options
+from closurescan.cli.options import Env, InheritEnv, Json, NixFlags, environment
 from closurescan.cli.targets import takes_targets
 from closurescan.model.packages import ScanOptions
-from closurescan.nix.options import NixOptions
 from closurescan.report.binaries import inspection_lines
 from closurescan.scanner.queries.inspection import inspect
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "inspect", "python3Packages.torch --build-flags", nix=nix_options)
+@subcommand("inspect", "python3Packages.torch --build-flags")
 @takes_targets("TARGET")
 def command(
     target: str,
-    nix: NixOptions,
+    nix: NixFlags,
     *,
     build_flags: Annotated[
         bool, Option("--build-flags", help="Add the options from its derivation and build log.")

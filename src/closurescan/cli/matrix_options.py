@@ -5,13 +5,9 @@ from typing import Annotated, NamedTuple
 
 from typer import Option
 
+from closurescan.cli.command import repeatable
 from closurescan.cli.night_config import load_config
-from closurescan.cli.options import (
-    Db,
-    PublishErrors,
-    SiteUrl,
-    web_address,
-)
+from closurescan.cli.options import Db, PublishErrors, SiteUrl, web_address
 from closurescan.errors import UsageError
 from closurescan.history.history import History
 from closurescan.history.public import Publisher
@@ -43,24 +39,11 @@ def matrix_options(
         str | None, Option("--homeserver", metavar="URL", help="Its API, or its name.")
     ] = None,
     rooms: Annotated[
-        list[str],
-        Option(
-            "--room",
-            metavar="ROOM",
-            help="An #alias:server or !id.",
-            default_factory=list,
-            show_default=False,
-        ),
+        list[str], repeatable("--room", metavar="ROOM", help="An #alias:server or !id.")
     ],
     routes: Annotated[
         list[str],
-        Option(
-            "--route",
-            metavar="PATTERN=ROOM",
-            help="Send these packages' causes there.",
-            default_factory=list,
-            show_default=False,
-        ),
+        repeatable("--route", metavar="PATTERN=ROOM", help="Send these packages' causes there."),
     ],
     user: Annotated[
         str | None, Option("--user", metavar="USER", help="Log in; the token is then a password.")
@@ -94,6 +77,9 @@ def matrix_options(
         db or defaults.db,
         defaults.configurations,
     )
+
+
+MatrixFlags = Annotated[MatrixOptions, matrix_options]
 
 
 def _from_file(file: str) -> MatrixOptions:

@@ -1,7 +1,7 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
@@ -15,10 +15,8 @@ from closurescan.history.public import Publisher
 from closurescan.report.lines import plain
 from closurescan.report.runs import diff_lines
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "nightly", "nightly.toml")
+@subcommand("nightly", "nightly.toml")
 def command(
     *,
     file: Annotated[str, Argument(metavar="CONFIG")],

@@ -2,11 +2,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.cli import output
-from closurescan.cli.command import subcommand
-from closurescan.cli.matrix_options import MatrixOptions, matrix_options
+from closurescan.cli.command import repeatable, subcommand
+from closurescan.cli.matrix_options import MatrixFlags
 from closurescan.cli.options import Against, Json, RunName
 from closurescan.errors import UsageError
 from closurescan.history.history import History
@@ -16,12 +16,10 @@ from closurescan.report.lines import plain
 from closurescan.report.matrix.notify import Notifier
 from closurescan.report.matrix.outbox import Message
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "notify", "--config nightly.toml --dry-run", matrix=matrix_options)
+@subcommand("notify", "--config nightly.toml --dry-run")
 def command(
-    matrix: MatrixOptions,
+    matrix: MatrixFlags,
     *,
     run: RunName = None,
     against: Against = None,
@@ -30,16 +28,7 @@ def command(
         int | None,
         Option("--max-pings", min=0, metavar="N", help="For a message.", show_default="5"),
     ] = None,
-    opt_out: Annotated[
-        list[str],
-        Option(
-            "--opt-out",
-            metavar="USER",
-            help="Never ping them.",
-            default_factory=list,
-            show_default=False,
-        ),
-    ],
+    opt_out: Annotated[list[str], repeatable("--opt-out", metavar="USER", help="Never ping them.")],
     as_json: Json = False,
 ) -> None:
     """Post what changed to Matrix: a summary, and a thread for each new cause.

@@ -193,6 +193,10 @@ def scan_options(
     )
 
 
+NixFlags = Annotated[NixOptions, nix_options]
+ScanFlags = Annotated[ScanOptions, scan_options]
+
+
 def environment(settings: Sequence[str], *, inherit: bool) -> dict[str, str]:
     values = {}
     if inherit:

@@ -1,25 +1,22 @@
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import Json, nix_options
+from closurescan.cli.options import Json, NixFlags
 from closurescan.cli.targets import takes_targets
 from closurescan.model.answers import parse_card
-from closurescan.nix.options import NixOptions
 from closurescan.report.binaries import portability_lines
 from closurescan.scanner.queries.portability.hosts import host_system
 from closurescan.scanner.queries.portability.judge import portability
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "portability", "dist/x.whl --on rhel-8", nix=nix_options)
+@subcommand("portability", "dist/x.whl --on rhel-8")
 @takes_targets("TARGET")
 def command(
     target: str,
-    nix: NixOptions,
+    nix: NixFlags,
     *,
     on: Annotated[
         str | None,

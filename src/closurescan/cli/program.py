@@ -44,7 +44,7 @@ class _Program(TyperGroup):
 
 @cache
 def _load(name: str) -> Any:
-    return typer.main.get_command(import_module(f"closurescan.cli.{name}").app)
+    return typer.main.get_command(import_module(f"closurescan.cli.{name}").command)
 
 
 def command_first(words: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 import os
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
@@ -12,10 +12,8 @@ from closurescan.model.runs import RunInfo
 from closurescan.report.addresses import Addresses
 from closurescan.report.lines import plain
 
-app = Typer(add_completion=False)
 
-
-@subcommand(app, "report", "-o site")
+@subcommand("report", "-o site")
 def command(
     *,
     run: RunName = None,

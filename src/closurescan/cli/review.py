@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from closurescan.change.checkout.proposal import Proposal
 from closurescan.change.review.review import review
@@ -11,28 +11,24 @@ from closurescan.cli.options import (
     Changed,
     Jobs,
     Json,
+    NixFlags,
     PublishErrors,
+    ScanFlags,
     SuppressionsFile,
     Trusted,
-    nix_options,
-    scan_options,
 )
 from closurescan.errors import UsageError
 from closurescan.history.public import Publisher
 from closurescan.history.sweeper import Sweep
 from closurescan.model.changed_lists import read_changed
-from closurescan.model.packages import ScanOptions
 from closurescan.model.suppressions import Suppressions
 from closurescan.nix.command import Nix
-from closurescan.nix.options import NixOptions
-
-app = Typer(add_completion=False)
 
 
-@subcommand(app, "review", "master --format markdown", options=scan_options, nix=nix_options)
+@subcommand("review", "master --format markdown")
 def command(
-    options: ScanOptions,
-    nix: NixOptions,
+    options: ScanFlags,
+    nix: NixFlags,
     *,
     base: Annotated[str | None, Argument()] = None,
     head: Annotated[str | None, Argument()] = None,

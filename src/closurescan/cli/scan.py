@@ -1,34 +1,28 @@
 from collections.abc import Sequence
 
-from typer import Typer
-
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
-from closurescan.cli.options import FailOnOption, Json, SuppressionsFile, nix_options, scan_options
+from closurescan.cli.options import (
+    FailOnOption,
+    Json,
+    NixFlags,
+    ScanFlags,
+    SuppressionsFile,
+)
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.cli.targets import takes_targets
 from closurescan.errors import UsageError
-from closurescan.model.packages import ScanOptions
 from closurescan.model.suppressions import Suppressions
-from closurescan.nix.options import NixOptions
 from closurescan.report.terminal import result_lines, tally_line
 from closurescan.scanner.scanner import Scanner
 
-app = Typer(add_completion=False)
 
-
-@subcommand(
-    app,
-    "scan",
-    "python3Packages.torchvision --import torchvision,scipy.optimize",
-    options=scan_options,
-    nix=nix_options,
-)
+@subcommand("scan", "python3Packages.torchvision --import torchvision,scipy.optimize")
 @takes_targets("[TARGET]...")
 def command(
     targets: Sequence[str],
-    options: ScanOptions,
-    nix: NixOptions,
+    options: ScanFlags,
+    nix: NixFlags,
     *,
     as_json: Json = False,
     fail_on: FailOnOption = FailOn.AT_RISK,

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from closurescan.cli import output
 from closurescan.cli.command import subcommand
@@ -10,9 +10,9 @@ from closurescan.cli.options import (
     FailOnOption,
     Jobs,
     Json,
+    NixFlags,
+    ScanFlags,
     SuppressionsFile,
-    nix_options,
-    scan_options,
 )
 from closurescan.cli.status import FailOn, exit_status
 from closurescan.cli.targets import takes_targets
@@ -21,22 +21,16 @@ from closurescan.history.exchange import document_of
 from closurescan.history.history import History
 from closurescan.history.sweeper import Sweep, run_sweep
 from closurescan.model.findings import Verdict
-from closurescan.model.packages import ScanOptions
 from closurescan.model.suppressions import Suppressions
-from closurescan.nix.options import NixOptions
 from closurescan.report.runs import sweep_lines
 
-app = Typer(add_completion=False)
 
-
-@subcommand(
-    app, "sweep", "python3Packages -f . --label before", options=scan_options, nix=nix_options
-)
+@subcommand("sweep", "python3Packages -f . --label before")
 @takes_targets("[SET]...")
 def command(
     targets: Sequence[str],
-    options: ScanOptions,
-    nix: NixOptions,
+    options: ScanFlags,
+    nix: NixFlags,
     *,
     label: Annotated[str | None, Option("--label", metavar="NAME", help="Name the run.")] = None,
     jobs: Jobs = None,

@@ -3,7 +3,7 @@ import re
 import shutil
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument
 
 from closurescan.cli import output
 from closurescan.cli.command import repeatable, subcommand
@@ -24,10 +24,7 @@ from closurescan.scanner.queries.trace import trace_program
 _FLAGS = ("now", "lazy", "local", "global", "optional")
 
 
-app = Typer(add_completion=False)
-
-
-@subcommand(app, "trace", "./prog --dlopen plugin.so:lazy,global")
+@subcommand("trace", "./prog --dlopen plugin.so:lazy,global")
 def command(
     *,
     program: Annotated[str, Argument()],
