@@ -16,7 +16,7 @@ from closurescan.errors import ClosurescanError
 from closurescan.history.causes import Cause
 from closurescan.history.diff import Diff, Gap
 from closurescan.history.grouping import causes_of
-from closurescan.history.history import History, now
+from closurescan.history.history import History, newest, now
 from closurescan.history.last_known import holding_open_failures
 from closurescan.history.nights import Nights, patch_key
 from closurescan.history.sweeper import Sweep, run_sweep
@@ -29,9 +29,8 @@ from closurescan.model.runs import Run, RunInfo
 from closurescan.model.suppressions import Suppressions
 from closurescan.report.matrix.notify import Notifier
 from closurescan.report.matrix.settings import MatrixContext
-from closurescan.report.site.pages import pages_of_all
-from closurescan.report.site.publish import publish, published_in
-from closurescan.report.site.report import Report, reported_diff
+from closurescan.report.site.pages import write_site
+from closurescan.report.site.report import Report
 
 _EDITED = "the last {} had another config or other overlays; tonight is still compared with it"
 _MOST_TRIED = 10  # On nixpkgs, each takes a quarter of a minute.
@@ -86,9 +85,8 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
         planned = sweep.planned
         series[sweep.name] = planned.series
         with night.step("sweep", sweep.name):
-            run = run_sweep(
-                _carried_on(sweep, planned, config, history, progress), history, progress
-            )
+            continued = _carried_on(sweep, planned, config, history, progress)
+            run = run_sweep(continued, history, progress)
             swept.append(sweep.name)
             Nights(history).add_patches(run.info, _patches_for(run, sweep, progress))
     runs = {name: history.runs_in(key) for name, key in series.items()}
@@ -96,13 +94,13 @@ def run_night(config: Config, history: History, progress: Progress) -> Night:
         progress.stage("writing the site")
         reports = {}
         for name, key in series.items():
-            finished = [info for info in runs[name] if info.finished]
-            diff = reported_diff(history, finished[-1]) if finished else None
+            last = newest([info for info in runs[name] if info.finished])
+            diff = Nights(history).diff_to_report(last) if last else None
             if diff and name in swept:
                 night.diffs[name] = diff
             addresses = config.addresses.within(name)
             reports[name] = Report.of(history, key, diff, addresses, config.publisher)
-        publish(config.output, pages_of_all(reports, published_in(config.output)))
+        write_site(config.output, reports)
         night.is_published = True
     for name, key in series.items():
         if config.matrix:
@@ -149,11 +147,10 @@ def _carried_on(
 
 def _still_needed(history: History, series: tuple[str, ...], keep: int) -> list[RunInfo]:
     """The feed tells of failed nights, and a night that is killed now needs its baseline again."""
-    runs = history.runs_in(series)
-    failed = [info for info in runs[-keep:] if not info.finished]
+    failed = [info for info in history.runs_in(series)[-keep:] if not info.finished]
     needed = [*holding_open_failures(history, series), *failed]
-    if finished := [info for info in runs if info.finished]:
-        needed += Nights(history).reported_before(finished[-1])[-1:]
+    if last := newest(history.finished_in(series)):
+        needed += Nights(history).reported_before(last)[-1:]
     return needed
 
 

@@ -7,6 +7,7 @@ from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import Against, Db, Json, PublishErrors, RunName, SiteUrl, web_address
 from closurescan.history.history import History
+from closurescan.history.nights import Nights
 from closurescan.history.public import Publisher
 from closurescan.model.runs import RunInfo
 from closurescan.report.addresses import Addresses
@@ -32,9 +33,8 @@ def command(
 
     RUN is a run's label or id; by default it is the latest.
     """
-    from closurescan.report.site.pages import pages_of_all
-    from closurescan.report.site.publish import publish, published_in
-    from closurescan.report.site.report import Report, reported_diff
+    from closurescan.report.site.pages import write_site
+    from closurescan.report.site.report import Report
 
     addresses = Addresses(
         web_address("--site-url", site_url), web_address("--source-url", source_url)
@@ -50,10 +50,10 @@ def command(
         runs[chosen.configuration_name] = chosen
         reports = {}
         for name, info in runs.items():
-            diff = reported_diff(history, info, before if info is chosen else None)
+            diff = Nights(history).diff_to_report(info, before if info is chosen else None)
             reports[name] = Report.of(history, info.series, diff, addresses.within(name), publisher)
     front_page = os.path.join(os.path.abspath(folder), "index.html")
-    files = publish(folder, pages_of_all(reports, published_in(folder)))
+    files = write_site(folder, reports)
     if as_json:
         output.show_json(index=front_page, files=files)
     else:

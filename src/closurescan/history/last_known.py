@@ -94,6 +94,15 @@ def diff_with_last_known(
     return Diff(_bridged(before, list(_last_to_check(history, nights, run_again, Basis.RUN))), new)
 
 
+def diff_since(
+    history: History, run: RunInfo, heard_of: Sequence[RunInfo], against: RunInfo | None
+) -> Diff:
+    """Compare a run with `against`, or else with the last night that its readers have heard of."""
+    if against:
+        return diff_with_last_known(history, against, history.load(run))
+    return diff_with_last_known(history, newest(heard_of), history.load(run), heard_of)
+
+
 def _with_last_forecasts(history: History, nights: Sequence[RunInfo], old: Run, new: Run) -> Run:
     """A pin is not new because its package has failed to evaluate for a while."""
     exposed = _by_attribute(package for package in new.packages if package.is_exposed).keys()

@@ -6,8 +6,7 @@ from dataclasses import replace
 from closurescan.history.causes import Cause, cause_id
 from closurescan.history.diff import Change, Diff
 from closurescan.history.grouping import evaluation_causes, forecast_causes
-from closurescan.history.pins import with_pins
-from closurescan.model.forecasts import Basis
+from closurescan.model.forecasts import Basis, ForecastCause
 from closurescan.model.results import PackageResult
 
 
@@ -16,7 +15,7 @@ def news_in(diff: Diff) -> list[Cause]:
     exposed = []
     for package in diff.packages[Change.NEWLY_EXPOSED]:
         if pins := diff.new_pins(package):
-            exposed.append(with_pins(package, pins))
+            exposed.append(_with_pins(package, pins))
         else:  # A rehearsal has shown that an old pin will now make it fail.
             exposed.append(package)
     unevaluated = evaluation_causes(diff.packages[Change.EVALUATION_BROKEN])
@@ -28,7 +27,7 @@ def lagging_in(diff: Diff) -> list[Cause]:
     lagging = []
     for package in diff.packages[Change.NEWLY_EXPOSED] + diff.packages[Change.FURTHER_BEHIND]:
         if pins := diff.lagging_pins(package):
-            lagging.append(with_pins(package, pins))
+            lagging.append(_with_pins(package, pins))
     return forecast_causes(lagging)
 
 
@@ -56,3 +55,9 @@ def _foreseen(packages: list[PackageResult]) -> list[Cause]:
                 cause = rehearsed.setdefault(key, Cause(key, Basis.REHEARSAL, example=finding))
                 cause.packages.append(package)
     return [*forecast_causes(packages), *rehearsed.values()]
+
+
+def _with_pins(package: PackageResult, pins: list[ForecastCause]) -> PackageResult:
+    if package.forecast is None:
+        return package
+    return replace(package, forecast=replace(package.forecast, causes=tuple(pins)))

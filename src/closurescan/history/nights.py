@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
+from closurescan.history.diff import Diff
 from closurescan.history.history import History, newest
+from closurescan.history.last_known import diff_since
 from closurescan.model.runs import NIGHTLY, RunInfo, attribute_of
 
 _MARKS = ("name", NIGHTLY)  # These keys of a configuration say which series a night is of.
@@ -44,6 +46,9 @@ class Nights:
         """The earlier runs of its series, less the nights whose exit status nobody has had."""
         unreported = {row[0] for row in self._database.query("SELECT run FROM unreported")}
         return [info for info in self._history.series_of(run)[:-1] if info.id not in unreported]
+
+    def diff_to_report(self, run: RunInfo, against: RunInfo | None = None) -> Diff:
+        return diff_since(self._history, run, self.reported_before(run), against)
 
     def mark_reported(self, run: RunInfo) -> None:
         """The killed nights before it stay passed over, so its comparison is the same later."""

@@ -1,18 +1,12 @@
 """Compares the pins in two forecasts of one package."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator
 from itertools import chain
 
-from closurescan.model.forecasts import ForecastCause, Outlook
+from closurescan.model.forecasts import ForecastCause
 from closurescan.model.paths import stem_of
-from closurescan.model.results import Forecast, PackageResult
-
-
-def count_outlooks(packages: Iterable[PackageResult]) -> dict[Outlook, int]:
-    counts = Counter(package.forecast.outlook for package in packages if package.forecast)
-    return {outlook: counts[outlook] for outlook in Outlook if counts[outlook]}
+from closurescan.model.results import Forecast
 
 
 def new_pins(old: Forecast | None, new: Forecast | None) -> list[ForecastCause]:
@@ -35,12 +29,6 @@ def lagging_pins(old: Forecast | None, new: Forecast | None) -> list[ForecastCau
         if pin.is_older and any(each.is_behind(pin.set_release) for each in set_releases):
             found.append(pin)
     return found
-
-
-def with_pins(package: PackageResult, pins: Iterable[ForecastCause]) -> PackageResult:
-    if package.forecast is None:
-        return package
-    return replace(package, forecast=replace(package.forecast, causes=tuple(pins)))
 
 
 def _with_earlier(

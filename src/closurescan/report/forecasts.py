@@ -1,11 +1,11 @@
 """Forecasts in words. They speak of what will be linked, or of what a rehearsal met."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from closurescan.history.causes import Cause
 from closurescan.history.grouping import forecast_causes
-from closurescan.history.pins import count_outlooks
 from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis, ForecastCause, Outlook, Toolchain
 from closurescan.model.paths import short_position, without_hashes
@@ -107,6 +107,11 @@ def likely_lines(packages: Sequence[PackageResult]) -> Iterator[Line]:
             (f"{target}: {forecast_headline(forecast)}", ""),
         ]
     yield from overflow_lines(likely)
+
+
+def count_outlooks(packages: Iterable[PackageResult]) -> dict[Outlook, int]:
+    counts = Counter(package.forecast.outlook for package in packages if package.forecast)
+    return {outlook: counts[outlook] for outlook in Outlook if counts[outlook]}
 
 
 def outlook_tally(packages: Sequence[PackageResult]) -> Line:

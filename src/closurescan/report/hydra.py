@@ -8,8 +8,7 @@ from closurescan.model.findings import Verdict
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import Run, RunInfo
 from closurescan.report.files import write_whole
-from closurescan.report.site.pages import pages_of
-from closurescan.report.site.publish import publish
+from closurescan.report.site.pages import write_site
 from closurescan.report.site.report import Report
 
 
@@ -25,7 +24,7 @@ def write_products(output: str, result: PackageResult, *, failed: bool) -> None:
         counts=counts,
     )
     diff = Publisher().diff(Diff(None, Run(info, (result,))))
-    publish(f"{output}/report", pages_of(Report(diff)))
+    write_site(f"{output}/report", {None: Report(diff)})
 
     metrics = {str(verdict): int(verdict is result.verdict) for verdict in Verdict}
     metrics |= {"findings": len(result.open_findings), "notes": len(result.notes)}

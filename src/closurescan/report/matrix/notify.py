@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from closurescan.history.diff import Diff
 from closurescan.history.grouping import causes_of
-from closurescan.history.last_known import diff_with_last_known, failures_after
+from closurescan.history.last_known import diff_since, failures_after
 from closurescan.model.runs import RunInfo, named_subject_of
 from closurescan.report.matrix.announcements import Announcer, Plan, failure_message
 from closurescan.report.matrix.client import Client
@@ -25,7 +25,7 @@ class Notifier:
         self._outbox = Outbox(context.history.database)
         self._main_room = context.settings.rooms[0]
 
-    def preview(self, runs: list[RunInfo], against: RunInfo | None = None) -> list[Message]:
+    def preview(self, runs: list[RunInfo], against: RunInfo | None) -> list[Message]:
         """What `send` would send. It needs no server, and changes nothing."""
         messages = self._outbox.pending(self._context.settings.all_rooms)
         for run in runs:
@@ -53,14 +53,8 @@ class Notifier:
         if not run.finished:
             return Plan([failure_message(context.publisher.info(run), self._main_room)])
         earlier = history.series_of(run)[:-1]
-        if against:
-            diff = diff_with_last_known(history, against, history.load(run))
-        else:
-            # If a night went unannounced, its news is told with this one's.
-            heard = self._heard_of(earlier, announced)
-            diff = diff_with_last_known(
-                history, next(reversed(heard), None), history.load(run), heard
-            )
+        # If a night went unannounced, its news is told with this one's.
+        diff = diff_since(history, run, self._heard_of(earlier, announced), against)
         failures = failures_after(history, [*earlier, run])
         announcer = Announcer(
             context.publisher.diff(diff),

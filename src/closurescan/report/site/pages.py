@@ -8,13 +8,14 @@ from markupsafe import Markup, escape
 
 from closurescan.history.diff import Change, Diff
 from closurescan.history.exchange import diff_document, exported
-from closurescan.history.pins import count_outlooks
 from closurescan.model.codec import json_text
 from closurescan.model.results import PackageResult
 from closurescan.model.runs import attribute_of
 from closurescan.report.addresses import cause_page, package_page
+from closurescan.report.forecasts import count_outlooks
 from closurescan.report.site.feed import feed
 from closurescan.report.site.lists import Roles, search_data, tabs_of
+from closurescan.report.site.publish import publish, published_in
 from closurescan.report.site.rendering import FIRST_ROWS, environment_for, render
 from closurescan.report.site.report import Report
 
@@ -32,13 +33,15 @@ _MOVED = """<!doctype html>
 Page = tuple[str, str]  # its address and its text
 
 
-def pages_of_all(
-    reports: Mapping[str | None, Report], published: Collection[str] = ()
-) -> Iterator[Page]:
-    """Make one site of several named configurations, each in a folder of its own.
+def write_site(folder: str, reports: Mapping[str | None, Report]) -> list[str]:
+    """Write one site, with a folder for each named configuration. Return the names of its files."""
+    return publish(folder, _pages_of_all(reports, published_in(folder)))
 
-    `published` are the addresses that the site has now.
-    """
+
+def _pages_of_all(
+    reports: Mapping[str | None, Report], published: Collection[str]
+) -> Iterator[Page]:
+    """`published` are the addresses that the site has now."""
     named = {name: report for name, report in reports.items() if name}
     in_use = {_folder(name) for name in reports}
     for name, report in reports.items():
@@ -46,7 +49,7 @@ def pages_of_all(
         if report.latest:
             former_names = [old for old in report.latest.former_names if _folder(old) not in in_use]
         lasting = _lasting_pages(published, {name, *former_names})
-        for page, text in pages_of(report, named, lasting):
+        for page, text in _pages_of(report, named, lasting):
             yield _folder(name) + page, text
             for former_name in dict.fromkeys(former_names):
                 yield from _left_behind(report, page, name, former_name)
@@ -64,8 +67,8 @@ def _lasting_pages(published: Collection[str], names: Collection[str | None]) ->
     return pages
 
 
-def pages_of(
-    report: Report, configurations: Mapping[str, Report] = {}, published: Collection[str] = ()
+def _pages_of(
+    report: Report, configurations: Mapping[str, Report], published: Collection[str]
 ) -> Iterator[Page]:
     """`configurations` are all that share the site. No `published` page is given up."""
     environment = environment_for(report, configurations)

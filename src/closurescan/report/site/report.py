@@ -6,8 +6,7 @@ from functools import cached_property
 
 from closurescan.history.causes import Cause
 from closurescan.history.diff import Diff
-from closurescan.history.history import History
-from closurescan.history.last_known import diff_with_last_known
+from closurescan.history.history import History, newest
 from closurescan.history.nights import Nights, patch_key
 from closurescan.history.public import PublicDiff, Publisher
 from closurescan.history.timeline import Timeline, failed_nights, timeline_of
@@ -17,16 +16,6 @@ from closurescan.report.addresses import Addresses
 from closurescan.report.site.summary import SWEEP_FAILED, State, state_of
 
 _DAY, _MINUTE, _SECOND = 10, 16, 19  # An ISO 8601 time has this many characters up to each.
-
-
-def reported_diff(history: History, run: RunInfo, against: RunInfo | None = None) -> Diff:
-    """Compare a run with another, or else with the last night that anybody has heard of."""
-    if against:
-        return diff_with_last_known(history, against, history.load(run))
-    reported = Nights(history).reported_before(run)
-    return diff_with_last_known(
-        history, next(reversed(reported), None), history.load(run), reported
-    )
 
 
 @dataclass(frozen=True)
@@ -52,7 +41,7 @@ class Report:
     ) -> "Report":
         if diff is None:
             failed = failed_nights(history, series, publisher)
-            return cls(None, addresses, Timeline(failed=failed), next(reversed(failed), None))
+            return cls(None, addresses, Timeline(failed=failed), newest(failed))
         run, triage = diff.new.info, Triage(history.database)
         later = history.failed_since(run)
         return cls(
