@@ -26,7 +26,6 @@ WRAPPER_DEPTH = 32
 SHELL_NESTING = 32
 SCRIPT_CALLS = 10_000  # different commands that one program starts through scripts
 VALUE_CHARACTERS = MIB  # of a shell variable
-VALUE_ITEMS = 65_536  # of a Python list; further ones count as unknown
 IMPORT_DEPTH = 200  # imports under way; Python itself gives up sooner
 
 # Each import that is run

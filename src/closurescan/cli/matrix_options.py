@@ -20,7 +20,7 @@ TokenFile = Annotated[
 
 
 class MatrixOptions(NamedTuple):
-    """These are what the nightly file and the flags say of Matrix. A flag wins."""
+    """What the nightly file and the flags say of Matrix. A flag wins."""
 
     settings: MatrixSettings = MatrixSettings()
     addresses: Addresses = Addresses()

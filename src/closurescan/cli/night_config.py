@@ -13,14 +13,13 @@ from closurescan.model.toml_files import Table, Text, checked, form, read_toml, 
 from closurescan.nix.installable import file_expression, nix_value
 from closurescan.nix.options import NixOptions
 from closurescan.report.addresses import Addresses
-from closurescan.report.matrix.settings import ROOM, SERVER, MatrixSettings, Route
+from closurescan.report.matrix.settings import SERVER, MatrixSettings, Room, Route
 
 Texts = tuple[Text, ...]
 WebAddress = Annotated[str, form(r"https?://\S+", "an http or https URL")]
 CacheAddress = Annotated[str, form(r"(?:https?|file)://\S+", "an http, https or file URL")]
 PublicKey = Annotated[str, form(r"[^\s:]+:[\w+/]{43}=", "a public key, NAME:BASE64")]
 Server = Annotated[str, form(SERVER.pattern, "an http or https URL, or a server's name")]
-Room = Annotated[str, form(ROOM.pattern, "a room's #alias:server or !id")]
 NixConfig = Text | dict[str, Any]  # a Nix expression, or its value as a table
 
 
@@ -51,20 +50,13 @@ class Configuration(Table):
     caches: Caches | None = None
 
 
-class MatrixRoute(Table):
-    """A route sends the causes of some packages to a room of their own."""
-
-    pattern: Text
-    room: Room
-
-
 class Matrix(Table):
     """This table says where the night's news is posted."""
 
     homeserver: Server
     room: Room
     user: Text | None = None
-    routes: tuple[MatrixRoute, ...] = ()
+    routes: tuple[Route, ...] = ()
     token_file: Text | None = None
     max_pings: Annotated[int, Meta(ge=0)] = MatrixSettings.max_pings
     opt_out: Texts = ()
@@ -211,7 +203,7 @@ def _matrix_settings(file: str, matrix: Matrix) -> MatrixSettings:
         homeserver=matrix.homeserver,
         user=matrix.user,
         rooms=(matrix.room,),
-        routes=tuple(Route(route.pattern, route.room) for route in matrix.routes),
+        routes=matrix.routes,
         token_file=_optional_path(file, matrix.token_file),
         max_pings=matrix.max_pings,
         opt_out=matrix.opt_out,

@@ -96,7 +96,8 @@ def parse_run(data: bytes, name: str) -> Run:
         moment = now()
         info = document.get("run") or {"uid": "", "started": moment, "finished": moment}
         run = decode(Run, {**document, "info": info, "packages": document["packages"]})
-        started, finished = (_in_utc(time or "") for time in (run.info.started, run.info.finished))
+        started = timestamp(datetime.fromisoformat(run.info.started))
+        finished = timestamp(datetime.fromisoformat(run.info.finished or ""))
         if document.get("run"):
             uuid.UUID(run.info.uid)
     except FormatError as error:
@@ -104,7 +105,3 @@ def parse_run(data: bytes, name: str) -> Run:
     except (ValueError, LookupError, TypeError, RecursionError):
         raise UsageError(f"cannot import {name}: it is not the JSON of a finished run") from None
     return replace(run, info=replace(run.info, started=started, finished=finished))
-
-
-def _in_utc(text: str) -> str:
-    return timestamp(datetime.fromisoformat(text))

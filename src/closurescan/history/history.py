@@ -8,7 +8,7 @@ import uuid
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self, TypeVar
 
@@ -55,10 +55,9 @@ class History:
 
     def runs(self) -> list[RunInfo]:
         """List the runs, oldest first, finished or not."""
-        rows = self.database.query("SELECT id, info FROM runs")
-        infos = (
-            replace(upgraded_info(self._decoded(RunInfo, text)), id=number) for number, text in rows
-        )
+        infos = []
+        for number, text in self.database.query("SELECT id, info FROM runs"):
+            infos.append(replace(upgraded_info(self._decoded(RunInfo, text)), id=number))
         return sorted(infos, key=lambda info: (info.time, info.id))
 
     def runs_in(self, series: tuple[str, ...]) -> list[RunInfo]:
@@ -260,8 +259,8 @@ class History:
         try:
             yield recording
         except ClosurescanError as error:
-            with suppress(ClosurescanError), self.database.transaction() as connection:
-                _update(connection, replace(recording.info, failure=str(error)))
+            with suppress(ClosurescanError):
+                self.update([replace(recording.info, failure=str(error))])
             raise
 
     def _claim_unfinished(self, wanted: RunInfo) -> RunInfo | None:
@@ -290,18 +289,18 @@ class History:
             raise UsageError(f"{self.database.path} is damaged: {error}") from None
 
 
+@dataclass
 class Recording:
     """A recording is a run that is under way. It counts once `finish` has stored its results."""
 
-    def __init__(self, history: History, info: RunInfo, *, is_resumed: bool) -> None:
-        self.info = info
-        self.is_resumed = is_resumed
-        self._history = history
+    history: History
+    info: RunInfo
+    is_resumed: bool
 
     def finish(self, packages: Iterable[PackageResult], conflicts: Iterable[Finding]) -> Run:
         run = Run(replace(self.info, finished=now()), tuple(packages), tuple(conflicts))
-        run = self._history.with_what_lasts(run)
-        with self._history.database.transaction() as connection:
+        run = self.history.with_what_lasts(run)
+        with self.history.database.transaction() as connection:
             if NIGHTLY in run.info.configuration:
                 connection.execute("INSERT INTO unreported VALUES (?)", (run.info.id,))
             return replace(run, info=_store(connection, run))

@@ -22,7 +22,7 @@ _JUDGED = (*_FAILING, Verdict.OK)
 
 
 class Failures(NamedTuple):
-    """These are the failures that stand after one night."""
+    """The failures that stand after one night."""
 
     seen: Run  # the night itself, cut down to its failures
     carried: list[Run]  # earlier nights, cut down to the failures that it could not check again
@@ -161,11 +161,11 @@ def _still_open(
     seen_again = set(chain.from_iterable(map(fingerprints_of, night.conflicts)))
     conflicts = []
     for conflict in earlier.conflicts:
+        if conflict.fingerprint in seen_again:
+            continue
         names = _attributes_between(conflict)
         is_weaker = bool(conflict.reproduction.confirmed and names & modelled)
-        if conflict.fingerprint not in seen_again and (
-            is_weaker or any(map(left_unchecked, names))
-        ):
+        if is_weaker or any(map(left_unchecked, names)):
             conflicts.append(conflict)
     return Run(earlier.info, tuple(packages), tuple(conflicts))
 

@@ -13,7 +13,7 @@ _MARKS = ("name", NIGHTLY)  # These keys of a configuration say which series a n
 
 
 class Nights:
-    """This class keeps the parts of a history that only `nightly` writes."""
+    """Reads and writes the parts of a history that only `nightly` writes."""
 
     def __init__(self, history: History) -> None:
         self._history = history

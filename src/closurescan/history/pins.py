@@ -10,7 +10,7 @@ from closurescan.model.results import Forecast
 
 
 def new_pins(old: Forecast | None, new: Forecast | None) -> list[ForecastCause]:
-    """List those that a package did not have, or that have moved to an older release."""
+    """List the pins that a package did not have, or that have moved to an older release."""
     found = []
     for pin, earlier in _with_earlier(old, new):
         for of_member in earlier:
@@ -22,7 +22,7 @@ def new_pins(old: Forecast | None, new: Forecast | None) -> list[ForecastCause]:
 
 
 def lagging_pins(old: Forecast | None, new: Forecast | None) -> list[ForecastCause]:
-    """List those that a package had already, and from which the set has moved further away."""
+    """List the pins that a package had already, and from which the set has moved further away."""
     found = []
     for pin, earlier in _with_earlier(old, new):
         set_releases = (each.set_release for each in chain(*earlier))

@@ -37,7 +37,7 @@ _PLAIN_NOTES = (
 
 @dataclass(frozen=True)
 class PublicRun(Run):
-    """This is the only kind of run that the site, the feed, Matrix, comments and JUnit are given."""
+    """The only kind of run that the site, the feed, Matrix, comments and JUnit are given."""
 
     digest: str = ""  # of its real arguments; it is compared, and never shown
 

@@ -73,9 +73,8 @@ def pin_words(pin: ForecastCause) -> str:
     words = f"{pin.attribute or pin.name} links {pin.links}"
     count = len(pin.members)
     if pin.is_stdenv:
-        return (
-            f"{words}; {counted(count, 'derivation here is', 'derivations here are')} built with it"
-        )
+        derivations = counted(count, "derivation here is", "derivations here are")
+        return f"{words}; {derivations} built with it"
     words += f" ({pin.how})"
     if count > 1:
         words += f"; the same pin reaches {counted(count - 1, 'other derivation')}"

@@ -9,7 +9,7 @@ from closurescan.history.grouping import in_one_line, why_unchecked
 from closurescan.history.news import news_in
 from closurescan.history.public import PublicDiff
 from closurescan.model.changes import ChangedLine
-from closurescan.model.findings import Finding, Verdict
+from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.loading import Kind
 from closurescan.model.paths import short_position, without_hashes
@@ -67,13 +67,12 @@ class _Comment:
         diff = self._diff
         broken = [p for p in diff.regressions if p.verdict is Verdict.BROKEN]
         unbuilt = [p for p in broken if p.reason_kind is ReasonKind.BUILD_FAILED]
+        unloadable = [p for p in broken if p.reason_kind is not ReasonKind.BUILD_FAILED]
         doubtful = [p for p in diff.regressions if p.verdict is not Verdict.BROKEN]
         lists = {
             "will no longer evaluate": diff.packages[Change.EVALUATION_BROKEN],
             "will fail to build": unbuilt,
-            "will fail to load": [
-                p for p in broken if p.reason_kind is not ReasonKind.BUILD_FAILED
-            ],
+            "will fail to load": unloadable,
             "may fail to load": [*doubtful, *diff.packages[Change.NEWLY_EXPOSED]],
             "cannot be built until those are mended": diff.packages[Change.BLOCKED],
             "could not be checked": self._unchecked,
@@ -167,7 +166,7 @@ class _Comment:
         elif finding and finding.failure.kind is Kind.MISSING_VERSION:
             yield _ONE_COPY
         if cause.complaint is None:
-            yield _evidence(cause, finding)
+            yield _evidence(cause)
         earlier = filter(None, map(self._diff.earlier, cause.packages))
         if cause.is_found and any(package.verdict is Verdict.UNKNOWN for package in earlier):
             yield "It could not be scanned before the change, so the failure may be older."
@@ -235,20 +234,19 @@ def _remedy(cause: Cause, pin: ForecastCause | None, patch: str | None) -> Itera
 
 
 def _first_failure(package: PackageResult) -> str:
-    for finding in package.findings:
-        if finding.stands:
-            return f": {_quoted(wording.example_words(finding), 400)}"
+    if findings := package.standing_findings:
+        return f": {_quoted(wording.example_words(findings[0]), 400)}"
     return ""
 
 
-def _evidence(cause: Cause, finding: Finding | None) -> str:
+def _evidence(cause: Cause) -> str:
     if any(package.reason_kind is ReasonKind.BUILD_FAILED for package in cause.packages):
         return "The log of its build shows it."
-    if finding is None:
+    if cause.example is None:
         return "This is a forecast from the derivations; it may also happen to work."
     if not cause.is_found:
         return "It is not built yet: this was rehearsed on the binaries from before the change."
-    if finding.reproduction.confirmed:
+    if cause.example.reproduction.confirmed:
         return "A real run shows it."
     return "Its binaries show it."
 

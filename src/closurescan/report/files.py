@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from closurescan.errors import ClosurescanError
 
@@ -10,7 +11,7 @@ def write_whole(path: str, text: str | bytes) -> None:
     data = text.encode() if isinstance(text, str) else text
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
-            _write(path, data)
+            Path(path).write_bytes(data)
         else:
             _replace(os.path.realpath(path), data)
     except OSError as error:
@@ -20,13 +21,8 @@ def write_whole(path: str, text: str | bytes) -> None:
 def _replace(path: str, data: bytes) -> None:
     temporary = f"{path}.{os.getpid()}.tmp"
     try:
-        _write(temporary, data)
+        Path(temporary).write_bytes(data)
         os.replace(temporary, path)
     finally:
         with suppress(OSError):
             os.unlink(temporary)
-
-
-def _write(path: str, data: bytes) -> None:
-    with open(path, "wb") as file:
-        file.write(data)

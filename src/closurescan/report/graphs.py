@@ -17,14 +17,10 @@ _CHAINS_SHOWN = 5
 def table_lines(graph: RuntimeGraph) -> Iterator[Line]:
     linking = [path for path in graph.paths if path.links]
     if linking:
-        rows = [
-            [
-                name_of(path.path),
-                _links(graph, path),
-                with_aside(path.needs or "", path.needs_release),
-            ]
-            for path in linking
-        ]
+        rows = []
+        for path in linking:
+            needs = with_aside(path.needs or "", path.needs_release)
+            rows.append([name_of(path.path), _links(graph, path), needs])
         styles = ["yellow" if _links_older(graph, path) else "" for path in linking]
         yield from table(["store path", f"links {graph.soname} of", "needs"], rows, styles)
     others = counted(len(graph.paths) - len(linking), "store path")
@@ -80,15 +76,13 @@ def _foreseen_part(graph: RuntimeGraph) -> list[GraphPath]:
     steps = {step for chain in chains for step in pairwise(chain)}
     kept = {graph.root, *(path for chain in chains for path in chain)}
     ends = {graph.root, *(chain[-2] for chain in chains)}
-    return [
-        replace(
-            path,
-            references=tuple(each for each in path.references if (path.path, each) in steps),
-            links=path.links if path.path in ends else (),
-        )
-        for path in graph.paths
-        if path.path in kept
-    ]
+    shown = []
+    for path in graph.paths:
+        if path.path in kept:
+            references = tuple(each for each in path.references if (path.path, each) in steps)
+            links = path.links if path.path in ends else ()
+            shown.append(replace(path, references=references, links=links))
+    return shown
 
 
 def dot_lines(graph: RuntimeGraph) -> Iterator[Line]:

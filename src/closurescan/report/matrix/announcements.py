@@ -81,9 +81,8 @@ class Announcer:
             self._before = {cause.id: states_of(cause) for cause in causes_of(diff.old)}
 
     def plan(self, threads: Threads) -> Plan:
-        in_our_rooms = {
-            key: it for key, it in threads.items() if key[0] in self._settings.all_rooms
-        }
+        rooms = self._settings.all_rooms
+        in_our_rooms = {key: thread for key, thread in threads.items() if key[0] in rooms}
         told = {cause: (room, thread) for (room, cause), thread in in_our_rooms.items()}
         untold: list[Cause] = []
         for cause in self._diff.causes:

@@ -135,9 +135,8 @@ def _new_text(content: dict[str, Any]) -> str | None:
         case {"m.relates_to": {"rel_type": "m.replace"}}:
             return None
         case {"msgtype": "m.text", "body": str(body)}:
-            return re.sub(
-                r"\A(?:>[^\n]*\n)+\n", "", body
-            ).strip()  # A reply may begin with a quote.
+            # A reply may begin with a quote.
+            return re.sub(r"\A(?:>[^\n]*\n)+\n", "", body).strip()
     return None
 
 

@@ -21,7 +21,7 @@ from closurescan.report import wording
 from closurescan.report.addresses import package_page
 from closurescan.report.causes import pin_words, reach
 from closurescan.report.forecasts import forecast_headline
-from closurescan.report.matrix.descriptions import EXPOSED, culprit_names, described
+from closurescan.report.matrix.descriptions import EXPOSED, culprit_list, culprit_names, described
 from closurescan.report.matrix.messages import Paragraph, bold, code, joined, link
 from closurescan.report.matrix.settings import MatrixContext
 from closurescan.report.wording import Label
@@ -60,7 +60,7 @@ class Request:
 
 
 class Commands:
-    """This answers a command for each configuration, and once if they all say the same."""
+    """Answers a command for each configuration, and once if they all say the same."""
 
     def __init__(self, context: MatrixContext, configurations: Collection[str] = ()) -> None:
         """`configurations` are those that the nightly file names. By default, all that have run."""
@@ -151,11 +151,9 @@ class _Responder:
         answer: Answer = [[bold(run.info.name), f" ({day}): {run.info.tally}."]]
         if failed := history.failed_since(history.latest_of(self._configuration)):
             answer.append([f"A later sweep, {failed.name}, did not finish."])
-        return [
-            *answer,
-            *self._cause_lines("", causes),
-            link(self._addresses.on_site("index.html")),
-        ]
+        answer += self._cause_lines("", causes)
+        answer.append(link(self._addresses.on_site("index.html")))
+        return answer
 
     def _cause_line(self, cause: Cause) -> Paragraph:
         words = f"affects {reach(cause)}"
@@ -204,9 +202,8 @@ class _Responder:
         others = [c for c in causes if c not in yours and not targets.isdisjoint(c.targets)]
         answer += self._cause_lines("Because of: ", others)
         if handle := min((person.handle for person in people), default=None):
-            answer.append(
-                link(self._addresses.on_site(f"index.html#all?maintainer={quote(handle)}"))
-            )
+            page = f"index.html#all?maintainer={quote(handle)}"
+            answer.append(link(self._addresses.on_site(page)))
         return answer
 
     def _cause_lines(self, prefix: str, causes: list[Cause]) -> Answer:
@@ -226,12 +223,8 @@ class _Responder:
             return answer
         for cause in self._latest().causes:
             if cause.id in map(cause_id, findings):
-                culprits = joined(
-                    [code(attribute_of(name)) for name in culprit_names(cause)], _SHOWN
-                )
-                answer.append(
-                    ["This is known: ", *self._cause_line(cause), ". Brought by ", *culprits]
-                )
+                known = ["This is known: ", *self._cause_line(cause)]
+                answer.append([*known, ". Brought by ", *culprit_list(cause, _SHOWN)])
         return answer
 
     def _claim(self, request: Request) -> Answer:

@@ -41,6 +41,10 @@ def culprit_names(cause: Cause) -> list[str]:
     return [culprit.target or culprit.name for culprit in cause.culprits]
 
 
+def culprit_list(cause: Cause, most: int) -> list[Part]:
+    return joined([code(attribute_of(name)) for name in culprit_names(cause)], most)
+
+
 def described(cause: Cause, addresses: Addresses) -> Iterator[Paragraph]:
     if cause.pin:
         yield from _of_pin(cause.pin)
@@ -80,7 +84,7 @@ def _of_pin(pin: ForecastCause) -> Iterator[Paragraph]:
 
 @dataclass(frozen=True)
 class Pings:
-    """This decides whom a cause pings, from the limits and from people's wishes."""
+    """Decides whom a cause pings, from the limits and from people's wishes."""
 
     settings: MatrixSettings
     quiet_causes: Collection[str] = ()  # claimed or muted
@@ -104,6 +108,6 @@ class Pings:
                 named.append(f"{person.github} (GitHub)")
             else:
                 named.append(person.handle.lstrip("@"))
-        culprits = joined([code(attribute_of(name)) for name in culprit_names(cause)], 8)
+        culprits = culprit_list(cause, 8) or ["unknown"]
         people = joined([*map(pill, pings), *named], len(pings) + 10) or ["it has no maintainer"]
-        return pings, ["To fix: ", *(culprits or ["unknown"]), ". Maintainers: ", *people, "."]
+        return pings, ["To fix: ", *culprits, ". Maintainers: ", *people, "."]

@@ -96,9 +96,8 @@ class Notifier:
         for (room, key), thread in stored:
             cause, is_own = cause_in(key), thread.series == run.series
             is_left = thread.series not in in_use or thread.series == run.subject
-            if is_own or (
-                is_left and named_subject_of(thread.series) in names and cause in old_ids
-            ):
+            is_inherited = is_left and named_subject_of(thread.series) in names and cause in old_ids
+            if is_own or is_inherited:
                 threads[room, cause] = replace(thread, series=run.series)
                 if is_own or thread.series not in in_use:
                     keys[room, cause] = key

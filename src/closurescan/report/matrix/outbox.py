@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from closurescan.errors import ClosurescanError, UsageError
+from closurescan.errors import UsageError
 from closurescan.history.database import Database
 from closurescan.model.codec import decode, encode
 from closurescan.report.matrix.client import Client, RefusedError
@@ -92,7 +92,7 @@ class Outbox:
         """A room that refuses does not hold up the others, and keeps its messages for next time."""
         client.whoami()  # A fault of the server or the token is then not taken for a room's.
         sent: list[Message] = []
-        refusals: list[ClosurescanError] = []
+        refusals: list[UsageError] = []
         for room in rooms:
             try:
                 room_id = client.join(room)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Annotated
 
 from closurescan.errors import UsageError
 from closurescan.history.history import History
@@ -12,6 +13,7 @@ from closurescan.history.public import Publisher
 from closurescan.history.triage import Triage
 from closurescan.model.runs import attribute_of
 from closurescan.model.text import text_of
+from closurescan.model.toml_files import Table, Text, form
 from closurescan.report.addresses import Addresses
 
 TOKEN_VARIABLE = "CLOSURESCAN_MATRIX_TOKEN"
@@ -19,14 +21,14 @@ SERVER = re.compile(r"https?://\S+|[\w-]+(?:\.[\w-]+)+(?::\d+)?")
 TOKEN = re.compile(r"[!-~]+")
 ROOM = re.compile(r"![!-~]+|#[^\s:]+:[!-~]+")
 USER = re.compile(r"@[!-9;-~]{1,200}:[\w.:\[\]-]{1,200}", re.ASCII)
+Room = Annotated[str, form(ROOM.pattern, "a room's #alias:server or !id")]
 
 
-@dataclass(frozen=True)
-class Route:
-    """The room for the causes of some packages."""
+class Route(Table):
+    """A route sends the causes of some packages to a room of their own."""
 
-    pattern: str
-    room: str
+    pattern: Text
+    room: Room
 
     def matches(self, target: str) -> bool:
         attribute = attribute_of(target)
@@ -82,7 +84,7 @@ class MatrixSettings:
 
 @dataclass(frozen=True)
 class MatrixContext:
-    """The notifier and the bot speak from this: a history, and how it is shown to the rooms."""
+    """The history that the notifier and the bot report on, and how they show it to the rooms."""
 
     history: History
     settings: MatrixSettings

@@ -97,16 +97,11 @@ def tabs_of(diff: Diff) -> list[Tab]:
         tabs.append(Tab("only-forecast", "Only forecast", foreseen))
     unevaluated = [p for p in packages if p.verdict is Verdict.UNKNOWN and not p.outputs]
     targets = {package.target for package in packages}
-    return [
-        *tabs,
-        Tab("not-checked", "Not checked", diff.unchecked(Gap.WITHOUT_FORECAST)),
-        Tab("evaluation-errors", "Evaluation errors", unevaluated),
-        Tab(
-            "all",
-            "All",
-            [*packages, *(p for p in diff.unchecked(Gap.LOST) if p.target not in targets)],
-        ),
-    ]
+    lost_with_their_set = [p for p in diff.unchecked(Gap.LOST) if p.target not in targets]
+    tabs.append(Tab("not-checked", "Not checked", diff.unchecked(Gap.WITHOUT_FORECAST)))
+    tabs.append(Tab("evaluation-errors", "Evaluation errors", unevaluated))
+    tabs.append(Tab("all", "All", [*packages, *lost_with_their_set]))
+    return tabs
 
 
 def search_data(

@@ -71,9 +71,8 @@ def caches_words(run: RunInfo) -> str:
         return ""
     if not run.caches:
         return "Binaries were looked for only in the store: no binary cache was asked."
-    return (
-        f"Binaries were looked for in the store and in {listed(list(dict.fromkeys(run.caches)))}."
-    )
+    caches = listed(list(dict.fromkeys(run.caches)))
+    return f"Binaries were looked for in the store and in {caches}."
 
 
 def state_of(diff: Diff, unchecked_failures: int) -> State:
