@@ -5,14 +5,17 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
-from typing import TextIO
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, TextIO
 
 from closurescan.model.codec import json_text
 from closurescan.model.progress import Progress, Stage
 from closurescan.model.text import printable, without_credentials
 from closurescan.report.lines import Line
+
+if TYPE_CHECKING:
+    import rich.progress
 
 _QUIET_SECONDS = 0.5
 _SLOW_SECONDS = 10
@@ -76,16 +79,10 @@ def _is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-@contextmanager
-def progress() -> Iterator[Progress]:
+def progress() -> "closing[_Logged | _Bar]":
     if _LOG.handlers or not _is_terminal(sys.stderr):
-        with closing(_Logged()) as logged:
-            yield logged
-        return
-    from closurescan.cli.progress_bar import ProgressBar
-
-    with ProgressBar(_QUIET_SECONDS, say) as bar:
-        yield bar
+        return closing(_Logged())
+    return closing(_Bar())
 
 
 class _Logged(Progress):
@@ -131,3 +128,60 @@ class _Logged(Progress):
         if message not in self._warned:
             self._warned.add(message)
             say(f"warning: {message}")
+
+
+class _Bar(Progress):
+    """Shows progress on a terminal after a moment, so a quick scan neither flickers nor loads rich."""
+
+    def __init__(self) -> None:
+        self._timer = threading.Timer(_QUIET_SECONDS, self._appear)
+        self._lock = threading.Lock()
+        self._bar: rich.progress.Progress | None = None
+        self._stage = Stage("starting")
+        self._warnings: dict[str, None] = {}
+        self._timer.start()
+
+    def close(self) -> None:
+        self._timer.cancel()
+        self._timer.join()
+        if self._bar:
+            self._bar.stop()
+        for warning in self._warnings:
+            say(f"warning: {warning}")
+
+    def show(self, stage: Stage) -> None:
+        with self._lock:
+            if self._bar and stage is self._stage:
+                self._bar.update(self._bar.task_ids[0], completed=stage.done)
+            else:
+                self._stage = stage
+                self._show_stage()
+
+    def warn(self, message: str) -> None:
+        self._warnings[message] = None
+
+    def _appear(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        with self._lock:
+            self._bar = progress.Progress(
+                progress.SpinnerColumn(),
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.TaskProgressColumn("{task.completed}/{task.total}"),
+                progress.TimeRemainingColumn(),
+                console=Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._show_stage()
+            self._bar.start()
+
+    def _show_stage(self) -> None:
+        if self._bar:
+            for task in self._bar.task_ids:
+                self._bar.remove_task(task)
+            description, total = printable(self._stage.description), self._stage.total or None
+            self._bar.add_task(description, total=total, completed=self._stage.done)

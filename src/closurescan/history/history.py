@@ -71,9 +71,6 @@ class History:
         finished = self.finished_in(run.series)
         return finished[: [info.id for info in finished].index(run.id) + 1]
 
-    def before(self, run: RunInfo) -> RunInfo | None:
-        return newest(self.series_of(run)[:-1])
-
     def find(self, reference: str | None, *, unfinished: bool = False) -> RunInfo:
         """Find a run by its label (the newest that finished), its id, `latest` or `previous`."""
         runs = self.runs()[::-1]
@@ -93,8 +90,8 @@ class History:
             raise UsageError(f"{self.database.path} has no finished run")
         if reference in (None, LATEST):
             return finished[0]
-        if reference == PREVIOUS and (previous := self.before(finished[0])):
-            return previous
+        if reference == PREVIOUS and (earlier := self.series_of(finished[0])[:-1]):
+            return earlier[-1]
         known = listed(list(dict.fromkeys(info.label or str(info.id) for info in finished)), 6)
         raise UsageError(f"there is no run '{reference}'; there are {known}")
 
