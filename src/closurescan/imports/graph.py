@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import PurePosixPath
 from types import SimpleNamespace
 
@@ -28,7 +29,7 @@ from closurescan.model.paths import short
 from closurescan.model.traces import Opening, Step, Steps, Verb
 
 _ADDED_SITE = re.compile(r"""["'](/[^"'\n]+/site-packages)["']""")  # by wrapPythonPrograms
-_BINDS_UNSEEN = re.compile(r"import +\*|__getattr__|globals\(|setattr\(|sys\.modules|__path__")
+_BINDS_UNSEEN = re.compile(rb"import +\*|__getattr__|globals\(|setattr\(|sys\.modules|__path__")
 _FRAMES_PER_IMPORT = 30
 
 
@@ -52,7 +53,8 @@ class ImportGraph:
         self._guessers: list[Module] = []  # whose conditions we are inside, the innermost last
         self._calls: set[tuple[Function, str]] = set()
         self._hooking: set[str] = set()  # top-level packages that change how modules are found
-        self._sources: dict[str, str] = {}  # by file; one module is asked about many names
+        # One module is asked about many names.
+        self._source_of = cache(partial(self._view.detail, detail=Detail.SOURCE))
         self._depth = 0
 
     def take(self, steps: Sequence[Step]) -> RaisedError | None:
@@ -185,12 +187,8 @@ class ImportGraph:
         """Whether a package's source has the name, or a way to bind one that it does not spell."""
         if package.spec.form is not Form.SOURCE or package.is_standard or name.startswith("__"):
             return True
-        if package.file not in self._sources:
-            self._sources[package.file] = os.fsdecode(
-                self._view.detail(package.file, Detail.SOURCE)
-            )
-        source = self._sources[package.file]
-        return name in source or _BINDS_UNSEEN.search(source) is not None
+        source = self._source_of(package.file)
+        return os.fsencode(name) in source or _BINDS_UNSEEN.search(source) is not None
 
     def _start_up(self) -> None:
         for line in self.python.installation.startup:

@@ -5,14 +5,14 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import takewhile
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.closure.store.view import View
 from closurescan.errors import UnreadableError
-from closurescan.imports.distributions import Distribution, distributions_in
+from closurescan.imports.distributions import distributions_in
 from closurescan.imports.finder import Finder
 from closurescan.imports.installation import (
     Installation,
@@ -45,9 +45,9 @@ class PythonSetup:
         self.own_sites = own_sites
         self.is_stand_in = is_stand_in  # the modules are for another version of Python
         self.finder = Finder(view, installation.version)
+        self.distributions_in = cache(partial(distributions_in, view))
         self.importers: dict[str, str] = {}  # the public module that a run saw load each file
         self._view = view
-        self._distributions: dict[str, list[Distribution]] = {}
 
     @cached_property
     def folders(self) -> list[str]:
@@ -63,11 +63,6 @@ class PythonSetup:
                 if isinstance(binary, ElfFacts) and binary.is_library:
                     libraries[path] = binary
         return libraries
-
-    def distributions_in(self, site: str) -> list[Distribution]:
-        if site not in self._distributions:
-            self._distributions[site] = distributions_in(self._view, site)
-        return self._distributions[site]
 
     def site_of(self, file: str) -> str | None:
         return max((f for f in self.folders if file.startswith(f"{f}/")), key=len, default=None)

@@ -1,6 +1,7 @@
 """Starts processes on a view, each under the loader that its program names."""
 
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
 from closurescan.closure.elf.facts import ElfFacts, Unloadable
@@ -41,9 +42,8 @@ class Machine:
         self.view = view
         self.preload_file = preload_file
         self.usual_loader: str | None = None  # of the process that libraries are meant for
-        self._cwd = cwd
-        self._searches: dict[System, Search] = {}
-        self._systems: dict[str, System | None] = {}
+        self._system = cache(partial(system_of, view))
+        self._search = cache(partial(Search, view, cwd=cwd))
         self._library_systems: dict[object, System] = {}
 
     def start(self, program: str, env: Mapping[str, str], policy: Policy) -> Started:
@@ -102,13 +102,3 @@ class Machine:
             tolerated += refused
         loaded = (*process.loads, *undone)
         return LoadTrace(loaded, failures, tuple(tolerated), tuple(process.deferred))
-
-    def _system(self, interpreter: str) -> System | None:
-        if interpreter not in self._systems:
-            self._systems[interpreter] = system_of(self.view, interpreter)
-        return self._systems[interpreter]
-
-    def _search(self, system: System) -> Search:
-        if system not in self._searches:
-            self._searches[system] = Search(self.view, system, self._cwd)
-        return self._searches[system]

@@ -36,11 +36,11 @@ class LocalFiles:
         with reading(path):
             return os.readlink(self.locate(path))
 
-    def listdir(self, path: str) -> list[str]:
+    def names_in(self, path: str) -> frozenset[str]:
         location = self.locate(path) or "/"
         self.seen[location + "/"] = stamp_of(location + "/")
         with reading(path):
-            return os.listdir(location)
+            return frozenset(os.listdir(location))
 
     def binary(self, path: str) -> Binary:
         with reading(path), open_source(self.locate(path)) as source:

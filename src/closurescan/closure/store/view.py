@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
+from functools import cache
 from typing import Generic, TypeVar
 
 from closurescan import limits
@@ -25,7 +26,7 @@ T = TypeVar("T")
 class Recent(Generic[T]):
     """The values last used, up to a total weight."""
 
-    def __init__(self, capacity: int, weigh: Callable[[T], int] = lambda _: 1) -> None:
+    def __init__(self, capacity: int, weigh: Callable[[T], int]) -> None:
         self._room = capacity
         self._weigh = weigh
         self._values: OrderedDict[Hashable, T] = OrderedDict()
@@ -114,8 +115,8 @@ class View:
         self._memo = memo or Memo()
         self._root = Entry("", {}, None)
         self._found: dict[str, Entry | Absent] = {"": self._root}
-        self._host_binaries: dict[str, Binary] = {}
-        self._host_listings: dict[str, frozenset[str]] = {}
+        self._host_binary = cache(self.host.binary)
+        self._host_names = cache(self.host.names_in)
         self._above_mounts: set[str] = set()
         for folder in {root.rpartition("/")[0] for root in (*self._roots, *self._links)}:
             parts = folder.split("/")
@@ -173,9 +174,7 @@ class View:
             return ()
         if entry.mount:
             return entry.node
-        if entry.path not in self._host_listings:
-            self._host_listings[entry.path] = frozenset(self.host.listdir(entry.path))
-        return self._host_listings[entry.path]
+        return self._host_names(entry.path)
 
     def listdir(self, path: str) -> list[str]:
         return sorted(self.names_in(path))
@@ -189,9 +188,7 @@ class View:
             return Unloadable("a folder, not a file")
         if entry.mount:
             return entry.mount.index.binaries.get(entry.relative, NOT_ELF)
-        if entry.path not in self._host_binaries:
-            self._host_binaries[entry.path] = self.host.binary(entry.path)
-        return self._host_binaries[entry.path]
+        return self._host_binary(entry.path)
 
     def facts(self, path: str) -> ElfFacts | None:
         binary = self.binary(path)

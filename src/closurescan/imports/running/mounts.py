@@ -16,7 +16,6 @@ from typing import NamedTuple
 from closurescan.closure.runtimes.systems import EVERYDAY_PROGRAMS
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.closure.store.view import View
-from closurescan.imports.distributions import distributions_in
 from closurescan.imports.running.sandbox import WRITABLE, SandboxMounts
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.launch.programs import Launch
@@ -78,7 +77,7 @@ class MountPlanner:
         if options.python or not is_from_the_store:
             survey.show_interpreter(process, python)
         if python and not is_from_the_store and not files.is_wheel:
-            survey.show_projects(_projects(files, python))
+            survey.show_projects(_projects(python))
             survey.show_code(_named_by_hooks(files, python))
         if launch and not is_from_the_store:
             survey.show_program(launch)
@@ -335,10 +334,10 @@ def _linked_from(files: PackageFiles) -> Iterator[str]:
         yield from (f"{root}/{name}" for name in files.view.index(root).symlinks if name)
 
 
-def _projects(files: PackageFiles, python: PythonSetup) -> Iterator[str]:
+def _projects(python: PythonSetup) -> Iterator[str]:
     yield from python.installation.path
     for site in python.installation.sites:
-        sources = (each.editable_source for each in distributions_in(files.view, site))
+        sources = (each.editable_source for each in python.distributions_in(site))
         yield from filter(None, sources)
 
 
