@@ -21,6 +21,7 @@ from closurescan.closure.store.outline import Outline, outline
 from closurescan.errors import FormatError
 from closurescan.imports.constants import Name
 from closurescan.imports.finder import Form, Spec
+from closurescan.imports.installation import sites_added_by
 from closurescan.imports.setup import PythonSetup
 from closurescan.imports.walk import OPENS_UNSEEN, Function, Module, RaisedError, Walk
 from closurescan.loader.replay import Replay
@@ -28,7 +29,6 @@ from closurescan.model.loading import Dlopen, Failure, Kind
 from closurescan.model.paths import short
 from closurescan.model.traces import Opening, Step, Steps, Verb
 
-_ADDED_SITE = re.compile(r"""["'](/[^"'\n]+/site-packages)["']""")  # by wrapPythonPrograms
 _BINDS_UNSEEN = re.compile(rb"import +\*|__getattr__|globals\(|setattr\(|sys\.modules|__path__")
 _FRAMES_PER_IMPORT = 30
 
@@ -130,7 +130,7 @@ class ImportGraph:
         search, soname = self.loader.process.search, f"lib{name}.so"
         if is_driver_library(soname):
             return soname
-        for cached in search.cached_names():
+        for cached in search.ld_cache:
             if cached.startswith(f"lib{name}."):
                 return cached
         by.swallow(Failure(Kind.MISSING_LIBRARY, by.file, soname))
@@ -205,24 +205,23 @@ class ImportGraph:
         elif step.verb is Verb.OPEN:
             self._open(Dlopen(step.argument))
         elif step.verb is Verb.RUN_MODULE:
-            self._run_module(step.argument, self._main)
+            self._run_module(step.argument)
         elif step.verb is Verb.RUN_SCRIPT:
             file = self._view.real_path(step.argument)
-            sites = _ADDED_SITE.findall(self._view.text(file))
-            self._path = (os.path.dirname(file), *self._path, *sites)
+            self._path = (os.path.dirname(file), *self._path, *sites_added_by(self._view, file))
             self._walk(Module("__main__", Spec(Form.SOURCE, file)), self._view.outline(file))
         else:
             self._walk(self._main, outline(os.fsencode(step.argument)))
 
-    def _run_module(self, name: str, by: Module) -> None:
+    def _run_module(self, name: str) -> None:
         spec = self.python.finder.resolve(name, self._path)
         if spec and spec.locations is not None:
             name = f"{name}.__main__"
             spec = self.python.finder.resolve(name, self._path)
         if spec is None or spec.form is not Form.SOURCE:
-            self.require(name, by)
+            self.require(name, self._main)
             return
-        self.require(name.rpartition(".")[0], by)
+        self.require(name.rpartition(".")[0], self._main)
         self._walk(Module(name, spec), self._view.outline(spec.file or ""), "__main__")
 
     def _load(self, name: str, spec: Spec) -> None:

@@ -10,6 +10,7 @@ from closurescan.loader.launch.programs import Launch
 
 _PROGRAM_NAME = re.compile(r"\.?(?:python|pypy)(\d)?(?:\.(\d+))?[dmt]*(?:-wrapped_*)?")
 _LIBRARY_FOLDER = re.compile(r"(?:python|pypy)(\d)\.(\d+)t?")
+_ADDED_SITE = re.compile(r"""["'](/[^"'\n]+/site-packages)["']""")
 _PTH_IMPORT = ("import ", "import\t")
 
 
@@ -47,6 +48,11 @@ def site_folders(view: View, prefix: str, version: Sequence[int] = ()) -> list[s
         for folder, its_version in _library_folders(view, prefix)
         if view.is_folder(f"{folder}/site-packages") and (not version or version == its_version)
     ]
+
+
+def sites_added_by(view: View, script: str) -> list[str]:
+    """List the folders that wrapPythonPrograms has written into a script."""
+    return _ADDED_SITE.findall(view.text(script))
 
 
 def debian_sites(prefix: str, version: Sequence[int]) -> tuple[str, str]:
@@ -125,7 +131,7 @@ def _prefixes(view: View, argv0: str, program: str) -> list[str]:
         folders.insert(0, os.path.dirname(view.real_path(argv0)))
     facts = view.facts(program)
     if facts and any(name.startswith("libpython") for name in facts.needed):
-        folders += (facts.runpath or facts.rpath or "").split(":")
+        folders += facts.search_folders
     return [os.path.dirname(folder) for folder in folders]
 
 

@@ -76,7 +76,7 @@ class Search:
             if match := self._along(name, path):
                 return match
         folders = self.system.default_folders
-        for file in self._cache.get(name, ()):
+        for file in self.ld_cache.get(name, ()):
             visible = defaults or not file.startswith(tuple(f"{folder}/" for folder in folders))
             if visible and (match := self._usable(file, Via.CACHE)):
                 return match
@@ -96,15 +96,12 @@ class Search:
         own = own_search_path(facts, origin)
         return self.find(name, [own] if own else [], defaults=not facts.no_default_folders)
 
-    def cached_names(self) -> list[str]:
-        """List the libraries in a distribution's ld.so.cache, as `ldconfig -p` does."""
-        return list(self._cache)
-
     def cached_folders(self) -> set[str]:
-        return {os.path.dirname(file) for files in self._cache.values() for file in files}
+        return {os.path.dirname(file) for files in self.ld_cache.values() for file in files}
 
     @cached_property
-    def _cache(self) -> dict[str, list[str]]:
+    def ld_cache(self) -> dict[str, list[str]]:
+        """The libraries in a distribution's ld.so.cache, as `ldconfig -p` lists them."""
         if self.system.cache_file is None:
             return {}
         return parse_ld_cache(self.view.detail(self.system.cache_file, Detail.TEXT))

@@ -106,11 +106,10 @@ def system_of(view: View, interpreter: str) -> System | None:
     return System(facts.abi, interpreter, defaults, None, NIX_PRELOAD_FILE, lib, glibc, is_nix=True)
 
 
-def loader_for_library(view: View, facts: ElfFacts, of_process: str | None = None) -> str | None:
+def loader_for_library(view: View, facts: ElfFacts, of_process: str | None) -> str | None:
     """A library names no loader: take its own glibc's, else the closure's, else this machine's."""
     usual = _USUAL_PATHS.get(facts.abi.machine, "")
-    folders = (facts.runpath or facts.rpath or "").split(":")
-    folders += (f"{root}/lib" for root in view.roots)
+    folders = facts.search_folders + [f"{root}/lib" for root in view.roots]
     name = os.path.basename(usual)
     candidates = [f"{folder}/{name}" for folder in folders if folder.startswith("/")]
     if facts.interpreter and not facts.is_library:  # libc names one, so that it can be run.

@@ -42,6 +42,11 @@ class ElfFacts(NamedTuple):
         looks_like_program = self.is_program or (self.interpreter and not self.soname)
         return self.is_dynamic and not looks_like_program
 
+    @property
+    def search_folders(self) -> list[str]:
+        """Its RUNPATH or else its RPATH, with `$ORIGIN` and the like left as they are."""
+        return (self.runpath or self.rpath or "").split(":")
+
 
 class Unloadable(NamedTuple):
     """A file that the loader would refuse."""

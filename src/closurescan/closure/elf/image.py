@@ -203,6 +203,13 @@ class Image:
                 return segment.offset + address - segment.address
         raise FormatError(f"its DT_{tag.name} points outside the file")
 
+    def table(self, tag: Tag, size: int) -> bytes:
+        """Read the table that a dynamic entry points to. It is empty if there is no such entry."""
+        return self.source.read(self.offset_of(tag), size) if tag in self.tags else b""
+
+    def string_table(self) -> bytes:
+        return self.table(Tag.STRTAB, self.tags.get(Tag.STRSZ, 0))
+
     def unpack(self, layout: str, offset: int) -> tuple[int, ...]:
         layout = self.abi.order + layout
         return struct.unpack(layout, self.source.read(offset, struct.calcsize(layout)))

@@ -114,18 +114,14 @@ class SymbolTable:
             return cls(header, _Tables())
         hashes, count = _gnu_hash(image) if header.gnu_hash else _sysv_hash(image)
         # DT_GNU_HASH covers only definitions, so the relocations may reach beyond it.
-        eager, lazy = _relocations(image)
+        eager, lazy = _read_relocations(image)
         highest = max(_words(eager + lazy, image.abi), default=0) >> _TYPE_BITS[image.abi.bits]
         count = max(count, highest + 1)
-
-        def table(tag: Tag, size: int) -> bytes:
-            return image.source.read(image.offset_of(tag), size) if tag in image.tags else b""
-
         tables = _Tables(
             hashes,
-            table(Tag.SYMTAB, count * _SYMBOL_BYTES[image.abi.bits]),
-            table(Tag.STRTAB, image.tags.get(Tag.STRSZ, 0)),
-            table(Tag.VERSYM, count * 2),
+            image.table(Tag.SYMTAB, count * _SYMBOL_BYTES[image.abi.bits]),
+            image.string_table(),
+            image.table(Tag.VERSYM, count * 2),
             eager,
             lazy,
         )
@@ -382,7 +378,7 @@ def _words(data: bytes, abi: Abi) -> memoryview:
     return _integers(data, _WORD_CODES[abi.bits], abi)
 
 
-def _relocations(image: Image) -> tuple[bytes, bytes]:
+def _read_relocations(image: Image) -> tuple[bytes, bytes]:
     word = image.abi.bits // 8
 
     def infos(table: Tag, size: Tag, words: int, relative: int = 0) -> bytes:

@@ -97,10 +97,11 @@ class ArchiveMount(Mount):
             with archive() as members:
                 for member in members:
                     reader.add(member)
-            hold(INDEX, "", reader.index.to_bytes())
+            index = reader.index.in_order()
+            hold(INDEX, "", index.to_bytes())
             end = held.tell()
             self._cache.write(rows)
-        return reader.index.in_order()
+        return index
 
 
 def _kind(detail: Detail) -> str:

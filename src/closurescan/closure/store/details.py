@@ -8,7 +8,7 @@ from enum import StrEnum
 from closurescan import limits
 from closurescan.closure.elf.anatomy import Anatomy
 from closurescan.closure.elf.facts import Binary, ElfFacts
-from closurescan.closure.elf.image import Image, Source, Tag, open_source
+from closurescan.closure.elf.image import Image, Source, open_source
 from closurescan.closure.elf.symbols import SymbolTable, export_hashes
 from closurescan.errors import FormatError, UnreadableError
 
@@ -60,9 +60,7 @@ def extract(detail: Detail, source: Source) -> bytes:
         case Detail.LOADER_SETTINGS:
             return loader_settings(Image(source))
         case Detail.WRAPPER_COMMAND:
-            if source.size > _LARGEST_BINARY_WRAPPER:
-                return b""
-            return wrapper_command(Image(source))
+            return wrapper_command(source)
         case Detail.ANATOMY:
             return Anatomy.read(Image(source)).to_bytes()
 
@@ -112,7 +110,8 @@ def likely_wanted(relative: str, head: bytes, binary: Binary | None) -> list[Det
 
 def module_names(image: Image) -> bytes:
     """Lines that could name modules, if the file calls Python's import machinery at all."""
-    if not _names_any(image, b"PyImport_Import", b"PyCapsule_Import"):
+    names = image.string_table()
+    if b"PyImport_Import" not in names and b"PyCapsule_Import" not in names:
         return b""
     return b"\n".join(dict.fromkeys(_DOTTED_NAME.findall(b"\0" + image.read_only_data())))
 
@@ -122,21 +121,16 @@ def loader_settings(image: Image) -> bytes:
     return b"\n".join(dict.fromkeys(_LOADER_SETTING.findall(image.read_only_data())))
 
 
-def wrapper_command(image: Image) -> bytes:
+def wrapper_command(source: Source) -> bytes:
     """The command that made one of nixpkgs' binary wrappers; empty for any other file."""
-    found = _WRAPPER_COMMAND.search(image.source.read_up_to(0, image.source.size))
+    if source.size > _LARGEST_BINARY_WRAPPER:
+        return b""
+    found = _WRAPPER_COMMAND.search(source.read_up_to(0, source.size))
     return found[0] if found else b""
 
 
 def dlopen_names(image: Image) -> bytes:
     """List `dlopen` and then the sonames in its strings, if the file calls that at all."""
-    if not _names_any(image, b"dlopen\0"):
+    if b"dlopen\0" not in image.string_table():
         return b""
     return b"\n".join(dict.fromkeys([b"dlopen", *_SONAME.findall(image.read_only_data())]))
-
-
-def _names_any(image: Image, *symbols: bytes) -> bool:
-    if Tag.STRTAB not in image.tags:
-        return False
-    names = image.source.read(image.offset_of(Tag.STRTAB), image.tags.get(Tag.STRSZ, 0))
-    return any(symbol in names for symbol in symbols)

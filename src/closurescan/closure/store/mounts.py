@@ -56,8 +56,8 @@ class Index:
         return node
 
     def to_bytes(self) -> bytes:
-        rows = {name: elf_facts.to_row(binary) for name, binary in sorted(self.binaries.items())}
-        return json.dumps([self.tree, rows, sorted(self.symlinks)], separators=(",", ":")).encode()
+        rows = {name: elf_facts.to_row(binary) for name, binary in self.binaries.items()}
+        return json.dumps([self.tree, rows, self.symlinks], separators=(",", ":")).encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Index":

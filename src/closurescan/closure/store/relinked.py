@@ -1,12 +1,12 @@
 """Earlier binaries, shown as they would be if they were built against another GCC's runtime."""
 
+import copy
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from closurescan.closure.elf.facts import ElfFacts
-from closurescan.closure.elf.symbols import SymbolTable
 from closurescan.closure.runtimes.releases import (
     CXX_RUNTIME,
     certainly_needed,
@@ -14,7 +14,6 @@ from closurescan.closure.runtimes.releases import (
     gcc_of,
     versions_added,
 )
-from closurescan.closure.store.details import Detail
 from closurescan.closure.store.mounts import Mount
 from closurescan.model.packages import Rehearsal, Relink
 from closurescan.model.paths import name_of, owner_of
@@ -43,23 +42,16 @@ def gcc_in_name(path: str) -> tuple[int, ...]:
     return tuple(map(int, found[1].split("."))) if found else ()
 
 
-class _ChangedMount(Mount):
-    """Shows the files of another mount, with the facts of each ELF file changed."""
-
-    def __init__(self, base: Mount, change: Callable[[str, ElfFacts], ElfFacts]) -> None:
-        self._base = base
-        self.key = base.key  # Only the index changes, and what is kept under a key is not that.
-        binaries = {
-            name: change(name, binary) if isinstance(binary, ElfFacts) else binary
-            for name, binary in base.index.binaries.items()
-        }
-        self.index = replace(base.index, binaries=binaries)
-
-    def detail(self, detail: Detail, relative: str) -> bytes:
-        return self._base.detail(detail, relative)
-
-    def symbols(self, relative: str) -> SymbolTable:
-        return self._base.symbols(relative)
+def _changed(base: Mount, change: Callable[[str, ElfFacts], ElfFacts]) -> Mount:
+    """Show the files of another mount, with the facts of each ELF file changed."""
+    binaries = {
+        name: change(name, binary) if isinstance(binary, ElfFacts) else binary
+        for name, binary in base.index.binaries.items()
+    }
+    # It keeps its key, since the details that are stored under that do not change.
+    mount = copy.copy(base)
+    mount.index = replace(base.index, binaries=binaries)
+    return mount
 
 
 @dataclass(frozen=True)
@@ -72,7 +64,7 @@ class _Move:
 
     def relinked(self, mount: Callable[[], Mount]) -> Mount:
         base = mount()
-        return _ChangedMount(base, partial(self._moved, base))
+        return _changed(base, partial(self._moved, base))
 
     def stand_in(self, mount: Callable[[], Mount]) -> Mount:
         def dated(name: str, facts: ElfFacts) -> ElfFacts:
@@ -81,10 +73,10 @@ class _Move:
                 versions = versions.union(cxx_versions(self.relink.gcc))
             return self._repointed(self._capped(facts))._replace(versions=versions)
 
-        return _ChangedMount(mount(), dated)
+        return _changed(mount(), dated)
 
     def _moved(self, base: Mount, name: str, facts: ElfFacts) -> ElfFacts:
-        owners = map(owner_of, (facts.runpath or facts.rpath or "").split(":"))
+        owners = map(owner_of, facts.search_folders)
         runtime = next((path for path in owners if path in self.earlier_runtimes), None)
         if runtime is None:
             return facts

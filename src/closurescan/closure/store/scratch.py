@@ -125,9 +125,7 @@ class Scratch:
             return False
         for entry in sorted((self._entries / name for name in idle), key=os.path.getmtime):
             if excess > 0:
-                _remove(entry / "partial")
-                with suppress(FileNotFoundError):  # Half a tree must never pass for a whole one.
-                    (entry / "tree").rename(entry / "partial")
+                _remove_tree(entry)
                 _remove(entry)
                 excess -= present[entry.name]
         return True
@@ -144,10 +142,7 @@ class Scratch:
     def _unpack(self, archive: Archive, entry: Path) -> None:
         partial = entry / "partial"
         try:
-            _remove(partial)
-            with suppress(FileNotFoundError):
-                (entry / "tree").rename(partial)
-                _remove(partial)
+            _remove_tree(entry)
             with archive() as members:
                 for count, member in enumerate(members):
                     check_size("the archive", member.path.count("/"), count)
@@ -204,6 +199,15 @@ def _census_of(tree: Path) -> str:
         else:
             size += status.st_size
     return f"{names} {size}"
+
+
+def _remove_tree(entry: Path) -> None:
+    """Rename it first, since half a tree must never pass for a whole one."""
+    partial = entry / "partial"
+    _remove(partial)
+    with suppress(FileNotFoundError):
+        (entry / "tree").rename(partial)
+        _remove(partial)
 
 
 def _remove(path: Path) -> None:

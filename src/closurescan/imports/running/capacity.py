@@ -10,7 +10,7 @@ from pathlib import Path
 
 from closurescan import limits
 from closurescan.closure.elf.facts import read_facts
-from closurescan.closure.elf.image import Abi, FileSource
+from closurescan.closure.elf.image import Abi, open_source
 
 _BYTES_FOR_EACH = 1536 * limits.MIB  # A large import, and the worker that waits for it.
 
@@ -27,8 +27,8 @@ def is_native(system: str | None) -> bool:
 
 def can_execute(abi: Abi) -> bool:
     """An emulator would not do: it is slow, and its faults would be put down to packages."""
-    with open("/proc/self/exe", "rb") as file:
-        return read_facts(FileSource(file.fileno(), os.fstat(file.fileno()).st_size)).abi == abi
+    with open_source("/proc/self/exe") as source:
+        return read_facts(source).abi == abi
 
 
 def has_memory_limit() -> bool:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from closurescan.closure.runtimes.systems import EVERYDAY_PROGRAMS
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.closure.store.view import View
+from closurescan.imports.installation import sites_added_by
 from closurescan.imports.running.sandbox import WRITABLE, SandboxMounts
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.launch.programs import Launch
@@ -38,7 +39,6 @@ _CODE = re.compile(r".*\.(?:py|pyc|egg|so(?:\.\d+)*)")
 _QUOTED_PATH = re.compile(r"""["'](/[^"'\n]+)["']""")
 _RESOURCE = re.compile(r".*(?:\.so(?:\.\d+)*|\.typelib|gschemas\.compiled)")
 _FOLDERS_BELOW = {"XDG_DATA_DIRS": ("glib-2.0/schemas",), "QT_PLUGIN_PATH": ("platforms",)}
-_ADDED_SITE = re.compile(r"""["'](/[^"'\n]+/site-packages)["']""")
 _NAMESPACE_DEPTH = 3
 _MOST_SHOWN_APART = 64  # A folder with more holds little else, and each mount takes time.
 
@@ -149,7 +149,7 @@ class _Survey:
                 below = [f"{folder}/{name}" for name in _FOLDERS_BELOW.get(variable, ())]
                 self.show_code([folder, *below], _RESOURCE)
         for script in launch.arguments[:1]:
-            self.show_projects(_ADDED_SITE.findall(self._view.text(script)))
+            self.show_projects(sites_added_by(self._view, script))
 
     def show_files(self, binaries: Sequence[str]) -> None:
         for path in binaries:

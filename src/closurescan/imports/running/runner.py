@@ -145,7 +145,9 @@ class Runner:
             key = self._key(python, steps)
             if key in self._traces or key in self._under_way:
                 continue
-            if self._is_lasting(python) and (stored := self.settings.cache.get(key, "trace")):
+            if self._never_changes(python.mounts) and (
+                stored := self.settings.cache.get(key, "trace")
+            ):
                 self._traces[key] = decode(ImportTrace, json.loads(stored))
             else:
                 new[key] = steps
@@ -174,7 +176,7 @@ class Runner:
         outcome = trace.ending.outcome
         is_flawless = outcome is Outcome.WORKED and not any(each.ending for each in trace.attempts)
         if (
-            not self._is_lasting(python)
+            not self._never_changes(python.mounts)
             or outcome is Outcome.NOT_STARTED
             or (has_memory_limit() and not is_flawless)
         ):
@@ -185,7 +187,7 @@ class Runner:
     def start_program(
         self, argv: Sequence[str], env: Mapping[str, str], mounts: SandboxMounts
     ) -> "Future[ProgramEnd]":
-        if not mounts.binds.keys() <= self.settings.hashes.keys():
+        if not self._never_changes(mounts):
             self.is_repeatable = False
         return self._pool.submit(self._run_program, argv, env, mounts)
 
@@ -202,12 +204,12 @@ class Runner:
             except StillRunningError:
                 return None
 
-    def _is_lasting(self, python: Python) -> bool:
-        """Whether it sees nothing but store paths, which never change."""
-        return python.mounts.binds.keys() <= self.settings.hashes.keys()
+    def _never_changes(self, mounts: SandboxMounts) -> bool:
+        """Whether a sandbox sees nothing but store paths."""
+        return mounts.binds.keys() <= self.settings.hashes.keys()
 
     def _key(self, python: Python, steps: Steps) -> str:
-        seen = self.settings.hashes if self._is_lasting(python) else python.mounts
+        seen = self.settings.hashes if self._never_changes(python.mounts) else python.mounts
         described = [_PROBE_HASH, python.program, python.env, steps, seen]
         return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
@@ -297,14 +299,5 @@ def _run_in_nix_build(command: Command, folder: Path) -> subprocesses.Completed:
     for path, target in command.links.items():
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).symlink_to(target)
-    return subprocesses.run(
-        command.argv,
-        timeout=command.timeout,
-        env={**sandbox.variables(str(home), str(home), sandbox.ca_bundle()), **command.env},
-        cwd=str(home),
-        stdout=None if command.is_program else subprocesses.DISCARDED,
-        merges_output=command.is_program,
-        consume=command.consume,
-        max_memory=limits.RUN_MEMORY_BYTES,
-        cancelled=command.cancelled,
-    )
+    env = {**sandbox.variables(str(home), str(home), sandbox.ca_bundle()), **command.env}
+    return command.run(env=env, cwd=str(home), max_memory=limits.RUN_MEMORY_BYTES)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from closurescan import limits
 from closurescan.errors import ClosurescanError, SandboxLimitError, StillRunningError
@@ -65,6 +65,18 @@ class Command(NamedTuple):
     links: Mapping[str, str]  # likewise, with their targets
     consume: Callable[[str], bool] | None = None  # as for `subprocesses.run`
     is_program: bool = False  # It need not end by itself, and may print its errors to stdout.
+
+    def run(self, **settings: Any) -> subprocesses.Completed:
+        """Run it with these further settings of `subprocesses.run`, and keep only its errors."""
+        return subprocesses.run(
+            self.argv,
+            timeout=self.timeout,
+            stdout=None if self.is_program else subprocesses.DISCARDED,
+            merges_output=self.is_program,
+            consume=self.consume,
+            cancelled=self.cancelled,
+            **settings,
+        )
 
 
 @cache
@@ -256,15 +268,9 @@ def _supervised(
             raise StillRunningError
 
     holding = ("--info-fd", str(its_info.fileno()), "--block-fd", str(its_gate.fileno()))
-    return subprocesses.run(
-        command.argv,
-        stdout=None if command.is_program else subprocesses.DISCARDED,
-        merges_output=command.is_program,
+    return command.run(
         wrapper=[*program, *holding, *options, "--"],
-        timeout=command.timeout,
         env={},
-        consume=command.consume,
-        cancelled=command.cancelled,
         pass_fds=(*descriptors, its_info.fileno(), its_gate.fileno()),
         started=started,
         watch=watch,
