@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from closurescan.closure.store.store import Store, StoreConfig
+from closurescan.closure.store.view import View
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.launch.programs import follow
 from closurescan.loader.launch.shell import read_shell_wrapper
@@ -82,7 +83,7 @@ def test_each_form(script, before):
     real = subprocess.run(
         ["/bin/bash", "-c", whole], env=env, capture_output=True, text=True, check=False
     )
-    read = read_shell_wrapper(whole, env, "/wrapper", ())
+    read = read_shell_wrapper(whole, env, "/wrapper", (), View())
     assert read.env.get("V") == (None if real.returncode else real.stdout[:-1])
     assert (read.target, read.arguments, read.argv0) == ("/usr/bin/printenv", ("V",), "/wrapper")
     assert read.doubt is None
@@ -114,7 +115,7 @@ def test_each_form(script, before):
     ],
 )
 def test_what_only_running_decides_is_a_doubt(line):
-    assert read_shell_wrapper(f"{line}\nexec /x", {}, "w", ()).doubt
+    assert read_shell_wrapper(f"{line}\nexec /x", {}, "w", (), View()).doubt
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,7 @@ def test_a_wrapper_written_by_hand(tmp_path, script):
 
 
 def test_functions_that_call_each_other_for_ever_are_a_doubt():
-    assert read_shell_wrapper("f() { g; }\ng() { f; }\nf\nexec /x", {}, "w", ()).doubt
+    assert read_shell_wrapper("f() { g; }\ng() { f; }\nf\nexec /x", {}, "w", (), View()).doubt
 
 
 def test_every_option_of_a_binary_wrapper():
@@ -174,7 +175,7 @@ def test_every_option_of_a_binary_wrapper():
     ids=["pipes", "arrays", "here-documents", "substitutions"],
 )
 def test_a_script_that_would_exhaust_the_parser_is_a_doubt(script):
-    assert read_shell_wrapper(script, {}, "w", ()).doubt
+    assert read_shell_wrapper(script, {}, "w", (), View()).doubt
 
 
 def test_the_grammar_is_not_imported_until_a_script_is_read():

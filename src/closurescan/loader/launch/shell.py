@@ -33,11 +33,7 @@ _MOST_STEPS = 200_000  # With loops, calls and sourced files, a short script can
 
 
 def read_shell_wrapper(
-    script: str,
-    env: Mapping[str, str],
-    argv0: str,
-    arguments: Sequence[str],
-    view: View | None = None,
+    script: str, env: Mapping[str, str], argv0: str, arguments: Sequence[str], view: View
 ) -> Unwrapped:
     """Find the program that a script hands over to, and those that it calls on the way."""
     try:
@@ -83,12 +79,11 @@ class _Leave(Exception):  # noqa: N818 - It is no error.
 class _Shell:
     """Follows a script without running it."""
 
-    def __init__(self, state: ShellState, view: View | None, folder: str | None = None) -> None:
+    def __init__(self, state: ShellState, view: View, folder: str | None = None) -> None:
         self._state = state
         self._variables = state.variables
         self._view = view
-        if view:
-            self._variables.real_path = view.real_path
+        self._variables.real_path = view.real_path
         self._conditions = Conditions(state.variables, view, folder)
         self._functions: dict[str, Statement] = {}
         self._may_have_left: set[str] = set()  # by `return`, `break` or `continue`
@@ -356,7 +351,7 @@ class _Shell:
         self._may_have_left.add(how)
 
     def _source(self, path: str, words: list[str]) -> None:
-        if not (self._view and self._conditions.is_known(path) and self._view.is_file(path)):
+        if not (self._conditions.is_known(path) and self._view.is_file(path)):
             self._cannot_follow(words)
             return
         outer = self._variables.get("BASH_SOURCE", "")

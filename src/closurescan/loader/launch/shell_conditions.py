@@ -18,7 +18,7 @@ _ARITHMETIC = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt"
 class Conditions:
     """Evaluates a script's tests of its variables and of files."""
 
-    def __init__(self, variables: Variables, view: View | None, folder: str | None) -> None:
+    def __init__(self, variables: Variables, view: View, folder: str | None) -> None:
         """Files under `folder` count as known, as those in the closure do."""
         self._variables = variables
         self._view = view
@@ -58,9 +58,7 @@ class Conditions:
 
     def _compare(self, operands: list[str]) -> Truth:
         match operands:
-            case [value]:
-                return bool(value)
-            case ["-n", value]:
+            case [value] | ["-n", value]:
                 return bool(value)
             case ["-z", value]:
                 return not value
@@ -78,7 +76,7 @@ class Conditions:
         return None
 
     def _is_there(self, kind: str, path: str) -> Truth:
-        if not (self._view and self.is_known(path)):
+        if not self.is_known(path):
             return None
         if (entry := self._view.find(path)) is None:
             return False if self.is_in_closure(path) else None  # A hook may make it first.
@@ -98,7 +96,7 @@ class Conditions:
 
     def is_in_closure(self, path: str) -> bool:
         """What the machine holds elsewhere is for the real process to find out."""
-        if not self._view or UNKNOWN in path:
+        if UNKNOWN in path:
             return False
         return self._view.is_mounted(path) or (
             StorePath.containing(path) is not None and self._view.find(path) is not None

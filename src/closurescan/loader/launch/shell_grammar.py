@@ -175,7 +175,7 @@ class _Converter:
     def _compound(self, node: Node) -> Statement:
         children = node.children
         match node.type, children and children[0].type:
-            case "compound_statement", "{":
+            case ("compound_statement", "{") | ("do_group", _):
                 return self.group(children[1:-1])
             case "compound_statement", "((":
                 return tree.Command([Word(self._text(node), [tree.Opaque(self._text(node))])])
@@ -195,8 +195,6 @@ class _Converter:
                 return tree.Loop(tree.Group([condition, self._compound(children[-1])]))
             case "c_style_for_statement", _:
                 return tree.Loop(self._compound(children[-1]))
-            case "do_group", _:
-                return self.group(children[1:-1])
             case "function_definition", _:
                 name, *body = node.named_children
                 return tree.Definition(self._text(name), self.group(body))

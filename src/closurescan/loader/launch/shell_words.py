@@ -20,7 +20,7 @@ class Variables(dict[str, str]):
     """A shell's variables come with its arguments, and with a way to resolve links."""
 
     arguments: Sequence[str] = ()
-    real_path: Callable[[str], str | None] = staticmethod(lambda path: None)
+    real_path: Callable[[str], str]
     assign: Callable[[str, str], None]  # for `${name:=value}`
 
     def copy_for_subshell(self) -> "Variables":
