@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -90,25 +90,16 @@ class Nix:
         )
 
     def run(
-        self,
-        tool: str,
-        *arguments: str,
-        timeout: float = QUERY_TIMEOUT,
-        consume: Callable[[str], bool] | None = None,
+        self, tool: str, *arguments: str, timeout: float = QUERY_TIMEOUT, **settings: Any
     ) -> str:
-        done = self.execute(tool, *arguments, timeout=timeout, consume=consume)
+        done = self.execute(tool, *arguments, timeout=timeout, **settings)
         if done.status:
             raise NixError(error_message(done.stderr, done.status))
         return done.stdout
 
-    def json(
-        self,
-        *arguments: str,
-        timeout: float = QUERY_TIMEOUT,
-        consume: Callable[[str], bool] | None = None,
-    ) -> Any:
+    def json(self, *arguments: str, **settings: Any) -> Any:
         try:
-            return json.loads(self.run("nix", *arguments, timeout=timeout, consume=consume))
+            return json.loads(self.run("nix", *arguments, **settings))
         except ValueError:
             raise NixError(f"nix {arguments[0]} did not print JSON") from None
 

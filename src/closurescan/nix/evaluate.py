@@ -150,11 +150,8 @@ def loadable_outputs(outputs: dict[str, str]) -> tuple[str, ...]:
 def apply_to(
     nix: Nix, installable: Installable, function: str, consume: Callable[[str], bool] | None = None
 ) -> Any:
-    arguments = installable.arguments(nix.options)
-    timeout = nix.evaluation_timeout(_EVALUATION_TIMEOUT)
-    return nix.json(
-        "eval", "--json", "--apply", function, *arguments, timeout=timeout, consume=consume
-    )
+    command = installable.eval_command(function, nix.options)
+    return nix.json(*command, timeout=nix.evaluation_timeout(_EVALUATION_TIMEOUT), consume=consume)
 
 
 def _no_such_attribute(nix: Nix, installable: Installable) -> str:

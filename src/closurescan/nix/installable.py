@@ -49,7 +49,11 @@ class Installable:
             return f"{self.flake}#{attribute}"
         return attribute or self.file or ""
 
-    def arguments(self, options: NixOptions) -> list[str]:
+    def eval_command(self, function: str, options: NixOptions) -> list[str]:
+        """The arguments with which `nix` applies a function to it, and prints JSON."""
+        return ["eval", "--json", "--apply", function, *self._arguments(options)]
+
+    def _arguments(self, options: NixOptions) -> list[str]:
         """The words that name it to `nix eval`."""
         attribute = join_attribute(self.attribute)
         shared = evaluation_flags(options)

@@ -12,7 +12,6 @@ from urllib.parse import parse_qs
 from closurescan.model.paths import PathInfo, StorePath, sha256_hex
 from closurescan.model.progress import Progress
 from closurescan.model.text import clipped, without_colour
-from closurescan.nix import subprocesses
 from closurescan.nix.command import QUERY_TIMEOUT, Nix, NixError, batches, error_message
 
 
@@ -107,8 +106,8 @@ def realise(nix: Nix, paths: Sequence[str], progress: Progress) -> Realised:
     urls = " ".join(nix.options.from_cache)
     named_caches = ("--option", "substituters", urls) if urls else ()
     for batch in batches(paths):
-        argv = nix.argv("nix-store", "--realise", "--keep-going", *named_caches, *batch)
-        done = subprocesses.run(argv, timeout=nix.options.build_timeout, consume=relay)
+        command = ("nix-store", "--realise", "--keep-going", *named_caches, *batch)
+        done = nix.execute(*command, timeout=nix.options.build_timeout, consume=relay)
         if done.status:
             complaint = clipped(error_message(done.stderr, done.status), 500)
     return Realised(started, complaint)
@@ -124,7 +123,7 @@ def build_log(
     only = () if substituters is None else ("--option", "substituters", " ".join(substituters))
     for command in (("nix-store", "--read-log", drv_path), ("nix", "log", *only, drv_path)):
         with tempfile.TemporaryFile() as log:
-            if subprocesses.run(nix.argv(*command), timeout=QUERY_TIMEOUT, stdout=log).status == 0:
+            if nix.execute(*command, timeout=QUERY_TIMEOUT, stdout=log).status == 0:
                 log.seek(0)
                 yield log
                 return

@@ -167,8 +167,7 @@ class SetEvaluator:
         return {number: text for number, text in texts.items() if "error:" in text}
 
     def _apply(self, function: str, consume: Callable[[str], bool]) -> _Ended:
-        arguments = self._set.arguments(self._nix.options)
-        return self._run(["eval", "--json", "--apply", function, *arguments], consume)
+        return self._run(self._set.eval_command(function, self._nix.options), consume)
 
     def _run(
         self, arguments: list[str], consume: Callable[[str], bool], stdin: IO[bytes] | None = None
@@ -234,7 +233,7 @@ class Attempts:
         while True:
             tried.clear()
             function = f"({nix_source(file)}) {{ {values} skip = {nix_value(self._fatal)}; }}"
-            arguments = ("eval", "--json", "--apply", function, *root.arguments(self._nix.options))
+            arguments = root.eval_command(function, self._nix.options)
             timeout = self._nix.evaluation_timeout(_ATTRIBUTE_TIMEOUT)
             try:
                 return dict(self._nix.json(*arguments, timeout=timeout, consume=note_attempt))
