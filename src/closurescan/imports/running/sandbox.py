@@ -122,8 +122,8 @@ def run_confined(
     """
     bubblewrap = shutil.which("bwrap") or "bwrap"
     if store := _crowded_store(mounts):
-        program = [*_stager(store, mounts, folder), bubblewrap]
-        done = _run(program, command, _with_staged_store(store, mounts, folder), shared)
+        stager, staged_mounts = _staged(store, mounts, folder)
+        done = _run([*stager, bubblewrap], command, staged_mounts, shared)
         # Ubuntu's AppArmor may let no program but bubblewrap make namespaces.
         if not (done.status == 1 and done.stderr.startswith("bwrap:")):
             return done
@@ -217,9 +217,9 @@ def _crowded_store(mounts: SandboxMounts) -> str | None:
     return None
 
 
-def _stager(store: str, mounts: SandboxMounts, folder: Path) -> list[str]:
-    """Return the start of a command line that gathers the store's paths in `folder`/store."""
-    stage = folder / "store"
+def _staged(store: str, mounts: SandboxMounts, folder: Path) -> tuple[list[str], SandboxMounts]:
+    """Give a command that gathers the store's paths in one folder, and mounts that show that."""
+    stage, plan = folder / "store", folder / "plan"
     stage.mkdir()
     for inside, target in mounts.links.items():
         if os.path.dirname(inside) == store:
@@ -228,15 +228,11 @@ def _stager(store: str, mounts: SandboxMounts, folder: Path) -> list[str]:
     for inside, location in mounts.binds.items():
         if os.path.dirname(inside) == store:
             words += [location, os.path.basename(inside)]
-    plan = folder / "plan"
     plan.write_bytes(os.fsencode("\0".join(words)))
-    return [sys.executable, "-IS", str(Path(__file__).with_name("staging.py")), str(plan)]
-
-
-def _with_staged_store(store: str, mounts: SandboxMounts, folder: Path) -> SandboxMounts:
+    stager = [sys.executable, "-IS", str(Path(__file__).with_name("staging.py")), str(plan)]
     binds = {path: place for path, place in mounts.binds.items() if not lies_in(path, [store])}
     links = {path: target for path, target in mounts.links.items() if not lies_in(path, [store])}
-    return SandboxMounts({**binds, store: str(folder / "store")}, links)
+    return stager, SandboxMounts({**binds, store: str(stage)}, links)
 
 
 def _supervised(

@@ -1,7 +1,6 @@
 """All the caches together, in order of priority."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
 from threading import Thread
@@ -44,30 +43,26 @@ class Substituters:
         self, roots: Iterable[str], known: Collection[str], remembered: RememberedInfos
     ) -> Iterator[tuple[str, Answer]]:
         """Follows references as they arrive, a bounded number of requests at a time."""
-        work: SimpleQueue[tuple[str, Future[Answer]] | None] = SimpleQueue()
-        answered: SimpleQueue[tuple[str, Future[Answer]]] = SimpleQueue()
+        work: SimpleQueue[str | None] = SimpleQueue()
+        answered: SimpleQueue[tuple[str, Answer | Exception]] = SimpleQueue()
         asked: set[str] = set()
         stopped = False
 
         def serve() -> None:
-            while (item := work.get()) and not stopped:
-                path, future = item
+            while (path := work.get()) and not stopped:
                 try:
-                    future.set_result(self.query(path))
+                    answered.put((path, self.query(path)))
                 except Exception as error:
-                    future.set_exception(error)
-                answered.put(item)
+                    answered.put((path, error))
 
         def ask(paths: Iterable[str]) -> int:
             new = [path for path in paths if path not in asked and path not in known]
             asked.update(new)
             for path in new:
-                future: Future[Answer] = Future()
                 if info := remembered.get(path):
-                    future.set_result(info)
-                    answered.put((path, future))
+                    answered.put((path, info))
                 else:
-                    work.put((path, future))
+                    work.put(path)
             return len(new)
 
         # Daemons, unlike a ThreadPoolExecutor's threads, do not make Ctrl-C wait for a time-out.
@@ -77,9 +72,10 @@ class Substituters:
         try:
             waiting = ask(dict.fromkeys(roots))
             while waiting:
-                path, future = answered.get()
+                path, answer = answered.get()
                 waiting -= 1
-                answer = future.result()
+                if isinstance(answer, Exception) and not isinstance(answer, UnreadableError):
+                    raise answer
                 if isinstance(answer, PathInfo):
                     remembered.put(answer)
                     waiting += ask(answer.references)

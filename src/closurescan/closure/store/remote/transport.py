@@ -221,16 +221,13 @@ def _client(settings: CacheSettings, process_id: int) -> "httpx.Client":
 @cache
 def _login(host: str, settings: CacheSettings) -> tuple[str, str] | None:
     for path in settings.netrc_files:
-        if (logins := _netrc(path)) and (entry := logins.authenticators(host)):
+        try:
+            entry = netrc.netrc(path).authenticators(host)
+        except OSError:
+            continue
+        except (netrc.NetrcParseError, ValueError):  # Its message would quote the file.
+            raise UnreadableError(f"{path} is not a valid netrc file") from None
+        if entry:
             user, _, password = entry
             return user, password
     return None
-
-
-def _netrc(path: str) -> netrc.netrc | None:
-    try:
-        return netrc.netrc(path)
-    except OSError:
-        return None
-    except (netrc.NetrcParseError, ValueError):  # Its message would quote the file.
-        raise UnreadableError(f"{path} is not a valid netrc file") from None
