@@ -306,3 +306,22 @@ def test_a_missing_module_is_found_in_a_package_that_only_a_cache_has(world, tmp
     flags = ("--from-cache", tmp_path / "cache", *world.copy_to_cache(tmp_path / "cache", paths))
     ran = world.cli("python3Forgetful.lacksCached", *flags, "--json", prefix=world.with_empty_store)
     assert "add python3Forgetful.cached to" in ran.finding["fix"]
+
+
+def test_a_build_takes_its_inputs_from_a_cache_that_is_named_by_its_folder(world, tmp_path):
+    marker = tmp_path / "may-build"
+    (tmp_path / "set.nix").write_text(f"""
+      let make = name: script: derivation {{
+        inherit name; system = builtins.currentSystem; builder = "/bin/sh"; args = [ "-c" script ];
+      }};
+      in rec {{
+        input = make "input" "test -e {marker} && echo > $out";
+        user = make "user" "echo ${{input}} > $out";
+      }}""")
+    marker.touch()
+    built = world.run("nix-build", tmp_path / "set.nix", "-A", "input", "--no-out-link")
+    trust = world.copy_to_cache(tmp_path / "cache", built.stdout.split())
+    marker.unlink()
+    flags = ("-f", tmp_path / "set.nix", "--from-cache", tmp_path / "cache", *trust, "--json")
+    ran = world.cli("user", "--build", *flags, prefix=world.with_empty_store)
+    assert (ran.verdict, (tmp_path / "cache/nix").exists()) == ("ok", False)

@@ -136,7 +136,7 @@ class Closures:
 
     @cached_property
     def _caches(self) -> CacheSettings:
-        return CacheSettings.from_nix(self._nix.settings, self._nix.options.from_cache)
+        return CacheSettings.from_nix(self._nix.settings, self._nix.options.cache_urls)
 
     def _has_substituters_only_nix_can_reach(self) -> bool:
         others = (url for url in self._nix.settings["substituters"] if not is_readable(url))

@@ -1,5 +1,6 @@
 """Which Nix to run, and the flags to pass on to it."""
 
+import os
 from dataclasses import dataclass
 
 from closurescan.errors import UsageError
@@ -43,6 +44,11 @@ class NixOptions:
             raise UsageError("only sweep takes more than one --system")
 
     @property
+    def cache_urls(self) -> list[str]:
+        """--from-cache as URLs. Nix would take a bare folder for a store, and make one in it."""
+        return list(map(_as_url, self.from_cache))
+
+    @property
     def selecting_flags(self) -> list[str]:
         """The flags with which another command would see the same packages."""
         words = []
@@ -65,6 +71,10 @@ class NixOptions:
         if self.system and "system" not in given:
             return (*self.argstr, ("system", self.system))
         return self.argstr
+
+
+def _as_url(cache: str) -> str:
+    return f"file://{os.path.abspath(cache)}" if os.path.isdir(cache) else cache
 
 
 def flags(name: str, pairs: Pairs) -> list[str]:

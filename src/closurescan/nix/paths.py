@@ -103,7 +103,7 @@ def realise(nix: Nix, paths: Sequence[str], progress: Progress) -> Realised:
         return False
 
     complaint = None
-    urls = " ".join(nix.options.from_cache)
+    urls = " ".join(nix.options.cache_urls)
     named_caches = ("--option", "substituters", urls) if urls else ()
     for batch in batches(paths):
         command = ("nix-store", "--realise", "--keep-going", *named_caches, *batch)
@@ -119,7 +119,7 @@ def build_log(
 ) -> Iterator[IO[bytes] | None]:
     """Open a copy of the log from this machine, or else from a substituter, if there is one."""
     if nix.options.from_cache:
-        substituters = list(map(_as_url, nix.options.from_cache))
+        substituters = nix.options.cache_urls
     only = () if substituters is None else ("--option", "substituters", " ".join(substituters))
     for command in (("nix-store", "--read-log", drv_path), ("nix", "log", *only, drv_path)):
         with tempfile.TemporaryFile() as log:
@@ -128,10 +128,6 @@ def build_log(
                 yield log
                 return
     yield None
-
-
-def _as_url(cache: str) -> str:
-    return f"file://{os.path.abspath(cache)}" if os.path.isdir(cache) else cache
 
 
 def real_store_dir(store_uri: str | None, store_dir: str) -> str:

@@ -47,7 +47,7 @@ class CacheSettings:
     @classmethod
     def from_nix(cls, settings: Mapping[str, Any], named: Sequence[str]) -> "CacheSettings":
         """`settings` are Nix's own. Caches that are `named` take the place of its substituters."""
-        urls = [f"file://{os.path.abspath(url)}" if os.path.isdir(url) else url for url in named]
+        urls = list(named)
         for url in urls:
             if not is_readable(url):
                 shown = without_credentials(url)
