@@ -1,6 +1,5 @@
 """The environments that packages run in: a development shell, or a NixOS system and its services."""
 
-
 from closurescan.closure.store.package_files import PackageFiles
 from closurescan.closure.store.view import View
 from closurescan.imports.installation import (
