@@ -137,7 +137,7 @@ class Advisor:
     def _command_for(self, trigger: Trigger | None, package: Package) -> str | None:
         """Write a reproducer that runs as pasted. Its store paths fix the revision and settings."""
         realise = ["nix-store", "--realise"]
-        if caches := " ".join(map(without_credentials, self._nix.options.from_cache)):
+        if caches := " ".join(map(without_credentials, self._nix.options.cache_urls)):
             realise += ["--option", "extra-substituters", caches]
         if trigger is None:  # The finding was read from the log of a failed build.
             return shlex.join([*realise, package.drv_path]) if package.drv_path else None
