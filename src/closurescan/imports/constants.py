@@ -89,7 +89,9 @@ class Constants:
         raise NotImplementedError
 
     def member(self, dotted: str) -> object:
-        return self._facts.get(dotted, Name(dotted))
+        if dotted in self._facts:
+            return self._facts[dotted]
+        return Name(dotted)
 
     def call(self, node: ast.Call, callee: object, arguments: list[object]) -> object:
         raise NotImplementedError

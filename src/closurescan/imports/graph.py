@@ -51,7 +51,7 @@ class ImportGraph:
         self._path = python.installation.path
         self._main = Module("__main__", Spec(Form.OPAQUE))
         self._guessers: list[Module] = []  # whose conditions we are inside, the innermost last
-        self._calls: set[tuple[Function, str]] = set()
+        self._calls: set[tuple[Function, tuple[str, ...]]] = set()
         self._hooking: set[str] = set()  # top-level packages that change how modules are found
         # One module is asked about many names.
         self._source_of = cache(partial(self._view.detail, detail=Detail.SOURCE))
@@ -166,7 +166,7 @@ class ImportGraph:
         return None
 
     def is_new_call(self, function: Function, arguments: list[object]) -> bool:
-        key = (function, repr([each for each in arguments if isinstance(each, str)]))
+        key = (function, tuple(each for each in arguments if isinstance(each, str)))
         is_new = key not in self._calls
         self._calls.add(key)
         return is_new
@@ -254,7 +254,7 @@ class ImportGraph:
         module.classes = source.classes
         module.names |= module.functions
         module.names |= {"__name__": name or module.name, "__file__": module.file}
-        if any("sys.modules" in text or "meta_path" in text for text in source.functions.values()):
+        if source.may_hook_imports:
             self._hooking.add(module.name)
         Walk(self, module, module.names).run(source.body)
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -161,10 +161,13 @@ class Walk(Constants):
         return UNKNOWN
 
     def variable(self, name: str) -> object:
-        value = self._names.get(name, self._module.names.get(name, Name(name)))
-        if isinstance(value, Unbound):
-            raise value.error
-        return value
+        for names in (self._names, self._module.names):
+            if name in names:
+                value = names[name]
+                if isinstance(value, Unbound):
+                    raise value.error
+                return value
+        return Name(name)
 
     def pass_over(self, comprehension: ast.expr) -> None:
         for node in ast.walk(comprehension):
@@ -237,8 +240,9 @@ class Walk(Constants):
         if not self._graph.is_new_call(function, arguments):
             return UNKNOWN
         parameters = syntax.args
-        names = {each.arg: UNKNOWN for each in ast.walk(parameters) if isinstance(each, ast.arg)}
         positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
+        others = filter(None, (parameters.vararg, *parameters.kwonlyargs, parameters.kwarg))
+        names = dict.fromkeys([*positional, *(each.arg for each in others)], UNKNOWN)
         walk = Walk(self._graph, function.module, names, self._depth + 1)
         if not has_keywords:
             defaults = map(walk.value_of, reversed(parameters.defaults))
@@ -454,6 +458,7 @@ def _may_open(text: str) -> bool:
     return any(word in text and re.search(rf"\b{word}\b", text) for word in _OPENING_WORDS)
 
 
+@lru_cache(maxsize=1024)
 def _methods_that_may_open(class_text: str) -> set[str]:
     """Name those that open a library, themselves or through others of the class."""
     if not _may_open(class_text):
@@ -484,7 +489,11 @@ def _may_be_global(mode: object) -> bool:
 
 
 def _text_of(node: ast.expr) -> str:
-    """Most are dotted names, for which `ast.unparse` is needlessly slow."""
+    """Most are dotted names or items of them, for which `ast.unparse` is needlessly slow."""
+    if isinstance(node, ast.Subscript):
+        return f"{_text_of(node.value)}[{_text_of(node.slice)}]"
+    if isinstance(node, ast.Constant):
+        return repr(node.value)
     if isinstance(node, ast.Attribute):
         return f"{_text_of(node.value)}.{node.attr}"
     if isinstance(node, ast.Name):

@@ -7,11 +7,11 @@ import ast
 import re
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
-# A definition at the margin, with its decorators and every line up to the next statement there.
-_DEFINITION = re.compile(
-    r"\n(?:@.*\n)*(?:async )?(def|class) +(\w+).*(?>(?:\n(?:[ \t#)\]].*|(?=\n)))*)"
-)
+# The rest of a line, and every line up to the next statement at the margin.
+_STATEMENT = r".*+(?:\n(?:[ \t#)\]].*|(?=\n)))*+"
+_DEFINITION = re.compile(rf"\n(?:@{_STATEMENT}\n)*(?:async )?(def|class) +(\w+){_STATEMENT}")
 # What a list or dict holds, where it is assigned at the margin and has lines of its own.
 _TABLE = re.compile(r"(\n\w+(?:: .*)? = )[\[{](?>(?:\n(?:[ \t#].*|(?=\n)))*)\n[\]}](?=\n)")
 _BYTES_PER_CHARACTER = 12  # of a syntax tree, as measured on real packages
@@ -25,6 +25,11 @@ class Outline:
     functions: dict[str, str]
     classes: dict[str, str]
     size: int  # an estimate of its memory, in bytes
+
+    @cached_property
+    def may_hook_imports(self) -> bool:
+        """Whether one of its functions may change how modules are found."""
+        return any("sys.modules" in text or "meta_path" in text for text in self.functions.values())
 
 
 def outline(source: bytes) -> Outline:
