@@ -100,6 +100,12 @@ def test_a_mistyped_command(world, rest):
     assert (ran.status, "did you mean sweep" in ran.stderr) == (2, True)
 
 
+def test_a_mistyped_subcommand_gets_one_suggestion():
+    ran = closurescan_cli("history", "lst")
+    ran.assert_refused("No such command 'lst'")
+    assert ran.stderr.count("Did you mean") <= 1  # An older Click makes none.
+
+
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [

@@ -109,6 +109,7 @@ command = Typer(
     help="List, prune, export and import recorded runs.",
     epilog="Example: closurescan history export latest -o baseline.json",
     add_completion=False,
+    suggest_commands=False,  # Click does that too.
 )
 command.callback()(common_options)
 for each in (list_runs, prune, export, import_run):
