@@ -306,6 +306,7 @@ def test_a_missing_module_is_found_in_a_package_that_only_a_cache_has(world, tmp
     flags = ("--from-cache", tmp_path / "cache", *world.copy_to_cache(tmp_path / "cache", paths))
     ran = world.cli("python3Forgetful.lacksCached", *flags, "--json", prefix=world.with_empty_store)
     assert "add python3Forgetful.cached to" in ran.finding["fix"]
+    assert f"extra-substituters file://{tmp_path}/cache " in ran.finding["command"]
 
 
 def test_a_build_takes_its_inputs_from_a_cache_that_is_named_by_its_folder(world, tmp_path):

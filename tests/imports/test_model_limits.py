@@ -21,6 +21,7 @@ FAILING = {
     "an import that cannot be followed": ("import os\n__import__('m%d' % os.getpid())", "unknown"),
     "an import in a list's comprehension": ("x = [\n    __import__(m)\n    for m in ['gone']\n]", "unknown"),
     "an import after a table": ("x = {\n    1: 2,\n}\nimport gone\ny = {\n}", "broken"),
+    "an import after a long decorator": ("@(\n    staticmethod\n)\ndef f():\n    pass\nimport gone", "broken"),
     "a name from a table of pairs": ("for name, _ in [('os', 1), ('gone', 2)]:\n    __import__(name)", "broken"),
     "a load in a constructor": (LOADER + "    def __init__(self):\n        self.load()\nC()", "unknown"),
     "a load in a method": (LOADER + "c = C()\nc.load()", "unknown"),
