@@ -83,7 +83,7 @@ def main(work: Path, scratch: Path) -> None:
         show(f"{name} against {IMPORT}", times[key] / times[IMPORT], "x", at_most=target)
     allowed = times[WARM_BEFORE] + times[TYPER]
     show("warm against 0.3.0 and Typer", times[SOUND_WARM] / allowed, "x", at_most=1)
-    show("--no-run against 0.3.0", times[MODEL] / times[MODEL_BEFORE], "x")
+    show("--no-run against 0.3.0", times[MODEL] / times[MODEL_BEFORE], "x", at_most=0.33)
     modules = [file for file in files if ".cpython-" in file.name]
     lookups = seconds(lambda: run([sys.executable, "-c", FIND_RODATA, *modules], replay.env))
     show("pyelftools finding each module's .rodata", lookups / times[COLD], "of cold")

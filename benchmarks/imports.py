@@ -33,7 +33,7 @@ def main(work: Path, scratch: Path) -> None:
             SWEEP: sweep().cold,
             AGAIN: sweep().warm,
         },
-        rounds=3,
+        rounds=5,
     )
     for name, time in times.items():
         show(name, time, "s")
