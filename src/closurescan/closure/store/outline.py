@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 # The rest of a line, and every line up to the next statement at the margin.
-_STATEMENT = r".*+(?:\n(?:[ \t#)\]].*|(?=\n)))*+"
+_STATEMENT = r"(?>.*(?:\n(?:[ \t#)\]].*|(?=\n)))*)"
 _DEFINITION = re.compile(rf"\n(?:@{_STATEMENT}\n)*(?:async )?(def|class) +(\w+){_STATEMENT}")
 # What a list or dict holds, where it is assigned at the margin and has lines of its own.
 _TABLE = re.compile(r"(\n\w+(?:: .*)? = )[\[{](?>(?:\n(?:[ \t#].*|(?=\n)))*)\n[\]}](?=\n)")
