@@ -22,7 +22,7 @@ WORLDS = {
     "held back": CUDA,
     "removed": ("--arg", "overlays", f"[ (final: prev: {{ {_EMPTIED} }}) ]"),
 }
-NOT_PUBLIC = re.compile(r"test(s|ing|_\w*)?|conftest|setup|examples?|benchmarks?")
+NOT_PUBLIC = re.compile(r"test(s|ing|_\w*)?|conftest|setup|examples?|benchmarks?", re.IGNORECASE)
 IMPORT_ALL = """
 for name in {modules!r}.split():
     try:

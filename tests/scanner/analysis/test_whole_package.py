@@ -20,6 +20,7 @@ SUBMODULES = {
     "a back end": ({"m/b/__init__.py": "", "m/b/a.py": "import ctypes\nctypes.CDLL('libgone.so')"}, "ok"),
     "another system": ({"m/win32.py": "import ctypes\nctypes.CDLL('kernel32')"}, "ok"),
     "a part of a dependency for another system": ({"m/a.py": "import json.moves.winreg"}, "ok"),
+    "capital letters": ({"m/Tests/__init__.py": "import m.gone", "m/SelfTest.py": "import m.gone"}, "ok"),
     "a test": ({"m/tests/__init__.py": "import m.gone", "m/_private.py": "import m.gone"}, "ok"),
 }  # fmt: skip
 DEPENDENCIES = {

@@ -13,8 +13,8 @@ from closurescan.scanner.analysis.observer import Observation, Observer, import_
 from closurescan.scanner.analysis.promises import excuse_for
 
 _NOT_PUBLIC = frozenset(
-    """bench benchmark benchmarks conftest demo demos doc docs example examples setup test testdata
-    testing tests testsuite""".split()  # noqa: SIM905
+    """bench benchmark benchmarks conftest demo demos doc docs example examples selftest setup test
+    testdata testing tests testsuite unittests""".split()  # noqa: SIM905
 )
 
 
@@ -26,13 +26,18 @@ def public_submodules(python: PythonSetup, package: str) -> Iterator[str]:
 def _public_modules_in(python: PythonSetup, package: str, folders: Sequence[str]) -> Iterator[str]:
     for folder in folders:
         for name, spec in python.finder.modules_in(folder):
-            is_test = name.startswith("test_") or name.endswith(("_test", "_tests"))
             # A folder without __init__.py is as often one of scripts or of templates.
-            if name.startswith("_") or name in _NOT_PUBLIC or is_test or spec.file is None:
+            if not _is_public(name) or spec.file is None:
                 continue
             yield f"{package}.{name}"
             below = [each for each in spec.locations or () if not python.finder.is_loop(each)]
             yield from _public_modules_in(python, f"{package}.{name}", below)
+
+
+def _is_public(name: str) -> bool:
+    name = name.lower()
+    is_test = name.startswith("test_") or name.endswith(("_test", "_tests"))
+    return not (name.startswith("_") or name in _NOT_PUBLIC or is_test)
 
 
 class Survey:
