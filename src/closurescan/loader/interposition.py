@@ -7,6 +7,7 @@ users of the other too, which then mix two layouts of the same objects.
 import os
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations
 from typing import NamedTuple
@@ -55,14 +56,21 @@ def pairs_in(process: Process) -> Iterator[Pair]:
             yield Pair(first, second, False, shared)
 
 
-def misbinding(process: Process, pair: Pair) -> Failure | None:
+def users_in(process: Process) -> dict[Mapped, list[Mapped]]:
+    """List for each object those that need it."""
+    users: dict[Mapped, list[Mapped]] = defaultdict(list)
+    for mapped in process.objects:
+        for need in dict.fromkeys(mapped.needs.values()):
+            users[need].append(mapped)
+    return users
+
+
+def misbinding(
+    process: Process, pair: Pair, users_of: dict[Mapped, list[Mapped]]
+) -> Failure | None:
     """Find a file that gets from one of the pair what was meant to come from the other."""
     for winner, loser in permutations((pair.first, pair.second)):
-        users = [
-            mapped
-            for mapped in process.objects
-            if loser in mapped.needs.values() and winner not in (mapped, *mapped.needs.values())
-        ]
+        users = [user for user in users_of[loser] if winner not in (user, *user.needs.values())]
         if not users and pair.are_releases:
             users = [loser]
         for user in users:

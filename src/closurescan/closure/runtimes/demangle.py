@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from closurescan.errors import ClosurescanError
 from closurescan.nix import subprocesses
@@ -12,13 +13,14 @@ _MANGLED = re.compile(r"_Z[\w.$]{1,1000}", re.ASCII)
 
 
 def demangle(symbols: Sequence[str]) -> tuple[str, ...]:
-    mangled = [symbol for symbol in symbols if _MANGLED.fullmatch(symbol)]
+    mangled = tuple(filter(_MANGLED.fullmatch, symbols))
     readable = _with_binutils(mangled) or [_in_python(symbol) for symbol in mangled]
     names = dict(zip(mangled, readable, strict=True))
     return tuple(names.get(symbol, symbol) for symbol in symbols)
 
 
-def _with_binutils(symbols: list[str]) -> list[str] | None:
+@lru_cache(maxsize=256)  # One old runtime gives many findings with the same symbols.
+def _with_binutils(symbols: tuple[str, ...]) -> list[str] | None:
     """Preferred where it is installed: its spelling is the one in linker errors."""
     if symbols and (program := shutil.which("c++filt")):
         with suppress(ClosurescanError):

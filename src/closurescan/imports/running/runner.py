@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,12 +83,17 @@ class VirtualEnv(NamedTuple):
         return {f"{prefix}/bin/{name}": self.interpreter for name in names}
 
 
-class Python(NamedTuple):
+@dataclass(frozen=True)
+class Python:
     """How to start an interpreter."""
 
     program: str | VirtualEnv
     env: Mapping[str, str]
     mounts: SandboxMounts
+
+    @cached_property
+    def digest(self) -> str:
+        return _digest([self.program, self.env])
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,10 @@ class RunSettings:
     timeout: int
     at_once: int = 1
     is_nix_build: bool = False  # Nix confines us already, and bubblewrap cannot be had.
+
+    @cached_property
+    def closure_digest(self) -> str:
+        return _digest(self.hashes)
 
 
 class _Stderr:
@@ -209,9 +219,10 @@ class Runner:
         return mounts.binds.keys() <= self.settings.hashes.keys()
 
     def _key(self, python: Python, steps: Steps) -> str:
-        seen = self.settings.hashes if self._never_changes(python.mounts) else python.mounts
-        described = [_PROBE_HASH, python.program, python.env, steps, seen]
-        return hashlib.sha256(json.dumps(described).encode()).hexdigest()
+        seen: object = python.mounts
+        if self._never_changes(python.mounts):
+            seen = self.settings.closure_digest
+        return _digest([_PROBE_HASH, python.digest, steps, seen])
 
     def _trace_all(self, python: Python, runs: list[Steps]) -> list[ImportTrace]:
         """A run that goes over a limit ends its sandbox, and those after it get a new one."""
@@ -271,6 +282,10 @@ class Runner:
             return f"was still running after {command.timeout} s, and was ended"
         except (SandboxLimitError, MemoryLimitError) as error:
             return f"{error}, and was ended"
+
+
+def _digest(described: object) -> str:
+    return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
 def _statement(step: Step) -> str:

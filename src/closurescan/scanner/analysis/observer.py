@@ -180,7 +180,7 @@ class Observer:
             if not (hidden := self._libraries_missed_in(trace)):
                 break
             self._opened += hidden
-            self._command = self._command._replace(mounts=self._mounts())
+            self._command = replace(self._command, mounts=self._mounts())
             trace = runner.trace(self._command, steps)
         if trace.ending.outcome is Outcome.NOT_STARTED:
             self._not_run(f"its Python did not start in the sandbox ({trace.ending.error})")

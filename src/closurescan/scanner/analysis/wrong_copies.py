@@ -1,7 +1,7 @@
 """Libraries that load without complaint, and do their harm when they are called."""
 
 from closurescan.closure.runtimes.releases import CXX_RUNTIME
-from closurescan.loader.interposition import misbinding, pairs_in
+from closurescan.loader.interposition import misbinding, pairs_in, users_in
 from closurescan.loader.stubs import stubs_in
 from closurescan.model.findings import Verdict
 from closurescan.model.loading import Failure, Kind
@@ -26,8 +26,9 @@ def check_wrong_copies(context: ScanContext) -> None:
 def wrong_copies_in(context: ScanContext, live: LiveProcess) -> list[Failure]:
     process = live.session.process
     failures = list(stubs_in(process))
+    users = users_in(process)
     for pair in pairs_in(process):
-        if failure := misbinding(process, pair):
+        if failure := misbinding(process, pair, users):
             failures.append(failure)
         elif pair.are_releases:
             message = (
