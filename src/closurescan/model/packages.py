@@ -110,6 +110,7 @@ class Package:
     shell: Shell | None = None  # the shell that it is, or that it is judged in
     rehearsal: Rehearsal | None = None  # if its outputs are those of an earlier revision
     judged: tuple[str, ...] = ()  # store paths in which a scan has looked for victims already
+    known_clash: str | None = None  # a runtime that a run of this sweep has seen fail another pair
     must_work: tuple[str, ...] = ()  # parts that have worked before, and so have no excuse
 
     @property

@@ -18,6 +18,7 @@ from closurescan.imports.running.capacity import is_native
 from closurescan.imports.running.sandbox import why_no_sandbox
 from closurescan.model.codec import decode, encode
 from closurescan.model.findings import Verdict
+from closurescan.model.loading import Kind
 from closurescan.model.packages import Package, ScanOptions
 from closurescan.model.paths import PathInfo, is_python_package, lies_in
 from closurescan.model.results import NoteKind, PackageResult, Reason, ReasonKind
@@ -250,6 +251,7 @@ def _analyse(
             return analysis
     # A run may fail for a reason of this machine's, and so may a tree in the scratch area.
     is_certain = analysis.result.verdict is Verdict.OK or not (runs or unpacked)
+    is_certain |= _has_only_known_clash(job.package, analysis.result)
     kind = analysis.result.reason_kind
     if job.is_repeatable and not (kind and kind.may_pass):
         if is_certain:
@@ -258,6 +260,14 @@ def _analyse(
         if job.built:
             store.cache.put(question_key(job.package, job.options), "analysed", "", b"")
     return analysis
+
+
+def _has_only_known_clash(package: Package, result: PackageResult) -> bool:
+    """One old runtime can fail thousands of pairs, and one of them is enough to run each night."""
+    if package.known_clash is None or result.reason:
+        return False
+    causes = {(finding.failure.kind, finding.failure.provider) for finding in result.findings}
+    return causes == {(Kind.MISSING_VERSION, package.known_clash)}
 
 
 def _as_warning(analysis: ScannedPackage, obstacle: Obstacle) -> ScannedPackage:

@@ -366,6 +366,23 @@ def test_no_failure_is_reported_from_the_cache_alone(world, counting):
         assert (ran.verdict, count() > 0) == ("broken", True)
 
 
+def test_one_conflict_is_run_again_for_each_old_runtime(world, counting):
+    folder, count = counting
+    names = [f"python3Packages.{name}" for name in ("tensors", "messaging", "solvers")]
+    world.build(*names, arguments=CUDA)
+    env = {"PATH": f"{folder}:{world.env['PATH']}"}
+
+    def sweep(*names):
+        conflicts = world.cli("sweep", *names, *CUDA, "--json", env=env).json["conflicts"]
+        return conflicts, count()
+
+    first, _ = sweep(*names)
+    second, runs = sweep(*names)
+    only, runs_for_one = sweep(*names[:2])
+    assert (second, len(first), len(only)) == (first, 2, 1)
+    assert runs == runs_for_one > 0
+
+
 def test_an_import_that_did_not_finish_is_tried_again(world, counting):
     folder, count = counting
     world.build("stalls")

@@ -7,7 +7,7 @@ package of each group is played through with one of the other.
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -122,9 +122,10 @@ class Siblings:
         unsettled = sorted(pairs)
         for _ in range(_PAIRS_PER_GROUP):
             wanted = {key: pair for key in unsettled if (pair := next(pairs[key], None))}
-            fresh = sorted(set(wanted.values()) - tried)
+            fresh = {pair: runtime for (runtime, _), pair in wanted.items() if pair not in tried}
             tried.update(fresh)
-            for finding in self._play(fresh):
+            # Where several pairs show the same victim, the victim's own package tells it best.
+            for finding in sorted(self._play_witnesses_first(fresh), key=self._directness):
                 provider, victim = finding.failure.provider or "", finding.failure.victim or ""
                 clashing.add((provider, finding.reproduction.between))
                 if (provider, victim) in pairs:
@@ -155,12 +156,32 @@ class Siblings:
         package = self._resolved[target].package
         return {info.path for info in self._scanner.analyser.closure_of(package)}
 
-    def _play(self, pairs: list[_Pair]) -> list[Finding]:
-        """Scan the first of each pair as though the second were installed beside it."""
+    def _play_witnesses_first(self, runtime_of: Mapping[_Pair, str]) -> list[Finding]:
+        """Play a runtime's pairs singly until one fails. The cache may then answer for the rest."""
+        waiting = dict(sorted(runtime_of.items()))
+        findings: list[Finding] = []
+        shown: set[str | None] = set()
+        for _ in range(_PAIRS_PER_GROUP):
+            witnesses: dict[str, _Pair] = {}
+            for pair, runtime in waiting.items():
+                if runtime not in shown:
+                    witnesses.setdefault(runtime, pair)
+            for pair in witnesses.values():
+                del waiting[pair]
+            findings += self._play(dict.fromkeys(witnesses.values()))
+            shown = {finding.failure.provider for finding in findings}
+        rest = {pair: runtime if runtime in shown else None for pair, runtime in waiting.items()}
+        return findings + self._play(rest)
+
+    def _play(self, pairs: Mapping[_Pair, str | None]) -> list[Finding]:
+        """Scan the first of each pair as though the second were installed beside it.
+
+        Each pair comes with the runtime that is known to clash, if any is.
+        """
         if not pairs:
             return []
         environments, by_target = [], {}
-        for pair in pairs:
+        for pair, known_clash in pairs.items():
             (first, source), (second, _) = (self._resolved[target] for target in pair)
             beside = (*first.dependencies, *second.outputs, *second.inputs)
             both = replace(
@@ -168,23 +189,24 @@ class Siblings:
                 target=" + ".join(pair),
                 dependencies=beside,
                 judged=tuple(sorted(self._closure(pair[0]))),
+                known_clash=known_clash,
             )
             environments.append(Resolved(both, source))
             by_target[both.target] = pair
-        direct, indirect = [], []
+        conflicts = []
         for analysis in self._scanner.analyse(environments):
             pair = by_target[analysis.result.target]
-            own, siblings = self._closure(pair[0]), self._resolved[pair[1]].package.outputs
+            own = self._closure(pair[0])
             for finding in analysis.result.findings:
-                if not finding.stands or finding.failure.victim in own:
-                    continue
-                conflict = finding.with_reproduction(between=pair).replace(severity=Verdict.AT_RISK)
-                if finding.failure.victim in siblings:
-                    direct.append(conflict)
-                else:
-                    indirect.append(conflict)
-        # Where several pairs show the same victim, the victim's own package tells it best.
-        return sorted(direct, key=_between) + sorted(indirect, key=_between)
+                if finding.stands and finding.failure.victim not in own:
+                    conflict = finding.with_reproduction(between=pair)
+                    conflicts.append(conflict.replace(severity=Verdict.AT_RISK))
+        return conflicts
+
+    def _directness(self, conflict: Finding) -> tuple[bool, tuple[str, ...]]:
+        """Put first the conflicts whose victim is the second package, and no dependency of it."""
+        second = self._resolved[_between(conflict)[1]].package
+        return conflict.failure.victim not in second.outputs, _between(conflict)
 
 
 def _between(finding: Finding) -> tuple[str, ...]:
