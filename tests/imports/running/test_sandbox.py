@@ -310,11 +310,11 @@ def test_a_slow_set_up_does_not_count_against_the_import(tmp_path):
 
 def test_modules_that_share_a_sandbox_cost_only_themselves(tmp_path):
     modules = {
-        "a_patches.py": "import builtins\nbuiltins.len = None",
+        "a_patches.py": "import builtins\nbuiltins.round = None",
         "b_crashes.py": "import os\nos.write(2, b'last words')\nos.abort()",
         "c_hangs.py": "import time\ntime.sleep(999)",
         "d_exits.py": "import os\nos._exit(3)",
-        **{f"e_slow{number}.py": "import time\ntime.sleep(len('1'))" for number in range(8)},
+        **{f"e_slow{number}.py": "import time\ntime.sleep(round(1.0))" for number in range(8)},
     }
     ran = closurescan_cli(
         write_files(tmp_path / "site-packages", modules), "--run-timeout", "3", "--json"
