@@ -8,6 +8,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
+from closurescan.imports.running.staging import gain_right_to_mount
+
 if TYPE_CHECKING:
     from concurrent.futures import Future, ProcessPoolExecutor
     from multiprocessing.connection import Connection
@@ -98,6 +100,8 @@ def _serve(*lifeline: "Connection") -> None:
     parents.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform == "linux":
+        gain_right_to_mount()
 
     def watch() -> None:
         ours.poll(None)

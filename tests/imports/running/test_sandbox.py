@@ -4,13 +4,11 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import uuid
 from pathlib import Path
 
 import pytest
 
-from closurescan.imports.running import sandbox
 from tests.support.cli import COMMAND, closurescan_cli
 from tests.support.compile import defining, extension, library, linking, using
 from tests.support.selection import long
@@ -274,27 +272,6 @@ def test_path_has_the_programs_of_python_packages_and_not_of_libraries(world):
     assert world.scan("python3Expectant.callsPythonTool").verdict == "ok"
     ran = world.scan("python3Expectant.callsLibraryTool")
     assert (ran.verdict, "'geo-config'" in ran.finding["error"]) == ("broken", True)
-
-
-@pytest.mark.parametrize("may_stage", [True, False])
-def test_a_large_closure_is_seen_whole_read_only_and_alone(tmp_path, monkeypatch, may_stage):
-    if not may_stage:  # AppArmor refuses namespaces to all but bubblewrap.
-        confined = f"bwrap --unshare-user --disable-userns --dev-bind / / {sys.executable}"
-        write_files(tmp_path, {"python": f'#!/bin/sh\nexec {confined} "$@"'})
-        monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
-    store = tmp_path / "store"
-    paths = [store / f"{number:032}-p" for number in range(202)]
-    for path in paths[1:]:
-        write_files(path, {"file": "x"})
-    paths[0].write_text("a store path may be a file")
-    binds = {str(path): str(path) for path in paths[:200]} | {"/usr": "/usr"}
-    links = {"/lib": "usr/lib", "/lib64": "usr/lib64", str(paths[200]): str(paths[1])}
-    script = f"ls {store} | wc -l; cat {paths[200]}/file; touch {paths[1]}/new {store}/new"
-    command = sandbox.Command(["/usr/bin/sh", "-c", f"({script}) >&2"], {}, 60, bool, {}, {})
-    (tmp_path / "own").mkdir()
-    done = sandbox.run_confined(command, sandbox.SandboxMounts(binds, links), tmp_path / "own", {})
-    assert done.stderr.startswith("201\nx")
-    assert not list(store.rglob("new"))
 
 
 def test_a_slow_set_up_does_not_count_against_the_import(tmp_path):

@@ -1,6 +1,7 @@
 """The sandbox: bubblewrap, with a few files in sight and a small machine around them."""
 
 import json
+import marshal
 import os
 import select
 import shutil
@@ -8,6 +9,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +17,7 @@ from typing import IO, Any, NamedTuple
 
 from closurescan import limits
 from closurescan.errors import ClosurescanError, SandboxLimitError, StillRunningError
+from closurescan.imports.running import staging
 from closurescan.imports.running.watchdog import Watchdog
 from closurescan.model.paths import StorePath, lies_in
 from closurescan.model.text import clipped
@@ -52,6 +55,14 @@ class SandboxMounts(NamedTuple):
 
     def shows(self, real_path: str) -> bool:
         return lies_in(real_path, self.binds)
+
+
+class _Plan(NamedTuple):
+    """The arguments of `staging.gather`."""
+
+    folder: str
+    binds: dict[str, str]
+    links: dict[str, str]
 
 
 class Command(NamedTuple):
@@ -121,9 +132,24 @@ def run_confined(
     `folder` is an empty one for our own use.
     """
     bubblewrap = shutil.which("bwrap") or "bwrap"
-    if store := _crowded_store(mounts):
-        stager, staged_mounts = _staged(store, mounts, folder)
-        done = _run([*stager, bubblewrap], command, staged_mounts, shared)
+    store = _store_among(mounts)
+    if store is None:
+        return _run([bubblewrap], command, mounts, shared)
+    plan, staged = _staged(store, mounts, folder / "store")
+
+    # The mounts stay with the thread that makes them, so that must not be the one that cleans up.
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(staging.gather, *plan).result()
+        except OSError:
+            pass  # Only root and our own workers may mount.
+        else:
+            return thread.submit(_run, [bubblewrap], command, staged, shared).result()
+
+    if len(plan.binds) > _MOST_SEPARATE_BINDS:
+        (folder / "plan").write_bytes(marshal.dumps(tuple(plan)))
+        stager = [sys.executable, "-IS", staging.__file__, str(folder / "plan")]
+        done = _run([*stager, bubblewrap], command, staged, shared)
         # Ubuntu's AppArmor may let no program but bubblewrap make namespaces.
         if not (done.status == 1 and done.stderr.startswith("bwrap:")):
             return done
@@ -206,33 +232,35 @@ def _as_descriptor(content: bytes | Path, stack: ExitStack) -> int:
     return descriptor
 
 
-def _crowded_store(mounts: SandboxMounts) -> str | None:
-    """Name the store of which so many paths are shown that they are worth staging."""
+def _store_among(mounts: SandboxMounts) -> str | None:
+    """Name the store that most binds lie in, if all that is shown of it is whole store paths."""
     folders = Counter(path.rpartition("/")[0] for path in mounts.binds)
-    for folder, count in folders.most_common(1):
-        inside = (path for path in mounts.binds if path.startswith(f"{folder}/"))
-        are_store_paths = (str(StorePath.containing(path)) == path for path in inside)
-        if count > _MOST_SEPARATE_BINDS and all(are_store_paths):
+    for folder, _ in folders.most_common(1):
+        inside = (path for path in (*mounts.binds, *mounts.links) if lies_in(path, [folder]))
+        if all(str(StorePath.containing(path)) == path for path in inside):
             return folder
     return None
 
 
-def _staged(store: str, mounts: SandboxMounts, folder: Path) -> tuple[list[str], SandboxMounts]:
-    """Give a command that gathers the store's paths in one folder, and mounts that show that."""
-    stage, plan = folder / "store", folder / "plan"
-    stage.mkdir()
-    for inside, target in mounts.links.items():
-        if os.path.dirname(inside) == store:
-            (stage / os.path.basename(inside)).symlink_to(target)
-    words = [str(stage)]
-    for inside, location in mounts.binds.items():
-        if os.path.dirname(inside) == store:
-            words += [location, os.path.basename(inside)]
-    plan.write_bytes(os.fsencode("\0".join(words)))
-    stager = [sys.executable, "-IS", str(Path(__file__).with_name("staging.py")), str(plan)]
-    binds = {path: place for path, place in mounts.binds.items() if not lies_in(path, [store])}
-    links = {path: target for path, target in mounts.links.items() if not lies_in(path, [store])}
-    return stager, SandboxMounts({**binds, store: str(stage)}, links)
+def _staged(store: str, mounts: SandboxMounts, folder: Path) -> tuple[_Plan, SandboxMounts]:
+    """Plan to gather the store's paths in a new folder, and give mounts that show that."""
+    folder.mkdir()
+    binds, other_binds = _split(mounts.binds, store)
+    links, other_links = _split(mounts.links, store)
+    staged = SandboxMounts({**other_binds, store: str(folder)}, other_links)
+    return _Plan(str(folder), binds, links), staged
+
+
+def _split(by_path: Mapping[str, str], store: str) -> tuple[dict[str, str], dict[str, str]]:
+    """Give the entries of the store by their names, and those outside it by their paths."""
+    inside, outside = {}, {}
+    for path, value in by_path.items():
+        folder, _, name = path.rpartition("/")
+        if folder == store:
+            inside[name] = value
+        else:
+            outside[path] = value
+    return inside, outside
 
 
 def _supervised(

@@ -1,29 +1,57 @@
-"""Gathers many binds under one folder, in a namespace of its own, and then becomes bubblewrap.
+"""Gathers many binds under one folder, in a mount namespace that nothing else sees.
 
 bubblewrap reads the whole mount table again for each bind, so its time grows with the square of
 their number. It takes one folder that holds them all in a single step.
 
-Usage: python -IS staging.py PLAN COMMAND... This file imports nothing of closurescan, so that it
-starts quickly. PLAN holds the folder, and then the source and the name of each bind.
+A process that may not mount starts this file: python -IS staging.py PLAN COMMAND... PLAN holds the
+arguments of `gather`. The file imports nothing of closurescan, so that it starts quickly.
 """
 
 import ctypes
+import marshal
 import os
 import sys
 
-_NEW_USER_AND_MOUNT_NAMESPACES = 0x10000000 | 0x00020000
-_RECURSIVE_BIND = 0x1000 | 0x4000
+_NEW_USER_NAMESPACE, _NEW_MOUNT_NAMESPACE = 0x10000000, 0x00020000
+_BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _check(status: int) -> None:
-    if status != 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+def gather(folder: str, binds: dict[str, str], links: dict[str, str]) -> None:
+    """Fill a folder with binds and symlinks, by name. Only this thread and its children see them."""
+    _check(_libc.unshare(_NEW_MOUNT_NAMESPACE))
+    _mount("none", "/", _RECURSIVE | _SLAVE)  # Otherwise root's mounts would show outside.
+    _mount("tmpfs", folder, 0, b"tmpfs", b"mode=755")
+    for name, target in links.items():
+        os.symlink(target, f"{folder}/{name}")
+    for name, source in binds.items():
+        if os.path.isdir(source):
+            os.mkdir(f"{folder}/{name}")
+        else:
+            os.mknod(f"{folder}/{name}")
+        _mount(source, f"{folder}/{name}", _RECURSIVE | _BIND)
 
 
-def _enter_namespaces() -> None:
+def gain_right_to_mount() -> None:
+    """Move this process into a user namespace, if it may mount there. It must have one thread."""
+    if os.geteuid() == 0:  # Root would lose its access to the files of other users.
+        return
+    # There is no way back, and Ubuntu's AppArmor refuses only after the first step.
+    trial = os.fork()
+    if trial == 0:
+        try:
+            _enter_user_namespace()
+            gather("/", {}, {})
+            os._exit(0)
+        finally:
+            os._exit(1)
+    if os.waitpid(trial, 0)[1] == 0:
+        _enter_user_namespace()
+
+
+def _enter_user_namespace() -> None:
     user, group = os.geteuid(), os.getegid()
-    _check(_libc.unshare(_NEW_USER_AND_MOUNT_NAMESPACES))
+    _check(_libc.unshare(_NEW_USER_NAMESPACE))
     settings = {
         "setgroups": "deny",
         "uid_map": f"{user} {user} 1",
@@ -34,25 +62,23 @@ def _enter_namespaces() -> None:
             file.write(text.encode())
 
 
-def _place(source: bytes, target: bytes) -> None:
-    if os.path.isdir(source):
-        os.mkdir(target)
-    else:
-        os.mknod(target)
-    _check(_libc.mount(source, target, None, ctypes.c_ulong(_RECURSIVE_BIND), None))
+def _mount(
+    source: str, target: str, flags: int, kind: bytes | None = None, options: bytes | None = None
+) -> None:
+    paths = (os.fsencode(source), os.fsencode(target))
+    _check(_libc.mount(*paths, kind, ctypes.c_ulong(flags), options))
+
+
+def _check(status: int) -> None:
+    if status != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def main(plan: str, *command: str) -> None:
     with open(plan, "rb") as file:
-        folder, *words = file.read().split(b"\0")
-    _enter_namespaces()
-    # The folder may hold symlinks already, which a new file system would cover.
-    links = {name: os.readlink(folder + b"/" + name) for name in os.listdir(folder)}
-    _check(_libc.mount(b"tmpfs", folder, b"tmpfs", ctypes.c_ulong(0), b"mode=755"))
-    for name, target in links.items():
-        os.symlink(target, folder + b"/" + name)
-    for source, name in zip(words[::2], words[1::2], strict=True):
-        _place(source, folder + b"/" + name)
+        folder, binds, links = marshal.load(file)
+    _enter_user_namespace()
+    gather(folder, binds, links)
     os.execve(command[0], command, {})
 
 
