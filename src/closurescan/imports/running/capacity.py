@@ -6,6 +6,7 @@ import resource
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from closurescan import limits
@@ -27,8 +28,13 @@ def is_native(system: str | None) -> bool:
 
 def can_execute(abi: Abi) -> bool:
     """An emulator would not do: it is slow, and its faults would be put down to packages."""
+    return abi == _own_abi()
+
+
+@cache
+def _own_abi() -> Abi | None:
     with open_source("/proc/self/exe") as source:
-        return read_facts(source).abi == abi
+        return read_facts(source).abi
 
 
 def has_memory_limit() -> bool:

@@ -19,6 +19,7 @@ TRY = "try "  # before the name of a module, in place of a statement
 LONGEST_TEXT = 8000
 SECONDS_FOR_THREADS = 2
 SECONDS_TO_SHUT_DOWN = 15
+AUDITED = {"import", "ctypes.dlopen", "subprocess.Popen"}
 
 
 class Probe:
@@ -39,15 +40,23 @@ class Probe:
             with FileIO(self.channel, "a") as file:
                 file.write(line.encode() + b" \n")
 
+    def listen(self) -> None:
+        # An import has thousands of events, and Python calls a function far quicker than a method.
+        def hook(event: str, arguments: "tuple[object, ...]") -> None:
+            if event in AUDITED:
+                self.audit(event, arguments)
+
+        sys.addaudithook(hook)
+
     def audit(self, event: str, arguments: "tuple[object, ...]") -> None:
         if event == "import" and arguments[1]:
-            frame = sys._getframe(1)
+            frame = sys._getframe(2)
             while frame.f_back and frame.f_code.co_filename.startswith("<frozen"):
                 frame = frame.f_back
             place = frame.f_code.co_filename + ":" + str(frame.f_lineno)
             self.tell("dlopen", arguments[1], sys.getdlopenflags(), "", place)
         elif event == "ctypes.dlopen" and isinstance(arguments[0], (str, bytes, os.PathLike)):
-            frame = sys._getframe(1)
+            frame = sys._getframe(2)
             mode = frame.f_locals.get("mode")  # The event leaves it out.
             while frame.f_back and frame.f_globals.get("__name__") == "ctypes":
                 frame = frame.f_back
@@ -129,7 +138,7 @@ def main(runs: "list[list[str]]", postmortem: str) -> None:
     probe = Probe()
     faulthandler.enable(os.open(probe.channel, os.O_WRONLY | os.O_APPEND), all_threads=False)
     if hasattr(sys, "addaudithook"):  # Before Python 3.8, the loader's own account has to do.
-        sys.addaudithook(probe.audit)
+        probe.listen()
     probe.tell("ready", probe.pid)
     for statements in runs[:-1]:
         child = os.fork()
