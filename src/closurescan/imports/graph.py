@@ -250,13 +250,14 @@ class ImportGraph:
         if source.body is None:
             self.blind_spots[module.file, "does not parse, so its imports are missed"] = None
             return
-        module.functions = {each: Function(module, text) for each, text in source.functions.items()}
+        module.functions = source.functions.copy()
         module.classes = source.classes
         module.names |= module.functions
         module.names |= {"__name__": name or module.name, "__file__": module.file}
         if source.may_hook_imports:
             self._hooking.add(module.name)
-        Walk(self, module, module.names).run(source.body)
+        # No call is followed in the standard library, so only its imports can load anything.
+        Walk(self, module, module.names).run(source.imports if module.is_standard else source.body)
 
     def _import_what_it_names(self, extension: Module) -> None:
         """An extension's strings hold the names of the modules that it imports, among others."""

@@ -5,11 +5,11 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
-from closurescan.closure.store.outline import parsed
+from closurescan.closure.store.outline import Definition, parsed
 from closurescan.imports.constants import UNKNOWN, Constants, Name, truth_of
 from closurescan.imports.finder import Spec
 from closurescan.model.loading import Failure, Kind
@@ -28,7 +28,6 @@ _UNCALLED = "<class>"  # It stands for the code of a class that runs without a c
 _ANY_MISSING_MODULE = Failure(Kind.MISSING_MODULE, "")
 _DEEPEST_CALL = 6
 _MOST_ROUNDS = 20
-_SHORT_FUNCTION = 8  # lines
 
 
 class RaisedError(Exception):
@@ -46,7 +45,7 @@ class Module:
     spec: Spec
     is_standard: bool = False
     names: dict[str, object] = field(default_factory=dict)
-    functions: dict[str, "Function"] = field(default_factory=dict)
+    functions: dict[str, Definition] = field(default_factory=dict)
     classes: dict[str, str] = field(default_factory=dict)  # their source, by name
     sources: list["Module"] = field(default_factory=list)  # from which it imports names
     is_trying: bool = False  # It is inside a `try` that catches a missing module.
@@ -80,37 +79,22 @@ class Module:
         return ".".join(filter(None, (self.package.rsplit(".", level - 1)[0], name)))
 
 
-@dataclass(eq=False)
-class Function:
-    """A function at the top level of a module, which is read only once something calls it."""
+class Function(NamedTuple):
+    """A function at the top level of a module, with the module whose names it sees."""
 
     module: Module
-    definition: str | ast.FunctionDef
+    definition: Definition
 
-    @cached_property
-    def text(self) -> str:
-        if isinstance(self.definition, str):
-            return self.definition
-        return ast.unparse(self.definition)
-
-    @cached_property
-    def may_load(self) -> bool:
-        return _may_load(self.text)
-
-    @cached_property
-    def syntax(self) -> ast.FunctionDef | None:
-        """Parse it, if it only raises, or may load something itself or through a neighbour."""
-        text, functions = self.text, self.module.functions
-        if "yield" in text and re.search(r"(?m)^[^#\n]*\byield\b", text):
-            return None
-        only_raises = text.count("\n") < _SHORT_FUNCTION and re.search(r"\n {4}raise\b", text)
-        # Each name is found backwards from its bracket, which is far quicker.
-        called = {name[::-1] for name in re.findall(r"\((\w+)", text[::-1])}
-        if only_raises or any(functions[name].may_load for name in called & functions.keys()):
-            match parsed(text):
-                case [ast.FunctionDef() as syntax]:
-                    return syntax
-        return None
+    @property
+    def is_worth_following(self) -> bool:
+        """Whether it only raises, or may load something itself or through a neighbour."""
+        definition, neighbours = self.definition, self.module.functions
+        if definition.is_generator:
+            return False
+        if definition.only_raises:
+            return True
+        called = definition.called_names & neighbours.keys()
+        return any(_may_load(neighbours[name].text) for name in called)
 
 
 class Unbound(NamedTuple):
@@ -166,6 +150,8 @@ class Walk(Constants):
                 value = names[name]
                 if isinstance(value, Unbound):
                     raise value.error
+                if isinstance(value, Definition):
+                    return Function(self._module, value)
                 return value
         return Name(name)
 
@@ -179,6 +165,8 @@ class Walk(Constants):
         module = self._graph.modules.get(owner)
         if module and not module.is_standard and name in module.names:
             value = module.names[name]
+            if isinstance(value, Definition):
+                return Function(module, value)
             return UNKNOWN if isinstance(value, Unbound) else value
         return super().member(dotted)
 
@@ -234,10 +222,9 @@ class Walk(Constants):
 
     def _enter(self, function: Function, arguments: list[object], *, has_keywords: bool) -> object:
         """Follow a call, unless one with the same strings has been followed already."""
-        syntax = function.syntax
-        if syntax is None or self._depth >= _DEEPEST_CALL:
+        if self._depth >= _DEEPEST_CALL or not self._graph.is_new_call(function, arguments):
             return UNKNOWN
-        if not self._graph.is_new_call(function, arguments):
+        if not function.is_worth_following or (syntax := function.definition.syntax) is None:
             return UNKNOWN
         parameters = syntax.args
         positional = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
@@ -309,8 +296,7 @@ class Walk(Constants):
                 for case in cases:
                     self._maybe(case.body)
             case ast.FunctionDef(name) if self._is_sure and not self._depth:
-                function = Function(self._module, statement)
-                self._names[name] = self._module.functions[name] = function
+                self._names[name] = self._module.functions[name] = Definition(statement)
             case ast.FunctionDef(name):
                 self._names[name] = UNKNOWN
             case ast.Global(names):
@@ -384,6 +370,9 @@ class Walk(Constants):
 
     def _import(self, statement: ast.Import | ast.ImportFrom) -> None:
         graph, module = self._graph, self._module
+        source = ""
+        if isinstance(statement, ast.ImportFrom):
+            source = module.absolute(statement.module or "", statement.level)
         for alias in statement.names:
             bound = alias.asname or alias.name.partition(".")[0]
             try:
@@ -391,7 +380,6 @@ class Walk(Constants):
                     graph.require(alias.name, module)
                     self._names[bound] = Name(alias.name if alias.asname else bound)
                 else:
-                    source = module.absolute(statement.module or "", statement.level)
                     graph.require_member(source, alias.name, module)
                     self._names[bound] = self.member(f"{source}.{alias.name}")
             except RaisedError as error:
@@ -475,6 +463,7 @@ def _methods_that_may_open(class_text: str) -> set[str]:
     return opening
 
 
+@lru_cache(maxsize=4096)
 def _may_load(text: str) -> bool:
     may_import = "import" in text and re.search(r"\bimport\b|import_module|__import__", text)
     return bool(may_import) or "FileFinder" in text or _may_open(text)

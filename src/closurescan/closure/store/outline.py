@@ -15,6 +15,41 @@ _DEFINITION = re.compile(rf"\n(?:@{_STATEMENT}\n)*(?:async )?(def|class) +(\w+){
 # What a list or dict holds, where it is assigned at the margin and has lines of its own.
 _TABLE = re.compile(r"(\n\w+(?:: .*)? = )[\[{](?>(?:\n(?:[ \t#].*|(?=\n)))*)\n[\]}](?=\n)")
 _BYTES_PER_CHARACTER = 12  # of a syntax tree, as measured on real packages
+_SHORT_FUNCTION = 8  # lines
+
+
+@dataclass(eq=False)
+class Definition:
+    """A function, which is read only once something calls it."""
+
+    source: str | ast.FunctionDef
+
+    @cached_property
+    def text(self) -> str:
+        if isinstance(self.source, str):
+            return self.source
+        return ast.unparse(self.source)
+
+    @cached_property
+    def is_generator(self) -> bool:
+        return "yield" in self.text and bool(re.search(r"(?m)^[^#\n]*\byield\b", self.text))
+
+    @cached_property
+    def only_raises(self) -> bool:
+        is_short = self.text.count("\n") < _SHORT_FUNCTION
+        return is_short and bool(re.search(r"\n {4}raise\b", self.text))
+
+    @cached_property
+    def called_names(self) -> set[str]:
+        """Give each name before a bracket, its own too. A search backwards is far quicker."""
+        return {name[::-1] for name in re.findall(r"\((\w+)", self.text[::-1])}
+
+    @cached_property
+    def syntax(self) -> ast.FunctionDef | None:
+        match parsed(self.text):
+            case [ast.FunctionDef() as syntax]:
+                return syntax
+        return None
 
 
 @dataclass(frozen=True)
@@ -22,14 +57,23 @@ class Outline:
     """A module's top level is parsed, and its definitions are kept as text, by name."""
 
     body: list[ast.stmt] | None  # None if our Python cannot parse the module
-    functions: dict[str, str]
+    functions: dict[str, Definition]
     classes: dict[str, str]
     size: int  # an estimate of its memory, in bytes
 
     @cached_property
     def may_hook_imports(self) -> bool:
         """Whether one of its functions may change how modules are found."""
-        return any("sys.modules" in text or "meta_path" in text for text in self.functions.values())
+        texts = (function.text for function in self.functions.values())
+        return any("sys.modules" in text or "meta_path" in text for text in texts)
+
+    @cached_property
+    def imports(self) -> list[ast.stmt]:
+        """Keep the statements that import, and those that may set what their conditions test."""
+        kept = [each for each in self.body or () if not isinstance(each, ast.Expr)]
+        while kept and not _has_import(kept[-1]):
+            kept.pop()
+        return kept
 
 
 def outline(source: bytes) -> Outline:
@@ -51,7 +95,17 @@ def outline(source: bytes) -> Outline:
     if body is None:
         rest, body = text, parsed(text)
     size = len(text) + _BYTES_PER_CHARACTER * len(rest)
-    return Outline(body, definitions["def"], definitions["class"], size)
+    functions = {name: Definition(source) for name, source in definitions["def"].items()}
+    return Outline(body, functions, definitions["class"], size)
+
+
+def _has_import(statement: ast.AST) -> bool:
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
+        return True
+    for block in ("body", "orelse", "handlers", "finalbody", "cases"):
+        if any(map(_has_import, getattr(statement, block, ()))):
+            return True
+    return False
 
 
 def _emptied(table: re.Match[str]) -> str:
