@@ -129,7 +129,7 @@ def modelled(site):
     view = Store(StoreConfig()).view([], [str(site)])
     context = ScanContext(PackageFiles(Package("m", "m", (str(site),)), view), ScanOptions())
     context.start_python()
-    graph = ImportGraph(context.python, Replay(context.interpreter))
+    graph = ImportGraph(context.python, Replay(context.observer.process))
     return graph, graph.take([Step(Verb.IMPORT, "m")])
 
 

@@ -26,7 +26,7 @@ from closurescan.imports.running import sandbox
 from closurescan.imports.running.capacity import has_memory_limit
 from closurescan.imports.running.probe import NEXT_MODULE, NEXT_RUN, TRY
 from closurescan.imports.running.sandbox import Command, SandboxMounts
-from closurescan.imports.running.trace_log import read_traces
+from closurescan.imports.running.trace_log import End, Stopped, read_traces
 from closurescan.model.codec import decode, encode
 from closurescan.model.traces import ImportTrace, Outcome, Step, Steps, Verb
 from closurescan.nix import subprocesses
@@ -51,10 +51,6 @@ _FOLDER_INSIDE = "/run/closurescan"
 _MOST_RUNS_IN_A_SANDBOX = 32
 _KEPT_LINES = 100
 _LOG_INSIDE = "/dev/shm/.trace"  # The loader adds the process id.
-
-
-# How a program has ended, or else why we had to end it, or None if it was still running.
-ProgramEnd = subprocesses.Completed | str | None
 
 
 class VirtualEnv(NamedTuple):
@@ -196,23 +192,20 @@ class Runner:
 
     def start_program(
         self, argv: Sequence[str], env: Mapping[str, str], mounts: SandboxMounts
-    ) -> "Future[ProgramEnd]":
+    ) -> "Future[End]":
         if not self._never_changes(mounts):
             self.is_repeatable = False
         return self._pool.submit(self._run_program, argv, env, mounts)
 
     def _run_program(
         self, argv: Sequence[str], env: Mapping[str, str], mounts: SandboxMounts
-    ) -> ProgramEnd:
+    ) -> End:
         timeout = self.settings.timeout
         if self.settings.is_nix_build:  # Nothing there can tell whether it waits or works.
             timeout = min(timeout, limits.START_CPU_SECONDS)
         command = Command(argv, env, timeout, self._closing.is_set, {}, {}, is_program=True)
         with tempfile.TemporaryDirectory(prefix="closurescan-") as folder:
-            try:
-                return self._run(command, mounts, Path(folder), {})
-            except StillRunningError:
-                return None
+            return self._run(command, mounts, Path(folder), {})
 
     def _never_changes(self, mounts: SandboxMounts) -> bool:
         """Whether a sandbox sees nothing but store paths."""
@@ -271,17 +264,18 @@ class Runner:
 
     def _run(
         self, command: Command, mounts: SandboxMounts, folder: Path, shared: Mapping[str, Path]
-    ) -> subprocesses.Completed | str:
+    ) -> End:
         try:
             if self.settings.is_nix_build:
                 return _run_in_nix_build(command, folder)
             return sandbox.run_confined(command, mounts, folder, shared)
+        except StillRunningError:
+            return Stopped("was still running", has_started=True)
         except TimeLimitError:
-            if command.is_program:
-                raise StillRunningError from None
-            return f"was still running after {command.timeout} s, and was ended"
+            why = f"was still running after {command.timeout} s, and was ended"
+            return Stopped(why, has_started=command.is_program)
         except (SandboxLimitError, MemoryLimitError) as error:
-            return f"{error}, and was ended"
+            return Stopped(f"{error}, and was ended")
 
 
 def _digest(described: object) -> str:

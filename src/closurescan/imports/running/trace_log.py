@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
+from typing import NamedTuple
 
 from closurescan import limits
 from closurescan.model.forecasts import Basis
@@ -38,10 +39,20 @@ _LAST_LINES = 10
 _LINGERS = Note(NoteKind.NOT_RUN, "its Python was slow to shut down, and was not waited for")
 
 
-def read_traces(log: bytes, printed: Sequence[str], done: Completed | str) -> list[ImportTrace]:
+class Stopped(NamedTuple):
+    """We have ended a sandbox, since its command did not end by itself."""
+
+    why: str
+    has_started: bool = False  # It is a program that went on running, and broke no limit.
+
+
+End = Completed | Stopped
+
+
+def read_traces(log: bytes, printed: Sequence[str], done: End) -> list[ImportTrace]:
     """Give a trace for each run that one sandbox has begun, and at least one.
 
-    `printed` is the stderr of each. `done` is how the sandbox ended, or else why it did not.
+    `printed` is the stderr of each. `done` is how the sandbox ended.
     """
     start_up, *runs = re.split(r"(?m)^(?=@started )", os.fsdecode(log))
     traces = []
@@ -74,7 +85,7 @@ class _Reader:
         self._stacks: dict[int, list[Frame]] = defaultdict(list)  # by the number of errors so far
         self._attempts: list[Attempt] = []
 
-    def trace(self, log: str, done: Completed | str) -> ImportTrace:
+    def trace(self, log: str, done: End) -> ImportTrace:
         for line in _LINE.finditer(log):
             if line["event"]:
                 with suppress(ValueError, TypeError):  # The package can write here too.
@@ -88,8 +99,8 @@ class _Reader:
                 self._loads.follow(line)
 
         notes: list[Note] = []
-        if isinstance(done, str):
-            ending = Ending(Outcome.UNDECIDED, done)
+        if isinstance(done, Stopped):
+            ending = Ending(Outcome.UNDECIDED, done.why)
         else:
             ending = self._ending(done)
             if self._told["worked"] and done.status == -signal.SIGALRM:

@@ -78,7 +78,6 @@ class ScanContext:
         self.absent_modules: dict[str, None] = {}  # that its own failing files import
         self.bases: set[Basis] = set()  # of the imports that were judged
         self.python: PythonSetup | None = None
-        self.interpreter: Process | None = None  # that Python, as the loader leaves it
         self.observer: Observer | None = None  # of that Python
         self.tally = Tally()
         self.script_observers: dict[object, Observer] = {}
@@ -96,10 +95,9 @@ class ScanContext:
         if self.python is None:
             return
         known = len(self.evidence)
-        self.interpreter = self.start(Reproducer(self.python.launch))
-        if self.interpreter:
-            self.machine.usual_loader = self.interpreter.search.system.path
-            self.observer = Observer(self, self.python, self.interpreter)
+        if interpreter := self.start(Reproducer(self.python.launch)):
+            self.machine.usual_loader = interpreter.search.system.path
+            self.observer = Observer(self, self.python, interpreter)
         elif len(self.evidence) == known:
             self.cannot_tell(f"what {short(self.python.launch.started)} starts cannot be followed")
 

@@ -6,6 +6,7 @@ from closurescan.closure.runtimes.releases import release_of_copy
 from closurescan.closure.store.view import View
 from closurescan.imports.running.mounts import ExtraPaths
 from closurescan.imports.running.runner import Runner
+from closurescan.imports.running.trace_log import Stopped
 from closurescan.loader.launch.environment import DECISIVE_VARIABLES
 from closurescan.model.findings import DescribedFailure, Finding, Reproduction
 from closurescan.model.forecasts import Basis
@@ -167,8 +168,8 @@ def _test_by_start(context: ScanContext, runner: Runner, item: Evidence) -> None
     )
     mounts = context.mount_planner.sandbox_mounts(given)
     done = runner.start_program(argv, env, mounts).result()
-    if done is None or isinstance(done, str):
-        ending = done or "was still running"
+    if isinstance(done, Stopped):
+        ending = done.why
     else:
         error = one_line(done.stderr.strip().rpartition("\n")[2])
         is_pythons = item.failure.required_by.endswith(".py")  # Python words its own failures.

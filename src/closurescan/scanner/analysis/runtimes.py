@@ -139,7 +139,7 @@ def usage_of(context: ScanContext) -> RuntimeUse:
 
     held: dict[str, Runtime] = {}
     needs: dict[tuple[str, str], set[str]] = defaultdict(set)
-    at_start = context.interpreter.by_name if context.interpreter else {}
+    at_start = context.observer.process.by_name if context.observer else {}
     pythons = [session.process for session, steps in context.processes if steps.imports]
     for mapped in chain.from_iterable(process.objects for process in pythons):
         soname, facts = mapped.facts.soname or "", mapped.facts

@@ -9,9 +9,9 @@ from dataclasses import replace
 from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.imports.installation import is_python
 from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths
-from closurescan.imports.running.runner import ProgramEnd, Runner
+from closurescan.imports.running.runner import Runner
 from closurescan.imports.running.sandbox import HOME
-from closurescan.imports.running.trace_log import last_lines, status_words
+from closurescan.imports.running.trace_log import End, Stopped, last_lines, status_words
 from closurescan.loader.launch.programs import Launch
 from closurescan.model.findings import Verdict
 from closurescan.model.forecasts import Basis
@@ -82,11 +82,12 @@ class Start:
         if not _is_success(ends[()]) and isinstance(ends["--help",], Completed):
             self._import_what_it_did_not_reach()
 
-    def _goes_as_far_as_before(self, way: Way, end: ProgramEnd) -> bool:
+    def _goes_as_far_as_before(self, way: Way, end: End) -> bool:
         """Judge a start that used to succeed, or to go on running. False if it gives a finding."""
         tally = self._context.tally
         if _is_success(end):
-            tally.starts.add(self._part_name(way, "finish" if end else "keep"))
+            verb = "keep" if isinstance(end, Stopped) else "finish"
+            tally.starts.add(self._part_name(way, verb))
             return True
         if isinstance(end, Completed) and endings.asks_for_arguments(end):
             return True
@@ -103,7 +104,7 @@ class Start:
     def _part_name(self, way: Way, verb: str = "start") -> str:
         return " ".join([verb, self._name, *way])
 
-    def _confirms_the_model(self, ends: list[ProgramEnd]) -> bool:
+    def _confirms_the_model(self, ends: list[End]) -> bool:
         """Hold what the model predicts of the program's start against its real ends."""
         is_confirmed = False
         for item in self._context.evidence:
@@ -117,7 +118,7 @@ class Start:
             is_confirmed |= item.severity is Verdict.BROKEN and not all(map(_is_success, ends))
         return is_confirmed
 
-    def _starts(self, way: Way, end: ProgramEnd) -> bool:
+    def _starts(self, way: Way, end: End) -> bool:
         """Judge one start. False if it has given a finding."""
         tally, name = self._context.tally, self._part_name(way)
         was_working = name in self._context.files.package.must_work
@@ -216,21 +217,22 @@ class Start:
             return self._part is Part.MAIN_PROGRAM
         return error.kind not in PYTHONS_OWN and not is_driver_library(error.soname or "")
 
-    def _failure_in(self, end: ProgramEnd) -> Failure:
+    def _failure_in(self, end: End) -> Failure:
         is_crash = isinstance(end, Completed) and end.status < 0
         kind = Kind.CRASH if is_crash else Kind.START_ERROR
         return Failure(kind, self._file, detail=f"it ended with {_words(end)}")
 
-    def _count(self, way: Way, failure: Failure, end: ProgramEnd, *, was_working: bool) -> None:
+    def _count(self, way: Way, failure: Failure, end: End, *, was_working: bool) -> None:
         steps = Reproducer(self._launch, arguments=way)
         item = Evidence(failure, Verdict.BROKEN, steps, part=self._part, worked_before=was_working)
         item.confirm(_words(end, failure.soname))
         self._context.evidence.append(item)
 
 
-def _is_success(end: ProgramEnd) -> bool:
-    """A program that is still running has started."""
-    return end is None or (isinstance(end, Completed) and end.status == 0)
+def _is_success(end: End) -> bool:
+    if isinstance(end, Stopped):
+        return end.has_started
+    return end.status == 0
 
 
 def _is_about_an_argument(name: str | None) -> bool:
@@ -238,10 +240,10 @@ def _is_about_an_argument(name: str | None) -> bool:
     return name is not None and ("--help" in name or lies_in(name, [HOME]))
 
 
-def _words(end: ProgramEnd, subject: str | None = None) -> str:
+def _words(end: End, subject: str | None = None) -> str:
     """Give its status, and the last line that it has printed about the subject, or else at all."""
-    if not isinstance(end, Completed):
-        return end or ""
+    if isinstance(end, Stopped):
+        return end.why
     lines = [line for line in reversed(end.stderr.splitlines()) if subject and subject in line]
     lines += last_lines(end)
     return one_line(", after ".join([status_words(end), *lines[:1]]))
