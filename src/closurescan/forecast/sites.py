@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
+from closurescan.model.paths import Position
 from closurescan.nix.syntax import (
     NixFile,
     ancestors,
@@ -118,7 +119,7 @@ def _sites_at(file: NixFile, node: Node) -> list[Site]:
 
 def pin_beside(position: str, major: int) -> str | None:
     """Find the one line in the file of a position that names a release of GCC, without evaluating."""
-    path = position.rpartition(":")[0]
+    path = Position.parse(position).file
     if not path.endswith(".nix"):
         return None
     try:

@@ -148,6 +148,21 @@ def short(path: str) -> str:
     return path
 
 
+class Position(NamedTuple):
+    """A place in a source, which Nix writes as FILE:LINE."""
+
+    file: str
+    line: int | None
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Position":
+        """A text that is absent has the file ""."""
+        file, _, line = (text or "").rpartition(":")
+        if line.isdecimal():
+            return cls(file, int(line))
+        return cls(text or "", None)
+
+
 def short_position(position: str) -> str:
     """A `meta.position` from the top of its tree, where that is a store path or a nixpkgs."""
     if source := StorePath.containing(position):

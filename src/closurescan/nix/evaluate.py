@@ -12,7 +12,7 @@ from typing import Any
 
 from closurescan.errors import UsageError
 from closurescan.model.packages import Host, Maintainer, Package, Shell
-from closurescan.model.paths import StorePath, name_of, stem_of
+from closurescan.model.paths import Position, StorePath, name_of, stem_of
 from closurescan.nix.command import Nix, NixError
 from closurescan.nix.installable import Installable, nix_source
 from closurescan.nix.reasons import NO_SUCH_ATTRIBUTE
@@ -193,7 +193,7 @@ def _as_shell(package: Package, described: dict[str, Any]) -> Package:
     store_dir = os.path.dirname(package.drv_path or "")
     mentioned = (str(path) for path in named if path and path.store_dir == store_dir)
     positions = {name: place for name, place in described["positions"].items() if place}
-    files = [place.rpartition(":")[0] for place in (*positions.values(), package.position or "")]
+    files = [Position.parse(place).file for place in (*positions.values(), package.position)]
     shell = Shell(
         name=package.target,
         drv_path=package.drv_path or "",

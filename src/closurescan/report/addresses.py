@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from closurescan.history.causes import slug
-from closurescan.model.paths import short_position
+from closurescan.model.paths import Position, short_position
 from closurescan.model.runs import RunInfo, attribute_of
 
 _NIXPKGS_ON_GITHUB = "https://github.com/NixOS/nixpkgs/blob/{revision}/{path}#L{line}"
@@ -38,9 +38,8 @@ class Addresses:
 
     def in_source(self, run: RunInfo, position: str) -> tuple[str, str | None]:
         """Return a short form of the position, and a link to it if one is known."""
-        file, _, line = position.rpartition(":")
-        if not line.isdecimal():
-            file, line = position, "1"
+        file, number = Position.parse(position)
+        line = str(number or 1)
         path = file.removeprefix(f"{run.source_root}/")  # Only a root in the store is left in it.
         if path.startswith("/"):  # It is outside the source, and its folders are nobody's business.
             return "/".join(short_position(f"{file}:{line}").split("/")[-2:]), None

@@ -13,7 +13,7 @@ from closurescan.forecast.sites import Site
 from closurescan.forecast.toolchains import GLIBC, LIBSTDCXX
 from closurescan.model.forecasts import ForecastCause, release_number
 from closurescan.model.packages import Definition, Maintainer
-from closurescan.model.paths import stem_of
+from closurescan.model.paths import Position, stem_of
 from closurescan.model.progress import Progress
 from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
@@ -87,7 +87,7 @@ class CauseLocator:
         if place is None or cause.library == GLIBC or not cause.is_of_a_toolchain:
             return None
         major = str(release_number(cause.links)[0]) if cause.library == LIBSTDCXX else None
-        file = _file_of(self._definitions.recipe_of(cause.derivation).position)
+        file = Position.parse(self._definitions.recipe_of(cause.derivation).position).file
         link = self._link(cause)
         return Probe(
             place.attribute,
@@ -124,7 +124,7 @@ class CauseLocator:
     def _defined(self, cause: ForecastCause) -> ForecastCause:
         site = self._sites.get(_key(cause))
         found = self._definitions.recipe_of(cause.derivation)
-        if site is None or site.file.path != _file_of(found.position):
+        if site is None or site.file.path != Position.parse(found.position).file:
             found = self._definitions[cause.derivation]
         cause = _defined_as(cause, found)
         if site is None:
@@ -159,7 +159,7 @@ def _maintainers_of(stdenv: str, built: Sequence[Definition]) -> tuple[Maintaine
 
 def _owns(cause: ForecastCause, site: Site) -> bool:
     name = (cause.attribute or "").rpartition(".")[2]
-    return _file_of(cause.position) == site.file.path or name in site.bindings
+    return Position.parse(cause.position).file == site.file.path or name in site.bindings
 
 
 def _defined_as(cause: ForecastCause, found: Definition) -> ForecastCause:
@@ -170,7 +170,3 @@ def _defined_as(cause: ForecastCause, found: Definition) -> ForecastCause:
 
 def _key(cause: ForecastCause) -> _Key:
     return cause.derivation, cause.links
-
-
-def _file_of(position: str | None) -> str | None:
-    return position.rpartition(":")[0] if position else None

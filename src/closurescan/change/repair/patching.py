@@ -13,7 +13,7 @@ from closurescan.model.changes import Unfixed
 from closurescan.model.findings import Finding
 from closurescan.model.forecasts import ForecastCause
 from closurescan.model.packages import Role
-from closurescan.model.paths import lies_in, name_of, short_position
+from closurescan.model.paths import Position, lies_in, name_of, short_position
 from closurescan.model.progress import Progress
 from closurescan.model.runs import attribute_of
 from closurescan.nix.command import Nix
@@ -80,14 +80,14 @@ class Patcher:
     def add_dependency(self, finding: Finding) -> str | None:
         """Return the attribute that was added, if the package then has it among its dependencies."""
         provider = self._scanner.providers.provider_for(finding, self._source)
-        path, _, line = (finding.blame.cause_position or "").rpartition(":")
+        path, line = Position.parse(finding.blame.cause_position)
         # A host would make a cycle or take the users' choice away, and a dependency is there.
-        if provider is None or provider.role in (Role.HOST, Role.DEPENDENCY) or not line.isdigit():
+        if provider is None or provider.role in (Role.HOST, Role.DEPENDENCY) or line is None:
             return None
         attribute = split_attribute(attribute_of(provider.attribute))
         with suppress(OSError, ClosurescanError):
             wanted = evaluate_package(self._nix, self._source.at(*attribute))[1].name
-            amendment = adding(attribute[-1], NixFile(path), int(line))
+            amendment = adding(attribute[-1], NixFile(path), line)
             if amendment is None:
                 return None
             tried = self._search.evaluated(amendment)

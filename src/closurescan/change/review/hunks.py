@@ -13,6 +13,7 @@ from closurescan.change.checkout.repository import Repository
 from closurescan.change.checkout.workspace import edited
 from closurescan.forecast.sites import CLUES
 from closurescan.model.changes import ChangedLine
+from closurescan.model.paths import Position
 
 _HEADER = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _MOST_TRIALS = 8  # for the file, and as many again for the hunk
@@ -93,7 +94,7 @@ class Suspicion(NamedTuple):
 
 def culprit_line(files: Sequence[ChangedFile], tree: str, about: Suspicion) -> ChangedLine | None:
     positions = filter(None, (about.pin, *about.positions))
-    homes = [position.rpartition(":")[0].removeprefix(f"{tree}/") for position in positions]
+    homes = [Position.parse(each).file.removeprefix(f"{tree}/") for each in positions]
 
     def rank(file: ChangedFile) -> tuple[int, bool, bool]:
         nearness = homes.index(file.name) if file.name in homes else len(homes)
