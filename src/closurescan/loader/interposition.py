@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations
 from typing import NamedTuple
 
-from closurescan.closure.elf.symbols import boilerplate_hashes
 from closurescan.closure.runtimes.demangle import demangle
 from closurescan.closure.runtimes.releases import CXX_RUNTIME, release_stem
 from closurescan.closure.runtimes.systems import is_part_of_glibc
@@ -169,8 +168,6 @@ def _contested_exports(view: View, objects: list[Mapped]) -> dict[Mapped, set[in
     for mapped in others:
         repeated.update(seen.intersection(exports[mapped]))
         seen.update(exports[mapped])
-    seen -= boilerplate_hashes()
-    repeated -= boilerplate_hashes()
     contested = {largest: seen.intersection(exports[largest])}
     repeated.update(contested[largest])
     for mapped in others:

@@ -100,6 +100,7 @@ def _serve(*lifeline: "Connection") -> None:
     parents.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, no exit status can be had.
     if sys.platform == "linux":
         gain_right_to_mount()
 

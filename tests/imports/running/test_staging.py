@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from closurescan.imports.running import sandbox
 from tests.support.sites import write_files
 
 AS_USER = ("--uid", "1000", "--gid", "1000")
@@ -73,3 +74,24 @@ gain_right_to_mount()
 print(open("/proc/self/uid_map").read() == before)"""
     prefix = ["bwrap", "--unshare-user", "--disable-userns", "--dev-bind", "/", "/", *AS_USER]
     assert subprocess.check_output([*prefix, sys.executable, "-c", code]) == b"True\n"
+
+
+def test_a_worker_reads_no_more_than_its_user_whatever_signals_are_ignored(tmp_path):
+    (tmp_path / "closed").touch(mode=0)
+    code = f"""import signal
+from closurescan.scanner.workers import ProcessWorkers
+def read(path):
+    try:
+        open(path)
+    except PermissionError:
+        return "refused"
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+print(*dict(ProcessWorkers(1).map(read, [{str(tmp_path / "closed")!r}])).values())"""
+    prefix = ["bwrap", "--unshare-user", "--dev-bind", "/", "/", *AS_USER]
+    assert subprocess.check_output([*prefix, sys.executable, "-c", code]) == b"refused\n"
+
+
+def test_folders_at_the_root_are_not_taken_for_a_store(tmp_path):
+    binds = {folder: folder for folder in ("/bin", "/lib", "/lib64", "/usr")}
+    command = sandbox.Command(["/bin/true"], {}, 60, bool, {}, {})
+    assert sandbox.run_confined(command, sandbox.SandboxMounts(binds, {}), tmp_path, {}).status == 0

@@ -6,6 +6,7 @@ import struct
 import sys
 from array import array
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import compress, filterfalse, repeat
 from typing import Literal, NamedTuple
@@ -334,15 +335,10 @@ class SymbolTable:
             yield from map(divmod, self._relocations(lazy=lazy), types)
 
 
-def boilerplate_hashes() -> set[int]:
-    """Give the hashes of what old linkers export from every file."""
-    return {_gnu_hash_of(name) | 1 for name in ("_init", "_fini")}
-
-
-def export_hashes(image: Image) -> bytes:
+def export_hashes(image: Image) -> "array[int]":
     """Hash the names of the strong symbols that a file defines. Most files hold these ready made."""
     if Tag.SYMTAB not in image.tags:
-        return b""
+        return array("I")
     size, info_at = _SYMBOL_BYTES[image.abi.bits], _INFO_OFFSET[image.abi.bits]
     if Tag.GNU_HASH in image.tags:
         table, count = _gnu_hash(image)
@@ -353,15 +349,19 @@ def export_hashes(image: Image) -> bytes:
         hashes = array("I", compress(words[len(words) - defined :], is_strong))
     else:
         hashes = array("I", map(_gnu_hash_of, SymbolTable.read(image).strong_names))
-    return _made_odd(memoryview(hashes)).tobytes()
+    ready = _made_odd(memoryview(hashes))
+    for name in ("_init", "_fini"):  # Old linkers export these from every file.
+        with suppress(ValueError):
+            ready.remove(_gnu_hash_of(name) | 1)
+    return ready
 
 
-def _made_odd(hashes: memoryview) -> memoryview:
+def _made_odd(hashes: memoryview) -> "array[int]":
     """Set the lowest bit of each, which in a table only marks the end of a chain."""
     data = bytearray(hashes)
     lowest = slice(0 if sys.byteorder == "little" else 3, None, 4)
     data[lowest] = data[lowest].translate(_MADE_ODD)
-    return memoryview(data).cast("I")
+    return array("I", data)
 
 
 @lru_cache(maxsize=1 << 14)

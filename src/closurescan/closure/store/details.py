@@ -52,7 +52,7 @@ def extract(detail: Detail, source: Source) -> bytes:
         case Detail.SYMBOLS:
             return SymbolTable.read(Image(source)).to_bytes()
         case Detail.EXPORT_HASHES:
-            return export_hashes(Image(source))
+            return export_hashes(Image(source)).tobytes()
         case Detail.MODULE_NAMES:
             return module_names(Image(source))
         case Detail.DLOPEN_NAMES:

@@ -237,7 +237,7 @@ def _store_among(mounts: SandboxMounts) -> str | None:
     folders = Counter(path.rpartition("/")[0] for path in mounts.binds)
     for folder, _ in folders.most_common(1):
         inside = (path for path in (*mounts.binds, *mounts.links) if lies_in(path, [folder]))
-        if all(str(StorePath.containing(path)) == path for path in inside):
+        if folder and all(str(StorePath.containing(path)) == path for path in inside):
             return folder
     return None
 

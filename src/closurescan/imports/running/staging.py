@@ -14,6 +14,7 @@ import sys
 
 _NEW_USER_NAMESPACE, _NEW_MOUNT_NAMESPACE = 0x10000000, 0x00020000
 _BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
+_CAPSET_VERSION, _CAP_SYS_ADMIN = 0x20080522, 1 << 21
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -60,6 +61,10 @@ def _enter_user_namespace() -> None:
     for name, text in settings.items():
         with open(f"/proc/self/{name}", "wb") as file:
             file.write(text.encode())
+    # The other capabilities would let it read files whose modes forbid that.
+    header = (ctypes.c_uint32 * 2)(_CAPSET_VERSION)
+    effective_and_permitted = (ctypes.c_uint32 * 6)(_CAP_SYS_ADMIN, _CAP_SYS_ADMIN)
+    _check(_libc.capset(header, effective_and_permitted))
 
 
 def _mount(
