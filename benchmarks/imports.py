@@ -32,8 +32,7 @@ def main(work: Path, scratch: Path) -> None:
             ALL: lambda: seconds(lambda: real.import_all(python, packages, hosts)),
             SWEEP: sweep().cold,
             AGAIN: sweep().warm,
-        },
-        rounds=5,
+        }
     )
     for name, time in times.items():
         show(name, time, "s")

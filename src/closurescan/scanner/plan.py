@@ -112,7 +112,7 @@ def waves(pending: list[Pending], store: Store) -> Iterator[Wave]:
     group: list[Pending] = []
     parcels: dict[str, Parcel] = {}
     room = store.scratch.limit
-    for each in sorted(pending, key=lambda each: -sum(info.nar_size for info in each.job.closure)):
+    for each in sorted(pending, key=_weight, reverse=True):
         its_own = {}
         if each.is_to_run:
             its_own = store.parcels(each.job.closure)
@@ -125,6 +125,13 @@ def waves(pending: list[Pending], store: Store) -> Iterator[Wave]:
         parcels |= its_own
     if group:
         yield _wave(group, parcels, store)
+
+
+def _weight(pending: Pending) -> int:
+    """Guess at a job's time. A package's own files are all tried, and of the others only some."""
+    closure, outputs = pending.job.closure, pending.job.package.outputs
+    own = sum(info.nar_size for info in closure if info.path in outputs)
+    return own + sum(info.nar_size for info in closure)
 
 
 def _wave(group: list[Pending], parcels: dict[str, Parcel], store: Store) -> Wave:
