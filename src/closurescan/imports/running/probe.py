@@ -19,6 +19,7 @@ TRY = "try "  # before the name of a module, in place of a statement
 LONGEST_TEXT = 8000
 SECONDS_FOR_THREADS = 2
 SECONDS_TO_SHUT_DOWN = 15
+OBJECTS_BETWEEN_COLLECTIONS = 50000  # An import keeps most of what it makes.
 AUDITED = {"import", "ctypes.dlopen", "subprocess.Popen"}
 
 
@@ -136,6 +137,7 @@ def take(probe: Probe, statements: "list[str]", postmortem: str) -> None:
 def main(runs: "list[list[str]]", postmortem: str) -> None:
     """Each run but the last gets a fork of this Python, which has imported nothing yet."""
     probe = Probe()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     faulthandler.enable(os.open(probe.channel, os.O_WRONLY | os.O_APPEND), all_threads=False)
     if hasattr(sys, "addaudithook"):  # Before Python 3.8, the loader's own account has to do.
         probe.listen()
