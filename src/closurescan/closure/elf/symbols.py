@@ -19,7 +19,7 @@ from closurescan.errors import FormatError
 _STB_LOCAL, _STB_GLOBAL, _STB_WEAK, _STT_TLS, _SHN_ABS = 0, 1, 2, 6, 0xFFF1
 _HIDDEN = 0x8000
 _ENCODING = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())  # as os.fsencode has it
-_HASHES_PER_LOOKUP = 16  # So many can be gone through in the time that one lookup takes.
+_HASHES_PER_LOOKUP = 16  # So many go into a set in the time that it takes to look one name up.
 _SYMBOL_BYTES = {32: 16, 64: 24}
 _INFO_OFFSET = {32: 12, 64: 4}  # of st_info in a symbol
 _TYPE_BITS = {32: 8, 64: 32}  # The rest of a relocation's r_info is the index of its symbol.
@@ -28,7 +28,6 @@ _COPY_RELOCATIONS = {elf.EM_386: 5, elf.EM_X86_64: 5, elf.EM_AARCH64: 1024}
 _STATIC_TLS_RELOCATIONS = {elf.EM_386: 14, elf.EM_X86_64: 18, elf.EM_AARCH64: 1030}
 _TLS_DESCRIPTORS = {elf.EM_386: 41, elf.EM_X86_64: 36, elf.EM_AARCH64: 1031}
 _BINDINGS = bytes(info >> 4 for info in range(256))  # by st_info
-_MADE_ODD = bytes(byte | 1 for byte in range(256))
 # By st_info: whether a symbol is a global object, function or indirect function.
 _IS_STRONG = bytes(info in (0x11, 0x12, 0x1A) for info in range(256))
 
@@ -229,7 +228,7 @@ class SymbolTable:
             return [each for each in references if not self.defines(each.name, each.version)]
         # A name whose hash is not among those of the table need not be looked up.
         chains = self._hashes[self._gnu_buckets + self._hashes[0] :]
-        stored = {each.name_hash for each in references}.intersection(_made_odd(chains))
+        stored = {word | 1 for word in chains}
         return [
             each
             for each in references
@@ -346,22 +345,15 @@ def export_hashes(image: Image) -> "array[int]":
         first, defined = words[1], count - words[1]
         symbols = image.source.read(image.offset_of(Tag.SYMTAB) + first * size, defined * size)
         is_strong = symbols[info_at::size].translate(_IS_STRONG)
-        hashes = array("I", compress(words[len(words) - defined :], is_strong))
+        hashes: Iterable[int] = compress(words[len(words) - defined :], is_strong)
     else:
-        hashes = array("I", map(_gnu_hash_of, SymbolTable.read(image).strong_names))
-    ready = _made_odd(memoryview(hashes))
+        hashes = map(_gnu_hash_of, SymbolTable.read(image).strong_names)
+    # The lowest bit of a stored hash only marks the end of a chain.
+    ready = array("I", [word | 1 for word in hashes])
     for name in ("_init", "_fini"):  # Old linkers export these from every file.
         with suppress(ValueError):
             ready.remove(_gnu_hash_of(name) | 1)
     return ready
-
-
-def _made_odd(hashes: memoryview) -> "array[int]":
-    """Set the lowest bit of each, which in a table only marks the end of a chain."""
-    data = bytearray(hashes)
-    lowest = slice(0 if sys.byteorder == "little" else 3, None, 4)
-    data[lowest] = data[lowest].translate(_MADE_ODD)
-    return array("I", data)
 
 
 @lru_cache(maxsize=1 << 14)
