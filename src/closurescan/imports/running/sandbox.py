@@ -223,11 +223,10 @@ def _as_descriptor(content: bytes | Path, stack: ExitStack) -> int:
     if isinstance(content, Path):
         return stack.enter_context(content.open("rb")).fileno()
     if len(content) <= select.PIPE_BUF:  # A pipe is far cheaper to make than a file.
-        reading, writing = os.pipe()
-        stack.callback(os.close, reading)
-        os.write(writing, content)
-        os.close(writing)
-        return reading
+        reading, writing = _pipe(stack)
+        with writing:
+            writing.write(content)
+        return reading.fileno()
     descriptor = stack.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
     os.pwrite(descriptor, content, 0)
     return descriptor
