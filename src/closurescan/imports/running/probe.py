@@ -20,7 +20,6 @@ LONGEST_TEXT = 8000
 SECONDS_FOR_THREADS = 2
 SECONDS_TO_SHUT_DOWN = 15
 OBJECTS_BETWEEN_COLLECTIONS = 50000  # An import keeps most of what it makes.
-AUDITED = {"import", "ctypes.dlopen", "subprocess.Popen"}
 
 
 class Probe:
@@ -44,27 +43,29 @@ class Probe:
     def listen(self) -> None:
         # An import has thousands of events, and Python calls a function far quicker than a method.
         def hook(event: str, arguments: "tuple[object, ...]") -> None:
-            if event in AUDITED:
-                self.audit(event, arguments)
+            if event == "import" and arguments[1]:
+                self.tell_of_extension(arguments[1])
+            elif event == "ctypes.dlopen" and isinstance(arguments[0], (str, bytes, os.PathLike)):
+                self.tell_of_library(os.fsdecode(arguments[0]))
+            elif event == "subprocess.Popen":
+                self.tell_of_search()
 
         sys.addaudithook(hook)
 
-    def audit(self, event: str, arguments: "tuple[object, ...]") -> None:
-        if event == "import" and arguments[1]:
-            frame = sys._getframe(2)
-            while frame.f_back and frame.f_code.co_filename.startswith("<frozen"):
-                frame = frame.f_back
-            place = frame.f_code.co_filename + ":" + str(frame.f_lineno)
-            self.tell("dlopen", arguments[1], sys.getdlopenflags(), "", place)
-        elif event == "ctypes.dlopen" and isinstance(arguments[0], (str, bytes, os.PathLike)):
-            frame = sys._getframe(2)
-            mode = frame.f_locals.get("mode")  # The event leaves it out.
-            while frame.f_back and frame.f_globals.get("__name__") == "ctypes":
-                frame = frame.f_back
-            flags = os.RTLD_NOW | (mode if isinstance(mode, int) else 0)
-            self.tell("dlopen", os.fsdecode(arguments[0]), flags, frame.f_code.co_filename, "")
-        elif event == "subprocess.Popen":
-            self.tell_of_search()
+    def tell_of_extension(self, file: object) -> None:
+        frame = sys._getframe(2)
+        while frame.f_back and frame.f_code.co_filename.startswith("<frozen"):
+            frame = frame.f_back
+        place = frame.f_code.co_filename + ":" + str(frame.f_lineno)
+        self.tell("dlopen", file, sys.getdlopenflags(), "", place)
+
+    def tell_of_library(self, file: str) -> None:
+        frame = sys._getframe(2)
+        mode = frame.f_locals.get("mode")  # The event leaves it out.
+        while frame.f_back and frame.f_globals.get("__name__") == "ctypes":
+            frame = frame.f_back
+        flags = os.RTLD_NOW | (mode if isinstance(mode, int) else 0)
+        self.tell("dlopen", file, flags, frame.f_code.co_filename, "")
 
     def tell_of_search(self) -> None:
         """`find_library` has no event of its own, but its last resort is to start the linker."""
