@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
-from closurescan.closure.store.outline import Definition, parsed
+from closurescan.closure.store.outline import FunctionSource, parsed
 from closurescan.imports.constants import UNKNOWN, Constants, Name, truth_of
 from closurescan.imports.finder import Spec
 from closurescan.model.loading import Failure, Kind
@@ -45,7 +45,7 @@ class Module:
     spec: Spec
     is_standard: bool = False
     names: dict[str, object] = field(default_factory=dict)
-    functions: dict[str, Definition] = field(default_factory=dict)
+    functions: dict[str, FunctionSource] = field(default_factory=dict)
     classes: dict[str, str] = field(default_factory=dict)  # their source, by name
     sources: list["Module"] = field(default_factory=list)  # from which it imports names
     is_trying: bool = False  # It is inside a `try` that catches a missing module.
@@ -72,6 +72,12 @@ class Module:
             failure = max(earlier, failure, key=lambda each: each.weight)
         self.swallowed = failure
 
+    def value_from(self, stored: object) -> object:
+        """A function's source is shared between packages, and gets its module only when it is used."""
+        if isinstance(stored, FunctionSource):
+            return Function(self, stored)
+        return stored
+
     def absolute(self, name: str, level: int) -> str:
         """Resolve a name that has `level` dots before it."""
         if level == 0:
@@ -83,7 +89,7 @@ class Function(NamedTuple):
     """A function at the top level of a module, with the module whose names it sees."""
 
     module: Module
-    definition: Definition
+    definition: FunctionSource
 
     @property
     def is_worth_following(self) -> bool:
@@ -150,9 +156,7 @@ class Walk(Constants):
                 value = names[name]
                 if isinstance(value, Unbound):
                     raise value.error
-                if isinstance(value, Definition):
-                    return Function(self._module, value)
-                return value
+                return self._module.value_from(value)
         return Name(name)
 
     def pass_over(self, comprehension: ast.expr) -> None:
@@ -165,9 +169,7 @@ class Walk(Constants):
         module = self._graph.modules.get(owner)
         if module and not module.is_standard and name in module.names:
             value = module.names[name]
-            if isinstance(value, Definition):
-                return Function(module, value)
-            return UNKNOWN if isinstance(value, Unbound) else value
+            return UNKNOWN if isinstance(value, Unbound) else module.value_from(value)
         return super().member(dotted)
 
     def call(self, node: ast.Call, callee: object, arguments: list[object]) -> object:
@@ -296,7 +298,7 @@ class Walk(Constants):
                 for case in cases:
                     self._maybe(case.body)
             case ast.FunctionDef(name) if self._is_sure and not self._depth:
-                self._names[name] = self._module.functions[name] = Definition(statement)
+                self._names[name] = self._module.functions[name] = FunctionSource(statement)
             case ast.FunctionDef(name):
                 self._names[name] = UNKNOWN
             case ast.Global(names):

@@ -19,7 +19,7 @@ _SHORT_FUNCTION = 8  # lines
 
 
 @dataclass(eq=False)
-class Definition:
+class FunctionSource:
     """A function, which is read only once something calls it."""
 
     source: str | ast.FunctionDef
@@ -57,7 +57,7 @@ class Outline:
     """A module's top level is parsed, and its definitions are kept as text, by name."""
 
     body: list[ast.stmt] | None  # None if our Python cannot parse the module
-    functions: dict[str, Definition]
+    functions: dict[str, FunctionSource]
     classes: dict[str, str]
     size: int  # an estimate of its memory, in bytes
 
@@ -95,7 +95,7 @@ def outline(source: bytes) -> Outline:
     if body is None:
         rest, body = text, parsed(text)
     size = len(text) + _BYTES_PER_CHARACTER * len(rest)
-    functions = {name: Definition(source) for name, source in definitions["def"].items()}
+    functions = {name: FunctionSource(source) for name, source in definitions["def"].items()}
     return Outline(body, functions, definitions["class"], size)
 
 
