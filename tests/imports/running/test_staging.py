@@ -65,6 +65,7 @@ def test_a_closure_is_seen_whole_read_only_and_alone(tmp_path, who, count, is_st
     )
     assert done.stdout.split()[:3] == [str(count + 1), "x", str(int(is_staged))], done.stderr
     assert done.stdout.count("Read-only file system") == 2
+    assert not list(real.rglob("new"))
 
 
 def test_a_worker_that_may_make_no_namespace_stays_as_it_is():
