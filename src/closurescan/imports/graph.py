@@ -9,7 +9,6 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial
 from pathlib import PurePosixPath
 from types import SimpleNamespace
 
@@ -53,8 +52,6 @@ class ImportGraph:
         self._guessers: list[Module] = []  # whose conditions we are inside, the innermost last
         self._calls: set[tuple[Function, tuple[str, ...]]] = set()
         self._hooking: set[str] = set()  # top-level packages that change how modules are found
-        # One module is asked about many names.
-        self._source_of = cache(partial(self._view.detail, detail=Detail.SOURCE))
         self._depth = 0
 
     def take(self, steps: Sequence[Step]) -> RaisedError | None:
@@ -187,7 +184,7 @@ class ImportGraph:
         """Whether a package's source has the name, or a way to bind one that it does not spell."""
         if package.spec.form is not Form.SOURCE or package.is_standard or name.startswith("__"):
             return True
-        source = self._source_of(package.file)
+        source = self._view.detail(package.file, Detail.SOURCE)
         return os.fsencode(name) in source or _BINDS_UNSEEN.search(source) is not None
 
     def _start_up(self) -> None:

@@ -4,7 +4,7 @@ import copy
 import os
 import re
 from collections.abc import Callable, Collection, Hashable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from closurescan.closure.elf.facts import ElfFacts, Unloadable
 from closurescan.loader.binding import Binder, missing_versions
@@ -16,8 +16,7 @@ from closurescan.model.loading import Dlopen, Failure, Kind, Load, Via
 from closurescan.model.paths import short
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     """Where a caller wants less than the loader's full rigour."""
 
     binds: bool = True

@@ -1,7 +1,6 @@
 """Plays the dlopens of an import through the loader, and remembers which one brought each file."""
 
 import copy
-from dataclasses import replace
 from typing import Self
 
 from closurescan.loader.process import Policy, Process
@@ -44,7 +43,7 @@ class Replay:
 
     def _open(self, opening: Opening, *, binds: bool) -> Failure | None:
         policy = self.process.policy
-        self.process.policy = replace(policy, binds=binds and policy.binds)
+        self.process.policy = policy._replace(binds=binds and policy.binds)
         try:
             return self.open(opening)
         finally:

@@ -185,7 +185,7 @@ class FolderMount(Mount):
 
     def detail(self, detail: Detail, relative: str) -> bytes:
         path = self._path_of(relative)
-        if self.key is None or detail is Detail.SOURCE:
+        if self.key is None or not detail.of_elf:  # Text is no quicker to read from the cache.
             return extract_from_file(detail, path)
         data = self._cache.get(self.key, detail, relative)
         if data is None:

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
-from functools import cache
+from functools import cache, partial
 from typing import Generic, TypeVar
 
 from closurescan import limits
@@ -43,9 +43,10 @@ class Recent(Generic[T]):
 
 
 class Memo:
-    """Keeps symbol tables and outlines from one package to the next."""
+    """Keeps what has been read of files from one package to the next."""
 
     def __init__(self) -> None:
+        self.details = Recent[bytes](16 * limits.MIB, lambda data: len(data) + 1024)
         self.symbols = Recent[SymbolTable](96 * limits.MIB, lambda table: table.size + 8192)
         self.outlines = Recent[Outline](256 * limits.MIB, lambda outline: outline.size + 1024)
 
@@ -219,6 +220,10 @@ class View:
         return path != root and bool(start and (start.mount or start.path.startswith(entry.path)))
 
     def detail(self, path: str, detail: Detail) -> bytes:
+        key = (self._content_key(path), detail)
+        return self._memo.details.get(key, lambda: self._read_detail(path, detail))
+
+    def _read_detail(self, path: str, detail: Detail) -> bytes:
         entry = self.find(path)
         if entry is None or entry.is_folder:
             return b""
@@ -245,8 +250,8 @@ class View:
         return Anatomy.from_bytes(self.detail(path, Detail.ANATOMY))
 
     def outline(self, path: str) -> Outline:
-        key = self._content_key(path)
-        return self._memo.outlines.get(key, lambda: outline(self.detail(path, Detail.SOURCE)))
+        source = partial(self._read_detail, path, Detail.SOURCE)
+        return self._memo.outlines.get(self._content_key(path), lambda: outline(source()))
 
     def _content_key(self, path: str) -> Hashable:
         """Files with equal keys have the same content, even in different views."""

@@ -2,7 +2,7 @@
 
 It imports nothing native ahead of the package. It appends its events to the file to which
 LD_DEBUG writes, so that the two are in one order and the package's output is in neither.
-Every run has to compile it, so what only a failure needs is in postmortem.py.
+What only a failure needs is in postmortem.py, since a run may have to compile this file.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -19,7 +19,7 @@ TRY = "try "  # before the name of a module, in place of a statement
 LONGEST_TEXT = 8000
 SECONDS_FOR_THREADS = 2
 SECONDS_TO_SHUT_DOWN = 15
-OBJECTS_BETWEEN_COLLECTIONS = 50000  # An import keeps most of what it makes.
+OBJECTS_BETWEEN_COLLECTIONS = 1000000  # An import keeps most of what it makes.
 
 
 class Probe:
@@ -101,13 +101,14 @@ def attempt(probe: Probe, modules: "list[str]", postmortem: str) -> None:
     """Import each in turn. What lies inside a package that fails is left out."""
     failed = []  # type: list[str]
     scope = {"tell": probe.tell}  # type: dict[str, object]
+    importing = compile("__import__(module)", "<string>", "exec")
     for module in modules:
         if module in sys.modules or any(module.startswith(name + ".") for name in failed):
             continue
         probe.tell("trying", module)
         mark(NEXT_MODULE)
         try:
-            exec("__import__(" + repr(module) + ")", vars(sys.modules["__main__"]))
+            exec(importing, vars(sys.modules["__main__"]), {"module": module})
         except BaseException as error:
             if not failed:
                 exec(postmortem, scope)

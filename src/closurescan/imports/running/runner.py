@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 import tempfile
 import threading
 from collections import deque
@@ -12,7 +11,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from closurescan import limits
 from closurescan.closure.store.cache import FactsCache
@@ -24,59 +22,23 @@ from closurescan.errors import (
 )
 from closurescan.imports.running import sandbox
 from closurescan.imports.running.capacity import has_memory_limit
-from closurescan.imports.running.probe import NEXT_MODULE, NEXT_RUN, TRY
+from closurescan.imports.running.instructions import (
+    PROBE_HASH,
+    VirtualEnv,
+    probe_file,
+    starting_probe,
+)
+from closurescan.imports.running.probe import NEXT_MODULE, NEXT_RUN
 from closurescan.imports.running.sandbox import Command, SandboxMounts
 from closurescan.imports.running.trace_log import End, Stopped, read_traces
 from closurescan.model.codec import decode, encode
-from closurescan.model.traces import ImportTrace, Outcome, Step, Steps, Verb
+from closurescan.model.traces import ImportTrace, Outcome, Steps
 from closurescan.nix import subprocesses
 
-# All folders come first, since a .pth file may import from any of them.
-_ADD_SITES = """\
-import site, sys
-sys.path += [folder for folder in {sites!a} if folder not in sys.path]
-for folder in {with_pth_files!a}:
-    site.addsitedir(folder)
-"""
-_PROBE = Path(__file__).with_name("probe.py").read_text()
-_POSTMORTEM = Path(__file__).with_name("postmortem.py").read_text()
-_PROBE_HASH = hashlib.sha256((_PROBE + _POSTMORTEM).encode()).hexdigest()
-_RUN_SCRIPT = """\
-import os, sys
-__file__ = sys.argv[0] = {script!a}
-sys.path[0] = os.path.dirname(os.path.realpath(__file__))
-exec(compile(open(__file__, "rb").read(), __file__, "exec"))
-"""
 _FOLDER_INSIDE = "/run/closurescan"
 _MOST_RUNS_IN_A_SANDBOX = 32
 _KEPT_LINES = 100
 _LOG_INSIDE = "/dev/shm/.trace"  # The loader adds the process id.
-
-
-class VirtualEnv(NamedTuple):
-    """Stands for the `withPackages` environment of one package.
-
-    Python's own start-up finds the packages, so a Python that the code starts has them too.
-    """
-
-    interpreter: str  # its real path
-    library: str  # the name of its folder in lib, such as python3.13
-    sites: tuple[str, ...]
-    with_pth_files: tuple[str, ...]  # those of them that have any
-
-    def files(self, prefix: str) -> dict[str, bytes]:
-        home = os.path.dirname(self.interpreter)
-        settings = f"home = {home}\ninclude-system-site-packages = false\n"
-        site = f"{prefix}/lib/{self.library}/site-packages"
-        return {
-            f"{prefix}/pyvenv.cfg": os.fsencode(settings),
-            f"{site}/environment.pth": b"import _environment\n",
-            f"{site}/_environment.py": _ADD_SITES.format(**self._asdict()).encode(),
-        }
-
-    def links(self, prefix: str) -> dict[str, str]:
-        names = ("python", "python3", self.library)
-        return {f"{prefix}/bin/{name}": self.interpreter for name in names}
 
 
 @dataclass(frozen=True)
@@ -215,7 +177,7 @@ class Runner:
         seen: object = python.mounts
         if self._never_changes(python.mounts):
             seen = self.settings.closure_digest
-        return _digest([_PROBE_HASH, python.digest, steps, seen])
+        return _digest([PROBE_HASH, python.digest, steps, seen])
 
     def _trace_all(self, python: Python, runs: list[Steps]) -> list[ImportTrace]:
         """A run that goes over a limit ends its sandbox, and those after it get a new one."""
@@ -247,8 +209,7 @@ class Runner:
     def _probing(self, python: Python, runs: list[Steps], folder: str, log: str) -> Command:
         """`folder` and `log` are paths as the command sees them."""
         probe = f"{folder}/probe"
-        statements = [[_statement(step) for step in steps] for steps in runs]
-        files = {probe: f"{_PROBE}\nmain({statements!a}, {_POSTMORTEM!a})\n".encode()}
+        files = {probe: probe_file(runs)}
         links: dict[str, str] = {}
         env = {**python.env, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": log}
         program = python.program
@@ -258,8 +219,7 @@ class Runner:
             links = program.links(prefix)
             env["PATH"] = f"{prefix}/bin:{env['PATH']}"
             program = f"{prefix}/bin/python3"
-        code = f"exec(open({probe!a}).read(), {{'__name__': '__main__'}})"
-        argv = [program, "-Bc", code]
+        argv = [program, "-Bc", starting_probe(probe)]
         return Command(argv, env, self.settings.timeout, self._closing.is_set, files, links)
 
     def _run(
@@ -280,23 +240,6 @@ class Runner:
 
 def _digest(described: object) -> str:
     return hashlib.sha256(json.dumps(described).encode()).hexdigest()
-
-
-def _statement(step: Step) -> str:
-    if step.verb is Verb.IMPORT:
-        return f"__import__({step.argument!a})"
-    if step.verb is Verb.OPEN:
-        return f"__import__('ctypes').CDLL({step.argument!a})"
-    if step.verb is Verb.TRY:
-        return TRY + step.argument
-    if step.verb is Verb.RUN_SCRIPT:
-        return _RUN_SCRIPT.format(script=step.argument)
-    if step.verb is Verb.RUN_SCRIPT_TO_ANY_END:
-        code = _RUN_SCRIPT.format(script=step.argument)
-        return f"try:\n    exec({code!a})\nexcept BaseException:\n    pass"
-    if step.verb is Verb.RUN_MODULE:
-        return f"__import__('runpy')._run_module_as_main({step.argument!a})"
-    return step.argument
 
 
 def _run_in_nix_build(command: Command, folder: Path) -> subprocesses.Completed:

@@ -18,8 +18,9 @@ from closurescan.model.text import one_line
 from closurescan.model.traces import Attempt, Ending, Frame, ImportTrace, Opening, Outcome
 from closurescan.nix.subprocesses import Completed
 
+# Each pattern starts with the newline before its line, which is far quicker to search for than ^.
 _LINE = re.compile(
-    r"""^(?:
+    r"""\n(?:
         @(?P<event>[a-z-]+)(?P<fields>[\ 0-9a-f]*)
         | \ *(?P<pid>\d+):\t(?:
             file=(?P<asked>.*)\ \[0\];\ \ dynamically\ loaded\ by\ (?P<caller>.*)\ \[0\]
@@ -34,7 +35,8 @@ _LINE = re.compile(
     )$""",
     re.MULTILINE | re.VERBOSE,
 )
-_ENDED = re.compile(r"(?m)^@ended ((?:3\d){1,5}) $")
+_ENDED = re.compile(r"(?m)\n@ended ((?:3\d){1,5}) $")
+_STARTED = "\n@started "
 _LAST_LINES = 10
 _LINGERS = Note(NoteKind.NOT_RUN, "its Python was slow to shut down, and was not waited for")
 
@@ -54,7 +56,8 @@ def read_traces(log: bytes, printed: Sequence[str], done: End) -> list[ImportTra
 
     `printed` is the stderr of each. `done` is how the sandbox ended.
     """
-    start_up, *runs = re.split(r"(?m)^(?=@started )", os.fsdecode(log))
+    start_up, *runs = os.fsdecode(b"\n" + log).split(_STARTED)
+    runs = [_STARTED + run for run in runs]
     traces = []
     for run, stderr in zip(runs or [""], chain(printed, repeat("")), strict=False):
         ended = _ENDED.search(run)

@@ -146,7 +146,7 @@ class ClashFinder:
         return brought
 
     def _process_with(self, file: str) -> Process:
-        process = self._base.fork(replace(VERSIONS_ONLY, binds=False))
+        process = self._base.fork(VERSIONS_ONLY._replace(binds=False))
         process.dlopen(Dlopen(file))
         return process
 

@@ -16,8 +16,9 @@ from closurescan.closure.store.package_files import PackageFiles
 from closurescan.imports.graph import ImportGraph
 from closurescan.imports.installation import is_python
 from closurescan.imports.running.capacity import can_execute
+from closurescan.imports.running.instructions import VirtualEnv
 from closurescan.imports.running.mounts import MACHINE_PATH, ExtraPaths
-from closurescan.imports.running.runner import Python, VirtualEnv
+from closurescan.imports.running.runner import Python
 from closurescan.imports.running.sandbox import SandboxMounts
 from closurescan.imports.setup import PythonSetup
 from closurescan.loader.process import Process
@@ -168,7 +169,7 @@ class Observer:
                 self._graphs.remove(graph)
                 return graph
         # An import binds every symbol of all that it opens, whoever owns the file.
-        policy = replace(self.process.policy, binds_fully=lambda path: True)
+        policy = self.process.policy._replace(binds_fully=lambda path: True)
         return ImportGraph(self.python, Replay(self.process.fork(policy)))
 
     def _run(self, steps: Steps) -> Observation | None:

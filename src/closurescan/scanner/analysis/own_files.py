@@ -94,7 +94,7 @@ def _leaving_glibc_to_the_program(
 ) -> list[LiveProcess]:
     """Every program brings a glibc, so a library that lacks nothing else can be judged."""
     waives = context.policy.waives
-    policy = replace(context.policy, waives=lambda name: is_part_of_glibc(name) or waives(name))
+    policy = context.policy._replace(waives=lambda name: is_part_of_glibc(name) or waives(name))
     session = Replay(process.fork(policy))
     failure = session.fork().open_on_trial(path, lazy=True)
     if not StorePath.containing(path) or (failure and failure.kind is Kind.MISSING_LIBRARY):

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 from collections.abc import Sequence
+from functools import lru_cache
 
 from closurescan.closure.runtimes.systems import EVERYDAY_PROGRAMS
 from closurescan.model.loading import Failure, Kind
@@ -115,11 +116,12 @@ def loader_errors_in(text: str) -> list[LoggedError]:
     return [error for error in messages_within(text) if error.kind in _FROM_THE_LOADER]
 
 
-def messages_within(text: str) -> list[LoggedError]:
+@lru_cache(maxsize=16)  # Each ending is asked about several times.
+def messages_within(text: str) -> tuple[LoggedError, ...]:
     errors = []
     for passage in passages([text.encode(errors="replace")], KEYWORDS):
         errors += [error for _, error in messages_in(passage)]
-    return list(dict.fromkeys(errors))
+    return tuple(dict.fromkeys(errors))
 
 
 def _is_same_failure(told: LoggedError, failure: Failure) -> bool:
