@@ -53,12 +53,17 @@ class Binder:
     def unbound(self, mapped: Mapped, *, fully: bool) -> Iterator[tuple[Reference, Failure]]:
         """Unless `fully`, only what it would have found in the libraries that it was built for."""
         displaced = self._displaced(mapped)
-        if not fully and not any(self._may_lose(mapped, copy) for copy in displaced):
-            return
-        references = self._symbols(mapped.path).references
-        if not fully:
-            references = [each for each in references if self._lost_in(each, mapped, displaced)]
-        for reference in self._undefined(mapped, references):
+        undefined = []
+        if fully:
+            files = (each.path for each in (mapped, *mapped.needs.values(), *self._scope))
+            undefined = self._search.view.unbound(
+                files, lambda: self._undefined(mapped, self._symbols(mapped.path).references)
+            )
+        elif any(self._may_lose(mapped, copy) for copy in displaced):
+            references = self._symbols(mapped.path).references
+            lost = [each for each in references if self._lost_in(each, mapped, displaced)]
+            undefined = self._undefined(mapped, lost)
+        for reference in undefined:
             soname = reference.library or self._lost_in(reference, mapped, displaced)
             named = mapped.needs.get(soname or "")
             failure = Failure(

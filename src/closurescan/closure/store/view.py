@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
 from functools import cache, partial
@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from closurescan import limits
 from closurescan.closure.elf.anatomy import Anatomy
 from closurescan.closure.elf.facts import NOT_ELF, Binary, ElfFacts, Unloadable
-from closurescan.closure.elf.symbols import SymbolTable
+from closurescan.closure.elf.symbols import Reference, SymbolTable
 from closurescan.closure.store.details import Detail, read_symbols
 from closurescan.closure.store.local_files import LocalFiles
 from closurescan.closure.store.mounts import EXECUTABLE, PLAIN, Index, Mount, Node
@@ -48,6 +48,7 @@ class Memo:
     def __init__(self) -> None:
         self.details = Recent[bytes](16 * limits.MIB, lambda data: len(data) + 1024)
         self.symbols = Recent[SymbolTable](96 * limits.MIB, lambda table: table.size + 8192)
+        self.unbound = Recent[list[Reference]](100_000, lambda references: len(references) + 10)
         self.outlines = Recent[Outline](256 * limits.MIB, lambda outline: outline.size + 1024)
 
 
@@ -245,6 +246,10 @@ class View:
             if entry and entry.mount:
                 return entry.mount.symbols(entry.relative)
             return read_symbols(self.host.locate(self.real_path(path)))
+
+    def unbound(self, files: Iterable[str], bind: Callable[[], list[Reference]]) -> list[Reference]:
+        """Bind a file's symbols only once for the same files, in whichever package they meet."""
+        return self._memo.unbound.get(tuple(map(self._content_key, files)), bind)
 
     def anatomy(self, path: str) -> Anatomy:
         return Anatomy.from_bytes(self.detail(path, Detail.ANATOMY))
