@@ -2,8 +2,9 @@
 
 import json
 import shlex
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 
 from closurescan.closure.closures import Closures, store_paths
@@ -36,23 +37,42 @@ class BuildInputs:
 
     def names(self, drv_path: str, facts: FactsCache) -> list[str]:
         """List a derivation's inputs, with the compiler that comes inside its stdenv."""
-        if drv_path not in self._known:
-            stored = facts.get(drv_path, "input-names")
-            self._known[drv_path] = json.loads(stored) if stored else self._read(drv_path, facts)
+        if not self._recall(drv_path, facts):
+            self._keep(drv_path, self._read(drv_path), facts)
         return self._known[drv_path]
 
-    def _read(self, drv_path: str, facts: FactsCache) -> list[str]:
-        names: list[str] = []
+    @contextmanager
+    def reading(self, drv_paths: Iterable[str], facts: FactsCache) -> Iterator[None]:
+        """Have Nix show these derivations while the caller does something else."""
+        unread = [path for path in dict.fromkeys(drv_paths) if not self._recall(path, facts)]
+        with ThreadPoolExecutor(2) as pool:
+            answers = pool.map(self._read, unread)
+            yield
+            for path, names in zip(unread, answers, strict=True):
+                self._keep(path, names, facts)
+
+    def _recall(self, drv_path: str, facts: FactsCache) -> bool:
+        if drv_path not in self._known and (stored := facts.get(drv_path, "input-names")):
+            self._known[drv_path] = json.loads(stored)
+        return drv_path in self._known
+
+    def _keep(self, drv_path: str, names: list[str] | None, facts: FactsCache) -> None:
+        self._known[drv_path] = names or []
+        if names is not None:
+            facts.put(drv_path, "input-names", "", json.dumps(names).encode())
+            facts.flush()
+
+    def _read(self, drv_path: str) -> list[str] | None:
         if not self._nix.available:
-            return names
-        with suppress(ClosurescanError):  # A substituted path has no derivation here.
+            return None
+        try:
             derivation = read_derivation(self._nix, drv_path)
-            names += derivation.input_names
+            names = derivation.input_names
             for path in derivation.inputs:
                 if name_of(path).startswith("stdenv"):
                     names += self._compilers_of(path)
-            facts.put(drv_path, "input-names", "", json.dumps(names).encode())
-            facts.flush()
+        except ClosurescanError:  # A substituted path has no derivation here.
+            return None
         return names
 
     def _compilers_of(self, stdenv: str) -> list[str]:
@@ -75,17 +95,21 @@ class Advisor:
 
     def advise(self, result: PackageResult, resolved: Resolved, facts: FactsCache) -> PackageResult:
         package, source = resolved
-        blamed = []
+        blamed, derivers = [], []
         for finding in result.findings:
             blamed += store_paths(finding.culprits)
+            for path in finding.culprits:
+                derivers.append(self._deriver_of_cause(finding.with_blame(cause=path)))
         offered: Collection[str] = ()
         if source and blamed:
-            self._definitions.find(dict.fromkeys(blamed, source))
+            with self.build_inputs.reading(filter(None, derivers), facts):
+                self._definitions.find(dict.fromkeys(blamed, source))
             offered = self._definitions.offered_beside(source)
         has_derivation = any(StorePath.containing(p) or p.endswith(".whl") for p in package.outputs)
 
         def fixed(finding: Finding) -> Finding:
-            inputs = self._inputs_of_cause(finding, facts)
+            deriver = self._deriver_of_cause(finding)
+            inputs = self.build_inputs.names(deriver, facts) if deriver else []
             provider = self.providers.provider_for(finding, source) if source else None
             return with_fix(finding, Circumstances(inputs, offered, has_derivation, provider))
 
@@ -102,12 +126,12 @@ class Advisor:
             findings.append(finding.with_reproduction(command=command))
         return replace(result, findings=tuple(findings))
 
-    def _inputs_of_cause(self, finding: Finding, facts: FactsCache) -> list[str]:
-        """Name the cause's build inputs. They matter only if it has brought the wrong copy."""
+    def _deriver_of_cause(self, finding: Finding) -> str | None:
+        """The cause's build inputs matter only if it has brought the wrong copy."""
         info = self._closures.infos.get(finding.blame.cause or "")
-        if info and info.deriver and finding.failure.provider:
-            return self.build_inputs.names(info.deriver, facts)
-        return []
+        if info and finding.failure.provider:
+            return info.deriver
+        return None
 
     def _with_place_of_cause(self, finding: Finding, package: Package) -> Finding:
         cause = finding.blame.cause or ""
