@@ -1,5 +1,6 @@
 """Where jobs run: in this process, or in a pool of them on this machine."""
 
+import gc
 import os
 import signal
 import sys
@@ -64,7 +65,8 @@ class ProcessWorkers(Workers):
             while True:
                 submitting = list(islice(jobs, width - len(running)))
                 while submitting:
-                    running[self._started().submit(function, submitting[0])] = submitting[0]
+                    future = self._started().submit(_work, function, submitting[0])
+                    running[future] = submitting[0]
                     del submitting[0]
                 if not running:
                     return []
@@ -92,6 +94,14 @@ class ProcessWorkers(Workers):
                 end.close()
             self._pool.shutdown(cancel_futures=True)
             self._pool = None
+
+
+def _work(function: Callable[[Job], Result], job: Job) -> Result:
+    result = function(job)
+    gc.collect(
+        0
+    )  # What the job has left is quickest to free now, and the next one reuses the room.
+    return result
 
 
 def _serve(*lifeline: "Connection") -> None:
