@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from closurescan.closure.store.cache import FactsCache
+from closurescan.imports.distributions import normalised
 from closurescan.model.codec import decode, encode
 from closurescan.model.findings import Verdict
 from closurescan.model.loading import PYTHONS_OWN
@@ -128,5 +129,7 @@ class Hosts:
 
 
 def _is_known_to_have(package: Package, modules: Sequence[str]) -> bool:
-    names = [f"{name}." for name in package.import_checks or [stem_of(package.name)]]
-    return any(name.startswith(f"{module}.") for name in names for module in modules)
+    if not package.import_checks:
+        return normalised(stem_of(package.name)) in map(normalised, modules)
+    checks = [f"{name}." for name in package.import_checks]
+    return any(check.startswith(f"{module}.") for check in checks for module in modules)

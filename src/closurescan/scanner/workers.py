@@ -108,6 +108,7 @@ def _serve(*lifeline: "Connection") -> None:
     """Make a worker end when its parent lets go of the pipe, even by kill -9."""
     ours, parents = lifeline
     parents.close()
+    gc.freeze()  # A search among the parent's objects would copy all their pages.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, no exit status can be had.
