@@ -73,6 +73,8 @@ def _is_a_broken_dependency(context: ScanContext, failure: Failure, ending: Endi
     """Whether another package is installed, and its own top-level import is what fails."""
     if failure.kind is Kind.CRASH or _asks_for_a_set_up(failure, ending):
         return False
+    if failure.kind is Kind.MISSING_MODULE and _is_only_for_extras(context, failure):
+        return False
     for frame in ending.frames:
         is_top_level = re.search(r"-packages/\w+(?:/__init__)?\.py\Z", frame.file)
         if is_top_level and frame.function == "<module>" and not context.files.is_own(frame.file):
@@ -112,6 +114,11 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
     if is_backend or not is_for_linux:
         return f"needs {lacked}"
     return None
+
+
+def _is_only_for_extras(context: ScanContext, failure: Failure) -> bool:
+    named = _requirements_for(context, failure)
+    return bool(named) and all(requirement.is_for_an_extra for requirement in named)
 
 
 def _requirements_for(context: ScanContext, failure: Failure) -> list[Requirement]:
