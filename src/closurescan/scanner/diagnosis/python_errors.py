@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 
+from closurescan.closure.runtimes.pythons import release_that_dropped
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.paths import owner_of, short, top_module_of
 from closurescan.model.traces import Ending, Frame, Outcome
@@ -74,7 +75,9 @@ def failure_in(
     innermost = _innermost_file(ending, frames)
     at_fault = _caller_in(frames) if _only_passes_on(ending, frames) else innermost
     if name := _absent_module(ending, at_fault):
-        return Failure(Kind.MISSING_MODULE, at_fault, name)
+        return Failure(
+            Kind.MISSING_MODULE, at_fault, _dropped_first_choice(before, at_fault) or name
+        )
     other = _misfit_in(ending.all_errors)
     if owner_of(at_fault) != owner_of(innermost) and re.search(_OUTDATED_REQUEST, ending.error):
         other = owner_of(innermost)
@@ -83,6 +86,16 @@ def failure_in(
     elif other and (named := re.search(_FILE_WITHOUT_THE_NAME, ending.error)):
         other = owner_of(named[1])
     return Failure(Kind.IMPORT_ERROR, at_fault, detail=ending.words, other_package=other)
+
+
+def _dropped_first_choice(before: Ending | None, file: str) -> str | None:
+    """Name the standard module that a file would have used, had Python not dropped it."""
+    if before is None or not before.frames or before.frames[0].file != file:
+        return None
+    module = _absent_module(before, file)
+    if module and release_that_dropped(module, file):
+        return module
+    return None
 
 
 def _innermost_file(ending: Ending, frames: Sequence[Frame]) -> str:
