@@ -1,5 +1,6 @@
 """Imports every public module of a package in one process, and judges those that fail."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ from closurescan.imports.setup import PythonSetup
 from closurescan.model.loading import Failure, Kind
 from closurescan.model.parts import Part
 from closurescan.model.results import ReasonKind
-from closurescan.model.traces import Attempt, Ending, ImportTrace, Outcome
+from closurescan.model.traces import Ending, ImportTrace, Outcome
 from closurescan.scanner.analysis.context import ScanContext
 from closurescan.scanner.analysis.observer import Observation, Observer, import_steps
 from closurescan.scanner.analysis.promises import excuse_for
@@ -40,6 +41,11 @@ def _is_public(name: str) -> bool:
     return not (name.startswith("_") or name in _NOT_PUBLIC or is_test)
 
 
+def _fails_to_shut_down(trace: ImportTrace) -> bool:
+    is_abnormal = trace.ending.outcome in (Outcome.CRASHED, Outcome.EXITED)
+    return is_abnormal and bool(trace.attempts) and trace.attempts[-1].ending != trace.ending
+
+
 class Survey:
     """Tries modules after one of the package's own imports."""
 
@@ -66,6 +72,8 @@ class Survey:
             imported = (name for name in reached if not f"{name}.".startswith(inside_failed))
             self._context.tally.modules.update(imported)
             self._take_in(trace)
+            if _fails_to_shut_down(trace):
+                self._judge_shutdown(trace)
             modules = [m for m in modules[len(reached) :] if not m.startswith(inside_failed)]
 
     def _take_in(self, trace: ImportTrace) -> None:
@@ -73,13 +81,26 @@ class Survey:
         for attempt, end in zip(trace.attempts, ends, strict=False):
             if attempt.ending:
                 so_far = replace(trace, openings=trace.openings[:end], ending=attempt.ending)
-                self._judge(attempt, self._observer.explained(so_far, since=attempt.first_opening))
+                seen = self._observer.explained(so_far, since=attempt.first_opening)
+                self._judge(attempt.module, seen)
                 continue
             for opening in trace.openings[attempt.first_opening : end]:
                 self._observer.python.importers.setdefault(opening.request.file, attempt.module)
 
-    def _judge(self, attempt: Attempt, seen: Observation) -> None:
-        context, module = self._context, attempt.module
+    def _judge_shutdown(self, trace: ImportTrace) -> None:
+        """Find the first module after which Python does not shut down cleanly."""
+        modules = [attempt.module for attempt in trace.attempts]
+
+        def fails_after(count: int) -> bool:
+            shorter = self._observer.survey(import_steps(*self._first), modules[:count])
+            return shorter is not None and _fails_to_shut_down(shorter)
+
+        module = modules[bisect_left(range(1, len(modules)), True, key=fails_after)]
+        self._context.tally.modules.discard(module)
+        self._judge(module, self._observer.explained(trace))
+
+    def _judge(self, module: str, seen: Observation) -> None:
+        context = self._context
         was_working = module in context.files.package.must_work
         excuse = self._excuse(module, seen)
         if excuse and not was_working:
