@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from types import TracebackType
 
 LONGEST_CHAIN = 20
+READ_ONLY = 30  # EROFS
 
 
 def tell_of(error: BaseException, tell: "Callable[..., None]") -> None:
@@ -45,6 +46,8 @@ def frames_of(error: BaseException) -> "list[tuple[str, int, str]]":
 
 def text_of(error: BaseException) -> str:
     try:
+        if isinstance(error, OSError) and error.errno == READ_ONLY and error.filename:
+            error.filename = os.path.abspath(error.filename)  # Only that shows whose file it is.
         return str(error)
     except Exception:
         return ""
