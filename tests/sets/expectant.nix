@@ -86,6 +86,15 @@ rec {
   otherDemands = withScripts "demands" "import clicker" [ "one" "two" ] { modules = requiring "demands" [ "clicker" ]; };
   otherLacksOwn = withScripts "partial" "import partial.gone" [ "one" "two" ] { };
   otherLacksDropped = withScripts "dated" "import formatter" [ "one" "two" ] { };
+  withoutShell = pure "shy" "" {
+    modules."shy/_cli.py" = "import clicker";
+    files."bin/shy" = ''
+      #!/bin/sh
+      export PYTHONPATH=${placeholder "out"}/${sitePackages}
+      exec ${python3}/bin/python3 -m shy._cli
+    '';
+  };
+  writesAtHome = checked "scribe" "import os\nos.chdir(__path__[0])\nopen('table', 'w')" { };
   withDev = withScripts "server" "import markup" [ "server" ] { dependencies = [ markup ]; otherOutputs.dev = { }; };
 
   oldSpace = pythonPackage "old-space-1" {

@@ -34,6 +34,8 @@ EXPECTED = {
     "otherDemands": ("broken", "clicker"),
     "otherLacksOwn": ("broken", "does not install its own partial.gone"),
     "otherLacksDropped": ("broken", "has dropped formatter"),
+    "withoutShell": ("broken", "clicker"),
+    "writesAtHome": ("broken", "the store is read-only"),
     "withDev": ("broken", "list them in pythonPath"),
     "oldSpace": ("ok", "run"),
 }

@@ -16,6 +16,7 @@ SUBMODULES = {
     "a name like Windows'": ({"m/window.py": "import ctypes\nctypes.CDLL('libg.so')"}, "at-risk"),
     "deep generated code": ({"m/b/__init__.py": "", "m/b/a.py": STALE}, "at-risk"),
     "a dependency that wants a set-up": ({"m/a.py": "import wanting"}, "ok"),
+    "a dependency that wants its extra": ({"m/a.py": "import inline"}, "ok"),
     "an optional module": ({"m/a.py": "import gone"}, "ok"),
     "a back end": ({"m/b/__init__.py": "", "m/b/a.py": "import ctypes\nctypes.CDLL('libgone.so')"}, "ok"),
     "another system": ({"m/win32.py": "import ctypes\nctypes.CDLL('kernel32')"}, "ok"),
@@ -25,6 +26,8 @@ SUBMODULES = {
 }  # fmt: skip
 DEPENDENCIES = {
     "dep/__init__.py": "import gone",
+    "inline/__init__.py": "import plots",
+    "inline-1.dist-info/METADATA": "Name: inline\nRequires-Dist: plots; extra == 'test'\n",
     "picky/__init__.py": "raise SystemError('The installed core version (2) is incompatible')",
     "wanting/__init__.py": "raise RuntimeError('set a token first')",
 }
@@ -82,6 +85,21 @@ def test_a_submodule_that_crashes_hangs_or_exits_costs_only_itself(tmp_path):
     assert len(ran.notes("optional-import")) == 1
 
 
+@pytest.mark.parametrize("culprit", "acd")
+def test_a_submodule_that_spoils_the_shutdown_is_named(tmp_path, culprit):
+    files = {f"m/{name}.py": "" for name in "abcd"}
+    files[f"m/{culprit}.py"] = "import atexit, os\natexit.register(os.abort)"
+    ran = scan_site(tmp_path, files)
+    assert (ran.verdict, ran.package["tried"]["modules"]) == ("ok", 4)
+    assert f"m.{culprit} crashes" in ran.stdout
+
+
+def test_the_dropped_module_is_named_and_not_its_fallback(tmp_path):
+    code = "try:\n    import binhex\nexcept ImportError:\n    import pybinhex"
+    finding = scan_site(tmp_path, {"m/__init__.py": code}).finding
+    assert (finding["soname"], "has dropped binhex" in finding["fix"]) == ("binhex", True)
+
+
 def test_failures_with_one_cause_are_one_finding(tmp_path):
     files = {f"m/{name}.py": "import m.core" for name in "abc"} | {"m/core.py": "import binhex"}
     assert len(scan_site(tmp_path, files).package["findings"]) == 1
@@ -99,6 +117,26 @@ def test_a_program_has_started_unless_it_shows_a_fault(tmp_path, script):
     ran = closurescan_cli(tmp_path / "app", "--json")
     assert ran.verdict == verdict
     assert advice in ran.finding["fix"] if advice else ran.package["tried"]["programs"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "script", "is_told"),
+    [
+        ("app", "echo 'no state'; exit 1", True),
+        ("app", "echo 'usage: app FILE'; exit 1", False),
+        ("app", '[ "$1" = --help ]', False),
+        ("tool", "echo 'tool FILE'; exit 1", False),
+        ("tool", "absent-helper", True),
+    ],
+)
+def test_a_program_that_only_ever_fails_is_in_the_note(tmp_path, name, script, is_told):
+    programs = {
+        "bin/app": "#!/bin/sh",
+        "bin/tool": "#!/bin/sh",
+        f"bin/{name}": f"#!/bin/sh\n{script}",
+    }
+    ran = closurescan_cli(write_files(tmp_path / "app", programs), "--json")
+    assert (ran.verdict, f"{name} starts, and ends with" in ran.stdout) == ("ok", is_told)
 
 
 def test_what_a_script_imports_after_its_arguments_is_tried_too(tmp_path):

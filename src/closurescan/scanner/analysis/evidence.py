@@ -91,9 +91,13 @@ class Tally:
         self._excuses.setdefault(why, []).append(module)
 
     def excuse_program(self, name: str, why: str) -> None:
-        if name not in self._excused_programs:
-            self._excused_programs.add(name)
-            self._excuses.setdefault(why, []).append(name)
+        self.remark_on(name, why)
+        self._excused_programs.add(name)
+
+    def remark_on(self, program: str, remark: str) -> None:
+        """Put a program in the note, unless it has an excuse there already."""
+        if program not in self._excused_programs:
+            self._excuses.setdefault(remark, []).append(program)
 
     def tried(self, *, is_quick: bool) -> Tried:
         programs = self.programs - self._excused_programs

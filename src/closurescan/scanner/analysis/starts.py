@@ -35,7 +35,7 @@ Way = tuple[str, ...]  # the arguments of one start
 _WAYS: tuple[Way, ...] = (("--help",), ())
 # What is remembered of each way: it has no fault, it ends with status 0, or it goes on running.
 _VERBS = ("start", "finish", "keep")
-_CANNOT_EXECUTE = 126  # as a shell reports it
+_CANNOT_EXECUTE, _NOT_FOUND = 126, 127  # as a shell reports them
 
 
 class Start:
@@ -62,6 +62,16 @@ class Start:
             way: runner.start_program([launch.started, *way], env, mounts) for way in _WAYS
         }
 
+    @property
+    def refusal(self) -> str | None:
+        """Say why the sandbox could not start it at all."""
+        end = self._ends[()].result()
+        if not (isinstance(end, Completed) and end.stderr.startswith("bwrap:")):
+            return None
+        if self._launch.unmet_shebang:
+            return f"its closure has no {self._launch.unmet_shebang[1]}"
+        return _words(end)
+
     def judge(self) -> None:
         """The loader model has had its say on the program already."""
         tally = self._context.tally
@@ -69,16 +79,18 @@ class Start:
         tally.present.update(self._part_name(way, verb) for way in ends for verb in _VERBS)
         if self._confirms_the_model(list(ends.values())):
             return
+        if refusal := self.refusal:
+            tally.excuse_program(self._name, f"was read and not started: {refusal}")
+            return
         for way, end in ends.items():
-            if isinstance(end, Completed) and end.stderr.startswith("bwrap:"):
-                tally.excuse_program(self._name, f"could not be started here: {_words(end)}")
-                return
             if not (self._starts(way, end) and self._goes_as_far_as_before(way, end)):
                 return
 
         tally.programs.add(self._name)
         self._context.bases.add(Basis.RUN)
         self.has_succeeded = any(map(_is_success, ends.values()))
+        if all(map(self._is_worth_a_remark, ends.values())):
+            tally.remark_on(self._name, f"starts, and ends with {_words(ends[()])}")
         if not _is_success(ends[()]) and isinstance(ends["--help",], Completed):
             self._import_what_it_did_not_reach()
 
@@ -100,6 +112,15 @@ class Start:
             return True
         self._count(way, self._failure_in(end), end, was_working=True)
         return False
+
+    def _is_worth_a_remark(self, end: End) -> bool:
+        """Whether it has failed, and not just for want of arguments, a display or the like."""
+        if isinstance(end, Stopped) or end.status == 0:
+            return False
+        if endings.asks_for_arguments(end) or endings.want_in(end.stderr):
+            return False
+        # Many small tools print their help in words of their own, and then fail.
+        return self._part is Part.MAIN_PROGRAM or end.status == _NOT_FOUND
 
     def _part_name(self, way: Way, verb: str = "start") -> str:
         return " ".join([verb, self._name, *way])
