@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from closurescan.closure.runtimes.pythons import is_built_in
 from tests.support.cli import closurescan_cli
 from tests.support.compile import defining, extension, library, linking, using
 from tests.support.sites import make_venv, scan_module, site_of, write_files
@@ -39,6 +40,10 @@ WORKING = {
     "a variable that is not set": "import os\nif 'BACKEND' in os.environ:\n    __import__(input())",
     "a name that is set inside a doubtful block": "import os\nif os.getpid():\n    m = 'json'\n    __import__(m)",
     "an import that a manager suppresses": "import contextlib\nwith contextlib.suppress(ImportError):\n    import gone",
+    "a class in place of a failed import": "try:\n    from gone import C\nexcept ImportError:\n    class C: pass\nC()",
+    "a class before a failed import": "class C: pass\n" + TRY.format("gone as C") + "C()",
+    "a built-in in place of a failed import": TRY.format("gone as dict") + "dict()",
+    "a star in place of a failed import": "try:\n    from gone import loads\nexcept ImportError:\n    from json import *\nloads('1')",
     "a name that is bound after all": TRY.format("gone") + "gone = None\nprint(gone)",
 }  # fmt: skip
 
@@ -61,6 +66,16 @@ def test_an_import_that_fails_is_not_ok(tmp_path, name):
 def test_its_working_twin_is_ok(tmp_path, name):
     assert scan_module(tmp_path, WORKING[name], "--no-run").verdict == "ok"
     assert really_imports(tmp_path / "site-packages")
+
+
+def test_type_aliases_are_read_under_any_python(tmp_path):
+    source = "type A[T] = (\n    list[T]\n)\nif A:\n    type B = int\nimport gone"
+    assert scan_module(tmp_path, source, "--no-run").finding["soname"] == "gone"
+
+
+@pytest.mark.parametrize(("version", "is_there"), [((3, 12), True), ((3, 13), False)])
+def test_a_built_in_module_can_be_dropped_too(version, is_there):
+    assert is_built_in("audioop", version, by_standard_library=False) == is_there
 
 
 def test_a_load_that_cannot_be_followed_is_named(tmp_path):

@@ -82,9 +82,10 @@ class ImportGraph:
         locations = self._locations_of(above) if above else self._path
         if locations is None:
             return  # Such a module makes its submodules up, as `os` does `os.path`.
+        version = self.python.installation.version
         if spec := self.python.finder.find(last, locations):
             self._load(name, spec)
-        elif above or not is_built_in(name, by_standard_library=by.is_standard):
+        elif above or not is_built_in(name, version, by_standard_library=by.is_standard):
             self._miss(name, by)
 
     def require_member(self, source: str, name: str, by: Module) -> None:

@@ -1,6 +1,7 @@
 """Walks the statements of one module or function, and hands each import and load to the graph."""
 
 import ast
+import builtins
 import os
 import re
 from collections.abc import Sequence
@@ -76,6 +77,8 @@ class Module:
         """A function's source is shared between packages, and gets its module only when it is used."""
         if isinstance(stored, FunctionSource):
             return Function(self, stored)
+        if isinstance(stored, Unbound):
+            return UNKNOWN
         return stored
 
     def absolute(self, name: str, level: int) -> str:
@@ -154,7 +157,7 @@ class Walk(Constants):
         for names in (self._names, self._module.names):
             if name in names:
                 value = names[name]
-                if isinstance(value, Unbound):
+                if isinstance(value, Unbound) and "*" not in names:
                     raise value.error
                 return self._module.value_from(value)
         return Name(name)
@@ -168,8 +171,7 @@ class Walk(Constants):
         owner, _, name = dotted.rpartition(".")
         module = self._graph.modules.get(owner)
         if module and not module.is_standard and name in module.names:
-            value = module.names[name]
-            return UNKNOWN if isinstance(value, Unbound) else module.value_from(value)
+            return module.value_from(module.names[name])
         return super().member(dotted)
 
     def call(self, node: ast.Call, callee: object, arguments: list[object]) -> object:
@@ -299,8 +301,10 @@ class Walk(Constants):
                     self._maybe(case.body)
             case ast.FunctionDef(name) if self._is_sure and not self._depth:
                 self._names[name] = self._module.functions[name] = FunctionSource(statement)
-            case ast.FunctionDef(name):
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
                 self._names[name] = UNKNOWN
+            case ast.ClassDef(name):
+                self._names[name] = Name(name)
             case ast.Global(names):
                 self._module.names.update(dict.fromkeys(names, UNKNOWN))
             case ast.Return(value):
@@ -385,9 +389,12 @@ class Walk(Constants):
                     graph.require_member(source, alias.name, module)
                     self._names[bound] = self.member(f"{source}.{alias.name}")
             except RaisedError as error:
-                if self._is_sure and error.failure and bound not in self._names:
+                if self._is_sure and error.failure and not self._is_bound(bound):
                     self._names[bound] = Unbound(error)
                 raise
+
+    def _is_bound(self, name: str) -> bool:
+        return name in self._names or name in self._module.classes or hasattr(builtins, name)
 
     def _try(self, statement: ast.Try) -> None:
         guesses = self._graph.guess_count

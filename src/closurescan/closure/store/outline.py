@@ -14,6 +14,7 @@ _STATEMENT = r"(?>.*(?:\n(?:[ \t#)\]].*|(?=\n)))*)"
 _DEFINITION = re.compile(rf"\n(?:@{_STATEMENT}\n)*(?:async )?(def|class) +(\w+){_STATEMENT}")
 # What a list or dict holds, where it is assigned at the margin and has lines of its own.
 _TABLE = re.compile(r"(\n\w+(?:: .*)? = )[\[{](?>(?:\n(?:[ \t#].*|(?=\n)))*)\n[\]}](?=\n)")
+_TYPE_ALIAS = re.compile(r"(\n *)type (\w+)(?:\[.*?\])? =")
 _BYTES_PER_CHARACTER = 12  # of a syntax tree, as measured on real packages
 _SHORT_FUNCTION = 8  # lines
 
@@ -92,6 +93,8 @@ def outline(source: bytes) -> Outline:
 
     rest = _TABLE.sub(_emptied, _DEFINITION.sub(set_aside, text))
     body = parsed(rest)
+    if body is None:  # Our Python may be older than the `type` statement.
+        body = parsed(_TYPE_ALIAS.sub(r"\1\2 = lambda:", rest))
     if body is None:
         rest, body = text, parsed(text)
     size = len(text) + _BYTES_PER_CHARACTER * len(rest)
