@@ -192,6 +192,19 @@ def test_a_dlopen_that_a_constructor_tries_in_vain_is_no_load(tmp_path):
     assert closurescan_cli(tmp_path / "site-packages", "--json").notes("unfollowed-load") == []
 
 
+@pytest.mark.parametrize(
+    ("last_words", "kind"), [("Failed loading Gone.", "missing-library"), ("Foregone.", "crash")]
+)
+def test_a_crash_is_put_down_to_its_last_dlopen_if_it_says_so(tmp_path, last_words, kind):
+    giving_up = (
+        "__attribute__((constructor)) void f() { void *dlopen(); long write(); void abort();"
+        f' dlopen("libgone.so.1", 1); write(2, "{last_words}", {len(last_words)}); abort(); }}'
+    )
+    inner = library(tmp_path / "libinner.so", giving_up)
+    extension(tmp_path / "site-packages/m.so", *linking(inner))
+    assert closurescan_cli(tmp_path / "site-packages", "--json").finding["kind"] == kind
+
+
 def test_stray_modules_decide_nothing(tmp_path):
     strays = ("tests/__init__.py", "examples/first.py", "setup.py", "docs/conf.py")
     site = write_files(tmp_path / "site-packages", dict.fromkeys(strays, "import pytest_gone"))

@@ -104,8 +104,12 @@ class FailedRun:
         return max(misses, key=self._weight, default=None)
 
     def _weight(self, miss: Failure) -> tuple[bool, ...]:
-        stem = library_name(miss.soname or "").removeprefix("lib").lower()
-        return (*miss.weight, stem in self._ending.all_errors.lower())
+        return (*miss.weight, self._is_named(miss))
+
+    def _is_named(self, miss: Failure) -> bool:
+        stem = library_name(miss.soname or "").removeprefix("lib")
+        word = rf"(?i)(?<![a-z])(?:lib)?{re.escape(stem)}(?![a-z])"
+        return re.search(word, self._ending.all_errors) is not None
 
     def _hidden_load(self) -> Failure | None:
         """Find a library of the failing package that did not load, though `except` let that pass."""
@@ -138,11 +142,7 @@ class FailedRun:
 
     def _load_failure(self) -> Failure | Reason | None:
         if self._ending.outcome is Outcome.CRASHED:
-            # What it printed need not be why it crashed. But the loader dies of a truncated file.
-            if not self._refusals or self._trace.openings[-1].loaded:
-                return None
-            _, last = self._refusals[-1]
-            return last if last and last.kind is Kind.BAD_FILE else None
+            return self._load_behind_crash()
         refused = [failure for _, failure in self._refusals if failure]
         # A function that is bound only when it is called ends the process, and refuses no dlopen.
         failure = endings.fatal_failure(self._ending, [*refused, *self._session.process.deferred])
@@ -166,6 +166,18 @@ class FailedRun:
             return miss
         if error.symbol:
             return failure_as_told(error, self._file_at_fault)
+        return None
+
+    def _load_behind_crash(self) -> Failure | None:
+        """What it printed need not be why it crashed, unless that tells of its last dlopen."""
+        if not self._refusals or self._trace.openings[-1].loaded:
+            return None
+        _, last = self._refusals[-1]
+        if last is None or last.kind is Kind.BAD_FILE:  # The loader dies of a truncated file.
+            return last
+        is_absent = last.kind is Kind.MISSING_LIBRARY and not is_driver_library(last.soname or "")
+        if is_absent and self._is_named(last):
+            return last
         return None
 
     def _dies_of(self, soname: str) -> bool:
