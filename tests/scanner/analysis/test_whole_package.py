@@ -9,6 +9,7 @@ STALE = "raise TypeError('generated code is out of date')"
 SUBMODULES = {
     "a library that it lacks": ({"m/a.py": "import ctypes\nctypes.CDLL('libgone.so.1')"}, "at-risk"),
     "a module of its own": ({"m/a.py": "import m.gone"}, "at-risk"),
+    "its own extension for a GPU": ({"m/cuda.py": "import m._cuda"}, "ok"),
     "a dropped module": ({"m/a.py": "import binhex"}, "at-risk"),
     "a broken dependency": ({"m/b/__init__.py": "", "m/b/a.py": "import dep"}, "at-risk"),
     "dead code in a corner": ({"m/a.py": "import m.b.gone", "m/b/__init__.py": ""}, "ok"),

@@ -28,6 +28,7 @@ _FOR_OTHER_SYSTEMS = re.compile(
     r"(?i)(?:^|[._])(?:win(?!dow(?!s))\w*|nt|osx|mac(?:os\w*|\d*)|darwin|cocoa|ios|android|\w*bsd)"
     r"(?:$|[._])"
 )
+_FOR_A_GPU = re.compile(r"(?i)[._](?:cuda|gpu|hip|rocm|opencl)(?:$|[._])")
 # Even at import, these may only show that a file, a variable or an argument is absent.
 _FOR_WANT_OF_INPUT = {"OSError", "LookupError", "ValueError", "EOFError"}
 
@@ -98,7 +99,8 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
         # Code that uses distutils is for builds, and those have setuptools, which supplies it.
         if lacked.startswith("distutils"):
             return f"needs {lacked}"
-        if _FOR_OTHER_SYSTEMS.search(lacked) and not is_demanded:
+        is_for_other_builds = _FOR_OTHER_SYSTEMS.search(lacked) or _FOR_A_GPU.search(lacked)
+        if is_for_other_builds and not is_demanded:
             return f"needs {lacked}"
         if lacked.count(".") > 1:  # Large packages ship dead code in their corners.
             return f"needs {lacked}"
