@@ -94,6 +94,7 @@ rec {
       exec ${python3}/bin/python3 -m shy._cli
     '';
   };
+  findsLibc = checked "cfunctions" "import ctypes.util\nctypes.CDLL(ctypes.util.find_library('c')).wcwidth" { };
   writesAtHome = checked "scribe" "import os\nos.chdir(__path__[0])\nopen('table', 'w')" { };
   withDev = withScripts "server" "import markup" [ "server" ] { dependencies = [ markup ]; otherOutputs.dev = { }; };
 

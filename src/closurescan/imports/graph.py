@@ -47,6 +47,7 @@ class ImportGraph:
         self.drivers: dict[str, str] = {}  # the file that asks for each
         self.risk: tuple[Failure, str] | None = None  # a clash behind a condition, and that
         self._view = python.finder.view
+        self._at_start = tuple(loader.process.by_name)  # the names of Python's own libraries
         self._path = python.installation.path
         self._main = Module("__main__", Spec(Form.OPAQUE))
         self._guessers: list[Module] = []  # whose conditions we are inside, the innermost last
@@ -131,7 +132,9 @@ class ImportGraph:
         for cached in search.ld_cache:
             if cached.startswith(f"lib{name}."):
                 return cached
-        by.swallow(Failure(Kind.MISSING_LIBRARY, by.file, soname))
+        # ctypes takes None for Python itself, which has the symbols of its own libraries.
+        if not any(f"{each}.".startswith(f"{soname}.") for each in self._at_start):
+            by.swallow(Failure(Kind.MISSING_LIBRARY, by.file, soname))
         return None
 
     def find_spec(self, folder: str, name: object) -> SimpleNamespace | None:

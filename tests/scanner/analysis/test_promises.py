@@ -54,6 +54,11 @@ def test_a_sweep_judges_each_by_its_promise(built):
         assert (package["verdict"], words in str(package)) == (verdict, True), package
 
 
+def test_a_search_for_libc_need_not_find_it(built):
+    built.build(f"{SET}.findsLibc")
+    assert built.cli(f"{SET}.findsLibc", "--no-run", "--json").verdict == "ok"
+
+
 @pytest.mark.parametrize("name", ["plugin", "theme", "careless"])
 def test_a_host_is_found_for_a_package_that_is_scanned_alone(built, name):
     ran = built.cli(f"{SET}.{name}", "--json")
