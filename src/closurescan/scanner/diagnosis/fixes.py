@@ -98,7 +98,11 @@ class _Fixer:
         self.library = (failure.soname or "the library").partition(".so")[0]
         self.supplier = f"the package of {self.library}"
         self.release = failure.clues.serving_release or failure.needs_release
-        self.wanted = f"{self.library} ({self.release})" if self.release else self.library
+        self.wanted = self.library
+        if failure.clues.serving_release:
+            self.wanted += f" ({self.release})"
+        elif self.release:
+            self.wanted += f" ({self.release} or later)"
 
     def fix(self) -> str:
         failure, clues, victim = self.failure, self.failure.clues, self.victim
