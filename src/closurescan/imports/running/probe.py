@@ -129,8 +129,6 @@ def take(probe: Probe, statements: "list[str]", postmortem: str) -> None:
     except BaseException as error:
         exec(postmortem + "\ntell_of(error, tell)", {"error": error, "tell": probe.tell})
         _exit(0)
-    # Looking for cycles is a tenth of what follows. Python still frees them all as it shuts down.
-    gc.disable()
     attempt(probe, modules, postmortem)
     probe.tell("worked")
     limit_shutdown()
