@@ -98,9 +98,8 @@ class ProcessWorkers(Workers):
 
 def _work(function: Callable[[Job], Result], job: Job) -> Result:
     result = function(job)
-    gc.collect(
-        0
-    )  # What the job has left is quickest to free now, and the next one reuses the room.
+    # What the job has left is quickest to free now, and the next one reuses the room.
+    gc.collect(0)
     return result
 
 

@@ -48,7 +48,7 @@ class Memo:
     def __init__(self) -> None:
         self.details = Recent[bytes](16 * limits.MIB, lambda data: len(data) + 1024)
         self.symbols = Recent[SymbolTable](96 * limits.MIB, lambda table: table.size + 8192)
-        self.unbound = Recent[list[Reference]](100_000, lambda references: len(references) + 10)
+        self.unbound = Recent[list[Reference]](100_000, lambda references: len(references) + 50)
         self.outlines = Recent[Outline](256 * limits.MIB, lambda outline: outline.size + 1024)
 
 
@@ -115,6 +115,7 @@ class View:
         self._mounts = mounts or {}
         self.host = host or LocalFiles()
         self._memo = memo or Memo()
+        self._token = object()  # It stands for this view in the memo, and does not keep it alive.
         self._root = Entry("", {}, None)
         self._found: dict[str, Entry | Absent] = {"": self._root}
         self._host_binary = cache(self.host.binary)
@@ -263,7 +264,7 @@ class View:
         entry = self.find(path)
         if entry and entry.mount and entry.mount.key:
             return entry.mount.key, entry.relative
-        return entry
+        return self._token, entry and entry.path
 
     def _follow(self, current: Entry | Absent, path: str) -> Entry | Absent:
         pending, hops = path.split("/")[::-1], 0
