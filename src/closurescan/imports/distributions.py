@@ -10,7 +10,8 @@ from closurescan.closure.store.view import View
 
 _SCRIPT_SECTION = re.compile(r"(?ms)^\[(?:console|gui)_scripts\]\s*$(.*?)(?=^\[|\Z)")
 _ENTRY_POINT = re.compile(r"(?m)^\s*([^\s=#]+)\s*=\s*([\w.]+)[^\[\n]*(?:\[([^\]\n]*)\])?")
-_REQUIREMENT = re.compile(r"(?mi)^Requires-Dist: *([\w.-]+)(.*)")
+_REQUIREMENT = re.compile(r"(?mi)^Requires-Dist: *([\w.-]+) *(?:\[([^\]\n]*)\])?(.*)")
+_EXTRA = re.compile(r"""\bextra *== *["']([\w.-]+)""")
 # A marker mostly names an extra, and else another system or another Python.
 _FOR_AN_EXTRA = re.compile(
     r"\bextra *==|version *<"
@@ -24,6 +25,8 @@ class Requirement(NamedTuple):
 
     name: str
     is_for_an_extra: bool
+    part_of: frozenset[str]  # the distribution's own extras that bring it
+    with_extras: frozenset[str]  # those of the other project that it asks for too
 
     def may_have(self, module: str) -> bool:
         """A project that is not installed tells its modules only by its name."""
@@ -78,10 +81,16 @@ class Distribution:
     def requirements(self) -> list[Requirement]:
         metadata = self.view.text(f"{self.folder}/METADATA")
         metadata = metadata or self.view.text(f"{self.folder}/PKG-INFO")
-        return [
-            Requirement(normalised(name), _FOR_AN_EXTRA.search(rest) is not None)
-            for name, rest in _REQUIREMENT.findall(metadata)
-        ]
+        requirements = []
+        for name, extras, rest in _REQUIREMENT.findall(metadata):
+            requirement = Requirement(
+                name=normalised(name),
+                is_for_an_extra=_FOR_AN_EXTRA.search(rest) is not None,
+                part_of=frozenset(map(normalised, _EXTRA.findall(rest))),
+                with_extras=frozenset(map(normalised, extras.replace(",", " ").split())),
+            )
+            requirements.append(requirement)
+        return requirements
 
     @cached_property
     def scripts(self) -> list[DeclaredScript]:

@@ -74,7 +74,7 @@ def _is_a_broken_dependency(context: ScanContext, failure: Failure, ending: Endi
     """Whether another package is installed, and its own top-level import is what fails."""
     if failure.kind is Kind.CRASH or _asks_for_a_set_up(failure, ending):
         return False
-    if failure.kind is Kind.MISSING_MODULE and _is_only_for_extras(context, failure):
+    if failure.kind is Kind.MISSING_MODULE and _wants_its_own_extra(context, failure):
         return False
     for frame in ending.frames:
         is_top_level = re.search(r"-packages/\w+(?:/__init__)?\.py\Z", frame.file)
@@ -93,14 +93,13 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
     is_backend = module.count(".") > 1 or _FOR_OTHER_SYSTEMS.search(module.partition(".")[2])
     lacked = os.path.basename(failure.soname or failure.symbol or "")
     if failure.kind is Kind.MISSING_MODULE:
-        is_demanded = "." not in lacked and any(
-            not each.is_for_an_extra for each in _requirements_for(context, failure)
-        )
+        named = _requirements_for(context, failure, _distributions_behind(context, failure))
+        is_demanded = "." not in lacked and any(not each.is_for_an_extra for each in named)
         # Code that uses distutils is for builds, and those have setuptools, which supplies it.
         if lacked.startswith("distutils"):
             return f"needs {lacked}"
-        is_for_other_builds = _FOR_OTHER_SYSTEMS.search(lacked) or _FOR_A_GPU.search(lacked)
-        if is_for_other_builds and not is_demanded:
+        is_for_a_gpu = _FOR_A_GPU.search(module) and _FOR_A_GPU.search(lacked)
+        if (is_for_a_gpu or _FOR_OTHER_SYSTEMS.search(lacked)) and not is_demanded:
             return f"needs {lacked}"
         if lacked.count(".") > 1:  # Large packages ship dead code in their corners.
             return f"needs {lacked}"
@@ -118,17 +117,36 @@ def _excuse_for_submodule(context: ScanContext, module: str, failure: Failure) -
     return None
 
 
-def _is_only_for_extras(context: ScanContext, failure: Failure) -> bool:
-    named = _requirements_for(context, failure)
+def _wants_its_own_extra(context: ScanContext, failure: Failure) -> bool:
+    """Whether a file lacks a module that is optional for the project which the file belongs to."""
+    named = _requirements_for(context, failure, _holders_of(context, failure.required_by))
     return bool(named) and all(requirement.is_for_an_extra for requirement in named)
 
 
-def _requirements_for(context: ScanContext, failure: Failure) -> list[Requirement]:
-    """List the requirements that may bring a missing module."""
-    distributions = _distributions_behind(context, failure.required_by)
-    requirements = (each for distribution in distributions for each in distribution.requirements)
+def _requirements_of(context: ScanContext, distribution: Distribution) -> list[Requirement]:
+    """An extra is not optional where the package asks for it, as in `uvicorn[standard]`."""
+    demanded: set[str] = set()
+    for own in own_distributions(context):
+        for requirement in own.requirements:
+            if requirement.name == distribution.name and not requirement.is_for_an_extra:
+                demanded |= requirement.with_extras
+    requirements = []
+    for requirement in distribution.requirements:
+        if requirement.part_of & demanded:
+            requirements.append(requirement._replace(is_for_an_extra=False))
+        else:
+            requirements.append(requirement)
+    return requirements
+
+
+def _requirements_for(
+    context: ScanContext, failure: Failure, distributions: list[Distribution]
+) -> list[Requirement]:
+    """List the requirements of these distributions that may bring a missing module."""
     module, python = failure.soname or "", context.python
-    named = [each for each in requirements if each.may_have(module)]
+    named = []
+    for distribution in distributions:
+        named += [each for each in _requirements_of(context, distribution) if each.may_have(module)]
     if not (named and python) or "." in module:
         return named
     # One that is installed has shown that its name only resembles the module's.
@@ -193,7 +211,7 @@ def _asks_for_a_set_up(failure: Failure, ending: Ending) -> bool:
 def _excuse_for_module(context: ScanContext, part: Part, failure: Failure) -> str | None:
     module = failure.soname or ""
     top = module.partition(".")[0]
-    named = _requirements_for(context, failure)
+    named = _requirements_for(context, failure, _distributions_behind(context, failure))
     if any(not requirement.is_for_an_extra for requirement in named):
         return None
     if named:
@@ -221,18 +239,23 @@ def _is_own(context: ScanContext, module: str, importer: str) -> bool:
     return normalised(top) == normalised(package_name_of(context.files.main_root))
 
 
-def _distributions_behind(context: ScanContext, file: str) -> list[Distribution]:
-    """List those that may have asked for what a file imports."""
+def _distributions_behind(context: ScanContext, failure: Failure) -> list[Distribution]:
+    """List those that may have asked for what the failing file imports."""
+    holders, own = _holders_of(context, failure.required_by), own_distributions(context)
+    # An environment holds many projects, and one's demands do not bind another.
+    if len(own) > 1 and "-packages/" in failure.required_by:
+        return holders
+    return holders + own
+
+
+def _holders_of(context: ScanContext, file: str) -> list[Distribution]:
+    """List those that a file may have been installed with."""
     site, is_installed, _ = file.partition("-packages/")
     if not is_installed:
-        return own_distributions(context)
+        return []
     if context.python:
         installed = context.python.distributions_in(site + "-packages")
     else:
         installed = distributions_in(context.view, site + "-packages")
     top = top_module_of(file)
-    holders = [each for each in installed if top in (each.name, *each.top_level_names)]
-    own = own_distributions(context)
-    if len(own) > 1:  # An environment holds many projects, and one's demands do not bind another.
-        return holders or installed
-    return (holders or installed) + own
+    return [each for each in installed if top in (each.name, *each.top_level_names)] or installed
