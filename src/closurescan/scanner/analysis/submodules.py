@@ -1,6 +1,5 @@
 """Imports every public module of a package in one process, and judges those that fail."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -61,6 +60,9 @@ class Survey:
             trace = self._observer.survey(import_steps(*self._first), modules)
             if trace is None:
                 return
+            if _fails_to_shut_down(trace):
+                self._narrow_down(modules, trace)
+                return
             failed = [attempt for attempt in trace.attempts if attempt.ending]
             reached = modules
             if trace.attempts and trace.attempts[-1].ending == trace.ending:
@@ -72,8 +74,6 @@ class Survey:
             imported = (name for name in reached if not f"{name}.".startswith(inside_failed))
             self._context.tally.modules.update(imported)
             self._take_in(trace)
-            if _fails_to_shut_down(trace):
-                self._judge_shutdown(trace)
             modules = [m for m in modules[len(reached) :] if not m.startswith(inside_failed)]
 
     def _take_in(self, trace: ImportTrace) -> None:
@@ -87,17 +87,14 @@ class Survey:
             for opening in trace.openings[attempt.first_opening : end]:
                 self._observer.python.importers.setdefault(opening.request.file, attempt.module)
 
-    def _judge_shutdown(self, trace: ImportTrace) -> None:
-        """Find the first module after which Python does not shut down cleanly."""
-        modules = [attempt.module for attempt in trace.attempts]
-
-        def fails_after(count: int) -> bool:
-            shorter = self._observer.survey(import_steps(*self._first), modules[:count])
-            return shorter is not None and _fails_to_shut_down(shorter)
-
-        module = modules[bisect_left(range(1, len(modules)), True, key=fails_after)]
-        self._context.tally.modules.discard(module)
-        self._judge(module, self._observer.explained(trace))
+    def _narrow_down(self, modules: list[str], trace: ImportTrace) -> None:
+        """Halve the modules until one is left after which Python does not shut down cleanly."""
+        if len(modules) == 1:
+            self._judge(modules[0], self._observer.explained(trace))
+            return
+        half = len(modules) // 2
+        self.run(modules[:half])
+        self.run(modules[half:])
 
     def _judge(self, module: str, seen: Observation) -> None:
         context = self._context
