@@ -31,6 +31,7 @@ FAILING = {
     "a failed load under a manager": ("with open(__file__):\n    import _lacking", "unknown"),
     "an import through exec": ("exec('import gone')", "broken"),
     "a name that an absent module left unbound": (TRY.format("gone") + "gone.go()", "broken"),
+    "a name left unbound after a star": ("from json import *\n" + TRY.format("gone") + "gone.go()", "broken"),
     "a name that a failed load left unbound": (TRY.format("_lacking") + "_lacking.go()", "broken"),
 }  # fmt: skip
 WORKING = {

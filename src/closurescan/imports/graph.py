@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 from closurescan import limits
 from closurescan.closure.runtimes.pythons import is_built_in
+from closurescan.closure.runtimes.releases import library_name
 from closurescan.closure.runtimes.systems import is_driver_library
 from closurescan.closure.store.details import Detail
 from closurescan.closure.store.outline import Outline, outline
@@ -47,7 +48,7 @@ class ImportGraph:
         self.drivers: dict[str, str] = {}  # the file that asks for each
         self.risk: tuple[Failure, str] | None = None  # a clash behind a condition, and that
         self._view = python.finder.view
-        self._at_start = tuple(loader.process.by_name)  # the names of Python's own libraries
+        self._pythons_libraries = set(map(library_name, loader.process.by_name))
         self._path = python.installation.path
         self._main = Module("__main__", Spec(Form.OPAQUE))
         self._guessers: list[Module] = []  # whose conditions we are inside, the innermost last
@@ -133,7 +134,7 @@ class ImportGraph:
             if cached.startswith(f"lib{name}."):
                 return cached
         # ctypes takes None for Python itself, which has the symbols of its own libraries.
-        if not any(f"{each}.".startswith(f"{soname}.") for each in self._at_start):
+        if f"lib{name}" not in self._pythons_libraries:
             by.swallow(Failure(Kind.MISSING_LIBRARY, by.file, soname))
         return None
 

@@ -77,8 +77,6 @@ class Module:
         """A function's source is shared between packages, and gets its module only when it is used."""
         if isinstance(stored, FunctionSource):
             return Function(self, stored)
-        if isinstance(stored, Unbound):
-            return UNKNOWN
         return stored
 
     def absolute(self, name: str, level: int) -> str:
@@ -157,7 +155,7 @@ class Walk(Constants):
         for names in (self._names, self._module.names):
             if name in names:
                 value = names[name]
-                if isinstance(value, Unbound) and "*" not in names:
+                if isinstance(value, Unbound):
                     raise value.error
                 return self._module.value_from(value)
         return Name(name)
@@ -171,7 +169,8 @@ class Walk(Constants):
         owner, _, name = dotted.rpartition(".")
         module = self._graph.modules.get(owner)
         if module and not module.is_standard and name in module.names:
-            return module.value_from(module.names[name])
+            value = module.names[name]
+            return UNKNOWN if isinstance(value, Unbound) else module.value_from(value)
         return super().member(dotted)
 
     def call(self, node: ast.Call, callee: object, arguments: list[object]) -> object:
@@ -388,10 +387,17 @@ class Walk(Constants):
                 else:
                     graph.require_member(source, alias.name, module)
                     self._names[bound] = self.member(f"{source}.{alias.name}")
+                    if bound == "*":
+                        self._forget_what_is_unbound()
             except RaisedError as error:
                 if self._is_sure and error.failure and not self._is_bound(bound):
                     self._names[bound] = Unbound(error)
                 raise
+
+    def _forget_what_is_unbound(self) -> None:
+        for name, value in self._names.items():
+            if isinstance(value, Unbound):
+                self._names[name] = UNKNOWN
 
     def _is_bound(self, name: str) -> bool:
         return name in self._names or name in self._module.classes or hasattr(builtins, name)

@@ -6,6 +6,13 @@ from tests.support.cli import closurescan_cli
 from tests.support.sites import make_venv, site_of, write_files
 
 STALE = "raise TypeError('generated code is out of date')"
+FALLS_BACK = "try:\n    import binhex\nexcept ImportError:\n    import {}"
+DOES_WITHOUT = """import ctypes, os
+try:
+    ctypes.CDLL('libfast.so')
+except OSError:
+    os.write(2, b'not fast')
+"""
 SUBMODULES = {
     "a library that it lacks": ({"m/a.py": "import ctypes\nctypes.CDLL('libgone.so.1')"}, "at-risk"),
     "a module of its own": ({"m/a.py": "import m.gone"}, "at-risk"),
@@ -18,6 +25,8 @@ SUBMODULES = {
     "deep generated code": ({"m/b/__init__.py": "", "m/b/a.py": STALE}, "at-risk"),
     "a dependency that wants a set-up": ({"m/a.py": "import wanting"}, "ok"),
     "a dependency that wants its extra": ({"m/a.py": "import inline"}, "ok"),
+    "a module with a GPU in its name": ({"m/a.py": "import m.gpu_utils"}, "at-risk"),
+    "a crash after doing without a library": ({"m/a.py": DOES_WITHOUT + "ctypes.string_at(0)"}, "ok"),
     "an optional module": ({"m/a.py": "import gone"}, "ok"),
     "a back end": ({"m/b/__init__.py": "", "m/b/a.py": "import ctypes\nctypes.CDLL('libgone.so')"}, "ok"),
     "another system": ({"m/win32.py": "import ctypes\nctypes.CDLL('kernel32')"}, "ok"),
@@ -28,6 +37,7 @@ SUBMODULES = {
 DEPENDENCIES = {
     "dep/__init__.py": "import gone",
     "inline/__init__.py": "import plots",
+    "dep-1.dist-info/METADATA": "Name: dep",
     "inline-1.dist-info/METADATA": "Name: inline\nRequires-Dist: plots; extra == 'test'\n",
     "picky/__init__.py": "raise SystemError('The installed core version (2) is incompatible')",
     "wanting/__init__.py": "raise RuntimeError('set a token first')",
@@ -72,6 +82,22 @@ def test_a_requirement_that_is_installed_is_not_what_is_missing(tmp_path, instal
     assert scan_site(tmp_path, files).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("code", "requirement", "verdict"),
+    [
+        ("import inline", "inline[test] >=1", "at-risk"),
+        ("import inline", "inline[other]", "ok"),
+        ("import dep", "gone; extra == 'test'", "at-risk"),
+        (FALLS_BACK.format("hexer"), "hexer; extra == 'x'", "ok"),
+    ],
+)
+def test_an_extra_excuses_only_its_own_project_and_only_if_not_asked_for(
+    tmp_path, code, requirement, verdict
+):
+    files = {"m/a.py": code, "m-1.dist-info/METADATA": f"Requires-Dist: {requirement}"}
+    assert scan_site(tmp_path, files).verdict == verdict
+
+
 def test_a_quick_scan_imports_no_submodule(tmp_path):
     ran = scan_site(tmp_path, {"m/a.py": "import m.gone"}, "--quick")
     assert (ran.verdict, ran.package["tried"]["modules"]) == ("ok", 1)
@@ -86,18 +112,25 @@ def test_a_submodule_that_crashes_hangs_or_exits_costs_only_itself(tmp_path):
     assert len(ran.notes("optional-import")) == 1
 
 
-@pytest.mark.parametrize("culprit", "acd")
-def test_a_submodule_that_spoils_the_shutdown_is_named(tmp_path, culprit):
+@pytest.mark.parametrize("culprits", ["a", "d", "ac"])
+def test_each_submodule_that_spoils_the_shutdown_is_found(tmp_path, culprits):
     files = {f"m/{name}.py": "" for name in "abcd"}
-    files[f"m/{culprit}.py"] = "import atexit, os\natexit.register(os.abort)"
+    files |= {f"m/{name}.py": "import atexit, os\natexit.register(os.abort)" for name in culprits}
     ran = scan_site(tmp_path, files)
-    assert (ran.verdict, ran.package["tried"]["modules"]) == ("ok", 4)
-    assert f"m.{culprit} crashes" in ran.stdout
+    assert (ran.verdict, ran.package["tried"]["modules"]) == ("ok", 5 - len(culprits))
+    assert f"m.{culprits[0]} " in ran.notes("optional-import")[0]["message"]
+
+
+def test_garbage_is_freed_before_the_modules_go_as_in_any_python(tmp_path):
+    code = (
+        "import os\nclass C:\n    def __del__(self, end=os._exit):\n        try:\n            import json\n"
+        "        except ImportError:\n            end(3)\nc = C()\nc.cycle = c\ndel c"
+    )
+    assert scan_site(tmp_path, {"m/__init__.py": code}).verdict == "ok"
 
 
 def test_the_dropped_module_is_named_and_not_its_fallback(tmp_path):
-    code = "try:\n    import binhex\nexcept ImportError:\n    import pybinhex"
-    finding = scan_site(tmp_path, {"m/__init__.py": code}).finding
+    finding = scan_site(tmp_path, {"m/__init__.py": FALLS_BACK.format("pybinhex")}).finding
     assert (finding["soname"], "has dropped binhex" in finding["fix"]) == ("binhex", True)
 
 

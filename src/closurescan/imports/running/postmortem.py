@@ -46,11 +46,18 @@ def frames_of(error: BaseException) -> "list[tuple[str, int, str]]":
 
 def text_of(error: BaseException) -> str:
     try:
-        if isinstance(error, OSError) and error.errno == READ_ONLY and error.filename:
-            error.filename = os.path.abspath(error.filename)  # Only that shows whose file it is.
+        if isinstance(error, OSError):
+            spell_out_file(error)
         return str(error)
     except Exception:
         return ""
+
+
+def spell_out_file(error: OSError) -> None:
+    """Only its whole path shows that a file lies in the store."""
+    is_refused_write = error.errno == READ_ONLY and isinstance(error.filename, str)
+    if is_refused_write and not os.access(".", os.W_OK):
+        error.filename = os.path.abspath(error.filename)
 
 
 def is_on_purpose(error: BaseException) -> bool:

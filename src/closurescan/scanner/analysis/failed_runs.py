@@ -172,11 +172,12 @@ class FailedRun:
         """What it printed need not be why it crashed, unless that tells of its last dlopen."""
         if not self._refusals or self._trace.openings[-1].loaded:
             return None
-        _, last = self._refusals[-1]
+        opening, last = self._refusals[-1]
         if last is None or last.kind is Kind.BAD_FILE:  # The loader dies of a truncated file.
             return last
         is_absent = last.kind is Kind.MISSING_LIBRARY and not is_driver_library(last.soname or "")
-        if is_absent and self._is_named(last):
+        # Python code that misses a library raises an error, or goes on without it.
+        if is_absent and not opening.source and self._is_named(last):
             return last
         return None
 

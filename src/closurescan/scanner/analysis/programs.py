@@ -36,7 +36,7 @@ def check_programs(context: ScanContext) -> None:
         stages = (path, launch.program or path, *(stage for stage, _ in launch.on_the_way))
         stages += tuple(call.program or path for call in launch.calls)
         reached.update(map(view.real_path, stages))
-        is_started = path in starts and not starts[path].refusal
+        is_started = path in starts and not starts[path].is_refused
         is_modelled = not is_started and not context.options.quick
         start_program(context, Reproducer(launch), follows_scripts=is_modelled)
         _check_shebang(context, launch)

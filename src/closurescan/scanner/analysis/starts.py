@@ -63,14 +63,9 @@ class Start:
         }
 
     @property
-    def refusal(self) -> str | None:
-        """Say why the sandbox could not start it at all."""
-        end = self._ends[()].result()
-        if not (isinstance(end, Completed) and end.stderr.startswith("bwrap:")):
-            return None
-        if self._launch.unmet_shebang:
-            return f"its closure has no {self._launch.unmet_shebang[1]}"
-        return _words(end)
+    def is_refused(self) -> bool:
+        """Whether the sandbox could not start it at all."""
+        return all(_is_refusal(future.result()) for future in self._ends.values())
 
     def judge(self) -> None:
         """The loader model has had its say on the program already."""
@@ -79,10 +74,13 @@ class Start:
         tally.present.update(self._part_name(way, verb) for way in ends for verb in _VERBS)
         if self._confirms_the_model(list(ends.values())):
             return
-        if refusal := self.refusal:
-            tally.excuse_program(self._name, f"was read and not started: {refusal}")
-            return
         for way, end in ends.items():
+            if _is_refusal(end):
+                why = _words(end)
+                if self.is_refused and self._launch.unmet_shebang:
+                    why = f"its closure has no {self._launch.unmet_shebang[1]}"
+                tally.excuse_program(self._name, f"could not be started here: {why}")
+                return
             if not (self._starts(way, end) and self._goes_as_far_as_before(way, end)):
                 return
 
@@ -254,6 +252,10 @@ def _is_success(end: End) -> bool:
     if isinstance(end, Stopped):
         return end.has_started
     return end.status == 0
+
+
+def _is_refusal(end: End) -> bool:
+    return isinstance(end, Completed) and end.stderr.startswith("bwrap:")
 
 
 def _is_about_an_argument(name: str | None) -> bool:

@@ -75,9 +75,8 @@ def failure_in(
     innermost = _innermost_file(ending, frames)
     at_fault = _caller_in(frames) if _only_passes_on(ending, frames) else innermost
     if name := _absent_module(ending, at_fault):
-        return Failure(
-            Kind.MISSING_MODULE, at_fault, _dropped_first_choice(before, at_fault) or name
-        )
+        dropped = _dropped_behind(name, before, at_fault)
+        return Failure(Kind.MISSING_MODULE, at_fault, dropped or name)
     other = _misfit_in(ending.all_errors)
     if owner_of(at_fault) != owner_of(innermost) and re.search(_OUTDATED_REQUEST, ending.error):
         other = owner_of(innermost)
@@ -88,13 +87,15 @@ def failure_in(
     return Failure(Kind.IMPORT_ERROR, at_fault, detail=ending.words, other_package=other)
 
 
-def _dropped_first_choice(before: Ending | None, file: str) -> str | None:
-    """Name the standard module that a file would have used, had Python not dropped it."""
-    if before is None or not before.frames or before.frames[0].file != file:
-        return None
-    module = _absent_module(before, file)
-    if module and release_that_dropped(module, file):
-        return module
+def _dropped_behind(fallback: str, before: Ending | None, file: str) -> str | None:
+    """Name the dropped standard module that was tried first, if the fallback is named after it."""
+    first_choice = before and _absent_module(before, file)
+    if (
+        first_choice
+        and fallback.endswith(first_choice)
+        and release_that_dropped(first_choice, file)
+    ):
+        return first_choice
     return None
 
 
