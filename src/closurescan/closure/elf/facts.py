@@ -1,5 +1,6 @@
 """What the loader needs to know about a file, short of its symbols."""
 
+import re
 from typing import Any, NamedTuple
 
 from closurescan.closure.elf import image as elf
@@ -10,7 +11,8 @@ from closurescan.model.loading import NOT_PAGE_ALIGNED
 _DF_BIND_NOW, _DF_STATIC_TLS = 0x8, 0x10
 _DF_1_NOW, _DF_1_NOOPEN, _DF_1_NODEFLIB, _DF_1_PIE = 0x1, 0x40, 0x800, 0x8000000
 _SMALLEST_PAGE = 4096
-_MACH_O_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe\0\0\0")
+# A Java class starts as a universal binary does, but its version is above any count of processors.
+_MACH_O = re.compile(rb"[\xce\xcf]\xfa\xed\xfe|\xca\xfe\xba\xbe\0\0\0[\x01-\x20]")
 
 
 class ElfFacts(NamedTuple):
@@ -62,12 +64,12 @@ NOT_ELF = Unloadable("not an ELF file")
 
 
 def looks_binary(head: bytes) -> bool:
-    return head.startswith((elf.MAGIC, *_MACH_O_MAGICS))
+    return head.startswith(elf.MAGIC) or _MACH_O.match(head) is not None
 
 
 def read_facts(source: Source) -> Binary:
     head = source.read_up_to(0, 64)
-    if head.startswith(_MACH_O_MAGICS):
+    if _MACH_O.match(head):
         return Unloadable("a Mach-O file, for macOS", mach_o=True)
     if not head.startswith(elf.MAGIC):
         return NOT_ELF
