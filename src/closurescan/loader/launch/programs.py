@@ -242,7 +242,8 @@ def _wrapped_file(view: View, wrapper: str) -> str:
 def _shebang(view: View, script: str, env: Environment) -> list[str]:
     if not script.startswith("#!"):
         return []
-    words = script[2:512].partition("\n")[0].split()
+    # To the kernel, a carriage return is part of the last word.
+    words = re.findall(r"[^ \t]+", script[2:512].partition("\n")[0])
     if words and os.path.basename(words[0]) == "env":
         words = [word for word in words[1:] if word != "-S"]
         if words:

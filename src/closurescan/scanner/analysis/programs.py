@@ -59,7 +59,7 @@ def check_programs(context: ScanContext) -> None:
 def _check_dead_programs(context: ScanContext) -> None:
     """Look for what is in bin and cannot be started at all, if it is meant to be."""
     view, package = context.view, context.files.package
-    if not context.files.is_from_the_store or package.is_shell:
+    if package.is_shell:
         return
     for root in context.files.roots:
         folder = view.find(f"{root}/bin")
@@ -120,7 +120,8 @@ def _absent_interpreter(context: ScanContext, launch: Launch) -> str | None:
 
 
 def _check_shebang(context: ScanContext, launch: Launch) -> None:
-    if launch.unmet_shebang and (interpreter := _absent_interpreter(context, launch)):
+    if launch.unmet_shebang and (absent := _absent_interpreter(context, launch)):
+        interpreter = absent.replace("\r", "^M")  # as bash shows it
         script = context.view.real_path(launch.unmet_shebang[0])
         detail = f"{interpreter}: bad interpreter"
         if "/" not in interpreter:
