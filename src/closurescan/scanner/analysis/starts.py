@@ -35,6 +35,7 @@ Way = tuple[str, ...]  # the arguments of one start
 _WAYS: tuple[Way, ...] = (("--help",), ())
 # What is remembered of each way: it has no fault, it ends with status 0, or it goes on running.
 _VERBS = ("start", "finish", "keep")
+_NAMES_AN_ERROR = re.compile(r"(?!\s).*(?:Error|Exception|ERROR|panic)")
 _CANNOT_EXECUTE, _NOT_FOUND = 126, 127  # as a shell reports them
 
 
@@ -177,6 +178,8 @@ class Start:
             failure.soname or failure.detail
         ):
             return None
+        if failure.kind is Kind.CRASH and self._counted_failure(end):
+            return None  # GLib and Qt abort over what they lack, and only their words tell of it.
         is_an_exit = ending.outcome is Outcome.EXITED or "SystemExit" in ending.words
         if is_an_exit and failure.kind is Kind.IMPORT_ERROR:
             return None
@@ -264,10 +267,13 @@ def _is_about_an_argument(name: str | None) -> bool:
 
 
 def _words(end: End, subject: str | None = None) -> str:
-    """Give its status, and the last line that it has printed about the subject, or else at all."""
+    """Give its status, and the last line that it has printed about the subject or an error."""
     if isinstance(end, Stopped):
         return end.why
-    lines = [line for line in reversed(end.stderr.splitlines()) if subject and subject in line]
+    latest_first = end.stderr.splitlines()[::-1]
+    lines = [line for line in latest_first if subject and subject in line]
+    if endings.has_died(end):  # The last lines are then those of a stack.
+        lines += filter(_NAMES_AN_ERROR.match, latest_first)
     lines += last_lines(end)
     return one_line(", after ".join([status_words(end), *lines[:1]]))
 
