@@ -48,6 +48,10 @@ PROGRAMS = {
     'echo "Can\'t locate Foo.pm in @INC"; exit 2': ("broken", "has Foo"),
     "echo 'python3: No module named app' >&2; exit 1": ("broken", "its own app"),
     "echo 'cannot open display'; echo 'libq.so: cannot open shared object file'; exit 1": ("broken", "libq"),
+    "echo \"Cannot find module 'fast'\"; echo 'error: missing required argument'; exit 1": ("ok", None),
+    "echo 'cannot load such file -- ./config/environment'; exit 1": ("ok", None),
+    'echo "cannot load such file -- ${0%/bin/*}/lib/app-1.0/cli"; exit 1': ("broken", "of app itself"),
+    "echo \"Can't locate loadable object for module Q in @INC\"; exit 2": ("broken", "compiled part"),
     "exit 2": ("ok", None),
     "sleep 600": ("ok", None),
     "echo 'cannot open display' >&2; exit 1": ("ok", None),
@@ -171,6 +175,45 @@ def test_a_program_that_only_ever_fails_is_in_the_note(tmp_path, name, script, i
     }
     ran = closurescan_cli(write_files(tmp_path / "app", programs), "--json")
     assert (ran.verdict, f"{name} starts, and ends with" in ran.stdout) == ("ok", is_told)
+
+
+def test_a_note_quotes_the_error_and_not_the_end_of_its_stack(tmp_path):
+    script = "#!/bin/sh\necho 'TypeError: no x'; echo '    at Error.y'; echo 'Node.js v20'; exit 1"
+    ran = closurescan_cli(write_files(tmp_path / "app", {"bin/app": script}))
+    assert "after TypeError: no x" in ran.stdout
+
+
+def test_a_carriage_return_spoils_the_first_line_of_a_script(tmp_path):
+    ran = closurescan_cli(write_files(tmp_path / "app", {"bin/app": "#!/bin/sh\r\n"}), "--json")
+    assert (ran.verdict, "dos2unix" in ran.finding["fix"]) == ("broken", True)
+
+
+def test_a_main_program_that_is_a_dead_link_is_broken_in_a_folder_too(tmp_path):
+    app = write_files(tmp_path / "app", {"bin/helper": "#!/bin/sh"})
+    (app / "bin/app").symlink_to("../share/app.sh")
+    assert closurescan_cli(app, "--json").verdict == "broken"
+
+
+def test_a_java_class_is_no_binary_for_macos(tmp_path):
+    app = write_files(tmp_path / "app", {"bin/app": "#!/bin/sh"})
+    (app / "Main.class").write_bytes(b"\xca\xfe\xba\xbe\0\0\0\x3d" + bytes(64))
+    assert closurescan_cli(app, "--json").verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        (
+            "os.write(2, b\"Settings schema 'org.app' is not installed\")\nos.abort()",
+            "the schema org.app",
+        ),
+        ("import importlib.metadata\nimportlib.metadata.version('tool')", ".dist-info"),
+    ],
+)
+def test_a_python_program_gets_the_fix_for_its_fault(tmp_path, code, advice):
+    venv = make_venv(tmp_path / "venv")
+    write_files(venv, {"bin/tool": f"#!{venv}/bin/python\nimport os\n{code}\n"})
+    assert advice in closurescan_cli(venv, "--json").finding["fix"]
 
 
 def test_what_a_script_imports_after_its_arguments_is_tried_too(tmp_path):

@@ -27,6 +27,9 @@ LINES = {
     "Can't locate loadable object for module DBD::SQLite in @INC": Fault.PERL_MODULE,
     "Could not find nokogiri-1.16.2, racc-1.7 in locally installed gems": Fault.RUBY_MODULE,
     "Could not find 'thor' (>= 1.0) among 85 total gem(s)": Fault.RUBY_MODULE,
+    "can't find gem thor (>= 0.a) with executable thor (Gem::GemNotFoundException)": Fault.RUBY_MODULE,
+    'Base class package "Text::CSV" is empty.': Fault.PERL_MODULE,
+    "JS ERROR: Error: GSettings schema org.example.App not found": Fault.SCHEMA,
     "Namespace Gtk not available": Fault.TYPELIB,
     "Typelib file for namespace 'Pango' not found": Fault.TYPELIB,
     "Settings schema 'org.example.App' is not installed": Fault.SCHEMA,
@@ -73,6 +76,20 @@ def test_a_write_into_the_store_is_not_blamed_on_the_tool_that_tries_it():
     tool = f"/nix/store/{'b' * 32}-coreutils-9/bin/mkdir"
     (error,) = errors_in_text(f"{tool}: cannot create '{FILE}': Read-only file system").errors
     assert error.required_by == FILE
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "Can't load '{file}' for module Quux: {error} at /lib/XSLoader.pm line 94.",
+        "lua: error loading module 'quux' from file '{file}':\n\t{error}",
+        "app:2:in `require': {error} - {file} (LoadError)",
+    ],
+)
+def test_an_extension_of_any_language_is_named_for_the_library_that_it_lacks(log):
+    error = "libquux.so.3: cannot open shared object file: No such file or directory"
+    (found,) = errors_in_text(log.format(file=f"{FILE}/quux.so", error=error)).errors
+    assert (found.soname, found.required_by) == ("libquux.so.3", f"{FILE}/quux.so")
 
 
 def test_the_name_of_a_script_ends_with_its_line():

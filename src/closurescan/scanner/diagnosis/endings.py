@@ -54,7 +54,10 @@ _DATABASE_REFUSED = re.compile(
 # These quote a name from the code, which says nothing of the machine.
 _ABOUT_A_NAME = re.compile(r"(?m)^.*(?:cannot import name|No module named).*$")
 _TO_WRITE = "to write outside its home, which the sandbox forbids"
-_USAGE = re.compile(r"(?im)^\W*usage\b|\btry .{,60}--help|^.*arguments? (?:is|are) required")
+_USAGE = re.compile(
+    r"(?im)^\W*usage\b|\btry .{,60}--help|^.*arguments? (?:is|are) required"
+    r"|^(?:\S+: ){,2}(?:missing (?:required )?(?:argument|operand)|no input file)"
+)
 # How Python, Node, Java, Go, Rust, Ruby and Lua tell of an error that nothing has caught.
 _UNCAUGHT = re.compile(
     r"(?m)Traceback \(most recent call last\)|^Node\.js v\d|^Exception in thread |^goroutine \d+ "

@@ -58,7 +58,7 @@ WORDINGS = (
         (b"required file not found",),
     ),
     Wording(
-        Fault.INTERPRETER, rf"\benv: {QUOTES}(?P<name>[\w.+-]+){QUOTES}: No such file", (b"env: ",)
+        Fault.INTERPRETER, rf"\benv: {QUOTES}(?P<name>[\w.+^-]+){QUOTES}: No such file", (b"env: ",)
     ),
     Wording(
         Fault.TYPELIB, r"Namespace (?P<name>\w+?) not available", (b"amespace ", b" not available")
@@ -74,6 +74,7 @@ WORDINGS = (
         rf"Settings schema {QUOTES}(?P<name>[\w.-]+){QUOTES} is not installed",
         (b"Settings schema", b"GLib-GIO-ERROR"),
     ),
+    Wording(Fault.SCHEMA, r"GSettings schema (?P<name>[\w.-]+?) not found", (b"Settings schema",)),
     Wording(Fault.SCHEMA, r"No (?P<name>GSettings) schemas are installed", (b"GSettings schemas",)),
     Wording(
         Fault.QT_PLUGIN,
@@ -116,10 +117,16 @@ WORDINGS = (
         (b"Can't locate",),
     ),
     Wording(
+        Fault.PERL_MODULE,
+        rf"Base class package {QUOTES}(?P<name>[\w:]+){QUOTES} is empty",
+        (b"Base class package",),
+    ),
+    Wording(
         Fault.RUBY_MODULE,
-        r"cannot load such file -- (?P<name>[\w./-]+)",
+        r"cannot load such file -- (?P<name>[\w/][\w./-]*)",  # A ./ is the user's own folder.
         (b"cannot load such file",),
     ),
+    Wording(Fault.RUBY_MODULE, r"can\S+t find gem (?P<name>[\w.-]+?) \(", (b"t find gem",)),
     Wording(
         Fault.RUBY_MODULE, rf"Could not find gem {QUOTES}(?P<name>[\w.-]+)", (b"not find gem",)
     ),
@@ -215,6 +222,10 @@ def _asks_for_newer(error: str) -> bool:
 
 def fix_for_fault(fault: Fault, name: str, victim: str, error: str) -> str:
     match fault:
+        case Fault.INTERPRETER if name.endswith("^M"):
+            return (
+                "remove the carriage returns from the script (dos2unix), before patchShebangs runs"
+            )
         case Fault.INTERPRETER:
             return (
                 f"give the script an interpreter from the store in place of {name}: put that in"
@@ -222,7 +233,7 @@ def fix_for_fault(fault: Fault, name: str, victim: str, error: str) -> str:
             )
         case Fault.OWN_FILE:
             return f"see that the build installs {name}, or correct that path in {victim}"
-        case Fault.NODE_MODULE if re.match(r"\.|/|[^/]*-\d[^/]*/", name):
+        case Fault.NODE_MODULE | Fault.RUBY_MODULE if re.match(r"\.|/|[^/]*-\d[^/]*/", name):
             return f"see that the build makes {name}, a file of {victim} itself, and installs it"
         case Fault.TYPELIB:
             return (
@@ -255,6 +266,11 @@ def fix_for_fault(fault: Fault, name: str, victim: str, error: str) -> str:
             return (
                 f"install {name} in the node_modules of {victim}: see that it is built, and is among"
                 " the dependencies that are not pruned (dontNpmPrune keeps them all)"
+            )
+        case Fault.PERL_MODULE if "loadable" in error:
+            return (
+                f"{name} is there, but not its compiled part: see that its build installs that, and"
+                " that it is for the Perl which runs the script"
             )
         case Fault.PERL_MODULE:
             return (

@@ -81,7 +81,12 @@ _SYMBOL = however_wrapped(rf"(?P<symbol>[\w.$]*\w)(?:, version {_VERSION})?")
 _ASKED_BY_PYTHON = however_wrapped(
     r"(?:AttributeError|ValueError|not found in library [^:]*):[^:]*\Z"
 )
-_OPENED = however_wrapped(rf"shared object {QUOTES}(/(?:(?![:'])[\x00-\x7f])+){QUOTES}: ")
+# Python, Perl and Lua name the extension that they were loading before the message, and Ruby after it.
+_OPENED = however_wrapped(
+    rf"(?:shared object|Can\S+t load|from file) {QUOTES}(/(?:(?![:'])[\x00-\x7f])+){QUOTES}"
+    r"(?: for module [\w:]+)?: "
+)
+_OPENED_BY_RUBY = however_wrapped(r": No such file or directory - (/\S+?\.so)\b")
 _PYTHON_VERSION = re.compile(r"(?:/lib/python|version\s*is:\s*Python)(\d\.\d+)")
 
 
@@ -147,6 +152,7 @@ def _about_one_file(kind: Kind, passage: Passage, found: re.Match[str]) -> Logge
     if not file:
         return None
     opened = re.search(rf"{_OPENED}{re.escape(file)}\Z", passage.text[: found.start()])
+    opened = opened or re.compile(_OPENED_BY_RUBY).match(passage.text, found.end())
     opener = opened[1] if opened and opened[1] != file else None
     if kind is Kind.MISSING_LIBRARY:
         return LoggedError(kind, file, required_by=opener)

@@ -11,12 +11,16 @@ from closurescan.model.packages import ModuleProvider, Role
 from closurescan.model.paths import StorePath, package_name_of, top_module_of
 from closurescan.scanner.diagnosis.python_errors import belongs_to
 
+_NOT_EXECUTABLE = r"is not executable|status 126, .*Permission denied"
+
 
 def fix_for_error(failure: DescribedFailure, victim: str, cause: str) -> str:
     other_package = failure.clues.other_package or ""
     other = package_name_of(other_package)
     if failure.kind is Kind.BUILD_ERROR:
         return f"mend or update {cause}; nix log shows the whole of its failed build"
+    if failure.kind is Kind.START_ERROR and re.search(_NOT_EXECUTABLE, failure.detail or ""):
+        return f"install that file of {cause} as executable (chmod +x), so that its program starts"
     if failure.kind is Kind.START_ERROR:
         return f"mend or update {cause}, so that its program starts"
     if failure.kind is Kind.CRASH and other_package:
@@ -80,6 +84,8 @@ def fix_for_missing_module(
 
     is_own_module = _is_named_for_its_package(top, file)
     is_installed = bool(top_module_of(file))
+    if is_own_module and "No package metadata" in (finding.reproduction.error or ""):
+        return f"{victim} reads its own metadata: see that its build installs its .dist-info folder"
     if _is_named_for_its_program(top, file) or (
         is_own_module and (is_installed or not is_submodule)
     ):
