@@ -130,7 +130,8 @@ def test_garbage_is_freed_before_the_modules_go_as_in_any_python(tmp_path):
         "import os\nclass C:\n    def __del__(self, end=os._exit):\n        try:\n            import json\n"
         "        except ImportError:\n            end(3)\nc = C()\nc.cycle = c\ndel c"
     )
-    assert scan_site(tmp_path, {"m/__init__.py": code}).verdict == "ok"
+    ran = scan_site(tmp_path, {"m/__init__.py": code, "m/a.py": ""})
+    assert (ran.verdict, ran.package["tried"]["modules"]) == ("ok", 2)
 
 
 def test_the_dropped_module_is_named_and_not_its_fallback(tmp_path):

@@ -129,6 +129,9 @@ def take(probe: Probe, statements: "list[str]", postmortem: str) -> None:
     except BaseException as error:
         exec(postmortem + "\ntell_of(error, tell)", {"error": error, "tell": probe.tell})
         _exit(0)
+    if modules:
+        # Python then frees its cycles only after its modules. What fails is run again without this.
+        gc.disable()
     attempt(probe, modules, postmortem)
     probe.tell("worked")
     limit_shutdown()

@@ -61,7 +61,7 @@ class Survey:
             if trace is None:
                 return
             if _fails_to_shut_down(trace):
-                self._narrow_down(modules, trace)
+                self._narrow_down(modules)
                 return
             failed = [attempt for attempt in trace.attempts if attempt.ending]
             reached = modules
@@ -87,10 +87,11 @@ class Survey:
             for opening in trace.openings[attempt.first_opening : end]:
                 self._observer.python.importers.setdefault(opening.request.file, attempt.module)
 
-    def _narrow_down(self, modules: list[str], trace: ImportTrace) -> None:
+    def _narrow_down(self, modules: list[str]) -> None:
         """Halve the modules until one is left after which Python does not shut down cleanly."""
         if len(modules) == 1:
-            self._judge(modules[0], self._observer.explained(trace))
+            alone = import_steps(*self._imports_for(modules[0]))
+            self._judge(modules[0], self._observer.observe(alone))
             return
         half = len(modules) // 2
         self.run(modules[:half])
