@@ -21,7 +21,7 @@ from closurescan.scanner.jobs import question_key
 from closurescan.scanner.providers import Providers
 from closurescan.scanner.targets import Resolved, try_to_evaluate
 
-_CURED = "cured by a host"
+_HELPED = "helped by a host"
 
 
 @dataclass
@@ -36,11 +36,11 @@ class Hosts:
     _alone: dict[str, tuple[Package, ScannedPackage]] = field(default_factory=dict)
 
     def with_known_host(self, resolved: Resolved) -> Resolved:
-        """Spare a package the run by itself, if a host has cured this very build before.
+        """Spare a package the run by itself, if a host has helped this very build before.
 
         The remembered failure only chooses the host. The verdict is that of the run beside it.
         """
-        stored = self.cache.get(question_key(resolved.package, self.analyser.options), _CURED)
+        stored = self.cache.get(question_key(resolved.package, self.analyser.options), _HELPED)
         if stored is None:
             return resolved
         return self.with_next_host(resolved, decode(ScannedPackage, json.loads(stored))) or resolved
@@ -96,9 +96,10 @@ class Hosts:
         by_itself, alone = self._alone[package.target]
         if (alone.result.findings, alone.result.reason) == (result.findings, result.reason):
             return result
-        if result.verdict is Verdict.OK:
+        # A module that is absent stays so, whereas another failure may have been the machine's.
+        if result.verdict is Verdict.OK or alone.absent_modules:
             stored = json.dumps(encode(alone)).encode()
-            self.cache.put(question_key(by_itself, self.analyser.options), _CURED, "", stored)
+            self.cache.put(question_key(by_itself, self.analyser.options), _HELPED, "", stored)
         names = listed([name for host in hosts for name in host.names])
         message = f"it was imported beside {names}, which it expects its users to bring"
         return replace(result, notes=(Note(NoteKind.OPTIONAL_IMPORT, message), *result.notes))
