@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 
 from closurescan.closure.runtimes.pythons import release_that_dropped
 from closurescan.closure.runtimes.systems import is_driver_library
@@ -123,20 +124,14 @@ def _wants_its_own_extra(context: ScanContext, failure: Failure) -> bool:
     return bool(named) and all(requirement.is_for_an_extra for requirement in named)
 
 
-def _requirements_of(context: ScanContext, distribution: Distribution) -> list[Requirement]:
-    """An extra is not optional where the package asks for it, as in `uvicorn[standard]`."""
-    demanded: set[str] = set()
+def _demanded_extras(context: ScanContext) -> dict[str, set[str]]:
+    """Give the extras that the package asks for, by project, as `uvicorn[standard]` does."""
+    demanded: dict[str, set[str]] = defaultdict(set)
     for own in own_distributions(context):
         for requirement in own.requirements:
-            if requirement.name == distribution.name and not requirement.is_for_an_extra:
-                demanded |= requirement.with_extras
-    requirements = []
-    for requirement in distribution.requirements:
-        if requirement.part_of & demanded:
-            requirements.append(requirement._replace(is_for_an_extra=False))
-        else:
-            requirements.append(requirement)
-    return requirements
+            if not requirement.is_for_an_extra:
+                demanded[requirement.name] |= requirement.with_extras
+    return demanded
 
 
 def _requirements_for(
@@ -144,9 +139,16 @@ def _requirements_for(
 ) -> list[Requirement]:
     """List the requirements of these distributions that may bring a missing module."""
     module, python = failure.soname or "", context.python
+    demanded = _demanded_extras(context)
     named = []
     for distribution in distributions:
-        named += [each for each in _requirements_of(context, distribution) if each.may_have(module)]
+        for requirement in distribution.requirements:
+            if not requirement.may_have(module):
+                continue
+            if requirement.part_of & demanded[distribution.name]:
+                named.append(requirement._replace(is_for_an_extra=False))
+            else:
+                named.append(requirement)
     if not (named and python) or "." in module:
         return named
     # One that is installed has shown that its name only resembles the module's.
