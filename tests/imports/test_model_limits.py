@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from textwrap import indent
 
 import pytest
 
@@ -28,6 +29,9 @@ FAILING = {
     "a load in a method": (LOADER + "c = C()\nc.load()", "unknown"),
     "a load in a property": (LOADER + "    @property\n    def p(self):\n        self.load()\nC().p", "unknown"),
     "a name that a doubtful block has set": ("import os\nm = 'os'\nif os.getpid():\n    m = 'gone'\n__import__(m)", "unknown"),
+    "an import in a function under a condition": ("if True:\n    def f():\n        import gone\nelse:\n    def f():\n        pass\nf()", "broken"),
+    "an import after a function under a condition": ("if True:\n    def f(\n    ):\n# x\n        pass\n    import gone", "broken"),
+    "a load in a class under a condition": ("if True:\n" + indent(LOADER, "    ") + "C().load()", "unknown"),
     "a failed load under a manager": ("with open(__file__):\n    import _lacking", "unknown"),
     "an import through exec": ("exec('import gone')", "broken"),
     "a name that an absent module left unbound": (TRY.format("gone") + "gone.go()", "broken"),
@@ -37,6 +41,8 @@ FAILING = {
 WORKING = {
     "a raise on a condition": "import os\nif os.getpid() < 0:\n    raise ImportError",
     "a raise after a return": "import os\ndef f():\n    if os.getpid():\n        return\n    raise ImportError\nf()",
+    "a function whose twin would fail": "if False:\n    def f():\n        import gone\nelse:\n    def f():\n        pass\nf()",
+    "an example in a docstring": '"""Use it so:\n\n    def f():\n        import gone"""\nimport json',
     "a class whose load is never called": LOADER + "c = C()",
     "a variable that is not set": "import os\nif 'BACKEND' in os.environ:\n    __import__(input())",
     "a name that is set inside a doubtful block": "import os\nif os.getpid():\n    m = 'json'\n    __import__(m)",

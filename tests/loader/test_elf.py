@@ -83,6 +83,14 @@ def test_each_class_and_hash_style(tmp_path, bits, style):
     assert [r[:3] for r in table.references] == [("f", "V_1", "libbase.so")]
 
 
+@pytest.mark.parametrize("name", ["x", "größe_名", "long_" * 128, "longer_" * 1000], ids=len)
+def test_a_name_is_hashed_as_the_linker_hashes_it(tmp_path, name):
+    file = library(tmp_path / "libx.so", defining(name), "-Wl,--hash-style=gnu")
+    table = SymbolTable.read(Image(source_of(file)))
+    assert table.defines(name)
+    assert not table.defines(name[:-1])
+
+
 @pytest.mark.parametrize("bits", [32, 64])
 def test_big_endian(bits):
     word, strings = "Q" if bits == 64 else "I", b"\0libx.so\0V_2\0"

@@ -89,7 +89,7 @@ def elf(data):
                 _ = (
                     table.tls_uses,
                     table.defined_names("e"),
-                    table.versioned_needs,
+                    table.needs,
                 )
             if detail is Detail.ANATOMY:
                 Anatomy.from_bytes(found)

@@ -7,15 +7,17 @@ import ast
 import operator
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 UNKNOWN = object()
 _LONGEST_VALUE = 4096
 
 
-class Name(NamedTuple):
+@dataclass(slots=True)
+class Name:
     """Something that was imported, by its dotted name."""
 
     dotted: str
@@ -100,17 +102,21 @@ class Constants:
         raise NotImplementedError
 
     def value_of(self, node: ast.expr) -> object:
+        # Nine nodes in ten are of these four kinds, and `match` takes far longer to tell them.
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.Name):
+            return self.variable(node.id)
+        if isinstance(node, ast.Attribute):
+            return self._attribute(self.value_of(node.value), node.attr)
+        if isinstance(node, ast.Call):
+            return self._called(node)
+        return self._value_of_compound(node)
+
+    def _value_of_compound(self, node: ast.expr) -> object:
         match node:
-            case ast.Constant(value):
-                return value
-            case ast.Name(name):
-                return self.variable(name)
-            case ast.Attribute(owner, name):
-                return self._attribute(self.value_of(owner), name)
-            case ast.Call():
-                return self._called(node)
             case ast.Tuple(items):
-                return tuple(self.value_of(item) for item in items)
+                return tuple(map(self.value_of, items))
             case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
                 first, second = self.value_of(left), self.value_of(right)
                 if second == Name("os.environ"):

@@ -253,11 +253,9 @@ class ImportGraph:
             self.blind_spots[module.file, "does not parse, so its imports are missed"] = None
             return
         module.functions = source.functions.copy()
-        module.classes = source.classes
+        module.outline = source
         module.names |= module.functions
         module.names |= {"__name__": name or module.name, "__file__": module.file}
-        if source.may_hook_imports:
-            self._hooking.add(module.name)
         # No call is followed in the standard library, so only its imports can load anything.
         Walk(self, module, module.names).run(source.imports if module.is_standard else source.body)
 
@@ -287,9 +285,9 @@ class ImportGraph:
         if is_submodule:
             # An extension can register submodules of its package, and so can Python code.
             kin = (each for each in self.modules.values() if each.top == top)
-            may_be_made = any(m.spec.form is Form.EXTENSION or m.name in self._hooking for m in kin)
+            may_be_made = any(m.spec.form is Form.EXTENSION or self._may_hook(m) for m in kin)
         else:
-            may_be_made = by.top in self._hooking or self._is_vendored(name)
+            may_be_made = self._may_hook(self.modules.get(by.top, by)) or self._is_vendored(name)
             # Inside `try` or past a doubt, even a module that is surely missing would not count.
             if may_be_made and not (by.is_trying or self._guessers):
                 self.blind_spots[by.file, f"imports {name}, which only its code can find"] = None
@@ -297,10 +295,15 @@ class ImportGraph:
             raise RaisedError(Failure(Kind.MISSING_MODULE, by.file, name))
         self.guess_count += 1
 
+    def _may_hook(self, module: Module) -> bool:
+        return module.name in self._hooking or module.outline.may_hook_imports
+
     def _is_vendored(self, name: str) -> bool:
         """Whether a package that changes how modules are found has a folder of that name."""
-        for top in self._hooking:
-            for folder in self._locations_of(top) or ():
+        for package in self.modules.values():
+            if not (package.spec.locations and self._may_hook(package)):
+                continue
+            for folder in package.spec.locations:
                 inner = (f"{folder}/{each}" for each in self._view.listdir(folder))
                 if self.python.finder.find(name, tuple(filter(self._view.is_folder, inner))):
                     return True

@@ -4,13 +4,13 @@ import ast
 import builtins
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
-from closurescan.closure.store.outline import FunctionSource, parsed
+from closurescan.closure.store.outline import FunctionSource, Outline, outline, parsed
 from closurescan.imports.constants import UNKNOWN, Constants, Name, truth_of
 from closurescan.imports.finder import Spec
 from closurescan.model.loading import Failure, Kind
@@ -27,6 +27,7 @@ _CATCH_NO_LOAD = {"AttributeError", "KeyError", "NameError", "TypeError", "Value
 _METHOD = re.compile(r"((?:^[ \t]+@.*\n)*)^(?: {1,4}|\t)def (\w+)", re.MULTILINE)
 _UNCALLED = "<class>"  # It stands for the code of a class that runs without a call by name.
 _ANY_MISSING_MODULE = Failure(Kind.MISSING_MODULE, "")
+_NO_SOURCE = outline(b"")
 _DEEPEST_CALL = 6
 _MOST_ROUNDS = 20
 
@@ -47,7 +48,7 @@ class Module:
     is_standard: bool = False
     names: dict[str, object] = field(default_factory=dict)
     functions: dict[str, FunctionSource] = field(default_factory=dict)
-    classes: dict[str, str] = field(default_factory=dict)  # their source, by name
+    outline: Outline = _NO_SOURCE
     sources: list["Module"] = field(default_factory=list)  # from which it imports names
     is_trying: bool = False  # It is inside a `try` that catches a missing module.
     swallowed: Failure | None = None  # the last failure that its code has caught
@@ -221,7 +222,8 @@ class Walk(Constants):
         module = self._graph.modules.get(owner, self._module)
         if module.is_standard:
             return ""
-        return module.classes.get(name) or module.classes.get(owner) or ""
+        classes = module.outline.classes
+        return classes.get(name) or classes.get(owner) or ""
 
     def _enter(self, function: Function, arguments: list[object], *, has_keywords: bool) -> object:
         """Follow a call, unless one with the same strings has been followed already."""
@@ -263,17 +265,22 @@ class Walk(Constants):
             self._is_sure, self._maybe_set = was_sure, outer
 
     def _statement(self, statement: ast.stmt) -> None:
+        # These are most of a module, and `match` takes far longer to tell them.
+        if isinstance(statement, (ast.ImportFrom, ast.Import)):
+            self._import(statement)
+        elif isinstance(statement, ast.Assign):
+            self._assign(statement.targets, self.value_of(statement.value))
+        elif isinstance(statement, ast.Expr):
+            self.value_of(statement.value)
+        else:
+            self._rarer_statement(statement)
+
+    def _rarer_statement(self, statement: ast.stmt) -> None:
         match statement:
-            case ast.Import() | ast.ImportFrom():
-                self._import(statement)
-            case ast.Assign(targets, value):
-                self._assign(targets, self.value_of(value))
             case ast.AnnAssign(target, _, ast.expr() as value):
                 self._assign([target], self.value_of(value))
             case ast.AugAssign(target):
                 self._assign([target], UNKNOWN)
-            case ast.Expr(value):
-                self.value_of(value)
             case ast.If(test, body, otherwise):
                 truth = truth_of(self.value_of(test))
                 if truth is None:
@@ -299,7 +306,8 @@ class Walk(Constants):
                 for case in cases:
                     self._maybe(case.body)
             case ast.FunctionDef(name) if self._is_sure and not self._depth:
-                self._names[name] = self._module.functions[name] = FunctionSource(statement)
+                function = self._module.outline.function_of(statement)
+                self._names[name] = self._module.functions[name] = function
             case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
                 self._names[name] = UNKNOWN
             case ast.ClassDef(name):
@@ -400,7 +408,8 @@ class Walk(Constants):
                 self._names[name] = UNKNOWN
 
     def _is_bound(self, name: str) -> bool:
-        return name in self._names or name in self._module.classes or hasattr(builtins, name)
+        is_class = name in self._module.outline.classes
+        return is_class or name in self._names or hasattr(builtins, name)
 
     def _try(self, statement: ast.Try) -> None:
         guesses = self._graph.guess_count
@@ -413,8 +422,8 @@ class Walk(Constants):
             self._handle(handlers[0], error.failure)
         else:
             # Only imports are sure to have gone as we have seen them go.
-            is_plain = not any(isinstance(each, ast.Call) for each in _nodes_in(statement.body))
-            if not is_plain or self._graph.guess_count > guesses:
+            has_call = any(isinstance(each, ast.Call) for each in _expressions_in(statement.body))
+            if has_call or self._graph.guess_count > guesses:
                 for handler in statement.handlers:
                     self._forget_what_is_set_in(handler.body)
             self._block(statement.orelse)
@@ -452,7 +461,7 @@ class Walk(Constants):
             self._graph.cannot_follow(self._module, f"may give up without {failure.soname}")
 
     def _forget_what_is_set_in(self, statements: Sequence[ast.stmt]) -> None:
-        for node in _nodes_in(statements):
+        for node in _expressions_in(statements):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 self._names[node.id] = UNKNOWN
 
@@ -505,8 +514,10 @@ def _text_of(node: ast.expr) -> str:
     return ast.unparse(node)
 
 
-def _nodes_in(statements: Sequence[ast.stmt]) -> list[ast.AST]:
-    return [node for statement in statements for node in ast.walk(statement)]
+def _expressions_in(statements: Sequence[ast.stmt]) -> Iterator[ast.AST]:
+    for statement in statements:
+        if not isinstance(statement, (ast.Import, ast.ImportFrom, ast.Pass)):
+            yield from ast.walk(statement)
 
 
 def _may_catch(handler: ast.ExceptHandler, failure: Failure | None) -> bool:

@@ -1,15 +1,15 @@
 """Checks that mapped objects get the versions and symbols that they need."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from itertools import starmap
 from typing import NamedTuple
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.elf.symbols import Reference
 from closurescan.loader.objects import Mapped
 from closurescan.loader.search import Search
-from closurescan.model.loading import Failure, Kind
+from closurescan.model.loading import Failure, Kind, Via
 
 
 def missing_versions(mapped: Mapped, by_name: Mapping[str, Mapped]) -> Iterator[Failure]:
@@ -57,7 +57,7 @@ class Binder:
         if fully:
             files = (each.path for each in (mapped, *mapped.needs.values(), *self._scope))
             undefined = self._search.view.unbound(
-                files, lambda: self._undefined(mapped, self._symbols(mapped.path).references)
+                files, lambda: self._undefined(mapped, self._doubtful(mapped))
             )
         elif any(self._may_lose(mapped, copy) for copy in displaced):
             references = self._symbols(mapped.path).references
@@ -89,11 +89,14 @@ class Binder:
         return displaced
 
     def _may_lose(self, mapped: Mapped, meant: _Displaced) -> bool:
-        if not meant.has_versions:
+        # What a program copies from a library is not among its needs.
+        if not meant.has_versions or mapped.load.via is Via.PROGRAM:
             return True
         got = self._symbols(mapped.needs[meant.soname].path)
-        needs = self._symbols(mapped.path).versioned_needs.get(meant.soname, ())
-        return not all(starmap(got.defines, needs))
+        for (version, library), needs in self._symbols(mapped.path).needs.items():
+            if library == meant.soname and got.lacking(needs, version):
+                return True
+        return False
 
     def _lost_in(
         self, reference: Reference, mapped: Mapped, displaced: list[_Displaced]
@@ -109,32 +112,49 @@ class Binder:
                 return soname
         return None
 
+    def _doubtful(self, mapped: Mapped) -> list[Reference]:
+        """Leave out the references that any file may answer and that one does, as most are."""
+        absent = self._absent_names(mapped)
+        unversioned = self._unversioned(mapped)
+        if not (absent or unversioned or mapped.load.via is Via.PROGRAM):
+            return []
+        return [
+            each
+            for each in self._symbols(mapped.path).references
+            if each.name in absent or each.copied or each.library in unversioned
+        ]
+
+    def _absent_names(self, mapped: Mapped) -> set[str]:
+        absent: set[str] = set()
+        candidates = list(dict.fromkeys([*mapped.needs.values(), *self._scope]))
+        for (version, library), needs in self._symbols(mapped.path).needs.items():
+            pending = needs
+            if library in mapped.needs:  # It is the likeliest, and the file's other needs are next.
+                pending = self._symbols(mapped.needs[library].path).lacking(pending, version)
+            for candidate in candidates:
+                if not pending:
+                    break
+                pending = self._symbols(candidate.path).lacking(pending, version)
+            absent.update(os.fsdecode(name) for name, _ in pending)
+        return absent
+
     def _undefined(self, mapped: Mapped, references: list[Reference]) -> list[Reference]:
         """Keep the references that the loader cannot bind, in their order."""
-        # glibc fails an assertion if it finds a version's symbol in a library that has none.
-        unversioned = {
+        unversioned, undefined = self._unversioned(mapped), []
+        for reference in references:
+            definer = self._definer(reference, mapped)
+            if definer is None or definer is unversioned.get(reference.library or ""):
+                undefined.append(reference)
+        return undefined
+
+    def _unversioned(self, mapped: Mapped) -> dict[str, Mapped]:
+        """glibc fails an assertion if it finds a version's symbol in a library that has none."""
+        return {
             soname: need
             for soname, need in mapped.needs.items()
             if soname in mapped.facts.version_needs
             and not self._symbols(need.path).has_version_numbers
         }
-        failing, pending = set(), []
-        for reference in references:
-            if not (reference.copied or reference.library in unversioned):
-                pending.append(reference)
-                continue
-            definer = self._definer(reference, mapped)
-            if definer is None or definer is unversioned.get(reference.library or ""):
-                failing.add(reference)
-        # For all others any file will do, and the file's own needs are the likeliest.
-        for candidate in dict.fromkeys([*mapped.needs.values(), *self._scope]):
-            if not pending:
-                break
-            pending = self._symbols(candidate.path).lacking(pending)
-        failing.update(pending)
-        if not failing:
-            return []
-        return [each for each in references if each in failing]
 
     def _definer(self, reference: Reference, mapped: Mapped) -> Mapped | None:
         for candidate in self._scope:

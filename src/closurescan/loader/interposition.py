@@ -42,17 +42,20 @@ class Pair(NamedTuple):
 def pairs_in(process: Process) -> Iterator[Pair]:
     """Yield the objects that may be two copies of one library."""
     objects = [mapped for mapped in process.objects if _may_be_a_copy(mapped)]
-    contested = _contested_exports(process.search.view, objects)
+    view = process.search.view
+    contested = _contested_exports(view, objects)
     stems = {mapped: release_stem(mapped.facts.soname or "") for mapped in objects}
     suspects = [each for each in objects if contested[each] or stems[each]]
     for first, second in combinations(suspects, 2):
         first_name, second_name = first.facts.soname or "", second.facts.soname or ""
-        shared = len(contested[first] & contested[second])
         if stems[first] and stems[first] == stems[second] and first_name != second_name:
+            shared = len(set(_exports(view, first)).intersection(_exports(view, second)))
             # A number before the `.so` may as well name a variant, with symbols of its own.
             if shared or first_name.partition(".so")[0] == second_name.partition(".so")[0]:
                 yield Pair(first, second, True, shared)
-        elif shared > 1 and not _belong_together(first, second):
+            continue
+        shared = len(contested[first] & contested[second])
+        if shared > 1 and not _belong_together(first, second):
             yield Pair(first, second, False, shared)
 
 
@@ -157,19 +160,22 @@ def _exports(view: View, mapped: Mapped) -> "array[int]":
 
 
 def _contested_exports(view: View, objects: list[Mapped]) -> dict[Mapped, set[int]]:
-    """Give each object's share of the names that several define, as hashes."""
+    """Give each object's share of the names that several packages define, as hashes."""
     if not objects:
         return {}
-    exports = {mapped: _exports(view, mapped) for mapped in objects}
-    # One library often has most of the names, and they need be gone through only once.
-    *others, largest = sorted(objects, key=lambda mapped: len(exports[mapped]))
+    packages: dict[str, dict[Mapped, array[int]]] = defaultdict(dict)
+    for mapped in objects:
+        packages[owner_of(mapped.entry.path)][mapped] = _exports(view, mapped)
+    # One package often has most of the names, and they need be gone through only once.
+    *others, largest = sorted(packages.values(), key=lambda each: sum(map(len, each.values())))
     seen: set[int] = set()
     repeated: set[int] = set()
-    for mapped in others:
-        repeated.update(seen.intersection(exports[mapped]))
-        seen.update(exports[mapped])
-    contested = {largest: seen.intersection(exports[largest])}
-    repeated.update(contested[largest])
-    for mapped in others:
-        contested[mapped] = repeated.intersection(exports[mapped])
+    for package in others:
+        repeated.update(*map(seen.intersection, package.values()))
+        seen.update(*package.values())
+    contested = {mapped: seen.intersection(exports) for mapped, exports in largest.items()}
+    repeated.update(*contested.values())
+    for package in others:
+        for mapped, exports in package.items():
+            contested[mapped] = repeated.intersection(exports)
     return contested

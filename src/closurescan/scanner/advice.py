@@ -20,7 +20,7 @@ from closurescan.model.text import without_credentials
 from closurescan.model.triggers import Action, Trigger
 from closurescan.nix.command import Nix
 from closurescan.nix.definitions import Definitions
-from closurescan.nix.derivations import read_derivation
+from closurescan.nix.derivations import Derivation, read_derivation, read_derivations
 from closurescan.nix.evaluate import line_that_sets
 from closurescan.scanner.diagnosis.fixes import Circumstances, compilers, with_fix
 from closurescan.scanner.providers import Providers
@@ -38,49 +38,56 @@ class BuildInputs:
     def names(self, drv_path: str, facts: FactsCache) -> list[str]:
         """List a derivation's inputs, with the compiler that comes inside its stdenv."""
         if not self._recall(drv_path, facts):
-            self._keep(drv_path, self._read(drv_path), facts)
-        return self._known[drv_path]
+            self._keep(self._read([drv_path]), facts)
+        return self._known.setdefault(drv_path, [])
 
     @contextmanager
     def reading(self, drv_paths: Iterable[str], facts: FactsCache) -> Iterator[None]:
         """Have Nix show these derivations while the caller does something else."""
         unread = [path for path in dict.fromkeys(drv_paths) if not self._recall(path, facts)]
-        with ThreadPoolExecutor(2) as pool:
-            answers = pool.map(self._read, unread)
+        with ThreadPoolExecutor(1) as pool:
+            answer = pool.submit(self._read, unread)
             yield
-            for path, names in zip(unread, answers, strict=True):
-                self._keep(path, names, facts)
+            self._keep(answer.result(), facts)
 
     def _recall(self, drv_path: str, facts: FactsCache) -> bool:
         if drv_path not in self._known and (stored := facts.get(drv_path, "input-names")):
             self._known[drv_path] = json.loads(stored)
         return drv_path in self._known
 
-    def _keep(self, drv_path: str, names: list[str] | None, facts: FactsCache) -> None:
-        self._known[drv_path] = names or []
-        if names is not None:
+    def _keep(self, inputs: dict[str, list[str]], facts: FactsCache) -> None:
+        self._known |= inputs
+        for drv_path, names in inputs.items():
             facts.put(drv_path, "input-names", "", json.dumps(names).encode())
-            facts.flush()
+        facts.flush()
 
-    def _read(self, drv_path: str) -> list[str] | None:
+    def _read(self, drv_paths: list[str]) -> dict[str, list[str]]:
+        """Give the names of the inputs of each derivation that Nix shows."""
         if not self._nix.available:
-            return None
+            return {}
+        inputs = {}
         try:
-            derivation = read_derivation(self._nix, drv_path)
-            names = derivation.input_names
-            for path in derivation.inputs:
-                if name_of(path).startswith("stdenv"):
-                    names += self._compilers_of(path)
+            for batch in read_derivations(self._nix, drv_paths):
+                for derivation in batch:
+                    if not derivation.fault:
+                        inputs[derivation.path] = derivation.input_names + self._compilers_of(
+                            derivation
+                        )
         except ClosurescanError:  # A substituted path has no derivation here.
-            return None
-        return names
+            pass
+        return inputs
 
-    def _compilers_of(self, stdenv: str) -> list[str]:
-        """List the compilers that a stdenv gives to builds, without those that built its own tools."""
-        if stdenv not in self._compilers:
-            given = read_derivation(self._nix, stdenv).words("defaultNativeBuildInputs")
-            self._compilers[stdenv] = compilers([name_of(path) for path in given])
-        return self._compilers[stdenv]
+    def _compilers_of(self, derivation: Derivation) -> list[str]:
+        """List the compilers that its stdenv gives to builds, without those that built its own tools."""
+        names = []
+        for path in derivation.inputs:
+            if not name_of(path).startswith("stdenv"):
+                continue
+            if path not in self._compilers:
+                given = read_derivation(self._nix, path).words("defaultNativeBuildInputs")
+                self._compilers[path] = compilers([name_of(each) for each in given])
+            names += self._compilers[path]
+        return names
 
 
 class Advisor:

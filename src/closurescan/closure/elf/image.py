@@ -3,11 +3,13 @@
 import io
 import os
 import struct
+import sys
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from closurescan import limits
 from closurescan.errors import FormatError
@@ -133,6 +135,15 @@ class Abi(NamedTuple):
     @property
     def order(self) -> str:
         return "<" if self.little_endian else ">"
+
+    def integers(self, data: bytes, code: Literal["H", "I", "Q"]) -> memoryview:
+        """Read the data as numbers, with no copy unless its byte order is foreign."""
+        whole = memoryview(data)[: len(data) - len(data) % struct.calcsize(code)]
+        if self.little_endian == (sys.byteorder == "little"):
+            return whole.cast(code)
+        swapped = array(code, whole.tobytes())
+        swapped.byteswap()
+        return memoryview(swapped)
 
     @property
     def architecture(self) -> str | None:

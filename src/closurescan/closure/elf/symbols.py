@@ -2,24 +2,26 @@
 
 import json
 import os
-import struct
 import sys
 from array import array
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import compress, filterfalse, repeat
+from operator import not_
 from typing import Literal, NamedTuple
 
 from closurescan import limits
 from closurescan.closure.elf import image as elf
+from closurescan.closure.elf.hashes import GnuHashTable, Key, SysvHashTable, key_of
 from closurescan.closure.elf.image import Abi, Image, Tag
 from closurescan.errors import FormatError
 
 _STB_LOCAL, _STB_GLOBAL, _STB_WEAK, _STT_TLS, _SHN_ABS = 0, 1, 2, 6, 0xFFF1
+_NEEDLESS = (_STB_LOCAL, _STB_WEAK)  # The loader does without a symbol of these bindings.
 _HIDDEN = 0x8000
 _ENCODING = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())  # as os.fsencode has it
-_HASHES_PER_LOOKUP = 16  # So many go into a set in the time that it takes to look one name up.
 _SYMBOL_BYTES = {32: 16, 64: 24}
 _INFO_OFFSET = {32: 12, 64: 4}  # of st_info in a symbol
 _TYPE_BITS = {32: 8, 64: 32}  # The rest of a relocation's r_info is the index of its symbol.
@@ -31,6 +33,8 @@ _BINDINGS = bytes(info >> 4 for info in range(256))  # by st_info
 # By st_info: whether a symbol is a global object, function or indirect function.
 _IS_STRONG = bytes(info in (0x11, 0x12, 0x1A) for info in range(256))
 
+Origin = tuple[str | None, str | None]  # a version, and the library that it is needed from
+
 
 class Reference(NamedTuple):
     """A symbol that another file has to supply."""
@@ -40,7 +44,6 @@ class Reference(NamedTuple):
     library: str | None  # the one that the version is needed from
     lazy: bool  # a function, which may be bound at its first call
     copied: bool  # a program's copy of a library's data
-    name_hash: int  # with its lowest bit set, since a table uses that bit to end a chain
 
 
 class TlsUse(NamedTuple):
@@ -74,11 +77,11 @@ class _Symbols:
 
     def __init__(self, data: bytes, abi: Abi) -> None:
         size, word = _SYMBOL_BYTES[abi.bits], abi.bits // 8
-        self.names = _integers(data, "I", abi)[:: size // 4]
+        self.names = abi.integers(data, "I")[:: size // 4]
         self.values = _words(data, abi)[1 :: size // word]
         self.infos = data[_INFO_OFFSET[abi.bits] :: size]
         self.bindings = self.infos.translate(_BINDINGS)
-        self.sections = _integers(data, "H", abi)[_INFO_OFFSET[abi.bits] // 2 + 1 :: size // 2]
+        self.sections = abi.integers(data, "H")[_INFO_OFFSET[abi.bits] // 2 + 1 :: size // 2]
 
     def is_defined(self, index: int) -> bool:
         section = self.sections[index]
@@ -97,9 +100,13 @@ class SymbolTable:
         self._header = header
         self._tables = tables
         self._symbols = _Symbols(tables.symbols, header.abi)
-        self._hashes = _integers(tables.hashes, "I", header.abi)
-        self._version_numbers = _integers(tables.version_numbers, "H", header.abi)
-        self._answers: dict[tuple[str, str | None], bool] = {}
+        self._hashes: GnuHashTable | SysvHashTable
+        if header.gnu_hash and tables.hashes:
+            self._hashes = GnuHashTable(tables.hashes, header.abi)
+        else:
+            self._hashes = SysvHashTable(tables.hashes, header.abi)
+        self._version_numbers = header.abi.integers(tables.version_numbers, "H")
+        self._found: dict[str | None, set[bytes]] = defaultdict(set)  # by version
 
     @classmethod
     def read(cls, image: Image) -> "SymbolTable":
@@ -112,7 +119,7 @@ class SymbolTable:
         header = _Header(image.abi, Tag.GNU_HASH in image.tags, versions)
         if Tag.SYMTAB not in image.tags:
             return cls(header, _Tables())
-        hashes, count = _gnu_hash(image) if header.gnu_hash else _sysv_hash(image)
+        hashes, count = GnuHashTable.read(image) if header.gnu_hash else SysvHashTable.read(image)
         # DT_GNU_HASH covers only definitions, so the relocations may reach beyond it.
         eager, lazy = _read_relocations(image)
         highest = max(_words(eager + lazy, image.abi), default=0) >> _TYPE_BITS[image.abi.bits]
@@ -163,13 +170,24 @@ class SymbolTable:
                 # Most of a large library's relocations name its own symbols, so this is inline.
                 if not copied and sections[index] and (values[index] or symbols.is_defined(index)):
                     continue
-                if symbols.bindings[index] not in (_STB_LOCAL, _STB_WEAK):
+                if symbols.bindings[index] not in _NEEDLESS:
                     needs.setdefault(index, (lazy, copied))
         parts = zip(self._names(needs), self._versions(needs), needs.values(), strict=True)
         return [
-            Reference(name, version, library, lazy, copied, _gnu_hash_of(name) | 1)
+            Reference(name, version, library, lazy, copied)
             for name, (version, library), (lazy, copied) in parts
         ]
+
+    @cached_property
+    def needs(self) -> dict[Origin, list[Key]]:
+        """Give what it leaves undefined. Far quicker than `references`, which reads each relocation."""
+        symbols = self._symbols
+        undefined = compress(range(len(symbols.bindings)), map(not_, symbols.sections))
+        indexes = [each for each in undefined if symbols.bindings[each] not in _NEEDLESS]
+        needs: dict[Origin, list[Key]] = defaultdict(list)
+        for origin, name in zip(self._versions(indexes), self._stored_names(indexes), strict=True):
+            needs[origin].append(key_of(name))
+        return needs
 
     @cached_property
     def own_references(self) -> list[tuple[str, str | None]]:
@@ -180,23 +198,9 @@ class SymbolTable:
         return list(zip(self._names(indexes), versions, strict=True))
 
     @property
-    def strong_names(self) -> list[str]:
-        return self._names(filter(self._symbols.is_strong, range(len(self._symbols.names))))
-
-    @cached_property
-    def versioned_needs(self) -> dict[str, list[tuple[str, str]]]:
-        """Names and versions, by library. Quicker than `references`, which reads each relocation."""
-        needs: dict[int, tuple[str, str]] = {}
-        for number, (version, library) in self._header.versions.items():
-            if library:
-                needs[number] = needs[number | _HIDDEN] = (version, library)
-        numbers = self._version_numbers
-        indexes = list(compress(range(len(numbers)), map(needs.__contains__, numbers)))
-        found: dict[str, list[tuple[str, str]]] = {}
-        for index, name in zip(indexes, self._names(indexes), strict=True):
-            version, library = needs[numbers[index]]
-            found.setdefault(library, []).append((name, version))
-        return found
+    def strong_names(self) -> list[bytes]:
+        indexes = filter(self._symbols.is_strong, range(len(self._symbols.names)))
+        return self._stored_names(indexes)
 
     @cached_property
     def tls_uses(self) -> list[TlsUse]:
@@ -210,30 +214,24 @@ class SymbolTable:
 
     def defines_strongly(self, name: str) -> bool:
         """A weak symbol, such as an inline function, is meant to be defined in many files."""
-        return any(map(self._symbols.is_strong, self._definitions(name)))
+        return any(map(self._symbols.is_strong, self._definitions(_key_of(name))))
 
     def defines(self, name: str, version: str | None = None) -> bool:
-        answer = self._answers.get((name, version))
-        if answer is None:
-            answer = False
-            for index in self._definitions(name):
-                answer |= self._satisfies(index, version)
-            self._answers[name, version] = answer
-        return answer
+        return not self.lacking([_key_of(name)], version)
 
-    def lacking(self, references: list[Reference]) -> list[Reference]:
-        """Keep the references that this file does not answer."""
-        are_few = _HASHES_PER_LOOKUP * len(references) < len(self._hashes)
-        if are_few or not (self._header.gnu_hash and self._hashes):
-            return [each for each in references if not self.defines(each.name, each.version)]
-        # A name whose hash is not among those of the table need not be looked up.
-        chains = self._hashes[self._gnu_buckets + self._hashes[0] :]
-        stored = {word | 1 for word in chains}
-        return [
-            each
-            for each in references
-            if each.name_hash not in stored or not self.defines(each.name, each.version)
-        ]
+    def lacking(self, keys: list[Key], version: str | None) -> list[Key]:
+        """Keep the names that this file does not define in that version."""
+        likely = self._hashes.likely(keys)
+        if not likely:
+            return keys
+        found = self._found[version]
+        for key in likely:
+            if key[0] in found:
+                continue
+            for index in self._definitions(key):
+                if self._satisfies(index, version):
+                    found.add(key[0])
+        return [key for key in keys if key[0] not in found]
 
     def defined_names(self, part: str) -> list[str]:
         """Those that hold `part`. A linker may store one name as the tail of another."""
@@ -255,14 +253,11 @@ class SymbolTable:
             return self._header.versions[number][0] == wanted
         return not hidden
 
-    def _definitions(self, name: str) -> list[int]:
-        if not self._hashes or not self._hashes[0]:
-            return []
-        chain = self._gnu_chain if self._header.gnu_hash else self._sysv_chain
-        symbols, stored = self._symbols, name.encode(*_ENCODING) + b"\0"
+    def _definitions(self, key: Key) -> list[int]:
+        symbols, stored = self._symbols, key[0] + b"\0"
         found = []
         try:
-            for index in chain(name):
+            for index in self._hashes.chain(key):
                 is_exported = symbols.is_defined(index) and symbols.bindings[index] != _STB_LOCAL
                 if is_exported and self._tables.names.startswith(stored, symbols.names[index]):
                     found.append(index)
@@ -270,49 +265,22 @@ class SymbolTable:
             raise FormatError("its symbol hash table is damaged") from None
         return found
 
-    @cached_property
-    def _gnu_buckets(self) -> int:
-        """The word at which they start, after the header and the Bloom filter."""
-        return 4 + self._hashes[2] * self._header.abi.bits // 32
-
-    def _gnu_chain(self, name: str) -> list[int]:
-        words, buckets, wanted = self._hashes, self._gnu_buckets, _gnu_hash_of(name)
-        index, chains = words[buckets + wanted % words[0]], buckets + words[0] - words[1]
-        found = []
-        while index:
-            word = words[chains + index]
-            if word ^ wanted <= 1:  # The lowest bit only marks the end of the chain.
-                found.append(index)
-            if word & 1:
-                break
-            index += 1
-        return found
-
-    def _sysv_chain(self, name: str) -> Iterator[int]:
-        words, wanted = self._hashes, 0
-        for byte in name.encode(*_ENCODING):
-            wanted = ((wanted << 4) + byte) & 0xFFFFFFFF
-            wanted = (wanted ^ (wanted & 0xF0000000) >> 24) & 0x0FFFFFFF
-        index = words[2 + wanted % words[0]]
-        for _ in range(words[1]):  # A damaged chain can be a circle.
-            if not index:
-                return
-            yield index
-            index = words[2 + words[0] + index]
-
     def _names(self, indexes: Iterable[int]) -> list[str]:
-        strings, found = self._tables.names, []
+        return [name.decode(*_ENCODING) for name in self._stored_names(indexes)]
+
+    def _stored_names(self, indexes: Iterable[int]) -> list[bytes]:
+        strings, offsets, found = self._tables.names, self._symbols.names, []
         budget = limits.ELF_TABLE_BYTES // 8  # Many symbols may share one endless name.
-        for offset in map(self._symbols.names.__getitem__, indexes):
-            name = strings[offset : strings.find(b"\0", offset)]
+        for index in indexes:
+            start = offsets[index]
+            name = strings[start : strings.find(0, start)]
             budget -= len(name)
             if budget < 0:
                 raise FormatError("its symbol names are too long")
-            found.append(name.decode(*_ENCODING))
+            found.append(name)
         return found
 
-    def _versions(self, indexes: Collection[int]) -> list[tuple[str | None, str | None]]:
-        """Give the version of each symbol, and the library that this is needed from."""
+    def _versions(self, indexes: Collection[int]) -> list[Origin]:
         numbers, versions, none = self._version_numbers, self._header.versions, (None, None)
         if not numbers:
             return [none] * len(indexes)
@@ -340,42 +308,27 @@ def export_hashes(image: Image) -> "array[int]":
         return array("I")
     size, info_at = _SYMBOL_BYTES[image.abi.bits], _INFO_OFFSET[image.abi.bits]
     if Tag.GNU_HASH in image.tags:
-        table, count = _gnu_hash(image)
-        words = _integers(table, "I", image.abi)
-        first, defined = words[1], count - words[1]
-        symbols = image.source.read(image.offset_of(Tag.SYMTAB) + first * size, defined * size)
+        table = GnuHashTable(GnuHashTable.read(image)[0], image.abi)
+        start = image.offset_of(Tag.SYMTAB) + table.first_symbol * size
+        symbols = image.source.read(start, len(table.chains) * size)
         is_strong = symbols[info_at::size].translate(_IS_STRONG)
-        hashes: Iterable[int] = compress(words[len(words) - defined :], is_strong)
+        hashes: Iterable[int] = compress(table.chains, is_strong)
     else:
-        hashes = map(_gnu_hash_of, SymbolTable.read(image).strong_names)
+        hashes = (key_of(name)[1] for name in SymbolTable.read(image).strong_names)
     # The lowest bit of a stored hash only marks the end of a chain.
-    ready = array("I", [word | 1 for word in hashes])
-    for name in ("_init", "_fini"):  # Old linkers export these from every file.
+    ready = [word | 1 for word in hashes]
+    for name in (b"_init", b"_fini"):  # Old linkers export these from every file.
         with suppress(ValueError):
-            ready.remove(_gnu_hash_of(name) | 1)
-    return ready
+            ready.remove(key_of(name)[1] | 1)
+    return array("I", ready)
 
 
-@lru_cache(maxsize=1 << 14)
-def _gnu_hash_of(name: str) -> int:
-    value = 5381
-    for byte in name.encode(*_ENCODING):
-        value = (value * 33 + byte) & 0xFFFFFFFF
-    return value
-
-
-def _integers(data: bytes, code: Literal["H", "I", "Q"], abi: Abi) -> memoryview:
-    """Read the data as numbers, with no copy unless its byte order is foreign."""
-    whole = memoryview(data)[: len(data) - len(data) % struct.calcsize(code)]
-    if abi.little_endian == (sys.byteorder == "little"):
-        return whole.cast(code)
-    swapped = array(code, whole.tobytes())
-    swapped.byteswap()
-    return memoryview(swapped)
+def _key_of(name: str) -> Key:
+    return key_of(name.encode(*_ENCODING))
 
 
 def _words(data: bytes, abi: Abi) -> memoryview:
-    return _integers(data, _WORD_CODES[abi.bits], abi)
+    return abi.integers(data, _WORD_CODES[abi.bits])
 
 
 def _read_relocations(image: Image) -> tuple[bytes, bytes]:
@@ -395,26 +348,3 @@ def _read_relocations(image: Image) -> tuple[bytes, bytes]:
     eager += infos(Tag.REL, Tag.RELSZ, 2, image.tags.get(Tag.RELCOUNT, 0))
     lazy = infos(Tag.JMPREL, Tag.PLTRELSZ, 3 if image.tags.get(Tag.PLTREL) == Tag.RELA else 2)
     return eager, lazy
-
-
-def _gnu_hash(image: Image) -> tuple[bytes, int]:
-    """The table, and the number of symbols, which only the end of its last chain tells."""
-    start = image.offset_of(Tag.GNU_HASH)
-    bucket_count, first_symbol, bloom_words = image.unpack("III", start)
-    buckets = start + 16 + bloom_words * image.abi.bits // 8
-    chains = buckets + 4 * bucket_count
-    last = max(_integers(image.source.read(buckets, 4 * bucket_count), "I", image.abi), default=0)
-    count = first_symbol
-    if last and last >= first_symbol:
-        rest = image.source.read_up_to(chains + 4 * (last - first_symbol), 1 << 16)
-        ends = (n for n, word in enumerate(_integers(rest, "I", image.abi)) if word & 1)
-        count = last + next(ends, 0) + 1
-    return image.source.read(start, chains + 4 * (count - first_symbol) - start), count
-
-
-def _sysv_hash(image: Image) -> tuple[bytes, int]:
-    if Tag.HASH not in image.tags:
-        return b"", 0
-    start = image.offset_of(Tag.HASH)
-    bucket_count, count = image.unpack("II", start)
-    return image.source.read(start, 4 * (2 + bucket_count + count)), count

@@ -26,6 +26,13 @@ _INERT_SUFFIXES = frozenset(
     """a c cc cmake cpp css csv cuh debug gz h hpp html ipp jpg js json la md mo o pc png pxd py pyc
     pyi pyx rst svg tcl ttf txt xml yaml""".split()  # noqa: SIM905
 )
+_INERT_FOLDERS = (
+    "share/i18n/",
+    "share/locale/",
+    "share/man/",
+    "share/terminfo/",
+    "share/zoneinfo/",
+)
 INDEX = "index"
 
 
@@ -71,6 +78,8 @@ class Index:
 
 def is_worth_opening(relative: str) -> bool:
     """Most files are told from ELF files and programs by their names alone."""
+    if relative.startswith(_INERT_FOLDERS):
+        return False
     _, dot, suffix = relative.rpartition(".")
     return not dot or suffix not in _INERT_SUFFIXES or relative.startswith(PROGRAM_FOLDERS)
 

@@ -12,6 +12,10 @@ from functools import cached_property
 # The rest of a line, and every line up to the next statement at the margin.
 _STATEMENT = r"(?>.*(?:\n(?:[ \t#)\]].*|(?=\n)))*)"
 _DEFINITION = re.compile(rf"\n(?:@{_STATEMENT}\n)*(?:async )?(def|class) +(\w+){_STATEMENT}")
+# One that is inside a block, such as an `if`, with every line that is indented further.
+_INDENTED_DEFINITION = re.compile(
+    r"(\n +)(def|class) +(\w+)(?>.*(?:\1[ \t)\]].*|\n[ \t]*(?:#.*|(?=\n)))*)"
+)
 # What a list or dict holds, where it is assigned at the margin and has lines of its own.
 _TABLE = re.compile(r"(\n\w+(?:: .*)? = )[\[{](?>(?:\n(?:[ \t#].*|(?=\n)))*)\n[\]}](?=\n)")
 _TYPE_ALIAS = re.compile(r"(\n *)type (\w+)(?:\[.*?\])? =")
@@ -60,7 +64,14 @@ class Outline:
     body: list[ast.stmt] | None  # None if our Python cannot parse the module
     functions: dict[str, FunctionSource]
     classes: dict[str, str]
+    indented: list[FunctionSource]  # Each has left its number as its body.
     size: int  # an estimate of its memory, in bytes
+
+    def function_of(self, statement: ast.FunctionDef) -> FunctionSource:
+        match statement.body:
+            case [ast.Expr(ast.Constant(int(number)))] if number < len(self.indented):
+                return self.indented[number]
+        return FunctionSource(statement)
 
     @cached_property
     def may_hook_imports(self) -> bool:
@@ -70,11 +81,16 @@ class Outline:
 
     @cached_property
     def imports(self) -> list[ast.stmt]:
-        """Keep the statements that import, and those that may set what their conditions test."""
-        kept = [each for each in self.body or () if not isinstance(each, ast.Expr)]
-        while kept and not _has_import(kept[-1]):
-            kept.pop()
-        return kept
+        """Keep the imports, the conditions before them, and whatever may set what those test."""
+        kept: list[ast.stmt] = []
+        is_before_a_test = False
+        for statement in reversed(self.body or ()):
+            if _has_import(statement) or (kept and isinstance(statement, ast.If)):
+                kept.append(statement)
+                is_before_a_test |= any(isinstance(each, ast.If) for each in ast.walk(statement))
+            elif is_before_a_test and not isinstance(statement, ast.Expr):
+                kept.append(statement)
+        return kept[::-1]
 
 
 def outline(source: bytes) -> Outline:
@@ -82,24 +98,46 @@ def outline(source: bytes) -> Outline:
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     text = f"\n{text}\n"
-    definitions: dict[str, dict[str, str]] = {"def": {}, "class": {}}
+    functions: dict[str, FunctionSource] = {}
+    classes: dict[str, str] = {}
+    indented: list[FunctionSource] = []
 
     def set_aside(found: re.Match[str]) -> str:
         whole, keyword, name = found.group(0, 1, 2)
-        if whole.count('"""') % 2 or whole.count("'''") % 2:
-            return whole  # A string goes on at the margin.
-        definitions[keyword][name] = whole
+        if _ends_in_a_string(whole):
+            return whole
+        if keyword == "def":
+            functions[name] = FunctionSource(whole)
+        else:
+            classes[name] = whole
         return ""
 
-    rest = _TABLE.sub(_emptied, _DEFINITION.sub(set_aside, text))
+    def leave_a_stub(found: re.Match[str]) -> str:
+        whole, margin, keyword, name = found.group(0, 1, 2, 3)
+        if _ends_in_a_string(whole):
+            return whole
+        dedented = whole.replace(margin, "\n")
+        if keyword == "class":  # Each way of an `if` may have a class of this name.
+            classes[name] = classes.get(name, "") + dedented
+            return f"{margin}class {name}: pass"
+        indented.append(FunctionSource(dedented))
+        return f"{margin}def {name}(): {len(indented) - 1}"
+
+    rest = _DEFINITION.sub(set_aside, text)
+    rest = _INDENTED_DEFINITION.sub(leave_a_stub, rest)
+    rest = _TABLE.sub(_emptied, rest)
     body = parsed(rest)
     if body is None:  # Our Python may be older than the `type` statement.
         body = parsed(_TYPE_ALIAS.sub(r"\1\2 = lambda:", rest))
     if body is None:
         rest, body = text, parsed(text)
     size = len(text) + _BYTES_PER_CHARACTER * len(rest)
-    functions = {name: FunctionSource(source) for name, source in definitions["def"].items()}
-    return Outline(body, functions, definitions["class"], size)
+    return Outline(body, functions, classes, indented, size)
+
+
+def _ends_in_a_string(definition: str) -> bool:
+    """Then the string goes on at the margin, and only the parser can tell where."""
+    return bool(definition.count('"""') % 2 or definition.count("'''") % 2)
 
 
 def _has_import(statement: ast.AST) -> bool:
