@@ -182,6 +182,17 @@ def test_the_two_string_abis(tmp_path, abi):
     assert scan(tmp_path / "lib", "--symbols").verdict == "ok"
 
 
+def test_a_variable_that_a_program_copies_from_a_library(tmp_path):
+    provider = library(tmp_path / "lib/libcount.so", "int counter;")
+    source = "extern int counter; int main(void) { return counter; }"
+    program = cc(tmp_path / "bin/count", source, "-fno-pic", "-no-pie", *linking(provider))
+    assert "_COPY" in run("readelf", "-r", program).stdout
+    assert scan(program, "--no-run").verdict == "ok"
+    library(provider, "int other;")
+    assert "undefined symbol: counter" in run(program).stderr
+    assert scan(program, "--no-run").finding["symbol"] == "counter"
+
+
 def with_glibc_of(suite, out):
     folder = UNPACKED / f"root-{suite}/usr/lib/x86_64-linux-gnu"
     return cc(out, OPENER, f"-Wl,--dynamic-linker={folder}/ld-linux-x86-64.so.2,-rpath,{folder}")
