@@ -6,7 +6,7 @@ from closurescan.cli import output
 from closurescan.cli.command import subcommand
 from closurescan.cli.options import Json, NixFlags
 from closurescan.cli.targets import takes_targets
-from closurescan.model.answers import parse_card
+from closurescan.model.gpus import parse_card
 from closurescan.report.binaries import portability_lines
 from closurescan.scanner.queries.portability.hosts import host_system
 from closurescan.scanner.queries.portability.judge import portability

@@ -10,7 +10,6 @@ from closurescan.model.paths import short, without_hashes
 from closurescan.model.results import Note, NoteKind, PackageResult
 from closurescan.model.text import counted
 from closurescan.report import wording
-from closurescan.report.forecasts import forecast_lines
 from closurescan.report.lines import OUTLOOK_STYLES, VERDICT_STYLES, Line, labelled, plain, table
 from closurescan.report.wording import Label
 
@@ -39,6 +38,8 @@ def result_lines(result: PackageResult, flags: Sequence[str] = ()) -> Iterator[L
         yield plain(f"  {without_hashes(result.reason)}")
     yield from finding_lines(result.findings)
     if forecast and (not forecast.reason or forecast.reason != result.reason):
+        from closurescan.report.forecasts import forecast_lines  # Few scans need all its imports.
+
         yield from forecast_lines(result.target, forecast, flags)
     yield from note_lines([note for note in result.notes if note.kind not in _BACKGROUND])
     if kinds := [note.kind for note in result.notes if note.kind in _BACKGROUND]:

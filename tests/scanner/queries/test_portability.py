@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from closurescan.closure.runtimes.systems import known_systems, system_named
-from closurescan.model.answers import GpuCode, parse_card
+from closurescan.model.gpus import GpuCode, parse_card
 from tests.support.cli import closurescan_cli, without_nix
 from tests.support.compile import NEW_SYMBOL, cc, defining, extension, library, using
 from tests.support.fatbins import container, with_gpu_code

@@ -8,8 +8,8 @@ from typing import IO, NamedTuple, cast
 from closurescan import limits
 from closurescan.closure.elf.image import EM_X86_64, Image, Source, SourceStream, Tag
 from closurescan.errors import FormatError
-from closurescan.model.answers import GpuCode
 from closurescan.model.codec import decode, encode
+from closurescan.model.gpus import GpuCode
 
 _MAGIC = 0xBA55ED50
 _CONTAINER = struct.Struct("<I2xHQ")  # magic, header size, payload size

@@ -12,7 +12,8 @@ from closurescan.closure.store.view import View
 from closurescan.errors import FormatError, UnreadableError
 from closurescan.loader.objects import Mapped, breadth_first
 from closurescan.loader.process import Process
-from closurescan.model.answers import Blas, InspectedFile, Inspection, VersionNeeded, names_of
+from closurescan.model.answers import Blas, InspectedFile, Inspection, VersionNeeded
+from closurescan.model.gpus import names_of
 from closurescan.model.loading import Dlopen
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short

@@ -15,8 +15,9 @@ from closurescan.errors import FormatError, TimeLimitError, UnreadableError
 from closurescan.loader.launch.environment import Environment
 from closurescan.loader.search import Search
 from closurescan.loader.system import REFUSES_EXECUTABLE_STACK, System
-from closurescan.model.answers import Portability, names_of
+from closurescan.model.answers import Portability
 from closurescan.model.findings import Finding, Verdict
+from closurescan.model.gpus import names_of
 from closurescan.model.loading import Failure, Kind, Via
 from closurescan.model.packages import ScanOptions
 from closurescan.model.paths import short
