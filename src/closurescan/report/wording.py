@@ -45,6 +45,10 @@ _FAULTS = {
     Fault.UNMET_REQUIREMENT: "requires another release of {} than the set has",
     Fault.DUPLICATE: "has two builds of {} among its dependencies",
 }
+_FAULTS_WITHOUT_A_NAME = {
+    Fault.INTERPRETER: "has a #! line that asks for a program that is not there",
+    Fault.SCHEMA: "needs a GSettings schema, and is given none",
+}
 
 
 class Label(StrEnum):
@@ -152,6 +156,8 @@ def import_words(reproduction: Reproduction) -> str:
 def problem(failure: DescribedFailure) -> str:
     """Say what is wrong, without saying how one meets it."""
     victim, clues = victim_words(failure), failure.clues
+    if clues.fault in _FAULTS_WITHOUT_A_NAME and not clues.lacks:
+        return f"{victim} {_FAULTS_WITHOUT_A_NAME[clues.fault]}"
     if clues.fault:
         return f"{victim} {_FAULTS[clues.fault].format(short(clues.lacks or ''))}"
     match failure.kind:

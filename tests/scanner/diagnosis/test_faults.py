@@ -7,7 +7,7 @@ import pytest
 from closurescan.model.loading import Fault
 from closurescan.scanner.diagnosis.faults import PATTERNS, fault_in
 from closurescan.scanner.diagnosis.logs import errors_in_text
-from tests.support.cli import SCHEMA
+from tests.support.cli import SCHEMA, closurescan_cli, without_nix
 from tests.support.sites import scan_module
 
 FILE = f"/nix/store/{'a' * 32}-app-1.0/cache"
@@ -19,6 +19,7 @@ LINES = {
     "zsh: ./app: bad interpreter: /usr/bin/perl: no such file or directory": Fault.INTERPRETER,
     "The file specified the interpreter '/bin/bash', which is not": Fault.INTERPRETER,
     f"python3: can't open file '{FILE}': [Errno 2]": Fault.OWN_FILE,
+    f"PHP Fatal error:  Uncaught Error: Failed opening required '{FILE}' (include_path": Fault.OWN_FILE,
     f"app: line 2: {FILE}: No such file or directory": Fault.OWN_FILE,
     "cannot import name Notify, introspection typelib not found": Fault.TYPELIB,
     f"mkdir: cannot create directory '{FILE}': Permission denied": Fault.STORE_WRITE,
@@ -61,6 +62,20 @@ def test_each_wording_has_a_line_here_and_each_fault_is_in_the_schema():
         assert any(re.search(pattern, line) for line in LINES), pattern
     clues = SCHEMA["$defs"]["finding"]["properties"]["clues"]
     assert {*LINES.values(), None} == {*Fault, None} == set(clues["properties"]["fault"]["enum"])
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("bash: app: cannot execute: required file not found", "a program that is not there"),
+        ("No GSettings schemas are installed on the system", "put the schema that it needs on"),
+    ],
+)
+def test_nothing_is_named_where_the_message_names_nothing(tmp_path, line, words):
+    (tmp_path / "log").write_text(line)
+    assert words in closurescan_cli("explain", tmp_path / "log", env=without_nix()).stdout
+    shown = closurescan_cli("explain", tmp_path / "log", "--json", env=without_nix())
+    assert shown.json["findings"][0]["clues"]["lacks"] is None
 
 
 def test_a_fault_counts_though_the_code_gives_it_in_words_of_its_own(tmp_path):

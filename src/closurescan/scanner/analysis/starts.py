@@ -219,6 +219,8 @@ class Start:
         for error in endings.errors_at(end):
             if not self._counts(error) or _is_about_an_argument(error.soname):
                 continue
+            if error.kind is Kind.MISSING_MODULE and f"{HOME}/.config/" in end.stderr:
+                continue  # It loads the user's settings as a module.
             # A tool or an interpreter only reports what the program has asked of it.
             if fault_in(error.detail or "") and not self._is_own(error.required_by):
                 return failure_as_told(replace(error, required_by=None), self._file)

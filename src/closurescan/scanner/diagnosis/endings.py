@@ -164,4 +164,8 @@ def errors_at(end: Completed) -> list[LoggedError]:
 
 
 def _after_usage(end: Completed) -> str:
-    return _USAGE.split(end.stderr)[-1]
+    """The rest of a usage line may quote an error, so that is left out too."""
+    *before, rest = _USAGE.split(end.stderr)
+    if before:
+        return rest.partition("\n")[2]
+    return rest

@@ -19,7 +19,7 @@ class Wording(NamedTuple):
     """One way in which a fault is told."""
 
     fault: Fault
-    pattern: str  # Its group `name` is what the fault is about.
+    pattern: str  # Its group `name`, if it has one, is what the fault is about.
     # Only the text around one of these is searched. A wrapped line may split one, so give two.
     keywords: tuple[bytes, ...]
 
@@ -49,12 +49,17 @@ WORDINGS = (
     ),
     Wording(
         Fault.OWN_FILE,
+        rf"Failed opening required {QUOTES}(?P<name>{_STORE_PATH})",  # PHP
+        (b"opening required",),
+    ),
+    Wording(
+        Fault.OWN_FILE,
         rf"line \d+: (?P<name>{_STORE_PATH}/[^\s:]+): No such file",
         (b": No such file",),
     ),
     Wording(
         Fault.INTERPRETER,
-        r"(?P<name>[^\s:/]+): cannot execute: required file not found",
+        r"[^\s:/]+: cannot execute: required file not found",
         (b"required file not found",),
     ),
     Wording(
@@ -75,7 +80,7 @@ WORDINGS = (
         (b"Settings schema", b"GLib-GIO-ERROR"),
     ),
     Wording(Fault.SCHEMA, r"GSettings schema (?P<name>[\w.-]+?) not found", (b"Settings schema",)),
-    Wording(Fault.SCHEMA, r"No (?P<name>GSettings) schemas are installed", (b"GSettings schemas",)),
+    Wording(Fault.SCHEMA, r"No GSettings schemas are installed", (b"GSettings schemas",)),
     Wording(
         Fault.QT_PLUGIN,
         rf"Could not find the Qt platform plugin {QUOTES}(?P<name>[\w-]+)",
@@ -201,14 +206,14 @@ def matches_in(passage: Passage, wanted: Collection[Fault]) -> list[tuple[Fault,
 def name_in(fault: Fault, found: re.Match[str]) -> str:
     if fault is Fault.PERL_MODULE:
         return found["name"].replace("/", "::")
-    return found["name"]
+    return found.groupdict().get("name", "")
 
 
 def with_fault(finding: Finding) -> Finding:
     told = fault_in(finding.failure.detail or "")
     if told is None:
         return finding
-    clues = replace(finding.failure.clues, fault=told.fault, lacks=told.name)
+    clues = replace(finding.failure.clues, fault=told.fault, lacks=told.name or None)
     return finding.with_failure(clues=clues)
 
 
@@ -228,8 +233,8 @@ def fix_for_fault(fault: Fault, name: str, victim: str, error: str) -> str:
             )
         case Fault.INTERPRETER:
             return (
-                f"give the script an interpreter from the store in place of {name}: put that in"
-                " buildInputs, so that patchShebangs finds it"
+                f"give the script an interpreter from the store in place of {name or 'its own'}:"
+                " put that in buildInputs, so that patchShebangs finds it"
             )
         case Fault.OWN_FILE:
             return f"see that the build installs {name}, or correct that path in {victim}"
@@ -243,9 +248,9 @@ def fix_for_fault(fault: Fault, name: str, victim: str, error: str) -> str:
             )
         case Fault.SCHEMA:
             return (
-                f"put the schema {name} on the wrapper's XDG_DATA_DIRS: install and compile it, or"
-                " add its package to buildInputs, with glib and wrapGAppsHook3 (or 4) in"
-                " nativeBuildInputs"
+                f"put the schema {name or 'that it needs'} on the wrapper's XDG_DATA_DIRS: install"
+                " and compile it, or add its package to buildInputs, with glib and wrapGAppsHook3"
+                " (or 4) in nativeBuildInputs"
             )
         case Fault.QT_PLUGIN:
             return (
