@@ -3,8 +3,8 @@ PYTHON ?= python3
 WORK := $(CURDIR)/.work
 BIN := $(WORK)/venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-SMOKE_SET := tests/imports/running/test_runs.py tests/scanner/test_scan.py \
-	-k '(names_victim or reason_of_its_own or same_findings or python_api) and not sid'
+SMOKE_SET := tests/imports/running/test_runs.py tests/scanner/test_scan.py tests/imports/test_model_limits.py \
+	-k '(names_victim or reason_of_its_own or same_findings or python_api or standard_library) and not sid'
 WIDER_SET := tests/imports/running tests/scanner/test_scan.py tests/forecast/test_forecast.py tests/imports \
 	tests/scanner/diagnosis/test_explain.py tests/loader/test_wrappers.py tests/replay/test_replay_scan.py -k 'not sid'
 WITH_SERVICES := tests/report/matrix tests/report/test_site.py tests/report/test_large_site.py \

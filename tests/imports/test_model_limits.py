@@ -32,6 +32,9 @@ FAILING = {
     "an import in a function under a condition": ("if True:\n    def f():\n        import gone\nelse:\n    def f():\n        pass\nf()", "broken"),
     "an import after a function under a condition": ("if True:\n    def f(\n    ):\n# x\n        pass\n    import gone", "broken"),
     "a load in a class under a condition": ("if True:\n" + indent(LOADER, "    ") + "C().load()", "unknown"),
+    "a long raise in a helper": ("if True:\n  def f():\n    raise OSError(" + "\n      'no'" * 9 + ")\nf()", "unknown"),
+    "a raise in a helper of one line": ("if True:\n    def f(): raise OSError\nf()", "unknown"),
+    "a class that is never defined": ("if False:\n    class C: ...\n" + TRY.format("gone as C") + "C()", "broken"),
     "a failed load under a manager": ("with open(__file__):\n    import _lacking", "unknown"),
     "an import through exec": ("exec('import gone')", "broken"),
     "a name that an absent module left unbound": (TRY.format("gone") + "gone.go()", "broken"),
@@ -43,6 +46,9 @@ WORKING = {
     "a raise after a return": "import os\ndef f():\n    if os.getpid():\n        return\n    raise ImportError\nf()",
     "a function whose twin would fail": "if False:\n    def f():\n        import gone\nelse:\n    def f():\n        pass\nf()",
     "an example in a docstring": '"""Use it so:\n\n    def f():\n        import gone"""\nimport json',
+    "a class whose twin would load": "if False:\n" + indent(LOADER, "    ") + "else:\n    class C:\n        def load(self): pass\nC().load()",
+    "a flag that a failing class body sets": "import ctypes\nok = True\ntry:\n    class C:\n        ctypes.CDLL('libgone.so')\nexcept OSError:\n    ok = False\nif ok:\n    import gone",
+    "a function whose body is a number": "if True:\n    def g():\n        import gone\nif True:\n\tdef f(): 0\nf()",
     "a class whose load is never called": LOADER + "c = C()",
     "a variable that is not set": "import os\nif 'BACKEND' in os.environ:\n    __import__(input())",
     "a name that is set inside a doubtful block": "import os\nif os.getpid():\n    m = 'json'\n    __import__(m)",
@@ -132,6 +138,27 @@ def test_a_script_that_is_seen_to_fail_is_not_ok(tmp_path):
     write_files(venv, {"bin/tool": f"#!{venv}/bin/python\nfrom m import main\nmain()\n"})
     write_files(site_of(venv), {"m.py": "def main():\n    import gone"})
     assert closurescan_cli(venv, "--json", "--no-run").finding["soname"] == "gone"
+
+
+def test_the_whole_standard_library_is_ok(tmp_path):
+    names = [*sorted(sys.stdlib_module_names - {"antigravity", "this"}), "collections.abc"]
+    source = "".join(TRY.format(name) + f"else:\n    print({name!r})\n" for name in names)
+    command = [sys.executable, "-IBc", source]
+    working = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert len(working) > 200
+    ran = scan_module(tmp_path, f"import {', '.join(working)}", "--no-run")
+    assert ran.verdict == "ok", ran.stdout
+
+
+def test_a_lazy_import_need_never_be_made(tmp_path):
+    assert scan_module(tmp_path, "lazy import gone\nimport json", "--no-run").verdict == "ok"
+    assert scan_module(tmp_path, "lazy import json\nimport gone", "--no-run").verdict == "broken"
+
+
+def test_a_package_that_does_not_parse_may_make_its_submodules_up(tmp_path):
+    site = write_files(tmp_path / "site-packages", {"m/__init__.py": "new syntax"})
+    ran = closurescan_cli(site, "--import", "m.made", "--json", "--no-run")
+    assert ran.verdict == "unknown"
 
 
 def test_a_symbol_is_missing_though_another_has_its_hash(tmp_path):

@@ -16,7 +16,7 @@ UNKNOWN = object()
 _LONGEST_VALUE = 4096
 
 
-@dataclass(slots=True)
+@dataclass(slots=True)  # A frozen one takes three times as long to make.
 class Name:
     """Something that was imported, by its dotted name."""
 

@@ -53,7 +53,9 @@ class ImportGraph:
         self._main = Module("__main__", Spec(Form.OPAQUE))
         self._guessers: list[Module] = []  # whose conditions we are inside, the innermost last
         self._calls: set[tuple[Function, tuple[str, ...]]] = set()
-        self._hooking: set[str] = set()  # top-level packages that change how modules are found
+        self._hooking: set[str] = (
+            set()
+        )  # packages whose statements may change how modules are found
         self._depth = 0
 
     def take(self, steps: Sequence[Step]) -> RaisedError | None:
@@ -250,9 +252,11 @@ class ImportGraph:
 
     def _walk(self, module: Module, source: Outline, name: str | None = None) -> None:
         if source.body is None:
+            self._hooking.add(module.name)
             self.blind_spots[module.file, "does not parse, so its imports are missed"] = None
             return
         module.functions = source.functions.copy()
+        module.classes = source.classes.copy()
         module.outline = source
         module.names |= module.functions
         module.names |= {"__name__": name or module.name, "__file__": module.file}

@@ -48,6 +48,7 @@ class Module:
     is_standard: bool = False
     names: dict[str, object] = field(default_factory=dict)
     functions: dict[str, FunctionSource] = field(default_factory=dict)
+    classes: dict[str, str] = field(default_factory=dict)  # their source, by name
     outline: Outline = _NO_SOURCE
     sources: list["Module"] = field(default_factory=list)  # from which it imports names
     is_trying: bool = False  # It is inside a `try` that catches a missing module.
@@ -95,11 +96,11 @@ class Function(NamedTuple):
 
     @property
     def is_worth_following(self) -> bool:
-        """Whether it only raises, or may load something itself or through a neighbour."""
+        """Whether it ends by raising, or may load something itself or through a neighbour."""
         definition, neighbours = self.definition, self.module.functions
         if definition.is_generator:
             return False
-        if definition.only_raises:
+        if definition.ends_by_raising:
             return True
         called = definition.called_names & neighbours.keys()
         return any(_may_load(neighbours[name].text) for name in called)
@@ -222,8 +223,7 @@ class Walk(Constants):
         module = self._graph.modules.get(owner, self._module)
         if module.is_standard:
             return ""
-        classes = module.outline.classes
-        return classes.get(name) or classes.get(owner) or ""
+        return module.classes.get(name) or module.classes.get(owner) or ""
 
     def _enter(self, function: Function, arguments: list[object], *, has_keywords: bool) -> object:
         """Follow a call, unless one with the same strings has been followed already."""
@@ -306,12 +306,17 @@ class Walk(Constants):
                 for case in cases:
                     self._maybe(case.body)
             case ast.FunctionDef(name) if self._is_sure and not self._depth:
-                function = self._module.outline.function_of(statement)
+                function = self._module.outline.definition_at(statement)
+                if not isinstance(function, FunctionSource):
+                    function = FunctionSource(statement)
                 self._names[name] = self._module.functions[name] = function
             case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
                 self._names[name] = UNKNOWN
             case ast.ClassDef(name):
                 self._names[name] = Name(name)
+                # Past a doubt, either of two classes may be the one that has this name.
+                if isinstance(text := self._module.outline.definition_at(statement), str):
+                    self._module.classes[name] = self._module.classes.get(name, "") + text
             case ast.Global(names):
                 self._module.names.update(dict.fromkeys(names, UNKNOWN))
             case ast.Return(value):
@@ -408,8 +413,7 @@ class Walk(Constants):
                 self._names[name] = UNKNOWN
 
     def _is_bound(self, name: str) -> bool:
-        is_class = name in self._module.outline.classes
-        return is_class or name in self._names or hasattr(builtins, name)
+        return name in self._names or name in self._module.classes or hasattr(builtins, name)
 
     def _try(self, statement: ast.Try) -> None:
         guesses = self._graph.guess_count
@@ -422,7 +426,7 @@ class Walk(Constants):
             self._handle(handlers[0], error.failure)
         else:
             # Only imports are sure to have gone as we have seen them go.
-            has_call = any(isinstance(each, ast.Call) for each in _expressions_in(statement.body))
+            has_call = any(isinstance(each, ast.Call) for each in _nodes_in(statement.body))
             if has_call or self._graph.guess_count > guesses:
                 for handler in statement.handlers:
                     self._forget_what_is_set_in(handler.body)
@@ -461,7 +465,7 @@ class Walk(Constants):
             self._graph.cannot_follow(self._module, f"may give up without {failure.soname}")
 
     def _forget_what_is_set_in(self, statements: Sequence[ast.stmt]) -> None:
-        for node in _expressions_in(statements):
+        for node in _nodes_in(statements):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 self._names[node.id] = UNKNOWN
 
@@ -514,7 +518,8 @@ def _text_of(node: ast.expr) -> str:
     return ast.unparse(node)
 
 
-def _expressions_in(statements: Sequence[ast.stmt]) -> Iterator[ast.AST]:
+def _nodes_in(statements: Sequence[ast.stmt]) -> Iterator[ast.AST]:
+    """Leave out the commonest statements that neither call nor assign."""
     for statement in statements:
         if not isinstance(statement, (ast.Import, ast.ImportFrom, ast.Pass)):
             yield from ast.walk(statement)

@@ -113,7 +113,7 @@ class Binder:
         return None
 
     def _doubtful(self, mapped: Mapped) -> list[Reference]:
-        """Leave out the references that any file may answer and that one does, as most are."""
+        """List the few references that need a close look. For most, any definition will do."""
         absent = self._absent_names(mapped)
         unversioned = self._unversioned(mapped)
         if not (absent or unversioned or mapped.load.via is Via.PROGRAM):
@@ -126,10 +126,11 @@ class Binder:
 
     def _absent_names(self, mapped: Mapped) -> set[str]:
         absent: set[str] = set()
+        # The file's own needs are in the scope too, but are far likelier to have the name.
         candidates = list(dict.fromkeys([*mapped.needs.values(), *self._scope]))
         for (version, library), needs in self._symbols(mapped.path).needs.items():
             pending = needs
-            if library in mapped.needs:  # It is the likeliest, and the file's other needs are next.
+            if library in mapped.needs:
                 pending = self._symbols(mapped.needs[library].path).lacking(pending, version)
             for candidate in candidates:
                 if not pending:

@@ -1,6 +1,7 @@
 """Completes findings with what only Nix knows: each cause's definition, its fix, and a command."""
 
 import json
+import os
 import shlex
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -44,7 +45,8 @@ class BuildInputs:
     @contextmanager
     def reading(self, drv_paths: Iterable[str], facts: FactsCache) -> Iterator[None]:
         """Have Nix show these derivations while the caller does something else."""
-        unread = [path for path in dict.fromkeys(drv_paths) if not self._recall(path, facts)]
+        present = filter(os.path.exists, dict.fromkeys(drv_paths))  # An absent one spoils a batch.
+        unread = [path for path in present if not self._recall(path, facts)]
         with ThreadPoolExecutor(1) as pool:
             answer = pool.submit(self._read, unread)
             yield

@@ -7,7 +7,7 @@ _NOT_ON_LINUX = frozenset({"_overlapped", "_scproxy", "_winapi", "_wmi"})
 _WRITTEN_IN_C = frozenset(
     """array atexit audioop binascii builtins cmath errno faulthandler fcntl gc grp itertools
     marshal math mmap posix pwd pyexpat readline resource select spwd sys syslog termios time
-    unicodedata zipimport zlib __main__""".split()  # noqa: SIM905
+    unicodedata zipimport zlib __main__ _suggestions _sysconfig _types""".split()  # noqa: SIM905
 )
 _DROPPED = {
     (3, 9): "dummy_threading _dummy_thread",

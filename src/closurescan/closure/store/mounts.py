@@ -78,7 +78,7 @@ class Index:
 
 def is_worth_opening(relative: str) -> bool:
     """Most files are told from ELF files and programs by their names alone."""
-    if relative.startswith(_INERT_FOLDERS):
+    if relative.startswith(_INERT_FOLDERS) and ".so" not in relative:
         return False
     _, dot, suffix = relative.rpartition(".")
     return not dot or suffix not in _INERT_SUFFIXES or relative.startswith(PROGRAM_FOLDERS)

@@ -19,8 +19,8 @@ _INDENTED_DEFINITION = re.compile(
 # What a list or dict holds, where it is assigned at the margin and has lines of its own.
 _TABLE = re.compile(r"(\n\w+(?:: .*)? = )[\[{](?>(?:\n(?:[ \t#].*|(?=\n)))*)\n[\]}](?=\n)")
 _TYPE_ALIAS = re.compile(r"(\n *)type (\w+)(?:\[.*?\])? =")
+_LAZY_IMPORT = re.compile(r"(\n[ \t]*)lazy (?=from |import )")
 _BYTES_PER_CHARACTER = 12  # of a syntax tree, as measured on real packages
-_SHORT_FUNCTION = 8  # lines
 
 
 @dataclass(eq=False)
@@ -40,14 +40,14 @@ class FunctionSource:
         return "yield" in self.text and bool(re.search(r"(?m)^[^#\n]*\byield\b", self.text))
 
     @cached_property
-    def only_raises(self) -> bool:
-        is_short = self.text.count("\n") < _SHORT_FUNCTION
-        return is_short and bool(re.search(r"\n {4}raise\b", self.text))
+    def ends_by_raising(self) -> bool:
+        """Whether it has a `raise` that is inside no block, with any usual indentation."""
+        return "raise" in self.text and bool(re.search(r"(?:\n {1,4}|\n\t|\): )raise\b", self.text))
 
     @cached_property
     def called_names(self) -> set[str]:
         """Give each name before a bracket, its own too. A search backwards is far quicker."""
-        return {name[::-1] for name in re.findall(r"\((\w+)", self.text[::-1])}
+        return {name[::-1] for name in re.findall(r"\( ?(\w+)", self.text[::-1])}
 
     @cached_property
     def syntax(self) -> ast.FunctionDef | None:
@@ -64,14 +64,15 @@ class Outline:
     body: list[ast.stmt] | None  # None if our Python cannot parse the module
     functions: dict[str, FunctionSource]
     classes: dict[str, str]
-    indented: list[FunctionSource]  # Each has left its number as its body.
+    indented: list[FunctionSource | str]  # the functions and classes inside blocks
     size: int  # an estimate of its memory, in bytes
 
-    def function_of(self, statement: ast.FunctionDef) -> FunctionSource:
-        match statement.body:
-            case [ast.Expr(ast.Constant(int(number)))] if number < len(self.indented):
-                return self.indented[number]
-        return FunctionSource(statement)
+    def definition_at(self, stub: ast.FunctionDef | ast.ClassDef) -> FunctionSource | str | None:
+        """An indented definition leaves a stub in the body, which gives its place in the list."""
+        match stub.body:
+            case [ast.Expr(ast.Call(ast.Name("__set_aside__"), [ast.Constant(int(place))]))]:
+                return next(iter(self.indented[place : place + 1]), None)
+        return None
 
     @cached_property
     def may_hook_imports(self) -> bool:
@@ -81,11 +82,12 @@ class Outline:
 
     @cached_property
     def imports(self) -> list[ast.stmt]:
-        """Keep the imports, the conditions before them, and whatever may set what those test."""
+        """Keep the statements that bear on what it imports, and whatever may set what they test."""
         kept: list[ast.stmt] = []
         is_before_a_test = False
         for statement in reversed(self.body or ()):
-            if _has_import(statement) or (kept and isinstance(statement, ast.If)):
+            may_skip_imports = bool(kept) and isinstance(statement, ast.If)
+            if may_skip_imports or _has_import(statement) or _may_register_a_module(statement):
                 kept.append(statement)
                 is_before_a_test |= any(isinstance(each, ast.If) for each in ast.walk(statement))
             elif is_before_a_test and not isinstance(statement, ast.Expr):
@@ -100,7 +102,7 @@ def outline(source: bytes) -> Outline:
     text = f"\n{text}\n"
     functions: dict[str, FunctionSource] = {}
     classes: dict[str, str] = {}
-    indented: list[FunctionSource] = []
+    indented: list[FunctionSource | str] = []
 
     def set_aside(found: re.Match[str]) -> str:
         whole, keyword, name = found.group(0, 1, 2)
@@ -117,15 +119,17 @@ def outline(source: bytes) -> Outline:
         if _ends_in_a_string(whole):
             return whole
         dedented = whole.replace(margin, "\n")
-        if keyword == "class":  # Each way of an `if` may have a class of this name.
-            classes[name] = classes.get(name, "") + dedented
-            return f"{margin}class {name}: pass"
-        indented.append(FunctionSource(dedented))
-        return f"{margin}def {name}(): {len(indented) - 1}"
+        if keyword == "def":
+            indented.append(FunctionSource(dedented))
+        else:
+            indented.append(dedented)
+        return f"{margin}{keyword} {name}(): __set_aside__({len(indented) - 1})"
 
     rest = _DEFINITION.sub(set_aside, text)
     rest = _INDENTED_DEFINITION.sub(leave_a_stub, rest)
     rest = _TABLE.sub(_emptied, rest)
+    if "lazy " in rest:  # Only running the module shows whether such an import is ever made.
+        rest = _LAZY_IMPORT.sub(r"\1if __is_used__: ", rest)
     body = parsed(rest)
     if body is None:  # Our Python may be older than the `type` statement.
         body = parsed(_TYPE_ALIAS.sub(r"\1\2 = lambda:", rest))
@@ -147,6 +151,11 @@ def _has_import(statement: ast.AST) -> bool:
         if any(map(_has_import, getattr(statement, block, ()))):
             return True
     return False
+
+
+def _may_register_a_module(statement: ast.stmt) -> bool:
+    """`collections` has no file for `collections.abc`, and puts that into `sys.modules`."""
+    return isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Subscript)
 
 
 def _emptied(table: re.Match[str]) -> str:
