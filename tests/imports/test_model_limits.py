@@ -57,6 +57,7 @@ WORKING = {
     "a class before a failed import": "class C: pass\n" + TRY.format("gone as C") + "C()",
     "a built-in in place of a failed import": TRY.format("gone as dict") + "dict()",
     "a star in place of a failed import": "try:\n    from gone import loads\nexcept ImportError:\n    from json import *\nloads('1')",
+    "a test of whether a name is bound": TRY.format("gone") + "try:\n    has = bool(gone)\nexcept NameError:\n    has = False",
     "a name that is bound after all": TRY.format("gone") + "gone = None\nprint(gone)",
 }  # fmt: skip
 

@@ -26,7 +26,6 @@ _CHANGES_IMPORTS = ("sys.path.", "sys.meta_path.", "sys.modules.", "site.addsite
 _CATCH_NO_LOAD = {"AttributeError", "KeyError", "NameError", "TypeError", "ValueError"}
 _METHOD = re.compile(r"((?:^[ \t]+@.*\n)*)^(?: {1,4}|\t)def (\w+)", re.MULTILINE)
 _UNCALLED = "<class>"  # It stands for the code of a class that runs without a call by name.
-_ANY_MISSING_MODULE = Failure(Kind.MISSING_MODULE, "")
 _NO_SOURCE = outline(b"")
 _DEEPEST_CALL = 6
 _MOST_ROUNDS = 20
@@ -109,7 +108,11 @@ class Function(NamedTuple):
 class Unbound(NamedTuple):
     """A name that a failed import would have bound."""
 
-    error: RaisedError
+    failure: Failure
+
+
+class _UnboundError(RaisedError):
+    """The code uses such a name. That is a NameError, but the import is what has to be mended."""
 
 
 class _ReturnError(Exception):
@@ -158,7 +161,7 @@ class Walk(Constants):
             if name in names:
                 value = names[name]
                 if isinstance(value, Unbound):
-                    raise value.error
+                    raise _UnboundError(value.failure)
                 return self._module.value_from(value)
         return Name(name)
 
@@ -404,7 +407,7 @@ class Walk(Constants):
                         self._forget_what_is_unbound()
             except RaisedError as error:
                 if self._is_sure and error.failure and not self._is_bound(bound):
-                    self._names[bound] = Unbound(error)
+                    self._names[bound] = Unbound(error.failure)
                 raise
 
     def _forget_what_is_unbound(self) -> None:
@@ -420,7 +423,7 @@ class Walk(Constants):
         try:
             self._attempt(statement)
         except RaisedError as error:
-            handlers = [each for each in statement.handlers if _may_catch(each, error.failure)]
+            handlers = [each for each in statement.handlers if _may_catch(each, error)]
             if not handlers:
                 raise
             self._handle(handlers[0], error.failure)
@@ -435,9 +438,8 @@ class Walk(Constants):
 
     def _attempt(self, statement: ast.Try) -> None:
         module, was_trying = self._module, self._module.is_trying
-        module.is_trying |= any(
-            _may_catch(each, _ANY_MISSING_MODULE) for each in statement.handlers
-        )
+        missing_module = RaisedError(Failure(Kind.MISSING_MODULE, ""))
+        module.is_trying |= any(_may_catch(each, missing_module) for each in statement.handlers)
         try:
             self._block(statement.body)
         finally:
@@ -525,10 +527,12 @@ def _nodes_in(statements: Sequence[ast.stmt]) -> Iterator[ast.AST]:
             yield from ast.walk(statement)
 
 
-def _may_catch(handler: ast.ExceptHandler, failure: Failure | None) -> bool:
-    if handler.type is None or failure is None:
+def _may_catch(handler: ast.ExceptHandler, error: RaisedError) -> bool:
+    if handler.type is None or error.failure is None:
         return True
     caught = set(re.findall(r"\w+", _text_of(handler.type)))
+    if isinstance(error, _UnboundError) and "NameError" in caught:
+        return True
     if caught == {"ModuleNotFoundError"}:
-        return failure.kind is Kind.MISSING_MODULE
+        return error.failure.kind is Kind.MISSING_MODULE
     return not caught <= _CATCH_NO_LOAD
