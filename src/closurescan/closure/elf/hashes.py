@@ -1,13 +1,12 @@
 """The tables through which the loader finds a symbol by its name: DT_GNU_HASH and DT_HASH."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from closurescan.closure.elf.image import Abi, Image, Tag
 
 Key = tuple[bytes, int]  # a name as files store it, and its GNU hash
 
-_HASHES_PER_LOOKUP = 16  # So many go into a set in the time that it takes to look one name up.
 _DIGITS = b"0123456789abcdefghijklmnopqrstuvw"  # A byte takes two of them.
 _HIGH_DIGIT = bytes(_DIGITS[byte // 33] for byte in range(256))
 _LOW_DIGIT = bytes(_DIGITS[byte % 33] for byte in range(256))
@@ -30,12 +29,12 @@ class GnuHashTable:
 
     def __init__(self, data: bytes, abi: Abi) -> None:
         words = abi.integers(data, "I")
-        bucket_count, self.first_symbol, bloom_words = words[:3]
+        bucket_count, self.first_symbol, bloom_words, self._shift = words[:4]
         buckets = 4 + bloom_words * abi.bits // 32
+        self._bits, self._bloom = abi.bits, abi.words(data[16 : 4 * buckets])
         self._buckets = words[buckets : buckets + bucket_count]
         # Each symbol from the first has its hash here, with the lowest bit set where a chain ends.
         self.chains = words[buckets + bucket_count :]
-        self._lookups = 0
 
     @staticmethod
     def read(image: Image) -> tuple[bytes, int]:
@@ -53,12 +52,17 @@ class GnuHashTable:
         return image.source.read(start, chains + 4 * (count - first_symbol) - start), count
 
     def likely(self, keys: list[Key]) -> list[Key]:
-        """Leave out the names whose hash no symbol has, once enough are asked for to repay that."""
-        self._lookups += len(keys)
-        if _HASHES_PER_LOOKUP * self._lookups < len(self.chains):
+        """Leave out the names that the table's Bloom filter rules out, which is most absent ones."""
+        bloom, bits, shift = self._bloom, self._bits, self._shift
+        if not bloom:
             return keys
-        stored = self._stored
-        return [key for key in keys if key[1] | 1 in stored]
+        count, likely = len(bloom), []
+        for key in keys:
+            wanted = key[1]
+            word = bloom[wanted // bits % count]
+            if word >> (wanted % bits) & 1 and word >> ((wanted >> shift) % bits) & 1:
+                likely.append(key)
+        return likely
 
     def chain(self, key: Key) -> Iterable[int]:
         if not self._buckets:
@@ -73,10 +77,6 @@ class GnuHashTable:
                 break
             index += 1
         return found
-
-    @cached_property
-    def _stored(self) -> set[int]:
-        return {word | 1 for word in self.chains}
 
 
 class SysvHashTable:

@@ -9,6 +9,7 @@ from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from closurescan import limits
@@ -146,6 +147,13 @@ class Abi(NamedTuple):
         return memoryview(swapped)
 
     @property
+    def word_code(self) -> Literal["I", "Q"]:
+        return "Q" if self.bits == 64 else "I"
+
+    def words(self, data: bytes) -> memoryview:
+        return self.integers(data, self.word_code)
+
+    @property
     def architecture(self) -> str | None:
         """For the two that nixpkgs builds for."""
         if self.bits != 64 or not self.little_endian:
@@ -227,7 +235,11 @@ class Image:
 
     def string(self, index: int) -> str:
         """An entry of the dynamic string table."""
-        return self.string_at(self.offset_of(Tag.STRTAB) + index)
+        return self.string_at(self._strings + index)
+
+    @cached_property
+    def _strings(self) -> int:
+        return self.offset_of(Tag.STRTAB)
 
     def string_at(self, offset: int) -> str:
         for size in (128, 8192, limits.ELF_STRING_BYTES):

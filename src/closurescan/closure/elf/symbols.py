@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import compress, filterfalse, repeat
 from operator import not_
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from closurescan import limits
 from closurescan.closure.elf import image as elf
@@ -25,7 +25,6 @@ _ENCODING = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())  # as
 _SYMBOL_BYTES = {32: 16, 64: 24}
 _INFO_OFFSET = {32: 12, 64: 4}  # of st_info in a symbol
 _TYPE_BITS = {32: 8, 64: 32}  # The rest of a relocation's r_info is the index of its symbol.
-_WORD_CODES: dict[int, Literal["I", "Q"]] = {32: "I", 64: "Q"}
 _COPY_RELOCATIONS = {elf.EM_386: 5, elf.EM_X86_64: 5, elf.EM_AARCH64: 1024}
 _STATIC_TLS_RELOCATIONS = {elf.EM_386: 14, elf.EM_X86_64: 18, elf.EM_AARCH64: 1030}
 _TLS_DESCRIPTORS = {elf.EM_386: 41, elf.EM_X86_64: 36, elf.EM_AARCH64: 1031}
@@ -78,7 +77,7 @@ class _Symbols:
     def __init__(self, data: bytes, abi: Abi) -> None:
         size, word = _SYMBOL_BYTES[abi.bits], abi.bits // 8
         self.names = abi.integers(data, "I")[:: size // 4]
-        self.values = _words(data, abi)[1 :: size // word]
+        self.values = abi.words(data)[1 :: size // word]
         self.infos = data[_INFO_OFFSET[abi.bits] :: size]
         self.bindings = self.infos.translate(_BINDINGS)
         self.sections = abi.integers(data, "H")[_INFO_OFFSET[abi.bits] // 2 + 1 :: size // 2]
@@ -122,7 +121,7 @@ class SymbolTable:
         hashes, count = GnuHashTable.read(image) if header.gnu_hash else SysvHashTable.read(image)
         # DT_GNU_HASH covers only definitions, so the relocations may reach beyond it.
         eager, lazy = _read_relocations(image)
-        highest = max(_words(eager + lazy, image.abi), default=0) >> _TYPE_BITS[image.abi.bits]
+        highest = max(image.abi.words(eager + lazy), default=0) >> _TYPE_BITS[image.abi.bits]
         count = max(count, highest + 1)
         tables = _Tables(
             hashes,
@@ -288,11 +287,11 @@ class SymbolTable:
 
     def _relocations(self, *, lazy: bool) -> Iterable[int]:
         """Give the r_info of each relocation of one kind."""
-        of_the_plt = _words(self._tables.lazy, self._header.abi)
+        of_the_plt = self._header.abi.words(self._tables.lazy)
         if lazy:
             return of_the_plt
         # Some linkers count the PLT's relocations in both tables.
-        eager = dict.fromkeys(_words(self._tables.eager, self._header.abi))
+        eager = dict.fromkeys(self._header.abi.words(self._tables.eager))
         return filterfalse(set(of_the_plt).__contains__, eager)
 
     def _relocated_symbols(self) -> Iterator[tuple[int, int]]:
@@ -327,10 +326,6 @@ def _key_of(name: str) -> Key:
     return key_of(name.encode(*_ENCODING))
 
 
-def _words(data: bytes, abi: Abi) -> memoryview:
-    return abi.integers(data, _WORD_CODES[abi.bits])
-
-
 def _read_relocations(image: Image) -> tuple[bytes, bytes]:
     word = image.abi.bits // 8
 
@@ -342,7 +337,7 @@ def _read_relocations(image: Image) -> tuple[bytes, bytes]:
             return b""
         data = image.source.read(image.offset_of(table) + skipped, length)
         whole = data[: len(data) - len(data) % word]
-        return array(_WORD_CODES[image.abi.bits], whole)[1::words].tobytes()
+        return array(image.abi.word_code, whole)[1::words].tobytes()
 
     eager = infos(Tag.RELA, Tag.RELASZ, 3, image.tags.get(Tag.RELACOUNT, 0))
     eager += infos(Tag.REL, Tag.RELSZ, 2, image.tags.get(Tag.RELCOUNT, 0))
