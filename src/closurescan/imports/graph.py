@@ -30,6 +30,7 @@ from closurescan.model.paths import short
 from closurescan.model.traces import Opening, Step, Steps, Verb
 
 _BINDS_UNSEEN = re.compile(rb"import +\*|__getattr__|globals\(|setattr\(|sys\.modules|__path__")
+_PRIVATE_NAME = re.compile(r"_[a-z]\w*")
 _FRAMES_PER_IMPORT = 30
 
 
@@ -271,7 +272,7 @@ class ImportGraph:
         texts = self._view.detail(extension.file, Detail.MODULE_NAMES).decode().split()
         is_cython = "cython_runtime" in texts
         for text in finder.possible_modules(texts, self._path):
-            name = f"{extension.package}.{text}" if re.fullmatch(r"_[a-z]\w*", text) else text
+            name = f"{extension.package}.{text}" if _PRIVATE_NAME.fullmatch(text) else text
             spec = finder.resolve(name, self._path)
             if not (spec and spec.file) or self.python.installation.is_standard(spec.file):
                 continue

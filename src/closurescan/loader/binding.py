@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from closurescan.closure.elf.facts import ElfFacts
 from closurescan.closure.elf.symbols import Reference
+from closurescan.closure.runtimes.systems import is_part_of_glibc
 from closurescan.loader.objects import Mapped
 from closurescan.loader.search import Search
 from closurescan.model.loading import Failure, Kind, Via
@@ -128,11 +129,13 @@ class Binder:
         absent: set[str] = set()
         # The file's own needs are in the scope too, but are far likelier to have the name.
         candidates = list(dict.fromkeys([*mapped.needs.values(), *self._scope]))
+        # A name without a version is hardly ever glibc's.
+        glibc_last = sorted(candidates, key=lambda each: is_part_of_glibc(each.facts.soname or ""))
         for (version, library), needs in self._symbols(mapped.path).needs.items():
-            pending = needs
+            pending, likeliest_first = needs, glibc_last
             if library in mapped.needs:
-                pending = self._symbols(mapped.needs[library].path).lacking(pending, version)
-            for candidate in candidates:
+                likeliest_first = [mapped.needs[library], *candidates]
+            for candidate in likeliest_first:
                 if not pending:
                     break
                 pending = self._symbols(candidate.path).lacking(pending, version)

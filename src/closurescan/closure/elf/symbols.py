@@ -220,13 +220,9 @@ class SymbolTable:
 
     def lacking(self, keys: list[Key], version: str | None) -> list[Key]:
         """Keep the names that this file does not define in that version."""
-        likely = self._hashes.likely(keys)
-        if not likely:
-            return keys
         found = self._found[version]
-        for key in likely:
-            if key[0] in found:
-                continue
+        keys = [key for key in keys if key[0] not in found]
+        for key in self._hashes.likely(keys):
             for index in self._definitions(key):
                 if self._satisfies(index, version):
                     found.add(key[0])

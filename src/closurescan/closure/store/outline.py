@@ -14,10 +14,10 @@ _STATEMENT = r"(?>.*(?:\n(?:[ \t#)\]].*|(?=\n)))*)"
 _DEFINITION = re.compile(rf"\n(?:@{_STATEMENT}\n)*(?:async )?(def|class) +(\w+){_STATEMENT}")
 # One that is inside a block, such as an `if`, with every line that is indented further.
 _INDENTED_DEFINITION = re.compile(
-    r"(\n +)(def|class) +(\w+)(?>.*(?:\1[ \t)\]].*|\n[ \t]*(?:#.*|(?=\n)))*)"
+    r"(\n(?> +))(def|class) +(\w+)(?>.*(?:\1[ \t)\]].*|\n[ \t]*(?:#.*|(?=\n)))*)"
 )
 # What a list or dict holds, where it is assigned at the margin and has lines of its own.
-_TABLE = re.compile(r"(\n\w+(?:: .*)? = )[\[{](?>(?:\n(?:[ \t#].*|(?=\n)))*)\n[\]}](?=\n)")
+_TABLE = re.compile(r"(\n(?>\w+)(?:: .*)? = )[\[{](?>(?:\n(?:[ \t#].*|(?=\n)))*)\n[\]}](?=\n)")
 _TYPE_ALIAS = re.compile(r"(\n *)type (\w+)(?:\[.*?\])? =")
 _LAZY_IMPORT = re.compile(r"(\n[ \t]*)lazy (?=from |import )")
 _BYTES_PER_CHARACTER = 12  # of a syntax tree, as measured on real packages
