@@ -162,6 +162,14 @@ def test_a_package_that_does_not_parse_may_make_its_submodules_up(tmp_path):
     assert ran.verdict == "unknown"
 
 
+def test_a_library_is_read_though_it_lies_among_manuals(tmp_path):
+    site = tmp_path / "site-packages"
+    base = library(site / "share/man/libbase.so", defining("f"))
+    extension(site / "m.so", *linking(base), code=using("f"))
+    assert closurescan_cli(site, "--json", "--no-run").verdict == "ok"
+    assert really_imports(site)
+
+
 def test_a_symbol_is_missing_though_another_has_its_hash(tmp_path):
     """The names `Ab` and `BA` have one GNU hash. The others make the search go by hashes."""
     others = [f"other{number}" for number in range(50)]
