@@ -16,7 +16,7 @@ UNKNOWN = object()
 _LONGEST_VALUE = 4096
 
 
-@dataclass(slots=True)  # A frozen one takes three times as long to make.
+@dataclass(slots=True)  # A frozen one is slower to make.
 class Name:
     """Something that was imported, by its dotted name."""
 
@@ -102,7 +102,7 @@ class Constants:
         raise NotImplementedError
 
     def value_of(self, node: ast.expr) -> object:
-        # Nine nodes in ten are of these four kinds, and `match` takes far longer to tell them.
+        # Most nodes are of these four kinds, and `match` takes far longer to tell them.
         if isinstance(node, ast.Constant):
             return node.value
         if isinstance(node, ast.Name):

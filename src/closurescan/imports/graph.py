@@ -54,9 +54,8 @@ class ImportGraph:
         self._main = Module("__main__", Spec(Form.OPAQUE))
         self._guessers: list[Module] = []  # whose conditions we are inside, the innermost last
         self._calls: set[tuple[Function, tuple[str, ...]]] = set()
-        self._hooking: set[str] = (
-            set()
-        )  # packages whose statements may change how modules are found
+        # The modules whose statements, unlike their functions, may change how others are found.
+        self._hooking: set[str] = set()
         self._depth = 0
 
     def take(self, steps: Sequence[Step]) -> RaisedError | None:

@@ -38,6 +38,9 @@ class RaisedError(Exception):
         self.failure = failure
 
 
+_NO_MODULE = RaisedError(Failure(Kind.MISSING_MODULE, ""))
+
+
 @dataclass(eq=False)
 class Module:
     """A module that has been imported, or is being imported."""
@@ -438,8 +441,7 @@ class Walk(Constants):
 
     def _attempt(self, statement: ast.Try) -> None:
         module, was_trying = self._module, self._module.is_trying
-        missing_module = RaisedError(Failure(Kind.MISSING_MODULE, ""))
-        module.is_trying |= any(_may_catch(each, missing_module) for each in statement.handlers)
+        module.is_trying |= any(_may_catch(each, _NO_MODULE) for each in statement.handlers)
         try:
             self._block(statement.body)
         finally:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 
 from closurescan.closure.closures import Closures, store_paths
 from closurescan.closure.store.cache import FactsCache
@@ -61,7 +62,8 @@ class BuildInputs:
         self._known |= inputs
         for drv_path, names in inputs.items():
             facts.put(drv_path, "input-names", "", json.dumps(names).encode())
-        facts.flush()
+        if inputs:
+            facts.flush()
 
     def _read(self, drv_paths: list[str]) -> dict[str, list[str]]:
         """Give the names of the inputs of each derivation that Nix shows."""
@@ -69,12 +71,9 @@ class BuildInputs:
             return {}
         inputs = {}
         try:
-            for batch in read_derivations(self._nix, drv_paths):
-                for derivation in batch:
-                    if not derivation.fault:
-                        inputs[derivation.path] = derivation.input_names + self._compilers_of(
-                            derivation
-                        )
+            for each in chain.from_iterable(read_derivations(self._nix, drv_paths)):
+                if not each.fault:
+                    inputs[each.path] = each.input_names + self._compilers_of(each)
         except ClosurescanError:  # A substituted path has no derivation here.
             pass
         return inputs

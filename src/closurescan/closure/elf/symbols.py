@@ -213,10 +213,10 @@ class SymbolTable:
 
     def defines_strongly(self, name: str) -> bool:
         """A weak symbol, such as an inline function, is meant to be defined in many files."""
-        return any(map(self._symbols.is_strong, self._definitions(_key_of(name))))
+        return any(map(self._symbols.is_strong, self._definitions(key_of(os.fsencode(name)))))
 
     def defines(self, name: str, version: str | None = None) -> bool:
-        return not self.lacking([_key_of(name)], version)
+        return not self.lacking([key_of(os.fsencode(name))], version)
 
     def lacking(self, keys: list[Key], version: str | None) -> list[Key]:
         """Keep the names that this file does not define in that version."""
@@ -316,10 +316,6 @@ def export_hashes(image: Image) -> "array[int]":
         with suppress(ValueError):
             ready.remove(key_of(name)[1] | 1)
     return array("I", ready)
-
-
-def _key_of(name: str) -> Key:
-    return key_of(name.encode(*_ENCODING))
 
 
 def _read_relocations(image: Image) -> tuple[bytes, bytes]:

@@ -71,7 +71,8 @@ class Outline:
         """An indented definition leaves a stub in the body, which gives its place in the list."""
         match stub.body:
             case [ast.Expr(ast.Call(ast.Name("__set_aside__"), [ast.Constant(int(place))]))]:
-                return next(iter(self.indented[place : place + 1]), None)
+                if place < len(self.indented):
+                    return self.indented[place]
         return None
 
     @cached_property
